@@ -1,0 +1,3 @@
+//! The `diptych` command line.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Load and run BERT-family text models.

@@ -1,0 +1,75 @@
+//! What a compiled engine offers.
+
+use crate::{Array, Program};
+
+/// A variable's index in its executor, counted from 0 in order of creation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(pub usize);
+
+/// A compiled program's index in its executor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProgramId(pub usize);
+
+/// A device that keeps variables and runs compiled programs on them.
+pub trait Executor: Send {
+    /// The engine, its version and the device, for people to read.
+    fn describe(&self) -> String;
+
+    /// Copies `value` to the device, where it stays as long as the executor lives.
+    fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError>;
+
+    /// Copies a variable back, as every program launched so far leaves it.
+    fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError>;
+
+    /// Prepares a program over this executor's variables.
+    fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError>;
+
+    /// Starts a program. Programs take effect in the order of their launches.
+    ///
+    /// An engine may return before the device is done, so that the host can prepare the next batch.
+    fn launch(
+        &mut self,
+        program: ProgramId,
+        inputs: Vec<Array>,
+    ) -> Result<Box<dyn PendingOutputs>, EngineError>;
+
+    /// Runs a program and waits for its outputs.
+    fn run(&mut self, program: ProgramId, inputs: Vec<Array>) -> Result<Vec<Array>, EngineError> {
+        self.launch(program, inputs)?.wait()
+    }
+}
+
+/// The outputs of a program that may still be running.
+pub trait PendingOutputs: Send {
+    /// Waits for the program and copies its outputs to the host.
+    fn wait(self: Box<Self>) -> Result<Vec<Array>, EngineError>;
+}
+
+impl PendingOutputs for Vec<Array> {
+    fn wait(self: Box<Self>) -> Result<Vec<Array>, EngineError> {
+        Ok(*self)
+    }
+}
+
+/// An engine could not do what it was asked.
+#[derive(Debug, thiserror::Error)]
+#[error("the {engine} engine could not {action}: {cause}{}", help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default())]
+pub struct EngineError {
+    engine: &'static str,
+    action: String,
+    cause: String,
+    help: Option<String>,
+}
+
+impl EngineError {
+    /// `engine` could not do `action`, such as "compile a program", because of `cause`.
+    pub fn new(engine: &'static str, action: impl Into<String>, cause: impl ToString) -> Self {
+        Self { engine, action: action.into(), cause: cause.to_string(), help: None }
+    }
+
+    /// Adds the remedy.
+    #[must_use]
+    pub fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}

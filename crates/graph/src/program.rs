@@ -1,0 +1,147 @@
+//! A finished tensor program, as plain data for engines to translate.
+
+use crate::{TensorType, VariableId};
+
+/// A node's index in [`Program::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+/// A function of inputs and variables, with every shape fixed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    /// The computation. Operands precede their users, and a variable is read by at most one node.
+    pub nodes: Vec<Node>,
+    /// What a launch must supply, whether or not a node reads it.
+    pub inputs: Vec<TensorType>,
+    /// What a launch returns.
+    pub outputs: Vec<NodeId>,
+    /// New values for variables. They take effect together, after every read.
+    pub updates: Vec<(VariableId, NodeId)>,
+}
+
+impl Program {
+    /// The type of a node's result.
+    pub fn type_of(&self, node: NodeId) -> &TensorType {
+        &self.nodes[node.0].result
+    }
+}
+
+/// One primitive applied to earlier nodes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// The primitive.
+    pub op: Op,
+    /// Its operands, in the order that the primitive documents.
+    pub operands: Vec<NodeId>,
+    /// The type of its result.
+    pub result: TensorType,
+}
+
+/// A primitive. None broadcasts or converts unless that is its job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// The launch's input of this index.
+    Input(usize),
+    /// A variable's value at the launch.
+    Variable(VariableId),
+    /// A scalar, in the result's element type.
+    Constant(f64),
+    /// The vector 0, 1, 2…
+    Iota,
+    /// The operand in the result's element type.
+    Convert,
+    /// An elementwise function of one operand.
+    Unary(UnaryOp),
+    /// An elementwise function of two operands of the result's type.
+    Binary(BinaryOp),
+    /// An elementwise comparison of two operands of one type.
+    Compare(Comparison),
+    /// Where the first operand is true the second, elsewhere the third; all of one shape.
+    Select,
+    /// The operand repeated to the result's shape. Its axis `i` becomes `axes[i]`, which ascend.
+    Broadcast {
+        /// The result's axes that come from the operand, with their sizes unchanged.
+        axes: Vec<usize>,
+    },
+    /// The operand's elements in the result's shape.
+    Reshape,
+    /// The operand with its axes reordered.
+    Transpose {
+        /// The operand's axis for each of the result's.
+        permutation: Vec<usize>,
+    },
+    /// A part of the operand along one axis, as long as the result's.
+    Slice {
+        /// The axis to cut.
+        axis: usize,
+        /// The first index to keep.
+        start: usize,
+    },
+    /// The operands joined along one axis.
+    Concat {
+        /// The axis to join.
+        axis: usize,
+    },
+    /// The operand with some axes folded away.
+    Reduce {
+        /// How elements combine.
+        reduction: Reduction,
+        /// The axes that vanish, ascending.
+        axes: Vec<usize>,
+    },
+    /// The product of two operands' last two axes, over equal leading axes. Sums are kept in f32.
+    MatMul {
+        /// Whether the first operand's last two axes swap first.
+        transpose_left: bool,
+        /// Whether the second operand's last two axes swap first.
+        transpose_right: bool,
+    },
+    /// Rows of a table `[V, H]` at i32 indices `[N]`: `[N, H]`. No engine checks the indices.
+    Gather,
+    /// Zeros `[V, H]`, plus rows `[N, H]` added at i32 indices `[N]`.
+    ScatterAdd,
+    /// The operand, through which no gradient flows.
+    StopGradient,
+}
+
+/// An elementwise function of one float.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the usual mathematical names")]
+pub enum UnaryOp {
+    Negate,
+    Exp,
+    Log,
+    Tanh,
+    Erf,
+    Sqrt,
+    Rsqrt,
+}
+
+/// An elementwise function of two numbers. `Xor` and `ShiftRight` take u32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the usual mathematical names")]
+pub enum BinaryOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Maximum,
+    Xor,
+    ShiftRight,
+}
+
+/// An elementwise test of the first operand against the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the usual mathematical names")]
+pub enum Comparison {
+    Equal,
+    Less,
+}
+
+/// How [`Op::Reduce`] combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the usual mathematical names")]
+pub enum Reduction {
+    Sum,
+    Max,
+}

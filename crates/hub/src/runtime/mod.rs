@@ -1,0 +1,1 @@
+//! Finds and installs the libraries that the compiled engines open.

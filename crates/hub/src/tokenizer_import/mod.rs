@@ -1,0 +1,1 @@
+//! Converts a Hugging Face tokenizer's files into a preprocessor artifact.

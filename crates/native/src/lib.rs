@@ -1,0 +1,1 @@
+//! Diptych's operations as fused SIMD kernels for the CPU.

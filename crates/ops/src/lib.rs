@@ -1,0 +1,86 @@
+//! The coarse operations that Diptych's models are written in.
+//!
+//! A model declares its weights in a [`Schema`] and computes with [`Ops`]. Each engine loads the
+//! schema in its own way and implements the operations, which are coarse enough to fuse.
+//!
+//! Shapes use T for the tokens in a batch, S for its sequences and H for a width.
+
+mod batch;
+mod schema;
+
+pub use batch::TokenBatch;
+pub use diptych_artifact::{Activation, Pooling};
+pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
+
+/// Which row of a table each token takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// The row of its word id.
+    Word,
+    /// The row of its position.
+    Position,
+    /// The row of its type id.
+    Type,
+    /// The same row for every token.
+    Row(usize),
+}
+
+/// One forward pass over one [`TokenBatch`], which the implementer holds.
+///
+/// Operations cannot fail: weights are checked when they are loaded, and ids before the pass.
+/// Dropout rates apply only where the implementer is training.
+pub trait Ops {
+    /// A matrix with a row for each token, or for each sequence after [`Ops::pool`].
+    type Tensor;
+
+    /// The sum of each table's looked-up rows: `[T, H]`.
+    fn embed(&mut self, tables: &[(Table, Lookup)]) -> Self::Tensor;
+
+    /// `activation(x Wᵀ + b)`.
+    fn dense(&mut self, x: &Self::Tensor, dense: &Dense, activation: Activation) -> Self::Tensor;
+
+    /// Layer normalization of each row.
+    fn norm(&mut self, x: Self::Tensor, norm: &Norm) -> Self::Tensor;
+
+    /// `norm(residual + dropout(x Wᵀ + b))`, which ends both halves of a transformer layer.
+    fn dense_add_norm(
+        &mut self,
+        x: &Self::Tensor,
+        dense: &Dense,
+        dropout: f32,
+        residual: &Self::Tensor,
+        norm: &Norm,
+    ) -> Self::Tensor;
+
+    /// Scaled dot-product attention within each sequence: `[T, 3H]` to `[T, H]`.
+    ///
+    /// A row of `qkv` is the query, the key and the value, each as `heads` equal slices.
+    fn self_attention(&mut self, qkv: &Self::Tensor, heads: usize, dropout: f32) -> Self::Tensor;
+
+    /// Zeroes a share `rate` of the values and scales up the rest.
+    fn dropout(&mut self, x: Self::Tensor, rate: f32) -> Self::Tensor;
+
+    /// One row for each sequence: `[T, H]` to `[S, H]`.
+    fn pool(&mut self, x: &Self::Tensor, pooling: Pooling) -> Self::Tensor;
+
+    /// Divides each row by its Euclidean length, or by [`MIN_LENGTH`] if that is greater.
+    fn l2_normalize(&mut self, x: Self::Tensor) -> Self::Tensor;
+}
+
+/// The floor under a row's length in [`Ops::l2_normalize`]; PyTorch uses the same.
+pub const MIN_LENGTH: f32 = 1e-12;
+
+/// A computation that any engine can run.
+pub trait Forward: Sync {
+    /// Computes the outputs.
+    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor>;
+}
+
+/// An output of a [`Forward`], in host memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matrix {
+    /// The length of a row.
+    pub width: usize,
+    /// A row for each token of the batch, or for each sequence, in the batch's order.
+    pub values: Vec<f32>,
+}

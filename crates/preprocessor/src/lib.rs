@@ -1,0 +1,1 @@
+//! Tokenizing and packing text for BERT-family encoders.

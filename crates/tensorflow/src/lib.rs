@@ -1,0 +1,1 @@
+//! Runs Diptych's tensor programs on TensorFlow.

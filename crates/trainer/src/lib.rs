@@ -1,0 +1,1 @@
+//! Compiled fine-tuning steps and their checkpoints.

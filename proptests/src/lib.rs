@@ -1,0 +1,1 @@
+//! Seeded property tests across Diptych's crates.
