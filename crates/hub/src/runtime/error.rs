@@ -1,0 +1,64 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Runtime;
+
+/// Why a runtime could not be found or installed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum RuntimeError {
+    /// The runtime is nowhere.
+    #[error("the {runtime} runtime is not installed\nhelp: {}", runtime.remedy())]
+    Missing { runtime: Runtime },
+
+    /// The copy in the cache is not what was installed.
+    #[error(
+        "{}: the {runtime} runtime is damaged: {cause}\n\
+         help: run `diptych runtime install {runtime}`", file.display()
+    )]
+    Damaged { runtime: Runtime, file: PathBuf, cause: String },
+
+    /// `$TENSORFLOW_DIR` names a folder without the library.
+    #[error(
+        "{}: TENSORFLOW_DIR names this folder, which holds no TensorFlow library\n\
+         help: point it at a folder with libtensorflow.so or libtensorflow_cc.so.2, or unset it",
+        folder.display()
+    )]
+    WrongFolder { folder: PathBuf },
+
+    /// No wheel is pinned for this machine.
+    #[error(
+        "Diptych installs the {runtime} runtime only on x86-64 Linux\n\
+         help: run `pip install {package}` in the active Python, where Diptych will find it"
+    )]
+    UnsupportedPlatform { runtime: Runtime, package: &'static str },
+
+    /// pip is absent, or failed.
+    #[error(
+        "pip could not fetch {wheel}: {cause}\n\
+         help: mend pip, or get that file elsewhere and run \
+         `diptych runtime install {runtime} --from FILE`"
+    )]
+    Download { runtime: Runtime, wheel: &'static str, cause: String },
+
+    /// A wheel is damaged, or is not this runtime's.
+    #[error("{}: {cause}\nhelp: download {expected} again", wheel.display())]
+    BadWheel { wheel: PathBuf, cause: String, expected: &'static str },
+
+    /// The user has no cache folder.
+    #[error("there is no cache folder to install into\nhelp: set DIPTYCH_CACHE to a folder")]
+    NoCache,
+
+    /// The cache could not be written.
+    #[error(
+        "{}: {cause}\nhelp: free some space, or set DIPTYCH_CACHE to a folder that you can write to",
+        path.display()
+    )]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+/// Names the file in an error from writing to the cache.
+pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> RuntimeError {
+    move |cause| RuntimeError::Io { path: path.to_owned(), cause }
+}

@@ -1,0 +1,191 @@
+//! One runtime's folder in the cache.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::at;
+use super::wheel::Wheel;
+use super::{Runtime, RuntimeError};
+
+const RECEIPT: &str = "receipt.json";
+
+/// When a library's digest is computed again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Check {
+    /// Only if it was written to since the install, which spares each start a gigabyte of reading.
+    IfModified,
+    Always,
+}
+
+/// What a library was when it was installed.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    size: u64,
+    modified: SystemTime,
+    blake3: String,
+}
+
+impl Record {
+    fn of(file: &Path) -> io::Result<Self> {
+        let metadata = fs::metadata(file)?;
+        let digest = blake3::Hasher::new().update_reader(File::open(file)?)?.finalize();
+        Ok(Self {
+            size: metadata.len(),
+            modified: metadata.modified()?,
+            blake3: digest.to_string(),
+        })
+    }
+
+    fn verify(&self, file: &Path, check: Check) -> io::Result<()> {
+        let metadata = fs::metadata(file)?;
+        if metadata.len() != self.size {
+            let cause = format!("it has {} bytes, not {}", metadata.len(), self.size);
+            return Err(io::Error::other(cause));
+        }
+        let suspect = check == Check::Always || metadata.modified()? != self.modified;
+        if suspect && Self::of(file)?.blake3 != self.blake3 {
+            return Err(io::Error::other("its contents have changed"));
+        }
+        Ok(())
+    }
+}
+
+/// The place of one pinned runtime.
+pub(super) struct Store {
+    root: PathBuf,
+    wheel: Wheel,
+}
+
+impl Store {
+    pub fn new(root: PathBuf, wheel: Wheel) -> Self {
+        Self { root, wheel }
+    }
+
+    pub fn for_runtime(runtime: Runtime) -> Result<Self, RuntimeError> {
+        let wheel = Wheel::pinned(runtime).ok_or(RuntimeError::Missing { runtime })?;
+        let cache = std::env::var_os("DIPTYCH_CACHE")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("diptych")))
+            .ok_or(RuntimeError::NoCache)?;
+        let root = std::path::absolute(cache.join("runtimes")).map_err(at(&cache))?;
+        Ok(Self::new(root, wheel))
+    }
+
+    /// The installed library, if there is one.
+    pub fn find(&self, check: Check) -> Result<Option<PathBuf>, RuntimeError> {
+        let folder = self.path("");
+        if !folder.exists() {
+            return Ok(None);
+        }
+        let damaged = |name: &str, cause: io::Error| RuntimeError::Damaged {
+            runtime: self.wheel.runtime,
+            file: folder.join(name),
+            cause: cause.to_string(),
+        };
+        let receipt: BTreeMap<String, Record> = fs::read(folder.join(RECEIPT))
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .map_err(|cause| damaged(RECEIPT, cause))?;
+        for &library in self.wheel.libraries {
+            let unlisted = || damaged(RECEIPT, io::Error::other(format!("it omits {library}")));
+            let record = receipt.get(library).ok_or_else(unlisted)?;
+            record.verify(&folder.join(library), check).map_err(|cause| damaged(library, cause))?;
+        }
+        Ok(Some(self.library()))
+    }
+
+    /// Installs the wheel that `download` puts in the folder it is given, unless that has been done.
+    pub fn install(
+        &self,
+        download: impl FnOnce(&Wheel, &Path) -> Result<PathBuf, RuntimeError>,
+    ) -> Result<PathBuf, RuntimeError> {
+        let _lock = self.lock()?;
+        match self.find(Check::Always) {
+            Ok(Some(library)) => return Ok(library),
+            Ok(None) => {}
+            Err(RuntimeError::Damaged { file, cause, .. }) => {
+                log::warn!("{} is damaged and will be replaced: {cause}", file.display());
+            }
+            Err(error) => return Err(error),
+        }
+        let Wheel { package, version, megabytes, .. } = self.wheel;
+        let root = self.root.display();
+        log::info!("installing {package} {version} into {root}, once: a {megabytes} MB download");
+        self.with_scratch(|scratch| self.replace(&download(&self.wheel, scratch)?, scratch))
+    }
+
+    pub fn install_from(&self, file: &Path) -> Result<PathBuf, RuntimeError> {
+        let _lock = self.lock()?;
+        self.with_scratch(|scratch| self.replace(file, scratch))
+    }
+
+    /// Builds the whole install in `scratch`, and only then moves it into place.
+    fn replace(&self, file: &Path, scratch: &Path) -> Result<PathBuf, RuntimeError> {
+        self.wheel.verify(file)?;
+        let staged = scratch.join("new");
+        fs::create_dir(&staged).map_err(at(&staged))?;
+        let mut receipt = BTreeMap::new();
+        for &library in self.wheel.libraries {
+            let path = staged.join(library);
+            self.wheel.unpack(file, library, &path)?;
+            receipt.insert(library, Record::of(&path).map_err(at(&path))?);
+        }
+        let path = staged.join(RECEIPT);
+        serde_json::to_vec_pretty(&receipt)
+            .map_err(io::Error::from)
+            .and_then(|json| fs::write(&path, json))
+            .map_err(at(&path))?;
+
+        let folder = self.path("");
+        if folder.exists() {
+            fs::rename(&folder, scratch.join("old")).map_err(at(&folder))?;
+        }
+        fs::rename(&staged, &folder).map_err(at(&folder))?;
+        Ok(self.library())
+    }
+
+    /// The scratch folder has a fixed name, so the lock's next holder clears what a killed one left.
+    fn with_scratch<T>(
+        &self,
+        work: impl FnOnce(&Path) -> Result<T, RuntimeError>,
+    ) -> Result<T, RuntimeError> {
+        let scratch = self.path(".partial");
+        if scratch.exists() {
+            fs::remove_dir_all(&scratch).map_err(at(&scratch))?;
+        }
+        fs::create_dir(&scratch).map_err(at(&scratch))?;
+        let result = work(&scratch);
+        if let Err(error) = fs::remove_dir_all(&scratch) {
+            log::warn!("{} could not be removed: {error}", scratch.display());
+        }
+        result
+    }
+
+    /// Holds off other installers until the file is closed, which a crash also does.
+    fn lock(&self) -> Result<File, RuntimeError> {
+        fs::create_dir_all(&self.root).map_err(at(&self.root))?;
+        let path = self.path(".lock");
+        let file = File::create(&path).map_err(at(&path))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                log::info!("waiting for another install of {}", self.wheel.package);
+                file.lock().map_err(at(&path))?;
+            }
+            Err(TryLockError::Error(error)) => return Err(at(&path)(error)),
+        }
+        Ok(file)
+    }
+
+    fn library(&self) -> PathBuf {
+        self.path("").join(self.wheel.libraries[0])
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
+        self.root.join(format!("{}-{}{suffix}", self.wheel.runtime, self.wheel.version))
+    }
+}
