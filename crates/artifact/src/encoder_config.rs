@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::{DataType, Signature, TensorSpec};
+
 /// The shape of an encoder. A model family is a value of this type, not another network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,6 +46,63 @@ impl EncoderConfig {
     /// The most tokens that one sequence may have.
     pub fn max_seq_length(&self) -> usize {
         self.position_table_size.saturating_sub(self.first_position)
+    }
+
+    /// Says what is wrong, if no network can be built from these settings.
+    pub fn validate(&self) -> Result<(), String> {
+        // Ids are i32. The bound on layers keeps a corrupt count from exhausting memory.
+        const MAX_SIZE: usize = i32::MAX as usize;
+        const MAX_LAYERS: usize = 1024;
+        let sizes = [
+            ("vocab_size", self.vocab_size, 1..=MAX_SIZE),
+            ("embedding_size", self.embedding_size, 1..=MAX_SIZE),
+            ("hidden_size", self.hidden_size, 1..=MAX_SIZE),
+            ("intermediate_size", self.intermediate_size, 1..=MAX_SIZE),
+            ("num_layers", self.num_layers, 1..=MAX_LAYERS),
+            ("num_heads", self.num_heads, 1..=MAX_SIZE),
+            ("position_table_size", self.position_table_size, 1..=MAX_SIZE),
+            ("first_position", self.first_position, 0..=self.position_table_size.saturating_sub(1)),
+            ("type_vocab_size", self.type_vocab_size, 0..=MAX_SIZE),
+            ("task_vocab_size", self.task_vocab_size, 0..=MAX_SIZE),
+        ];
+        for (name, size, allowed) in sizes {
+            if !allowed.contains(&size) {
+                let (least, most) = allowed.into_inner();
+                return Err(format!("{name} is {size}, but must be from {least} to {most}"));
+            }
+        }
+        if !self.hidden_size.is_multiple_of(self.num_heads) {
+            let (heads, width) = (self.num_heads, self.hidden_size);
+            return Err(format!("{heads} attention heads do not divide the width of {width}"));
+        }
+        if !(self.norm_epsilon.is_finite() && self.norm_epsilon > 0.0) {
+            return Err(format!("norm_epsilon is {}, but must be above 0", self.norm_epsilon));
+        }
+        let rates = [
+            ("hidden_dropout", self.hidden_dropout),
+            ("attention_dropout", self.attention_dropout),
+        ];
+        for (name, rate) in rates {
+            if !(0.0..1.0).contains(&rate) {
+                return Err(format!("{name} is {rate}, but must be at least 0 and below 1"));
+            }
+        }
+        if self.default_output == DefaultOutput::PooledOutput && !self.has_pooler {
+            return Err("default_output is pooled_output, but there is no pooler".into());
+        }
+        Ok(())
+    }
+
+    /// What an encoder with these settings takes and gives.
+    pub fn signature(&self) -> Signature {
+        let width = self.hidden_size;
+        let per_row = |name| TensorSpec::new(name, DataType::F32, ["batch".into(), width.into()]);
+        let layers = [self.num_layers.into(), "batch".into(), "seq_length".into(), width.into()];
+        let mut outputs = vec![TensorSpec::sequence_output(width)];
+        outputs.extend(self.has_pooler.then(|| per_row("pooled_output")));
+        outputs.push(per_row("default"));
+        outputs.push(TensorSpec::new("encoder_outputs", DataType::F32, layers));
+        Signature { inputs: TensorSpec::encoder_inputs(), outputs }
     }
 }
 

@@ -1,20 +1,28 @@
 //! Diptych's model format: manifests, configs, digests and atomic saves.
+//!
+//! A *part* is a folder with a `manifest.json` that describes it and gives a digest of each of its
+//! files. A *model* is a folder of parts: `preprocessor/`, `encoder/` and `heads/NAME/`.
 
+mod atomic;
 mod encoder_config;
+mod error;
+pub mod layout;
+mod manifest;
+mod part;
 pub mod preprocessor;
+mod signature;
+mod tensor_file;
 mod weight_source;
+mod weights;
+mod writer;
 
+pub use atomic::{AtomicFile, StagedDir};
 pub use encoder_config::{Activation, DefaultOutput, EncoderConfig, Pooling};
+pub use error::Error;
+pub use manifest::{FORMAT_VERSION, FileDigest, Manifest};
+pub use part::Part;
+pub use signature::{Axis, DataType, Signature, TensorSpec};
+pub use tensor_file::TensorFile;
 pub use weight_source::WeightSource;
-
-/// Why an artifact could not be read or written.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The model needs a weight that its file lacks.
-    #[error("the weight {name} is missing\nhelp: import the model again")]
-    MissingWeight {
-        /// The weight's name.
-        name: String,
-    },
-}
+pub use weights::{WeightSpec, Weights, WeightsWriter};
+pub use writer::{ModelWriter, PartWriter};

@@ -1,0 +1,146 @@
+//! Files and folders that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{TempDir, TempPath};
+
+use crate::Error;
+
+/// A buffered file that takes its name on [`commit`](Self::commit), replacing any file there.
+/// If it is dropped first, the destination stays as it was.
+#[derive(Debug)]
+#[must_use = "the file appears only on `commit`"]
+pub struct AtomicFile {
+    writer: BufWriter<File>,
+    /// `None` for a pipe or a device, which cannot be replaced and is written directly.
+    staged: Option<TempPath>,
+    destination: PathBuf,
+}
+
+impl AtomicFile {
+    /// Starts the file `path`, making its folder if need be.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::stage(path).map_err(Error::io("create", path))
+    }
+
+    /// Saves `bytes` as the file `path`.
+    pub fn save(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Error> {
+        let mut file = Self::create(&path)?;
+        file.write_all(bytes).map_err(Error::io("write", path.as_ref()))?;
+        file.commit()
+    }
+
+    /// Flushes the file to the disk and gives it its name.
+    pub fn commit(mut self) -> Result<(), Error> {
+        let publish = || {
+            self.writer.flush()?;
+            if let Some(staged) = self.staged {
+                self.writer.get_ref().sync_all()?;
+                staged.persist(&self.destination)?;
+                sync_dir(parent(&self.destination));
+            }
+            Ok(())
+        };
+        publish().map_err(Error::io("write", &self.destination))
+    }
+
+    fn stage(path: &Path) -> io::Result<Self> {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            let writer = BufWriter::new(File::options().write(true).open(path)?);
+            return Ok(Self { writer, staged: None, destination: path.to_owned() });
+        }
+        let destination = follow_links(path);
+        fs::create_dir_all(parent(&destination))?;
+        // Unlike an ordinary temporary file, this one gets the permissions of any new file.
+        let (file, staged) =
+            temporary().make_in(parent(&destination), |path| File::create_new(path))?.into_parts();
+        if let Some(existing) = existing {
+            file.set_permissions(existing.permissions())?;
+        }
+        Ok(Self { writer: BufWriter::new(file), staged: Some(staged), destination })
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+/// A folder that is filled under a hidden name and takes its own on [`commit`](Self::commit).
+/// If it is dropped first, it is removed.
+#[derive(Debug)]
+#[must_use = "the folder appears only on `commit`"]
+pub struct StagedDir {
+    staged: TempDir,
+    destination: PathBuf,
+}
+
+impl StagedDir {
+    /// Starts the folder `path`, which must be absent or empty.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::check_vacant(path)?;
+        let destination = follow_links(path);
+        let staged = fs::create_dir_all(parent(&destination))
+            .and_then(|()| temporary().tempdir_in(parent(&destination)))
+            .map_err(Error::io("create", path))?;
+        Ok(Self { staged, destination })
+    }
+
+    /// Refuses a `path` that holds anything, so that a long job can fail before it starts.
+    pub fn check_vacant(path: &Path) -> Result<(), Error> {
+        let is_empty_dir = || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        if path.exists() && !is_empty_dir() {
+            return Err(Error::Occupied { path: path.to_owned() });
+        }
+        Ok(())
+    }
+
+    /// Where to put the contents.
+    pub fn path(&self) -> &Path {
+        self.staged.path()
+    }
+
+    /// Gives the folder its name. Its files should have been flushed to the disk.
+    pub fn commit(mut self) -> Result<(), Error> {
+        sync_dir(self.path());
+        // Only Unix renames over an empty folder. Neither call can remove one with contents.
+        let _ = fs::remove_dir(&self.destination);
+        if let Err(cause) = fs::rename(self.path(), &self.destination) {
+            Self::check_vacant(&self.destination)?;
+            return Err(Error::io("create", &self.destination)(cause));
+        }
+        self.staged.disable_cleanup(true);
+        sync_dir(parent(&self.destination));
+        Ok(())
+    }
+}
+
+fn temporary() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".diptych-").suffix(".tmp");
+    builder
+}
+
+/// Saving through a link replaces what it points to, not the link.
+fn follow_links(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a rename outlast a power cut. Some file systems cannot, which is no reason to fail a save.
+fn sync_dir(dir: &Path) {
+    let _ = File::open(dir).and_then(|dir| dir.sync_all());
+}

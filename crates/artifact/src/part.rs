@@ -1,0 +1,140 @@
+//! Reading a part.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use crate::{EncoderConfig, Error, Manifest, TensorFile, Weights, layout};
+
+/// A preprocessor, encoder or head on disk, whose digests held when it was opened.
+///
+/// It keeps its files open, so it goes on reading the verified ones even if the folder is replaced.
+/// Clones share them.
+#[derive(Clone, Debug)]
+pub struct Part(Arc<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    dir: PathBuf,
+    manifest: Manifest,
+    files: BTreeMap<String, OpenFile>,
+}
+
+impl Part {
+    /// Reads the manifest in `dir` and checks every file against it.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        let dir = dir.as_ref();
+        let manifest = Manifest::read(dir)?;
+        let mut files = BTreeMap::new();
+        for (name, digest) in &manifest.files {
+            let path = dir.join(name);
+            let file = Arc::new(digest.open_verified(&path)?);
+            files.insert(name.clone(), OpenFile { path, file, size: digest.size });
+        }
+        Ok(Self(Arc::new(Contents { dir: dir.to_owned(), manifest, files })))
+    }
+
+    /// The part's folder.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// The part's description.
+    pub fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    /// `preprocessor`, `encoder`, or the kind of a head.
+    pub fn kind(&self) -> &str {
+        &self.manifest().kind
+    }
+
+    /// Refuses a part of any other kind.
+    pub fn expect_kind(&self, expected: &str) -> Result<(), Error> {
+        if self.kind() == expected {
+            return Ok(());
+        }
+        let (expected, found) = (expected.to_owned(), self.kind().to_owned());
+        Err(Error::WrongKind { dir: self.dir().to_owned(), expected, found })
+    }
+
+    /// The fingerprint of the preprocessor that an encoder expects.
+    pub fn preprocessor_fingerprint(&self) -> Option<&str> {
+        self.manifest().preprocessor_fingerprint.as_deref()
+    }
+
+    /// The part's settings.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        T::deserialize(&self.manifest().config).map_err(|cause| self.invalid_config(cause))
+    }
+
+    /// The settings of an encoder, checked for sense. Any other kind of part is refused.
+    pub fn encoder_config(&self) -> Result<EncoderConfig, Error> {
+        self.expect_kind(layout::ENCODER)?;
+        let config: EncoderConfig = self.config()?;
+        config.validate().map_err(|problem| self.invalid_config(problem))?;
+        Ok(config)
+    }
+
+    /// The error for a `problem` with this part's settings.
+    pub fn invalid_config(&self, problem: impl ToString) -> Error {
+        let file = self.dir().join(layout::MANIFEST);
+        Error::InvalidConfig { file, problem: problem.to_string() }
+    }
+
+    /// The whole of one of the part's files.
+    pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let file = self.file(name)?;
+        let mut bytes = vec![0; file.size as usize];
+        file.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The part's weights, each read when it is asked for.
+    pub fn weights(&self) -> Result<Weights, Error> {
+        TensorFile::from_file(self.file(layout::WEIGHTS)?.clone()).map(Weights)
+    }
+
+    pub(crate) fn file(&self, name: &str) -> Result<&OpenFile, Error> {
+        self.0.files.get(name).ok_or_else(|| {
+            Error::damaged(&self.dir().join(layout::MANIFEST), format!("it lists no {name}"))
+        })
+    }
+}
+
+/// A file that several threads can read at once.
+#[derive(Clone, Debug)]
+pub(crate) struct OpenFile {
+    pub path: PathBuf,
+    pub file: Arc<File>,
+    pub size: u64,
+}
+
+impl OpenFile {
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        read_exact_at(&self.file, offset, buffer).map_err(Error::unreadable(&self.path))
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+    while !buffer.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => {
+                offset += count as u64;
+                buffer = &mut buffer[count..];
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Reading a safetensors file piece by piece, so that it is never in memory whole.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use safetensors::tensor::{Metadata, TensorInfo};
+
+use crate::part::OpenFile;
+use crate::{Error, WeightSpec};
+
+/// The format's own limit on the length of a header.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+/// A safetensors file of any element types, ours or another program's.
+#[derive(Clone, Debug)]
+pub struct TensorFile {
+    file: OpenFile,
+    header: Metadata,
+    data_start: u64,
+}
+
+impl TensorFile {
+    /// Reads the header of a file that no manifest vouches for.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::open(path).map_err(Error::unreadable(path))?;
+        let size = file.metadata().map_err(Error::unreadable(path))?.len();
+        Self::from_file(OpenFile { path: path.to_owned(), file: Arc::new(file), size })
+    }
+
+    pub(crate) fn from_file(file: OpenFile) -> Result<Self, Error> {
+        let mut length = [0; 8];
+        file.read_at(0, &mut length)?;
+        if length == *b"version " {
+            let problem = "it is a Git LFS pointer, for which `git lfs pull` fetches the file";
+            return Err(Error::damaged(&file.path, problem));
+        }
+        let length = u64::from_le_bytes(length);
+        if length > MAX_HEADER_BYTES.min(file.size) {
+            return Err(Error::damaged(&file.path, "it has no whole safetensors header"));
+        }
+        let mut json = vec![0; length as usize];
+        file.read_at(8, &mut json)?;
+        // Parsing also checks that the tensors tile the data, each with the size of its shape.
+        let header: Metadata = serde_json::from_slice(&json)
+            .map_err(|cause| Error::damaged(&file.path, format!("invalid header: {cause}")))?;
+        let data_start = 8 + length;
+        let expected = data_start.saturating_add(header.data_len() as u64);
+        if file.size != expected {
+            let problem = format!("it has {} bytes, not {expected}", file.size);
+            return Err(Error::damaged(&file.path, problem));
+        }
+        Ok(Self { file, header, data_start })
+    }
+
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    /// The tensors' names and shapes, in the order of their data.
+    pub fn specs(&self) -> Vec<WeightSpec> {
+        let spec = |name: String| {
+            let shape = self.info(&name)?.shape.clone();
+            Some(WeightSpec { name, shape })
+        };
+        self.header.offset_keys().into_iter().filter_map(spec).collect()
+    }
+
+    /// A tensor's type, shape and place.
+    pub fn info(&self, name: &str) -> Option<&TensorInfo> {
+        self.header.info(name)
+    }
+
+    /// Fills `buffer` with a tensor's bytes, starting `skip` bytes into it.
+    pub fn read(&self, tensor: &TensorInfo, skip: usize, buffer: &mut [u8]) -> Result<(), Error> {
+        self.file.read_at(self.data_start + (tensor.data_offsets.0 + skip) as u64, buffer)
+    }
+}
