@@ -15,6 +15,11 @@ pub trait Executor: Send {
     /// The engine, its version and the device, for people to read.
     fn describe(&self) -> String;
 
+    /// Whether the device is a GPU or a TPU, which want larger launches than a CPU.
+    fn is_accelerator(&self) -> bool {
+        false
+    }
+
     /// Copies `value` to the device, where it stays as long as the executor lives.
     fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError>;
 

@@ -1,9 +1,42 @@
 //! Diptych's operations as tensor programs, with gradients.
+//!
+//! A [`Graph`] records [`Tensor`] operations and finishes as a [`Program`], which an [`Executor`]
+//! compiles. Gradients are derived here, because PJRT has none.
+//!
+//! A mismatch of shapes or types while recording is a fault of the calling code, and panics.
 
 mod array;
+pub mod conformance;
 mod executor;
+mod functions;
+mod gradients;
+mod graph;
+mod lowering;
+mod model;
+mod packing;
 mod program;
+mod random;
+mod tensor;
+mod weights;
 
 pub use array::{Array, DType, Elements, TensorType};
 pub use executor::{EngineError, Executor, PendingOutputs, ProgramId, VariableId};
+pub use graph::Graph;
+pub use lowering::{Activations, GraphOps, Precision};
+pub use model::CompiledModel;
+pub use packing::{PackedShape, PackedTokens, Packing, Place, Rows};
 pub use program::{BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp};
+pub use random::RandomKey;
+pub use tensor::Tensor;
+pub use weights::DeviceWeights;
+
+/// Why a model could not be loaded on a compiled engine, or run there.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A weight could not be read.
+    #[error(transparent)]
+    Weights(#[from] diptych_artifact::Error),
+    /// The engine failed.
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+}

@@ -1,0 +1,130 @@
+//! Functions made of several primitives.
+//!
+//! Some also state their gradient as a whole, which takes fewer passes over memory than the chain
+//! rule through their parts. Engines see only primitives either way.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use diptych_ops::Activation;
+
+use crate::{NodeId, Tensor, UnaryOp};
+
+/// A function of `input` whose gradient is known as a whole.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Composite {
+    pub(crate) input: NodeId,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Softmax,
+    Standardize { inverse_deviation: NodeId },
+    GeluErf,
+}
+
+impl Composite {
+    /// The gradient of the input, given the function's result and that result's gradient.
+    pub(crate) fn gradient<'g>(self, result: Tensor<'g>, upstream: Tensor<'g>) -> Tensor<'g> {
+        let graph = result.graph();
+        match self.kind {
+            Kind::Softmax => result * (upstream - (upstream * result).row_sum()),
+            Kind::Standardize { inverse_deviation } => {
+                (upstream - upstream.row_mean() - result * (upstream * result).row_mean())
+                    * graph.tensor(inverse_deviation)
+            }
+            Kind::GeluErf => {
+                let x = graph.tensor(self.input);
+                let density = (x * x * -0.5).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+                upstream * (x.normal_cdf() + x * density)
+            }
+        }
+    }
+}
+
+impl Tensor<'_> {
+    /// `e` to the power of each element.
+    pub fn exp(self) -> Self {
+        self.unary(UnaryOp::Exp)
+    }
+
+    /// The natural logarithm.
+    pub fn ln(self) -> Self {
+        self.unary(UnaryOp::Log)
+    }
+
+    /// The square root.
+    pub fn sqrt(self) -> Self {
+        self.unary(UnaryOp::Sqrt)
+    }
+
+    /// The sum over the last axis, which keeps size 1.
+    pub fn row_sum(self) -> Self {
+        self.sum(&[self.last_axis()]).insert_axis(self.last_axis())
+    }
+
+    /// The mean over the last axis, which keeps size 1.
+    pub fn row_mean(self) -> Self {
+        self.row_sum() * (1.0 / self.shape()[self.last_axis()] as f64)
+    }
+
+    /// The softmax over the last axis.
+    pub fn softmax(self) -> Self {
+        let weights = self.less_row_max().exp();
+        self.composite(weights / weights.row_sum(), Kind::Softmax)
+    }
+
+    /// The logarithm of the softmax over the last axis.
+    pub fn log_softmax(self) -> Self {
+        let shifted = self.less_row_max();
+        shifted - shifted.exp().row_sum().ln()
+    }
+
+    /// Zero mean and unit variance along the last axis: a layer norm without its weights.
+    pub fn standardize(self, epsilon: f32) -> Self {
+        let centred = self - self.row_mean();
+        let inverse_deviation =
+            ((centred * centred).row_mean() + f64::from(epsilon)).unary(UnaryOp::Rsqrt);
+        self.composite(
+            centred * inverse_deviation,
+            Kind::Standardize { inverse_deviation: inverse_deviation.id() },
+        )
+    }
+
+    /// An activation function.
+    pub fn activate(self, activation: Activation) -> Self {
+        match activation {
+            Activation::Identity => self,
+            Activation::GeluErf => self.composite(self * self.normal_cdf(), Kind::GeluErf),
+            Activation::GeluTanh => {
+                let inner =
+                    (self + self * self * self * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+                self * (inner.unary(UnaryOp::Tanh) * 0.5 + 0.5)
+            }
+            Activation::Relu => self.maximum(self.constant(0.0)),
+            Activation::Tanh => self.unary(UnaryOp::Tanh),
+        }
+    }
+
+    /// These scores where `visible` is true, and elsewhere one so low that its softmax is 0.
+    pub fn hide_unless(self, visible: Self) -> Self {
+        // Finite, so that a row with nothing visible gives no NaN.
+        visible.select(self, self.constant(-1e30))
+    }
+
+    fn normal_cdf(self) -> Self {
+        (self * FRAC_1_SQRT_2).unary(UnaryOp::Erf) * 0.5 + 0.5
+    }
+
+    fn less_row_max(self) -> Self {
+        self - self.max(&[self.last_axis()]).stop_gradient().insert_axis(self.last_axis())
+    }
+
+    fn last_axis(self) -> usize {
+        self.shape().len() - 1
+    }
+
+    fn composite(self, result: Self, kind: Kind) -> Self {
+        self.graph().mark_composite(result, Composite { input: self.id(), kind })
+    }
+}

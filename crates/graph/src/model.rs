@@ -1,0 +1,175 @@
+//! Inference on a compiled engine, with few compiled shapes.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use diptych_artifact::WeightSource;
+use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+
+use crate::{
+    Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps, PackedShape,
+    PackedTokens, Packing, Precision, Program, ProgramId, Rows,
+};
+
+/// A launch of this many tokens keeps a CPU's matrix products efficient and its buffers small.
+const CPU_LAUNCH_TOKENS: usize = 2048;
+/// An accelerator needs this many to be busy.
+const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
+
+/// A model's weights on an executor, and the programs compiled for them so far.
+pub struct CompiledModel {
+    device: Arc<Mutex<Device>>,
+    weights: DeviceWeights,
+    precision: Precision,
+}
+
+struct Device {
+    executor: Box<dyn Executor>,
+    programs: Vec<(Program, ProgramId)>,
+    longest_row: usize,
+}
+
+impl CompiledModel {
+    /// Copies the weights of `schema` to the executor's device.
+    pub fn load(
+        executor: Box<dyn Executor>,
+        schema: &Schema,
+        source: &dyn WeightSource,
+        precision: Precision,
+    ) -> Result<Self, Error> {
+        let device =
+            Arc::new(Mutex::new(Device { executor, programs: Vec::new(), longest_row: 0 }));
+        Self { device, weights: DeviceWeights::default(), precision }.extended(schema, source)
+    }
+
+    /// A model that shares this one's weights, and reads from `source` those that `schema` adds.
+    pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
+        let mut weights = self.weights.clone();
+        weights.load(self.device().executor.as_mut(), schema, source)?;
+        Ok(Self { device: Arc::clone(&self.device), weights, precision: self.precision })
+    }
+
+    /// The engine and its device, for people to read.
+    pub fn describe(&self) -> String {
+        self.device().executor.describe()
+    }
+
+    /// Runs `forward` on a batch whose ids have been checked.
+    pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
+        let mut device = self.device();
+        let row_length = device.row_length_for(batch);
+        let rows = Rows::new(batch, row_length);
+        let most_rows = device.rows_per_launch(row_length);
+
+        // Every launch starts before the first is awaited, so the device never waits for the host.
+        let mut launches = Vec::new();
+        let mut layout = Vec::new();
+        for first in (0..rows.count().max(1)).step_by(most_rows) {
+            let count = (rows.count() - first).next_power_of_two().min(most_rows);
+            let packing = rows.launch(first..first + count);
+            let program;
+            (program, layout) = self.trace(packing.shape(), forward);
+            let program = device.compiled(program)?;
+            launches.push((device.executor.launch(program, vec![packing.input()])?, packing));
+        }
+        drop(device);
+
+        let mut outputs: Vec<_> = layout.iter().map(|layout| layout.zeros(batch)).collect();
+        for (pending, packing) in launches {
+            for ((packed, output), layout) in pending.wait()?.iter().zip(&mut outputs).zip(&layout)
+            {
+                layout.unpack(packed, &packing, batch, output);
+            }
+        }
+        Ok(outputs)
+    }
+
+    fn trace(&self, shape: PackedShape, forward: &impl Forward) -> (Program, Vec<OutputLayout>) {
+        let graph = Graph::default();
+        let mut ops =
+            GraphOps::new(&self.weights, PackedTokens::input(&graph, shape), self.precision);
+        let (values, layout): (Vec<_>, Vec<_>) = forward
+            .forward(&mut ops)
+            .into_iter()
+            .map(|output| {
+                let values = output.values();
+                (
+                    values,
+                    OutputLayout { width: values.shape()[1], per_sequence: output.per_sequence() },
+                )
+            })
+            .unzip();
+        (graph.finish(&values, &[]), layout)
+    }
+
+    fn device(&self) -> MutexGuard<'_, Device> {
+        // A panic in a caller's `Forward` leaves the device as it was.
+        self.device.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Device {
+    fn row_length_for(&mut self, batch: &TokenBatch) -> usize {
+        let needed = match batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0) {
+            0..=32 if batch.token_count() <= 32 => 32,
+            longest => longest.next_multiple_of(128),
+        };
+        self.longest_row = self.longest_row.max(needed);
+        // Longer rows cost a few percent more attention, which beats compiling another shape.
+        if batch.token_count() >= self.longest_row { self.longest_row } else { needed }
+    }
+
+    fn rows_per_launch(&self, row_length: usize) -> usize {
+        let tokens = if self.executor.is_accelerator() {
+            ACCELERATOR_LAUNCH_TOKENS
+        } else {
+            CPU_LAUNCH_TOKENS
+        };
+        1 << (tokens / row_length).max(1).ilog2()
+    }
+
+    fn compiled(&mut self, program: Program) -> Result<ProgramId, EngineError> {
+        if let Some(&(_, id)) = self
+            .programs
+            .iter()
+            .find(|(known, _)| known.inputs == program.inputs && *known == program)
+        {
+            return Ok(id);
+        }
+        let id = self.executor.compile(&program)?;
+        self.programs.push((program, id));
+        Ok(id)
+    }
+}
+
+struct OutputLayout {
+    width: usize,
+    per_sequence: bool,
+}
+
+impl OutputLayout {
+    fn zeros(&self, batch: &TokenBatch) -> Matrix {
+        let height = if self.per_sequence { batch.sequence_count() } else { batch.token_count() };
+        Matrix { width: self.width, values: vec![0.0; height * self.width] }
+    }
+
+    fn unpack(
+        &self,
+        packed: &Array,
+        packing: &Packing<'_>,
+        batch: &TokenBatch,
+        output: &mut Matrix,
+    ) {
+        let Elements::F32(packed) = packed.elements() else {
+            unreachable!("outputs are traced in f32")
+        };
+        for place in packing.places() {
+            let (from, to) = if self.per_sequence {
+                (place.slot..place.slot + 1, place.sequence)
+            } else {
+                (place.tokens.clone(), batch.sequence(place.sequence).start)
+            };
+            let values = &packed[from.start * self.width..from.end * self.width];
+            output.values[to * self.width..][..values.len()].copy_from_slice(values);
+        }
+    }
+}

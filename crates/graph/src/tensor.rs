@@ -1,0 +1,333 @@
+//! Symbolic tensors, and the primitives as methods on them.
+
+use std::ops::Range;
+
+use crate::{BinaryOp, Comparison, DType, Graph, NodeId, Op, Reduction, TensorType, UnaryOp};
+
+/// A value in a [`Graph`]. Elementwise operations broadcast as NumPy's do.
+#[derive(Clone, Copy)]
+pub struct Tensor<'g> {
+    graph: &'g Graph,
+    id: NodeId,
+}
+
+impl std::fmt::Debug for Tensor<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "%{}: {}", self.id.0, self.tensor_type())
+    }
+}
+
+impl<'g> Tensor<'g> {
+    pub(crate) fn new(graph: &'g Graph, id: NodeId) -> Self {
+        Self { graph, id }
+    }
+
+    pub(crate) fn id(self) -> NodeId {
+        self.id
+    }
+
+    /// The graph that records this tensor.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
+    /// The element type and shape.
+    pub fn tensor_type(self) -> TensorType {
+        self.graph.type_of(self.id)
+    }
+
+    /// The element type.
+    pub fn dtype(self) -> DType {
+        self.tensor_type().dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(self) -> Vec<usize> {
+        self.tensor_type().shape
+    }
+
+    /// A scalar of this tensor's element type.
+    pub fn constant(self, value: f64) -> Self {
+        self.graph.scalar(self.dtype(), value)
+    }
+
+    /// The same values in another element type.
+    pub fn convert(self, dtype: DType) -> Self {
+        if dtype == self.dtype() {
+            return self;
+        }
+        self.graph.record(Op::Convert, &[self], TensorType::new(dtype, self.shape()))
+    }
+
+    /// The same values, as a constant for the purposes of gradients.
+    pub fn stop_gradient(self) -> Self {
+        self.derive(Op::StopGradient, self.shape())
+    }
+
+    /// An elementwise function.
+    pub fn unary(self, op: UnaryOp) -> Self {
+        assert!(self.dtype().is_float(), "{op:?} needs floats, not {self:?}");
+        self.derive(Op::Unary(op), self.shape())
+    }
+
+    /// An elementwise function of two tensors.
+    pub fn binary(self, op: BinaryOp, other: Self) -> Self {
+        let [left, right] = align([self, other]);
+        assert_eq!(left.dtype(), right.dtype(), "{op:?} of {self:?} and {other:?}");
+        self.graph.record(Op::Binary(op), &[left, right], left.tensor_type())
+    }
+
+    /// The greater of each pair of elements.
+    pub fn maximum(self, other: Self) -> Self {
+        self.binary(BinaryOp::Maximum, other)
+    }
+
+    /// Where the elements are equal.
+    pub fn equal(self, other: Self) -> Self {
+        self.compare(Comparison::Equal, other)
+    }
+
+    /// Where this tensor's element is the smaller.
+    pub fn less(self, other: Self) -> Self {
+        self.compare(Comparison::Less, other)
+    }
+
+    /// `if_true` where this tensor is true, and `if_false` elsewhere.
+    pub fn select(self, if_true: Self, if_false: Self) -> Self {
+        assert_eq!(self.dtype(), DType::Bool, "{self:?} cannot select");
+        assert_eq!(
+            if_true.dtype(),
+            if_false.dtype(),
+            "a choice between {if_true:?} and {if_false:?}"
+        );
+        let operands = align([self, if_true, if_false]);
+        self.graph.record(Op::Select, &operands, operands[1].tensor_type())
+    }
+
+    /// The same elements in another shape.
+    pub fn reshape(self, shape: &[usize]) -> Self {
+        if shape == self.shape() {
+            return self;
+        }
+        assert_eq!(
+            shape.iter().product::<usize>(),
+            self.tensor_type().element_count(),
+            "{self:?} as {shape:?}"
+        );
+        self.derive(Op::Reshape, shape.to_vec())
+    }
+
+    /// This tensor with a new axis of size 1.
+    pub fn insert_axis(self, axis: usize) -> Self {
+        let mut shape = self.shape();
+        shape.insert(axis, 1);
+        self.reshape(&shape)
+    }
+
+    /// This tensor repeated along leading axes, and along axes of size 1.
+    pub fn broadcast_to(self, shape: &[usize]) -> Self {
+        let own = self.shape();
+        if own == shape {
+            return self;
+        }
+        assert!(own.len() <= shape.len(), "{self:?} has more axes than {shape:?}");
+        let (axes, sizes): (Vec<_>, Vec<_>) =
+            (shape.len() - own.len()..).zip(own).filter(|&(_, size)| size != 1).unzip();
+        self.reshape(&sizes).broadcast_axes(&axes, shape)
+    }
+
+    /// This tensor as `axes` of `shape`, repeated along the others.
+    pub fn broadcast_axes(self, axes: &[usize], shape: &[usize]) -> Self {
+        let kept: Vec<_> = axes.iter().map(|&axis| shape[axis]).collect();
+        assert!(kept == self.shape() && axes.is_sorted(), "{self:?} as axes {axes:?} of {shape:?}");
+        self.derive(Op::Broadcast { axes: axes.to_vec() }, shape.to_vec())
+    }
+
+    /// This tensor with axis `permutation[i]` moved to place `i`.
+    pub fn transpose(self, permutation: &[usize]) -> Self {
+        let own = self.shape();
+        let is_permutation = permutation.len() == own.len()
+            && (0..own.len()).all(|axis| permutation.contains(&axis));
+        assert!(is_permutation, "{self:?} transposed by {permutation:?}");
+        let shape = permutation.iter().map(|&axis| own[axis]).collect();
+        self.derive(Op::Transpose { permutation: permutation.to_vec() }, shape)
+    }
+
+    /// The part `range` of one axis.
+    pub fn slice(self, axis: usize, range: Range<usize>) -> Self {
+        let mut shape = self.shape();
+        assert!(
+            range.start < range.end && range.end <= shape[axis],
+            "{range:?} of axis {axis} of {self:?}"
+        );
+        shape[axis] = range.len();
+        self.derive(Op::Slice { axis, start: range.start }, shape)
+    }
+
+    /// One or more tensors joined along `axis`.
+    pub fn concat(parts: &[Self], axis: usize) -> Self {
+        let across = |part: &Self| {
+            let mut tensor_type = part.tensor_type();
+            tensor_type.shape[axis] = 0;
+            tensor_type
+        };
+        let mut result = across(&parts[0]);
+        assert!(parts.iter().all(|part| across(part) == result), "{parts:?} joined on axis {axis}");
+        result.shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
+        match parts {
+            [only] => *only,
+            _ => parts[0].graph.record(Op::Concat { axis }, parts, result),
+        }
+    }
+
+    /// The sum over `axes`, which vanish.
+    pub fn sum(self, axes: &[usize]) -> Self {
+        self.reduce(Reduction::Sum, axes)
+    }
+
+    /// The sum of all elements.
+    pub fn sum_all(self) -> Self {
+        self.sum(&Vec::from_iter(0..self.shape().len()))
+    }
+
+    /// The maximum over `axes`, which vanish.
+    pub fn max(self, axes: &[usize]) -> Self {
+        self.reduce(Reduction::Max, axes)
+    }
+
+    /// The matrix product over the last two axes.
+    pub fn matmul(self, right: Self) -> Self {
+        self.product(right, [false, false], self.dtype())
+    }
+
+    /// The matrix product with either operand transposed first, given in `dtype`.
+    pub fn product(
+        self,
+        right: Self,
+        [transpose_left, transpose_right]: [bool; 2],
+        dtype: DType,
+    ) -> Self {
+        let split = |tensor: Self, transposed: bool| match tensor.shape()[..] {
+            [ref batch @ .., rows, columns] if transposed => (batch.to_vec(), columns, rows),
+            [ref batch @ .., rows, columns] => (batch.to_vec(), rows, columns),
+            _ => panic!("{tensor:?} is not a matrix"),
+        };
+        let (mut shape, rows, depth) = split(self, transpose_left);
+        let (right_batch, right_depth, columns) = split(right, transpose_right);
+        assert!(
+            shape == right_batch && depth == right_depth && self.dtype() == right.dtype(),
+            "the product of {self:?} and {right:?}"
+        );
+        shape.extend([rows, columns]);
+        self.graph.record(
+            Op::MatMul { transpose_left, transpose_right },
+            &[self, right],
+            TensorType::new(dtype, shape),
+        )
+    }
+
+    /// This matrix's rows at `indices`, which the host must have checked.
+    pub fn gather(self, indices: Self) -> Self {
+        let ([_, width], [count], DType::I32) =
+            (&self.shape()[..], &indices.shape()[..], indices.dtype())
+        else {
+            panic!("rows {indices:?} of {self:?}");
+        };
+        self.graph.record(
+            Op::Gather,
+            &[self, indices],
+            TensorType::new(self.dtype(), [*count, *width]),
+        )
+    }
+
+    /// A matrix of `rows` rows, each the sum of this matrix's rows whose index names it.
+    pub fn scatter_add(self, indices: Self, rows: usize) -> Self {
+        let shape = self.shape();
+        let fits =
+            shape.len() == 2 && indices.tensor_type() == TensorType::new(DType::I32, [shape[0]]);
+        assert!(fits, "{self:?} added at {indices:?}");
+        self.graph.record(
+            Op::ScatterAdd,
+            &[self, indices],
+            TensorType::new(self.dtype(), [rows, shape[1]]),
+        )
+    }
+
+    fn compare(self, comparison: Comparison, other: Self) -> Self {
+        let [left, right] = align([self, other]);
+        assert_eq!(left.dtype(), right.dtype(), "{comparison:?} of {self:?} and {other:?}");
+        self.graph.record(
+            Op::Compare(comparison),
+            &[left, right],
+            TensorType::new(DType::Bool, left.shape()),
+        )
+    }
+
+    fn reduce(self, reduction: Reduction, axes: &[usize]) -> Self {
+        if axes.is_empty() {
+            return self;
+        }
+        let own = self.shape();
+        assert!(
+            axes.is_sorted_by(|a, b| a < b) && axes.iter().all(|&axis| axis < own.len()),
+            "axes {axes:?} of {self:?}"
+        );
+        let shape = other_axes(own.len(), axes).into_iter().map(|axis| own[axis]).collect();
+        self.derive(Op::Reduce { reduction, axes: axes.to_vec() }, shape)
+    }
+
+    fn derive(self, op: Op, shape: Vec<usize>) -> Self {
+        self.graph.record(op, &[self], TensorType::new(self.dtype(), shape))
+    }
+}
+
+/// The axes below `rank` that are not in `axes`.
+pub(crate) fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
+    (0..rank).filter(|axis| !axes.contains(axis)).collect()
+}
+
+/// Broadcasts tensors to their common shape.
+fn align<const N: usize>(tensors: [Tensor<'_>; N]) -> [Tensor<'_>; N] {
+    let shapes = tensors.map(Tensor::shape);
+    let mut common = vec![1; shapes.iter().map(Vec::len).max().unwrap_or(0)];
+    for shape in &shapes {
+        for (common, &size) in common.iter_mut().rev().zip(shape.iter().rev()) {
+            *common = size.max(*common);
+        }
+    }
+    tensors.map(|tensor| tensor.broadcast_to(&common))
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl std::ops::$trait for Tensor<'_> {
+            type Output = Self;
+            fn $method(self, other: Self) -> Self {
+                self.binary(BinaryOp::$op, other)
+            }
+        }
+
+        impl std::ops::$trait<f64> for Tensor<'_> {
+            type Output = Self;
+            fn $method(self, other: f64) -> Self {
+                self.binary(BinaryOp::$op, self.constant(other))
+            }
+        }
+
+        impl<'g> std::ops::$trait<Tensor<'g>> for f64 {
+            type Output = Tensor<'g>;
+            fn $method(self, other: Tensor<'g>) -> Tensor<'g> {
+                other.constant(self).binary(BinaryOp::$op, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add Add, Sub sub Subtract, Mul mul Multiply, Div div Divide);
+
+impl std::ops::Neg for Tensor<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self.unary(UnaryOp::Negate)
+    }
+}

@@ -1,0 +1,45 @@
+//! A schema's weights as an executor's variables.
+
+use std::collections::HashMap;
+
+use diptych_artifact::WeightSource;
+use diptych_ops::{Schema, Variable};
+
+use crate::{Array, Error, Executor, Graph, Tensor, VariableId};
+
+/// Which of an executor's variables holds each weight.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceWeights {
+    by_name: HashMap<String, VariableId>,
+}
+
+impl DeviceWeights {
+    /// Copies to the device those weights of `schema` that are not there yet, one at a time.
+    pub fn load(
+        &mut self,
+        executor: &mut dyn Executor,
+        schema: &Schema,
+        source: &dyn WeightSource,
+    ) -> Result<(), Error> {
+        for Variable { name, shape, .. } in schema.variables() {
+            if !self.by_name.contains_key(&name) {
+                let values = source.read(&name, &shape)?;
+                self.by_name.insert(name, executor.create_variable(Array::f32(shape, values))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The executor's variable for a weight of the loaded schema.
+    pub fn id(&self, weight: &Variable) -> VariableId {
+        *self
+            .by_name
+            .get(&weight.name)
+            .unwrap_or_else(|| panic!("{} is not in the loaded schema", weight.name))
+    }
+
+    /// A weight's value inside a graph.
+    pub fn tensor<'g>(&self, graph: &'g Graph, weight: &Variable) -> Tensor<'g> {
+        graph.variable(self.id(weight), &weight.shape)
+    }
+}
