@@ -1,0 +1,133 @@
+use std::{fmt, io};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// A file that could not be read: where, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", .0.0, .0.1)]
+pub struct Error(Box<(Place, Problem)>);
+
+impl Error {
+    /// Where the problem is.
+    pub fn place(&self) -> &Place {
+        &self.0.0
+    }
+
+    /// What the problem is.
+    pub fn problem(&self) -> &Problem {
+        &self.0.1
+    }
+}
+
+/// A file, and as much as is known of a position in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// The path, or `standard input`.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: Option<usize>,
+    /// The record: a question's id, or a path such as `data[3].paragraphs[0]`.
+    pub record: Option<String>,
+}
+
+impl Place {
+    pub(crate) fn file(file: &str) -> Self {
+        Self { file: file.to_owned(), line: None, record: None }
+    }
+
+    pub(crate) fn line(file: &str, line: usize) -> Self {
+        Self { line: Some(line), ..Self::file(file) }
+    }
+
+    pub(crate) fn error(self, problem: Problem) -> Error {
+        Error(Box::new((self, problem)))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
+        self.record.iter().try_for_each(|record| write!(f, ", {record}"))
+    }
+}
+
+/// Why a file could not be read. Each message ends with a remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Problem {
+    #[error("cannot read it: {0}\nhelp: check that the path names a file that you may read")]
+    Io(io::Error),
+
+    #[error("the gzip data is damaged or cut short ({0})\nhelp: download or compress it again")]
+    DamagedGzip(io::Error),
+
+    #[error("this is {kind}\nhelp: save the data as UTF-8 text, plain or gzipped")]
+    UnsupportedFile { kind: &'static str },
+
+    #[error(
+        "the text is not valid {encoding}\n\
+         help: save the file as UTF-8, for example with `iconv -f GB18030 -t UTF-8`"
+    )]
+    InvalidText { encoding: &'static str },
+
+    #[error(
+        "invalid JSON: {cause}\n\
+         help: correct it there, and check that the file is not cut short"
+    )]
+    InvalidJson { cause: String },
+
+    #[error("{cause}\nhelp: put the whole field in quotes, and double each quote inside it")]
+    InvalidQuoting { cause: &'static str },
+
+    #[error(
+        "the row has {found} fields, and the header has {expected}\n\
+         help: give every row each column, and put quotes around a field that holds {separator:?}"
+    )]
+    FieldCount { expected: usize, found: usize, separator: char },
+
+    #[error(
+        "the first row names no `{column}` column: {found}\n\
+         help: start the table with a header row that names {needed}"
+    )]
+    MissingColumn { column: &'static str, found: String, needed: &'static str },
+
+    #[error(
+        "there is no `{field}` field (found: {found})\n\
+         help: add `{field}`, or give that name to the field that holds it"
+    )]
+    MissingField { field: &'static str, found: String },
+
+    #[error("{field} is {found}\nhelp: make it {expected}")]
+    InvalidField { field: String, found: String, expected: &'static str },
+
+    #[error("{cause}\nhelp: {remedy}")]
+    Ambiguous { cause: String, remedy: &'static str },
+
+    #[error(
+        "the id {id:?} is used more than once (repeats in the file: {repeats})\n\
+         help: give each question an id of its own; predictions are stored by id"
+    )]
+    RepeatedId { id: String, repeats: usize },
+
+    #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
+    Empty { wanted: &'static str },
+}
+
+/// The start of `text`, fit for one line of a terminal.
+pub(crate) fn excerpt(text: &str) -> String {
+    const LENGTH: usize = 60;
+    let mut shown = String::new();
+    for (index, character) in text.chars().enumerate() {
+        match character {
+            _ if index == LENGTH => return shown + "…",
+            control if control.is_control() => shown.extend(control.escape_default()),
+            other => shown.push(other),
+        }
+    }
+    shown
+}

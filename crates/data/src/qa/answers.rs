@@ -1,0 +1,104 @@
+//! The many spellings of a question's label.
+
+use super::GoldAnswer;
+use crate::error::{Problem, Result};
+use crate::record::{Record, Value};
+
+const START: &[&str] = &["answer_start", "answers.answer_start"];
+
+pub(super) struct Label {
+    /// Empty for an unanswerable question, and absent for an unlabelled one.
+    pub(super) answers: Option<Vec<GoldAnswer>>,
+    /// Whether "none" was spelled as DuReader checklist does: an empty answer at -1.
+    pub(super) has_placeholder: bool,
+}
+
+pub(super) fn read_label(question: &Record<'_>) -> Result<Label> {
+    let impossible = question.filled(&["is_impossible"])?.map(|flag| flag.flag()).transpose()?;
+    let mut answers = read_answers(question)?;
+    let mut has_placeholder = false;
+    if let Some(answers) = &mut answers {
+        has_placeholder = answers.iter().any(|a| a.text().is_empty() && a.start() == Some(-1));
+        // An empty answer that claims a position is a fault in the data, for training to name.
+        answers.retain(|answer| {
+            let claims_position = impossible != Some(true) && answer.start() >= Some(0);
+            !answer.text().is_empty() || claims_position
+        });
+    }
+    let answers = match (impossible, answers) {
+        (Some(true), Some(answers)) if !answers.is_empty() => {
+            return Err(question.place().error(Problem::Ambiguous {
+                cause: "`is_impossible` is true, but the question has an answer".into(),
+                remedy: "set it to false, or move the answer to `plausible_answers`",
+            }));
+        }
+        (Some(true), _) => Some(Vec::new()),
+        (Some(false), Some(answers)) if answers.is_empty() => None,
+        (_, answers) => answers,
+    };
+    Ok(Label { answers, has_placeholder })
+}
+
+fn read_answers(question: &Record<'_>) -> Result<Option<Vec<GoldAnswer>>> {
+    const ONE: [&str; 2] = ["answer", "answer_text"];
+    const MANY: [&str; 2] = ["answers", "answers.text"];
+    let Some(mut value) = question.get([ONE, MANY].as_flattened())? else {
+        // `"answer": null` says that there is none; `"answers": null` says nothing.
+        return Ok(ONE.iter().any(|name| question.has(name)).then(Vec::new));
+    };
+    if question.get(&MANY)?.is_some() {
+        value = value.nested()?;
+    }
+    if value.is_empty_cell() {
+        return Ok(Some(Vec::new()));
+    }
+    let items = value.clone().one_or_many()?;
+    if items.iter().any(Value::is_object) {
+        let mut answers = Vec::new();
+        for item in items {
+            let answer = item.record()?;
+            answers.extend(pair_up(answer.require(&["text"])?, answer.filled(START)?)?);
+        }
+        return Ok(Some(answers));
+    }
+    let mut answers = pair_up(value, question.filled(START)?)?;
+    if let Some(detected) = question.get(&["detected_answers"])? {
+        add_detected_starts(&mut answers, &detected)?;
+    }
+    Ok(Some(answers))
+}
+
+/// One text and its start, or Hugging Face's two parallel lists.
+fn pair_up(texts: Value<'_>, starts: Option<Value<'_>>) -> Result<Vec<GoldAnswer>> {
+    let texts = texts.one_or_many()?;
+    let mut offsets = vec![None; texts.len()];
+    if let Some(starts) = starts {
+        let items = starts.clone().nested()?.one_or_many()?;
+        if !items.is_empty() && items.len() != texts.len() {
+            return Err(starts.invalid("hold one offset for each answer"));
+        }
+        for (offset, item) in offsets.iter_mut().zip(items) {
+            *offset = (!item.is_null()).then(|| item.integer()).transpose()?;
+        }
+    }
+    texts
+        .iter()
+        .zip(offsets)
+        .map(|(text, start)| Ok(GoldAnswer::new(text.text()?, start)))
+        .collect()
+}
+
+/// MRQA scores against `answers`, and lists apart where each was found.
+fn add_detected_starts(answers: &mut [GoldAnswer], detected: &Value<'_>) -> Result<()> {
+    for found in detected.list()? {
+        let found = found.record()?;
+        let text = found.require(&["text"])?.text()?;
+        let spans = found.require(&["char_spans"])?.list()?;
+        let Some(span) = spans.first() else { continue };
+        let start = span.list()?.first().ok_or_else(|| span.invalid("[first, last]"))?.integer()?;
+        for answer in answers.iter_mut().filter(|a| a.start().is_none() && a.text() == text) {
+            *answer = GoldAnswer::new(&text, Some(start));
+        }
+    }
+    Ok(())
+}
