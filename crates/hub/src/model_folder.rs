@@ -1,0 +1,158 @@
+//! A model's parts, each opened when it is first asked for.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR};
+use diptych_artifact::{Error as ArtifactError, Manifest, Part};
+
+use crate::Error;
+
+/// Makes a cached model again after the part in the given folder failed to open, and opens that.
+pub(crate) type Repair = Box<dyn Fn(&Path) -> Result<Part, Error> + Send + Sync>;
+
+/// What a handle resolves to: a model in Diptych's format, or one part of one.
+pub struct ModelFolder {
+    handle: String,
+    dir: PathBuf,
+    /// The folder of each part, by its place in a model: `encoder`, `heads/qa`.
+    parts: BTreeMap<String, PathBuf>,
+    opened: Mutex<BTreeMap<String, Part>>,
+    repair: Option<Repair>,
+}
+
+impl ModelFolder {
+    /// The verified preprocessor.
+    pub fn preprocessor(&self) -> Result<Part, Error> {
+        self.part(PREPROCESSOR)
+    }
+
+    /// The verified encoder.
+    pub fn encoder(&self) -> Result<Part, Error> {
+        self.part(ENCODER)
+    }
+
+    /// The verified head called `name`.
+    pub fn head(&self, name: &str) -> Result<Part, Error> {
+        self.part(&format!("{HEADS}/{name}"))
+    }
+
+    /// The names of the heads, sorted.
+    pub fn head_names(&self) -> Vec<String> {
+        let name = |place: &String| Some(place.strip_prefix(HEADS)?.strip_prefix('/')?.to_owned());
+        self.parts.keys().filter_map(name).collect()
+    }
+
+    /// The model's folder, which for a converted model is in the cache.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Finds the parts in `dir`, or `None` if it is not in Diptych's format.
+    pub(crate) fn discover(handle: &str, dir: &Path) -> Result<Option<Self>, Error> {
+        let mut parts = BTreeMap::new();
+        for place in [PREPROCESSOR, ENCODER] {
+            if dir.join(place).is_dir() {
+                parts.insert(place.to_owned(), dir.join(place));
+            }
+        }
+        if dir.join(HEADS).is_dir() {
+            let heads = dir.join(HEADS);
+            for entry in fs::read_dir(&heads).map_err(ArtifactError::io("list", &heads))? {
+                let path = entry.map_err(ArtifactError::io("list", &heads))?.path();
+                if path.is_dir() && !file_name(&path).starts_with('.') {
+                    parts.insert(format!("{HEADS}/{}", file_name(&path)), path);
+                }
+            }
+        }
+        // Other programs use these names too, so a folder with their config needs a manifest.
+        let is_foreign = dir.join("config.json").exists();
+        if is_foreign && !parts.values().any(|part| part.join(MANIFEST).exists()) {
+            return Ok(None);
+        }
+        if parts.is_empty() {
+            match lone_part_place(dir) {
+                Some(place) => parts.insert(place, dir.to_owned()),
+                None => return Ok(None),
+            };
+        }
+        Ok(Some(Self::new(handle, dir, parts, None)))
+    }
+
+    pub(crate) fn new(
+        handle: &str,
+        dir: &Path,
+        parts: BTreeMap<String, PathBuf>,
+        repair: Option<Repair>,
+    ) -> Self {
+        let (handle, dir) = (handle.to_owned(), dir.to_owned());
+        Self { handle, dir, parts, opened: Mutex::default(), repair }
+    }
+
+    pub(crate) fn part(&self, place: &str) -> Result<Part, Error> {
+        let dir = self.parts.get(place).ok_or_else(|| self.missing(place))?;
+        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(part) = opened.get(place) {
+            return Ok(part.clone());
+        }
+        let part = match (Part::open(dir), &self.repair) {
+            (Err(_), Some(repair)) => repair(dir)?,
+            (result, _) => result?,
+        };
+        if [PREPROCESSOR, ENCODER].contains(&place) {
+            part.expect_kind(place)?;
+        }
+        opened.insert(place.to_owned(), part.clone());
+        Ok(part)
+    }
+
+    fn missing(&self, wanted: &str) -> Error {
+        let is_lone_part = self.parts.values().any(|dir| *dir == self.dir);
+        let remedy = if is_lone_part {
+            "that is the folder of one part; name the whole model's folder"
+        } else if wanted.starts_with(HEADS) {
+            "use a model that was fine-tuned for this task"
+        } else {
+            "name a whole model, or import it again"
+        };
+        Error::MissingPart {
+            handle: self.handle.clone(),
+            wanted: wanted.to_owned(),
+            present: self.parts.keys().cloned().collect(),
+            remedy,
+        }
+    }
+}
+
+impl fmt::Debug for ModelFolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelFolder")
+            .field("handle", &self.handle)
+            .field("parts", &self.parts)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The place in a model of the one part that `dir` holds, if it holds one. Where the manifest is
+/// damaged or gone the files tell, so that opening the part reports the damage.
+fn lone_part_place(dir: &Path) -> Option<String> {
+    let full_path = fs::canonicalize(dir).ok()?;
+    let name = file_name(&full_path);
+    let has_weights = dir.join(diptych_artifact::layout::WEIGHTS).exists();
+    let kind = match Manifest::read(dir) {
+        Ok(manifest) => manifest.kind,
+        Err(_) if full_path.parent().is_some_and(|dir| dir.ends_with(HEADS)) => String::new(),
+        Err(_) if has_weights => ENCODER.to_owned(),
+        Err(_) if dir.join(MANIFEST).exists() => PREPROCESSOR.to_owned(),
+        Err(_) if [PREPROCESSOR, ENCODER].contains(&&*name) => name.clone(),
+        Err(_) => return None,
+    };
+    Some(if [PREPROCESSOR, ENCODER].contains(&&*kind) { kind } else { format!("{HEADS}/{name}") })
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
