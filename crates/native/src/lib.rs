@@ -1,1 +1,20 @@
-//! Diptych's operations as fused SIMD kernels for the CPU.
+//! Diptych's operations as fused SIMD kernels for the CPU, forward only.
+//!
+//! Weights are packed once, at load. A batch is flat tokens, so nothing is computed for padding.
+//! The order of every sum is fixed by the shapes of the weights and the length of the token's own
+//! sequence. On one machine, a result is therefore the same to the bit whatever else is in the
+//! batch and however many threads compute it.
+#![allow(unsafe_code)]
+
+mod buffer;
+mod error;
+mod kernels;
+mod model;
+mod pass;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod weights;
+
+pub use error::Error;
+pub use model::NativeModel;

@@ -1,0 +1,8 @@
+//! The arithmetic. Matrices are row-major slices, and work is shared over the current thread pool.
+
+pub(crate) mod attention;
+pub(crate) mod dense;
+mod panels;
+pub(crate) mod rows;
+mod shared_output;
+mod tile;

@@ -1,0 +1,37 @@
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// A matrix that threads fill at the same time, each in its own rectangle.
+///
+/// Rectangles side by side interleave in memory, so `split_at_mut` cannot hand them out.
+pub(super) struct SharedOutput<'a> {
+    start: *mut f32,
+    rows: usize,
+    width: usize,
+    values: PhantomData<&'a mut [f32]>,
+}
+
+// SAFETY: the only access is `row`, whose callers promise not to overlap.
+unsafe impl Sync for SharedOutput<'_> {}
+
+impl<'a> SharedOutput<'a> {
+    pub fn new(values: &'a mut [f32], width: usize) -> Self {
+        Self { start: values.as_mut_ptr(), rows: values.len() / width, width, values: PhantomData }
+    }
+
+    /// Part of a row.
+    ///
+    /// # Safety
+    ///
+    /// While the slice lives, no other slice may cover any of the same values.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref)]
+    pub unsafe fn row(&self, row: usize, columns: &Range<usize>) -> &mut [f32] {
+        assert!(row < self.rows && columns.start <= columns.end && columns.end <= self.width);
+        // SAFETY: the range is within the matrix, and the caller has it to itself.
+        unsafe {
+            let start = self.start.add(row * self.width + columns.start);
+            std::slice::from_raw_parts_mut(start, columns.len())
+        }
+    }
+}

@@ -1,0 +1,102 @@
+use std::fmt;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use diptych_artifact::WeightSource;
+use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Error;
+use crate::buffer::BufferPool;
+use crate::pass::Pass;
+use crate::simd::InstructionSet;
+use crate::weights::Weights;
+
+/// A schema's weights, packed for this processor, and the threads that compute with them.
+///
+/// Clones share both. Several threads may run one model at the same time.
+#[derive(Clone)]
+pub struct NativeModel {
+    weights: Weights,
+    machine: Arc<Machine>,
+}
+
+/// What a model shares with its extensions.
+struct Machine {
+    set: InstructionSet,
+    threads: ThreadPool,
+    tensors: BufferPool,
+    /// Apart from `tensors`, whose large buffers these small ones would otherwise displace.
+    scratch: BufferPool,
+}
+
+impl NativeModel {
+    /// Reads and packs the weights of `schema`. Without `threads`, every core gets one.
+    pub fn load(
+        schema: &Schema,
+        source: &dyn WeightSource,
+        threads: Option<usize>,
+    ) -> Result<Self, Error> {
+        Self::load_for(InstructionSet::fastest(), schema, source, threads)
+    }
+
+    pub(crate) fn load_for(
+        set: InstructionSet,
+        schema: &Schema,
+        source: &dyn WeightSource,
+        threads: Option<usize>,
+    ) -> Result<Self, Error> {
+        let threads = match threads {
+            Some(0) => return Err(Error::NoThreads),
+            Some(threads) => threads,
+            None => std::thread::available_parallelism().map_or(1, NonZero::get),
+        };
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("diptych-{index}"))
+            .build()
+            .map_err(|error| Error::Threads { threads, cause: error.to_string() })?;
+        let (tensors, scratch) = Default::default();
+        let machine = Arc::new(Machine { set, threads, tensors, scratch });
+        Self { weights: Weights::default(), machine }.extended(schema, source)
+    }
+
+    /// A model that shares this one's weights and threads, and has those that `schema` adds.
+    ///
+    /// # Panics
+    ///
+    /// If `schema` does not start with the layers of this model's schema.
+    pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
+        let Machine { set, threads, .. } = &*self.machine;
+        let weights = threads.install(|| self.weights.extended(*set, schema, source))?;
+        Ok(Self { weights, machine: Arc::clone(&self.machine) })
+    }
+
+    /// Computes the outputs of `forward` for `batch`.
+    ///
+    /// # Panics
+    ///
+    /// If an id is beyond its table, or `forward` uses a layer of another schema.
+    pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Vec<Matrix> {
+        let Machine { set, threads, tensors, scratch } = &*self.machine;
+        // The whole pass runs inside the pool, so no operation waits for the caller to wake.
+        threads.install(|| {
+            let mut pass = Pass { set: *set, weights: &self.weights, batch, tensors, scratch };
+            let outputs = forward.forward(&mut pass).into_iter();
+            outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }).collect()
+        })
+    }
+
+    /// What computes, such as `native (AVX2, 8 threads)`.
+    pub fn describe(&self) -> String {
+        let threads = self.machine.threads.current_num_threads();
+        let plural = if threads == 1 { "" } else { "s" };
+        format!("native ({}, {threads} thread{plural})", self.machine.set.name())
+    }
+}
+
+impl fmt::Debug for NativeModel {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.describe())
+    }
+}

@@ -1,0 +1,116 @@
+//! [`Ops`] in terms of the kernels.
+
+use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Table, TokenBatch};
+
+use crate::buffer::{Buffer, BufferPool};
+use crate::kernels::attention::Attention;
+use crate::kernels::rows;
+use crate::simd::InstructionSet;
+use crate::weights::Weights;
+
+/// One forward pass. Each operation computes at once, on the current thread pool.
+pub(crate) struct Pass<'a> {
+    pub set: InstructionSet,
+    pub weights: &'a Weights,
+    pub batch: &'a TokenBatch,
+    pub tensors: &'a BufferPool,
+    pub scratch: &'a BufferPool,
+}
+
+/// A row-major matrix.
+pub(crate) struct Tensor<'a> {
+    pub width: usize,
+    pub values: Buffer<'a>,
+}
+
+impl<'a> Pass<'a> {
+    /// A tensor whose values are all to be overwritten.
+    fn tensor(&self, rows: usize, width: usize) -> Tensor<'a> {
+        Tensor { width, values: self.tensors.take(rows * width) }
+    }
+
+    fn product(
+        &self,
+        x: &Tensor,
+        dense: &Dense,
+        residual: Option<&[f32]>,
+        activation: Activation,
+    ) -> Tensor<'a> {
+        assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
+        let mut output = self.tensor(x.values.len() / x.width, dense.outputs);
+        self.weights.dense(dense).apply(&x.values, residual, activation, &mut output.values);
+        output
+    }
+}
+
+impl<'a> Ops for Pass<'a> {
+    type Tensor = Tensor<'a>;
+
+    fn embed(&mut self, tables: &[(Table, Lookup)]) -> Tensor<'a> {
+        let (batch, width) = (self.batch, tables[0].0.width);
+        let mut output = self.tensor(batch.token_count(), width);
+        rows::for_each(&mut output.values, width, |token, sum| {
+            sum.fill(0.0);
+            for (table, lookup) in tables {
+                let row = match *lookup {
+                    Lookup::Word => batch.word_ids()[token] as usize,
+                    Lookup::Position => batch.positions()[token] as usize,
+                    Lookup::Type => batch.type_ids()[token] as usize,
+                    Lookup::Row(row) => row,
+                };
+                assert!(row < table.rows, "an unchecked id is beyond {}", table.name);
+                rows::add(sum, &self.weights.table(table)[row * width..][..width]);
+            }
+        });
+        output
+    }
+
+    fn dense(&mut self, x: &Tensor<'a>, dense: &Dense, activation: Activation) -> Tensor<'a> {
+        self.product(x, dense, None, activation)
+    }
+
+    fn norm(&mut self, mut x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
+        assert_eq!(x.width, norm.width, "the width that {} reads", norm.name);
+        self.weights.norm(norm).apply(self.set, &mut x.values);
+        x
+    }
+
+    fn dense_add_norm(
+        &mut self,
+        x: &Tensor<'a>,
+        dense: &Dense,
+        _dropout: f32,
+        residual: &Tensor<'a>,
+        norm: &Norm,
+    ) -> Tensor<'a> {
+        assert_eq!(residual.width, dense.outputs, "the width that {} gives", dense.name);
+        let sum = self.product(x, dense, Some(&residual.values), Activation::Identity);
+        self.norm(sum, norm)
+    }
+
+    fn self_attention(&mut self, qkv: &Tensor<'a>, heads: usize, _dropout: f32) -> Tensor<'a> {
+        let width = qkv.width / 3;
+        let mut output = self.tensor(self.batch.token_count(), width);
+        let attention = Attention { set: self.set, qkv: &qkv.values, width, heads };
+        attention.apply(self.batch, self.scratch, &mut output.values);
+        output
+    }
+
+    fn dropout(&mut self, x: Tensor<'a>, _rate: f32) -> Tensor<'a> {
+        x
+    }
+
+    fn pool(&mut self, x: &Tensor<'a>, pooling: Pooling) -> Tensor<'a> {
+        let mut output = self.tensor(self.batch.sequence_count(), x.width);
+        rows::for_each(&mut output.values, x.width, |sequence, row| {
+            let tokens = self.batch.sequence(sequence);
+            rows::pool(&x.values[tokens.start * x.width..tokens.end * x.width], pooling, row);
+        });
+        output
+    }
+
+    fn l2_normalize(&mut self, mut x: Tensor<'a>) -> Tensor<'a> {
+        rows::for_each(&mut x.values, x.width, |_, row| rows::l2_normalize(row));
+        x
+    }
+}

@@ -1,0 +1,202 @@
+//! Each operation against the reference, at sizes on both sides of every tile and block edge.
+
+use diptych_artifact::WeightSource;
+use diptych_ops::{Activation, Dense, Forward, Lookup, Norm, Ops, Pooling, Schema, Table};
+
+use super::{IDS, Random, UNIFORM, batch_of, check, on_each_set};
+
+const TOLERANCE: f64 = 3e-6;
+
+#[derive(Debug)]
+enum Operation {
+    Embed(Vec<(Table, Lookup)>),
+    Dense(Dense, Activation),
+    Norm(Norm),
+    DenseAddNorm(Dense, Table, Norm),
+    Attention { heads: usize },
+    Pool(Pooling),
+    L2Normalize,
+}
+
+/// Operations that each read the words' rows of the table `input`.
+#[derive(Debug)]
+struct Case {
+    input: Table,
+    operations: Vec<Operation>,
+}
+
+impl Case {
+    fn new(width: usize, declare: impl FnOnce(&mut Schema) -> Vec<Operation>) -> (Schema, Self) {
+        let mut schema = Schema::default();
+        let input = schema.table("input", IDS, width);
+        let operations = declare(&mut schema);
+        (schema, Self { input, operations })
+    }
+}
+
+impl Forward for Case {
+    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
+        let apply = |operation: &Operation| {
+            let x = ops.embed(&[(self.input.clone(), Lookup::Word)]);
+            match operation {
+                Operation::Embed(tables) => ops.embed(tables),
+                Operation::Dense(dense, activation) => ops.dense(&x, dense, *activation),
+                Operation::Norm(norm) => ops.norm(x, norm),
+                Operation::DenseAddNorm(dense, residual, norm) => {
+                    let residual = ops.embed(&[(residual.clone(), Lookup::Position)]);
+                    ops.dense_add_norm(&x, dense, 0.5, &residual, norm)
+                }
+                Operation::Attention { heads } => ops.self_attention(&x, *heads, 0.5),
+                Operation::Pool(pooling) => ops.pool(&x, *pooling),
+                Operation::L2Normalize => ops.l2_normalize(x),
+            }
+        };
+        self.operations.iter().map(apply).collect()
+    }
+}
+
+fn check_operations(
+    source: &dyn WeightSource,
+    lengths: &[usize],
+    width: usize,
+    declare: impl FnOnce(&mut Schema) -> Vec<Operation>,
+) {
+    let (schema, case) = Case::new(width, declare);
+    check(&schema, source, &batch_of(lengths), &case, TOLERANCE);
+}
+
+fn input_scaled(factor: f32) -> impl WeightSource {
+    Random(move |name: &str, value| if name == "input.weight" { value * factor } else { value })
+}
+
+fn dense(schema: &mut Schema, inputs: usize, outputs: usize) -> Operation {
+    Operation::Dense(schema.dense("dense", inputs, outputs), Activation::Identity)
+}
+
+fn each_activation(dense: &Dense) -> Vec<Operation> {
+    use Activation::{GeluErf, GeluTanh, Relu, Tanh};
+    [GeluErf, GeluTanh, Relu, Tanh].map(|function| Operation::Dense(dense.clone(), function)).into()
+}
+
+fn each_pooling() -> Vec<Operation> {
+    use Pooling::{First, Max, Mean, MeanSqrtLength};
+    [First, Mean, MeanSqrtLength, Max].map(Operation::Pool).into()
+}
+
+#[test]
+fn embedding_sums_every_kind_of_lookup() {
+    for width in [1, 19, 128] {
+        check_operations(&UNIFORM, &[1, 300, 9], width, |schema| {
+            let lookups = [Lookup::Word, Lookup::Position, Lookup::Type, Lookup::Row(3)];
+            let table = |lookup| (schema.table(format!("{lookup:?}"), IDS, width), lookup);
+            vec![Operation::Embed(lookups.map(table).into())]
+        });
+    }
+}
+
+#[test]
+fn products_are_right_for_every_shape_of_tile() {
+    for rows in 1..=13 {
+        check_operations(&UNIFORM, &[rows], 11, |schema| {
+            (1..=70).chain([127, 128, 129]).map(|outputs| dense(schema, 11, outputs)).collect()
+        });
+    }
+}
+
+#[test]
+fn products_are_right_across_blocks_of_depth_and_rows() {
+    let depths = [1, 2, 3, 64, 383, 384, 385, 767, 768, 769, 1543, 3072].map(|depth| (7, depth));
+    for (rows, depth) in depths.into_iter().chain([(384, 20), (385, 20), (1201, 800)]) {
+        check_operations(&UNIFORM, &[rows], depth, |schema| vec![dense(schema, depth, 83)]);
+    }
+}
+
+#[test]
+fn activations_are_right_from_tiny_inputs_to_huge_ones() {
+    for scale in [0.01, 1.0, 4.0, 30.0, 1e6] {
+        check_operations(&input_scaled(scale), &[IDS], 1, |schema| {
+            each_activation(&schema.dense("dense", 1, 67))
+        });
+    }
+}
+
+#[test]
+fn an_activation_applies_once_after_the_whole_depth() {
+    check_operations(&input_scaled(0.05), &[8], 1600, |schema| {
+        each_activation(&schema.dense("dense", 1600, 21))
+    });
+}
+
+#[test]
+fn layer_norm_is_right_for_any_width_and_epsilon() {
+    for width in (1..=35).chain([312, 768]) {
+        check_operations(&UNIFORM, &[3, 60], width, |schema| {
+            [1e-5, 0.5].map(|epsilon| Operation::Norm(schema.norm("norm", width, epsilon))).into()
+        });
+    }
+}
+
+#[test]
+fn layer_norm_keeps_its_accuracy_under_a_large_mean() {
+    let (schema, case) =
+        Case::new(100, |schema| vec![Operation::Norm(schema.norm("norm", 100, 1e-12))]);
+    let source =
+        Random(|name: &str, value| value + if name == "input.weight" { 300.0 } else { 0.0 });
+    // An f32 near 300 resolves 3e-5. A variance from the sum of squares would be off by 1e-2.
+    check(&schema, &source, &batch_of(&[20]), &case, 1e-4);
+}
+
+#[test]
+fn the_residual_is_added_once_before_the_norm() {
+    for (inputs, outputs) in [(5, 3), (48, 64), (1000, 77)] {
+        check_operations(&UNIFORM, &[9, 4], inputs, |schema| {
+            let dense = schema.dense("dense", inputs, outputs);
+            let residual = schema.table("residual", IDS, outputs);
+            vec![Operation::DenseAddNorm(dense, residual, schema.norm("norm", outputs, 1e-12))]
+        });
+    }
+}
+
+#[test]
+fn attention_is_right_for_any_length_and_head_width() {
+    let lengths = [1, 2, 5, 6, 7, 15, 16, 17, 33, 63, 64, 65, 130];
+    for (heads, head_width) in [(1, 1), (3, 5), (2, 16), (4, 26), (2, 64), (1, 81)] {
+        check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |_| {
+            vec![Operation::Attention { heads }]
+        });
+    }
+    check_operations(&UNIFORM, &[514], 3 * 32, |_| vec![Operation::Attention { heads: 1 }]);
+}
+
+#[test]
+fn attention_survives_scores_that_overflow_an_exponential() {
+    // Whole numbers keep the scores, which reach the thousands, exact.
+    let source = Random(|_: &str, value: f32| (value * 40.0).round());
+    check_operations(&source, &[3, 40], 3 * 8, |_| vec![Operation::Attention { heads: 2 }]);
+}
+
+#[test]
+fn pooling_and_normalizing_are_right() {
+    for width in [1, 7, 384] {
+        check_operations(&UNIFORM, &[1, 2, 50, 13], width, |_| each_pooling());
+        for scale in [0.0, 1e-15, 1.0, 1e25] {
+            check_operations(&input_scaled(scale), &[9], width, |_| vec![Operation::L2Normalize]);
+        }
+    }
+}
+
+#[test]
+fn no_operation_hides_a_nan() {
+    let (schema, case) = Case::new(6, |schema| {
+        let norm = Operation::Norm(schema.norm("norm", 6, 1e-5));
+        let mut operations = vec![norm, Operation::Attention { heads: 1 }, Operation::L2Normalize];
+        operations.extend(each_activation(&schema.dense("dense", 6, 5)));
+        operations.extend(each_pooling());
+        operations
+    });
+    for model in on_each_set(&schema, &input_scaled(f32::NAN), 1) {
+        for (output, operation) in model.run(&batch_of(&[3]), &case).iter().zip(&case.operations) {
+            assert!(output.values.iter().all(|value| value.is_nan()), "{model:?}: {operation:?}");
+        }
+    }
+}

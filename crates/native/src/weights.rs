@@ -1,0 +1,88 @@
+//! A schema's values, in the form that the kernels read.
+
+use std::sync::Arc;
+
+use diptych_artifact::{Error, WeightSource};
+use diptych_ops::{Dense, Layer, Norm, Schema, Table, Variable};
+use rayon::prelude::*;
+
+use crate::kernels::dense::PackedDense;
+use crate::kernels::rows::LayerNorm;
+use crate::simd::InstructionSet;
+
+/// The values of each slot of a schema. Clones and extensions share them.
+#[derive(Clone, Default)]
+pub(crate) struct Weights {
+    schema: Schema,
+    slots: Vec<Arc<Slot>>,
+}
+
+enum Slot {
+    Table(Vec<f32>),
+    Dense(PackedDense),
+    Norm(LayerNorm),
+}
+
+impl Weights {
+    /// These weights and, read in parallel, those that `schema` adds to them.
+    pub fn extended(
+        &self,
+        set: InstructionSet,
+        schema: &Schema,
+        source: &dyn WeightSource,
+    ) -> Result<Self, Error> {
+        let added = schema.layers().strip_prefix(self.schema.layers());
+        let added = added.expect("an extension starts with the layers of the model it extends");
+        // Every result is kept, so that of several errors the first is reported, not the fastest.
+        let loaded: Vec<_> =
+            added.par_iter().with_max_len(1).map(|layer| Slot::load(set, layer, source)).collect();
+        let mut slots = self.slots.clone();
+        for slot in loaded {
+            slots.push(Arc::new(slot?));
+        }
+        Ok(Self { schema: schema.clone(), slots })
+    }
+
+    pub fn table(&self, table: &Table) -> &[f32] {
+        match &*self.slots[table.slot] {
+            Slot::Table(values) => values,
+            _ => not_loaded(&table.name),
+        }
+    }
+
+    pub fn dense(&self, dense: &Dense) -> &PackedDense {
+        match &*self.slots[dense.slot] {
+            Slot::Dense(packed) => packed,
+            _ => not_loaded(&dense.name),
+        }
+    }
+
+    pub fn norm(&self, norm: &Norm) -> &LayerNorm {
+        match &*self.slots[norm.slot] {
+            Slot::Norm(weights) => weights,
+            _ => not_loaded(&norm.name),
+        }
+    }
+}
+
+fn not_loaded(name: &str) -> ! {
+    panic!("{name} is from another schema than the model's")
+}
+
+impl Slot {
+    /// Runs on one thread, which thus holds the unpacked values of one layer at most.
+    fn load(set: InstructionSet, layer: &Layer, source: &dyn WeightSource) -> Result<Self, Error> {
+        let read = |variable: Variable| source.read(&variable.name, &variable.shape);
+        Ok(match layer {
+            Layer::Table(table) => Self::Table(read(table.weight())?),
+            Layer::Dense(dense) => {
+                Self::Dense(PackedDense::new(set, &read(dense.weight())?, read(dense.bias())?))
+            }
+            Layer::Norm(norm) => Self::Norm(LayerNorm {
+                scale: read(norm.weight())?,
+                shift: read(norm.bias())?,
+                epsilon: norm.epsilon,
+            }),
+        })
+    }
+}
