@@ -1,1 +1,45 @@
-//! Seeded property tests across Diptych's crates.
+//! Seeded property tests across Diptych's crates. The tests are in `tests/`; this holds what they share.
+
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+/// The tiny checkpoints under `fixtures/families`.
+pub const FAMILIES: [&str; 6] = ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "ernie"];
+
+/// A configuration that runs the same `cases` cases every time.
+/// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
+pub fn seeded(cases: u32) -> Config {
+    let from_environment = Config::default();
+    let is_set = |name| std::env::var_os(name).is_some();
+    Config {
+        cases: if is_set("PROPTEST_CASES") { from_environment.cases } else { cases },
+        rng_seed: if is_set("PROPTEST_RNG_SEED") { from_environment.rng_seed } else { RngSeed::Fixed(2018) },
+        failure_persistence: None,
+        ..from_environment
+    }
+}
+
+/// A path given from the root of the repository.
+pub fn repository_path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+/// Text of up to `max_fragments` fragments that tokenizers find hard: marks, emoji, controls, odd spaces, many scripts.
+pub fn difficult_text(max_fragments: usize) -> impl Strategy<Value = String> {
+    #[rustfmt::skip]
+    const FRAGMENTS: &[&str] = &[
+        " ", " ", " ", " ", "  ", "\n", "\t", "\r\n", "\u{a0}", "\u{3000}", "\u{2028}", "\u{85}",
+        "the", "ferry", "Left", "dawn", "it's", "42", ".", ",", "-", "#", "##", "?!",
+        "é", "e\u{301}", "\u{301}", "İ", "ß", "ΟΔΟΣ", "ﬁ", "Ａ１，", "㎡", "…", "≠",
+        "熊", "猫", "𠮷", "\u{f900}", "。", "한국어", "\u{1112}\u{1161}", "が", "हिन्दी", "ไทย", "\u{302e}",
+        "👩\u{200d}🔬", "❤\u{fe0f}", "\u{200b}", "\u{0}", "\u{7}", "\u{ad}", "\u{feff}", "\u{fffd}", "\u{e000}",
+        "[MASK]", "[SEP]", "<mask>", "</s>", "▁", "Ġ",
+    ];
+    let fragment = prop_oneof![
+        12 => proptest::sample::select(FRAGMENTS).prop_map(String::from),
+        1 => any::<char>().prop_map(String::from),
+    ];
+    proptest::collection::vec(fragment, 0..=max_fragments).prop_map(|fragments| fragments.concat())
+}

@@ -1,1 +1,151 @@
-//! Converts a Hugging Face tokenizer's files into a preprocessor artifact.
+//! Turns the tokenizer files of a Hugging Face folder into a preprocessor.
+//!
+//! As in transformers, a known tokenizer class takes only its vocabulary from `tokenizer.json` and builds the rest from
+//! `tokenizer_config.json`. We write the result in one canonical form, so the same tokenizer has the same bytes, and
+//! the same fingerprint, whichever files it came from.
+
+mod added_tokens;
+mod lengths;
+mod pipeline;
+mod source;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator};
+use serde_json::{Value, json};
+use tokenizers::Tokenizer;
+
+use added_tokens::AddedToken;
+use pipeline::Pipeline;
+use source::Source;
+
+/// The files that an import reads, where they exist.
+pub(crate) const FILES: &[&str] = &[
+    source::TOKENIZER,
+    source::TOKENIZER_CONFIG,
+    source::SPECIAL_TOKENS_MAP,
+    source::ADDED_TOKENS,
+    source::SENTENCE_BERT_CONFIG,
+    vocabulary::VOCAB_TXT,
+    vocabulary::VOCAB_JSON,
+    vocabulary::MERGES_TXT,
+];
+
+/// Why a tokenizer could not be imported.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TokenizerImportError {
+    /// The folder has no vocabulary.
+    #[error(
+        "{}: there is no tokenizer: this model needs {needs}\n\
+         help: save the tokenizer there with transformers' `save_pretrained`, \
+         or name another model's with `diptych import --preprocessor`",
+        folder.display()
+    )]
+    Missing {
+        /// The folder that was searched.
+        folder: PathBuf,
+        /// The files that would do.
+        needs: &'static str,
+    },
+    /// A file could not be read.
+    #[error("{}: {cause}\nhelp: check that the file is readable UTF-8 text", file.display())]
+    Unreadable {
+        /// The file.
+        file: PathBuf,
+        /// The system's reason.
+        cause: std::io::Error,
+    },
+    /// The files are damaged or contradict each other.
+    #[error("{}: {reason}\nhelp: download or save the tokenizer again", path.display())]
+    Invalid {
+        /// The file at fault, or the folder if several are.
+        path: PathBuf,
+        /// What is wrong.
+        reason: String,
+    },
+    /// The tokenizer is sound, but not of a kind that we run.
+    #[error(
+        "{}: {what} is not supported\nhelp: use a model with a BERT, RoBERTa or XLM-RoBERTa tokenizer",
+        folder.display()
+    )]
+    Unsupported {
+        /// The tokenizer's folder.
+        folder: PathBuf,
+        /// The feature in question.
+        what: String,
+    },
+}
+
+type Result<T> = std::result::Result<T, TokenizerImportError>;
+
+/// Imports the tokenizer in `folder`. `model_config` is the model's `config.json`, or null if there is none.
+pub(crate) fn import(folder: &Path, model_config: &Value) -> Result<PreprocessorFiles> {
+    let mut source = Source::read(folder)?;
+    let mut pipeline = Pipeline::build(&mut source, model_config)?;
+    if model_config["type_vocab_size"] == 1 {
+        // Some RoBERTa networks were trained with a BERT tokenizer; they have no row for type id 1.
+        pipeline.layout.segment_type_ids = false;
+    }
+    let added = added_tokens::collect(&source, &pipeline)?;
+    let tokenizer_json = canonical_json(&pipeline, &added);
+    let tokenizer = load_checked(&source, &tokenizer_json, &added)?;
+
+    let id_of = |name: &Option<String>| i32::try_from(tokenizer.token_to_id(name.as_ref()?)?).ok();
+    let names = &pipeline.special_names;
+    let special_ids = SpecialIds {
+        start_of_sequence: id_of(&names.start_of_sequence),
+        end_of_segment: id_of(&names.end_of_segment),
+        padding: id_of(&names.padding),
+        mask: id_of(&names.mask),
+        unknown: id_of(&names.unknown),
+    };
+    let largest_id = pipeline.vocabulary.values().copied().chain(added.iter().map(|token| token.id)).max();
+    let vocab_size = largest_id
+        .filter(|&id| id < i32::MAX as u32)
+        .ok_or_else(|| source.invalid("", "the vocabulary is empty, or has an id beyond 32 bits"))?;
+
+    let max_seq_length = lengths::maximum(&source, model_config);
+    let config = PreprocessorConfig {
+        dialect: Dialect::HuggingFace,
+        lower_case: pipeline.lower_case,
+        vocab_size: vocab_size as usize + 1,
+        special_ids,
+        pair_layout: pipeline.layout,
+        truncator: Truncator::RoundRobin,
+        default_seq_length: lengths::default(&source, max_seq_length),
+        max_seq_length,
+    };
+    Ok(PreprocessorFiles { config, tokenizer_json })
+}
+
+/// Truncation, padding and special tokens are the packer's work, so the stored tokenizer does none of them.
+fn canonical_json(pipeline: &Pipeline, added: &[AddedToken]) -> String {
+    json!({
+        "version": "1.0",
+        "truncation": null,
+        "padding": null,
+        "added_tokens": added,
+        "normalizer": pipeline.normalizer,
+        "pre_tokenizer": pipeline.pre_tokenizer,
+        "post_processor": null,
+        "decoder": null,
+        "model": pipeline.model,
+    })
+    .to_string()
+}
+
+/// Loads what is about to be saved. `tokenizers` numbers added tokens by itself, so its ids must be checked.
+fn load_checked(source: &Source, tokenizer_json: &str, added: &[AddedToken]) -> Result<Tokenizer> {
+    let tokenizer = Tokenizer::from_bytes(tokenizer_json)
+        .map_err(|cause| source.invalid("", format!("the tokenizer's files do not fit together: {cause}")))?;
+    match added.iter().find(|token| tokenizer.token_to_id(&token.content) != Some(token.id)) {
+        None => Ok(tokenizer),
+        Some(AddedToken { content, id, .. }) => {
+            Err(source.invalid("", format!("the added token {content:?} has id {id}, which the vocabulary contradicts")))
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Tokens that are matched whole, before the text is cut into words.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Result;
+use super::pipeline::Pipeline;
+use super::source::{ADDED_TOKENS, Source, TOKENIZER, TOKENIZER_CONFIG, token_content};
+
+/// An entry of `added_tokens` in `tokenizer.json`.
+#[derive(Serialize)]
+pub(super) struct AddedToken {
+    pub id: u32,
+    pub content: String,
+    single_word: bool,
+    lstrip: bool,
+    rstrip: bool,
+    normalized: bool,
+    special: bool,
+}
+
+impl AddedToken {
+    fn new(id: u32, content: &str, options: &Value, has_role: bool) -> Self {
+        let special = has_role || options["special"] == true;
+        Self {
+            id,
+            content: content.into(),
+            single_word: options["single_word"] == true,
+            lstrip: options["lstrip"] == true,
+            rstrip: options["rstrip"] == true,
+            normalized: options["normalized"].as_bool().unwrap_or(!special),
+            special,
+        }
+    }
+}
+
+/// The added tokens in order of id, gathered from the same files as transformers uses.
+pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedToken>> {
+    let roles: Vec<&str> = pipeline.special_names.all().collect();
+    let extras = extra_special_tokens(&source.settings);
+    let is_special = |content: &str| roles.contains(&content) || extras.iter().any(|(extra, _)| *extra == content);
+
+    let mut tokens = BTreeMap::new();
+    for (file, id, token) in numbered_tokens(source)? {
+        let (Some(id), Some(content)) = (id.and_then(|id| u32::try_from(id).ok()), token_content(&token)) else {
+            return Err(source.invalid(file, format!("the added token {token} lacks a valid id or content")));
+        };
+        tokens.insert(id, AddedToken::new(id, content, &token, is_special(content)));
+    }
+
+    let described = |content| {
+        let mut settings = source.settings.as_object().into_iter().flatten();
+        settings.find(|(key, token)| key.ends_with("_token") && token["content"] == content).map(|(_, token)| token)
+    };
+    let role_tokens = roles.iter().map(|&content| (content, described(content).unwrap_or(&Value::Null)));
+    for (content, options) in role_tokens.chain(extras.iter().copied()) {
+        if tokens.values().any(|token| token.content == content) {
+            continue;
+        }
+        let id = match pipeline.vocabulary.get(content) {
+            Some(&id) => id,
+            // transformers would invent an id, for which the network has no row. The role stays empty instead.
+            None if roles.contains(&content) => continue,
+            None => pipeline.vocabulary.values().chain(tokens.keys()).max().map_or(0, |id| id.saturating_add(1)),
+        };
+        tokens.insert(id, AddedToken::new(id, content, options, true));
+    }
+
+    let split_special_tokens = source.flag("split_special_tokens")? == Some(true);
+    let is_matched = |token: &AddedToken| !(token.content.is_empty() || split_special_tokens && token.special);
+    Ok(tokens.into_values().filter(is_matched).collect())
+}
+
+/// The tokens that are listed with ids, and the file that lists each. A later entry replaces an earlier one.
+fn numbered_tokens(source: &Source) -> Result<Vec<(&'static str, Option<u64>, Value)>> {
+    let mut tokens = Vec::new();
+    let decoder = source.settings["added_tokens_decoder"].as_object();
+    if decoder.is_none() {
+        let listed = source.object(ADDED_TOKENS)?.unwrap_or_default();
+        tokens.extend(listed.into_iter().map(|(content, id)| (ADDED_TOKENS, id.as_u64(), content.into())));
+    }
+    let listed = source.tokenizer["added_tokens"].as_array().into_iter().flatten();
+    tokens.extend(listed.map(|token| (TOKENIZER, token["id"].as_u64(), token.clone())));
+    tokens.extend(decoder.into_iter().flatten().map(|(id, token)| (TOKENIZER_CONFIG, id.parse().ok(), token.clone())));
+    Ok(tokens)
+}
+
+/// The special tokens that have no role in packing, each with its options.
+fn extra_special_tokens(settings: &Value) -> Vec<(&str, &Value)> {
+    let lists = [&settings["extra_special_tokens"], &settings["additional_special_tokens"]];
+    let listed = lists.into_iter().flat_map(|list| list.as_array().into_iter().flatten());
+    let named = settings["extra_special_tokens"].as_object().into_iter().flat_map(|tokens| tokens.values());
+    let boundaries = [&settings["bos_token"], &settings["eos_token"]];
+    boundaries.into_iter().chain(listed).chain(named).filter_map(|token| Some((token_content(token)?, token))).collect()
+}

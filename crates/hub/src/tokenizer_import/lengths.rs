@@ -1,0 +1,39 @@
+//! The default and the maximum length of a packed row.
+
+use serde_json::Value;
+
+use super::source::Source;
+
+/// TF Hub's default.
+const DEFAULT_SEQ_LENGTH: usize = 128;
+/// BERT's limit, for a tokenizer that comes with no network and states none.
+const USUAL_MAX_SEQ_LENGTH: usize = 512;
+
+/// The rows of the position table that tokens can use.
+pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
+    let first_position = match model_config["model_type"].as_str() {
+        Some("roberta" | "xlm-roberta" | "camembert") => length(&model_config["pad_token_id"]).unwrap_or(1) + 1,
+        _ => 0,
+    };
+    length(&model_config["max_position_embeddings"])
+        .map(|rows| rows.saturating_sub(first_position))
+        .or_else(|| length(&source.settings["model_max_length"]))
+        .unwrap_or(USUAL_MAX_SEQ_LENGTH)
+}
+
+/// A sentence-transformers model must cut text where that library does, or its embeddings would differ.
+pub(super) fn default(source: &Source, maximum: usize) -> usize {
+    let wanted = if source.sentence_bert.is_object() {
+        length(&source.sentence_bert["max_seq_length"])
+            .or_else(|| length(&source.settings["model_max_length"]))
+            .unwrap_or(maximum)
+    } else {
+        DEFAULT_SEQ_LENGTH
+    };
+    wanted.min(maximum)
+}
+
+/// transformers writes "no limit" as 1e30, which is no length.
+fn length(value: &Value) -> Option<usize> {
+    value.as_u64().and_then(|length| u32::try_from(length).ok()).map(|length| length as usize)
+}

@@ -1,0 +1,91 @@
+//! The JSON files that describe a tokenizer.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::{Result, TokenizerImportError};
+
+pub(super) const TOKENIZER: &str = "tokenizer.json";
+pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub(super) const SPECIAL_TOKENS_MAP: &str = "special_tokens_map.json";
+pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
+pub(super) const SENTENCE_BERT_CONFIG: &str = "sentence_bert_config.json";
+
+/// A folder's tokenizer files. Each value is an object, or null if its file is absent.
+pub(super) struct Source {
+    folder: PathBuf,
+    pub tokenizer: Value,
+    /// `tokenizer_config.json`, overlaid with `special_tokens_map.json` where transformers would read that.
+    pub settings: Value,
+    pub sentence_bert: Value,
+}
+
+impl Source {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let mut source =
+            Self { folder: folder.into(), tokenizer: Value::Null, settings: Value::Null, sentence_bert: Value::Null };
+        source.tokenizer = source.object(TOKENIZER)?.into();
+        source.settings = source.object(TOKENIZER_CONFIG)?.into();
+        source.sentence_bert = source.object(SENTENCE_BERT_CONFIG)?.into();
+        if source.settings["added_tokens_decoder"].is_null() {
+            for (role, token) in source.object(SPECIAL_TOKENS_MAP)?.unwrap_or_default() {
+                source.settings[role] = token;
+            }
+        }
+        Ok(source)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.folder.join(name).is_file()
+    }
+
+    /// The text of a file, without any byte-order mark.
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        let file = self.folder.join(name);
+        match std::fs::read_to_string(&file) {
+            Ok(text) => Ok(Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(TokenizerImportError::Unreadable { file, cause }),
+        }
+    }
+
+    pub fn object(&self, name: &str) -> Result<Option<Map<String, Value>>> {
+        let Some(text) = self.text(name)? else { return Ok(None) };
+        // Python writes an unlimited length this way, though it is not JSON.
+        let text = text.replace("\"model_max_length\": Infinity", "\"model_max_length\": null");
+        serde_json::from_str(&text).map(Some).map_err(|cause| self.invalid(name, cause))
+    }
+
+    /// A setting that is true, false or unstated.
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        match &self.settings[key] {
+            Value::Null => Ok(None),
+            Value::Bool(flag) => Ok(Some(*flag)),
+            other => Err(self.invalid(TOKENIZER_CONFIG, format!("{key} is {other}, not true or false"))),
+        }
+    }
+
+    /// An error in the file `name`, or in the whole folder if that is empty.
+    pub fn invalid(&self, name: &str, reason: impl ToString) -> TokenizerImportError {
+        TokenizerImportError::Invalid { path: self.folder.join(name), reason: reason.to_string() }
+    }
+
+    pub fn missing(&self, needs: &'static str) -> TokenizerImportError {
+        TokenizerImportError::Missing { folder: self.folder.clone(), needs }
+    }
+
+    pub fn unsupported(&self, what: impl ToString) -> TokenizerImportError {
+        TokenizerImportError::Unsupported { folder: self.folder.clone(), what: what.to_string() }
+    }
+}
+
+/// The text of a token, which is saved either as a string or as an object with options.
+pub(super) fn token_content(token: &Value) -> Option<&str> {
+    token.as_str().or_else(|| token["content"].as_str())
+}
