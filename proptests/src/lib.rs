@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 /// The tiny checkpoints under `fixtures/families`.
-pub const FAMILIES: [&str; 6] = ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "ernie"];
+pub const FAMILIES: [&str; 6] =
+    ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "ernie"];
 
 /// A configuration that runs the same `cases` cases every time.
 /// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
@@ -15,7 +16,11 @@ pub fn seeded(cases: u32) -> Config {
     let is_set = |name| std::env::var_os(name).is_some();
     Config {
         cases: if is_set("PROPTEST_CASES") { from_environment.cases } else { cases },
-        rng_seed: if is_set("PROPTEST_RNG_SEED") { from_environment.rng_seed } else { RngSeed::Fixed(2018) },
+        rng_seed: if is_set("PROPTEST_RNG_SEED") {
+            from_environment.rng_seed
+        } else {
+            RngSeed::Fixed(2018)
+        },
         failure_persistence: None,
         ..from_environment
     }

@@ -1,6 +1,10 @@
 //! The configuration and files of a preprocessor artifact.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{DataType, Error, Part, PartWriter, Signature, TensorSpec, layout};
 
 /// The file that holds the vocabulary and the rules for cutting text, in the `tokenizers` format.
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
@@ -90,6 +94,25 @@ pub struct PreprocessorFiles {
 }
 
 impl PreprocessorFiles {
+    /// Reads a saved preprocessor. Any other kind of part is refused.
+    pub fn read(part: &Part) -> Result<Self, Error> {
+        part.expect_kind(layout::PREPROCESSOR)?;
+        let tokenizer_json = String::from_utf8(part.read(TOKENIZER_FILE)?)
+            .map_err(|cause| Error::damaged(&part.dir().join(TOKENIZER_FILE), cause.to_string()))?;
+        Ok(Self { config: part.config()?, tokenizer_json })
+    }
+
+    /// Saves the whole part in `dir`, which must be absent or empty.
+    pub fn write(&self, dir: impl AsRef<Path>) -> Result<(), Error> {
+        let signature = Signature {
+            inputs: vec![TensorSpec::new("sentences", DataType::String, ["batch".into()])],
+            outputs: TensorSpec::encoder_inputs(),
+        };
+        let mut writer = PartWriter::create(dir, layout::PREPROCESSOR, &self.config, signature)?;
+        writer.write_file(TOKENIZER_FILE, self.tokenizer_json.as_bytes())?;
+        writer.finish()
+    }
+
     /// A digest of all that decides which ids a text gets: vocabulary, normalization, special ids and layout.
     /// Lengths and the truncator are left out, since an encoder works with any.
     pub fn fingerprint(&self) -> String {
@@ -97,12 +120,18 @@ impl PreprocessorFiles {
         let dialect = match self.config.dialect {
             Dialect::HuggingFace => "hugging_face",
         };
-        let SpecialIds { start_of_sequence, end_of_segment, padding, mask, unknown } = self.config.special_ids;
+        let SpecialIds { start_of_sequence, end_of_segment, padding, mask, unknown } =
+            self.config.special_ids;
         let PairLayout { doubled_separator, segment_type_ids } = self.config.pair_layout;
 
         let mut hasher = blake3::Hasher::new();
         hasher.update(dialect.as_bytes());
-        hasher.update(&[0, self.config.lower_case.into(), doubled_separator.into(), segment_type_ids.into()]);
+        hasher.update(&[
+            0,
+            self.config.lower_case.into(),
+            doubled_separator.into(),
+            segment_type_ids.into(),
+        ]);
         for id in [start_of_sequence, end_of_segment, padding, mask, unknown] {
             hasher.update(&id.unwrap_or(-1).to_le_bytes());
         }

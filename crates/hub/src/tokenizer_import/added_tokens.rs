@@ -40,21 +40,29 @@ impl AddedToken {
 pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedToken>> {
     let roles: Vec<&str> = pipeline.special_names.all().collect();
     let extras = extra_special_tokens(&source.settings);
-    let is_special = |content: &str| roles.contains(&content) || extras.iter().any(|(extra, _)| *extra == content);
+    let is_special = |content: &str| {
+        roles.contains(&content) || extras.iter().any(|(extra, _)| *extra == content)
+    };
 
     let mut tokens = BTreeMap::new();
     for (file, id, token) in numbered_tokens(source)? {
-        let (Some(id), Some(content)) = (id.and_then(|id| u32::try_from(id).ok()), token_content(&token)) else {
-            return Err(source.invalid(file, format!("the added token {token} lacks a valid id or content")));
+        let (Some(id), Some(content)) =
+            (id.and_then(|id| u32::try_from(id).ok()), token_content(&token))
+        else {
+            return Err(source
+                .invalid(file, format!("the added token {token} lacks a valid id or content")));
         };
         tokens.insert(id, AddedToken::new(id, content, &token, is_special(content)));
     }
 
     let described = |content| {
         let mut settings = source.settings.as_object().into_iter().flatten();
-        settings.find(|(key, token)| key.ends_with("_token") && token["content"] == content).map(|(_, token)| token)
+        settings
+            .find(|(key, token)| key.ends_with("_token") && token["content"] == content)
+            .map(|(_, token)| token)
     };
-    let role_tokens = roles.iter().map(|&content| (content, described(content).unwrap_or(&Value::Null)));
+    let role_tokens =
+        roles.iter().map(|&content| (content, described(content).unwrap_or(&Value::Null)));
     for (content, options) in role_tokens.chain(extras.iter().copied()) {
         if tokens.values().any(|token| token.content == content) {
             continue;
@@ -63,13 +71,19 @@ pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedT
             Some(&id) => id,
             // transformers would invent an id, for which the network has no row. The role stays empty instead.
             None if roles.contains(&content) => continue,
-            None => pipeline.vocabulary.values().chain(tokens.keys()).max().map_or(0, |id| id.saturating_add(1)),
+            None => pipeline
+                .vocabulary
+                .values()
+                .chain(tokens.keys())
+                .max()
+                .map_or(0, |id| id.saturating_add(1)),
         };
         tokens.insert(id, AddedToken::new(id, content, options, true));
     }
 
     let split_special_tokens = source.flag("split_special_tokens")? == Some(true);
-    let is_matched = |token: &AddedToken| !(token.content.is_empty() || split_special_tokens && token.special);
+    let is_matched =
+        |token: &AddedToken| !(token.content.is_empty() || split_special_tokens && token.special);
     Ok(tokens.into_values().filter(is_matched).collect())
 }
 
@@ -79,11 +93,18 @@ fn numbered_tokens(source: &Source) -> Result<Vec<(&'static str, Option<u64>, Va
     let decoder = source.settings["added_tokens_decoder"].as_object();
     if decoder.is_none() {
         let listed = source.object(ADDED_TOKENS)?.unwrap_or_default();
-        tokens.extend(listed.into_iter().map(|(content, id)| (ADDED_TOKENS, id.as_u64(), content.into())));
+        tokens.extend(
+            listed.into_iter().map(|(content, id)| (ADDED_TOKENS, id.as_u64(), content.into())),
+        );
     }
     let listed = source.tokenizer["added_tokens"].as_array().into_iter().flatten();
     tokens.extend(listed.map(|token| (TOKENIZER, token["id"].as_u64(), token.clone())));
-    tokens.extend(decoder.into_iter().flatten().map(|(id, token)| (TOKENIZER_CONFIG, id.parse().ok(), token.clone())));
+    tokens.extend(
+        decoder
+            .into_iter()
+            .flatten()
+            .map(|(id, token)| (TOKENIZER_CONFIG, id.parse().ok(), token.clone())),
+    );
     Ok(tokens)
 }
 
@@ -91,7 +112,13 @@ fn numbered_tokens(source: &Source) -> Result<Vec<(&'static str, Option<u64>, Va
 fn extra_special_tokens(settings: &Value) -> Vec<(&str, &Value)> {
     let lists = [&settings["extra_special_tokens"], &settings["additional_special_tokens"]];
     let listed = lists.into_iter().flat_map(|list| list.as_array().into_iter().flatten());
-    let named = settings["extra_special_tokens"].as_object().into_iter().flat_map(|tokens| tokens.values());
+    let named =
+        settings["extra_special_tokens"].as_object().into_iter().flat_map(|tokens| tokens.values());
     let boundaries = [&settings["bos_token"], &settings["eos_token"]];
-    boundaries.into_iter().chain(listed).chain(named).filter_map(|token| Some((token_content(token)?, token))).collect()
+    boundaries
+        .into_iter()
+        .chain(listed)
+        .chain(named)
+        .filter_map(|token| Some((token_content(token)?, token)))
+        .collect()
 }

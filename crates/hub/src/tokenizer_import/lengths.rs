@@ -12,7 +12,9 @@ const USUAL_MAX_SEQ_LENGTH: usize = 512;
 /// The rows of the position table that tokens can use.
 pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
     let first_position = match model_config["model_type"].as_str() {
-        Some("roberta" | "xlm-roberta" | "camembert") => length(&model_config["pad_token_id"]).unwrap_or(1) + 1,
+        Some("roberta" | "xlm-roberta" | "camembert") => {
+            length(&model_config["pad_token_id"]).unwrap_or(1) + 1
+        }
         _ => 0,
     };
     length(&model_config["max_position_embeddings"])

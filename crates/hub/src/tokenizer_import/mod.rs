@@ -14,7 +14,9 @@ mod vocabulary;
 
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator};
+use diptych_artifact::preprocessor::{
+    Dialect, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator,
+};
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
@@ -103,10 +105,11 @@ pub(crate) fn import(folder: &Path, model_config: &Value) -> Result<Preprocessor
         mask: id_of(&names.mask),
         unknown: id_of(&names.unknown),
     };
-    let largest_id = pipeline.vocabulary.values().copied().chain(added.iter().map(|token| token.id)).max();
-    let vocab_size = largest_id
-        .filter(|&id| id < i32::MAX as u32)
-        .ok_or_else(|| source.invalid("", "the vocabulary is empty, or has an id beyond 32 bits"))?;
+    let largest_id =
+        pipeline.vocabulary.values().copied().chain(added.iter().map(|token| token.id)).max();
+    let vocab_size = largest_id.filter(|&id| id < i32::MAX as u32).ok_or_else(|| {
+        source.invalid("", "the vocabulary is empty, or has an id beyond 32 bits")
+    })?;
 
     let max_seq_length = lengths::maximum(&source, model_config);
     let config = PreprocessorConfig {
@@ -140,12 +143,14 @@ fn canonical_json(pipeline: &Pipeline, added: &[AddedToken]) -> String {
 
 /// Loads what is about to be saved. `tokenizers` numbers added tokens by itself, so its ids must be checked.
 fn load_checked(source: &Source, tokenizer_json: &str, added: &[AddedToken]) -> Result<Tokenizer> {
-    let tokenizer = Tokenizer::from_bytes(tokenizer_json)
-        .map_err(|cause| source.invalid("", format!("the tokenizer's files do not fit together: {cause}")))?;
+    let tokenizer = Tokenizer::from_bytes(tokenizer_json).map_err(|cause| {
+        source.invalid("", format!("the tokenizer's files do not fit together: {cause}"))
+    })?;
     match added.iter().find(|token| tokenizer.token_to_id(&token.content) != Some(token.id)) {
         None => Ok(tokenizer),
-        Some(AddedToken { content, id, .. }) => {
-            Err(source.invalid("", format!("the added token {content:?} has id {id}, which the vocabulary contradicts")))
-        }
+        Some(AddedToken { content, id, .. }) => Err(source.invalid(
+            "",
+            format!("the added token {content:?} has id {id}, which the vocabulary contradicts"),
+        )),
     }
 }

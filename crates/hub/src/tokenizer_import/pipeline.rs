@@ -34,7 +34,9 @@ impl SpecialNames {
     const ROBERTA: [&str; 5] = ["<s>", "</s>", "<pad>", "<mask>", "<unk>"];
 
     fn read(source: &Source, [cls, sep, pad, mask, unk]: [&str; 5]) -> Self {
-        let name = |key: &str, default: &str| Some(token_content(&source.settings[key]).unwrap_or(default).to_owned());
+        let name = |key: &str, default: &str| {
+            Some(token_content(&source.settings[key]).unwrap_or(default).to_owned())
+        };
         Self {
             start_of_sequence: name("cls_token", cls),
             end_of_segment: name("sep_token", sep),
@@ -55,7 +57,9 @@ impl Pipeline {
     pub fn build(source: &mut Source, model_config: &Value) -> Result<Self> {
         check_character_maps(source)?;
         let mut pipeline = match class_name(source, model_config).trim_end_matches("Fast") {
-            "BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer" | "ErnieTokenizer" => bert(source),
+            "BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer" | "ErnieTokenizer" => {
+                bert(source)
+            }
             "RobertaTokenizer" => roberta(source),
             "XLMRobertaTokenizer" => xlm_roberta(source),
             "PreTrainedTokenizer" | "TokenizersBackend" => as_saved(source),
@@ -74,7 +78,8 @@ impl Pipeline {
 
 /// The class that transformers' `AutoTokenizer` would pick, or failing that the one that the files suggest.
 fn class_name(source: &Source, model_config: &Value) -> String {
-    let stated = source.settings["tokenizer_class"].as_str().or(model_config["tokenizer_class"].as_str());
+    let stated =
+        source.settings["tokenizer_class"].as_str().or(model_config["tokenizer_class"].as_str());
     let implied = match model_config["model_type"].as_str() {
         Some("bert" | "distilbert" | "electra" | "ernie") => "BertTokenizer",
         Some("roberta") => "RobertaTokenizer",
@@ -92,7 +97,9 @@ fn bert(source: &mut Source) -> Result<Pipeline> {
     let special_names = SpecialNames::read(source, SpecialNames::BERT);
     let unknown = special_names.unknown.clone().unwrap_or_default();
     if !vocabulary.contains_key(&unknown) {
-        return Err(source.invalid("", format!("the vocabulary lacks the unknown token {unknown:?}")));
+        return Err(
+            source.invalid("", format!("the vocabulary lacks the unknown token {unknown:?}"))
+        );
     }
     let stated_casing = source.flag("do_lower_case")?;
     if stated_casing.is_none() && looks_cased(&vocabulary) {
@@ -127,7 +134,8 @@ fn bert(source: &mut Source) -> Result<Pipeline> {
 }
 
 fn looks_cased(vocabulary: &Vocabulary) -> bool {
-    let capitalized = vocabulary.keys().filter(|token| token.starts_with(char::is_uppercase)).count();
+    let capitalized =
+        vocabulary.keys().filter(|token| token.starts_with(char::is_uppercase)).count();
     capitalized * 20 > vocabulary.len()
 }
 
@@ -154,9 +162,12 @@ fn xlm_roberta(source: &mut Source) -> Result<Pipeline> {
     let vocabulary: Vocabulary = pieces.iter().map(|(piece, _)| piece.clone()).zip(0..).collect();
     let special_names = SpecialNames::read(source, SpecialNames::ROBERTA);
     let unknown_id = special_names.unknown.as_ref().and_then(|name| vocabulary.get(name));
-    let unknown_id = *unknown_id.ok_or_else(|| source.invalid(TOKENIZER, "the vocabulary lacks the unknown token"))?;
-    let prepend_scheme = if source.flag("add_prefix_space")?.unwrap_or(true) { "always" } else { "never" };
-    let character_map = normalizer_stages(&source.tokenizer["normalizer"]).into_iter().find(is_character_map);
+    let unknown_id = *unknown_id
+        .ok_or_else(|| source.invalid(TOKENIZER, "the vocabulary lacks the unknown token"))?;
+    let prepend_scheme =
+        if source.flag("add_prefix_space")?.unwrap_or(true) { "always" } else { "never" };
+    let character_map =
+        normalizer_stages(&source.tokenizer["normalizer"]).into_iter().find(is_character_map);
     Ok(Pipeline {
         normalizer: character_map.map_or(
             Value::Null,
@@ -176,19 +187,24 @@ fn xlm_roberta(source: &mut Source) -> Result<Pipeline> {
 
 /// A tokenizer of no particular class: `tokenizer.json` is the whole truth.
 fn as_saved(source: &mut Source) -> Result<Pipeline> {
-    let Some(saved) = source.tokenizer.as_object_mut() else { return Err(source.missing("tokenizer.json")) };
+    let Some(saved) = source.tokenizer.as_object_mut() else {
+        return Err(source.missing("tokenizer.json"));
+    };
     saved.insert("truncation".into(), Value::Null);
     saved.insert("padding".into(), Value::Null);
     if let Some(dropout) = source.tokenizer.pointer_mut("/model/dropout") {
         dropout.take();
     }
-    let tokenizer =
-        Tokenizer::from_bytes(source.tokenizer.to_string()).map_err(|cause| source.invalid(TOKENIZER, cause))?;
-    let (layout, start, separator) =
-        probe_layout(&tokenizer).ok_or_else(|| source.unsupported("this tokenizer's way of joining two texts"))?;
+    let tokenizer = Tokenizer::from_bytes(source.tokenizer.to_string())
+        .map_err(|cause| source.invalid(TOKENIZER, cause))?;
+    let (layout, start, separator) = probe_layout(&tokenizer)
+        .ok_or_else(|| source.unsupported("this tokenizer's way of joining two texts"))?;
 
     let is_bert = tokenizer.id_to_token(start).as_deref() == Some("[CLS]");
-    let named = SpecialNames::read(source, if is_bert { SpecialNames::BERT } else { SpecialNames::ROBERTA });
+    let named = SpecialNames::read(
+        source,
+        if is_bert { SpecialNames::BERT } else { SpecialNames::ROBERTA },
+    );
     let lowers = |stage: &&Value| stage["type"] == "Lowercase" || stage["lowercase"] == true;
     Ok(Pipeline {
         lower_case: normalizer_stages(&source.tokenizer["normalizer"]).iter().any(lowers),
@@ -209,7 +225,8 @@ fn as_saved(source: &mut Source) -> Result<Pipeline> {
 fn probe_layout(tokenizer: &Tokenizer) -> Option<(PairLayout, u32, u32)> {
     const A: u32 = u32::MAX;
     const B: u32 = u32::MAX - 1;
-    let text = |id, type_id| Encoding::from_tokens(vec![Token::new(id, "x".into(), (0, 1))], type_id);
+    let text =
+        |id, type_id| Encoding::from_tokens(vec![Token::new(id, "x".into(), (0, 1))], type_id);
     let row = tokenizer.post_process(text(A, 0), Some(text(B, 1)), true).ok()?;
     let (start, separator, doubled_separator) = match *row.get_ids() {
         [start, A, middle, B, end] if middle == end => (start, end, false),
@@ -225,9 +242,12 @@ fn probe_layout(tokenizer: &Tokenizer) -> Option<(PairLayout, u32, u32)> {
 
 /// `tokenizers` panics on a damaged SentencePiece character map when it loads one inside a whole tokenizer.
 fn check_character_maps(source: &Source) -> Result<()> {
-    for stage in normalizer_stages(&source.tokenizer["normalizer"]).into_iter().filter(is_character_map) {
-        serde_json::from_str::<Precompiled>(&stage.to_string())
-            .map_err(|cause| source.invalid(TOKENIZER, format!("the normalizer's character map: {cause}")))?;
+    for stage in
+        normalizer_stages(&source.tokenizer["normalizer"]).into_iter().filter(is_character_map)
+    {
+        serde_json::from_str::<Precompiled>(&stage.to_string()).map_err(|cause| {
+            source.invalid(TOKENIZER, format!("the normalizer's character map: {cause}"))
+        })?;
     }
     Ok(())
 }

@@ -24,8 +24,12 @@ pub(super) struct Source {
 
 impl Source {
     pub fn read(folder: &Path) -> Result<Self> {
-        let mut source =
-            Self { folder: folder.into(), tokenizer: Value::Null, settings: Value::Null, sentence_bert: Value::Null };
+        let mut source = Self {
+            folder: folder.into(),
+            tokenizer: Value::Null,
+            settings: Value::Null,
+            sentence_bert: Value::Null,
+        };
         source.tokenizer = source.object(TOKENIZER)?.into();
         source.settings = source.object(TOKENIZER_CONFIG)?.into();
         source.sentence_bert = source.object(SENTENCE_BERT_CONFIG)?.into();
@@ -67,7 +71,9 @@ impl Source {
         match &self.settings[key] {
             Value::Null => Ok(None),
             Value::Bool(flag) => Ok(Some(*flag)),
-            other => Err(self.invalid(TOKENIZER_CONFIG, format!("{key} is {other}, not true or false"))),
+            other => {
+                Err(self.invalid(TOKENIZER_CONFIG, format!("{key} is {other}, not true or false")))
+            }
         }
     }
 

@@ -20,7 +20,8 @@ pub(super) fn word_pieces(source: &mut Source) -> Result<Vocabulary> {
     if source.tokenizer.is_object() {
         return take_from_model(source, "vocab", "WordPiece");
     }
-    let text = source.text(VOCAB_TXT)?.ok_or_else(|| source.missing("tokenizer.json or vocab.txt"))?;
+    let text =
+        source.text(VOCAB_TXT)?.ok_or_else(|| source.missing("tokenizer.json or vocab.txt"))?;
     let token = |line: &str| match line.trim_ascii_end() {
         "" => line.to_owned(),
         trimmed => trimmed.to_owned(),
@@ -38,12 +39,18 @@ pub(super) fn byte_pairs(source: &mut Source) -> Result<(Vocabulary, Vec<(String
     }
 
     let (vocabulary, merges, merges_file): (_, Vec<Merge>, _) = if source.tokenizer.is_object() {
-        (take_from_model(source, "vocab", "BPE")?, take_from_model(source, "merges", "BPE")?, TOKENIZER)
+        (
+            take_from_model(source, "vocab", "BPE")?,
+            take_from_model(source, "merges", "BPE")?,
+            TOKENIZER,
+        )
     } else {
-        let (Some(vocabulary), Some(merges)) = (source.text(VOCAB_JSON)?, source.text(MERGES_TXT)?) else {
+        let (Some(vocabulary), Some(merges)) = (source.text(VOCAB_JSON)?, source.text(MERGES_TXT)?)
+        else {
             return Err(source.missing("tokenizer.json, or vocab.json with merges.txt"));
         };
-        let vocabulary = serde_json::from_str(&vocabulary).map_err(|cause| source.invalid(VOCAB_JSON, cause))?;
+        let vocabulary =
+            serde_json::from_str(&vocabulary).map_err(|cause| source.invalid(VOCAB_JSON, cause))?;
         let lines = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version"));
         (vocabulary, lines.map(|line| Merge::Line(line.into())).collect(), MERGES_TXT)
     };
@@ -51,7 +58,9 @@ pub(super) fn byte_pairs(source: &mut Source) -> Result<(Vocabulary, Vec<(String
         Merge::Pair(left, right) => Ok((left, right)),
         Merge::Line(line) => match line.split_once(' ') {
             Some((left, right)) => Ok((left.into(), right.into())),
-            None => Err(source.invalid(merges_file, format!("the merge {line:?} is not two tokens"))),
+            None => {
+                Err(source.invalid(merges_file, format!("the merge {line:?} is not two tokens")))
+            }
         },
     };
     Ok((vocabulary, merges.into_iter().map(pair).collect::<Result<_>>()?))
@@ -72,11 +81,19 @@ pub(super) fn to_json(vocabulary: &Vocabulary) -> Value {
     entries.into_iter().map(|(id, token)| (token.clone(), id)).collect()
 }
 
-fn take_from_model<T: DeserializeOwned>(source: &mut Source, key: &str, expected_type: &str) -> Result<T> {
-    if let Some(found) = source.tokenizer["model"]["type"].as_str().filter(|&found| found != expected_type) {
+fn take_from_model<T: DeserializeOwned>(
+    source: &mut Source,
+    key: &str,
+    expected_type: &str,
+) -> Result<T> {
+    if let Some(found) =
+        source.tokenizer["model"]["type"].as_str().filter(|&found| found != expected_type)
+    {
         let reason = format!("the model is {found}, but the tokenizer class uses {expected_type}");
         return Err(source.invalid(TOKENIZER, reason));
     }
-    let value = source.tokenizer.pointer_mut(&format!("/model/{key}")).map(Value::take).unwrap_or_default();
-    serde_json::from_value(value).map_err(|cause| source.invalid(TOKENIZER, format!("model.{key}: {cause}")))
+    let value =
+        source.tokenizer.pointer_mut(&format!("/model/{key}")).map(Value::take).unwrap_or_default();
+    serde_json::from_value(value)
+        .map_err(|cause| source.invalid(TOKENIZER, format!("model.{key}: {cause}")))
 }
