@@ -1,1 +1,32 @@
-//! Tokenizing and packing text for BERT-family encoders.
+//! Turns strings into an encoder's input tensors.
+//!
+//! [`Preprocessor::preprocess`] does it in one call. For pairs, or to edit tokens on the way, use the two steps:
+//!
+//! ```
+//! # use diptych_preprocessor::Preprocessor;
+//! # let handle = concat!(env!("CARGO_MANIFEST_DIR"), "/../../artifacts/v1");
+//! let preprocessor = Preprocessor::load(handle)?;
+//! let mut premises = preprocessor.tokenize(&["The ferry left at dawn."])?;
+//! let hypotheses = preprocessor.tokenize(&["It was early."])?;
+//! premises[0].truncate_to_whole_words(8);
+//! let inputs = preprocessor.bert_pack_inputs(&[premises, hypotheses], 24)?;
+//! assert_eq!(inputs.input_word_ids().dim(), (1, 24));
+//! # Ok::<(), diptych_preprocessor::Error>(())
+//! ```
+
+mod error;
+mod inputs;
+mod layout;
+mod pack;
+mod preprocessor;
+mod tokenized;
+mod tokenizer;
+mod truncate;
+
+pub use diptych_artifact::preprocessor::Truncator;
+pub use error::Error;
+pub use inputs::EncoderInputs;
+#[doc(hidden)]
+pub use layout::{PackedRow, RowLayout};
+pub use preprocessor::{Preprocessor, SpecialTokens};
+pub use tokenized::{Tokenized, TokenizedText};

@@ -1,0 +1,168 @@
+//! The loaded preprocessor.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use diptych_artifact::Part;
+use diptych_artifact::preprocessor::{PreprocessorConfig, PreprocessorFiles, TOKENIZER_FILE};
+use diptych_hub::Hub;
+use rayon::prelude::*;
+
+use crate::tokenizer::Tokenizer;
+use crate::{EncoderInputs, Error, RowLayout, Tokenized, Truncator, pack};
+
+/// Below this many bytes, waking other threads costs more than it saves.
+const PARALLEL_BYTES: usize = 16 << 10;
+
+/// Turns strings into an encoder's inputs. Clones share the vocabulary.
+#[derive(Clone)]
+pub struct Preprocessor {
+    tokenizer: Arc<Tokenizer>,
+    config: PreprocessorConfig,
+    fingerprint: Arc<str>,
+}
+
+/// The ids that have a role, under TF Hub's names. A token that the vocabulary lacks has no id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SpecialTokens {
+    /// `[CLS]` or `<s>`.
+    pub start_of_sequence_id: Option<i32>,
+    /// `[SEP]` or `</s>`.
+    pub end_of_segment_id: Option<i32>,
+    /// `[PAD]` or `<pad>`.
+    pub padding_id: Option<i32>,
+    /// `[MASK]` or `<mask>`.
+    pub mask_id: Option<i32>,
+    /// One more than the largest id.
+    pub vocab_size: usize,
+}
+
+impl Preprocessor {
+    /// Loads the preprocessor of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
+    pub fn load(handle: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_part(Hub::new().preprocessor(handle)?)
+    }
+
+    /// Loads a part that a [`Hub`] has resolved.
+    pub fn from_part(part: Part) -> Result<Self, Error> {
+        let files = PreprocessorFiles::read(&part)?;
+        let tokenizer = Tokenizer::from_json(&files.tokenizer_json).map_err(|cause| {
+            Error::InvalidTokenizer {
+                file: part.dir().join(TOKENIZER_FILE),
+                reason: cause.to_string(),
+            }
+        })?;
+        Ok(Self {
+            tokenizer: tokenizer.into(),
+            fingerprint: files.fingerprint().into(),
+            config: files.config,
+        })
+    }
+
+    /// Changes how segments share a row that is too short for them.
+    #[must_use]
+    pub fn with_truncator(mut self, truncator: Truncator) -> Self {
+        self.config.truncator = truncator;
+        self
+    }
+
+    /// Changes the length that [`preprocess`](Self::preprocess) packs to.
+    pub fn with_seq_length(mut self, seq_length: usize) -> Result<Self, Error> {
+        pack::budget(&self.config, 1, seq_length)?;
+        self.config.default_seq_length = seq_length;
+        Ok(self)
+    }
+
+    /// Tokenizes each text and packs it as one segment, at the default length.
+    pub fn preprocess(&self, texts: &[impl AsRef<str>]) -> Result<EncoderInputs, Error> {
+        self.bert_pack_inputs(&[self.tokenize(texts)?], self.config.default_seq_length)
+    }
+
+    /// Cuts each text into words and pieces. Nothing is added, and nothing is truncated.
+    pub fn tokenize(&self, texts: &[impl AsRef<str>]) -> Result<Tokenized, Error> {
+        let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
+        let tokenize = |(row, text): (usize, &&str)| {
+            self.tokenizer
+                .tokenize(text)
+                .map_err(|cause| Error::Tokenize { row, reason: cause.to_string() })
+        };
+        let rows = if texts.len() > 1
+            && texts.iter().map(|text| text.len()).sum::<usize>() >= PARALLEL_BYTES
+        {
+            texts.par_iter().enumerate().map(tokenize).collect::<Result<_, _>>()?
+        } else {
+            texts.iter().enumerate().map(tokenize).collect::<Result<_, _>>()?
+        };
+        Ok(Tokenized { rows, fingerprint: Some(self.fingerprint.clone()) })
+    }
+
+    /// Joins the segments of each row with the special tokens, and truncates or pads the row to `seq_length`.
+    /// [`EncoderInputs::dropped_tokens`] tells what did not fit.
+    pub fn bert_pack_inputs(
+        &self,
+        segments: &[Tokenized],
+        seq_length: usize,
+    ) -> Result<EncoderInputs, Error> {
+        pack::pack(&self.config, &self.fingerprint, segments, seq_length)
+    }
+
+    /// The ids that have a role in packing and masking.
+    pub fn special_tokens(&self) -> SpecialTokens {
+        let ids = self.config.special_ids;
+        SpecialTokens {
+            start_of_sequence_id: ids.start_of_sequence,
+            end_of_segment_id: ids.end_of_segment,
+            padding_id: ids.padding,
+            mask_id: ids.mask,
+            vocab_size: self.config.vocab_size,
+        }
+    }
+
+    /// The id of text that the vocabulary cannot spell.
+    pub fn unknown_id(&self) -> Option<i32> {
+        self.config.special_ids.unknown
+    }
+
+    /// The vocabulary's entry for `id`, such as `##ing`.
+    pub fn id_to_token(&self, id: i32) -> Option<String> {
+        self.tokenizer.id_to_token(id)
+    }
+
+    /// The id of a vocabulary entry.
+    pub fn token_to_id(&self, token: &str) -> Option<i32> {
+        self.tokenizer.token_to_id(token)
+    }
+
+    /// The length that [`preprocess`](Self::preprocess) packs to.
+    pub fn default_seq_length(&self) -> usize {
+        self.config.default_seq_length
+    }
+
+    /// The longest row that the model accepts.
+    pub fn max_seq_length(&self) -> usize {
+        self.config.max_seq_length
+    }
+
+    /// A digest of all that decides which ids a text gets. An encoder refuses inputs that have another.
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
+    /// Joins single rows, without truncation or padding.
+    #[doc(hidden)]
+    pub fn row_layout(&self) -> Result<RowLayout, Error> {
+        RowLayout::new(&self.config)
+    }
+}
+
+impl fmt::Debug for Preprocessor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Preprocessor");
+        fields
+            .field("config", &self.config)
+            .field("fingerprint", &self.fingerprint)
+            .finish_non_exhaustive()
+    }
+}
