@@ -1,0 +1,238 @@
+//! Safe owners of a plugin's objects: a client, its buffers and its executables.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use diptych_graph::{Array, Elements, TensorType};
+
+use crate::ffi::{self, Handle, NamedValue, OptionValue, Struct};
+use crate::plugin::{Plugin, text};
+use crate::stablehlo::Module;
+
+/// A `CompileOptionsProto` that asks for one replica and one partition. Empty options abort some plugins.
+const COMPILE_OPTIONS: &[u8] = &[0x1a, 0x04, 0x20, 0x01, 0x28, 0x01];
+
+/// A handle that may cross threads.
+#[derive(Clone, Copy)]
+struct Shared(Handle);
+
+// SAFETY: PJRT's clients, devices, buffers and executables are all thread-safe.
+unsafe impl Send for Shared {}
+// SAFETY: as above.
+unsafe impl Sync for Shared {}
+
+/// A connection to a plugin's first device. Buffers and executables keep it alive.
+pub struct Client {
+    plugin: Plugin,
+    handle: Shared,
+    device: Shared,
+}
+
+impl Client {
+    pub fn create(
+        plugin: Plugin,
+        options: &[(&'static str, OptionValue)],
+    ) -> Result<Arc<Self>, String> {
+        let options =
+            Vec::from_iter(options.iter().map(|&(name, value)| NamedValue::new(name, value)));
+        // SAFETY: `options` outlives the call, and null callbacks are allowed.
+        let handle = unsafe {
+            plugin.call(ffi::ClientCreate { options: options[..].into(), ..Default::default() })
+        }?
+        .client;
+        let mut client = Self { plugin, handle: Shared(handle), device: Shared(null_mut()) };
+        // SAFETY: the client was just created.
+        let devices = unsafe {
+            plugin.call(ffi::ClientAddressableDevices { client: handle, ..Default::default() })
+        }?
+        .devices;
+        if devices.length == 0 {
+            return Err("it sees no device".into());
+        }
+        // SAFETY: the list is not empty, and the client owns it and the devices in it.
+        client.device = Shared(unsafe { *devices.start });
+        Ok(Arc::new(client))
+    }
+
+    /// The plugin's name for its platform, such as `cuda`.
+    pub fn platform_name(&self) -> Result<String, String> {
+        // SAFETY: the client is alive, and owns the string.
+        unsafe {
+            Ok(text(
+                &self
+                    .plugin
+                    .call(ffi::ClientPlatformName { client: self.handle.0, ..Default::default() })?
+                    .name,
+            ))
+        }
+    }
+
+    /// The device's model.
+    pub fn device_kind(&self) -> Result<String, String> {
+        // SAFETY: the client is alive, and owns the device, its description and the string.
+        unsafe {
+            let description = self
+                .plugin
+                .call(ffi::DeviceGetDescription { device: self.device.0, ..Default::default() })?
+                .description;
+            Ok(text(
+                &self
+                    .plugin
+                    .call(ffi::DeviceDescriptionKind { description, ..Default::default() })?
+                    .kind,
+            ))
+        }
+    }
+
+    /// Starts copying `array` to the device.
+    pub fn upload(self: &Arc<Self>, array: &Array) -> Result<Buffer, String> {
+        let shape = Vec::from_iter(array.shape().iter().map(|&size| size as i64));
+        let arguments = ffi::ClientBufferFromHostBuffer {
+            client: self.handle.0,
+            data: array.bytes().as_ptr(),
+            element_type: match array.elements() {
+                Elements::F32(_) => ffi::ELEMENT_F32,
+                Elements::I32(_) => ffi::ELEMENT_I32,
+                Elements::U32(_) => ffi::ELEMENT_U32,
+            },
+            shape: shape[..].into(),
+            host_buffer_semantics: ffi::HOST_BUFFER_READ_ONLY_DURING_CALL,
+            device: self.device.0,
+            ..Default::default()
+        };
+        // SAFETY: an `Array`'s bytes fill its shape, and the plugin reads them only during the call.
+        let results = unsafe { self.plugin.call(arguments) }?;
+        let buffer = Buffer {
+            client: Arc::clone(self),
+            handle: Shared(results.buffer),
+            tensor_type: array.tensor_type(),
+        };
+        // SAFETY: the call gave us the event.
+        unsafe { self.plugin.finish(results.done_with_host_buffer) }?;
+        Ok(buffer)
+    }
+
+    /// Compiles a module for this client's device.
+    pub fn compile(self: &Arc<Self>, module: &Module) -> Result<Executable, String> {
+        let program = Struct::new(ffi::Program {
+            code: module.text().as_bytes().into(),
+            format: b"mlir"[..].into(),
+        });
+        let arguments = ffi::ClientCompile {
+            client: self.handle.0,
+            program: &raw const program,
+            options: COMPILE_OPTIONS.into(),
+            ..Default::default()
+        };
+        // SAFETY: the client is alive, and `program` and its text outlive the call.
+        let handle = unsafe { self.plugin.call(arguments) }?.executable;
+        Ok(Executable {
+            client: Arc::clone(self),
+            handle: Shared(handle),
+            results: module.results().to_vec(),
+        })
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // SAFETY: we own the client, and no buffer or executable outlives it.
+        let _ = unsafe { self.plugin.call(ffi::ClientDestroy { client: self.handle.0 }) };
+    }
+}
+
+/// A tensor on the device, possibly still being computed.
+pub struct Buffer {
+    client: Arc<Client>,
+    handle: Shared,
+    tensor_type: TensorType,
+}
+
+impl Buffer {
+    pub fn tensor_type(&self) -> &TensorType {
+        &self.tensor_type
+    }
+
+    /// Waits for the tensor and copies it into an array of `shape`, which has as many elements.
+    pub fn download(&self, shape: &[usize]) -> Result<Array, String> {
+        let host_type = TensorType::new(self.tensor_type.dtype, shape);
+        let mut array = Array::zeros(&host_type)
+            .ok_or_else(|| format!("{host_type} cannot leave the device"))?;
+        // A TPU may keep a matrix column-major, and copies it so unless told the order.
+        let minor_to_major = Vec::from_iter((0..self.tensor_type.shape.len() as i64).rev());
+        let tiled = Struct::new(ffi::Tiled {
+            minor_to_major: minor_to_major[..].into(),
+            ..Default::default()
+        });
+        let mut row_major = Struct::new(ffi::TiledLayout { tiled, kind: 0 });
+        let bytes = array.bytes_mut();
+        let arguments = ffi::BufferToHostBuffer {
+            buffer: self.handle.0,
+            host_layout: if minor_to_major.len() > 1 { &raw mut row_major } else { null_mut() },
+            destination: bytes.as_mut_ptr(),
+            destination_size: bytes.len(),
+            ..Default::default()
+        };
+        let plugin = self.client.plugin;
+        // SAFETY: the plugin refuses a destination that is too small, and the wait for its event
+        // ends the copy before `array` is touched.
+        unsafe { plugin.finish(plugin.call(arguments)?.event) }?;
+        Ok(array)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: we own the handle, even after donating its memory. The plugin keeps that memory
+        // until launched work is done with it.
+        let _ = unsafe { self.client.plugin.call(ffi::BufferDestroy { buffer: self.handle.0 }) };
+    }
+}
+
+/// A compiled program.
+pub struct Executable {
+    client: Arc<Client>,
+    handle: Shared,
+    results: Vec<TensorType>,
+}
+
+impl Executable {
+    /// Starts the program. A failure on the device shows when a result is downloaded.
+    pub fn launch(&self, arguments: &[&Buffer]) -> Result<Vec<Buffer>, String> {
+        assert!(
+            arguments.iter().all(|buffer| Arc::ptr_eq(&buffer.client, &self.client)),
+            "a buffer of another client"
+        );
+        let arguments = Vec::from_iter(arguments.iter().map(|buffer| buffer.handle.0));
+        let mut results: Vec<Handle> = vec![null_mut(); self.results.len()];
+        let (argument_list, result_list) = (arguments.as_ptr(), results.as_mut_ptr());
+        let mut options = Struct::new(ffi::ExecuteOptions::default());
+        let call = ffi::LoadedExecutableExecute {
+            executable: self.handle.0,
+            options: &raw mut options,
+            argument_lists: &raw const argument_list,
+            device_count: 1,
+            argument_count: arguments.len(),
+            output_lists: &raw const result_list,
+            ..Default::default()
+        };
+        // SAFETY: the buffers are alive and this client's, the plugin checks their number and sizes,
+        // and `results` has a place for each result that the module's text declares.
+        unsafe { self.client.plugin.call(call) }?;
+        let buffer = |(handle, tensor_type)| Buffer {
+            client: Arc::clone(&self.client),
+            handle: Shared(handle),
+            tensor_type,
+        };
+        Ok(results.into_iter().zip(self.results.iter().cloned()).map(buffer).collect())
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // SAFETY: we own the handle; the plugin keeps what running launches still need.
+        let _ = unsafe {
+            self.client.plugin.call(ffi::LoadedExecutableDestroy { executable: self.handle.0 })
+        };
+    }
+}

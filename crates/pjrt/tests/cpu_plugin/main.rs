@@ -1,0 +1,50 @@
+//! The executor, and the graph's gradients and dropout, on XLA's CPU plugin.
+
+mod dropout;
+mod gradients;
+
+use diptych_graph::conformance::check_primitives;
+use diptych_hub::runtime::Runtime;
+use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
+
+fn plugin() -> std::path::PathBuf {
+    Runtime::PjrtCpu.ensure().unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn executor() -> PjrtExecutor {
+    PjrtExecutor::open(&plugin(), PjrtOptions::default()).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn refusal(path: &std::path::Path, platform: Platform) -> String {
+    PjrtExecutor::open(path, PjrtOptions::new(platform))
+        .err()
+        .expect("the plugin is refused")
+        .to_string()
+}
+
+#[test]
+fn every_primitive_computes_what_the_host_does() {
+    check_primitives(&mut executor());
+}
+
+#[test]
+fn a_file_that_is_no_plugin_is_named_with_a_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = folder.path().join("notes.so");
+    std::fs::write(&text, "not a library").unwrap();
+    for path in [text, folder.path().join("absent.so")] {
+        let message = refusal(&path, Platform::Cpu);
+        assert!(
+            message.contains(path.to_str().unwrap()) && message.contains("\nhelp: "),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn the_cpu_plugin_never_stands_in_for_an_accelerator() {
+    for platform in [Platform::Cuda, Platform::Tpu] {
+        let message = refusal(&plugin(), platform);
+        assert!(message.contains("\nhelp: "), "{message}");
+    }
+}
