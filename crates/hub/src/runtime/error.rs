@@ -46,10 +46,6 @@ pub enum RuntimeError {
     #[error("{}: {cause}\nhelp: download {expected} again", wheel.display())]
     BadWheel { wheel: PathBuf, cause: String, expected: &'static str },
 
-    /// The user has no cache folder.
-    #[error("there is no cache folder to install into\nhelp: set DIPTYCH_CACHE to a folder")]
-    NoCache,
-
     /// The cache could not be written.
     #[error(
         "{}: {cause}\nhelp: free some space, or set DIPTYCH_CACHE to a folder that you can write to",

@@ -124,7 +124,7 @@ impl Runtime {
         if let Some(path) = discover::in_environment(self)? {
             return Ok(Some((path, Origin::Environment)));
         }
-        // With no cache folder, or no wheel to put in it, there is nothing to find there.
+        // An accelerator's plugin has no place in the cache.
         if let Ok(store) = Store::for_runtime(self)
             && let Some(path) = store.find(check)?
         {

@@ -68,10 +68,7 @@ impl Store {
 
     pub fn for_runtime(runtime: Runtime) -> Result<Self, RuntimeError> {
         let wheel = Wheel::pinned(runtime).ok_or(RuntimeError::Missing { runtime })?;
-        let cache = std::env::var_os("DIPTYCH_CACHE")
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("diptych")))
-            .ok_or(RuntimeError::NoCache)?;
+        let cache = crate::cache_root();
         let root = std::path::absolute(cache.join("runtimes")).map_err(at(&cache))?;
         Ok(Self::new(root, wheel))
     }
