@@ -1,1 +1,25 @@
 //! Runs Diptych's tensor programs on TensorFlow.
+//!
+//! A program becomes a function of stock TensorFlow operations, which XLA compiles. The library is
+//! opened at run time, so building this crate downloads and links nothing.
+
+mod builder;
+#[allow(unsafe_code)]
+mod environment;
+mod executor;
+mod function;
+#[allow(unsafe_code)]
+mod library;
+mod options;
+mod tensor;
+mod translate;
+
+use diptych_graph::EngineError;
+
+pub use executor::TensorFlowExecutor;
+pub use options::TensorFlowOptions;
+
+/// Reports that `action` failed.
+fn failure(action: impl Into<String>, cause: impl ToString) -> EngineError {
+    EngineError::new("tensorflow", action, cause)
+}

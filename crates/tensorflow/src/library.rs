@@ -1,0 +1,172 @@
+//! Opens TensorFlow's library and hands it to the `tensorflow` crate, whose every call would
+//! otherwise panic.
+
+use std::env::{self, consts};
+use std::ffi::{CStr, OsStr, c_char};
+use std::fs::File;
+use std::io::{self, Read};
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+use diptych_graph::EngineError;
+use tensorflow::{Graph, Session};
+
+use crate::environment::with_variables;
+use crate::{TensorFlowOptions, failure};
+
+const TESTED_VERSION: &str = "2.22";
+const REMEDY: &str =
+    "run `diptych runtime install tensorflow`, and unset TENSORFLOW_DIR if it is set";
+
+/// One function from each part of the C API that is used.
+const REQUIRED_SYMBOLS: [&str; 6] = [
+    "TF_NewStatus",
+    "TF_AllocateTensor",
+    "TF_NewSession",
+    "TF_SessionListDevices",
+    "TF_GraphToFunction",
+    "TF_AddGradientsWithPrefix",
+];
+
+/// What TensorFlow reads as it starts, unless the user has set it.
+const START_UP_SETTINGS: [(&str, &str); 3] = [
+    // Failures reach us as statuses; the log only adds noise to standard error.
+    ("TF_CPP_MIN_LOG_LEVEL", "3"),
+    // oneDNN announces itself whatever the log level, and XLA does not use its operations.
+    ("TF_ENABLE_ONEDNN_OPTS", "0"),
+    // Otherwise the first session's thread count holds for every later one.
+    ("TF_OVERRIDE_GLOBAL_THREADPOOL", "1"),
+];
+
+/// Proof that the `tensorflow` crate can be called.
+pub(crate) struct Library {
+    handle: libloading::Library,
+    path: PathBuf,
+    pub version: String,
+}
+
+impl Library {
+    /// Opens the library at `path`, once. TensorFlow cannot be unloaded, nor loaded twice.
+    pub fn open(path: &Path) -> Result<&'static Self, EngineError> {
+        static OPENING: Mutex<()> = Mutex::new(());
+        static OPENED: OnceLock<Library> = OnceLock::new();
+
+        let action = format!("open {}", path.display());
+        let unusable = |cause: String| failure(&action, cause).with_help(REMEDY);
+        let path = path.canonicalize().map_err(|error| unusable(error.to_string()))?;
+        let _turn = OPENING.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        match OPENED.get() {
+            Some(library) if library.path == path => Ok(library),
+            Some(library) => {
+                let cause = format!("this process already uses {}", library.path.display());
+                Err(failure(&action, cause).with_help("set TENSORFLOW_DIR to the one to use"))
+            }
+            None => {
+                let library = Self::load(path).map_err(unusable)?;
+                Ok(OPENED.get_or_init(|| library))
+            }
+        }
+    }
+
+    /// Makes f32 products on a GPU exact. By default they round their operands to 10 bits.
+    pub fn disable_tensor_float_32(&self) {
+        // SAFETY: the mangled name fixes the signature: `void tsl::enable_…_execution(bool)`.
+        let switch = unsafe {
+            self.handle.get::<extern "C" fn(bool)>("_ZN3tsl32enable_tensor_float_32_executionEb")
+        };
+        match switch {
+            Ok(enable) => enable(false),
+            Err(_) => log::warn!("this TensorFlow may compute f32 products in TensorFloat-32"),
+        }
+    }
+
+    fn load(path: PathBuf) -> Result<Self, String> {
+        for file in [&path, &path.with_file_name("libtensorflow_framework.so.2")] {
+            if is_truncated(file).unwrap_or(false) {
+                return Err(format!("{} is cut short", file.display()));
+            }
+        }
+        let settings: Vec<_> = START_UP_SETTINGS
+            .into_iter()
+            .filter(|(name, _)| env::var_os(name).is_none())
+            .map(|(name, value)| (name, OsStr::new(value)))
+            .collect();
+        // SAFETY: opening a library runs its initializers, and the user chose this one to be run.
+        let handle = with_variables(&settings, || unsafe { libloading::Library::new(&path) })
+            .map_err(|error| with_cause(&error))?;
+        let version = checked_version(&handle)?;
+        give_to_crate(&path)?;
+        // The remaining settings are read when the first session starts.
+        with_variables(&settings, || {
+            Session::new(&TensorFlowOptions::new().threads(1).session_options()?, &Graph::new())
+        })
+        .map_err(|status| status.to_string())?;
+        Ok(Self { handle, path, version })
+    }
+}
+
+/// The version, if this is TensorFlow 2 with all of its C API.
+fn checked_version(handle: &libloading::Library) -> Result<String, String> {
+    let absent = |name: &str| format!("it is not TensorFlow's C library: it has no {name}");
+    // SAFETY: this is the function's signature in every TensorFlow.
+    let version = unsafe { handle.get::<extern "C" fn() -> *const c_char>("TF_Version") }
+        .map_err(|_| absent("TF_Version"))?;
+    // SAFETY: it returns a static string.
+    let version = unsafe { CStr::from_ptr(version()) }.to_string_lossy().into_owned();
+    for name in REQUIRED_SYMBOLS {
+        // SAFETY: the address is not used.
+        unsafe { handle.get::<*const ()>(name) }.map_err(|_| absent(name))?;
+    }
+    if !version.starts_with("2.") {
+        return Err(format!("it is TensorFlow {version}, not {TESTED_VERSION}"));
+    }
+    if !version.starts_with(TESTED_VERSION) {
+        log::warn!("using TensorFlow {version}; Diptych is tested with {TESTED_VERSION}");
+    }
+    Ok(version)
+}
+
+/// The crate takes no path: it searches the library path for a file of one fixed name. Through a
+/// link of that name it gets the copy that is already open.
+fn give_to_crate(path: &Path) -> Result<(), String> {
+    let no_link = |error: io::Error| format!("no temporary link to it can be made: {error}");
+    let folder = tempfile::tempdir().map_err(no_link)?;
+    let link = folder.path().join(format!("libtensorflow{}", consts::DLL_SUFFIX));
+    symlink(path, link).map_err(no_link)?;
+    let variable = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+    let inherited = env::var_os(variable);
+    let folders = inherited.iter().flat_map(env::split_paths);
+    let search_path = env::join_paths([folder.path().to_owned()].into_iter().chain(folders))
+        .map_err(|error| error.to_string())?;
+    with_variables(&[(variable, &search_path)], || {
+        match tensorflow::library::find().and_then(|found| found.canonicalize().ok()) {
+            Some(other) if other != path => {
+                Err(format!("TENSORFLOW_DIR leads to another library, {}", other.display()))
+            }
+            _ => tensorflow::library::load(),
+        }
+    })
+}
+
+/// Whether a 64-bit ELF file ends before its section table does. The loader would map the missing
+/// pages regardless, and the process would die on touching them.
+fn is_truncated(path: &Path) -> io::Result<bool> {
+    let mut file = File::open(path)?;
+    let mut header = [0; 64];
+    file.read_exact(&mut header)?;
+    let field = |start: usize, length: usize| {
+        header[start..start + length].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+    };
+    let (table_start, entry_size, entries) = (field(40, 8), field(58, 2), field(60, 2));
+    let table_end = table_start.saturating_add(entry_size * entries);
+    Ok(header.starts_with(b"\x7fELF\x02\x01") && file.metadata()?.len() < table_end)
+}
+
+/// The loader's own words are the source of `libloading`'s error.
+fn with_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+}
