@@ -58,6 +58,11 @@ impl Network {
         &self.config
     }
 
+    /// The table of word embeddings.
+    pub fn word_table(&self) -> &Table {
+        &self.tables[0].0
+    }
+
     /// The last layer's output, `[T, H]`. `earlier_layer` receives each of the others' in turn.
     pub fn sequence_output<O: Ops>(
         &self,

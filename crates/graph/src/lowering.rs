@@ -59,18 +59,35 @@ pub struct GraphOps<'g> {
     tokens: PackedTokens<'g>,
     precision: Precision,
     dropout: Option<RandomKey<'g>>,
+    word_offset: Option<Tensor<'g>>,
 }
 
 impl<'g> GraphOps<'g> {
     /// A pass over `tokens`, without dropout.
     pub fn new(weights: &'g DeviceWeights, tokens: PackedTokens<'g>, precision: Precision) -> Self {
-        Self { weights, tokens, precision, dropout: None }
+        Self { weights, tokens, precision, dropout: None, word_offset: None }
     }
 
     /// Turns dropout on.
     #[must_use]
     pub fn training(self, key: RandomKey<'g>) -> Self {
         Self { dropout: Some(key), ..self }
+    }
+
+    /// The same pass with dropout off, for a frozen part of a model.
+    #[must_use]
+    pub fn without_dropout(&self) -> Self {
+        Self { dropout: None, ..*self }
+    }
+
+    /// Adds `offset`, shaped like the word table, to that table in later passes.
+    pub fn perturb_words(&mut self, offset: Tensor<'g>) {
+        self.word_offset = Some(offset);
+    }
+
+    /// The tokens of the pass.
+    pub fn tokens(&self) -> PackedTokens<'g> {
+        self.tokens
     }
 
     fn weight(&self, weight: &Variable) -> Tensor<'g> {
@@ -102,7 +119,10 @@ impl<'g> Ops for GraphOps<'g> {
         let rows = tables.iter().map(|(table, lookup)| {
             let weight = self.weight(&table.weight());
             match *lookup {
-                Lookup::Word => weight.gather(self.tokens.word_ids),
+                Lookup::Word => self
+                    .word_offset
+                    .map_or(weight, |offset| weight + offset)
+                    .gather(self.tokens.word_ids),
                 Lookup::Position => weight.gather(self.tokens.positions),
                 Lookup::Type => weight.gather(self.tokens.type_ids),
                 Lookup::Row(row) => weight

@@ -53,6 +53,21 @@ impl CompiledModel {
         self.device().executor.describe()
     }
 
+    /// Which of the executor's variables holds each weight.
+    pub fn weights(&self) -> &DeviceWeights {
+        &self.weights
+    }
+
+    /// A model on the same device that reads other variables, such as the weights' moving average.
+    pub fn with_weights(&self, weights: DeviceWeights) -> Self {
+        Self { device: Arc::clone(&self.device), weights, precision: self.precision }
+    }
+
+    /// Lends out the executor, for programs that train the weights.
+    pub fn with_executor<R>(&self, work: impl FnOnce(&mut dyn Executor) -> R) -> R {
+        work(self.device().executor.as_mut())
+    }
+
     /// Runs `forward` on a batch whose ids have been checked.
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
         let mut device = self.device();

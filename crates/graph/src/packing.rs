@@ -188,6 +188,17 @@ impl<'g> PackedTokens<'g> {
         self.owners.insert_axis(1).equal(slots.insert_axis(1))
     }
 
+    /// `[R, M, L]`: each token's index from the start of each of its row's sequences.
+    pub fn indices_in_sequences(&self) -> Tensor<'g> {
+        let PackedShape { rows, row_length } = self.shape;
+        let tokens = self
+            .owners
+            .graph()
+            .iota(DType::I32, self.shape.tokens())
+            .reshape(&[rows, 1, row_length]);
+        tokens - self.first_tokens.reshape(&[rows, self.shape.slots_per_row(), 1])
+    }
+
     /// `[R, L, L]`: whether two tokens are in one sequence. Padding sees padding, so no row is empty.
     pub(crate) fn visibility(&self) -> Tensor<'g> {
         self.owners.insert_axis(2).equal(self.owners.insert_axis(1))

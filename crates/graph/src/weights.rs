@@ -38,6 +38,11 @@ impl DeviceWeights {
             .unwrap_or_else(|| panic!("{} is not in the loaded schema", weight.name))
     }
 
+    /// Makes another variable stand for `weight`.
+    pub fn redirect(&mut self, weight: &Variable, to: VariableId) {
+        self.by_name.insert(weight.name.clone(), to);
+    }
+
     /// A weight's value inside a graph.
     pub fn tensor<'g>(&self, graph: &'g Graph, weight: &Variable) -> Tensor<'g> {
         graph.variable(self.id(weight), &weight.shape)

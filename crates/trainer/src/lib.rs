@@ -1,1 +1,6 @@
-//! Compiled fine-tuning steps and their checkpoints.
+//! Fine-tuning: a reader's examples, the encoder as backbone, and a head's loss.
+
+mod error;
+pub mod step;
+
+pub use error::Error;

@@ -1,0 +1,86 @@
+//! Adversarial training on the word table (Miyato et al. 2017; Madry et al. 2018).
+
+use diptych_graph::Tensor;
+
+use crate::Error;
+
+/// Extra passes with the word table moved to raise the loss. The last one's gradient is added.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Adversarial {
+    /// No extra pass.
+    #[default]
+    Off,
+    /// One move along the gradient.
+    Fgm {
+        /// The move's Euclidean length, over the whole table.
+        radius: f32,
+    },
+    /// Several moves, each followed by a pull back into a ball around the true table.
+    Pgd {
+        /// The ball's radius.
+        radius: f32,
+        /// The length of each move.
+        step: f32,
+        /// The number of moves.
+        rounds: usize,
+    },
+}
+
+impl Adversarial {
+    /// FGM with its usual radius.
+    pub const FGM: Self = Self::Fgm { radius: 1.0 };
+    /// PGD with its usual settings.
+    pub const PGD: Self = Self::Pgd { radius: 1.0, step: 0.33, rounds: 3 };
+
+    pub(super) fn rounds(self) -> usize {
+        match self {
+            Self::Off => 0,
+            Self::Fgm { .. } => 1,
+            Self::Pgd { rounds, .. } => rounds,
+        }
+    }
+
+    /// The table's offset after one more move along `gradient`.
+    pub(super) fn next_offset<'g>(
+        self,
+        offset: Option<Tensor<'g>>,
+        gradient: Tensor<'g>,
+    ) -> Tensor<'g> {
+        let (radius, step) = self.lengths();
+        let length = |x: Tensor<'g>| (x * x).sum_all().sqrt();
+        // A gradient of zero then makes no move.
+        let movement = gradient
+            * (step / length(gradient).maximum(gradient.constant(f32::MIN_POSITIVE.sqrt().into())));
+        let moved = offset.map_or(movement, |offset| offset + movement);
+        (moved * (radius / length(moved).maximum(moved.constant(radius)))).stop_gradient()
+    }
+
+    pub(super) fn check(self) -> Result<(), Error> {
+        if self == Self::Off {
+            return Ok(());
+        }
+        let (radius, step) = self.lengths();
+        Error::unless(
+            radius > 0.0 && radius.is_finite(),
+            "the adversarial radius",
+            radius,
+            "a number above 0",
+        )?;
+        Error::unless(
+            step > 0.0 && step.is_finite(),
+            "the adversarial step",
+            step,
+            "a number above 0",
+        )?;
+        Error::unless(self.rounds() > 0, "the number of adversarial rounds", 0, "1 or more")
+    }
+
+    fn lengths(self) -> (f64, f64) {
+        match self {
+            Self::Off => (0.0, 0.0),
+            Self::Fgm { radius } => (radius.into(), radius.into()),
+            Self::Pgd { radius, step, .. } => (radius.into(), step.into()),
+        }
+    }
+}

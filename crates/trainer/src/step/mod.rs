@@ -1,0 +1,21 @@
+//! One update at a time: forward, backward, clipping and the optimizer as one compiled program.
+
+mod adversarial;
+mod checkpoint;
+mod contract;
+mod example;
+mod initial;
+mod learner;
+mod optimizer;
+mod program;
+mod settings;
+mod state;
+
+pub use adversarial::Adversarial;
+pub use checkpoint::Checkpoint;
+pub use contract::{LossInputs, Objective, Task};
+pub use example::{Example, Label};
+pub use initial::FreshWeights;
+pub use learner::{Gradients, Learner, PendingStep, StepReport};
+pub use optimizer::{AdamW, Lookahead};
+pub use settings::{Freeze, StepSettings};
