@@ -58,13 +58,15 @@ impl TensorFile {
         &self.file.path
     }
 
-    /// The tensors' names and shapes, in the order of their data.
+    /// Every tensor, in the order of the data.
+    pub fn tensors(&self) -> impl Iterator<Item = (String, &TensorInfo)> {
+        let names = self.header.offset_keys().into_iter();
+        names.filter_map(|name| self.info(&name).map(|info| (name, info)))
+    }
+
+    /// Every tensor's name and shape, in the order of the data.
     pub fn specs(&self) -> Vec<WeightSpec> {
-        let spec = |name: String| {
-            let shape = self.info(&name)?.shape.clone();
-            Some(WeightSpec { name, shape })
-        };
-        self.header.offset_keys().into_iter().filter_map(spec).collect()
+        self.tensors().map(|(name, info)| WeightSpec::new(name, info.shape.clone())).collect()
     }
 
     /// A tensor's type, shape and place.

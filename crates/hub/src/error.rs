@@ -1,4 +1,7 @@
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::tokenizer_import::TokenizerImportError;
 
 /// Why a handle gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -7,11 +10,28 @@ pub enum Error {
     /// A part could not be read or written.
     #[error(transparent)]
     Artifact(#[from] diptych_artifact::Error),
+    /// A tokenizer could not be imported.
+    #[error(transparent)]
+    Tokenizer(#[from] TokenizerImportError),
+    /// The handle names nothing that can be had.
+    #[error("cannot find the model {handle}: {reason}\nhelp: {remedy}")]
+    NotFound {
+        /// The handle.
+        handle: String,
+        /// Where it was looked for, and with what result.
+        reason: String,
+        /// What to do.
+        remedy: String,
+    },
     /// The folder holds no model.
-    #[error("{} holds no model\nhelp: name a model's folder", dir.display())]
+    #[error("{} holds no model: {problem}\nhelp: {remedy}", dir.display())]
     NotAModel {
         /// The folder.
         dir: PathBuf,
+        /// What it holds instead.
+        problem: &'static str,
+        /// What to do.
+        remedy: &'static str,
     },
     /// The model lacks the part that was asked for.
     #[error("{handle} has no {wanted}; it has {}\nhelp: {remedy}", present.join(", "))]
@@ -25,4 +45,157 @@ pub enum Error {
         /// What to do.
         remedy: &'static str,
     },
+    /// A checkpoint's file cannot be understood, or contradicts another.
+    #[error("{}: {problem}\nhelp: correct the file, or get the checkpoint again", file.display())]
+    InvalidCheckpoint {
+        /// The file.
+        file: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
+    /// A checkpoint asks for something that Diptych does not compute.
+    #[error("{}: {what} is not supported\nhelp: {remedy}", file.display())]
+    Unsupported {
+        /// The file that asks.
+        file: PathBuf,
+        /// The setting.
+        what: String,
+        /// What to do.
+        remedy: &'static str,
+    },
+    /// A checkpoint has no weights in a format that Diptych reads.
+    #[error(
+        "{} has neither model.safetensors nor model.safetensors.index.json\n\
+         help: if its weights are in another format, such as pytorch_model.bin, load it with \
+         transformers and call `save_pretrained`",
+        dir.display()
+    )]
+    NoWeights {
+        /// The checkpoint's folder.
+        dir: PathBuf,
+    },
+    /// A checkpoint lacks a tensor that its configuration implies.
+    #[error(
+        "the checkpoint in {} has no tensor {name}\n\
+         help: check that its config.json and its weights come from the same model",
+        dir.display()
+    )]
+    MissingTensor {
+        /// The checkpoint's folder.
+        dir: PathBuf,
+        /// The tensor.
+        name: String,
+    },
+    /// The encoder was not trained on the ids that the preprocessor gives.
+    #[error(
+        "the preprocessor does not match the encoder in {}: {problem}\n\
+         help: use the tokenizer that the model was trained with",
+        model.display()
+    )]
+    MismatchedPair {
+        /// The encoder's model.
+        model: PathBuf,
+        /// How they differ.
+        problem: String,
+    },
+    /// An archive is damaged, unsafe or too large.
+    #[error("cannot unpack {archive}: {problem}\nhelp: {remedy}")]
+    Archive {
+        /// The archive's path or URL.
+        archive: String,
+        /// What is wrong.
+        problem: String,
+        /// What to do.
+        remedy: &'static str,
+    },
+    /// A request failed, after retries where those could help.
+    #[error("cannot download {url}: {problem}\nhelp: {remedy}")]
+    Download {
+        /// What was asked for.
+        url: String,
+        /// The last failure.
+        problem: String,
+        /// What to do.
+        remedy: &'static str,
+    },
+    /// A file must be downloaded, and that is forbidden.
+    #[error(
+        "{} is {state}, and offline mode forbids downloading it\n\
+         help: run once without --offline and without HF_HUB_OFFLINE",
+        file.display()
+    )]
+    Offline {
+        /// The file's place in the cache.
+        file: PathBuf,
+        /// `missing` or `damaged`.
+        state: &'static str,
+    },
+    /// A cached model is damaged, and making it again failed.
+    #[error("{damage}\nit could not be made again: {cause}")]
+    Unrepaired {
+        /// The file, and what is wrong with it.
+        damage: String,
+        /// Why the repair failed.
+        cause: Box<Error>,
+    },
+    /// The cache could not be used.
+    #[error(
+        "cannot use the cache at {}: {cause}\n\
+         help: free some space, or set DIPTYCH_CACHE to a folder that you can write to",
+        path.display()
+    )]
+    Cache {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn cache(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Cache { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn invalid_checkpoint(file: &Path, problem: impl ToString) -> Self {
+        Self::InvalidCheckpoint { file: file.to_owned(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn other_fingerprint(encoder: &Path) -> Self {
+        let problem = "the encoder records the fingerprint of another preprocessor".into();
+        Self::MismatchedPair { model: encoder.to_owned(), problem }
+    }
+
+    /// Whether the fault lies in a model's files, so that only new files can mend it.
+    pub(crate) fn rejects_model(&self) -> bool {
+        use diptych_artifact::Error::{Io, Occupied};
+        !matches!(
+            self,
+            Self::Artifact(Io { .. } | Occupied { .. })
+                | Self::Download { .. }
+                | Self::Offline { .. }
+                | Self::Cache { .. }
+        )
+    }
+
+    pub(crate) fn not_a_model(dir: &Path) -> Self {
+        let is_tensorflow = ["saved_model.pb", "bert_config.json"].map(|name| dir.join(name));
+        let (problem, remedy) = if is_tensorflow.iter().any(|file| file.exists()) {
+            (
+                "it is in a TensorFlow format, which Diptych does not import",
+                "use the same model's Hugging Face checkpoint",
+            )
+        } else {
+            (
+                "it has no config.json, no manifest.json and no encoder folder",
+                "name a folder that `diptych import` or transformers' `save_pretrained` made",
+            )
+        };
+        Self::NotAModel { dir: dir.to_owned(), problem, remedy }
+    }
+}
+
+/// An error's message without its remedy.
+pub(crate) fn headline(error: &dyn std::error::Error) -> String {
+    error.to_string().split("\nhelp:").next().unwrap_or_default().to_owned()
 }

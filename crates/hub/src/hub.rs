@@ -1,27 +1,38 @@
+//! The way in: handles to models.
+
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use diptych_artifact::Part;
+use diptych_artifact::{ModelWriter, Part, StagedDir};
 
-use crate::{Error, ModelFolder};
-
-/// Where converted models and runtimes are kept: `$DIPTYCH_CACHE`, else the user's cache folder.
-pub fn cache_root() -> PathBuf {
-    match std::env::var_os("DIPTYCH_CACHE").filter(|dir| !dir.is_empty()) {
-        Some(dir) => dir.into(),
-        None => dirs::cache_dir().map_or(".diptych-cache".into(), |dir| dir.join("diptych")),
-    }
-}
+use crate::cache::{self, CachedModel, Conversion, Entry};
+use crate::download::{self, RepoFiles, Settings};
+use crate::handle::Handle;
+use crate::original::{Original, Scope};
+use crate::{Error, Inspection, ModelFolder};
 
 /// Turns handles into models.
-#[derive(Clone, Debug, Default)]
+///
+/// A handle is a folder (Diptych's, one of its parts, or Hugging Face's), a `.tar.gz` of one, the
+/// URL of such an archive, or `org/name[@revision]` on huggingface.co. All but Diptych's own
+/// folders are converted once, into the cache.
+#[derive(Clone, Debug)]
 pub struct Hub {
+    cache: PathBuf,
+    settings: Settings,
     offline: bool,
 }
 
+impl Default for Hub {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Hub {
-    /// A hub set up from the environment.
+    /// A hub set up from `DIPTYCH_CACHE` and from Hugging Face's environment variables.
     pub fn new() -> Self {
-        Self::default()
+        Self { cache: cache::cache_root(), settings: Settings::from_environment(), offline: false }
     }
 
     /// Forbids requests. `HF_HUB_OFFLINE=1` does too, whatever is set here.
@@ -30,15 +41,141 @@ impl Hub {
         self
     }
 
-    /// The model that `handle` names.
-    pub fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
-        let dir = handle.as_ref();
-        ModelFolder::discover(&dir.to_string_lossy(), dir)?
-            .ok_or_else(|| Error::NotAModel { dir: dir.to_owned() })
+    /// Keeps downloaded and converted models in `dir`.
+    pub fn cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cache = dir.into();
+        self
     }
 
-    /// The preprocessor alone of the model that `handle` names, for which no weights are fetched.
+    /// Asks the hub at `endpoint` for models, with `token` in place of the environment's.
+    pub fn endpoint(mut self, endpoint: &str, token: Option<&str>) -> Self {
+        self.settings.endpoint = endpoint.to_owned();
+        self.settings.token = token.map(str::to_owned);
+        self
+    }
+
+    /// Looks in `dir` for files that Hugging Face's clients have downloaded.
+    pub fn hugging_face_cache(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.settings.hf_cache = Some(dir.into());
+        self
+    }
+
+    /// Refuses an archive of more than `bytes`, packed or unpacked. The default is 16 GiB.
+    pub fn size_limit(mut self, bytes: u64) -> Self {
+        self.settings.size_limit = bytes;
+        self
+    }
+
+    /// Sets how long a server may stay silent, and the wait before the first retry.
+    #[doc(hidden)]
+    pub fn patience(mut self, timeout: Duration, retry_delay: Duration) -> Self {
+        (self.settings.timeout, self.settings.retry_delay) = (timeout, retry_delay);
+        self
+    }
+
+    /// Whether requests are forbidden, here or by the environment.
+    pub fn is_offline(&self) -> bool {
+        self.offline || self.settings.offline
+    }
+
+    /// The model that `handle` names. A cached one costs no request.
+    pub fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
+        let handle = self.parse(handle.as_ref())?;
+        match own_folder(&handle)? {
+            Some(model) => Ok(model),
+            None => self.conversion(handle, Scope::Model)?.get(),
+        }
+    }
+
+    /// The preprocessor of the model that `handle` names. Unless the model comes as an archive, its
+    /// weights are not fetched and need not exist.
     pub fn preprocessor(&self, handle: impl AsRef<Path>) -> Result<Part, Error> {
-        self.resolve(handle)?.preprocessor()
+        let handle = self.parse(handle.as_ref())?;
+        let whole = || self.conversion(handle.clone(), Scope::Model).ok()?.cached();
+        match own_folder(&handle)?.or_else(whole) {
+            Some(model) => model.preprocessor(),
+            None => self.conversion(handle, Scope::Preprocessor)?.get()?.preprocessor(),
+        }
+    }
+
+    /// Saves the model that `handle` names as the folder `out`, which must be absent or empty.
+    ///
+    /// `preprocessor` names one for a checkpoint that lacks its own, and is refused if it does not
+    /// match the encoder.
+    pub fn import(
+        &self,
+        handle: impl AsRef<Path>,
+        preprocessor: Option<&Path>,
+        out: impl AsRef<Path>,
+    ) -> Result<(), Error> {
+        StagedDir::check_vacant(out.as_ref())?;
+        let handle = self.parse(handle.as_ref())?;
+        let offered = preprocessor.map(|other| {
+            let other = self.parse(other)?;
+            let config = self.with_original(&handle, Original::hugging_face_config)?;
+            self.with_original(&other, |other| other.preprocessor(&config))
+        });
+        let offered = offered.transpose()?;
+        self.with_original(&handle, |original| {
+            let model = ModelWriter::create(out)?;
+            original.import(offered, &model)?;
+            Ok(model.finish()?)
+        })
+    }
+
+    /// Describes the model that `handle` names. Damage is reported, and is not repaired.
+    pub fn inspect(&self, handle: impl AsRef<Path>) -> Result<Inspection, Error> {
+        Inspection::of(&self.resolve(handle)?)
+    }
+
+    /// The models in the cache, sorted by handle.
+    pub fn cached_models(&self) -> Result<Vec<CachedModel>, Error> {
+        cache::list(&self.cache)
+    }
+
+    /// Removes a model from the cache, so that the next load fetches its latest version.
+    pub fn remove_cached(&self, handle: impl AsRef<Path>) -> Result<CachedModel, Error> {
+        cache::remove(&self.cache, handle.as_ref())
+    }
+
+    /// Offline, a model that only Hugging Face's cache has is read from there like any folder. It
+    /// is not filed under its name, because that cache may hold only some of its files.
+    fn parse(&self, handle: &Path) -> Result<Handle, Error> {
+        let handle = Handle::parse(handle)?;
+        if let Handle::Repo(repo) = &handle
+            && self.is_offline()
+            && !RepoFiles::exist_in(Entry::of(&self.cache, &handle).dir())
+            && let Some(snapshot) = download::snapshot(&self.settings, repo)
+        {
+            return Ok(Handle::Folder(snapshot));
+        }
+        Ok(handle)
+    }
+
+    fn settings(&self) -> Settings {
+        Settings { offline: self.is_offline(), ..self.settings.clone() }
+    }
+
+    fn conversion(&self, handle: Handle, scope: Scope) -> Result<Conversion, Error> {
+        Conversion::new(&self.cache, self.settings(), handle, scope)
+    }
+
+    fn with_original<T>(
+        &self,
+        handle: &Handle,
+        work: impl FnOnce(&mut Original) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if let Handle::Folder(dir) = handle {
+            return work(&mut Original::in_folder(&handle.to_string(), dir)?);
+        }
+        let entry = Entry::of(&self.cache, handle).lock()?;
+        Original::with(&self.settings(), handle, &entry, work)
+    }
+}
+
+fn own_folder(handle: &Handle) -> Result<Option<ModelFolder>, Error> {
+    match handle {
+        Handle::Folder(dir) => ModelFolder::discover(&handle.to_string(), dir),
+        _ => Ok(None),
     }
 }

@@ -1,11 +1,21 @@
 //! Model handles, downloads, the cache, importers and installed runtimes.
 
+mod archive;
+mod cache;
+mod download;
 mod error;
+mod handle;
 mod hub;
+mod import;
+mod inspect;
 mod model_folder;
+mod original;
 pub mod runtime;
 mod tokenizer_import;
 
+pub use cache::{CachedModel, cache_root};
 pub use error::Error;
-pub use hub::{Hub, cache_root};
+pub use hub::Hub;
+pub use inspect::{Inspection, PartInspection};
 pub use model_folder::ModelFolder;
+pub use tokenizer_import::TokenizerImportError;

@@ -92,8 +92,17 @@ impl ModelFolder {
         Self { handle, dir, parts, opened: Mutex::default(), repair }
     }
 
+    /// Each part's place in a model, such as `heads/qa`.
+    pub(crate) fn places(&self) -> impl Iterator<Item = &str> {
+        self.parts.keys().map(String::as_str)
+    }
+
+    pub(crate) fn part_dir(&self, place: &str) -> Result<&Path, Error> {
+        self.parts.get(place).map(PathBuf::as_path).ok_or_else(|| self.missing(place))
+    }
+
     pub(crate) fn part(&self, place: &str) -> Result<Part, Error> {
-        let dir = self.parts.get(place).ok_or_else(|| self.missing(place))?;
+        let dir = self.part_dir(place)?;
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(part) = opened.get(place) {
             return Ok(part.clone());

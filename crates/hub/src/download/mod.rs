@@ -1,0 +1,16 @@
+//! Downloads that are verified, resumed and retried.
+
+mod client;
+mod digest;
+mod hf_cache;
+mod repo;
+mod settings;
+mod transfer;
+mod url;
+
+pub(crate) use client::Client;
+pub(crate) use hf_cache::{check_blob, snapshot};
+pub(crate) use repo::RepoFiles;
+pub(crate) use settings::Settings;
+pub(crate) use transfer::{Expected, download};
+pub(crate) use url::without_secrets;
