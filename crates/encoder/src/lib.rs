@@ -1,4 +1,38 @@
 //! BERT-family encoders on a choice of engines.
+//!
+//! An [`Embedder`] goes from strings to embeddings in one call. An [`Encoder`] takes a
+//! preprocessor's tensors and gives every output. [`EncoderOptions`] chooses where they compute.
+//!
+//! ```
+//! # use diptych_encoder::Encoder;
+//! # use diptych_preprocessor::Preprocessor;
+//! # let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../../artifacts/v1");
+//! let inputs = Preprocessor::load(model)?.preprocess(&["Snow fell.", "The ferry left."])?;
+//! let encoder = Encoder::load(model)?;
+//! let outputs = encoder.encode(&inputs)?;
+//! assert_eq!(outputs.default_output()?.dim(), (2, encoder.hidden_size()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod backend;
+mod choices;
+mod embedder;
+mod encoder;
+mod error;
+mod head;
 #[doc(hidden)]
 pub mod network;
+mod options;
+mod outputs;
+#[doc(hidden)]
+pub mod tokens;
+
+pub use choices::{Device, Engine, Precision};
+pub use diptych_ops::Variable;
+pub use embedder::Embedder;
+pub use encoder::Encoder;
+pub use error::Error;
+#[doc(hidden)]
+pub use head::{Features, Head, HeadedEncoder};
+pub use options::EncoderOptions;
+pub use outputs::{EncoderOutputs, Output};

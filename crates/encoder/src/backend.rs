@@ -1,0 +1,64 @@
+//! One face for the native and the compiled engines.
+
+use diptych_artifact::WeightSource;
+use diptych_graph::CompiledModel;
+use diptych_native::NativeModel;
+use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+
+use crate::{EncoderOptions, Engine, Error};
+
+/// The native engine holds a whole batch's activations: about 30 kB a token for BERT-base.
+const NATIVE_BATCH_TOKENS: usize = 2048;
+/// A compiled model cuts a batch into launches itself, and packs rows better the more it is given.
+const COMPILED_BATCH_TOKENS: usize = 1 << 16;
+
+/// Weights on an engine.
+pub(crate) enum Backend {
+    Native(NativeModel),
+    Compiled(CompiledModel),
+}
+
+impl Backend {
+    pub fn load(
+        options: &EncoderOptions,
+        schema: &Schema,
+        weights: &dyn WeightSource,
+    ) -> Result<Self, Error> {
+        Ok(if options.checked_engine()? == Engine::Native {
+            Self::Native(NativeModel::load(schema, weights, options.threads)?)
+        } else {
+            let (executor, precision) = (options.open_executor()?, options.graph_precision());
+            Self::Compiled(CompiledModel::load(executor, schema, weights, precision)?)
+        })
+    }
+
+    /// Shares these weights, and adds the rest of `schema`.
+    pub fn extended(&self, schema: &Schema, weights: &dyn WeightSource) -> Result<Self, Error> {
+        Ok(match self {
+            Self::Native(model) => Self::Native(model.extended(schema, weights)?),
+            Self::Compiled(model) => Self::Compiled(model.extended(schema, weights)?),
+        })
+    }
+
+    pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
+        match self {
+            Self::Native(model) => Ok(model.run(batch, forward)),
+            Self::Compiled(model) => Ok(model.run(batch, forward)?),
+        }
+    }
+
+    /// The most tokens to run at once.
+    pub fn token_budget(&self) -> usize {
+        match self {
+            Self::Native(_) => NATIVE_BATCH_TOKENS,
+            Self::Compiled(_) => COMPILED_BATCH_TOKENS,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Native(model) => model.describe(),
+            Self::Compiled(model) => model.describe(),
+        }
+    }
+}

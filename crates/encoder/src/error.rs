@@ -1,0 +1,121 @@
+use crate::{Engine, Output};
+
+/// Why an encoder could not be loaded or run. Rows and positions count from 0.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    /// The handle gave no model.
+    #[error(transparent)]
+    Hub(#[from] diptych_hub::Error),
+
+    /// The model's files are damaged, or are not an encoder's.
+    #[error(transparent)]
+    Artifact(#[from] diptych_artifact::Error),
+
+    /// Text could not be turned into inputs.
+    #[error(transparent)]
+    Preprocessor(#[from] diptych_preprocessor::Error),
+
+    /// The engine's library is missing or damaged.
+    #[error(transparent)]
+    Runtime(#[from] diptych_hub::runtime::RuntimeError),
+
+    /// The engine failed.
+    #[error(transparent)]
+    Engine(#[from] diptych_graph::EngineError),
+
+    /// The program was built without the engine.
+    #[error(
+        "this program was built without the {engine} engine\n\
+         help: turn on the Cargo feature `{engine}` of diptych"
+    )]
+    EngineNotBuilt { engine: Engine },
+
+    /// The engine cannot do what the other options ask.
+    #[error("the {engine} engine cannot {request}\nhelp: {remedy}")]
+    Unsupported { engine: Engine, request: &'static str, remedy: &'static str },
+
+    /// No engine, device, precision or output has this name.
+    #[error("there is no {what} called {name:?}\nhelp: choose one of {known}")]
+    UnknownName { what: &'static str, name: String, known: String },
+
+    /// The encoder has no variable of this name.
+    #[error("the encoder has no variable {name:?}\nhelp: `diptych inspect` lists its variables")]
+    UnknownVariable { name: String },
+
+    /// The inputs come from a preprocessor other than the encoder's.
+    #[error(
+        "the preprocessor does not match the encoder: its fingerprint is {found}, not {expected}, so \
+         their vocabularies or text normalization differ\n\
+         help: load both from the same model"
+    )]
+    WrongPreprocessor { expected: String, found: String },
+
+    /// A row is longer than the position table allows.
+    #[error(
+        "the inputs are {length} tokens long, but the encoder takes at most {limit}\n\
+         help: pack them to a length of {limit} or less"
+    )]
+    TooLong { length: usize, limit: usize },
+
+    /// A word id is beyond the word table.
+    #[error(
+        "row {row}, position {position}: the word id {id} is outside the encoder's vocabulary of \
+         {vocab_size}\nhelp: make the ids with this model's own preprocessor"
+    )]
+    WordIdOutOfRange { row: usize, position: usize, id: i32, vocab_size: usize },
+
+    /// A type id is beyond the type table.
+    #[error(
+        "row {row}, position {position}: the type id {id} is outside the encoder's table of \
+         {type_count}\nhelp: pack fewer segments, or use type ids from 0 to {}", type_count - 1
+    )]
+    TypeIdOutOfRange { row: usize, position: usize, id: i32, type_count: usize },
+
+    /// A row has more word ids than type ids, or fewer.
+    #[error(
+        "row {row} has {word_ids} word ids but {type_ids} type ids\nhelp: give each token one of each"
+    )]
+    UnequalRow { row: usize, word_ids: usize, type_ids: usize },
+
+    /// A row has no tokens.
+    #[error("row {row} has no tokens\nhelp: leave it out, or set input_mask to 1 on its tokens")]
+    EmptyRow { row: usize },
+
+    /// A row has padding before a token.
+    #[error(
+        "row {row}, position {position}: input_mask is 1 after a 0\n\
+         help: put each row's tokens first and all of its padding after them"
+    )]
+    PaddingBeforeToken { row: usize, position: usize },
+
+    /// `pooled_output` was asked of a checkpoint that has no weights for it.
+    #[error(
+        "this encoder has no pooled_output, because its checkpoint has no pooler\n\
+         help: use the output `default`, which pools sequence_output"
+    )]
+    NoPooler,
+
+    /// An output was read that had not been asked for.
+    #[error("{output} was not computed\nhelp: ask for it with `Encoder::encode_outputs`")]
+    NotComputed { output: Output },
+}
+
+impl From<diptych_graph::Error> for Error {
+    fn from(error: diptych_graph::Error) -> Self {
+        match error {
+            diptych_graph::Error::Weights(error) => error.into(),
+            diptych_graph::Error::Engine(error) => error.into(),
+        }
+    }
+}
+
+impl From<diptych_native::Error> for Error {
+    fn from(error: diptych_native::Error) -> Self {
+        match error {
+            diptych_native::Error::Weights(error) => error.into(),
+            other => diptych_graph::EngineError::new("native", "start", other).into(),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The choice of engine, device and precision.
+
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::Part;
+use diptych_graph::Executor;
+use diptych_hub::Hub;
+use diptych_preprocessor::Preprocessor;
+
+use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
+
+/// How to load an encoder. What cannot be had as asked is an error; nothing falls back.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EncoderOptions {
+    engine: Option<Engine>,
+    device: Device,
+    precision: Precision,
+    pub(crate) threads: Option<usize>,
+    plugin: Option<PathBuf>,
+    offline: bool,
+    install_runtime: bool,
+}
+
+impl Default for EncoderOptions {
+    fn default() -> Self {
+        Self {
+            engine: None,
+            device: Device::Cpu,
+            precision: Precision::F32,
+            threads: None,
+            plugin: None,
+            offline: false,
+            install_runtime: false,
+        }
+    }
+}
+
+impl EncoderOptions {
+    /// The native engine on every core of the CPU, in f32.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What computes. Unless it is set: `native` on the CPU, and `pjrt` elsewhere or with a plugin.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine: Some(engine), ..self }
+    }
+
+    /// Where it computes.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// The element type of matrix products.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// How many threads compute on the CPU. A PJRT plugin chooses for itself.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The PJRT plugin's library, in place of the one that would be found for the device.
+    pub fn plugin(self, path: impl Into<PathBuf>) -> Self {
+        Self { plugin: Some(path.into()), ..self }
+    }
+
+    /// Forbids downloads, of models and of runtimes.
+    pub fn offline(self, offline: bool) -> Self {
+        Self { offline, ..self }
+    }
+
+    /// Installs a missing runtime with the user's pip, where otherwise that would be an error.
+    pub fn install_runtime(self, install_runtime: bool) -> Self {
+        Self { install_runtime, ..self }
+    }
+
+    /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
+    pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
+        self.checked_engine()?;
+        self.load_part(self.hub().resolve(handle)?.encoder()?)
+    }
+
+    /// Loads a model's preprocessor and encoder together.
+    pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
+        self.checked_engine()?;
+        let model = self.hub().resolve(handle)?;
+        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
+        Embedder::new(preprocessor, self.load_part(model.encoder()?)?)
+    }
+
+    /// Loads a part that a [`Hub`] has resolved.
+    #[doc(hidden)]
+    pub fn load_part(&self, part: Part) -> Result<Encoder, Error> {
+        Encoder::new(&part, self)
+    }
+
+    /// A hub that is offline if these options are.
+    #[doc(hidden)]
+    pub fn hub(&self) -> Hub {
+        Hub::new().offline(self.offline)
+    }
+
+    /// The engine that would run, if it can do all that is asked. Nothing is opened or fetched.
+    #[doc(hidden)]
+    pub fn checked_engine(&self) -> Result<Engine, Error> {
+        self.checked_engine_or(Engine::Native)
+    }
+
+    /// Opens a compiled engine. On the CPU it is TensorFlow, unless another is chosen.
+    #[doc(hidden)]
+    pub fn open_executor(&self) -> Result<Box<dyn Executor>, Error> {
+        match self.checked_engine_or(Engine::TensorFlow)? {
+            #[cfg(feature = "tensorflow")]
+            Engine::TensorFlow => self.open_tensorflow(),
+            #[cfg(feature = "pjrt")]
+            Engine::Pjrt => self.open_pjrt(),
+            engine => {
+                let remedy = "choose the engine tensorflow or pjrt";
+                Err(Error::Unsupported { engine, request: "train", remedy })
+            }
+        }
+    }
+
+    /// The precision, as the compiled engines take it.
+    #[doc(hidden)]
+    pub fn graph_precision(&self) -> diptych_graph::Precision {
+        match self.precision {
+            Precision::F32 => diptych_graph::Precision::F32,
+            Precision::Bf16 => diptych_graph::Precision::Bf16,
+        }
+    }
+
+    fn checked_engine_or(&self, default_on_cpu: Engine) -> Result<Engine, Error> {
+        let on_cpu = self.device == Device::Cpu && self.plugin.is_none();
+        let engine = self.engine.unwrap_or(if on_cpu { default_on_cpu } else { Engine::Pjrt });
+        let refuse = |request, remedy| Err(Error::Unsupported { engine, request, remedy });
+        match (engine, self.device) {
+            _ if self.threads == Some(0) => {
+                refuse("compute on 0 threads", "ask for at least 1, or leave the number unset")
+            }
+            (Engine::Native, Device::Gpu) => {
+                refuse("use a GPU", "choose the engine pjrt or tensorflow")
+            }
+            (Engine::Native | Engine::TensorFlow, Device::Tpu) => {
+                refuse("use a TPU", "choose the engine pjrt")
+            }
+            (Engine::Native | Engine::TensorFlow, _) if self.plugin.is_some() => {
+                refuse("open a PJRT plugin", "choose the engine pjrt, or name no plugin")
+            }
+            (Engine::Native, _) if self.precision == Precision::Bf16 => {
+                refuse("compute in bf16", "choose f32, or the engine tensorflow or pjrt")
+            }
+            (Engine::TensorFlow, _) if !cfg!(feature = "tensorflow") => {
+                Err(Error::EngineNotBuilt { engine })
+            }
+            (Engine::Pjrt, _) if !cfg!(feature = "pjrt") => Err(Error::EngineNotBuilt { engine }),
+            _ => Ok(engine),
+        }
+    }
+
+    #[cfg(feature = "tensorflow")]
+    fn open_tensorflow(&self) -> Result<Box<dyn Executor>, Error> {
+        use diptych_hub::runtime::Runtime;
+        use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
+
+        let gpu = self.device == Device::Gpu;
+        let library = if gpu {
+            // The TensorFlow that Diptych installs has no GPU support.
+            Runtime::TensorFlow.find_users_own()?.ok_or(Error::Unsupported {
+                engine: Engine::TensorFlow,
+                request: "use a GPU without a TensorFlow that was built for one",
+                remedy: "run `pip install 'tensorflow[and-cuda]==2.22.0'` in the active Python",
+            })?
+        } else {
+            self.library(Runtime::TensorFlow)?
+        };
+        let options = TensorFlowOptions::new().gpu(gpu);
+        let options = self.threads.map_or(options, |threads| options.threads(threads));
+        Ok(Box::new(TensorFlowExecutor::open(&library, options)?))
+    }
+
+    #[cfg(feature = "pjrt")]
+    fn open_pjrt(&self) -> Result<Box<dyn Executor>, Error> {
+        use diptych_hub::runtime::Runtime;
+        use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
+
+        let (runtime, platform) = match self.device {
+            Device::Cpu => (Runtime::PjrtCpu, Platform::Cpu),
+            Device::Gpu => (Runtime::PjrtCuda, Platform::Cuda),
+            Device::Tpu => (Runtime::PjrtTpu, Platform::Tpu),
+        };
+        if self.threads.is_some() {
+            log::warn!("the thread count is ignored: a PJRT plugin chooses its own");
+        }
+        let plugin = self.plugin.clone().map_or_else(|| self.library(runtime), Ok)?;
+        Ok(Box::new(PjrtExecutor::open(&plugin, PjrtOptions::new(platform))?))
+    }
+
+    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
+    fn library(&self, runtime: diptych_hub::runtime::Runtime) -> Result<PathBuf, Error> {
+        let may_install = self.install_runtime && !self.offline;
+        Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
+    }
+}
