@@ -1,0 +1,141 @@
+//! From start and end logits to the best spans. It needs no model, and no tensor library.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::passage::Passage;
+use crate::prediction::{Prediction, SpanLogits};
+use crate::windows::Window;
+
+/// A start and an end logit for each position of one row, special tokens and question included.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RowLogits {
+    /// How well each position starts the answer. Position 0 stands for "no answer".
+    pub start: Vec<f32>,
+    /// How well each position ends it.
+    pub end: Vec<f32>,
+}
+
+/// What the decoder looks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DecoderSettings {
+    n_best_size: usize,
+    max_answer_length: usize,
+    no_answer_threshold: Option<f64>,
+}
+
+impl DecoderSettings {
+    /// Keeps `n_best_size` spans of up to `max_answer_length` tokens. With a threshold, there is
+    /// no answer when the no-answer score exceeds the best span's by more than that.
+    pub fn new(
+        n_best_size: usize,
+        max_answer_length: usize,
+        no_answer_threshold: Option<f64>,
+    ) -> Result<Self> {
+        if n_best_size == 0 {
+            Err(Error::ZeroOption { option: "n_best_size" })
+        } else if max_answer_length == 0 {
+            Err(Error::ZeroOption { option: "max_answer_length" })
+        } else if no_answer_threshold.is_some_and(f64::is_nan) {
+            Err(Error::InvalidThreshold)
+        } else {
+            Ok(Self { n_best_size, max_answer_length, no_answer_threshold })
+        }
+    }
+
+    /// The threshold, if "no answer" is allowed.
+    pub fn no_answer_threshold(&self) -> Option<f64> {
+        self.no_answer_threshold
+    }
+}
+
+/// Finds one question's best spans, a window at a time, in memory that does not grow with them.
+///
+/// The result is the exact top of all valid spans. Pairing the best starts with the best ends,
+/// as BERT's script does, can leave the list short, or empty.
+#[derive(Clone, Debug)]
+pub struct SpanDecoder {
+    settings: DecoderSettings,
+    /// Best first, with distinct byte ranges. Among equal scores the first seen comes first.
+    best: Vec<(Range<usize>, SpanLogits)>,
+    no_answer: Option<SpanLogits>,
+}
+
+impl SpanDecoder {
+    /// A decoder that has seen no window.
+    pub fn new(settings: DecoderSettings) -> Self {
+        Self { settings, best: Vec::new(), no_answer: None }
+    }
+
+    /// Takes the logits of a row in which `window` begins at position `passage_start`.
+    pub fn push(
+        &mut self,
+        passage: &Passage<'_>,
+        window: &Window,
+        passage_start: usize,
+        logits: &RowLogits,
+    ) -> Result<()> {
+        let positions = passage_start..passage_start.saturating_add(window.tokens.len());
+        let starts = usable(&logits.start, &positions)?;
+        let ends = usable(&logits.end, &positions)?;
+
+        // A window that lacks the answer rightly says "none", so the least sure one speaks.
+        let none = SpanLogits { start: logits.start[0], end: logits.end[0] };
+        if self.no_answer.is_none_or(|lowest| none.score() < lowest.score()) {
+            self.no_answer = Some(none);
+        }
+
+        let best_end = ends.iter().copied().fold(f32::MIN, f32::max);
+        for first in window.owned.clone() {
+            let index = first - window.tokens.start;
+            let start = starts[index];
+            if !self.would_keep(SpanLogits { start, end: best_end }) {
+                continue;
+            }
+            for (extra, &end) in
+                ends[index..].iter().take(self.settings.max_answer_length).enumerate()
+            {
+                let logits = SpanLogits { start, end };
+                if self.would_keep(logits)
+                    && let Some(bytes) = passage.bytes_of(first..first + extra + 1)
+                {
+                    self.keep(bytes, logits);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The prediction, once every window of `passage` has been pushed.
+    pub fn finish(self, passage: &Passage<'_>) -> Prediction {
+        let threshold = self.settings.no_answer_threshold;
+        Prediction::new(passage.text(), self.best, self.no_answer, threshold)
+    }
+
+    fn would_keep(&self, logits: SpanLogits) -> bool {
+        let last = self.best.get(self.settings.n_best_size - 1);
+        last.is_none_or(|(_, last)| logits.score() > last.score())
+    }
+
+    fn keep(&mut self, bytes: Range<usize>, logits: SpanLogits) {
+        // Byte-level tokens can share a character, so two token spans may be one range.
+        if let Some(twin) = self.best.iter().position(|(kept, _)| *kept == bytes) {
+            if self.best[twin].1.score() >= logits.score() {
+                return;
+            }
+            self.best.remove(twin);
+        }
+        let rank = self.best.partition_point(|(_, kept)| kept.score() >= logits.score());
+        self.best.insert(rank, (bytes, logits));
+        self.best.truncate(self.settings.n_best_size);
+    }
+}
+
+/// The logits at `positions`, which like that of position 0 must be present and finite.
+fn usable<'l>(logits: &'l [f32], positions: &Range<usize>) -> Result<&'l [f32]> {
+    match (logits.first(), logits.get(positions.clone())) {
+        (Some(first), Some(used)) if used.iter().chain([first]).all(|l| l.is_finite()) => Ok(used),
+        (Some(_), Some(_)) => Err(Error::NonFiniteLogits),
+        _ => Err(Error::TooFewLogits { needed: positions.end.max(1), found: logits.len() }),
+    }
+}

@@ -1,0 +1,129 @@
+use std::ops::Range;
+use std::path::PathBuf;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why questions could not be answered or scored. Each message ends with a remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Error {
+    #[error(transparent)]
+    Artifact(#[from] diptych_artifact::Error),
+
+    #[error(transparent)]
+    Hub(#[from] diptych_hub::Error),
+
+    #[error(transparent)]
+    Preprocessor(#[from] diptych_preprocessor::Error),
+
+    #[error(transparent)]
+    Encoder(#[from] diptych_encoder::Error),
+
+    #[error(transparent)]
+    Data(#[from] diptych_data::Error),
+
+    #[error("question {id:?}: {cause}")]
+    InQuestion { id: String, cause: Box<Error> },
+
+    #[error("the question is empty\nhelp: give a question with at least one word")]
+    EmptyQuestion,
+
+    #[error("{option} is 0\nhelp: make it at least 1")]
+    ZeroOption { option: &'static str },
+
+    #[error("null_score_diff_threshold is not a number\nhelp: give a number, such as 0")]
+    InvalidThreshold,
+
+    #[error("{first} contradicts {second}\nhelp: set only one of them")]
+    ConflictingOptions { first: &'static str, second: &'static str },
+
+    #[error(
+        "max_seq_length is {max_seq_length}, but the model takes at most {limit} tokens\n\
+         help: use {limit} or less; a longer context is read in several windows"
+    )]
+    WindowTooLong { max_seq_length: usize, limit: usize },
+
+    #[error(
+        "a window of {max_seq_length} tokens has no room for the context beside \
+         {special} special tokens and {question} of the question\n\
+         help: raise max_seq_length, or lower max_query_length"
+    )]
+    NoRoom { max_seq_length: usize, question: usize, special: usize },
+
+    #[error(
+        "a step of {step} tokens would skip text, since a window has room for {room} of the context\n\
+         help: lower doc_stride to {room} or less, or raise max_seq_length"
+    )]
+    StepTooLarge { step: usize, room: usize },
+
+    #[error(
+        "an overlap of {overlap} tokens would never advance, since a window has room for {room} \
+         of the context\nhelp: keep doc_overlap below {room}, or raise max_seq_length"
+    )]
+    OverlapTooLarge { overlap: usize, room: usize },
+
+    #[error(
+        "token {token} has the range {bytes:?}, which is not a slice of the text\n\
+         help: give offsets in bytes, on character boundaries"
+    )]
+    InvalidOffsets { token: usize, bytes: Range<usize> },
+
+    #[error(
+        "{needed} logits are needed, but {found} were given\nhelp: give one for each position of each row"
+    )]
+    TooFewLogits { needed: usize, found: usize },
+
+    #[error(
+        "a logit is infinite or not a number\n\
+         help: the model's weights may have diverged in training; use an earlier checkpoint"
+    )]
+    NonFiniteLogits,
+
+    #[error("there is no metric called {name:?}\nhelp: use squad, cmrc or dureader")]
+    UnknownMetric { name: String },
+
+    #[error(
+        "{file}: no question's `type` starts with {tag:?}\nhelp: use a tag of this file, or none"
+    )]
+    UnknownTag { file: String, tag: String },
+
+    #[error(
+        "{file}: question {id:?} has no answers to score against\n\
+         help: use a labelled file; mark an unanswerable question with `is_impossible`"
+    )]
+    Unlabelled { file: String, id: String },
+
+    #[error(
+        "{file} has unanswerable questions, which the cmrc metric cannot score\n\
+         help: use the dureader or the squad metric"
+    )]
+    CannotScoreUnanswerable { file: String },
+
+    #[error(
+        "none of the predictions is for a question of {file}, such as {id:?}\n\
+         help: check that they were made from this file"
+    )]
+    NoPredictions { file: String, id: String },
+
+    #[error(
+        "question {id:?} has a prediction but no null odds\n\
+         help: use the null odds of the run that made the predictions"
+    )]
+    MissingNullOdds { id: String },
+
+    #[error(
+        "the id {id:?} already has a prediction\n\
+         help: give each question an id of its own; predictions are stored by id"
+    )]
+    RepeatedId { id: String },
+
+    #[error("the output would replace the input {}\nhelp: write to another folder", path.display())]
+    OutputIsInput { path: PathBuf },
+}
+
+impl Error {
+    pub(crate) fn in_question(id: &str) -> impl FnOnce(Self) -> Self {
+        move |cause| Self::InQuestion { id: id.to_owned(), cause: Box::new(cause) }
+    }
+}

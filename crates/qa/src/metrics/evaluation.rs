@@ -1,0 +1,168 @@
+use std::collections::{BTreeMap, HashSet};
+
+use diptych_data::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout};
+
+use super::threshold::{self, Stake};
+use super::{BestThreshold, Metric, Report, Score, Scores, chinese, squad};
+use crate::error::{Error, Result};
+
+/// DuReader checklist's groups. A question's `type` starts with one, as `vocab_noun` does.
+const STANDARD_TAGS: [&str; 6] =
+    ["in-domain", "vocab", "phrase", "semantic-role", "fault-tolerant", "reasoning"];
+
+/// Scores predictions against a data set's answers. It needs no offsets, and no model.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Evaluation<'a> {
+    dataset: &'a QaDataset,
+    predicted: &'a PredictedTexts,
+    metric: Metric,
+    is_version_2: bool,
+    null_odds: Option<&'a NullOdds>,
+    best_spans: &'a PredictedTexts,
+    tag: Option<&'a str>,
+}
+
+impl<'a> Evaluation<'a> {
+    /// An evaluation with the metric that [`Metric::for_dataset`] chooses.
+    pub fn new(dataset: &'a QaDataset, predicted: &'a PredictedTexts) -> Self {
+        Self {
+            dataset,
+            predicted,
+            metric: Metric::for_dataset(dataset),
+            is_version_2: dataset.layout() == QaLayout::Squad2 || dataset.has_unanswerable(),
+            null_odds: None,
+            best_spans: predicted,
+            tag: None,
+        }
+    }
+
+    /// Uses this metric.
+    pub fn metric(self, metric: Metric) -> Self {
+        Self { metric, ..self }
+    }
+
+    /// Also searches for the best no-answer thresholds.
+    pub fn null_odds(self, null_odds: &'a NullOdds) -> Self {
+        Self { null_odds: Some(null_odds), ..self }
+    }
+
+    /// Gives the search each question's best span, also where the prediction was "no answer".
+    /// Without them it cannot gain from a threshold above the one that the predictions used.
+    pub fn best_spans(self, best_spans: &'a PredictedTexts) -> Self {
+        Self { best_spans, ..self }
+    }
+
+    /// Scores only the questions whose `type` starts with `tag`.
+    pub fn tag(self, tag: &'a str) -> Self {
+        Self { tag: Some(tag), ..self }
+    }
+
+    /// Computes the report.
+    pub fn run(self) -> Result<Report> {
+        let examples = self.selected_examples()?;
+        let missing = self.count_missing(&examples)?;
+        let is_squad2 = self.metric == Metric::Squad && self.is_version_2;
+        let scored: Vec<(&QaExample, Score)> = (examples.iter())
+            .filter_map(|&example| match self.text(self.predicted, example) {
+                Some(text) => Some((example, self.score(example, text))),
+                None => (!is_squad2).then_some((example, Score::default())),
+            })
+            .collect();
+        let mean = |belongs: &dyn Fn(&QaExample) -> bool| {
+            Scores::mean(scored.iter().filter(|(e, _)| belongs(e)).map(|&(_, score)| score))
+        };
+        let mut tagged: BTreeMap<&str, Vec<Score>> = BTreeMap::new();
+        for &(example, score) in &scored {
+            if let Some(tag) = example.tag() {
+                let group = STANDARD_TAGS.into_iter().find(|group| tag.starts_with(group));
+                tagged.entry(group.unwrap_or(tag)).or_default().push(score);
+            }
+        }
+        let best = self.null_odds.map(|odds| self.search(&examples, odds)).transpose()?;
+        Ok(Report {
+            metric: self.metric,
+            is_squad2,
+            overall: mean(&|_| true).expect("at least one question has a prediction"),
+            missing,
+            answerable: mean(&|example| !example.is_unanswerable()),
+            unanswerable: mean(&QaExample::is_unanswerable),
+            best_exact_match: best.map(|[exact, _]| exact),
+            best_f1: best.map(|[_, f1]| f1),
+            tag: self.tag.map(str::to_owned),
+            by_tag: (tagged.into_iter())
+                .filter_map(|(tag, scores)| Some((tag.into(), Scores::mean(scores.into_iter())?)))
+                .collect(),
+        })
+    }
+
+    fn selected_examples(&self) -> Result<Vec<&'a QaExample>> {
+        let file = self.dataset.name().to_owned();
+        let has_tag = |example: &&QaExample| {
+            self.tag.is_none_or(|tag| example.tag().is_some_and(|own| own.starts_with(tag)))
+        };
+        let examples: Vec<_> = self.dataset.examples().iter().filter(has_tag).collect();
+        if examples.is_empty() {
+            return Err(Error::UnknownTag { file, tag: self.tag.unwrap_or_default().to_owned() });
+        }
+        if let Some(example) = examples.iter().find(|example| !example.is_labelled()) {
+            return Err(Error::Unlabelled { file, id: example.id().to_owned() });
+        }
+        self.metric.check_can_score(self.dataset)?;
+        Ok(examples)
+    }
+
+    fn count_missing(&self, examples: &[&QaExample]) -> Result<usize> {
+        let file = self.dataset.name();
+        let missing: Vec<_> =
+            examples.iter().map(|e| e.id()).filter(|id| self.predicted.get(id).is_none()).collect();
+        if missing.len() == examples.len() {
+            return Err(Error::NoPredictions { file: file.into(), id: missing[0].into() });
+        } else if let Some(id) = missing.first() {
+            log::warn!("{file}: questions with no prediction: {}, such as {id:?}", missing.len());
+        }
+        let known: HashSet<&str> = self.dataset.examples().iter().map(QaExample::id).collect();
+        let strangers: Vec<_> = self.predicted.ids().filter(|id| !known.contains(id)).collect();
+        if let Some(id) = strangers.iter().min() {
+            log::warn!("{file}: predictions for no question: {}, such as {id:?}", strangers.len());
+        }
+        Ok(missing.len())
+    }
+
+    /// An example's prediction, with "no answer" spelled for the metric.
+    fn text(&self, texts: &'a PredictedTexts, example: &QaExample) -> Option<&'a str> {
+        Some(texts.get(example.id())?.unwrap_or(self.metric.no_answer_text()))
+    }
+
+    fn score(&self, example: &QaExample, prediction: &str) -> Score {
+        let golds: Vec<&str> = example.answers().iter().map(GoldAnswer::text).collect();
+        match self.metric {
+            Metric::Squad if self.is_version_2 => squad::score_v2(&golds, prediction),
+            Metric::Squad => squad::score_v1(&golds, prediction),
+            Metric::Cmrc => chinese::score_cmrc(&golds, prediction),
+            Metric::DuReader => chinese::score_dureader(&golds, prediction),
+        }
+    }
+
+    /// The best thresholds for exact match and for F1.
+    fn search(&self, examples: &[&QaExample], odds: &NullOdds) -> Result<[BestThreshold; 2]> {
+        let (mut exact, mut f1) = (Vec::new(), Vec::new());
+        for &example in examples {
+            let text = self.text(self.best_spans, example);
+            let Some(text) = text.or_else(|| self.text(self.predicted, example)) else { continue };
+            let null_odds = (odds.get(example.id()))
+                .ok_or_else(|| Error::MissingNullOdds { id: example.id().to_owned() })?;
+            let gain = if !example.is_unanswerable() {
+                self.score(example, text)
+            } else if text.eq_ignore_ascii_case(self.metric.no_answer_text()) {
+                Score::default()
+            } else {
+                Score { exact: -1.0, f1: -1.0 }
+            };
+            exact.push(Stake { null_odds, gain: gain.exact });
+            f1.push(Stake { null_odds, gain: gain.f1 });
+        }
+        let unanswerable = examples.iter().filter(|example| example.is_unanswerable()).count();
+        Ok([exact, f1].map(|stakes| threshold::search(stakes, unanswerable)))
+    }
+}

@@ -1,0 +1,180 @@
+//! What becomes of predictions: the three files of BERT's script, and the input of the metrics.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::{AtomicFile, Error as FileError};
+use diptych_data::{NullOdds, PredictedTexts, QaDataset};
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
+
+use crate::error::{Error, Result};
+use crate::metrics::{Evaluation, Metric, Report};
+use crate::prediction::{Prediction, Span};
+
+const PREDICTIONS: &str = "predictions.json";
+const N_BEST: &str = "nbest_predictions.json";
+const NULL_ODDS: &str = "null_odds.json";
+const METRICS: &str = "metrics.json";
+const INDENT: &str = "    ";
+
+/// What the metrics need of a run's predictions.
+#[derive(Clone, Debug, Default)]
+pub struct Collected {
+    answers: PredictedTexts,
+    best_spans: PredictedTexts,
+    null_odds: NullOdds,
+    no_answer_is_allowed: bool,
+}
+
+impl Collected {
+    /// Adds the prediction for question `id`.
+    pub fn push(&mut self, id: &str, prediction: &Prediction) {
+        self.answers.insert(id, prediction.answer().map(Span::text));
+        self.best_spans.insert(id, prediction.n_best().first().map(Span::text));
+        self.null_odds.insert(id, prediction.null_odds());
+        self.no_answer_is_allowed |= prediction.no_answer().is_some();
+    }
+
+    /// Their evaluation, which searches all thresholds if "no answer" was allowed.
+    pub fn evaluation<'a>(&'a self, dataset: &'a QaDataset) -> Evaluation<'a> {
+        let evaluation = Evaluation::new(dataset, &self.answers);
+        match self.no_answer_is_allowed {
+            true => evaluation.null_odds(&self.null_odds).best_spans(&self.best_spans),
+            false => evaluation,
+        }
+    }
+}
+
+/// Streams `predictions.json`, `nbest_predictions.json` and `null_odds.json` into a folder.
+/// Nothing there changes until [`finish`](Self::finish).
+#[derive(Debug)]
+#[must_use = "the files appear only on `finish`"]
+pub struct PredictionWriter {
+    dir: PathBuf,
+    no_answer_text: &'static str,
+    ids: HashSet<String>,
+    predictions: ObjectFile,
+    n_best: ObjectFile,
+    null_odds: ObjectFile,
+}
+
+/// An entry of `nbest_predictions.json`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry<'a> {
+    Span(&'a Span),
+    NoAnswer { text: &'a str, probability: f64, start_logit: f32, end_logit: f32 },
+}
+
+impl PredictionWriter {
+    /// Starts the files in `dir`, making it if need be. `metric` decides how "no answer" is spelled.
+    pub fn create(dir: impl AsRef<Path>, metric: Metric) -> Result<Self> {
+        let dir = dir.as_ref();
+        Ok(Self {
+            dir: dir.to_owned(),
+            no_answer_text: metric.no_answer_text(),
+            ids: HashSet::new(),
+            predictions: ObjectFile::create(dir.join(PREDICTIONS))?,
+            n_best: ObjectFile::create(dir.join(N_BEST))?,
+            null_odds: ObjectFile::create(dir.join(NULL_ODDS))?,
+        })
+    }
+
+    /// Writes the prediction for question `id`.
+    pub fn push(&mut self, id: &str, prediction: &Prediction) -> Result<()> {
+        if !self.ids.insert(id.to_owned()) {
+            return Err(Error::RepeatedId { id: id.to_owned() });
+        }
+        let spans = prediction.n_best();
+        let mut entries: Vec<Entry<'_>> = spans.iter().map(Entry::Span).collect();
+        // With "no answer" off, only a context with no text has no answer, and gets no placeholder.
+        let mut fallback = "";
+        if let Some(none) = prediction.no_answer() {
+            fallback = self.no_answer_text;
+            let (start_logit, end_logit) = (none.logits.start, none.logits.end);
+            let rank = spans.partition_point(|span| span.score() >= none.logits.score());
+            let probability = none.probability;
+            entries.insert(
+                rank,
+                Entry::NoAnswer { text: fallback, probability, start_logit, end_logit },
+            );
+        }
+        self.predictions.push(id, &prediction.answer().map_or(fallback, Span::text))?;
+        self.n_best.push(id, &entries)?;
+        self.null_odds.push(id, &prediction.null_odds())
+    }
+
+    /// Publishes the files, with `report` as `metrics.json`. Without one, the `metrics.json` of
+    /// the predictions that these replace is removed.
+    pub fn finish(mut self, report: Option<&Report>) -> Result<()> {
+        // Every byte is written before any file takes its name, so a full disk replaces none.
+        for file in [&mut self.n_best, &mut self.null_odds, &mut self.predictions] {
+            file.close()?;
+        }
+        let metrics = self.dir.join(METRICS);
+        match report {
+            Some(report) => AtomicFile::save(&metrics, (pretty(report) + "\n").as_bytes())?,
+            None if metrics.is_file() && self.dir.join(PREDICTIONS).is_file() => {
+                std::fs::remove_file(&metrics).map_err(FileError::io("remove", &metrics))?;
+                log::info!("removed {}, which scored earlier predictions", metrics.display());
+            }
+            None => {}
+        }
+        for file in [self.n_best, self.null_odds, self.predictions] {
+            file.file.commit()?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a `dir` in which one of the files is `input` itself.
+    pub(crate) fn check_spares(dir: &Path, input: &Path) -> Result<()> {
+        let Ok(real_input) = input.canonicalize() else { return Ok(()) };
+        let is_input = |name| dir.join(name).canonicalize().is_ok_and(|path| path == real_input);
+        match [PREDICTIONS, N_BEST, NULL_ODDS, METRICS].into_iter().any(is_input) {
+            true => Err(Error::OutputIsInput { path: input.to_owned() }),
+            false => Ok(()),
+        }
+    }
+}
+
+/// A JSON object that is written an entry at a time, as Python's `json.dump(indent=4)` would.
+#[derive(Debug)]
+struct ObjectFile {
+    file: AtomicFile,
+    path: PathBuf,
+    is_empty: bool,
+}
+
+impl ObjectFile {
+    fn create(path: PathBuf) -> Result<Self> {
+        Ok(Self { file: AtomicFile::create(&path)?, path, is_empty: true })
+    }
+
+    fn push(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
+        let opening = if std::mem::take(&mut self.is_empty) { '{' } else { ',' };
+        // JSON escapes the line ends within strings, so this indents only the layout's own.
+        let entry = format!("\n{}: {}", pretty(&key), pretty(value));
+        let written = write!(self.file, "{opening}{}", entry.replace('\n', &format!("\n{INDENT}")));
+        self.check(written)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let ending = if self.is_empty { "{}\n" } else { "\n}\n" };
+        let written = self.file.write_all(ending.as_bytes()).and_then(|()| self.file.flush());
+        self.check(written)
+    }
+
+    fn check(&self, written: io::Result<()>) -> Result<()> {
+        Ok(written.map_err(FileError::io("write", &self.path))?)
+    }
+}
+
+fn pretty(value: &impl Serialize) -> String {
+    let mut json = Vec::new();
+    let formatter = PrettyFormatter::with_indent(INDENT.as_bytes());
+    (value.serialize(&mut Serializer::with_formatter(&mut json, formatter)))
+        .expect("these types have string keys, and memory takes every write");
+    String::from_utf8(json).expect("JSON is UTF-8")
+}

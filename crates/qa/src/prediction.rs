@@ -1,0 +1,194 @@
+use std::ops::Range;
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+/// The two logits behind a span, or behind "no answer".
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SpanLogits {
+    pub(crate) start: f32,
+    pub(crate) end: f32,
+}
+
+impl SpanLogits {
+    pub(crate) fn score(self) -> f64 {
+        f64::from(self.start) + f64::from(self.end)
+    }
+}
+
+/// A possible answer: an exact slice of the context.
+///
+/// In JSON it has `text`, `start` and `end` in code points, `probability` and the two logits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    text: String,
+    bytes: Range<usize>,
+    chars: Range<usize>,
+    probability: f64,
+    logits: SpanLogits,
+}
+
+impl Span {
+    /// The answer, equal to `&context[span.byte_range()]`.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Its bytes in the context.
+    pub fn byte_range(&self) -> Range<usize> {
+        self.bytes.clone()
+    }
+
+    /// Its code points in the context, as SQuAD and Python count them.
+    pub fn char_range(&self) -> Range<usize> {
+        self.chars.clone()
+    }
+
+    /// The softmax of its score among the n-best spans, and "no answer" if that is allowed.
+    pub fn probability(&self) -> f64 {
+        self.probability
+    }
+
+    /// The sum of its two logits.
+    pub fn score(&self) -> f64 {
+        self.logits.score()
+    }
+
+    /// The start logit of its first token.
+    pub fn start_logit(&self) -> f32 {
+        self.logits.start
+    }
+
+    /// The end logit of its last token.
+    pub fn end_logit(&self) -> f32 {
+        self.logits.end
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut span = serializer.serialize_struct("Span", 6)?;
+        span.serialize_field("text", &self.text)?;
+        span.serialize_field("start", &self.chars.start)?;
+        span.serialize_field("end", &self.chars.end)?;
+        span.serialize_field("probability", &self.probability)?;
+        span.serialize_field("start_logit", &self.logits.start)?;
+        span.serialize_field("end_logit", &self.logits.end)?;
+        span.end()
+    }
+}
+
+/// "No answer", as a candidate beside the spans.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct NoAnswer {
+    pub(crate) logits: SpanLogits,
+    pub(crate) probability: f64,
+    threshold: f64,
+}
+
+/// What a model makes of one question.
+///
+/// In JSON it has `answer` (a [`Span`] or null) and `n_best`, and also `no_answer_probability`
+/// and `null_odds` if "no answer" is allowed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    spans: Vec<Span>,
+    /// Present if it is allowed.
+    no_answer: Option<NoAnswer>,
+    null_odds: f64,
+    pub(crate) window_count: usize,
+    pub(crate) question_was_cut: bool,
+    pub(crate) unknown_share: f64,
+}
+
+impl Prediction {
+    /// `ranked` is best first.
+    pub(crate) fn new(
+        context: &str,
+        ranked: Vec<(Range<usize>, SpanLogits)>,
+        no_answer: Option<SpanLogits>,
+        threshold: Option<f64>,
+    ) -> Self {
+        let null_odds = match (no_answer, ranked.first()) {
+            (Some(none), Some((_, best))) => none.score() - best.score(),
+            _ => f32::MAX.into(),
+        };
+        let allowed = no_answer.zip(threshold);
+        let listed = ranked.iter().map(|(_, logits)| *logits).chain(allowed.map(|(none, _)| none));
+        let highest = listed.clone().map(SpanLogits::score).fold(f64::MIN, f64::max);
+        let weight = |logits: SpanLogits| (logits.score() - highest).exp();
+        let total: f64 = listed.map(weight).sum();
+
+        let span = |(bytes, logits): (Range<usize>, SpanLogits)| {
+            let text = context[bytes.clone()].to_owned();
+            let start = context[..bytes.start].chars().count();
+            let chars = start..start + text.chars().count();
+            Span { text, bytes, chars, probability: weight(logits) / total, logits }
+        };
+        Self {
+            spans: ranked.into_iter().map(span).collect(),
+            no_answer: allowed.map(|(logits, threshold)| NoAnswer {
+                logits,
+                probability: weight(logits) / total,
+                threshold,
+            }),
+            null_odds,
+            window_count: 0,
+            question_was_cut: false,
+            unknown_share: 0.0,
+        }
+    }
+
+    /// The answer. It is `None` if "no answer" is allowed and wins, or the context has no text.
+    pub fn answer(&self) -> Option<&Span> {
+        let abstains = self.no_answer.is_some_and(|none| self.null_odds > none.threshold);
+        self.spans.first().filter(|_| !abstains)
+    }
+
+    /// The best spans, best first, each with a range of its own; also when there is no answer.
+    pub fn n_best(&self) -> &[Span] {
+        &self.spans
+    }
+
+    /// The no-answer score less the best span's, or `f32::MAX` if there is no span.
+    pub fn null_odds(&self) -> f64 {
+        self.null_odds
+    }
+
+    /// The probability of "no answer" beside the n-best spans, if it is allowed.
+    pub fn no_answer_probability(&self) -> Option<f64> {
+        self.no_answer.map(|none| none.probability)
+    }
+
+    /// How many windows the context took.
+    pub fn window_count(&self) -> usize {
+        self.window_count
+    }
+
+    /// Whether the model saw only the question's first `max_query_length` tokens.
+    pub fn question_was_cut(&self) -> bool {
+        self.question_was_cut
+    }
+
+    /// The share of unknown tokens in the question or in the context, whichever is greater.
+    pub fn unknown_share(&self) -> f64 {
+        self.unknown_share
+    }
+
+    pub(crate) fn no_answer(&self) -> Option<NoAnswer> {
+        self.no_answer
+    }
+}
+
+impl Serialize for Prediction {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = if self.no_answer.is_some() { 4 } else { 2 };
+        let mut prediction = serializer.serialize_struct("Prediction", fields)?;
+        prediction.serialize_field("answer", &self.answer())?;
+        prediction.serialize_field("n_best", &self.spans)?;
+        if let Some(none) = self.no_answer {
+            prediction.serialize_field("no_answer_probability", &none.probability)?;
+            prediction.serialize_field("null_odds", &self.null_odds)?;
+        }
+        prediction.end()
+    }
+}
