@@ -1,28 +1,36 @@
 //! Aligned memory, and its reuse from one operation to the next.
 
-use std::ops::{Deref, DerefMut};
+use std::alloc::{Layout, handle_alloc_error};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use memmap2::MmapMut;
 
 /// The `f32` values in a cache line.
 pub(crate) const LINE: usize = 16;
 
-/// Values that start on a cache line, so that no vector straddles two.
-#[derive(Default)]
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Values on pages of their own, and on huge pages where Linux grants them.
+///
+/// No vector then straddles two cache lines, and a panel does not crowd into a few cache sets.
 pub(crate) struct Aligned {
-    storage: Vec<f32>,
-    start: usize,
-    len: usize,
+    map: MmapMut,
+    bytes: Range<usize>,
 }
 
 impl Aligned {
     pub fn zeros(len: usize) -> Self {
-        let storage = vec![0.0; len + LINE];
-        let start = (storage.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
-        Self { storage, start, len }
-    }
-
-    fn capacity(&self) -> usize {
-        self.storage.len() - self.start
+        let bytes = len * size_of::<f32>();
+        let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let map = MmapMut::map_anon(bytes + slack).unwrap_or_else(|_| {
+            handle_alloc_error(Layout::array::<f32>(len).expect("a valid size"))
+        });
+        let start = map.as_ptr().addr().wrapping_neg() % slack;
+        // Only whole huge pages are asked for, so none is partly wasted. A refusal is harmless.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes / HUGE_PAGE * HUGE_PAGE);
+        Self { map, bytes: start..start + bytes }
     }
 }
 
@@ -31,14 +39,14 @@ impl Deref for Aligned {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        &self.storage[self.start..][..self.len]
+        bytemuck::cast_slice(&self.map[self.bytes.clone()])
     }
 }
 
 impl DerefMut for Aligned {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.storage[self.start..][..self.len]
+        bytemuck::cast_slice_mut(&mut self.map[self.bytes.clone()])
     }
 }
 
@@ -54,15 +62,14 @@ impl BufferPool {
     /// `len` values, left over from earlier work.
     pub fn take(&self, len: usize) -> Buffer<'_> {
         let mut idle = self.idle();
-        let fitting = idle.partition_point(|buffer| buffer.capacity() < len);
+        let fitting = idle.partition_point(|buffer| buffer.len() < len);
         let reused = if fitting < idle.len() { Some(idle.remove(fitting)) } else { idle.pop() };
         drop(idle);
         // With room to spare, slightly longer batches do not each replace the buffer.
-        let mut values = reused
-            .filter(|buffer| buffer.capacity() >= len)
+        let values = reused
+            .filter(|buffer| buffer.len() >= len)
             .unwrap_or_else(|| Aligned::zeros(len + len / 8));
-        values.len = len;
-        Buffer { values, pool: self }
+        Buffer { values: Some(values), len, pool: self }
     }
 
     /// The idle buffers, from the smallest to the largest.
@@ -73,16 +80,19 @@ impl BufferPool {
 
 /// Memory that goes back to its pool when dropped.
 pub(crate) struct Buffer<'a> {
-    values: Aligned,
+    /// `None` once dropped.
+    values: Option<Aligned>,
+    len: usize,
     pool: &'a BufferPool,
 }
 
 impl Drop for Buffer<'_> {
     fn drop(&mut self) {
+        let Some(values) = self.values.take() else { return };
         let mut idle = self.pool.idle();
         // Ahead of its equals, so that the buffer most likely to be in cache is taken first.
-        let place = idle.partition_point(|other| other.capacity() < self.values.capacity());
-        idle.insert(place, std::mem::take(&mut self.values));
+        let place = idle.partition_point(|other| other.len() < values.len());
+        idle.insert(place, values);
     }
 }
 
@@ -91,14 +101,14 @@ impl Deref for Buffer<'_> {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        &self.values
+        self.values.as_ref().map_or(&[], |values| &values[..self.len])
     }
 }
 
 impl DerefMut for Buffer<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.values
+        self.values.as_mut().map_or(&mut [], |values| &mut values[..self.len])
     }
 }
 

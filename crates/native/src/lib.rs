@@ -14,6 +14,7 @@ mod pass;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod vector;
 mod weights;
 
 pub use error::Error;

@@ -8,8 +8,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Error;
 use crate::buffer::BufferPool;
+use crate::kernels::Method;
 use crate::pass::Pass;
-use crate::simd::InstructionSet;
 use crate::weights::Weights;
 
 /// A schema's weights, packed for this processor, and the threads that compute with them.
@@ -23,7 +23,7 @@ pub struct NativeModel {
 
 /// What a model shares with its extensions.
 struct Machine {
-    set: InstructionSet,
+    method: Method,
     threads: ThreadPool,
     tensors: BufferPool,
     /// Apart from `tensors`, whose large buffers these small ones would otherwise displace.
@@ -37,11 +37,11 @@ impl NativeModel {
         source: &dyn WeightSource,
         threads: Option<usize>,
     ) -> Result<Self, Error> {
-        Self::load_for(InstructionSet::fastest(), schema, source, threads)
+        Self::load_for(Method::fastest(), schema, source, threads)
     }
 
     pub(crate) fn load_for(
-        set: InstructionSet,
+        method: Method,
         schema: &Schema,
         source: &dyn WeightSource,
         threads: Option<usize>,
@@ -57,7 +57,7 @@ impl NativeModel {
             .build()
             .map_err(|error| Error::Threads { threads, cause: error.to_string() })?;
         let (tensors, scratch) = Default::default();
-        let machine = Arc::new(Machine { set, threads, tensors, scratch });
+        let machine = Arc::new(Machine { method, threads, tensors, scratch });
         Self { weights: Weights::default(), machine }.extended(schema, source)
     }
 
@@ -67,8 +67,8 @@ impl NativeModel {
     ///
     /// If `schema` does not start with the layers of this model's schema.
     pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
-        let Machine { set, threads, .. } = &*self.machine;
-        let weights = threads.install(|| self.weights.extended(*set, schema, source))?;
+        let Machine { method, threads, .. } = &*self.machine;
+        let weights = threads.install(|| self.weights.extended(*method, schema, source))?;
         Ok(Self { weights, machine: Arc::clone(&self.machine) })
     }
 
@@ -78,10 +78,11 @@ impl NativeModel {
     ///
     /// If an id is beyond its table, or `forward` uses a layer of another schema.
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Vec<Matrix> {
-        let Machine { set, threads, tensors, scratch } = &*self.machine;
+        let Machine { method, threads, tensors, scratch } = &*self.machine;
         // The whole pass runs inside the pool, so no operation waits for the caller to wake.
         threads.install(|| {
-            let mut pass = Pass { set: *set, weights: &self.weights, batch, tensors, scratch };
+            let mut pass =
+                Pass { set: method.set, weights: &self.weights, batch, tensors, scratch };
             let outputs = forward.forward(&mut pass).into_iter();
             outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }).collect()
         })
@@ -91,7 +92,9 @@ impl NativeModel {
     pub fn describe(&self) -> String {
         let threads = self.machine.threads.current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };
-        format!("native ({}, {threads} thread{plural})", self.machine.set.name())
+        let Method { set, paired } = self.machine.method;
+        let products = if paired { " with paired products" } else { "" };
+        format!("native ({}{products}, {threads} thread{plural})", set.name())
     }
 }
 

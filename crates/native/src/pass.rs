@@ -38,7 +38,13 @@ impl<'a> Pass<'a> {
     ) -> Tensor<'a> {
         assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
         let mut output = self.tensor(x.values.len() / x.width, dense.outputs);
-        self.weights.dense(dense).apply(&x.values, residual, activation, &mut output.values);
+        self.weights.dense(dense).apply(
+            &x.values,
+            residual,
+            activation,
+            self.tensors,
+            &mut output.values,
+        );
         output
     }
 }

@@ -1,20 +1,17 @@
-//! The choice of instruction set, and helpers for vector code that is written once for all.
+//! The choice of instruction set.
 
-use rten_simd::ops::BitOps;
-use rten_simd::{Isa, Simd, SimdOp, isa};
-
-/// The most `f32` lanes in a vector of any instruction set.
-pub(crate) const MAX_LANES: usize = 16;
+use pulp::{Simd, WithSimd};
 
 /// An instruction set. Holding one proves that this processor has it.
 #[derive(Clone, Copy)]
 pub(crate) enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
-    Avx512(isa::Avx512Isa),
+    Avx512(pulp::x86::V4),
     #[cfg(target_arch = "x86_64")]
-    Avx2(isa::Avx2Isa),
+    Avx2(pulp::x86::V3),
     #[cfg(target_arch = "aarch64")]
-    Neon(isa::ArmNeonIsa),
+    Neon(pulp::aarch64::Neon),
+    /// Arrays of four, which the compiler maps to whatever the target always has.
     Plain,
 }
 
@@ -23,18 +20,14 @@ impl InstructionSet {
     pub fn available() -> impl Iterator<Item = Self> {
         let sets = [
             #[cfg(target_arch = "x86_64")]
-            isa::Avx512Isa::new().map(Self::Avx512),
+            pulp::x86::V4::try_new().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
-            isa::Avx2Isa::new().map(Self::Avx2),
+            pulp::x86::V3::try_new().map(Self::Avx2),
             #[cfg(target_arch = "aarch64")]
-            isa::ArmNeonIsa::new().map(Self::Neon),
+            pulp::aarch64::Neon::try_new().map(Self::Neon),
             Some(Self::Plain),
         ];
         sets.into_iter().flatten()
-    }
-
-    pub fn fastest() -> Self {
-        Self::available().next().unwrap_or(Self::Plain)
     }
 
     pub fn name(self) -> &'static str {
@@ -42,95 +35,71 @@ impl InstructionSet {
     }
 
     /// The `f32` values in a vector.
+    #[inline]
     pub fn lanes(self) -> usize {
         self.properties().1
     }
 
     /// The number of vector registers.
+    #[inline]
     pub fn registers(self) -> usize {
         self.properties().2
     }
 
+    #[inline]
     fn properties(self) -> (&'static str, usize, usize) {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(isa) => ("AVX-512", isa.f32().len(), 32),
+            Self::Avx512(_) => ("AVX-512", pulp::x86::V4::F32_LANES, 32),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(isa) => ("AVX2", isa.f32().len(), 16),
+            Self::Avx2(_) => ("AVX2", pulp::x86::V3::F32_LANES, 16),
             #[cfg(target_arch = "aarch64")]
-            Self::Neon(isa) => ("NEON", isa.f32().len(), 32),
-            Self::Plain => ("plain", isa::GenericIsa::new().f32().len(), 16),
+            Self::Neon(_) => ("NEON", pulp::aarch64::Neon::F32_LANES, 32),
+            Self::Plain => ("plain", pulp::Scalar128b::F32_LANES, 16),
         }
     }
 
-    /// Runs `op` with this set's instructions, where [`SimdOp::dispatch`] would choose for itself.
+    /// Whether vector additions run beside multiply-adds at no cost to them.
     ///
-    /// Only inlined code gets those instructions, so `eval` and all that it calls in a loop must
-    /// be `#[inline(always)]`.
-    #[inline]
-    pub fn run<Op: SimdOp>(self, op: Op) -> Op::Output {
+    /// That is measured on AMD's Zen 5, with AVX-512's registers. On Intel's cores they share ports.
+    pub fn has_spare_adders(self) -> bool {
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx512f,avx512vl,avx512bw,avx512dq,f16c")]
-        fn with_avx512<Op: SimdOp>(isa: isa::Avx512Isa, op: Op) -> Op::Output {
-            op.eval(isa)
+        if let Self::Avx512(_) = self {
+            use std::arch::x86_64::__cpuid;
+            const ZEN_5_FAMILY: u32 = 0x1a;
+            let (vendor, signature) = (__cpuid(0), __cpuid(1).eax);
+            let vendor = [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes);
+            let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+            return vendor.as_flattened() == b"AuthenticAMD" && family >= ZEN_5_FAMILY;
         }
+        false
+    }
 
-        #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,f16c")]
-        fn with_avx2<Op: SimdOp>(isa: isa::Avx2Isa, op: Op) -> Op::Output {
-            op.eval(isa)
-        }
-
-        #[inline(never)]
-        fn with_baseline<Op: SimdOp>(isa: impl Isa, op: Op) -> Op::Output {
-            op.eval(isa)
-        }
-
+    /// Runs `op` with this set's instructions.
+    ///
+    /// Only inlined code gets them, so `with_simd` and all the vector code that it calls must be
+    /// `#[inline(always)]`.
+    #[inline(never)]
+    pub fn run<Op: WithSimd>(self, op: Op) -> Op::Output {
         match self {
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: an `Avx512Isa` is only made after these features have been detected.
-            Self::Avx512(isa) => unsafe { with_avx512(isa, op) },
+            Self::Avx512(simd) => Simd::vectorize(simd, op),
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: an `Avx2Isa` is only made after these features have been detected.
-            Self::Avx2(isa) => unsafe { with_avx2(isa, op) },
+            Self::Avx2(simd) => Simd::vectorize(simd, op),
             #[cfg(target_arch = "aarch64")]
-            Self::Neon(isa) => with_baseline(isa, op),
-            Self::Plain => with_baseline(isa::GenericIsa::new(), op),
+            Self::Neon(simd) => Simd::vectorize(simd, op),
+            Self::Plain => Simd::vectorize(pulp::Scalar128b, op),
         }
     }
 }
 
-/// The first vector of `values`, filled up with zeros if there are too few.
+/// Hints that `address` will soon be read. Other processors than x86 are left to notice that.
 #[inline(always)]
-pub(crate) fn load<I: Isa>(isa: I, values: &[f32]) -> I::F32 {
-    let ops = isa.f32();
-    if values.len() >= ops.len() { ops.load(values) } else { ops.load_pad(values).0 }
-}
-
-/// Stores as many lanes of `vector` as `values` has room for.
-#[inline(always)]
-pub(crate) fn store<I: Isa>(isa: I, vector: I::F32, values: &mut [f32]) {
-    let ops = isa.f32();
-    if values.len() >= ops.len() {
-        ops.store(vector, values);
-    } else {
-        // SAFETY: the mask selects only the lanes that `values` holds.
-        unsafe { ops.store_ptr_mask(vector, values.as_mut_ptr(), ops.first_n_mask(values.len())) }
+pub(crate) fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
-}
-
-/// Combines the lanes of `vector` in halves, which takes fewer steps than one by one.
-#[inline(always)]
-pub(crate) fn reduce<V: Simd<Elem = f32>>(vector: V, combine: impl Fn(f32, f32) -> f32) -> f32 {
-    let array = vector.to_array();
-    let mut count = array.as_ref().len();
-    let mut lanes = [0.0; MAX_LANES];
-    lanes[..count].copy_from_slice(array.as_ref());
-    while count > 1 {
-        count /= 2;
-        for lane in 0..count {
-            lanes[lane] = combine(lanes[lane], lanes[lane + count]);
-        }
-    }
-    lanes[0]
+    let _ = address;
 }

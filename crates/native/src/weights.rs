@@ -6,9 +6,9 @@ use diptych_artifact::{Error, WeightSource};
 use diptych_ops::{Dense, Layer, Norm, Schema, Table, Variable};
 use rayon::prelude::*;
 
+use crate::kernels::Method;
 use crate::kernels::dense::PackedDense;
 use crate::kernels::rows::LayerNorm;
-use crate::simd::InstructionSet;
 
 /// The values of each slot of a schema. Clones and extensions share them.
 #[derive(Clone, Default)]
@@ -27,15 +27,18 @@ impl Weights {
     /// These weights and, read in parallel, those that `schema` adds to them.
     pub fn extended(
         &self,
-        set: InstructionSet,
+        method: Method,
         schema: &Schema,
         source: &dyn WeightSource,
     ) -> Result<Self, Error> {
         let added = schema.layers().strip_prefix(self.schema.layers());
         let added = added.expect("an extension starts with the layers of the model it extends");
         // Every result is kept, so that of several errors the first is reported, not the fastest.
-        let loaded: Vec<_> =
-            added.par_iter().with_max_len(1).map(|layer| Slot::load(set, layer, source)).collect();
+        let loaded: Vec<_> = added
+            .par_iter()
+            .with_max_len(1)
+            .map(|layer| Slot::load(method, layer, source))
+            .collect();
         let mut slots = self.slots.clone();
         for slot in loaded {
             slots.push(Arc::new(slot?));
@@ -71,12 +74,12 @@ fn not_loaded(name: &str) -> ! {
 
 impl Slot {
     /// Runs on one thread, which thus holds the unpacked values of one layer at most.
-    fn load(set: InstructionSet, layer: &Layer, source: &dyn WeightSource) -> Result<Self, Error> {
+    fn load(method: Method, layer: &Layer, source: &dyn WeightSource) -> Result<Self, Error> {
         let read = |variable: Variable| source.read(&variable.name, &variable.shape);
         Ok(match layer {
             Layer::Table(table) => Self::Table(read(table.weight())?),
             Layer::Dense(dense) => {
-                Self::Dense(PackedDense::new(set, &read(dense.weight())?, read(dense.bias())?))
+                Self::Dense(PackedDense::new(method, read(dense.weight())?, read(dense.bias())?))
             }
             Layer::Norm(norm) => Self::Norm(LayerNorm {
                 scale: read(norm.weight())?,

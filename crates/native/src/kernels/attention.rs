@@ -3,20 +3,16 @@
 use std::ops::Range;
 
 use diptych_ops::TokenBatch;
+use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp, SimdUnaryOp};
-use rten_vecmath::Exp;
 
+use super::functions::exp_of_negative;
 use super::panels::PanelLayout;
 use super::shared_output::SharedOutput;
-use super::tile::{self, Tile};
+use super::tile::{self, Method, Tile};
 use crate::buffer::BufferPool;
-use crate::simd::{InstructionSet, reduce};
-
-/// A key whose score is this far below the best gets no weight. Its true weight, under 2e-22,
-/// would be lost in rounding, and could make subnormal products, which are slow on some processors.
-const NEGLIGIBLE_SCORE: f32 = -50.0;
+use crate::simd::InstructionSet;
+use crate::vector::Vector;
 
 /// Attention over `qkv`, which is `[T, 3 × width]`.
 pub(crate) struct Attention<'a> {
@@ -51,34 +47,34 @@ impl Attention<'_> {
         output: &SharedOutput,
     ) {
         let Self { set, width, .. } = *self;
+        let method = Method::direct(set);
+        let tile_rows = method.tile_rows();
         let (head_width, stride) = (width / self.heads, 3 * width);
         let qkv = &self.qkv[tokens.start * stride + head * head_width..];
-        let key_layout = PanelLayout::new(set, head_width, tokens.len());
-        let value_layout = PanelLayout::new(set, tokens.len(), head_width);
+        let key_layout = PanelLayout::new(method, head_width, tokens.len());
+        let value_layout = PanelLayout::new(method, tokens.len(), head_width);
         let (score_stride, context_stride) =
             (key_layout.padded_columns(), value_layout.padded_columns());
 
         let mut scratch = scratch.take(
-            key_layout.len()
-                + value_layout.len()
-                + tile::MAX_ROWS * (score_stride + context_stride),
+            key_layout.len() + value_layout.len() + tile_rows * (score_stride + context_stride),
         );
         let (keys, rest) = scratch.split_at_mut(key_layout.len());
         let (values, rest) = rest.split_at_mut(value_layout.len());
-        let (scores, context) = rest.split_at_mut(tile::MAX_ROWS * score_stride);
+        let (scores, context) = rest.split_at_mut(tile_rows * score_stride);
         key_layout.pack_transposed(&qkv[width..], stride, keys);
         value_layout.pack(&qkv[2 * width..], stride, values);
 
         let scale = (head_width as f32).sqrt().recip();
         let columns = head * head_width..(head + 1) * head_width;
-        for first in (0..tokens.len()).step_by(tile::MAX_ROWS) {
-            let rows = tile::MAX_ROWS.min(tokens.len() - first);
-            multiply(set, rows, (&qkv[first * stride..], stride), key_layout, keys, scores);
+        for first in (0..tokens.len()).step_by(tile_rows) {
+            let rows = tile_rows.min(tokens.len() - first);
+            multiply(method, rows, (&qkv[first * stride..], stride), key_layout, keys, scores);
             let mut totals = [0.0; tile::MAX_ROWS];
             for (scores, total) in scores.chunks_exact_mut(score_stride).zip(&mut totals[..rows]) {
                 *total = set.run(Exponentiate { scores, keys: tokens.len(), scale });
             }
-            multiply(set, rows, (scores, score_stride), value_layout, values, context);
+            multiply(method, rows, (scores, score_stride), value_layout, values, context);
             for (row, context) in context.chunks_exact(context_stride).take(rows).enumerate() {
                 // SAFETY: the caller has these columns of this sequence's rows to itself.
                 let output = unsafe { output.row(tokens.start + first + row, &columns) };
@@ -91,7 +87,7 @@ impl Attention<'_> {
 
 /// A tile's worth of rows times every panel, into rows of the layout's padded length.
 fn multiply(
-    set: InstructionSet,
+    method: Method,
     rows: usize,
     (left, left_stride): (&[f32], usize),
     layout: PanelLayout,
@@ -109,7 +105,7 @@ fn multiply(
             output_stride: layout.padded_columns(),
             upcoming: &[],
         }
-        .multiply(set);
+        .multiply(method);
     }
 }
 
@@ -122,34 +118,29 @@ struct Exponentiate<'a> {
     scale: f32,
 }
 
-impl SimdOp for Exponentiate<'_> {
+impl WithSimd for Exponentiate<'_> {
     /// The total of the weights that replace the scores.
     type Output = f32;
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) -> f32 {
-        let ops = isa.f32();
-        let lowest = ops.splat(f32::NEG_INFINITY);
-        let last = &mut self.scores[(self.keys - 1) / ops.len() * ops.len()..];
-        let real = ops.first_n_mask((self.keys - 1) % ops.len() + 1);
-        ops.store(ops.select(ops.load(last), lowest, real), last);
+    fn with_simd<S: Simd>(self, simd: S) -> f32 {
+        let lanes = S::F32_LANES;
+        let last = &mut self.scores[(self.keys - 1) / lanes * lanes..];
+        let real = (self.keys - 1) % lanes + 1;
+        Vector::load(simd, last).first_lanes(real, f32::NEG_INFINITY).store(last);
 
-        let mut best = lowest;
-        for scores in self.scores.chunks_exact(ops.len()) {
-            best = ops.max(best, ops.load(scores));
+        let mut best = Vector::splat(simd, f32::NEG_INFINITY);
+        for scores in self.scores.chunks_exact(lanes) {
+            best = best.max(Vector::load(simd, scores));
         }
-        let best = ops.splat(reduce(best, |a, b| if a > b { a } else { b }));
+        let best = best.greatest();
 
-        let (scale, floor) = (ops.splat(self.scale), ops.splat(NEGLIGIBLE_SCORE));
-        let mut total = ops.zero();
-        for scores in self.scores.chunks_exact_mut(ops.len()) {
-            let score = ops.mul(ops.sub(ops.load(scores), best), scale);
-            let negligible = ops.lt(score, floor);
-            let weight = Exp::apply(isa, ops.select(floor, score, negligible));
-            let weight = ops.select(ops.zero(), weight, negligible);
-            total = ops.add(total, weight);
-            ops.store(weight, scores);
+        let mut total = Vector::splat(simd, 0.0);
+        for scores in self.scores.chunks_exact_mut(lanes) {
+            let weights = exp_of_negative((Vector::load(simd, scores) - best) * self.scale);
+            weights.store(scores);
+            total = total + weights;
         }
-        reduce(total, |a, b| a + b)
+        total.sum()
     }
 }

@@ -3,39 +3,74 @@
 use std::ops::Range;
 
 use diptych_ops::Activation;
+use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp, SimdUnaryOp};
-use rten_vecmath::{ApproxGelu, Gelu, Tanh};
 
+use super::functions::activate;
+use super::pairing::{Balance, Correction};
 use super::panels::{Panel, PanelLayout};
+use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
-use super::tile::{self, Tile};
-use crate::buffer::Aligned;
-use crate::simd::{InstructionSet, load, store};
+use super::tile::{self, Method, Tile};
+use crate::buffer::{Aligned, BufferPool, LINE};
+use crate::vector::Vector;
 
-/// The depth that is summed at once. That much of a panel, and of the next, stays in the L2 cache.
-const DEPTH_BLOCK: usize = 768;
+/// The most inputs that are summed in one sweep over the output.
+const BLOCK_DEPTH: usize = 768;
 
-/// The most rows in a task. They stay in the L3 cache while every panel passes over them.
-const ROW_BLOCK: usize = 64 * tile::MAX_ROWS;
+/// The most rows in a task. They stay in the L2 cache while panel after panel passes over them.
+const TASK_ROWS: usize = 192;
 
-/// A dense layer's weights, laid out for one instruction set.
+/// With fewer inputs or outputs, balancing the rows costs more than pairing saves.
+const MIN_PAIRED_WIDTH: usize = 64;
+
+/// A dense layer's weights, laid out for one method.
 pub(crate) struct PackedDense {
-    set: InstructionSet,
-    layout: PanelLayout,
+    method: Method,
+    inputs: usize,
+    blocks: Vec<Block>,
+    /// The panels of each block in turn.
     panels: Aligned,
     bias: Vec<f32>,
 }
 
+/// The weights for a range of the inputs.
+struct Block {
+    inputs: Range<usize>,
+    layout: PanelLayout,
+    /// Where its panels start.
+    offset: usize,
+    /// Each output's [`Correction`], if terms are paired.
+    excesses: Vec<f32>,
+    sizes: Vec<f32>,
+}
+
 impl PackedDense {
     /// Packs `weight`, which is `[outputs, inputs]`.
-    pub fn new(set: InstructionSet, weight: &[f32], bias: Vec<f32>) -> Self {
-        let inputs = weight.len() / bias.len();
-        let layout = PanelLayout::new(set, inputs, bias.len());
-        let mut panels = Aligned::zeros(layout.len());
-        layout.pack_transposed(weight, inputs, &mut panels);
-        Self { set, layout, panels, bias }
+    pub fn new(mut method: Method, mut weight: Vec<f32>, bias: Vec<f32>) -> Self {
+        let (inputs, outputs) = (weight.len() / bias.len(), bias.len());
+        method.paired &= inputs.min(outputs) >= MIN_PAIRED_WIDTH;
+        let mut panels = Aligned::zeros(PanelLayout::new(method, inputs, outputs).len());
+        let depth = inputs.div_ceil(inputs.div_ceil(BLOCK_DEPTH));
+        let pack_block = |first: usize| {
+            let range = first..inputs.min(first + depth);
+            let layout = PanelLayout::new(method, range.len(), outputs);
+            let (mut excesses, mut sizes) = (Vec::new(), Vec::new());
+            if method.paired {
+                let mut balanced = vec![0.0; range.len()];
+                for row in weight.chunks_exact_mut(inputs).map(|row| &mut row[range.clone()]) {
+                    let correction = method.set.run(Balance { row, balanced: &mut balanced });
+                    row.copy_from_slice(&balanced);
+                    excesses.push(correction.excess);
+                    sizes.push(correction.size);
+                }
+            }
+            let offset = first * layout.padded_columns();
+            layout.pack_transposed(&weight[first..], inputs, &mut panels[offset..]);
+            Block { inputs: range, layout, offset, excesses, sizes }
+        };
+        let blocks = (0..inputs).step_by(depth).map(pack_block).collect();
+        Self { method, inputs, blocks, panels, bias }
     }
 
     /// Overwrites `output` with a row for each row of `x`.
@@ -44,122 +79,142 @@ impl PackedDense {
         x: &[f32],
         residual: Option<&[f32]>,
         activation: Activation,
+        buffers: &BufferPool,
         output: &mut [f32],
     ) {
-        let rows = x.len() / self.layout.depth;
-        assert_eq!(output.len(), rows * self.layout.columns);
-        let output = SharedOutput::new(output, self.layout.columns);
-        let product = Product { dense: self, x, residual, activation, output };
-
-        // Tasks are split by panel too, so that one short sequence keeps every thread busy.
-        let panels = self.layout.panel_count();
-        let blocks = rows.div_ceil(ROW_BLOCK);
-        let block_rows = rows.div_ceil(blocks.max(1)).next_multiple_of(tile::MAX_ROWS);
-        (0..blocks * panels).into_par_iter().with_max_len(1).for_each(|task| {
-            let first = task / panels * block_rows;
-            let panel = self.layout.panel(task % panels);
-            // SAFETY: no two tasks have both the same rows and the same panel.
-            unsafe { product.fill(first..rows.min(first + block_rows), &panel) };
-        });
+        let rows = x.len() / self.inputs;
+        assert_eq!(output.len(), rows * self.bias.len());
+        if rows == 0 {
+            return;
+        }
+        for block in &self.blocks {
+            let is_last = block.inputs.end == self.inputs;
+            let sweep = Sweep {
+                dense: self,
+                block,
+                left: &x[block.inputs.start..],
+                left_stride: self.inputs,
+                corrections: &[],
+                residual: residual.filter(|_| is_last),
+                activation: if is_last { activation } else { Activation::Identity },
+                output: SharedOutput::new(output, self.bias.len()),
+            };
+            if self.method.paired { sweep.run_balanced(rows, buffers) } else { sweep.run(rows) }
+        }
     }
 }
 
-/// One call of [`PackedDense::apply`].
-struct Product<'a> {
+/// The addition of one block's share of a product to the output.
+struct Sweep<'a> {
     dense: &'a PackedDense,
-    x: &'a [f32],
+    block: &'a Block,
+    left: &'a [f32],
+    left_stride: usize,
+    /// One for each row of `left`, if terms are paired.
+    corrections: &'a [Correction],
     residual: Option<&'a [f32]>,
     activation: Activation,
     output: SharedOutput<'a>,
 }
 
-impl Product<'_> {
-    /// Computes the output in `rows` and the panel's columns.
+impl Sweep<'_> {
+    fn run_balanced(self, rows: usize, buffers: &BufferPool) {
+        let depth = self.block.inputs.len();
+        // An odd number of cache lines, so that a tile's rows fall in different cache sets.
+        let stride = (depth.div_ceil(LINE) | 1) * LINE;
+        let mut left = buffers.take(rows * stride);
+        let balance = |(index, balanced): (usize, &mut [f32])| {
+            let row = &self.left[index * self.left_stride..][..depth];
+            self.dense.method.set.run(Balance { row, balanced: &mut balanced[..depth] })
+        };
+        let balanced = left.par_chunks_exact_mut(stride).with_min_len(MIN_TASK_VALUES / stride);
+        let corrections: Vec<_> = balanced.enumerate().map(balance).collect();
+        Sweep { left: &left, left_stride: stride, corrections: &corrections, ..self }.run(rows);
+    }
+
+    fn run(&self, rows: usize) {
+        // Tasks are split by panel too, so that one short sequence keeps every thread busy.
+        let panels = self.block.layout.panel_count();
+        let bands = rows.div_ceil(TASK_ROWS);
+        let band_rows = rows.div_ceil(bands).next_multiple_of(self.dense.method.tile_rows());
+        let tasks = rows.div_ceil(band_rows) * panels;
+        (0..tasks).into_par_iter().with_max_len(1).for_each(|task| {
+            let first = task / panels * band_rows;
+            // SAFETY: no two tasks have both the same rows and the same panel.
+            unsafe { self.fill(first..rows.min(first + band_rows), task % panels) };
+        });
+    }
+
+    /// Updates the output in `rows` and the columns of panel `index`.
     ///
     /// # Safety
     ///
     /// Nothing else may use that part of the output meanwhile.
-    unsafe fn fill(&self, rows: Range<usize>, panel: &Panel) {
-        let PackedDense { set, layout, ref panels, .. } = *self.dense;
-        let mut sums = [0.0; tile::MAX_VALUES];
-        for first_step in (0..layout.depth).step_by(DEPTH_BLOCK) {
-            let depth = DEPTH_BLOCK.min(layout.depth - first_step);
-            let (weights, later) = panels[panel.values.start + first_step * panel.width..]
-                .split_at(depth * panel.width);
-            // The weights that follow come from main memory: each tile fetches its share of them.
-            let share = weights.len().div_ceil(rows.len().div_ceil(tile::MAX_ROWS).max(1));
-            let mut upcoming = later.chunks(share.min(depth * crate::buffer::LINE));
+    unsafe fn fill(&self, rows: Range<usize>, index: usize) {
+        let Block { layout, offset, .. } = *self.block;
+        let method = self.dense.method;
+        let panels = &self.dense.panels[offset..];
+        let panel = &layout.panel(index);
+        // The next task's panel comes from far away, so each tile fetches a share of it.
+        let next = &panels[layout.panel((index + 1) % layout.panel_count()).values];
+        let share = next.len().div_ceil(rows.len().div_ceil(method.tile_rows()));
+        let mut upcoming = next.chunks(share.min(layout.depth * LINE));
 
-            for first_row in rows.clone().step_by(tile::MAX_ROWS) {
-                let rows = first_row..rows.end.min(first_row + tile::MAX_ROWS);
-                Tile {
-                    rows: rows.len(),
-                    width: panel.width,
-                    left: &self.x[first_row * layout.depth + first_step..],
-                    left_stride: layout.depth,
-                    panel: weights,
-                    output: &mut sums,
-                    output_stride: panel.width,
-                    upcoming: upcoming.next().unwrap_or_default(),
-                }
-                .multiply(set);
-                let (is_first, is_last) = (first_step == 0, first_step + depth == layout.depth);
-                set.run(Accumulate { product: self, sums: &sums, rows, panel, is_first, is_last });
+        let mut sums = [0.0; tile::MAX_VALUES];
+        for first_row in rows.clone().step_by(method.tile_rows()) {
+            let rows = first_row..rows.end.min(first_row + method.tile_rows());
+            Tile {
+                rows: rows.len(),
+                width: panel.width,
+                left: &self.left[first_row * self.left_stride..],
+                left_stride: self.left_stride,
+                panel: &panels[panel.values.clone()],
+                output: &mut sums,
+                output_stride: panel.width,
+                upcoming: upcoming.next().unwrap_or_default(),
             }
+            .multiply(method);
+            method.set.run(Accumulate { sweep: self, sums: &sums, rows, panel });
         }
     }
 }
 
-/// Adds a tile to the output: onto the bias in the first block of depth, and with the residual and
-/// the activation in the last. Only [`Product::fill`] makes one, for its own part of the output.
+/// Adds a tile to the output, or in the first block to the bias.
+///
+/// Only [`Sweep::fill`] makes one, for its own part of the output.
 struct Accumulate<'a> {
-    product: &'a Product<'a>,
+    sweep: &'a Sweep<'a>,
     sums: &'a [f32],
     rows: Range<usize>,
     panel: &'a Panel,
-    is_first: bool,
-    is_last: bool,
 }
 
-impl SimdOp for Accumulate<'_> {
+impl WithSimd for Accumulate<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let ops = isa.f32();
-        let Product { dense, residual, activation, ref output, .. } = *self.product;
-        let columns = &self.panel.columns;
-        let bias = &dense.bias[columns.clone()];
-        for (row, sums) in self.rows.zip(self.sums.chunks_exact(self.panel.width)) {
-            // SAFETY: the caller of `Product::fill` has these rows and columns to itself.
-            let output = unsafe { output.row(row, columns) };
-            let residual =
-                residual.map(|values| &values[row * dense.layout.columns..][columns.clone()]);
-            for (index, output) in output.chunks_mut(ops.len()).enumerate() {
-                let at = index * ops.len();
-                let earlier = load(isa, if self.is_first { &bias[at..] } else { output });
-                let mut value = ops.add(ops.load(&sums[at..]), earlier);
-                if self.is_last {
-                    if let Some(residual) = residual {
-                        value = ops.add(value, load(isa, &residual[at..]));
-                    }
-                    value = activate(isa, activation, value);
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Sweep { dense, block, corrections, residual, activation, .. } = *self.sweep;
+        let Panel { ref columns, width, .. } = *self.panel;
+        for first in columns.clone().step_by(S::F32_LANES) {
+            let vector = first..columns.end.min(first + S::F32_LANES);
+            let bias = Vector::load(simd, &dense.bias[first..]);
+            let excesses = Vector::load(simd, block.excesses.get(first..).unwrap_or_default());
+            let sizes = Vector::load(simd, block.sizes.get(first..).unwrap_or_default());
+            for (index, row) in self.rows.clone().enumerate() {
+                let sums = &self.sums[index * width + first - columns.start..];
+                let mut value = Vector::load(simd, sums);
+                if let Some(correction) = corrections.get(row) {
+                    value = (value - (excesses + correction.excess)) * sizes * correction.size;
                 }
-                store(isa, value, output);
+                // SAFETY: the caller of `Sweep::fill` has these rows and columns to itself.
+                let output = unsafe { self.sweep.output.row(row, &vector) };
+                value = value + if block.offset == 0 { bias } else { Vector::load(simd, output) };
+                if let Some(residual) = residual {
+                    value = value + Vector::load(simd, &residual[row * dense.bias.len() + first..]);
+                }
+                activate(activation, value).store(output);
             }
         }
-    }
-}
-
-#[inline(always)]
-fn activate<I: Isa>(isa: I, activation: Activation, x: I::F32) -> I::F32 {
-    let ops = isa.f32();
-    match activation {
-        Activation::Identity => x,
-        Activation::GeluErf => Gelu {}.eval(isa, x),
-        Activation::GeluTanh => ApproxGelu {}.eval(isa, x),
-        // Not `max`, which on x86 would hide a NaN.
-        Activation::Relu => ops.select(ops.zero(), x, ops.lt(x, ops.zero())),
-        Activation::Tanh => Tanh {}.eval(isa, x),
     }
 }

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::tile;
-use crate::simd::InstructionSet;
+use super::Method;
 
 /// A `[depth, columns]` matrix cut into panels as wide as a tile, each row-major and contiguous,
 /// so that a tile reads it front to back. The last panel is filled up to whole vectors with zeros.
@@ -26,8 +25,8 @@ pub(super) struct Panel {
 }
 
 impl PanelLayout {
-    pub fn new(set: InstructionSet, depth: usize, columns: usize) -> Self {
-        Self { depth, columns, lanes: set.lanes(), full_width: tile::max_width(set) }
+    pub fn new(method: Method, depth: usize, columns: usize) -> Self {
+        Self { depth, columns, lanes: method.set.lanes(), full_width: method.tile_width() }
     }
 
     /// The number of columns, with the filling.

@@ -1,14 +1,14 @@
 //! Kernels that take each row, or each sequence, by itself.
 
 use diptych_ops::{MIN_LENGTH, Pooling};
+use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp};
 
-use crate::simd::{InstructionSet, load, reduce, store};
+use crate::simd::InstructionSet;
+use crate::vector::Vector;
 
 /// Fewer values than this are done sooner than another thread can be handed them.
-const MIN_TASK_VALUES: usize = 16 * 1024;
+pub(super) const MIN_TASK_VALUES: usize = 16 * 1024;
 
 /// Calls `work` with the index and the values of each row, in parallel.
 pub(crate) fn for_each(values: &mut [f32], width: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
@@ -70,37 +70,35 @@ struct NormalizeRow<'a> {
     row: &'a mut [f32],
 }
 
-impl SimdOp for NormalizeRow<'_> {
+impl WithSimd for NormalizeRow<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let Self { norm, row } = self;
-        let ops = isa.f32();
-        let (lanes, width) = (ops.len(), row.len() as f32);
+        let (lanes, width) = (S::F32_LANES, row.len() as f32);
 
-        let mut sum = ops.zero();
+        let mut sum = Vector::splat(simd, 0.0);
         for values in row.chunks(lanes) {
-            sum = ops.add(sum, load(isa, values));
+            sum = sum + Vector::load(simd, values);
         }
-        let mean = ops.splat(reduce(sum, |a, b| a + b) / width);
+        let mean = sum.sum() / width;
 
         // A second pass, because E[x²] − E[x]² cancels badly when the mean is large.
-        let mut squares = ops.zero();
+        let mut squares = Vector::splat(simd, 0.0);
         for values in row.chunks(lanes) {
-            let mut deviation = ops.sub(load(isa, values), mean);
+            let mut deviation = Vector::load(simd, values) - mean;
             if values.len() < lanes {
-                deviation = ops.select(deviation, ops.zero(), ops.first_n_mask(values.len()));
+                deviation = deviation.first_lanes(values.len(), 0.0);
             }
-            squares = ops.mul_add(deviation, deviation, squares);
+            squares = deviation.mul_add(deviation, squares);
         }
-        let variance = reduce(squares, |a, b| a + b) / width;
-        let factor = ops.splat((variance + norm.epsilon).sqrt().recip());
+        let factor = (squares.sum() / width + norm.epsilon).sqrt().recip();
 
         let weights = norm.scale.chunks(lanes).zip(norm.shift.chunks(lanes));
         for (values, (scale, shift)) in row.chunks_mut(lanes).zip(weights) {
-            let standard = ops.mul(ops.sub(load(isa, values), mean), factor);
-            store(isa, ops.mul_add(standard, load(isa, scale), load(isa, shift)), values);
+            let standard = (Vector::load(simd, values) - mean) * factor;
+            standard.mul_add(Vector::load(simd, scale), Vector::load(simd, shift)).store(values);
         }
     }
 }

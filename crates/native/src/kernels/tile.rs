@@ -1,20 +1,46 @@
 //! The innermost product: a few rows times one panel, summed in registers.
+#![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp};
+use pulp::{Simd, WithSimd};
 
+use super::pairing::GROUP;
 use crate::buffer::LINE;
-use crate::simd::{InstructionSet, MAX_LANES};
+use crate::simd::{InstructionSet, prefetch};
+use crate::vector::{MAX_LANES, Vector};
 
-/// The most rows in a tile. Three quarters of the registers then hold sums, and the rest operands.
-pub(super) const MAX_ROWS: usize = 6;
+/// The most rows in any tile.
+pub(super) const MAX_ROWS: usize = 8;
 
-/// The most values in a tile on any instruction set.
+/// The most values in any tile.
 pub(super) const MAX_VALUES: usize = MAX_ROWS * 4 * MAX_LANES;
 
-/// The most columns in a tile: 4 vectors with 32 registers, and 2 with 16.
-pub(super) fn max_width(set: InstructionSet) -> usize {
-    set.registers() / 8 * set.lanes()
+/// How products are computed.
+#[derive(Clone, Copy)]
+pub(crate) struct Method {
+    pub set: InstructionSet,
+    /// Whether terms are [paired](super::pairing).
+    pub paired: bool,
+}
+
+impl Method {
+    pub fn fastest() -> Self {
+        let set = InstructionSet::available().next().unwrap_or(InstructionSet::Plain);
+        Self { set, paired: set.has_spare_adders() }
+    }
+
+    pub fn direct(set: InstructionSet) -> Self {
+        Self { set, paired: false }
+    }
+
+    /// The most rows in a tile.
+    pub(super) fn tile_rows(self) -> usize {
+        if self.paired { MAX_ROWS } else { 6 }
+    }
+
+    /// The most columns in a tile. With its rows, that takes the registers that operands leave.
+    pub(super) fn tile_width(self) -> usize {
+        self.set.lanes() * if self.paired { 2 } else { self.set.registers() / 8 }
+    }
 }
 
 /// `output = left × panel`, where `left` is `[rows, depth]` and `panel` is `[depth, width]`.
@@ -33,70 +59,139 @@ pub(super) struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    pub fn multiply(self, set: InstructionSet) {
-        match self.rows {
-            1 => self.multiply_rows::<1>(set),
-            2 => self.multiply_rows::<2>(set),
-            3 => self.multiply_rows::<3>(set),
-            4 => self.multiply_rows::<4>(set),
-            5 => self.multiply_rows::<5>(set),
-            6 => self.multiply_rows::<6>(set),
-            rows => unreachable!("a tile of {rows} rows"),
+    /// Writes the output. If terms are paired, it still needs both operands' corrections.
+    pub fn multiply(self, method: Method) {
+        macro_rules! by_shape {
+            ($paired:literal, [$($rows:literal)*], $vectors:tt) => {
+                match self.rows {
+                    $($rows => by_shape!($paired, $rows, $vectors),)*
+                    rows => unreachable!("a tile of {rows} rows"),
+                }
+            };
+            ($paired:literal, $rows:literal, [$($vectors:literal)*]) => {
+                match self.width / method.set.lanes() {
+                    $($vectors => method.set.run(Shaped::<$paired, $rows, $vectors>(self)),)*
+                    vectors => unreachable!("a tile of {vectors} vectors"),
+                }
+            };
         }
-    }
-
-    fn multiply_rows<const ROWS: usize>(self, set: InstructionSet) {
-        match self.width / set.lanes() {
-            1 => set.run(Shaped::<ROWS, 1>(self)),
-            2 => set.run(Shaped::<ROWS, 2>(self)),
-            3 => set.run(Shaped::<ROWS, 3>(self)),
-            4 => set.run(Shaped::<ROWS, 4>(self)),
-            vectors => unreachable!("a tile of {vectors} vectors"),
+        if method.paired {
+            by_shape!(true, [1 2 3 4 5 6 7 8], [1 2])
+        } else {
+            by_shape!(false, [1 2 3 4 5 6], [1 2 3 4])
         }
     }
 }
 
 /// A tile whose shape the compiler knows, so that it keeps every sum in a register.
-struct Shaped<'a, const ROWS: usize, const VECTORS: usize>(Tile<'a>);
+struct Shaped<'a, const PAIRED: bool, const ROWS: usize, const VECTORS: usize>(Tile<'a>);
 
-impl<const ROWS: usize, const VECTORS: usize> SimdOp for Shaped<'_, ROWS, VECTORS> {
+impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
+    for Shaped<'_, PAIRED, ROWS, VECTORS>
+{
     type Output = ();
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
-    fn eval<I: Isa>(self, isa: I) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let Tile { left, left_stride, panel, output, output_stride, upcoming, .. } = self.0;
-        let ops = isa.f32();
-        let (lanes, width) = (ops.len(), VECTORS * ops.len());
+        let (lanes, width) = (S::F32_LANES, VECTORS * S::F32_LANES);
         let depth = panel.len() / width;
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
         let prefetch_stride = upcoming.len().div_ceil(depth).min(LINE);
         let upcoming = if upcoming.is_empty() { panel } else { upcoming }.as_ptr();
 
-        let mut sums = [[ops.zero(); VECTORS]; ROWS];
-        for step in 0..depth {
-            ops.prefetch(upcoming.wrapping_add(step * prefetch_stride));
-            let mut right = [ops.zero(); VECTORS];
-            for vector in 0..VECTORS {
-                let offset = step * width + vector * lanes;
-                // SAFETY: `panel` has `depth` rows of `VECTORS` vectors.
-                right[vector] = unsafe { ops.load_ptr(panel.as_ptr().add(offset)) };
+        let mut sums = Sums::<S, ROWS, VECTORS> {
+            simd,
+            left,
+            left_stride,
+            panel,
+            vectors: [[Vector::splat(simd, 0.0); VECTORS]; ROWS],
+        };
+        let groups = if PAIRED { depth / GROUP } else { 0 };
+        for group in 0..groups {
+            let step = group * GROUP;
+            for offset in 0..GROUP {
+                prefetch(upcoming.wrapping_add((step + offset) * prefetch_stride));
             }
-            for row in 0..ROWS {
-                // SAFETY: the first assertion covers the last step of the last row.
-                let value = ops.splat(unsafe { *left.get_unchecked(row * left_stride + step) });
-                for vector in 0..VECTORS {
-                    sums[row][vector] = ops.mul_add(value, right[vector], sums[row][vector]);
-                }
+            // SAFETY: the whole group is within `depth`, for which both operands were checked.
+            unsafe {
+                sums.add_pair(step);
+                sums.add_term(step + 2);
             }
+        }
+        for step in groups * GROUP..depth {
+            prefetch(upcoming.wrapping_add(step * prefetch_stride));
+            // SAFETY: the step is within `depth`, for which both operands were checked.
+            unsafe { sums.add_term(step) };
         }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
                 let offset = row * output_stride + vector * lanes;
                 // SAFETY: the second assertion covers the last vector of the last row.
-                unsafe { ops.store_ptr(sums[row][vector], output.as_mut_ptr().add(offset)) };
+                unsafe { sums.vectors[row][vector].write(output.as_mut_ptr().add(offset)) };
             }
         }
+    }
+}
+
+/// A tile's running sums and its operands.
+///
+/// # Safety
+///
+/// Its methods read without checks: `panel`, and each of the `ROWS` rows of `left`, must reach as
+/// far as the steps that they are given.
+struct Sums<'a, S: Simd, const ROWS: usize, const VECTORS: usize> {
+    simd: S,
+    left: &'a [f32],
+    left_stride: usize,
+    panel: &'a [f32],
+    vectors: [[Vector<S>; VECTORS]; ROWS],
+}
+
+impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<'_, S, ROWS, VECTORS> {
+    #[inline(always)]
+    unsafe fn add_term(&mut self, step: usize) {
+        // SAFETY: the caller vouches for `step`.
+        let w = unsafe { self.panel_row(step) };
+        for row in 0..ROWS {
+            // SAFETY: the caller vouches for `step`.
+            let x = unsafe { self.left_value(row, step) };
+            for vector in 0..VECTORS {
+                self.vectors[row][vector] = x.mul_add(w[vector], self.vectors[row][vector]);
+            }
+        }
+    }
+
+    /// Adds the terms of `step` and `step + 1`, and their excess.
+    #[inline(always)]
+    unsafe fn add_pair(&mut self, step: usize) {
+        // SAFETY: the caller vouches for both steps.
+        let (w0, w1) = unsafe { (self.panel_row(step), self.panel_row(step + 1)) };
+        for row in 0..ROWS {
+            // SAFETY: the caller vouches for both steps.
+            let (x0, x1) = unsafe { (self.left_value(row, step), self.left_value(row, step + 1)) };
+            for vector in 0..VECTORS {
+                let (a, b) = (x0 + w1[vector], x1 + w0[vector]);
+                self.vectors[row][vector] = a.mul_add(b, self.vectors[row][vector]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn left_value(&self, row: usize, step: usize) -> Vector<S> {
+        // SAFETY: the caller vouches for `step` in each row.
+        Vector::splat(self.simd, unsafe { *self.left.get_unchecked(row * self.left_stride + step) })
+    }
+
+    #[inline(always)]
+    unsafe fn panel_row(&self, step: usize) -> [Vector<S>; VECTORS] {
+        let mut vectors = [Vector::splat(self.simd, 0.0); VECTORS];
+        for vector in 0..VECTORS {
+            let offset = (step * VECTORS + vector) * S::F32_LANES;
+            // SAFETY: the caller vouches for `step`, and a row of the panel is `VECTORS` vectors.
+            vectors[vector] = unsafe { Vector::read(self.simd, self.panel.as_ptr().add(offset)) };
+        }
+        vectors
     }
 }

@@ -13,6 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use self::reference::Reference;
 use crate::NativeModel;
+use crate::kernels::Method;
 use crate::simd::InstructionSet;
 
 /// The rows of the tables that [`batch_of`] looks up.
@@ -44,8 +45,9 @@ fn batch_of(lengths: &[usize]) -> TokenBatch {
 }
 
 fn on_each_set(schema: &Schema, source: &dyn WeightSource, threads: usize) -> Vec<NativeModel> {
-    let load = |set| NativeModel::load_for(set, schema, source, Some(threads)).unwrap();
-    InstructionSet::available().map(load).collect()
+    let load = |method| NativeModel::load_for(method, schema, source, Some(threads)).unwrap();
+    let methods = |set| [false, true].map(|paired| Method { set, paired });
+    InstructionSet::available().flat_map(methods).map(load).collect()
 }
 
 /// Requires each output to be within `tolerance` of the reference, relative to its largest value.

@@ -1,0 +1,160 @@
+//! A vector of `f32` with ordinary operators, on any instruction set.
+//!
+//! Only inlined code is compiled for the chosen set, so everything here is `#[inline(always)]`.
+
+use std::any::TypeId;
+use std::ops::{Add, Div, Mul, Sub};
+
+use pulp::Simd;
+
+/// The most lanes in a vector of any instruction set.
+pub(crate) const MAX_LANES: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Vector<S: Simd> {
+    simd: S,
+    lanes: S::f32s,
+}
+
+impl<S: Simd> Vector<S> {
+    pub const LANES: usize = S::F32_LANES;
+
+    #[inline(always)]
+    pub fn splat(simd: S, value: f32) -> Self {
+        Self { simd, lanes: simd.splat_f32s(value) }
+    }
+
+    /// The first lanes' worth of `values`, filled up with zeros if there are too few.
+    #[inline(always)]
+    pub fn load(simd: S, values: &[f32]) -> Self {
+        if values.len() >= Self::LANES {
+            // SAFETY: the length was just checked.
+            unsafe { Self::read(simd, values.as_ptr()) }
+        } else if values.is_empty() {
+            // A masked load from an empty slice's dangling address is slow.
+            Self::splat(simd, 0.0)
+        } else {
+            Self { simd, lanes: simd.partial_load_f32s(values) }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// [`Self::LANES`] values must be readable from `start`.
+    #[inline(always)]
+    pub unsafe fn read(simd: S, start: *const f32) -> Self {
+        // SAFETY: the caller vouches for the length, and any bits are a valid vector.
+        Self { simd, lanes: unsafe { start.cast::<S::f32s>().read_unaligned() } }
+    }
+
+    /// Stores as many lanes as `values` has room for.
+    #[inline(always)]
+    pub fn store(self, values: &mut [f32]) {
+        if values.len() >= Self::LANES {
+            // SAFETY: the length was just checked.
+            unsafe { self.write(values.as_mut_ptr()) }
+        } else {
+            self.simd.partial_store_f32s(values, self.lanes);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// [`Self::LANES`] values must be writable from `start`.
+    #[inline(always)]
+    pub unsafe fn write(self, start: *mut f32) {
+        // SAFETY: the caller vouches for the length.
+        unsafe { start.cast::<S::f32s>().write_unaligned(self.lanes) }
+    }
+
+    /// `value` in every lane of a vector of the same instruction set.
+    #[inline(always)]
+    pub fn constant(self, value: f32) -> Self {
+        Self::splat(self.simd, value)
+    }
+
+    /// `self × factor + term`, rounded once if the instruction set can do that.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        // pulp's plain vectors would call the C library's `fmaf` for each lane.
+        if TypeId::of::<S>() == TypeId::of::<pulp::Scalar128b>() {
+            return self * factor + term;
+        }
+        self.with(self.simd.mul_add_e_f32s(self.lanes, factor.lanes, term.lanes))
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        self.with(self.simd.abs_f32s(self.lanes))
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.with(self.simd.max_f32s(self.lanes, other.lanes))
+    }
+
+    /// `below` in the lanes that are less than `bound`, and `otherwise` in the rest, as for NaN.
+    #[inline(always)]
+    pub fn if_below(self, bound: f32, below: Self, otherwise: Self) -> Self {
+        let mask = self.simd.less_than_f32s(self.lanes, self.constant(bound).lanes);
+        self.with(self.simd.select_f32s(mask, below.lanes, otherwise.lanes))
+    }
+
+    /// The first `count` lanes, then `filling`.
+    #[inline(always)]
+    pub fn first_lanes(self, count: usize, filling: f32) -> Self {
+        const INDICES: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        Self::load(self.simd, &INDICES).if_below(count as f32, self, self.constant(filling))
+    }
+
+    /// The powers of two whose biased exponents are these lanes' lowest bits.
+    #[inline(always)]
+    pub fn low_bits_as_exponent(self) -> Self {
+        let simd = self.simd;
+        let (bits, shift) = (simd.transmute_u32s_f32s(self.lanes), f32::MANTISSA_DIGITS - 1);
+        self.with(simd.transmute_f32s_u32s(simd.mul_u32s(bits, simd.splat_u32s(1 << shift))))
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        self.simd.reduce_sum_f32s(self.lanes)
+    }
+
+    #[inline(always)]
+    pub fn greatest(self) -> f32 {
+        self.simd.reduce_max_f32s(self.lanes)
+    }
+
+    #[inline(always)]
+    fn with(self, lanes: S::f32s) -> Self {
+        Self { simd: self.simd, lanes }
+    }
+}
+
+macro_rules! operator {
+    ($operator:ident, $method:ident, $instruction:ident) => {
+        impl<S: Simd> $operator for Vector<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.with(self.simd.$instruction(self.lanes, other.lanes))
+            }
+        }
+
+        impl<S: Simd> $operator<f32> for Vector<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f32) -> Self {
+                self.$method(self.constant(other))
+            }
+        }
+    };
+}
+
+operator!(Add, add, add_f32s);
+operator!(Sub, sub, sub_f32s);
+operator!(Mul, mul, mul_f32s);
+operator!(Div, div, div_f32s);
