@@ -3,7 +3,7 @@
 use diptych_artifact::{Axis, DataType, EncoderConfig, TensorSpec};
 use diptych_encoder::network::Network;
 use diptych_graph::{Activations, GraphOps, Tensor};
-use diptych_ops::Schema;
+use diptych_ops::{Layer, Schema, Variable};
 
 use super::Example;
 use crate::Error;
@@ -98,6 +98,11 @@ impl Task {
     /// The backbone's weights, then the head's.
     pub fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    /// The head's own variables.
+    pub fn head_variables(&self) -> Vec<Variable> {
+        self.schema.layers()[self.backbone_layers..].iter().flat_map(Layer::variables).collect()
     }
 
     /// Runs the backbone and the head on the pass's tokens.

@@ -1,4 +1,4 @@
-//! Starting values for a new head.
+//! The weights that training starts from.
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Role, Variable};
@@ -10,32 +10,40 @@ use super::Task;
 /// BERT's standard deviation for new weights.
 const DEVIATION: f64 = 0.02;
 
-/// A backbone's saved weights, with seeded new ones for the task's head.
-pub struct FreshWeights<'a> {
+/// A backbone's saved weights, joined with those of the task's head.
+pub struct StartingWeights<'a> {
     backbone: &'a dyn WeightSource,
     head: Vec<Variable>,
-    seed: u64,
+    origin: HeadOrigin<'a>,
 }
 
-impl<'a> FreshWeights<'a> {
-    /// The head's kernels are normal, cut at two deviations; its biases are 0 and its scales 1.
-    pub fn new(task: &Task, backbone: &'a dyn WeightSource, seed: u64) -> Self {
-        let head = task.schema.layers()[task.backbone_layers..]
-            .iter()
-            .flat_map(|layer| layer.variables())
-            .collect();
-        Self { backbone, head, seed }
+enum HeadOrigin<'a> {
+    Saved(&'a dyn WeightSource),
+    Seed(u64),
+}
+
+impl<'a> StartingWeights<'a> {
+    /// With a head that was trained before.
+    pub fn saved(task: &Task, backbone: &'a dyn WeightSource, head: &'a dyn WeightSource) -> Self {
+        Self { backbone, head: task.head_variables(), origin: HeadOrigin::Saved(head) }
+    }
+
+    /// With a new head: kernels are normal, cut at two deviations; biases are 0 and scales 1.
+    pub fn fresh(task: &Task, backbone: &'a dyn WeightSource, seed: u64) -> Self {
+        Self { backbone, head: task.head_variables(), origin: HeadOrigin::Seed(seed) }
     }
 }
 
-impl WeightSource for FreshWeights<'_> {
+impl WeightSource for StartingWeights<'_> {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-        let Some(index) =
-            self.head.iter().position(|variable| variable.name == name && variable.shape == shape)
-        else {
+        let Some(index) = self.head.iter().position(|variable| variable.name == name) else {
             return self.backbone.read(name, shape);
         };
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        let seed = match self.origin {
+            HeadOrigin::Saved(head) => return head.read(name, shape),
+            HeadOrigin::Seed(seed) => seed,
+        };
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(index as u64);
         let value = || match self.head[index].role {
             Role::Bias => 0.0,

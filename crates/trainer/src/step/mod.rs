@@ -15,7 +15,7 @@ pub use adversarial::Adversarial;
 pub use checkpoint::Checkpoint;
 pub use contract::{LossInputs, Objective, Task};
 pub use example::{Example, Label};
-pub use initial::FreshWeights;
+pub use initial::StartingWeights;
 pub use learner::{Gradients, Learner, PendingStep, StepReport};
 pub use optimizer::{AdamW, Lookahead};
 pub use settings::{Freeze, StepSettings};
