@@ -15,9 +15,6 @@ use super::tile::{self, Method, Tile};
 use crate::buffer::{Aligned, BufferPool, LINE};
 use crate::vector::Vector;
 
-/// The most inputs that are summed in one sweep over the output.
-const BLOCK_DEPTH: usize = 768;
-
 /// The most rows in a task. They stay in the L2 cache while panel after panel passes over them.
 const TASK_ROWS: usize = 192;
 
@@ -51,7 +48,7 @@ impl PackedDense {
         let (inputs, outputs) = (weight.len() / bias.len(), bias.len());
         method.paired &= inputs.min(outputs) >= MIN_PAIRED_WIDTH;
         let mut panels = Aligned::zeros(PanelLayout::new(method, inputs, outputs).len());
-        let depth = inputs.div_ceil(inputs.div_ceil(BLOCK_DEPTH));
+        let depth = inputs.div_ceil(inputs.div_ceil(tile::MAX_DEPTH));
         let pack_block = |first: usize| {
             let range = first..inputs.min(first + depth);
             let layout = PanelLayout::new(method, range.len(), outputs);
@@ -120,8 +117,7 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     fn run_balanced(self, rows: usize, buffers: &BufferPool) {
         let depth = self.block.inputs.len();
-        // An odd number of cache lines, so that a tile's rows fall in different cache sets.
-        let stride = (depth.div_ceil(LINE) | 1) * LINE;
+        let stride = tile::PAIRED_STRIDE;
         let mut left = buffers.take(rows * stride);
         let balance = |(index, balanced): (usize, &mut [f32])| {
             let row = &self.left[index * self.left_stride..][..depth];

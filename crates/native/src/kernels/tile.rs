@@ -14,6 +14,13 @@ pub(super) const MAX_ROWS: usize = 8;
 /// The most values in any tile.
 pub(super) const MAX_VALUES: usize = MAX_ROWS * 4 * MAX_LANES;
 
+/// The most steps of depth in a tile of a dense layer.
+pub(super) const MAX_DEPTH: usize = 768;
+
+/// The distance between the left-hand rows of a paired tile. As an odd number of cache lines, it
+/// puts them in different cache sets.
+pub(super) const PAIRED_STRIDE: usize = MAX_DEPTH + LINE;
+
 /// How products are computed.
 #[derive(Clone, Copy)]
 pub(crate) struct Method {
@@ -96,10 +103,17 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
         let Tile { left, left_stride, panel, output, output_stride, upcoming, .. } = self.0;
         let (lanes, width) = (S::F32_LANES, VECTORS * S::F32_LANES);
         let depth = panel.len() / width;
+        // A stride that the compiler knows spares it a pointer for each row.
+        assert!(!PAIRED || left_stride == PAIRED_STRIDE);
+        let left_stride = if PAIRED { PAIRED_STRIDE } else { left_stride };
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
         let prefetch_stride = upcoming.len().div_ceil(depth).min(LINE);
-        let upcoming = if upcoming.is_empty() { panel } else { upcoming }.as_ptr();
+        let mut upcoming = if upcoming.is_empty() { panel } else { upcoming }.as_ptr();
+        let mut prefetch_next = || {
+            prefetch(upcoming);
+            upcoming = upcoming.wrapping_add(prefetch_stride);
+        };
 
         let mut sums = Sums::<S, ROWS, VECTORS> {
             simd,
@@ -110,18 +124,12 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
         };
         let groups = if PAIRED { depth / GROUP } else { 0 };
         for group in 0..groups {
-            let step = group * GROUP;
-            for offset in 0..GROUP {
-                prefetch(upcoming.wrapping_add((step + offset) * prefetch_stride));
-            }
+            (0..GROUP).for_each(|_| prefetch_next());
             // SAFETY: the whole group is within `depth`, for which both operands were checked.
-            unsafe {
-                sums.add_pair(step);
-                sums.add_term(step + 2);
-            }
+            unsafe { sums.add_group(group * GROUP) };
         }
         for step in groups * GROUP..depth {
-            prefetch(upcoming.wrapping_add(step * prefetch_stride));
+            prefetch_next();
             // SAFETY: the step is within `depth`, for which both operands were checked.
             unsafe { sums.add_term(step) };
         }
@@ -163,17 +171,25 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<'_, S, ROWS, VECTORS
         }
     }
 
-    /// Adds the terms of `step` and `step + 1`, and their excess.
+    /// Adds the three terms from `step` on, and the excess of pairing the first two.
     #[inline(always)]
-    unsafe fn add_pair(&mut self, step: usize) {
-        // SAFETY: the caller vouches for both steps.
-        let (w0, w1) = unsafe { (self.panel_row(step), self.panel_row(step + 1)) };
+    unsafe fn add_group(&mut self, step: usize) {
+        // SAFETY: the caller vouches for all three steps.
+        let [w0, w1, w2] =
+            unsafe { [self.panel_row(step), self.panel_row(step + 1), self.panel_row(step + 2)] };
         for row in 0..ROWS {
-            // SAFETY: the caller vouches for both steps.
-            let (x0, x1) = unsafe { (self.left_value(row, step), self.left_value(row, step + 1)) };
+            // SAFETY: the caller vouches for all three steps.
+            let [x0, x1, x2] = unsafe {
+                [
+                    self.left_value(row, step),
+                    self.left_value(row, step + 1),
+                    self.left_value(row, step + 2),
+                ]
+            };
             for vector in 0..VECTORS {
-                let (a, b) = (x0 + w1[vector], x1 + w0[vector]);
-                self.vectors[row][vector] = a.mul_add(b, self.vectors[row][vector]);
+                // In the other order the compiler copies every sum between registers each time.
+                let sum = x2.mul_add(w2[vector], self.vectors[row][vector]);
+                self.vectors[row][vector] = (x0 + w1[vector]).mul_add(x1 + w0[vector], sum);
             }
         }
     }
