@@ -1,1 +1,69 @@
+//! Holds the shortcuts, which are the one-pass WordPiece and chunking, equal to the plain stages.
 
+use diptych_artifact::preprocessor::PreprocessorFiles;
+use diptych_hub::Hub;
+use diptych_proptests::{FAMILIES, difficult_text, repository_path, seeded};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// The tokenizer with every shortcut, cutting chunks wherever it may, and the same with none.
+fn quick_and_plain(json: &str) -> (Tokenizer, Tokenizer) {
+    let quick = Tokenizer::from_json(json).unwrap();
+    assert!(quick.chunk_bytes < usize::MAX);
+    let plain = Tokenizer { general: quick.general.clone(), fast: None, chunk_bytes: usize::MAX };
+    (Tokenizer { chunk_bytes: 1, ..quick }, plain)
+}
+
+/// A BERT tokenizer that can spell every character of `alphabet`, so that no difference hides in `[UNK]`.
+fn spelling_tokenizer(alphabet: impl Iterator<Item = char>, [lower, strip, split]: [bool; 3]) -> String {
+    let characters: std::collections::BTreeSet<_> = alphabet.collect();
+    let pieces = characters.iter().flat_map(|c| [c.to_string(), format!("##{c}")]);
+    let words = ["[UNK]", "[MASK]", "the", "##the", "fer", "##ry", "熊猫"].map(String::from);
+    let vocab: Value = words.into_iter().chain(pieces).zip(0..).collect();
+    json!({
+        "added_tokens": [{
+            "id": 1, "content": "[MASK]", "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        }],
+        "normalizer": {
+            "type": "BertNormalizer", "clean_text": true,
+            "lowercase": lower, "strip_accents": strip, "handle_chinese_chars": split,
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {
+            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 12, "vocab": vocab,
+        },
+    })
+    .to_string()
+}
+
+#[test]
+fn one_pass_wordpiece_equals_the_general_stages() {
+    proptest!(seeded(1500), |(text in difficult_text(16), options: [bool; 3])| {
+        let mut alphabet: Vec<_> = text.chars().filter(|&c| c != '2').collect();
+        for character in text.chars() {
+            unicode_normalization_alignments::char::decompose_canonical(character, |part| {
+                alphabet.extend(part.to_lowercase().chain([part]).filter(|&c| c != '2'));
+            });
+        }
+        let (quick, plain) = quick_and_plain(&spelling_tokenizer(alphabet.into_iter(), options));
+        prop_assert!(quick.fast.is_some());
+        prop_assert_eq!(quick.tokenize(&text).unwrap(), plain.tokenize(&text).unwrap());
+    });
+}
+
+#[test]
+fn chunking_changes_no_token() {
+    let cache = tempfile::tempdir().unwrap();
+    for family in FAMILIES {
+        let folder = repository_path("fixtures/families").join(family);
+        let part = Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap();
+        let (quick, plain) = quick_and_plain(&PreprocessorFiles::read(&part).unwrap().tokenizer_json);
+        proptest!(seeded(200), |(text in difficult_text(40))| {
+            prop_assert_eq!(quick.tokenize(&text).unwrap(), plain.tokenize(&text).unwrap(), "{}", family);
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! Compares with results that `scripts/record_tokenizers.py` recorded from transformers.
+
+use std::fs;
+
+use diptych_preprocessor::Preprocessor;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::support::{family_dir, fixture, load, records};
+
+#[derive(Deserialize)]
+struct Recording {
+    model: String,
+    files: Map<String, Value>,
+    ids: Vec<Vec<i32>>,
+    /// In characters, for the texts whose offsets transformers gets right.
+    offsets: Vec<Option<Vec<(usize, usize)>>>,
+    pairs: Vec<Pair>,
+    padding_id: i32,
+}
+
+#[derive(Deserialize)]
+struct Pair {
+    texts: [String; 2],
+    ids: Vec<i32>,
+    type_ids: Vec<i32>,
+}
+
+fn check(preprocessor: &Preprocessor, recording: &Recording) {
+    let label = format!("{} {}", recording.model, Value::from(recording.files.clone()));
+    let texts: Vec<String> = serde_json::from_slice(&fs::read(fixture("difficult-texts.json")).unwrap()).unwrap();
+    assert_eq!(texts.len(), recording.ids.len());
+    for (index, (text, row)) in texts.iter().zip(preprocessor.tokenize(&texts).unwrap()).enumerate() {
+        assert_eq!(row.ids(), recording.ids[index], "{label}: {text:?}");
+        for (ours, &(start, end)) in row.offsets().iter().zip(recording.offsets[index].iter().flatten()) {
+            let theirs: String = text.chars().take(end).skip(start).collect();
+            // An added prefix space is nowhere in the text, so it has no one right range.
+            if !theirs.trim().is_empty() {
+                assert_eq!((&text[ours.clone()], text[..ours.end].chars().count()), (theirs.trim(), end), "{label}: {text:?}");
+            }
+        }
+    }
+    for pair in &recording.pairs {
+        let segments = pair.texts.each_ref().map(|text| preprocessor.tokenize(&[text]).unwrap());
+        let inputs = preprocessor.bert_pack_inputs(&segments, pair.ids.len() + 1).unwrap();
+        assert_eq!(inputs.input_word_ids().row(0).to_vec(), [&pair.ids[..], &[recording.padding_id]].concat(), "{label}");
+        assert_eq!(inputs.input_type_ids().row(0).to_vec(), [&pair.type_ids[..], &[0]].concat(), "{label}");
+    }
+}
+
+#[test]
+fn every_family_and_setting_equals_transformers() {
+    let recordings: Vec<Recording> = records("transformers-tiny.jsonl.gz");
+    assert_eq!(recordings.len(), 19);
+    for recording in recordings {
+        let folder = tempfile::tempdir().unwrap();
+        for entry in fs::read_dir(family_dir(&recording.model)).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+        }
+        for (name, content) in &recording.files {
+            fs::write(folder.path().join(name), content.to_string()).unwrap();
+        }
+        check(&load(folder.path()), &recording);
+    }
+}
+
+#[test]
+#[ignore = "needs pretrained tokenizers from huggingface.co"]
+fn published_tokenizers_equal_transformers() {
+    let recordings: Vec<Recording> = records("transformers-pretrained.jsonl.gz");
+    assert_eq!(recordings.len(), 12);
+    for recording in recordings {
+        check(&Preprocessor::load(&recording.model).unwrap(), &recording);
+    }
+}
+
+#[test]
+#[ignore = "needs pretrained tokenizers from huggingface.co"]
+fn published_models_with_one_vocabulary_share_a_fingerprint_but_not_a_length() {
+    let [text_file, json_file, sentences] =
+        ["google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
+            .map(|name| Preprocessor::load(name).unwrap());
+    assert_eq!(text_file.fingerprint(), json_file.fingerprint());
+    assert_eq!(sentences.fingerprint(), json_file.fingerprint());
+    assert_eq!((json_file.default_seq_length(), sentences.default_seq_length()), (128, 256));
+}
