@@ -1,3 +1,44 @@
-//! The `diptych` command line.
+//! The `diptych` command: it parses, calls the library and reports.
 
-fn main() {}
+mod commands;
+mod failure;
+mod notices;
+mod options;
+mod output;
+mod packing;
+mod records;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::Command;
+
+/// Load and run BERT-family text models.
+///
+/// Results go to standard output; progress and notices go to standard error.
+#[derive(Parser)]
+#[command(name = "diptych", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Use only models and runtimes that are already on this machine
+    #[arg(long, global = true)]
+    offline: bool,
+    /// Show no progress and no notices, only warnings and errors
+    #[arg(long, global = true)]
+    quiet: bool,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return failure::report_parse_error(&error),
+    };
+    notices::init(cli.quiet);
+    match cli.command.run(cli.offline) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => failure::report(&error),
+    }
+}

@@ -1,0 +1,60 @@
+//! The commands, one to a file.
+
+mod answer;
+mod cache;
+mod encode;
+mod evaluate;
+mod import;
+mod inspect;
+mod predict;
+mod preprocess;
+mod runtime;
+mod tokenize;
+
+use anyhow::Result;
+use clap::Subcommand;
+use diptych::hub::Hub;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer a question from a context of any length
+    Answer(answer::Answer),
+    /// Answer every question in a file, and score the answers if it has labels
+    Predict(predict::Predict),
+    /// Score saved predictions with an official metric
+    Evaluate(evaluate::Evaluate),
+    /// Turn texts into embeddings
+    Encode(encode::Encode),
+    /// Show the tokens of texts, with their places in the text
+    Tokenize(tokenize::Tokenize),
+    /// Turn texts into an encoder's input tensors
+    Preprocess(preprocess::Preprocess),
+    /// Save a model as a folder in Diptych's format
+    Import(import::Import),
+    /// Show a model's parts, signatures and variables, and check its digests
+    Inspect(inspect::Inspect),
+    /// Install or find the libraries that the tensorflow and pjrt engines open
+    #[command(subcommand)]
+    Runtime(runtime::RuntimeCommand),
+    /// List or remove cached models
+    #[command(subcommand)]
+    Cache(cache::CacheCommand),
+}
+
+impl Command {
+    pub fn run(self, offline: bool) -> Result<()> {
+        let hub = Hub::new().offline(offline);
+        match self {
+            Self::Answer(command) => command.run(offline),
+            Self::Predict(command) => command.run(offline),
+            Self::Evaluate(command) => command.run(),
+            Self::Encode(command) => command.run(offline),
+            Self::Tokenize(command) => command.run(&hub),
+            Self::Preprocess(command) => command.run(&hub),
+            Self::Import(command) => command.run(&hub),
+            Self::Inspect(command) => command.run(&hub),
+            Self::Runtime(command) => command.run(offline),
+            Self::Cache(command) => command.run(&hub),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! How a failure becomes a message and an exit code.
+
+use std::process::ExitCode;
+
+use crate::notices;
+
+const WRONG_USAGE: u8 = 2;
+
+/// Arguments that parse, but make no sense together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// The reader of our output has gone, as `head` does. That is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct ClosedPipe;
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<ClosedPipe>() {
+        return ExitCode::SUCCESS;
+    }
+    // The libraries' messages already hold their causes, ahead of the remedy.
+    notices::print(&format!("error: {error}"));
+    if error.is::<Usage>() { WRONG_USAGE.into() } else { ExitCode::FAILURE }
+}
+
+/// Also prints the help and the version, which clap treats as errors.
+pub fn report_parse_error(error: &clap::Error) -> ExitCode {
+    // clap quotes arguments as they are, between its own colour codes.
+    let has_controls = std::env::args_os().any(|argument| argument.to_string_lossy().contains(char::is_control));
+    if error.use_stderr() && has_controls {
+        notices::print(error.to_string().trim_end());
+    } else {
+        let _ = error.print();
+    }
+    if error.use_stderr() { WRONG_USAGE.into() } else { ExitCode::SUCCESS }
+}

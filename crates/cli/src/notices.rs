@@ -1,0 +1,89 @@
+//! Standard error: notices, warnings and progress.
+
+use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use crate::terminal;
+
+/// How often a long job reports to a log file, where a bar cannot be drawn.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn init(quiet: bool) {
+    if log::set_logger(&Logger).is_ok() {
+        log::set_max_level(if quiet { LevelFilter::Warn } else { LevelFilter::Info });
+    }
+}
+
+/// Writes a message above any progress bar. If standard error is closed there is nobody to tell.
+pub fn print(message: &str) {
+    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{}", terminal::printable(message)));
+}
+
+struct Logger;
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.target().starts_with("diptych")
+    }
+
+    fn log(&self, record: &Record) {
+        if self.enabled(record.metadata()) {
+            let label = if record.level() <= Level::Warn { "warning" } else { "note" };
+            print(&format!("{label}: {}", record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Progress through a job. It leaves no trace on a terminal once dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    unit: &'static str,
+    /// When progress was last logged; `None` if it is not logged.
+    logged: Option<Instant>,
+}
+
+impl Progress {
+    /// Progress towards `total`, if that is known, counted in `unit`.
+    pub fn new(unit: &'static str, total: Option<usize>) -> Self {
+        let mut progress = Self::hidden();
+        progress.unit = unit;
+        if !std::io::stderr().is_terminal() {
+            progress.logged = Some(Instant::now());
+        } else if log::log_enabled!(Level::Info) {
+            let template = match total {
+                Some(_) => "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+                None => "{spinner} {human_pos} {msg} in {elapsed}",
+            };
+            let style = ProgressStyle::with_template(template).expect("the templates are valid");
+            let bar = ProgressBar::no_length().with_style(style).with_message(unit);
+            progress.bar = BARS.add(bar.with_finish(ProgressFinish::AndClear));
+            progress.bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        if let Some(total) = total {
+            progress.bar.set_length(total as u64);
+        }
+        progress
+    }
+
+    /// For a job whose results scroll by on the terminal, where a bar would garble them.
+    pub fn hidden() -> Self {
+        Self { bar: ProgressBar::hidden(), unit: "", logged: None }
+    }
+
+    pub fn set(&mut self, done: usize) {
+        self.bar.set_position(done as u64);
+        if let Some(logged) = self.logged.as_mut().filter(|logged| logged.elapsed() >= LOG_INTERVAL) {
+            *logged = Instant::now();
+            let total = self.bar.length().map_or(String::new(), |total| format!(" of {total}"));
+            log::info!("{done}{total} {} done", self.unit);
+        }
+    }
+}
