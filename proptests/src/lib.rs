@@ -1,7 +1,10 @@
-//! Seeded property tests across Diptych's crates. The tests are in `tests/`; this holds what they share.
+//! Seeded property tests across Diptych's crates. The tests are in `tests/`; this holds what they share,
+//! with each other and with the crates' own tests.
 
 use std::path::{Path, PathBuf};
 
+use diptych_hub::Hub;
+use diptych_preprocessor::Preprocessor;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -29,6 +32,31 @@ pub fn seeded(cases: u32) -> Config {
 /// A path given from the root of the repository.
 pub fn repository_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+/// The folder of one of the [`FAMILIES`].
+pub fn family_dir(family: &str) -> PathBuf {
+    repository_path("fixtures/families").join(family)
+}
+
+/// The preprocessor of one of the [`FAMILIES`].
+pub fn family_preprocessor(family: &str) -> Preprocessor {
+    load_preprocessor(&family_dir(family))
+}
+
+/// Loads a preprocessor without touching the user's cache.
+pub fn load_preprocessor(folder: &Path) -> Preprocessor {
+    let cache = tempfile::tempdir().unwrap();
+    Preprocessor::from_part(Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap()).unwrap()
+}
+
+/// Copies a folder and all that it holds.
+pub fn copy_dir(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy_dir(&from, &to) } else { std::fs::copy(from, to).unwrap(); }
+    }
 }
 
 /// Text of up to `max_fragments` fragments that tokenizers find hard: marks, emoji, controls, odd spaces, many scripts.

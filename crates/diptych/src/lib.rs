@@ -1,1 +1,78 @@
 //! Load and run BERT-family text models.
+//!
+//! A model has two parts. The [`preprocessor`] turns strings into tensors, and the [`encoder`] turns those into
+//! embeddings. Heads sit on top; [`qa`] answers questions with one.
+//!
+//! ```
+//! use diptych::encoder::Encoder;
+//! use diptych::preprocessor::Preprocessor;
+//!
+//! # let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../../artifacts/v1");
+//! // `model` is a folder, a .tar.gz, a URL, or a name on huggingface.co.
+//! let preprocessor = Preprocessor::load(model)?;
+//! let premises = preprocessor.tokenize(&["The ferry left at dawn."])?;
+//! let hypotheses = preprocessor.tokenize(&["It was early."])?;
+//! let inputs = preprocessor.bert_pack_inputs(&[premises, hypotheses], 32)?;
+//!
+//! let encoder = Encoder::load(model)?;
+//! let outputs = encoder.encode(&inputs)?;
+//! assert_eq!(outputs.sequence_output()?.dim(), (1, 32, encoder.hidden_size()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Loaded models are `Send + Sync`. Loading and computing block, so in an async program they belong in
+//! `spawn_blocking`. Notices and warnings go through the `log` crate.
+//!
+//! # Features
+//!
+//! The `native` engine is always there. These add the others; neither links or downloads anything while building.
+//!
+//! | Feature | Engine |
+//! |---|---|
+//! | `tensorflow` | TensorFlow with XLA, on the CPU or a GPU |
+//! | `pjrt` | An XLA plugin, on a GPU, a TPU or the CPU |
+
+/// The version of `ndarray` whose arrays this crate takes and gives.
+pub use ndarray;
+
+/// From strings to an encoder's inputs.
+pub mod preprocessor {
+    pub use diptych_preprocessor::{
+        EncoderInputs, Error, Preprocessor, SpecialTokens, Tokenized, TokenizedText, Truncator,
+    };
+}
+
+/// From those inputs to embeddings, on a choice of engines.
+pub mod encoder {
+    pub use diptych_encoder::{
+        Device, Embedder, Encoder, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision, Variable,
+    };
+}
+
+/// Extractive question answering over contexts of any length.
+pub mod qa {
+    pub use diptych_qa::{Error, Prediction, Predictions, Progress, QaOptions, QuestionAnswerer, Span};
+
+    /// Windows over a long text, and answers from logits that come from anywhere.
+    pub mod decoding {
+        pub use diptych_qa::{DecoderSettings, Passage, RowLogits, SpanDecoder, Stride, Window, WindowPlan};
+    }
+
+    /// The official SQuAD, CMRC 2018 and DuReader metrics.
+    pub mod metrics {
+        pub use diptych_qa::metrics::{BestThreshold, Evaluation, Metric, Report, Scores};
+    }
+}
+
+/// Texts, questions and predictions, read from files as users save them.
+pub mod data {
+    pub use diptych_data::{
+        Error, GoldAnswer, Input, NullOdds, PredictedTexts, QaDataset, QaExample, TextFormat, TextRecord, TextRecords,
+    };
+}
+
+/// Importing and inspecting models, their cache, and the engines' runtimes.
+pub mod hub {
+    pub use diptych_hub::runtime::{Runtime, RuntimeError, Status as RuntimeStatus};
+    pub use diptych_hub::{CachedModel, Error, Hub, Inspection, ModelFolder, cache_root};
+}

@@ -2,7 +2,7 @@
 
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_hub::Hub;
-use diptych_proptests::{FAMILIES, difficult_text, repository_path, seeded};
+use diptych_proptests::{FAMILIES, difficult_text, family_dir, seeded};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ fn one_pass_wordpiece_equals_the_general_stages() {
 fn chunking_changes_no_token() {
     let cache = tempfile::tempdir().unwrap();
     for family in FAMILIES {
-        let folder = repository_path("fixtures/families").join(family);
+        let folder = family_dir(family);
         let part = Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap();
         let (quick, plain) = quick_and_plain(&PreprocessorFiles::read(&part).unwrap().tokenizer_json);
         proptest!(seeded(200), |(text in difficult_text(40))| {

@@ -1,7 +1,5 @@
 use diptych_preprocessor::Preprocessor;
-use diptych_proptests::FAMILIES;
-
-use crate::support::family;
+use diptych_proptests::{FAMILIES, family_preprocessor};
 
 fn words<'a>(preprocessor: &Preprocessor, text: &'a str) -> Vec<&'a str> {
     preprocessor.tokenize(&[text]).unwrap()[0].word_offsets().map(|range| &text[range]).collect()
@@ -9,7 +7,7 @@ fn words<'a>(preprocessor: &Preprocessor, text: &'a str) -> Vec<&'a str> {
 
 #[test]
 fn each_ideograph_is_a_token_with_its_own_bytes() {
-    let tokenized = family("bert").tokenize(&["熊猫吃竹子"]).unwrap();
+    let tokenized = family_preprocessor("bert").tokenize(&["熊猫吃竹子"]).unwrap();
     assert_eq!(tokenized[0].offsets(), [0..3, 3..6, 6..9, 9..12, 12..15]);
 }
 
@@ -17,7 +15,7 @@ fn each_ideograph_is_a_token_with_its_own_bytes() {
 fn an_accent_belongs_to_its_word_and_an_emoji_shifts_nothing() {
     let text = "Cafe\u{301} \u{1f469}\u{200d}\u{1f52c} opens in Oslo.";
     for name in FAMILIES {
-        let row = &family(name).tokenize(&[text]).unwrap()[0];
+        let row = &family_preprocessor(name).tokenize(&[text]).unwrap()[0];
         let words: Vec<_> = row.word_offsets().collect();
         assert_eq!(words[..3], [0..6, 7..18, 19..24], "{name}");
         let starts_oslo = row.offsets().iter().any(|range| range.start == 28);
@@ -28,7 +26,7 @@ fn an_accent_belongs_to_its_word_and_an_emoji_shifts_nothing() {
 
 #[test]
 fn an_unknown_or_overlong_word_spans_all_of_its_text() {
-    let preprocessor = family("bert");
+    let preprocessor = family_preprocessor("bert");
     let long = "a".repeat(101);
     let text = format!("Straßé {long} ");
     assert_eq!(words(&preprocessor, &text), ["Straßé", &long]);

@@ -1,8 +1,9 @@
 use diptych_preprocessor::{EncoderInputs, Error, Preprocessor, Tokenized, Truncator};
+use diptych_proptests::family_preprocessor;
 use ndarray::{Array2, array};
 use serde::Deserialize;
 
-use crate::support::{family, records, with_vocabulary};
+use crate::support::{records, with_vocabulary};
 
 #[test]
 fn rows_equal_the_model_gardens() {
@@ -39,7 +40,7 @@ fn rows_equal_the_model_gardens() {
 #[test]
 fn the_requested_length_is_kept_and_one_beyond_the_model_is_refused() {
     for name in ["bert", "roberta"] {
-        let preprocessor = family(name);
+        let preprocessor = family_preprocessor(name);
         let hello = [preprocessor.tokenize(&["hello"]).unwrap()];
         assert_eq!(preprocessor.preprocess(&["hello"]).unwrap().input_mask().dim(), (1, 128));
         for length in [24, 512] {
@@ -57,7 +58,7 @@ fn the_requested_length_is_kept_and_one_beyond_the_model_is_refused() {
 
 #[test]
 fn roberta_doubles_each_inner_separator_and_pads_with_its_own_id() {
-    let preprocessor = family("roberta");
+    let preprocessor = family_preprocessor("roberta");
     let segments = [[10, 11], [20, 21], [30, 31]].map(|ids| Tokenized::from_raw_ids([ids]));
     let inputs = preprocessor.bert_pack_inputs(&segments, 13).unwrap();
     assert_eq!(inputs.input_word_ids(), array![[0, 10, 11, 2, 2, 20, 21, 2, 2, 30, 31, 2, 1]]);
@@ -71,18 +72,18 @@ fn roberta_doubles_each_inner_separator_and_pads_with_its_own_id() {
 
 #[test]
 fn an_empty_batch_gives_empty_tensors() {
-    assert_eq!(family("bert").preprocess(&[""; 0]).unwrap().input_word_ids().dim(), (0, 128));
+    assert_eq!(family_preprocessor("bert").preprocess(&[""; 0]).unwrap().input_word_ids().dim(), (0, 128));
 }
 
 #[test]
 fn segments_that_cannot_be_packed_are_refused_with_a_remedy() {
-    let preprocessor = family("bert");
+    let preprocessor = family_preprocessor("bert");
     let tokenize = |texts: &[&str]| preprocessor.tokenize(texts).unwrap();
     let beyond = preprocessor.special_tokens().vocab_size as i32;
     let cases = [
         (vec![], "no segments"),
         (vec![tokenize(&["a"]), tokenize(&["a", "b"])], "segment 1 has 2 rows"),
-        (vec![family("distilbert").tokenize(&["a"]).unwrap()], "another preprocessor"),
+        (vec![family_preprocessor("distilbert").tokenize(&["a"]).unwrap()], "another preprocessor"),
         (vec![Tokenized::from_raw_ids([[5], [beyond]])], "row 1: the id"),
         (vec![Tokenized::from_raw_ids([[-1]])], "the id -1 is outside"),
     ];
@@ -116,7 +117,7 @@ fn a_preprocessor_can_be_shared_between_threads() {
     fn share(preprocessor: Preprocessor) -> impl Send + Sync + 'static + AsRef<[Preprocessor]> {
         [preprocessor]
     }
-    let shared = share(family("bert"));
+    let shared = share(family_preprocessor("bert"));
     let texts: Vec<_> = (0..2000).map(|n| format!("The ferry left at {n}.")).collect();
     let together = std::thread::scope(|scope| scope.spawn(|| shared.as_ref()[0].tokenize(&texts)).join()).unwrap();
     for (text, row) in texts.iter().zip(together.unwrap()) {

@@ -3,10 +3,11 @@
 use std::fs;
 
 use diptych_preprocessor::Preprocessor;
+use diptych_proptests::{copy_dir, family_dir, load_preprocessor};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::support::{family_dir, fixture, load, records};
+use crate::support::{fixture, records};
 
 #[derive(Deserialize)]
 struct Recording {
@@ -54,13 +55,11 @@ fn every_family_and_setting_equals_transformers() {
     assert_eq!(recordings.len(), 19);
     for recording in recordings {
         let folder = tempfile::tempdir().unwrap();
-        for entry in fs::read_dir(family_dir(&recording.model)).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
-        }
+        copy_dir(&family_dir(&recording.model), folder.path());
         for (name, content) in &recording.files {
             fs::write(folder.path().join(name), content.to_string()).unwrap();
         }
-        check(&load(folder.path()), &recording);
+        check(&load_preprocessor(folder.path()), &recording);
     }
 }
 
