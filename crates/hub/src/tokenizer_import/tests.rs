@@ -37,7 +37,7 @@ fn the_fingerprint_follows_ids_and_not_lengths() {
     let with = |name, content| import_bert(&[("vocab.txt", VOCAB), (name, content)]).fingerprint();
     let plain = with("tokenizer_config.json", "{}");
     // Saved encoders hold such values: a change to the canonical form would part them from a fresh import.
-    assert_eq!(plain, "PIN");
+    assert_eq!(plain, "4207c566637fe33329d3c3a08f12f6f50c741ca7caf2d736c25253253ceb2278");
     assert_eq!(with("sentence_bert_config.json", r#"{"max_seq_length": 7}"#), plain);
     assert_eq!(with("tokenizer_config.json", r#"{"strip_accents": true, "model_max_length": Infinity}"#), plain);
     for (name, content) in [
