@@ -1,0 +1,109 @@
+//! A scratch folder in which to run the binary, with no environment but a cache of its own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use diptych_proptests::{copy_dir, family_dir, repository_path};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_diptych");
+
+/// It starts with the folder `model`, a copy of the tiny saved model.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        copy_dir(&repository_path("artifacts/v1"), &sandbox.path("model"));
+        sandbox
+    }
+
+    /// Adds a tiny Hugging Face checkpoint, as a folder named after its family.
+    pub fn with_family(self, family: &str) -> Self {
+        copy_dir(&family_dir(family), &self.path(family));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    /// The command for the space-separated `words`, followed by `arguments` as they are.
+    pub fn command(&self, words: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(words.split_whitespace()).args(arguments).current_dir(self.0.path()).env_clear();
+        // The empty PATH hides this machine's Python, and with it pip and any runtime that it has.
+        command.env("DIPTYCH_CACHE", self.path("cache")).env("PATH", self.path("bin")).env("HF_HUB_OFFLINE", "1");
+        command
+    }
+
+    pub fn run(&self, words: &str, arguments: &[&str]) -> Run {
+        Run::of(&mut self.command(words, arguments))
+    }
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self
+    }
+
+    /// The JSON lines of a successful run.
+    #[track_caller]
+    pub fn json(self) -> Vec<Value> {
+        self.succeeds().stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Checks the exit code, and that the message has each of `phrases` and a remedy.
+    #[track_caller]
+    pub fn fails(self, code: i32, phrases: &[&str]) -> Self {
+        assert_eq!(self.code, Some(code), "{self:?}");
+        assert!(phrases.iter().all(|phrase| self.stderr.contains(phrase)), "{phrases:?} in {self:?}");
+        assert!(self.stderr.contains("\nhelp: ") || self.stderr.contains("--help"), "{self:?}");
+        self
+    }
+}
+
+/// The numbers in `value`, however deeply they are nested.
+pub fn numbers(value: &Value) -> Vec<f64> {
+    match value.as_array() {
+        Some(items) => items.iter().flat_map(numbers).collect(),
+        None => vec![value.as_f64().unwrap()],
+    }
+}
+
+#[track_caller]
+pub fn assert_close(found: &Value, expected: &Value) {
+    let (found, expected) = (numbers(found), numbers(expected));
+    assert_eq!(found.len(), expected.len());
+    let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * largest), "{found:?}\n{expected:?}");
+}
