@@ -10,7 +10,12 @@ use tiny_http::{Response, Server};
 
 fn run(program: &str, arguments: &[impl AsRef<OsStr>]) -> Output {
     let cache = tempfile::tempdir().unwrap();
-    Command::new(program).args(arguments).env_clear().env("DIPTYCH_CACHE", cache.path()).output().unwrap()
+    Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .env("DIPTYCH_CACHE", cache.path())
+        .output()
+        .unwrap()
 }
 
 fn lines(output: Output) -> Vec<String> {
@@ -21,14 +26,18 @@ fn lines(output: Output) -> Vec<String> {
 #[test]
 fn embed_sentences_prints_a_cosine_for_each_two() {
     let lines = lines(run(env!("CARGO_BIN_EXE_embed_sentences"), &[family_dir("bert")]));
-    let cosines: Vec<f32> = lines.iter().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+    let cosines: Vec<f32> =
+        lines.iter().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
     assert!(cosines.len() == 3 && cosines.iter().all(|cosine| cosine.abs() < 1.0), "{cosines:?}");
 }
 
 #[test]
 fn pack_a_pair_prints_the_row() {
     let lines = lines(run(env!("CARGO_BIN_EXE_pack_a_pair"), &[family_dir("bert")]));
-    assert!(lines[0].ends_with(" [CLS] the ferry left at dawn [SEP] it was early . [SEP] [PAD] [PAD]"), "{lines:?}");
+    assert!(
+        lines[0].ends_with(" [CLS] the ferry left at dawn [SEP] it was early . [SEP] [PAD] [PAD]"),
+        "{lines:?}"
+    );
     assert!(lines[3].ends_with(" [0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0, 0]"), "{lines:?}");
     assert_eq!(lines[4], "sequence_output [1, 14, 32]");
 }

@@ -47,7 +47,8 @@ pub fn family_preprocessor(family: &str) -> Preprocessor {
 /// Loads a preprocessor without touching the user's cache.
 pub fn load_preprocessor(folder: &Path) -> Preprocessor {
     let cache = tempfile::tempdir().unwrap();
-    Preprocessor::from_part(Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap()).unwrap()
+    Preprocessor::from_part(Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap())
+        .unwrap()
 }
 
 /// Copies a folder and all that it holds.
@@ -55,7 +56,11 @@ pub fn copy_dir(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if from.is_dir() { copy_dir(&from, &to) } else { std::fs::copy(from, to).unwrap(); }
+        if from.is_dir() {
+            copy_dir(&from, &to)
+        } else {
+            std::fs::copy(from, to).unwrap();
+        }
     }
 }
 

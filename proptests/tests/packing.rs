@@ -10,7 +10,11 @@ fn deal(truncator: Truncator, lengths: &[usize], budget: usize) -> Vec<usize> {
     let mut kept = vec![0; lengths.len()];
     for _ in 0..budget {
         let mut hungry = (0..lengths.len()).filter(|&segment| kept[segment] < lengths[segment]);
-        let next = if truncator == Truncator::Waterfall { hungry.next() } else { hungry.min_by_key(|&segment| kept[segment]) };
+        let next = if truncator == Truncator::Waterfall {
+            hungry.next()
+        } else {
+            hungry.min_by_key(|&segment| kept[segment])
+        };
         if let Some(segment) = next {
             kept[segment] += 1;
         }
@@ -21,13 +25,15 @@ fn deal(truncator: Truncator, lengths: &[usize], budget: usize) -> Vec<usize> {
 #[test]
 fn each_row_is_its_own_segments_prefixes_between_separators_then_padding() {
     // The ids include the special ones, which must not confuse the mask.
-    let batches = (1..6_usize).prop_flat_map(|segments| vec(vec(vec(0..50, 0..14), segments), 1..4));
+    let batches =
+        (1..6_usize).prop_flat_map(|segments| vec(vec(vec(0..50, 0..14), segments), 1..4));
     let truncators = prop_oneof![Just(Truncator::RoundRobin), Just(Truncator::Waterfall)];
     for (family, is_roberta) in [("bert", false), ("roberta", true)] {
         let preprocessor = family_preprocessor(family);
         let special = preprocessor.special_tokens();
         let [start, separator, padding] =
-            [special.start_of_sequence_id, special.end_of_segment_id, special.padding_id].map(Option::unwrap);
+            [special.start_of_sequence_id, special.end_of_segment_id, special.padding_id]
+                .map(Option::unwrap);
 
         proptest!(seeded(1000), |(rows in &batches, truncator in &truncators, seq_length in 0..60_usize)| {
             let count = rows[0].len();

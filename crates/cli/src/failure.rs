@@ -28,7 +28,8 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 /// Also prints the help and the version, which clap treats as errors.
 pub fn report_parse_error(error: &clap::Error) -> ExitCode {
     // clap quotes arguments as they are, between its own colour codes.
-    let has_controls = std::env::args_os().any(|argument| argument.to_string_lossy().contains(char::is_control));
+    let has_controls =
+        std::env::args_os().any(|argument| argument.to_string_lossy().contains(char::is_control));
     if error.use_stderr() && has_controls {
         notices::print(error.to_string().trim_end());
     } else {

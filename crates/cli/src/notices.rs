@@ -80,7 +80,8 @@ impl Progress {
 
     pub fn set(&mut self, done: usize) {
         self.bar.set_position(done as u64);
-        if let Some(logged) = self.logged.as_mut().filter(|logged| logged.elapsed() >= LOG_INTERVAL) {
+        if let Some(logged) = self.logged.as_mut().filter(|logged| logged.elapsed() >= LOG_INTERVAL)
+        {
             *logged = Instant::now();
             let total = self.bar.length().map_or(String::new(), |total| format!(" of {total}"));
             log::info!("{done}{total} {} done", self.unit);

@@ -51,8 +51,11 @@ pub struct EngineArgs {
 impl EngineArgs {
     /// The options for an encoder. It also holds tokenizing to the number of threads.
     pub fn apply(self, offline: bool) -> Result<EncoderOptions> {
-        let mut options =
-            EncoderOptions::new().device(self.device).precision(self.precision).offline(offline).install_runtime(true);
+        let mut options = EncoderOptions::new()
+            .device(self.device)
+            .precision(self.precision)
+            .offline(offline)
+            .install_runtime(true);
         options = set(options, self.engine, EncoderOptions::engine);
         options = set(options, self.plugin, EncoderOptions::plugin);
         options = set(options, self.threads.map(usize::from), EncoderOptions::threads);
@@ -118,11 +121,14 @@ impl QaModelArgs {
         options = set(options, windows.max_seq_length.map(usize::from), QaOptions::max_seq_length);
         options = set(options, windows.doc_stride.map(usize::from), QaOptions::doc_stride);
         options = set(options, windows.doc_overlap, QaOptions::doc_overlap);
-        options = set(options, windows.max_query_length.map(usize::from), QaOptions::max_query_length);
-        options = set(options, windows.max_answer_length.map(usize::from), QaOptions::max_answer_length);
+        options =
+            set(options, windows.max_query_length.map(usize::from), QaOptions::max_query_length);
+        options =
+            set(options, windows.max_answer_length.map(usize::from), QaOptions::max_answer_length);
         options = set(options, windows.n_best_size.map(usize::from), QaOptions::n_best_size);
         options = set(options, windows.allow_no_answer, QaOptions::allow_no_answer);
-        options = set(options, windows.null_score_diff_threshold, QaOptions::null_score_diff_threshold);
+        options =
+            set(options, windows.null_score_diff_threshold, QaOptions::null_score_diff_threshold);
         Ok(options.load(self.model)?)
     }
 }
@@ -136,5 +142,8 @@ pub fn set<B, T>(builder: B, value: Option<T>, setter: impl FnOnce(B, T) -> B) -
 }
 
 fn finite(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("expected a number, such as -1.5")
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .ok_or("expected a number, such as -1.5")
 }

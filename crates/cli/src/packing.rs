@@ -70,16 +70,26 @@ impl Packer {
         if records.is_empty() {
             return Ok(vec![self.pack_run(records)?]);
         }
-        records.chunk_by(|a, b| a.text_b.is_some() == b.text_b.is_some()).map(|run| self.pack_run(run)).collect()
+        records
+            .chunk_by(|a, b| a.text_b.is_some() == b.text_b.is_some())
+            .map(|run| self.pack_run(run))
+            .collect()
     }
 
     /// Warns of the records, out of `total`, that the model saw only in part.
     pub fn report(&self, records: &Records, total: usize) {
         if let Tally { count, first: Some(first) } = self.cut {
-            let (length, limit) = (self.preprocessor.default_seq_length(), self.preprocessor.max_seq_length());
-            let remedy = if length < limit { format!("--seq-length goes up to {limit}") } else { "that is the model's limit".into() };
+            let (length, limit) =
+                (self.preprocessor.default_seq_length(), self.preprocessor.max_seq_length());
+            let remedy = if length < limit {
+                format!("--seq-length goes up to {limit}")
+            } else {
+                "that is the model's limit".into()
+            };
             let first = records.place(first);
-            log::warn!("{count} of {total} records were cut to {length} tokens, starting with {first}; {remedy}");
+            log::warn!(
+                "{count} of {total} records were cut to {length} tokens, starting with {first}; {remedy}"
+            );
         }
         if let Tally { count, first: Some(first) } = self.unknown {
             log::warn!(
@@ -98,7 +108,9 @@ impl Packer {
         if !seconds.is_empty() {
             segments.push(self.preprocessor.tokenize(&seconds)?);
         }
-        let inputs = self.preprocessor.bert_pack_inputs(&segments, self.preprocessor.default_seq_length())?;
+        let inputs = self
+            .preprocessor
+            .bert_pack_inputs(&segments, self.preprocessor.default_seq_length())?;
         for (row, record) in run.iter().enumerate() {
             if inputs.dropped_tokens()[row] > 0 {
                 self.cut.add(record);

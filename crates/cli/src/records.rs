@@ -77,9 +77,15 @@ impl TextArgs {
 
 fn from_arguments(texts: Vec<String>, pairs: bool) -> Result<Records> {
     if pairs && !texts.len().is_multiple_of(2) {
-        return Err(Usage(format!("--pairs got {} texts\nhelp: give two for each pair", texts.len())).into());
+        return Err(Usage(format!(
+            "--pairs got {} texts\nhelp: give two for each pair",
+            texts.len()
+        ))
+        .into());
     }
-    let record = |(texts, number): (&[String], _)| Ok(Record { text: texts[0].clone(), text_b: texts.get(1).cloned(), number });
+    let record = |(texts, number): (&[String], _)| {
+        Ok(Record { text: texts[0].clone(), text_b: texts.get(1).cloned(), number })
+    };
     let records: Vec<_> = texts.chunks(if pairs { 2 } else { 1 }).zip(1..).map(record).collect();
     Ok(Records { records: Box::new(records.into_iter()), file: None, is_typed: false })
 }
@@ -103,7 +109,8 @@ impl Records {
     ) -> Result<usize> {
         let max_records = if self.is_typed { 1 } else { max_records };
         let is_shown = self.file.is_some() && !self.is_typed && !to_terminal;
-        let mut progress = if is_shown { Progress::new("records", None) } else { Progress::hidden() };
+        let mut progress =
+            if is_shown { Progress::new("records", None) } else { Progress::hidden() };
         let (mut chunk, mut bytes, mut done) = (Vec::new(), 0, 0);
         for record in &mut self.records {
             let record = record?;

@@ -33,9 +33,15 @@ pub fn push_json_line(buffer: &mut Vec<u8>, value: &impl Serialize) -> serde_jso
 struct Escaping;
 
 impl Formatter for Escaping {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        writer: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
         let mut written = 0;
-        for (at, character) in fragment.char_indices().filter(|&(_, character)| is_steering(character)) {
+        for (at, character) in
+            fragment.char_indices().filter(|&(_, character)| is_steering(character))
+        {
             write!(writer, "{}\\u{:04x}", &fragment[written..at], u32::from(character))?;
             written = at + character.len_utf8();
         }

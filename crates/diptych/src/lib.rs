@@ -45,17 +45,22 @@ pub mod preprocessor {
 /// From those inputs to embeddings, on a choice of engines.
 pub mod encoder {
     pub use diptych_encoder::{
-        Device, Embedder, Encoder, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision, Variable,
+        Device, Embedder, Encoder, EncoderOptions, EncoderOutputs, Engine, Error, Output,
+        Precision, Variable,
     };
 }
 
 /// Extractive question answering over contexts of any length.
 pub mod qa {
-    pub use diptych_qa::{Error, Prediction, Predictions, Progress, QaOptions, QuestionAnswerer, Span};
+    pub use diptych_qa::{
+        Error, Prediction, Predictions, Progress, QaOptions, QuestionAnswerer, Span,
+    };
 
     /// Windows over a long text, and answers from logits that come from anywhere.
     pub mod decoding {
-        pub use diptych_qa::{DecoderSettings, Passage, RowLogits, SpanDecoder, Stride, Window, WindowPlan};
+        pub use diptych_qa::{
+            DecoderSettings, Passage, RowLogits, SpanDecoder, Stride, Window, WindowPlan,
+        };
     }
 
     /// The official SQuAD, CMRC 2018 and DuReader metrics.
@@ -67,7 +72,8 @@ pub mod qa {
 /// Texts, questions and predictions, read from files as users save them.
 pub mod data {
     pub use diptych_data::{
-        Error, GoldAnswer, Input, NullOdds, PredictedTexts, QaDataset, QaExample, TextFormat, TextRecord, TextRecords,
+        Error, GoldAnswer, Input, NullOdds, PredictedTexts, QaDataset, QaExample, TextFormat,
+        TextRecord, TextRecords,
     };
 }
 

@@ -5,7 +5,9 @@
 use diptych::qa::QaOptions;
 
 fn main() -> anyhow::Result<()> {
-    let model = std::env::args().nth(1).unwrap_or("distilbert/distilbert-base-cased-distilled-squad".into());
+    let model = std::env::args()
+        .nth(1)
+        .unwrap_or("distilbert/distilbert-base-cased-distilled-squad".into());
     let answerer = QaOptions::new().doc_overlap(64).n_best_size(3).load(model)?;
 
     let filler = "Snow fell on the old town, and the harbour was cold and quiet. ".repeat(60);
@@ -15,7 +17,12 @@ fn main() -> anyhow::Result<()> {
     println!("read {} windows", prediction.window_count());
     for span in prediction.n_best() {
         // An answer is always an exact slice of the document.
-        println!("{:.3}  {:?}  {}", span.probability(), span.byte_range(), &document[span.byte_range()]);
+        println!(
+            "{:.3}  {:?}  {}",
+            span.probability(),
+            span.byte_range(),
+            &document[span.byte_range()]
+        );
     }
     Ok(())
 }

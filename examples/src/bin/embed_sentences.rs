@@ -4,7 +4,8 @@
 
 use diptych::encoder::Embedder;
 
-const SENTENCES: [&str; 3] = ["The ferry left at dawn.", "The boat sailed early in the morning.", "The soup is cold."];
+const SENTENCES: [&str; 3] =
+    ["The ferry left at dawn.", "The boat sailed early in the morning.", "The soup is cold."];
 
 fn main() -> anyhow::Result<()> {
     let model = std::env::args().nth(1).unwrap_or("sentence-transformers/all-MiniLM-L6-v2".into());

@@ -22,7 +22,12 @@ pub struct Answer {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     question: String,
     /// The text that holds the answer
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, required_unless_present = "context_file")]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        required_unless_present = "context_file"
+    )]
     context: Option<String>,
     /// A file with that text; `-` is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "context")]
@@ -37,7 +42,9 @@ pub struct Answer {
 impl Answer {
     pub fn run(self, offline: bool) -> Result<()> {
         if self.question.trim().is_empty() {
-            return Err(Usage("the question is empty\nhelp: give one with --question".into()).into());
+            return Err(
+                Usage("the question is empty\nhelp: give one with --question".into()).into()
+            );
         }
         let context = match self.context_file {
             Some(file) => Input::new(file).read_to_string()?,
@@ -55,7 +62,8 @@ impl Answer {
         if self.json {
             Output::Stdout.json_lines([prediction])
         } else {
-            Output::Stdout.bytes(describe(&prediction, &context, console::colors_enabled()).as_bytes())
+            Output::Stdout
+                .bytes(describe(&prediction, &context, console::colors_enabled()).as_bytes())
         }
     }
 }
@@ -70,7 +78,11 @@ fn describe(prediction: &Prediction, context: &str, colour: bool) -> String {
     };
     let answer = one_line(span.text());
     let (before, after) = surroundings(context, span.byte_range());
-    let marked = if colour { console::style(&answer).bold().green().to_string() } else { format!("[{answer}]") };
+    let marked = if colour {
+        console::style(&answer).bold().green().to_string()
+    } else {
+        format!("[{answer}]")
+    };
     format!("{answer}\n\n{before}{marked}{after}\nprobability {:.2}\n", span.probability())
 }
 
@@ -80,7 +92,10 @@ fn surroundings(context: &str, answer: Range<usize>) -> (String, String) {
     let to = context.ceil_char_boundary(answer.end + REACH);
     let answer = answer.start - from..answer.end - from;
     // Lone line ends come from wrapping, and end no sentence. A blank line does. Lengths stay the same.
-    let near = context[from..to].replace("\r\n\r\n", " \u{2029}").replace("\n\n", "\u{85}").replace(['\r', '\n'], " ");
+    let near = context[from..to]
+        .replace("\r\n\r\n", " \u{2029}")
+        .replace("\n\n", "\u{85}")
+        .replace(['\r', '\n'], " ");
     let mut sentence = 0..near.len();
     for (boundary, _) in near.split_sentence_bound_indices() {
         if boundary <= answer.start {
@@ -115,7 +130,10 @@ mod tests {
 
     #[test]
     fn an_answer_is_shown_in_its_own_sentence() {
-        assert_eq!(around("It snowed. The ferry\r\nleft at dawn. We slept.", "dawn"), "The ferry left at |.");
+        assert_eq!(
+            around("It snowed. The ferry\r\nleft at dawn. We slept.", "dawn"),
+            "The ferry left at |."
+        );
         assert_eq!(around("Timetable\n\nAt dawn\r\n\r\nFares", "dawn"), "At |");
         assert_eq!(around("图书馆周一闭馆。周二九点开门。请排队。", "九点"), "周二|开门。");
         assert_eq!(around("One. Two. Three. Four.", "wo. Th"), "T|ree.");

@@ -30,7 +30,11 @@ impl CacheCommand {
             Self::List { json: false } => {
                 let models = hub.cached_models()?;
                 for model in &models {
-                    Output::Stdout.line(&format!("{:>11}  {}", HumanBytes(model.size).to_string(), model.handle))?;
+                    Output::Stdout.line(&format!(
+                        "{:>11}  {}",
+                        HumanBytes(model.size).to_string(),
+                        model.handle
+                    ))?;
                 }
                 let total = HumanBytes(models.iter().map(|model| model.size).sum());
                 log::info!("{total} of models in {}", cache_root().display());

@@ -42,19 +42,25 @@ impl Encode {
             }
         }
         let format = Format::of(self.out.as_deref(), wanted.len())?;
-        refuse_to_replace(self.out.as_deref(), self.texts.input().into_iter().chain([&*self.model]))?;
+        refuse_to_replace(
+            self.out.as_deref(),
+            self.texts.input().into_iter().chain([&*self.model]),
+        )?;
         let options = self.engine.apply(offline)?;
         let mut records = self.texts.open()?;
 
         let model = options.hub().resolve(&self.model)?;
-        let mut packer = Packer::new(Preprocessor::from_part(model.preprocessor()?)?, self.packing)?;
+        let mut packer =
+            Packer::new(Preprocessor::from_part(model.preprocessor()?)?, self.packing)?;
         let mut table = Table::create(self.out.as_deref(), format)?;
         let encoder = options.load_part(model.encoder()?)?;
         encoder.check_preprocessor(packer.preprocessor())?;
 
         let seq_length = packer.preprocessor().default_seq_length();
-        let vectors: usize = wanted.iter().map(|&output| vectors_per_record(&encoder, output, seq_length)).sum();
-        let max_records = (CHUNK_VALUES / (vectors * encoder.hidden_size())).clamp(1, CHUNK_RECORDS);
+        let vectors: usize =
+            wanted.iter().map(|&output| vectors_per_record(&encoder, output, seq_length)).sum();
+        let max_records =
+            (CHUNK_VALUES / (vectors * encoder.hidden_size())).clamp(1, CHUNK_RECORDS);
         // Tensor files keep the padding, so their readers need the mask too.
         let with_mask = format.holds_several_tensors() && vectors > wanted.len();
         let total = records.for_each_chunk(max_records, table.is_terminal(), |chunk| {
@@ -79,24 +85,36 @@ fn vectors_per_record(encoder: &Encoder, output: Output, seq_length: usize) -> u
     }
 }
 
-fn append(table: &mut Table, inputs: &EncoderInputs, outputs: &EncoderOutputs, wanted: &[Output]) -> Result<()> {
-    let lengths: Vec<_> = inputs.input_mask().outer_iter().map(|mask| mask.sum() as usize).collect();
+fn append(
+    table: &mut Table,
+    inputs: &EncoderInputs,
+    outputs: &EncoderOutputs,
+    wanted: &[Output],
+) -> Result<()> {
+    let lengths: Vec<_> =
+        inputs.input_mask().outer_iter().map(|mask| mask.sum() as usize).collect();
     let mut columns = Vec::new();
     for output in wanted {
         let name = output.name();
         columns.push(match output {
             Output::Default => Column::new(name, outputs.default_output()?.view()),
             Output::PooledOutput => Column::new(name, outputs.pooled_output()?.view()),
-            Output::SequenceOutput => Column::new(name, outputs.sequence_output()?.view()).unpadded(Axis(0), &lengths),
+            Output::SequenceOutput => {
+                Column::new(name, outputs.sequence_output()?.view()).unpadded(Axis(0), &lengths)
+            }
             Output::EncoderOutputs => {
                 let by_record = outputs.encoder_outputs()?.view().permuted_axes([1, 0, 2, 3]);
                 Column::new(name, by_record).unpadded(Axis(1), &lengths)
             }
-            _ => bail!("the output {name} cannot be written yet\nhelp: read it through the library"),
+            _ => {
+                bail!("the output {name} cannot be written yet\nhelp: read it through the library")
+            }
         });
     }
     if !columns.iter().flat_map(Column::values).all(|value| value.is_finite()) {
-        bail!("the model gave values that are not finite\nhelp: its weights may have diverged in training; use another checkpoint");
+        bail!(
+            "the model gave values that are not finite\nhelp: its weights may have diverged in training; use another checkpoint"
+        );
     }
     table.append(&columns)
 }

@@ -32,12 +32,16 @@ impl Evaluate {
     pub fn run(self) -> Result<()> {
         let files = [&self.input, &self.predictions].into_iter().chain(&self.null_odds);
         if files.filter(|&file| file == Path::new("-")).count() > 1 {
-            return Err(Usage("only one file can come from standard input\nhelp: name the others".into()).into());
+            return Err(Usage(
+                "only one file can come from standard input\nhelp: name the others".into(),
+            )
+            .into());
         }
         let dataset = QaDataset::read(&self.input)?;
         let predicted = PredictedTexts::read(&self.predictions)?;
         let null_odds = self.null_odds.as_ref().map(NullOdds::read).transpose()?;
-        let mut evaluation = set(Evaluation::new(&dataset, &predicted), self.metric, Evaluation::metric);
+        let mut evaluation =
+            set(Evaluation::new(&dataset, &predicted), self.metric, Evaluation::metric);
         evaluation = set(evaluation, null_odds.as_ref(), Evaluation::null_odds);
         evaluation = set(evaluation, self.tag.as_deref(), Evaluation::tag);
         Output::Stdout.json_lines([evaluation.run()?])

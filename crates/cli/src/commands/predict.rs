@@ -9,7 +9,8 @@ use crate::notices::Progress;
 use crate::options::{QaModelArgs, metric_parser};
 use crate::output::{Output, refuse_to_replace};
 
-const FILES: [&str; 4] = ["predictions.json", "nbest_predictions.json", "null_odds.json", "metrics.json"];
+const FILES: [&str; 4] =
+    ["predictions.json", "nbest_predictions.json", "null_odds.json", "metrics.json"];
 
 #[derive(Args)]
 pub struct Predict {
@@ -36,7 +37,9 @@ impl Predict {
         let count = dataset.examples().len();
         let mut progress = Progress::new("questions", Some(count));
         let report =
-            answerer.predict_to_folder(&dataset, &self.out, self.metric, move |state| progress.set(state.questions_done))?;
+            answerer.predict_to_folder(&dataset, &self.out, self.metric, move |state| {
+                progress.set(state.questions_done)
+            })?;
         log::info!("wrote the answers to {count} questions in {}", self.out.display());
         Output::Stdout.json_lines(report)
     }

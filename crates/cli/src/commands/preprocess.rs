@@ -30,10 +30,14 @@ pub struct Preprocess {
 impl Preprocess {
     pub fn run(self, hub: &Hub) -> Result<()> {
         let format = Format::of(self.out.as_deref(), 3)?;
-        refuse_to_replace(self.out.as_deref(), self.texts.input().into_iter().chain([&*self.model]))?;
+        refuse_to_replace(
+            self.out.as_deref(),
+            self.texts.input().into_iter().chain([&*self.model]),
+        )?;
         limit_tokenizer_threads(self.threads)?;
         let mut records = self.texts.open()?;
-        let mut packer = Packer::new(Preprocessor::from_part(hub.preprocessor(&self.model)?)?, self.packing)?;
+        let mut packer =
+            Packer::new(Preprocessor::from_part(hub.preprocessor(&self.model)?)?, self.packing)?;
         let mut table = Table::create(self.out.as_deref(), format)?;
         let total = records.for_each_chunk(CHUNK_RECORDS, table.is_terminal(), |chunk| {
             packer.pack(chunk)?.iter().try_for_each(|inputs| {

@@ -29,7 +29,10 @@ impl RuntimeCommand {
             Self::Status => return status(),
             Self::Install { runtime, from: Some(wheel) } => runtime.install_from(wheel)?,
             Self::Install { .. } if offline => {
-                return Err(Usage("--offline forbids fetching a runtime\nhelp: name a wheel with --from".into()).into());
+                return Err(Usage(
+                    "--offline forbids fetching a runtime\nhelp: name a wheel with --from".into(),
+                )
+                .into());
             }
             Self::Install { runtime, from: None } => runtime.install()?,
         };
@@ -41,7 +44,11 @@ fn status() -> Result<()> {
     let mut first_fault = None;
     for runtime in Runtime::ALL {
         let status = runtime.status();
-        Output::Stdout.line(&format!("{:12}{}", runtime.name(), status.to_string().replace('\n', "\n            ")))?;
+        Output::Stdout.line(&format!(
+            "{:12}{}",
+            runtime.name(),
+            status.to_string().replace('\n', "\n            ")
+        ))?;
         if let RuntimeStatus::Unusable(fault) = status {
             first_fault.get_or_insert(fault);
         }
@@ -50,6 +57,8 @@ fn status() -> Result<()> {
 }
 
 fn runtime_parser() -> impl TypedValueParser<Value = Runtime> {
-    let named = |name: String| Runtime::ALL.iter().copied().find(|runtime| runtime.name() == name).ok_or("unknown");
+    let named = |name: String| {
+        Runtime::ALL.iter().copied().find(|runtime| runtime.name() == name).ok_or("unknown")
+    };
     PossibleValuesParser::new(Runtime::ALL.iter().map(|runtime| runtime.name())).try_map(named)
 }

@@ -38,7 +38,10 @@ impl Tokenize {
         let preprocessor = Preprocessor::from_part(hub.preprocessor(&self.model)?)?;
         let mut output = Output::Stdout;
         records.for_each_chunk(CHUNK_RECORDS, output.is_terminal(), |chunk| {
-            let texts: Vec<_> = chunk.iter().flat_map(|record| [&record.text].into_iter().chain(&record.text_b)).collect();
+            let texts: Vec<_> = chunk
+                .iter()
+                .flat_map(|record| [&record.text].into_iter().chain(&record.text_b))
+                .collect();
             let tokenized = preprocessor.tokenize(&texts)?;
             output.json_lines(texts.iter().zip(&tokenized).map(|(text, row)| Line {
                 ids: row.ids(),

@@ -60,7 +60,10 @@ impl Output {
 
     fn write_with(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let (result, name) = match self {
-            Self::Stdout => (write(&mut io::stdout()).and_then(|()| io::stdout().flush()), Path::new("standard output")),
+            Self::Stdout => (
+                write(&mut io::stdout()).and_then(|()| io::stdout().flush()),
+                Path::new("standard output"),
+            ),
             Self::File(file, path) => (write(file), path.as_path()),
         };
         result.map_err(|cause| write_error(name, cause))
@@ -71,5 +74,8 @@ fn write_error(name: &Path, cause: io::Error) -> anyhow::Error {
     if cause.kind() == ErrorKind::BrokenPipe {
         return ClosedPipe.into();
     }
-    anyhow!("cannot write {}: {cause}\nhelp: check that there is room and permission to write there", name.display())
+    anyhow!(
+        "cannot write {}: {cause}\nhelp: check that there is room and permission to write there",
+        name.display()
+    )
 }

@@ -23,13 +23,15 @@ impl Format {
         let refuse = |problem: &str| Err(Usage(format!("{}: {problem}", path.display())));
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "" | "jsonl" | "ndjson" => Ok(Self::JsonLines),
-            "npy" if arrays > 1 => {
-                refuse(&format!("a .npy file holds one array, not {arrays}\nhelp: write a .npz or .safetensors file"))
-            }
+            "npy" if arrays > 1 => refuse(&format!(
+                "a .npy file holds one array, not {arrays}\nhelp: write a .npz or .safetensors file"
+            )),
             "npy" => Ok(Self::Tensors(Container::Npy)),
             "npz" => Ok(Self::Tensors(Container::Npz)),
             "safetensors" => Ok(Self::Tensors(Container::Safetensors)),
-            _ => refuse("the name gives no known format\nhelp: end it with .jsonl, .npy, .npz or .safetensors"),
+            _ => refuse(
+                "the name gives no known format\nhelp: end it with .jsonl, .npy, .npz or .safetensors",
+            ),
         }
     }
 
@@ -88,7 +90,9 @@ impl Table {
 
     pub fn append<T: Element + Serialize>(&mut self, columns: &[Column<T>]) -> Result<()> {
         if let Some(tensors) = &mut self.tensors {
-            return columns.iter().try_for_each(|column| tensors.append(column.name, &column.values));
+            return columns
+                .iter()
+                .try_for_each(|column| tensors.append(column.name, &column.values));
         }
         let rows = columns.first().map_or(0, |column| column.values.len_of(Axis(0)));
         self.output.json_lines((0..rows).map(|row| JsonRecord { columns, row }))
@@ -109,7 +113,8 @@ struct JsonRecord<'a, 'b, T> {
 
 impl<T: Serialize> Serialize for JsonRecord<'_, '_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.columns.iter().map(|column| (column.name, column.record(self.row))))
+        serializer
+            .collect_map(self.columns.iter().map(|column| (column.name, column.record(self.row))))
     }
 }
 

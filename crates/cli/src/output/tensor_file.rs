@@ -65,7 +65,11 @@ impl TensorFile {
     /// Extends the tensor `name` along its first axis.
     pub fn append<T: Element>(&mut self, name: &str, values: &ArrayViewD<T>) -> Result<()> {
         let mut append = || {
-            let index = self.tensors.iter().position(|tensor| tensor.name == name).unwrap_or(self.tensors.len());
+            let index = self
+                .tensors
+                .iter()
+                .position(|tensor| tensor.name == name)
+                .unwrap_or(self.tensors.len());
             if index == self.tensors.len() {
                 self.tensors.push(Tensor {
                     name: name.to_owned(),
@@ -73,7 +77,8 @@ impl TensorFile {
                     safetensors_type: T::SAFETENSORS_TYPE,
                     shape: [&[0], &values.shape()[1..]].concat(),
                     // Beside the destination, because the system's temporary folder is often held in memory.
-                    values: tempfile::tempfile_in(self.path.with_file_name(".")).or_else(|_| tempfile::tempfile())?,
+                    values: tempfile::tempfile_in(self.path.with_file_name("."))
+                        .or_else(|_| tempfile::tempfile())?,
                 });
             }
             let tensor = &mut self.tensors[index];
@@ -86,10 +91,14 @@ impl TensorFile {
 
     pub fn write(mut self, writer: &mut dyn Write) -> io::Result<()> {
         match self.container {
-            Container::Npy => self.tensors.iter_mut().try_for_each(|tensor| tensor.write_npy(writer)),
+            Container::Npy => {
+                self.tensors.iter_mut().try_for_each(|tensor| tensor.write_npy(writer))
+            }
             Container::Npz => {
                 let mut archive = ZipWriter::new_stream(writer);
-                let stored = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
+                let stored = SimpleFileOptions::DEFAULT
+                    .compression_method(CompressionMethod::Stored)
+                    .large_file(true);
                 for tensor in &mut self.tensors {
                     archive.start_file(format!("{}.npy", tensor.name), stored)?;
                     tensor.write_npy(&mut archive)?;
@@ -108,7 +117,10 @@ impl Tensor {
     fn write_npy(&mut self, writer: &mut dyn Write) -> io::Result<()> {
         const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
         let axes: String = self.shape.iter().map(|size| format!("{size}, ")).collect();
-        let header = format!("{{'descr': '{}', 'fortran_order': False, 'shape': ({axes})}}", self.numpy_type);
+        let header = format!(
+            "{{'descr': '{}', 'fortran_order': False, 'shape': ({axes})}}",
+            self.numpy_type
+        );
         // Spaces and a line end bring the values to a multiple of 64 bytes.
         let preamble = MAGIC.len() + size_of::<u16>();
         let length = (preamble + header.len() + 1).next_multiple_of(64) - preamble;
@@ -129,7 +141,10 @@ fn safetensors_header(tensors: &[Tensor]) -> Vec<u8> {
     let mut start = 0;
     for Tensor { name, safetensors_type, shape, .. } in tensors {
         let end = start + 4 * shape.iter().product::<usize>();
-        entries.insert(name.clone(), json!({"dtype": safetensors_type, "shape": shape, "data_offsets": [start, end]}));
+        entries.insert(
+            name.clone(),
+            json!({"dtype": safetensors_type, "shape": shape, "data_offsets": [start, end]}),
+        );
         start = end;
     }
     let mut header = Value::from(entries).to_string().into_bytes();

@@ -44,15 +44,24 @@ fn wrong_usage_exits_with_2_and_prints_no_result() {
 fn results_stream_and_a_closed_pipe_ends_quietly() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("tokenize --model model --input -", &[]);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // The input never ends, so only a streaming reader can give a first line.
     let mut input = child.stdin.take().unwrap();
-    let feeder = std::thread::spawn(move || while input.write_all(b"The ferry left at dawn.\n").is_ok() {});
+    let feeder =
+        std::thread::spawn(move || while input.write_all(b"The ferry left at dawn.\n").is_ok() {});
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     assert!(first.contains("\"ferry\""));
     let output = child.wait_with_output().unwrap();
     feeder.join().unwrap();
-    assert_eq!((output.status.code(), String::from_utf8(output.stderr).unwrap()), (Some(0), String::new()));
+    assert_eq!(
+        (output.status.code(), String::from_utf8(output.stderr).unwrap()),
+        (Some(0), String::new())
+    );
 }
 
 #[test]
@@ -74,7 +83,13 @@ fn control_characters_never_reach_the_terminal() {
         assert!(!printed.contains(['\u{1b}', '\u{9b}', '\u{7f}', '\u{202e}', '\r']), "{run:?}");
     }
     let spans = &as_json.json()[0]["n_best"];
-    assert!(spans.as_array().unwrap().iter().any(|span| span["text"].as_str().unwrap().contains(steering)));
+    assert!(
+        spans
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|span| span["text"].as_str().unwrap().contains(steering))
+    );
 }
 
 #[test]
@@ -84,7 +99,9 @@ fn a_failed_job_leaves_the_old_output_and_no_litter() {
     fs::create_dir(sandbox.path("out")).unwrap();
     for name in ["out/old.jsonl", "out/old.npz"] {
         sandbox.write(name, "precious");
-        sandbox.run("preprocess --model model --input texts.jsonl --out", &[name]).fails(1, &["texts.jsonl", "1501"]);
+        sandbox
+            .run("preprocess --model model --input texts.jsonl --out", &[name])
+            .fails(1, &["texts.jsonl", "1501"]);
         assert_eq!(sandbox.read(name), b"precious");
     }
     assert_eq!(fs::read_dir(sandbox.path("out")).unwrap().count(), 2);
@@ -105,9 +122,13 @@ fn an_output_never_replaces_an_input() {
         "predict --model model --input predictions.json --out .",
     ] {
         let mut command = sandbox.command(words, &[]);
-        Run::of(command.stdin(File::open(sandbox.path("texts.jsonl")).unwrap())).fails(2, &["would destroy"]);
+        Run::of(command.stdin(File::open(sandbox.path("texts.jsonl")).unwrap()))
+            .fails(2, &["would destroy"]);
     }
-    assert_eq!([sandbox.read("texts.jsonl"), sandbox.read("predictions.json")], [record.as_bytes(); 2]);
+    assert_eq!(
+        [sandbox.read("texts.jsonl"), sandbox.read("predictions.json")],
+        [record.as_bytes(); 2]
+    );
     sandbox.run("inspect model", &[]).succeeds();
 }
 
@@ -116,5 +137,6 @@ fn an_output_never_replaces_an_input() {
 fn a_full_disk_fails_the_job() {
     let sandbox = Sandbox::new();
     let full = File::options().write(true).open("/dev/full").unwrap();
-    Run::of(sandbox.command("tokenize --model model snow", &[]).stdout(full)).fails(1, &["standard output"]);
+    Run::of(sandbox.command("tokenize --model model snow", &[]).stdout(full))
+        .fails(1, &["standard output"]);
 }

@@ -6,8 +6,11 @@ use diptych_proptests::copy_dir;
 
 use crate::sandbox::Sandbox;
 
-const USES_OF_THE_ENCODER: [&str; 3] =
-    ["inspect model", "encode snow --model model", "answer --question Who? --context Snow --model model"];
+const USES_OF_THE_ENCODER: [&str; 3] = [
+    "inspect model",
+    "encode snow --model model",
+    "answer --question Who? --context Snow --model model",
+];
 
 #[test]
 fn an_imported_model_stands_alone_and_is_never_overwritten() {
@@ -22,7 +25,11 @@ fn an_imported_model_stands_alone_and_is_never_overwritten() {
     sandbox.run("tokenize --model saved/preprocessor snow", &[]).succeeds();
 
     let report = sandbox.run("inspect saved", &[]).succeeds().stdout;
-    for phrase in ["heads/qa: digests hold", "input_word_ids: i32 [batch, seq_length]", "span.weight: [2, 32]"] {
+    for phrase in [
+        "heads/qa: digests hold",
+        "input_word_ids: i32 [batch, seq_length]",
+        "span.weight: [2, 32]",
+    ] {
         assert!(report.contains(phrase), "{report}");
     }
     assert_eq!(sandbox.run("inspect saved --json", &[]).json()[0]["parts"][1]["name"], "encoder");
@@ -98,7 +105,9 @@ fn ids_beyond_the_word_table_are_refused_before_any_text_is_read() {
 fn a_model_that_is_not_here_is_named() {
     let sandbox = Sandbox::new();
     sandbox.run("encode --model ./nowhere snow", &[]).fails(1, &["nowhere"]);
-    sandbox.run("answer --offline --question Who? --context Snow", &[]).fails(1, &["distilbert", "offline"]);
+    sandbox
+        .run("answer --offline --question Who? --context Snow", &[])
+        .fails(1, &["distilbert", "offline"]);
     fs::remove_dir_all(sandbox.path("model/heads")).unwrap();
     sandbox.run(USES_OF_THE_ENCODER[2], &[]).fails(1, &["heads/qa"]);
 }

@@ -10,15 +10,21 @@ use crate::sandbox::{BINARY, Run, Sandbox, assert_close};
 fn a_missing_runtime_is_named_with_its_remedy() {
     let sandbox = Sandbox::new();
     for (engine, runtime) in [("tensorflow", "tensorflow"), ("pjrt", "pjrt-cpu")] {
-        let encode = |flags: &[&str]| sandbox.run(&format!("encode --model model snow --engine {engine}"), flags);
-        encode(&["--offline"]).fails(1, &["not installed", &format!("diptych runtime install {runtime}")]);
+        let encode = |flags: &[&str]| {
+            sandbox.run(&format!("encode --model model snow --engine {engine}"), flags)
+        };
+        encode(&["--offline"])
+            .fails(1, &["not installed", &format!("diptych runtime install {runtime}")]);
         // It sets about installing, and then finds no pip.
         encode(&[]).fails(1, &["note: ", "pip", "--from"]);
     }
     sandbox.run("encode --model model snow --plugin ./nowhere.so", &[]).fails(1, &["nowhere.so"]);
 
     let status = sandbox.run("runtime status", &[]).succeeds().stdout;
-    assert!(status.contains("runtime install tensorflow") && status.contains("pjrt-tpu"), "{status}");
+    assert!(
+        status.contains("runtime install tensorflow") && status.contains("pjrt-tpu"),
+        "{status}"
+    );
     let mut misled = sandbox.command("runtime status", &[]);
     Run::of(misled.env("TENSORFLOW_DIR", sandbox.path("model"))).fails(1, &["TENSORFLOW_DIR"]);
 }
@@ -36,7 +42,9 @@ fn a_bad_wheel_is_refused() {
 fn the_compiled_engines_agree_with_native_and_need_no_library_path() {
     let encode = |engine| {
         let mut command = Command::new(BINARY);
-        command.args(["encode", "Snow fell.", "--engine", engine, "--model"]).arg(repository_path("artifacts/v1"));
+        command
+            .args(["encode", "Snow fell.", "--engine", engine, "--model"])
+            .arg(repository_path("artifacts/v1"));
         Run::of(command.env_remove("LD_LIBRARY_PATH")).json().remove(0)
     };
     let native = encode("native");

@@ -45,9 +45,16 @@ impl Sandbox {
     /// The command for the space-separated `words`, followed by `arguments` as they are.
     pub fn command(&self, words: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(words.split_whitespace()).args(arguments).current_dir(self.0.path()).env_clear();
+        command
+            .args(words.split_whitespace())
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env_clear();
         // The empty PATH hides this machine's Python, and with it pip and any runtime that it has.
-        command.env("DIPTYCH_CACHE", self.path("cache")).env("PATH", self.path("bin")).env("HF_HUB_OFFLINE", "1");
+        command
+            .env("DIPTYCH_CACHE", self.path("cache"))
+            .env("PATH", self.path("bin"))
+            .env("HF_HUB_OFFLINE", "1");
         command
     }
 
@@ -67,7 +74,11 @@ impl Run {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -86,7 +97,10 @@ impl Run {
     #[track_caller]
     pub fn fails(self, code: i32, phrases: &[&str]) -> Self {
         assert_eq!(self.code, Some(code), "{self:?}");
-        assert!(phrases.iter().all(|phrase| self.stderr.contains(phrase)), "{phrases:?} in {self:?}");
+        assert!(
+            phrases.iter().all(|phrase| self.stderr.contains(phrase)),
+            "{phrases:?} in {self:?}"
+        );
         assert!(self.stderr.contains("\nhelp: ") || self.stderr.contains("--help"), "{self:?}");
         self
     }
@@ -105,5 +119,8 @@ pub fn assert_close(found: &Value, expected: &Value) {
     let (found, expected) = (numbers(found), numbers(expected));
     assert_eq!(found.len(), expected.len());
     let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * largest), "{found:?}\n{expected:?}");
+    assert!(
+        found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * largest),
+        "{found:?}\n{expected:?}"
+    );
 }

@@ -11,11 +11,16 @@ use crate::sandbox::{Run, Sandbox, assert_close, numbers};
 
 #[test]
 fn tokenize_gives_offsets_in_code_points() {
-    let lines = Sandbox::new().run("tokenize --model model", &["熊猫吃竹子", "𠮷 Cafe\u{301} ferrys", ""]).json();
+    let lines = Sandbox::new()
+        .run("tokenize --model model", &["熊猫吃竹子", "𠮷 Cafe\u{301} ferrys", ""])
+        .json();
     assert_eq!(lines[0]["tokens"], json!(["熊", "猫", "吃", "竹", "子"]));
     assert_eq!(lines[0]["offsets"], json!([[0, 1], [1, 2], [2, 3], [3, 4], [4, 5]]));
     assert_eq!(lines[1]["tokens"], json!(["[UNK]", "c", "##a", "##f", "##e", "ferry", "##s"]));
-    assert_eq!(lines[1]["offsets"], json!([[0, 1], [2, 3], [3, 4], [4, 5], [5, 7], [8, 13], [13, 14]]));
+    assert_eq!(
+        lines[1]["offsets"],
+        json!([[0, 1], [2, 3], [3, 4], [4, 5], [5, 7], [8, 13], [13, 14]])
+    );
     assert_eq!(lines[1]["word_ids"], json!([0, 1, 1, 1, 1, 2, 2]));
     assert_eq!(lines[2], json!({"ids": [], "tokens": [], "offsets": [], "word_ids": []}));
 }
@@ -26,11 +31,13 @@ fn a_file_of_texts_and_pairs_gives_what_transformers_does() {
         let sandbox = Sandbox::new().with_family(family);
         let recorded = sandbox.json(&format!("{family}/expected.json"));
         let cases = recorded["cases"].as_array().unwrap();
-        let record = |case: &Value| format!("{}\n", json!({"text": case["text"], "text_b": case["text_b"]}));
+        let record =
+            |case: &Value| format!("{}\n", json!({"text": case["text"], "text_b": case["text_b"]}));
         sandbox.write("texts.jsonl", cases.iter().map(record).collect::<String>());
 
         let packed = sandbox.run("preprocess --input texts.jsonl --model", &[family]).json();
-        let encode = "encode --input texts.jsonl --output sequence_output --output encoder_outputs --model";
+        let encode =
+            "encode --input texts.jsonl --output sequence_output --output encoder_outputs --model";
         let encoded = sandbox.run(encode, &[family]).json();
         assert_eq!((packed.len(), encoded.len()), (cases.len(), cases.len()));
         for ((case, packed), encoded) in cases.iter().zip(packed).zip(encoded) {
@@ -47,11 +54,15 @@ fn a_file_of_texts_and_pairs_gives_what_transformers_does() {
 #[test]
 fn arguments_files_and_standard_input_agree() {
     let sandbox = Sandbox::new();
-    let expected = sandbox.run("preprocess --model model --pairs", &["Who won?", "Snow, again"]).json();
+    let expected =
+        sandbox.run("preprocess --model model --pairs", &["Who won?", "Snow, again"]).json();
     sandbox.write("pairs.csv", "\u{feff}text_a,text_b\r\nWho won?,\"Snow, again\"\r\n");
     assert_eq!(sandbox.run("preprocess --model model --input pairs.csv", &[]).json(), expected);
     let mut piped = sandbox.command("preprocess --model model --input -", &[]);
-    assert_eq!(Run::of(piped.stdin(File::open(sandbox.path("pairs.csv")).unwrap())).json(), expected);
+    assert_eq!(
+        Run::of(piped.stdin(File::open(sandbox.path("pairs.csv")).unwrap())).json(),
+        expected
+    );
 }
 
 #[test]
@@ -62,13 +73,29 @@ fn lengths_are_kept_and_cuts_are_reported() {
     assert_eq!(numbers(&hello.json()[0]["input_word_ids"]).len(), 24);
     sandbox.run("encode --model model --seq-length 600 hello", &[]).fails(1, &["600", "512"]);
 
-    sandbox.write("texts.txt", "snow\nsnow fell on the old town\nthe ferry left at dawn\nПривет мир\n");
+    sandbox.write(
+        "texts.txt",
+        "snow\nsnow fell on the old town\nthe ferry left at dawn\nПривет мир\n",
+    );
     for command in ["preprocess", "encode"] {
-        let warnings = sandbox.run(command, &["--model=model", "--seq-length=5", "--input=texts.txt"]).succeeds().stderr;
-        assert!(warnings.contains("2 of 4 records were cut to 5 tokens, starting with line 2 of texts.txt"), "{warnings}");
-        assert!(warnings.contains("1 of 4 records are over 20% unknown tokens, starting with line 4"), "{warnings}");
+        let warnings = sandbox
+            .run(command, &["--model=model", "--seq-length=5", "--input=texts.txt"])
+            .succeeds()
+            .stderr;
+        assert!(
+            warnings
+                .contains("2 of 4 records were cut to 5 tokens, starting with line 2 of texts.txt"),
+            "{warnings}"
+        );
+        assert!(
+            warnings.contains("1 of 4 records are over 20% unknown tokens, starting with line 4"),
+            "{warnings}"
+        );
     }
-    let waterfall = sandbox.run("preprocess --model model --seq-length 6 --truncator waterfall --pairs", &["a b c", "d"]);
+    let waterfall = sandbox.run(
+        "preprocess --model model --seq-length 6 --truncator waterfall --pairs",
+        &["a b c", "d"],
+    );
     assert_eq!(waterfall.json()[0]["input_type_ids"], json!([0, 0, 0, 0, 0, 1]));
 }
 
@@ -87,7 +114,8 @@ fn split_npy(bytes: &[u8]) -> (&str, &[u8]) {
 #[test]
 fn every_output_format_holds_the_same_values_across_chunks() {
     let sandbox = Sandbox::new();
-    sandbox.write("texts.txt", (0..1100).map(|number| format!("door {number}\n")).collect::<String>());
+    sandbox
+        .write("texts.txt", (0..1100).map(|number| format!("door {number}\n")).collect::<String>());
     let encode = |rest| sandbox.run("encode --model model --input texts.txt --seq-length 8", rest);
     let printed = encode(&[]).succeeds();
     encode(&["--out=new/all.jsonl"]).succeeds();
@@ -98,7 +126,10 @@ fn every_output_format_holds_the_same_values_across_chunks() {
     encode(&["--out=all.npy"]).succeeds();
     let npy = sandbox.read("all.npy");
     let (header, values) = split_npy(&npy);
-    assert_eq!(header, format!("{{'descr': '<f4', 'fortran_order': False, 'shape': (1100, {width}, )}}"));
+    assert_eq!(
+        header,
+        format!("{{'descr': '<f4', 'fortran_order': False, 'shape': (1100, {width}, )}}")
+    );
     assert_close(&floats(values), &expected);
 
     encode(&["--out=all.npz"]).succeeds();
@@ -128,5 +159,7 @@ fn an_empty_input_gives_arrays_with_no_rows_and_a_warning() {
 #[test]
 fn a_missing_pooler_is_an_error() {
     let sandbox = Sandbox::new().with_family("distilbert");
-    sandbox.run("encode --model distilbert --output pooled_output snow", &[]).fails(1, &["pooler", "`default`"]);
+    sandbox
+        .run("encode --model distilbert --output pooled_output snow", &[])
+        .fails(1, &["pooler", "`default`"]);
 }

@@ -29,7 +29,10 @@ fn the_same_tokenizer_has_the_same_bytes_in_either_form() {
         "model": {"vocab": {"##s": 6, "ferry": 5, "[MASK]": 4, "[SEP]": 3, "[CLS]": 2, "[UNK]": 1, "[PAD]": 0}},
     });
     assert_eq!(import_bert(&[("tokenizer.json", &saved.to_string())]), from_text);
-    assert_eq!(import_bert(&[("vocab.txt", &format!("\u{feff}{}", VOCAB.replace('\n', "\r\n")))]), from_text);
+    assert_eq!(
+        import_bert(&[("vocab.txt", &format!("\u{feff}{}", VOCAB.replace('\n', "\r\n")))]),
+        from_text
+    );
 }
 
 #[test]
@@ -39,7 +42,10 @@ fn the_fingerprint_follows_ids_and_not_lengths() {
     // Saved encoders hold such values: a change to the canonical form would part them from a fresh import.
     assert_eq!(plain, "4207c566637fe33329d3c3a08f12f6f50c741ca7caf2d736c25253253ceb2278");
     assert_eq!(with("sentence_bert_config.json", r#"{"max_seq_length": 7}"#), plain);
-    assert_eq!(with("tokenizer_config.json", r#"{"strip_accents": true, "model_max_length": Infinity}"#), plain);
+    assert_eq!(
+        with("tokenizer_config.json", r#"{"strip_accents": true, "model_max_length": Infinity}"#),
+        plain
+    );
     for (name, content) in [
         ("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n##s\nferry\n"),
         ("tokenizer_config.json", r#"{"do_lower_case": false}"#),
@@ -54,7 +60,8 @@ fn the_fingerprint_follows_ids_and_not_lengths() {
 #[test]
 fn sentence_transformers_settings_give_the_default_length_and_casing() {
     let config = |content| {
-        let cased = ("tokenizer_config.json", r#"{"do_lower_case": false, "model_max_length": 300}"#);
+        let cased =
+            ("tokenizer_config.json", r#"{"do_lower_case": false, "model_max_length": 300}"#);
         import_bert(&[("vocab.txt", VOCAB), cased, ("sentence_bert_config.json", content)]).config
     };
     assert_eq!(config(r#"{"max_seq_length": 256}"#).default_seq_length, 256);
@@ -70,7 +77,10 @@ fn a_roberta_network_with_a_bert_tokenizer_gets_no_second_type() {
         "type_vocab_size": 1, "max_position_embeddings": 66, "pad_token_id": 1,
     });
     let config = import_files(&[("vocab.txt", VOCAB)], model).unwrap().config;
-    assert_eq!(config.pair_layout, PairLayout { doubled_separator: false, segment_type_ids: false });
+    assert_eq!(
+        config.pair_layout,
+        PairLayout { doubled_separator: false, segment_type_ids: false }
+    );
     assert_eq!((config.default_seq_length, config.max_seq_length), (64, 64));
 }
 
@@ -83,8 +93,16 @@ fn bad_files_are_named_with_a_remedy() {
         ("bert", &[("vocab.txt", "")], "lacks the unknown token"),
         ("bert", &[("tokenizer.json", "{\"model\":")], "tokenizer.json: EOF"),
         ("bert", &[("tokenizer.json", r#"{"model": {"type": "BPE"}}"#)], "the model is BPE"),
-        ("bert", &[vocab, ("tokenizer_config.json", r#"{"do_lower_case": "no"}"#)], "not true or false"),
-        ("bert", &[vocab, ("tokenizer_config.json", r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#)], "Japanese"),
+        (
+            "bert",
+            &[vocab, ("tokenizer_config.json", r#"{"do_lower_case": "no"}"#)],
+            "not true or false",
+        ),
+        (
+            "bert",
+            &[vocab, ("tokenizer_config.json", r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#)],
+            "Japanese",
+        ),
         ("bert", &[vocab, ("added_tokens.json", r#"{"boat": 50}"#)], "\"boat\" has id 50"),
         ("roberta", &[("vocab.json", "{}")], "with merges.txt"),
         ("roberta", &[("vocab.json", r#"{"a": 0}"#), ("merges.txt", "a b")], "do not fit together"),
@@ -92,7 +110,8 @@ fn bad_files_are_named_with_a_remedy() {
         ("xlm-roberta", &[("tokenizer.json", bad_map)], "character map"),
     ];
     for (model_type, files, cause) in cases {
-        let message = import_files(files, json!({"model_type": model_type})).unwrap_err().to_string();
+        let message =
+            import_files(files, json!({"model_type": model_type})).unwrap_err().to_string();
         assert!(message.contains(cause) && message.contains("\nhelp: "), "{message}");
     }
 }

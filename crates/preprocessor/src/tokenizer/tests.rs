@@ -17,7 +17,10 @@ fn quick_and_plain(json: &str) -> (Tokenizer, Tokenizer) {
 }
 
 /// A BERT tokenizer that can spell every character of `alphabet`, so that no difference hides in `[UNK]`.
-fn spelling_tokenizer(alphabet: impl Iterator<Item = char>, [lower, strip, split]: [bool; 3]) -> String {
+fn spelling_tokenizer(
+    alphabet: impl Iterator<Item = char>,
+    [lower, strip, split]: [bool; 3],
+) -> String {
     let characters: std::collections::BTreeSet<_> = alphabet.collect();
     let pieces = characters.iter().flat_map(|c| [c.to_string(), format!("##{c}")]);
     let words = ["[UNK]", "[MASK]", "the", "##the", "fer", "##ry", "熊猫"].map(String::from);
@@ -61,7 +64,8 @@ fn chunking_changes_no_token() {
     for family in FAMILIES {
         let folder = family_dir(family);
         let part = Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap();
-        let (quick, plain) = quick_and_plain(&PreprocessorFiles::read(&part).unwrap().tokenizer_json);
+        let (quick, plain) =
+            quick_and_plain(&PreprocessorFiles::read(&part).unwrap().tokenizer_json);
         proptest!(seeded(200), |(text in difficult_text(40))| {
             prop_assert_eq!(quick.tokenize(&text).unwrap(), plain.tokenize(&text).unwrap(), "{}", family);
         });

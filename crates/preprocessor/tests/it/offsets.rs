@@ -30,7 +30,10 @@ fn an_unknown_or_overlong_word_spans_all_of_its_text() {
     let long = "a".repeat(101);
     let text = format!("Straßé {long} ");
     assert_eq!(words(&preprocessor, &text), ["Straßé", &long]);
-    assert_eq!(preprocessor.tokenize(&[text]).unwrap()[0].ids(), [preprocessor.unknown_id().unwrap(); 2]);
+    assert_eq!(
+        preprocessor.tokenize(&[text]).unwrap()[0].ids(),
+        [preprocessor.unknown_id().unwrap(); 2]
+    );
 }
 
 #[test]

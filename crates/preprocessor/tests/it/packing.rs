@@ -26,7 +26,8 @@ fn rows_equal_the_model_gardens() {
     assert_eq!(cases.len(), 2000);
     let mut truncated = 0;
     for case in cases {
-        let segments: Vec<_> = case.segments.iter().map(|ids| Tokenized::from_raw_ids([&ids[..]])).collect();
+        let segments: Vec<_> =
+            case.segments.iter().map(|ids| Tokenized::from_raw_ids([&ids[..]])).collect();
         let packer = preprocessor.clone().with_truncator(case.truncator);
         let inputs = packer.bert_pack_inputs(&segments, case.seq_length).unwrap();
         assert_eq!(inputs.input_word_ids().row(0).to_vec(), case.input_word_ids, "{case:?}");
@@ -44,7 +45,10 @@ fn the_requested_length_is_kept_and_one_beyond_the_model_is_refused() {
         let hello = [preprocessor.tokenize(&["hello"]).unwrap()];
         assert_eq!(preprocessor.preprocess(&["hello"]).unwrap().input_mask().dim(), (1, 128));
         for length in [24, 512] {
-            assert_eq!(preprocessor.bert_pack_inputs(&hello, length).unwrap().input_word_ids().dim(), (1, length));
+            assert_eq!(
+                preprocessor.bert_pack_inputs(&hello, length).unwrap().input_word_ids().dim(),
+                (1, length)
+            );
         }
         for length in [513, 600, usize::MAX] {
             let error = preprocessor.bert_pack_inputs(&hello, length).unwrap_err();
@@ -72,7 +76,10 @@ fn roberta_doubles_each_inner_separator_and_pads_with_its_own_id() {
 
 #[test]
 fn an_empty_batch_gives_empty_tensors() {
-    assert_eq!(family_preprocessor("bert").preprocess(&[""; 0]).unwrap().input_word_ids().dim(), (0, 128));
+    assert_eq!(
+        family_preprocessor("bert").preprocess(&[""; 0]).unwrap().input_word_ids().dim(),
+        (0, 128)
+    );
 }
 
 #[test]
@@ -96,7 +103,8 @@ fn segments_that_cannot_be_packed_are_refused_with_a_remedy() {
 #[test]
 fn only_a_line_feed_ends_a_vocabulary_entry() {
     for line_end in ["\n", "\r\n"] {
-        let preprocessor = with_vocabulary(&["[PAD]", "[UNK]", "\u{2028}", "山", ""].join(line_end));
+        let preprocessor =
+            with_vocabulary(&["[PAD]", "[UNK]", "\u{2028}", "山", ""].join(line_end));
         assert_eq!(preprocessor.tokenize(&["山"]).unwrap()[0].ids(), [3]);
         let special = preprocessor.special_tokens();
         assert_eq!((special.vocab_size, special.padding_id, special.mask_id), (4, Some(0), None));
@@ -119,7 +127,9 @@ fn a_preprocessor_can_be_shared_between_threads() {
     }
     let shared = share(family_preprocessor("bert"));
     let texts: Vec<_> = (0..2000).map(|n| format!("The ferry left at {n}.")).collect();
-    let together = std::thread::scope(|scope| scope.spawn(|| shared.as_ref()[0].tokenize(&texts)).join()).unwrap();
+    let together =
+        std::thread::scope(|scope| scope.spawn(|| shared.as_ref()[0].tokenize(&texts)).join())
+            .unwrap();
     for (text, row) in texts.iter().zip(together.unwrap()) {
         assert_eq!(shared.as_ref()[0].tokenize(&[text]).unwrap()[0], row);
     }

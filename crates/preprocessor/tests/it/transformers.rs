@@ -29,23 +29,39 @@ struct Pair {
 
 fn check(preprocessor: &Preprocessor, recording: &Recording) {
     let label = format!("{} {}", recording.model, Value::from(recording.files.clone()));
-    let texts: Vec<String> = serde_json::from_slice(&fs::read(fixture("difficult-texts.json")).unwrap()).unwrap();
+    let texts: Vec<String> =
+        serde_json::from_slice(&fs::read(fixture("difficult-texts.json")).unwrap()).unwrap();
     assert_eq!(texts.len(), recording.ids.len());
-    for (index, (text, row)) in texts.iter().zip(preprocessor.tokenize(&texts).unwrap()).enumerate() {
+    for (index, (text, row)) in texts.iter().zip(preprocessor.tokenize(&texts).unwrap()).enumerate()
+    {
         assert_eq!(row.ids(), recording.ids[index], "{label}: {text:?}");
-        for (ours, &(start, end)) in row.offsets().iter().zip(recording.offsets[index].iter().flatten()) {
+        for (ours, &(start, end)) in
+            row.offsets().iter().zip(recording.offsets[index].iter().flatten())
+        {
             let theirs: String = text.chars().take(end).skip(start).collect();
             // An added prefix space is nowhere in the text, so it has no one right range.
             if !theirs.trim().is_empty() {
-                assert_eq!((&text[ours.clone()], text[..ours.end].chars().count()), (theirs.trim(), end), "{label}: {text:?}");
+                assert_eq!(
+                    (&text[ours.clone()], text[..ours.end].chars().count()),
+                    (theirs.trim(), end),
+                    "{label}: {text:?}"
+                );
             }
         }
     }
     for pair in &recording.pairs {
         let segments = pair.texts.each_ref().map(|text| preprocessor.tokenize(&[text]).unwrap());
         let inputs = preprocessor.bert_pack_inputs(&segments, pair.ids.len() + 1).unwrap();
-        assert_eq!(inputs.input_word_ids().row(0).to_vec(), [&pair.ids[..], &[recording.padding_id]].concat(), "{label}");
-        assert_eq!(inputs.input_type_ids().row(0).to_vec(), [&pair.type_ids[..], &[0]].concat(), "{label}");
+        assert_eq!(
+            inputs.input_word_ids().row(0).to_vec(),
+            [&pair.ids[..], &[recording.padding_id]].concat(),
+            "{label}"
+        );
+        assert_eq!(
+            inputs.input_type_ids().row(0).to_vec(),
+            [&pair.type_ids[..], &[0]].concat(),
+            "{label}"
+        );
     }
 }
 
@@ -76,9 +92,12 @@ fn published_tokenizers_equal_transformers() {
 #[test]
 #[ignore = "needs pretrained tokenizers from huggingface.co"]
 fn published_models_with_one_vocabulary_share_a_fingerprint_but_not_a_length() {
-    let [text_file, json_file, sentences] =
-        ["google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2"]
-            .map(|name| Preprocessor::load(name).unwrap());
+    let [text_file, json_file, sentences] = [
+        "google/bert_uncased_L-2_H-128_A-2",
+        "google-bert/bert-base-uncased",
+        "sentence-transformers/all-MiniLM-L6-v2",
+    ]
+    .map(|name| Preprocessor::load(name).unwrap());
     assert_eq!(text_file.fingerprint(), json_file.fingerprint());
     assert_eq!(sentences.fingerprint(), json_file.fingerprint());
     assert_eq!((json_file.default_seq_length(), sentences.default_seq_length()), (128, 256));
