@@ -49,8 +49,11 @@ impl AtomicFile {
 
     fn stage(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            let writer = BufWriter::new(File::options().write(true).open(path)?);
+        // These name an open stream, even when the shell has pointed it at a plain file.
+        let is_stream =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|p| path.starts_with(p));
+        if is_stream || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            let writer = BufWriter::new(File::options().append(true).open(path)?);
             return Ok(Self { writer, staged: None, destination: path.to_owned() });
         }
         let destination = follow_links(path);
@@ -90,8 +93,9 @@ impl StagedDir {
         let path = path.as_ref();
         Self::check_vacant(path)?;
         let destination = follow_links(path);
-        let staged = fs::create_dir_all(parent(&destination))
-            .and_then(|()| temporary().tempdir_in(parent(&destination)))
+        let home = if must_stay(&destination) { &destination } else { parent(&destination) };
+        let staged = fs::create_dir_all(home)
+            .and_then(|()| temporary().tempdir_in(home))
             .map_err(Error::io("create", path))?;
         Ok(Self { staged, destination })
     }
@@ -113,6 +117,9 @@ impl StagedDir {
     /// Gives the folder its name. Its files should have been flushed to the disk.
     pub fn commit(mut self) -> Result<(), Error> {
         sync_dir(self.path());
+        if parent(self.path()) == self.destination {
+            return self.move_contents_up().map_err(Error::io("write", &self.destination));
+        }
         // Only Unix renames over an empty folder. Neither call can remove one with contents.
         let _ = fs::remove_dir(&self.destination);
         if let Err(cause) = fs::rename(self.path(), &self.destination) {
@@ -123,6 +130,28 @@ impl StagedDir {
         sync_dir(parent(&self.destination));
         Ok(())
     }
+
+    /// The nearest that a folder which cannot be replaced allows: each entry appears whole.
+    fn move_contents_up(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.path())?.collect::<io::Result<Vec<_>>>()? {
+            fs::rename(entry.path(), self.destination.join(entry.file_name()))?;
+        }
+        sync_dir(&self.destination);
+        Ok(())
+    }
+}
+
+/// Whether `dir` is the working directory, which the user's shell would lose if it were replaced,
+/// or a mount point such as a container's volume, which cannot be.
+fn must_stay(dir: &Path) -> bool {
+    #[cfg(unix)]
+    if let (Ok(inner), Ok(outer)) = (fs::metadata(dir), fs::metadata(parent(dir))) {
+        use std::os::unix::fs::MetadataExt;
+        if inner.dev() != outer.dev() {
+            return true;
+        }
+    }
+    fs::canonicalize(".").is_ok_and(|current| current == dir)
 }
 
 fn temporary() -> tempfile::Builder<'static, 'static> {

@@ -1,0 +1,5 @@
+//! The format, through the crate's public API.
+
+mod atomic;
+mod config;
+mod parts;
