@@ -108,6 +108,16 @@ pub enum Error {
         /// What to do.
         remedy: &'static str,
     },
+    /// What an archive holds is not a usable model.
+    #[error("{}", cause.to_string().replace(&*unpacked_at.to_string_lossy(), archive))]
+    InArchive {
+        /// The archive's path or URL.
+        archive: String,
+        /// The temporary folder that `cause` speaks of.
+        unpacked_at: PathBuf,
+        /// What is wrong.
+        cause: Box<Error>,
+    },
     /// A request failed, after retries where those could help.
     #[error("cannot download {url}: {problem}\nhelp: {remedy}")]
     Download {

@@ -8,6 +8,7 @@ mod handle;
 mod hub;
 mod import;
 mod inspect;
+mod local;
 mod model_folder;
 mod original;
 pub mod runtime;

@@ -1,7 +1,7 @@
 //! What a handle names, present on this machine but not yet converted.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use diptych_artifact::layout::{ENCODER, PREPROCESSOR};
 use diptych_artifact::preprocessor::PreprocessorFiles;
@@ -13,6 +13,7 @@ use crate::cache::LockedEntry;
 use crate::download::{self, Client, Expected, RepoFiles, Settings};
 use crate::handle::Handle;
 use crate::import::{self, Files, Plan};
+use crate::local::LocalFiles;
 use crate::{Error, ModelFolder, archive, tokenizer_import};
 
 /// How much of a model is wanted.
@@ -24,7 +25,8 @@ pub(crate) enum Scope {
 
 pub(crate) struct Original {
     contents: Contents,
-    _unpacked: Option<TempDir>,
+    /// Holds the contents of an archive.
+    unpacked: Option<TempDir>,
 }
 
 enum Contents {
@@ -40,18 +42,26 @@ impl Original {
         entry: &LockedEntry,
         work: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let result = work(&mut Self::open(settings, handle, entry)?);
+        let mut original = Self::open(settings, handle, entry)?;
+        let error = match work(&mut original) {
+            Err(error) if error.rejects_model() => error,
+            result => return result,
+        };
         // Its publisher may mend a model that was refused, so the next load must ask again.
-        if result.as_ref().is_err_and(Error::rejects_model) && !settings.offline {
+        if !settings.offline && !entry.has_conversion() {
             match handle {
-                Handle::Repo(_) if !entry.has_conversion() => RepoFiles::forget(entry),
-                Handle::Url(_) if !entry.has_conversion() => {
-                    let _ = fs::remove_dir_all(entry.downloads());
-                }
-                _ => {}
+                Handle::Repo(_) => RepoFiles::forget(entry),
+                _ => drop(fs::remove_dir_all(entry.downloads())),
             }
         }
-        result
+        Err(match &original.unpacked {
+            Some(dir) => Error::InArchive {
+                archive: handle.to_string(),
+                unpacked_at: dir.path().to_owned(),
+                cause: Box::new(error),
+            },
+            None => error,
+        })
     }
 
     fn open(settings: &Settings, handle: &Handle, entry: &LockedEntry) -> Result<Self, Error> {
@@ -62,7 +72,7 @@ impl Original {
             Handle::Url(url) => Self::at_url(settings, &name, url, entry),
             Handle::Repo(repo) => {
                 let files = Box::new(RepoFiles::open(settings, repo, entry)?);
-                Ok(Self { contents: Contents::HuggingFace(files), _unpacked: None })
+                Ok(Self { contents: Contents::HuggingFace(files), unpacked: None })
             }
         }
     }
@@ -70,9 +80,9 @@ impl Original {
     pub fn in_folder(name: &str, dir: &Path) -> Result<Self, Error> {
         let contents = match ModelFolder::discover(name, dir)? {
             Some(model) => Contents::Ours(model),
-            None => Contents::HuggingFace(Box::new(LocalFiles(dir.to_owned()))),
+            None => Contents::HuggingFace(Box::new(LocalFiles::new(dir))),
         };
-        Ok(Self { contents, _unpacked: None })
+        Ok(Self { contents, unpacked: None })
     }
 
     fn in_archive(
@@ -83,7 +93,7 @@ impl Original {
     ) -> Result<Self, Error> {
         let scratch = entry.scratch()?;
         let dir = archive::unpack(archive, name, scratch.path(), settings.size_limit)?;
-        Ok(Self { _unpacked: Some(scratch), ..Self::in_folder(name, &dir)? })
+        Ok(Self { unpacked: Some(scratch), ..Self::in_folder(name, &dir)? })
     }
 
     /// A plain server announces no digest, so the archive's own checksum verifies it.
@@ -182,68 +192,4 @@ fn copy_parts<'a>(
         PartWriter::copy(&model.part(place)?, dir)?;
     }
     Ok(())
-}
-
-struct LocalFiles(PathBuf);
-
-impl Files for LocalFiles {
-    fn dir(&self) -> &Path {
-        &self.0
-    }
-
-    fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>, Error> {
-        let path = self.0.join(name);
-        download::check_blob(&path)?;
-        // A dangling link counts as present, so that reading it fails instead of passing for absent.
-        Ok(path.symlink_metadata().is_ok().then_some(path))
-    }
-}
-
-/// A short text that changes when any file that a conversion reads does, without reading the weights.
-pub(crate) fn stamp(handle: &Handle, scope: Scope) -> Result<String, Error> {
-    let mut stamper = Stamper { dir: PathBuf::new(), hasher: blake3::Hasher::new() };
-    match handle {
-        Handle::Url(_) | Handle::Repo(_) => return Ok("remote".into()),
-        Handle::Archive(archive) => stamper.add(archive),
-        Handle::Folder(dir) => {
-            stamper.dir.clone_from(dir);
-            match scope {
-                Scope::Model => drop(Plan::fetch(&mut stamper)?),
-                Scope::Preprocessor => drop(import::fetch_tokenizer(&mut stamper)?),
-            }
-        }
-    }
-    Ok(stamper.hasher.finalize().to_hex()[..16].to_owned())
-}
-
-struct Stamper {
-    dir: PathBuf,
-    hasher: blake3::Hasher,
-}
-
-impl Stamper {
-    fn add(&mut self, path: &Path) {
-        let Ok(file) = fs::metadata(path) else { return };
-        self.hasher.update(format!("{} {:?}", file.len(), file.modified().ok()).as_bytes());
-        // A copy can keep the old modification time, but not these.
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::MetadataExt;
-            let identity = format!(" {} {} {}", file.ino(), file.ctime(), file.ctime_nsec());
-            self.hasher.update(identity.as_bytes());
-        }
-    }
-}
-
-impl Files for Stamper {
-    fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>, Error> {
-        let path = self.dir.join(name);
-        self.hasher.update(format!("\n{name}:").as_bytes());
-        self.add(&path);
-        Ok(path.symlink_metadata().is_ok().then_some(path))
-    }
 }

@@ -10,8 +10,8 @@ use crate::download::Settings;
 use crate::error::headline;
 use crate::handle::Handle;
 use crate::import::CONVERTER_VERSION;
-use crate::original::{self, Original, Scope};
-use crate::{Error, ModelFolder};
+use crate::original::{Original, Scope};
+use crate::{Error, ModelFolder, local};
 
 /// Lists a conversion's parts, so that the loss of a whole folder is noticed.
 const PARTS: &str = "parts.json";
@@ -33,7 +33,7 @@ impl Conversion {
         handle: Handle,
         scope: Scope,
     ) -> Result<Self, Error> {
-        let stamp = original::stamp(&handle, scope)?;
+        let stamp = local::stamp(&handle, scope)?;
         Ok(Self { settings, entry: Entry::of(root, &handle), handle, scope, stamp })
     }
 
@@ -87,7 +87,7 @@ impl Conversion {
         Original::with(&self.settings, &self.handle, entry, |from| {
             from.convert(self.scope, &model)
         })?;
-        if original::stamp(&self.handle, self.scope)? != self.stamp {
+        if local::stamp(&self.handle, self.scope)? != self.stamp {
             let original = self.handle.to_string();
             return Err(Error::invalid_checkpoint(original.as_ref(), "it changed while in use"));
         }

@@ -1,0 +1,71 @@
+//! A checkpoint in a folder of the user's, which may change at any time.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::handle::Handle;
+use crate::import::{self, Files, Plan};
+use crate::original::Scope;
+use crate::{Error, download};
+
+pub(crate) struct LocalFiles {
+    dir: PathBuf,
+    /// The names that were asked for, whether or not there was such a file.
+    asked: BTreeSet<String>,
+    checks_blobs: bool,
+}
+
+impl LocalFiles {
+    pub fn new(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), asked: BTreeSet::new(), checks_blobs: true }
+    }
+}
+
+impl Files for LocalFiles {
+    fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>, Error> {
+        let path = self.dir.join(name);
+        if self.asked.insert(name.to_owned()) && self.checks_blobs {
+            download::check_blob(&path)?;
+        }
+        // A dangling link counts as present, so that reading it fails instead of passing for absent.
+        Ok(path.symlink_metadata().is_ok().then_some(path))
+    }
+}
+
+/// A short text that changes when any file that a conversion reads does. It reads no weights.
+pub(crate) fn stamp(handle: &Handle, scope: Scope) -> Result<String, Error> {
+    let versions = match handle {
+        Handle::Url(_) | Handle::Repo(_) => return Ok("remote".into()),
+        Handle::Archive(archive) => version(archive).unwrap_or_default(),
+        Handle::Folder(dir) => {
+            let mut files = LocalFiles { checks_blobs: false, ..LocalFiles::new(dir) };
+            match scope {
+                Scope::Model => drop(Plan::fetch(&mut files)?),
+                Scope::Preprocessor => drop(import::fetch_tokenizer(&mut files)?),
+            }
+            let line = |name: &String| Some(format!("{name} {}\n", version(&dir.join(name))?));
+            files.asked.iter().filter_map(line).collect()
+        }
+    };
+    Ok(blake3::hash(versions.as_bytes()).to_hex()[..16].to_owned())
+}
+
+#[cfg(unix)]
+fn version(path: &Path) -> Option<String> {
+    use std::os::unix::fs::MetadataExt;
+    let file = fs::metadata(path).ok()?;
+    // A copy can keep the old modification time, but not the inode's change time.
+    let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    Some(format!("{} {} {times:?}", file.len(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn version(path: &Path) -> Option<String> {
+    let file = fs::metadata(path).ok()?;
+    Some(format!("{} {:?}", file.len(), file.modified().ok()))
+}
