@@ -1,12 +1,18 @@
 //! Seeded property tests across Diptych's crates. The tests are in `tests/`; this holds what they share,
 //! with each other and with the crates' own tests.
 
+mod process;
+mod tolerance;
+
 use std::path::{Path, PathBuf};
 
 use diptych_hub::Hub;
 use diptych_preprocessor::Preprocessor;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+
+pub use process::in_fresh_process;
+pub use tolerance::relative_error;
 
 /// The tiny checkpoints under `fixtures/families`.
 pub const FAMILIES: [&str; 6] =

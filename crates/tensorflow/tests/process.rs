@@ -3,34 +3,14 @@
 
 mod common;
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::process::Command;
-use std::{env, thread};
 
 use diptych_graph::conformance::check_primitives;
 use diptych_hub::runtime::Runtime;
+use diptych_proptests::in_fresh_process;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
-
-/// Starts the calling test again with `variables`, and returns what it wrote to standard error.
-/// In that second process, runs `body` and returns `None`.
-fn in_fresh_process(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<String> {
-    if env::var_os("DIPTYCH_TEST_CHILD").is_some() {
-        body();
-        return None;
-    }
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "--nocapture", thread::current().name().unwrap()])
-        .env("DIPTYCH_TEST_CHILD", "1")
-        .env_remove("TF_CPP_MIN_LOG_LEVEL")
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
-    let log = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert!(output.status.success(), "{}\n{log}", output.status);
-    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
-    Some(log)
-}
 
 fn run_programs() {
     check_primitives(&mut common::open(TensorFlowOptions::new()));
@@ -57,17 +37,15 @@ fn standard_error_and_the_environment_are_left_alone() {
 
 #[test]
 fn each_executor_has_the_threads_that_it_asked_for() {
-    let workers = || {
-        let tasks = fs::read_dir("/proc/self/task").unwrap();
-        let names =
-            tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok());
-        names.filter(|name| name.starts_with("tf_") && name.contains("Eige")).count()
-    };
     in_fresh_process(&[], || {
-        let _first = common::open(TensorFlowOptions::new().threads(1));
-        let before = workers();
-        let _second = common::open(TensorFlowOptions::new().threads(7));
-        assert_eq!(workers() - before, 7);
+        let mut executors = Vec::new();
+        let [_, with_one, with_seven] = [2, 1, 7].map(|threads| {
+            let count = || fs::read_dir("/proc/self/task").unwrap().count();
+            let before = count();
+            executors.push(common::open(TensorFlowOptions::new().threads(threads)));
+            count() - before
+        });
+        assert_eq!(with_seven - with_one, 6);
     });
 }
 

@@ -1,0 +1,74 @@
+//! Engines, devices and precisions: what is asked for is given or refused.
+
+use diptych_encoder::{Device, EncoderOptions, Engine, Precision};
+use diptych_hub::runtime::Runtime;
+use diptych_proptests::{in_fresh_process, repository_path};
+
+use crate::support::{assert_refused, options};
+
+#[test]
+fn the_device_decides_the_default_engine() {
+    let engine_on = |device| EncoderOptions::new().device(device).checked_engine().unwrap();
+    assert_eq!(
+        [Device::Cpu, Device::Gpu, Device::Tpu].map(engine_on),
+        [Engine::Native, Engine::Pjrt, Engine::Pjrt]
+    );
+    let executor = EncoderOptions::new().install_runtime(true).open_executor().unwrap();
+    assert!(executor.describe().starts_with("tensorflow"));
+}
+
+#[test]
+fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
+    for (options, cause) in [
+        (options(Engine::Native).device(Device::Gpu), "native engine cannot use a GPU"),
+        (options(Engine::Native).device(Device::Tpu), "native engine cannot use a TPU"),
+        (options(Engine::TensorFlow).device(Device::Tpu), "tensorflow engine cannot use a TPU"),
+        (options(Engine::TensorFlow).plugin("plugin.so"), "cannot open a PJRT plugin"),
+        (options(Engine::Pjrt).threads(0), "0 threads"),
+        (EncoderOptions::new().precision(Precision::Bf16), "native engine cannot compute in bf16"),
+    ] {
+        assert_refused(options.load(repository_path("no such model")), &[cause]);
+    }
+    assert_refused(options(Engine::Native).open_executor().map(drop), &["cannot train"]);
+}
+
+#[test]
+fn choices_parse_from_their_names() {
+    assert_eq!("tensorflow".parse::<Engine>().unwrap(), Engine::TensorFlow);
+    assert_refused("cuda".parse::<Device>(), &["no device called \"cuda\"", "cpu, gpu, tpu"]);
+}
+
+#[test]
+fn a_named_plugin_is_the_one_that_is_opened() {
+    let load = |plugin| EncoderOptions::new().plugin(plugin).load(repository_path("artifacts/v1"));
+    assert_eq!(load(Runtime::PjrtCpu.ensure().unwrap()).unwrap().engine(), Engine::Pjrt);
+    assert_refused(load(repository_path("absent.so")), &["absent.so"]);
+}
+
+#[test]
+fn a_missing_runtime_is_an_error_with_the_remedy() {
+    let empty = tempfile::tempdir().unwrap();
+    let empty = empty.path().to_str().unwrap();
+    in_fresh_process(&[("DIPTYCH_CACHE", empty), ("PATH", empty), ("TENSORFLOW_DIR", "")], || {
+        let on = |engine, device| EncoderOptions::new().engine(engine).device(device);
+        for (options, remedy) in [
+            (on(Engine::TensorFlow, Device::Cpu), "diptych runtime install tensorflow"),
+            (on(Engine::TensorFlow, Device::Gpu), "pip install 'tensorflow[and-cuda]"),
+            (on(Engine::Pjrt, Device::Cpu), "diptych runtime install pjrt-cpu"),
+            (on(Engine::Pjrt, Device::Gpu).install_runtime(true), "pip install 'jax[cuda13]"),
+            (on(Engine::Pjrt, Device::Tpu).install_runtime(true), "pip install libtpu"),
+            (options(Engine::TensorFlow).offline(true), "is not installed"),
+            (options(Engine::TensorFlow), "no pip on PATH"),
+        ] {
+            assert_refused(options.load(repository_path("artifacts/v1")), &[remedy]);
+        }
+    });
+}
+
+#[test]
+fn a_wrong_tensorflow_dir_is_not_passed_over() {
+    in_fresh_process(&[("TENSORFLOW_DIR", env!("CARGO_MANIFEST_DIR"))], || {
+        let loaded = options(Engine::TensorFlow).load(repository_path("artifacts/v1"));
+        assert_refused(loaded, &["TENSORFLOW_DIR", "holds no TensorFlow library"]);
+    });
+}

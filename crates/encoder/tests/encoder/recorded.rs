@@ -1,0 +1,140 @@
+//! Tiny checkpoints, against what transformers computed with them.
+
+use std::fs;
+use std::path::Path;
+
+use diptych_encoder::{Engine, Features, Head, Output, Precision};
+use diptych_hub::Hub;
+use diptych_ops::{Activation, Dense, Ops, Schema};
+use diptych_proptests::{FAMILIES, relative_error, repository_path};
+use ndarray::s;
+use serde::Deserialize;
+
+use crate::support::{TOLERANCE, family, load, options, raw_inputs};
+
+on_every_engine!(every_family_matches_pytorch, a_version_1_artifact_still_gives_its_outputs);
+
+#[derive(Deserialize)]
+struct Recording {
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    input_word_ids: Vec<i32>,
+    input_type_ids: Vec<i32>,
+    encoder_outputs: Vec<Vec<Vec<f32>>>,
+    pooled_output: Option<Vec<f32>>,
+    start_logits: Vec<f32>,
+    end_logits: Vec<f32>,
+}
+
+impl Case {
+    fn all(model: &Path) -> Vec<Self> {
+        let json = fs::read(model.join("expected.json")).unwrap();
+        serde_json::from_slice::<Recording>(&json).unwrap().cases
+    }
+
+    fn row(&self) -> (Vec<i32>, Vec<i32>) {
+        (self.input_word_ids.clone(), self.input_type_ids.clone())
+    }
+
+    fn last_layer(&self) -> impl Iterator<Item = &f32> {
+        self.encoder_outputs.last().unwrap().iter().flatten()
+    }
+}
+
+struct Span(Dense);
+
+impl Head for Span {
+    fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
+        vec![ops.dense(&features.sequence_output, &self.0, Activation::Identity)]
+    }
+}
+
+/// Runs the cases as one padded batch, and checks every output and the span head's.
+fn check_recording(model: &Path, engine: Engine) {
+    let (_, encoder) = load(model, engine);
+    assert_eq!(encoder.engine(), engine);
+    assert!(encoder.describe_engine().starts_with(engine.name()));
+    let cases = Case::all(model);
+    let rows: Vec<_> = cases.iter().map(Case::row).collect();
+    let mut wanted = Output::ALL.to_vec();
+    wanted.retain(|&output| output != Output::PooledOutput || encoder.has_pooler());
+    let outputs = encoder.encode_outputs(&raw_inputs(&rows), &wanted).unwrap();
+    let (sequence, layers) =
+        (outputs.sequence_output().unwrap(), outputs.encoder_outputs().unwrap());
+
+    let mut errors = Vec::new();
+    for (row, case) in cases.iter().enumerate() {
+        let length = case.input_word_ids.len();
+        errors.push(relative_error(sequence.slice(s![row, ..length, ..]), case.last_layer()));
+        let expected = case.encoder_outputs.iter().flatten().flatten();
+        errors.push(relative_error(layers.slice(s![.., row, ..length, ..]), expected));
+        assert!(sequence.slice(s![row, length.., ..]).iter().all(|&value| value == 0.0));
+        assert!(layers.slice(s![.., row, length.., ..]).iter().all(|&value| value == 0.0));
+        assert_eq!(encoder.has_pooler(), case.pooled_output.is_some());
+        if let Some(expected) = &case.pooled_output {
+            errors.push(relative_error(outputs.pooled_output().unwrap().row(row), expected));
+            errors.push(relative_error(outputs.default_output().unwrap().row(row), expected));
+        }
+    }
+
+    let weights = Hub::new().resolve(model).unwrap().head("qa").unwrap().weights().unwrap();
+    let declare = |schema: &mut Schema| Span(schema.dense("span", encoder.hidden_size(), 2));
+    let logits = encoder.with_head(declare, &weights).unwrap().run(&rows).unwrap();
+    let expected = cases.iter().flat_map(|case| case.start_logits.iter().zip(&case.end_logits));
+    errors.push(relative_error(&logits[0].values, expected.flat_map(|(start, end)| [start, end])));
+
+    let worst = errors.into_iter().max_by(f32::total_cmp).unwrap();
+    let report = format!("{} on {engine}: {worst:.1e}", model.file_name().unwrap().display());
+    println!("{report}");
+    assert!(worst < TOLERANCE, "{report}");
+}
+
+fn every_family_matches_pytorch(engine: Engine) {
+    for name in FAMILIES {
+        check_recording(&family(name), engine);
+    }
+}
+
+fn a_version_1_artifact_still_gives_its_outputs(engine: Engine) {
+    check_recording(&repository_path("artifacts/v1"), engine);
+}
+
+#[test]
+fn bf16_really_rounds_and_stays_close() {
+    let model = family("bert");
+    let cases = Case::all(&model);
+    let inputs = raw_inputs(&Vec::from_iter(cases.iter().map(Case::row)));
+    for engine in [Engine::TensorFlow, Engine::Pjrt] {
+        let encoder = options(engine).precision(Precision::Bf16).load(&model).unwrap();
+        let outputs = encoder.encode(&inputs).unwrap();
+        let sequence = outputs.sequence_output().unwrap();
+        for (row, case) in cases.iter().enumerate() {
+            let tokens = sequence.slice(s![row, ..case.input_word_ids.len(), ..]);
+            let error = relative_error(tokens, case.last_layer());
+            assert!((5.0 * TOLERANCE..0.05).contains(&error), "{engine}, row {row}: {error}");
+        }
+    }
+}
+
+#[test]
+fn variables_have_the_names_shapes_and_values_of_the_checkpoint() {
+    let (_, encoder) = load(family("bert"), Engine::Native);
+    let original =
+        diptych_artifact::TensorFile::open(&family("bert").join("model.safetensors")).unwrap();
+    let elements = |shape: &[usize]| shape.iter().product::<usize>();
+    let in_encoder = original.specs().into_iter().filter(|spec| spec.name.starts_with("bert."));
+    assert_eq!(
+        encoder.variables().map(|variable| elements(&variable.shape)).sum::<usize>(),
+        in_encoder.map(|spec| elements(&spec.shape)).sum::<usize>()
+    );
+
+    let values = encoder.read_variable("layers.1.feed_forward.expand.weight").unwrap();
+    let mut expected = vec![0; 48 * 32 * size_of::<f32>()];
+    let tensor = original.info("bert.encoder.layer.1.intermediate.dense.weight").unwrap();
+    original.read(tensor, 0, &mut expected).unwrap();
+    assert_eq!(values.shape(), [48, 32]);
+    assert!(values.iter().flat_map(|value| value.to_le_bytes()).eq(expected));
+}
