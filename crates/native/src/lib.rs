@@ -18,4 +18,6 @@ mod vector;
 mod weights;
 
 pub use error::Error;
+#[doc(hidden)]
+pub use kernels::Method;
 pub use model::NativeModel;

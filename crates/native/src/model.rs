@@ -40,7 +40,9 @@ impl NativeModel {
         Self::load_for(Method::fastest(), schema, source, threads)
     }
 
-    pub(crate) fn load_for(
+    /// [`Self::load`] with a chosen method, for tests and benchmarks.
+    #[doc(hidden)]
+    pub fn load_for(
         method: Method,
         schema: &Schema,
         source: &dyn WeightSource,
@@ -92,9 +94,7 @@ impl NativeModel {
     pub fn describe(&self) -> String {
         let threads = self.machine.threads.current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };
-        let Method { set, paired } = self.machine.method;
-        let products = if paired { " with paired products" } else { "" };
-        format!("native ({}{products}, {threads} thread{plural})", set.name())
+        format!("native ({}, {threads} thread{plural})", self.machine.method)
     }
 }
 

@@ -6,10 +6,11 @@ use diptych_ops::TokenBatch;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
+use super::Method;
 use super::functions::exp_of_negative;
 use super::panels::PanelLayout;
 use super::shared_output::SharedOutput;
-use super::tile::{self, Method, Tile};
+use super::tile::{self, Tile};
 use crate::buffer::BufferPool;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;

@@ -6,12 +6,13 @@ use diptych_ops::Activation;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
+use super::Method;
 use super::functions::activate;
 use super::pairing::{Balance, Correction};
 use super::panels::{Panel, PanelLayout};
 use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
-use super::tile::{self, Method, Tile};
+use super::tile::{self, Tile};
 use crate::buffer::{Aligned, BufferPool, LINE};
 use crate::vector::Vector;
 

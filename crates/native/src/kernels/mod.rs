@@ -3,10 +3,11 @@
 pub(crate) mod attention;
 pub(crate) mod dense;
 mod functions;
+mod method;
 mod pairing;
 mod panels;
 pub(crate) mod rows;
 mod shared_output;
 mod tile;
 
-pub(crate) use tile::Method;
+pub use method::Method;

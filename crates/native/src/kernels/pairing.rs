@@ -13,6 +13,9 @@
 //! The additions would lose the smaller operand's digits, so both rows are first scaled to the
 //! same size. The scale is a power of two, which is exact. The rounding error is then bounded by
 //! a multiple of `‖x‖‖w‖`, as a direct product's is.
+//!
+//! In a row of mostly one sign, the `x₀x₁` would pile up to far more than the result and cost it
+//! digits. So in every other pair both `x₁` and `w₁` are negated, which leaves `x₁w₁` as it was.
 
 use pulp::{Simd, WithSimd};
 
@@ -30,22 +33,28 @@ pub(super) struct Correction {
     pub size: f32,
 }
 
-/// Scales `row` to a root mean square near 1.
+/// Scales `row` to a root mean square near 1, and alternates the signs of its pairs.
 pub(super) struct Balance<'a> {
     pub row: &'a [f32],
     pub balanced: &'a mut [f32],
 }
 
-/// 1 at the start of each group, over a span that whole groups and whole vectors both fill.
-static GROUP_STARTS: [f32; GROUP * MAX_LANES] = {
-    let mut starts = [0.0; GROUP * MAX_LANES];
+/// The sign that each value is given.
+const SIGNS: [f32; GROUP * MAX_LANES] = repeated([1.0, 1.0, 1.0, 1.0, -1.0, 1.0]);
+
+/// What each value's product with the next, before those signs, adds to the excess.
+const PAIR_SIGNS: [f32; GROUP * MAX_LANES] = repeated([1.0, 0.0, 0.0, -1.0, 0.0, 0.0]);
+
+/// A pattern for two groups, over three vectors. Whole patterns fill those at any even lane count.
+const fn repeated(pattern: [f32; 2 * GROUP]) -> [f32; GROUP * MAX_LANES] {
+    let mut values = [0.0; GROUP * MAX_LANES];
     let mut at = 0;
-    while at < starts.len() {
-        starts[at] = 1.0;
-        at += GROUP;
+    while at < values.len() {
+        values[at] = pattern[at % pattern.len()];
+        at += 1;
     }
-    starts
-};
+    values
+}
 
 impl WithSimd for Balance<'_> {
     type Output = Correction;
@@ -53,25 +62,31 @@ impl WithSimd for Balance<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Correction {
         let Self { row, balanced } = self;
-        let lanes = S::F32_LANES;
+        let (lanes, span) = (S::F32_LANES, GROUP * S::F32_LANES);
 
         let mut squares = [Vector::splat(simd, 0.0); GROUP];
-        for span in row.chunks(GROUP * lanes) {
+        for chunk in row.chunks(span) {
             for (index, sum) in squares.iter_mut().enumerate() {
-                let values = Vector::load(simd, span.get(index * lanes..).unwrap_or_default());
+                let values = Vector::load(simd, chunk.get(index * lanes..).unwrap_or_default());
                 *sum = values.mul_add(values, *sum);
             }
         }
         let size = size_of_row(row, (squares[0] + squares[1] + squares[2]).sum());
         let scale = if size == 0.0 { 1.0 } else { size.recip() };
-        for (values, balanced) in row.chunks(lanes).zip(balanced.chunks_mut(lanes)) {
-            (Vector::load(simd, values) * scale).store(balanced);
+        for (values, balanced) in row.chunks(span).zip(balanced.chunks_mut(span)) {
+            for index in 0..GROUP {
+                let at = index * lanes;
+                if at < values.len() {
+                    let factors = Vector::load(simd, &SIGNS[index * lanes..]) * scale;
+                    (Vector::load(simd, &values[at..]) * factors).store(&mut balanced[at..]);
+                }
+            }
         }
 
         // Every value times the next, of which one product in each group is then kept.
         let grouped = &row[..row.len() / GROUP * GROUP];
         let mut products = [Vector::splat(simd, 0.0); GROUP];
-        for start in (0..grouped.len()).step_by(GROUP * lanes) {
+        for start in (0..grouped.len()).step_by(span) {
             for (index, sum) in products.iter_mut().enumerate() {
                 let at = start + index * lanes;
                 let first = Vector::load(simd, grouped.get(at..).unwrap_or_default());
@@ -81,7 +96,7 @@ impl WithSimd for Balance<'_> {
         }
         let mut excess = Vector::splat(simd, 0.0);
         for (index, sum) in products.into_iter().enumerate() {
-            excess = sum.mul_add(Vector::load(simd, &GROUP_STARTS[index * lanes..]), excess);
+            excess = sum.mul_add(Vector::load(simd, &PAIR_SIGNS[index * lanes..]), excess);
         }
         Correction { excess: excess.sum(), size }
     }

@@ -3,9 +3,10 @@
 
 use pulp::{Simd, WithSimd};
 
+use super::Method;
 use super::pairing::GROUP;
 use crate::buffer::LINE;
-use crate::simd::{InstructionSet, prefetch};
+use crate::simd::prefetch;
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows in any tile.
@@ -20,35 +21,6 @@ pub(super) const MAX_DEPTH: usize = 768;
 /// The distance between the left-hand rows of a paired tile. As an odd number of cache lines, it
 /// puts them in different cache sets.
 pub(super) const PAIRED_STRIDE: usize = MAX_DEPTH + LINE;
-
-/// How products are computed.
-#[derive(Clone, Copy)]
-pub(crate) struct Method {
-    pub set: InstructionSet,
-    /// Whether terms are [paired](super::pairing).
-    pub paired: bool,
-}
-
-impl Method {
-    pub fn fastest() -> Self {
-        let set = InstructionSet::available().next().unwrap_or(InstructionSet::Plain);
-        Self { set, paired: set.has_spare_adders() }
-    }
-
-    pub fn direct(set: InstructionSet) -> Self {
-        Self { set, paired: false }
-    }
-
-    /// The most rows in a tile.
-    pub(super) fn tile_rows(self) -> usize {
-        if self.paired { MAX_ROWS } else { 6 }
-    }
-
-    /// The most columns in a tile. With its rows, that takes the registers that operands leave.
-    pub(super) fn tile_width(self) -> usize {
-        self.set.lanes() * if self.paired { 2 } else { self.set.registers() / 8 }
-    }
-}
 
 /// `output = left × panel`, where `left` is `[rows, depth]` and `panel` is `[depth, width]`.
 ///

@@ -3,7 +3,7 @@
 use diptych_artifact::WeightSource;
 use diptych_ops::{Activation, Dense, Forward, Lookup, Norm, Ops, Pooling, Schema, Table};
 
-use super::{IDS, Random, UNIFORM, batch_of, check, on_each_set};
+use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
 
 const TOLERANCE: f64 = 3e-6;
 
@@ -96,17 +96,18 @@ fn embedding_sums_every_kind_of_lookup() {
 
 #[test]
 fn products_are_right_for_every_shape_of_tile() {
-    for rows in 1..=13 {
-        check_operations(&UNIFORM, &[rows], 11, |schema| {
-            (1..=70).chain([127, 128, 129]).map(|outputs| dense(schema, 11, outputs)).collect()
+    for rows in 1..=17 {
+        let outputs = (1..=17).chain([31, 32, 33, 48, 63, 64, 65, 80, 81, 97, 127, 128, 129]);
+        check_operations(&UNIFORM, &[rows], 65, |schema| {
+            outputs.map(|outputs| dense(schema, 65, outputs)).collect()
         });
     }
 }
 
 #[test]
 fn products_are_right_across_blocks_of_depth_and_rows() {
-    let depths = [1, 2, 3, 64, 383, 384, 385, 767, 768, 769, 1543, 3072].map(|depth| (7, depth));
-    for (rows, depth) in depths.into_iter().chain([(384, 20), (385, 20), (1201, 800)]) {
+    let depths = [1, 2, 3, 64, 65, 66, 767, 768, 769, 1543, 3072].map(|depth| (7, depth));
+    for (rows, depth) in depths.into_iter().chain([(192, 64), (193, 64), (601, 800)]) {
         check_operations(&UNIFORM, &[rows], depth, |schema| vec![dense(schema, depth, 83)]);
     }
 }
@@ -123,8 +124,33 @@ fn activations_are_right_from_tiny_inputs_to_huge_ones() {
 #[test]
 fn an_activation_applies_once_after_the_whole_depth() {
     check_operations(&input_scaled(0.05), &[8], 1600, |schema| {
-        each_activation(&schema.dense("dense", 1600, 21))
+        each_activation(&schema.dense("dense", 1600, 70))
     });
+}
+
+#[test]
+fn products_keep_their_accuracy_whatever_the_sizes_of_their_operands() {
+    for (x, w) in [(1e4, 1e-4), (1e-4, 1e4), (1e30, 1e-3), (1e-30, 1.0), (1e-3, 1e25), (0.0, 1.0)] {
+        let source = Random(|name: &str, value| match name {
+            "input.weight" => value * x,
+            "dense.weight" => value * w,
+            _ => 0.0,
+        });
+        check_operations(&source, &[9], 200, |schema| vec![dense(schema, 200, 70)]);
+    }
+}
+
+#[test]
+fn products_keep_their_accuracy_on_lopsided_rows() {
+    // As in trained models: a few huge features, mostly zeros, or all of one sign.
+    let shapes: [fn(f32) -> f32; 3] =
+        [|v| if v > 0.99 { 200.0 * v } else { v }, |v| (v - 0.9).max(0.0), f32::abs];
+    for (shape, lopsided) in shapes.iter().flat_map(|s| [(s, "input.weight"), (s, "dense.weight")])
+    {
+        let source =
+            Random(|name: &str, value| if name == lopsided { shape(value) } else { value });
+        check_operations(&source, &[40], 768, |schema| vec![dense(schema, 768, 70)]);
+    }
 }
 
 #[test]
@@ -187,14 +213,14 @@ fn pooling_and_normalizing_are_right() {
 
 #[test]
 fn no_operation_hides_a_nan() {
-    let (schema, case) = Case::new(6, |schema| {
-        let norm = Operation::Norm(schema.norm("norm", 6, 1e-5));
+    let (schema, case) = Case::new(66, |schema| {
+        let norm = Operation::Norm(schema.norm("norm", 66, 1e-5));
         let mut operations = vec![norm, Operation::Attention { heads: 1 }, Operation::L2Normalize];
-        operations.extend(each_activation(&schema.dense("dense", 6, 5)));
+        operations.extend(each_activation(&schema.dense("dense", 66, 70)));
         operations.extend(each_pooling());
         operations
     });
-    for model in on_each_set(&schema, &input_scaled(f32::NAN), 1) {
+    for model in with_each_method(&schema, &input_scaled(f32::NAN), 1) {
         for (output, operation) in model.run(&batch_of(&[3]), &case).iter().zip(&case.operations) {
             assert!(output.values.iter().all(|value| value.is_nan()), "{model:?}: {operation:?}");
         }

@@ -1,4 +1,4 @@
-//! Every test runs on each instruction set that this processor has.
+//! Every test runs with each method on each instruction set that this processor has.
 
 mod kernels;
 mod model;
@@ -14,7 +14,6 @@ use rand_chacha::ChaCha8Rng;
 use self::reference::Reference;
 use crate::NativeModel;
 use crate::kernels::Method;
-use crate::simd::InstructionSet;
 
 /// The rows of the tables that [`batch_of`] looks up.
 const IDS: usize = 97;
@@ -44,10 +43,13 @@ fn batch_of(lengths: &[usize]) -> TokenBatch {
     batch
 }
 
-fn on_each_set(schema: &Schema, source: &dyn WeightSource, threads: usize) -> Vec<NativeModel> {
+fn with_each_method(
+    schema: &Schema,
+    source: &dyn WeightSource,
+    threads: usize,
+) -> Vec<NativeModel> {
     let load = |method| NativeModel::load_for(method, schema, source, Some(threads)).unwrap();
-    let methods = |set| [false, true].map(|paired| Method { set, paired });
-    InstructionSet::available().flat_map(methods).map(load).collect()
+    Method::available().map(load).collect()
 }
 
 /// Requires each output to be within `tolerance` of the reference, relative to its largest value.
@@ -59,7 +61,7 @@ fn check(
     tolerance: f64,
 ) {
     let expected = forward.forward(&mut Reference { batch, source });
-    for model in on_each_set(schema, source, 2) {
+    for model in with_each_method(schema, source, 2) {
         let outputs = model.run(batch, forward);
         assert_eq!(outputs.len(), expected.len());
         for (index, (output, rows)) in outputs.iter().zip(&expected).enumerate() {

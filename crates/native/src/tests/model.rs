@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use diptych_artifact::WeightSource;
 use diptych_ops::{Activation, Dense, Forward, Lookup, Matrix, Norm, Ops, Pooling, Schema, Table};
 
-use super::{IDS, Random, UNIFORM, batch_of, check, on_each_set};
+use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
 use crate::{Error, NativeModel};
 
 /// A transformer layer of odd widths, with an output for each token and one for each sequence.
@@ -56,7 +56,7 @@ fn a_transformer_layer_matches_the_reference() {
 fn results_are_identical_in_any_batch_and_on_any_number_of_threads() {
     let (schema, block) = block();
     let mut expected = Vec::new();
-    for model in on_each_set(&schema, &UNIFORM, 1) {
+    for model in with_each_method(&schema, &UNIFORM, 1) {
         let mut alone = vec![Matrix { width: 69, values: Vec::new() }; 2];
         for length in LENGTHS {
             for (all, one) in alone.iter_mut().zip(model.run(&batch_of(&[length]), &block)) {
@@ -66,7 +66,7 @@ fn results_are_identical_in_any_batch_and_on_any_number_of_threads() {
         expected.push(alone);
     }
     for threads in [1, 2, 5] {
-        for (model, alone) in on_each_set(&schema, &UNIFORM, threads).iter().zip(&expected) {
+        for (model, alone) in with_each_method(&schema, &UNIFORM, threads).iter().zip(&expected) {
             assert!(model.run(&batch_of(&LENGTHS), &block) == *alone, "{model:?}");
         }
     }
@@ -78,7 +78,7 @@ fn what_an_earlier_pass_left_in_the_buffers_changes_nothing() {
     let clean = schema.clone();
     let poison = (schema.table("poison", IDS, 69), Lookup::Word);
     let poisoned = Block { tables: [poison.clone(), poison], ..self::block().1 };
-    for model in on_each_set(&clean, &UNIFORM, 2) {
+    for model in with_each_method(&clean, &UNIFORM, 2) {
         let before = model.run(&batch_of(&[7, 30]), &block);
         let extension = model.extended(&schema, &Random(|_: &str, _| f32::NAN)).unwrap();
         assert!(extension.run(&batch_of(&[32, 8]), &poisoned)[0].values[0].is_nan());
