@@ -8,7 +8,7 @@ use crate::windowing::Row;
 /// One dense layer that gives each token a start logit and an end logit: `[T, H]` to `[T, 2]`.
 #[derive(Clone, Debug)]
 pub struct SpanHead {
-    span: Dense,
+    pub(crate) span: Dense,
 }
 
 impl SpanHead {

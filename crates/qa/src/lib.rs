@@ -23,6 +23,7 @@ mod output;
 mod passage;
 mod prediction;
 mod settings;
+mod span_loss;
 mod stream;
 mod windowing;
 mod windows;
