@@ -126,7 +126,7 @@ impl Original {
     pub fn convert(&mut self, scope: Scope, out: &ModelWriter) -> Result<(), Error> {
         match (&mut self.contents, scope) {
             (_, Scope::Preprocessor) => {
-                Ok(self.preprocessor(&Value::Null)?.write(&out.preprocessor_dir())?)
+                Ok(self.preprocessor(&Value::Null)?.write(out.preprocessor_dir())?)
             }
             (Contents::Ours(model), Scope::Model) => copy_parts(model, model.places(), out),
             (Contents::HuggingFace(files), Scope::Model) => {
@@ -153,7 +153,7 @@ impl Original {
         if encoder.preprocessor_fingerprint() != Some(&preprocessor.fingerprint()) {
             return Err(Error::other_fingerprint(encoder.dir()));
         }
-        preprocessor.write(&out.preprocessor_dir())?;
+        preprocessor.write(out.preprocessor_dir())?;
         copy_parts(model, model.places().filter(|place| *place != PREPROCESSOR), out)
     }
 

@@ -19,7 +19,7 @@ const MAX_RETRIES: u32 = 4;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 const CHECK_NETWORK: &str =
-    "check the network and any proxy, and try again; what was downloaded so far is kept";
+    "check the network and any proxy, and try again; a partial download is resumed";
 pub(super) const CHECK_ADDRESS: &str = "check the address";
 
 /// Why one attempt failed.
@@ -74,6 +74,9 @@ impl From<ureq::Error> for Failure {
             ureq::Error::Io(cause) if is_tls(&cause) => Self::lasting(cause, trust),
             ureq::Error::Tls(_) | ureq::Error::Rustls(_) => Self::lasting(error, trust),
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => Self::lasting(error, CHECK_ADDRESS),
+            ureq::Error::InvalidProxyUrl => {
+                Self::lasting(error, "correct HTTPS_PROXY, HTTP_PROXY or ALL_PROXY")
+            }
             ureq::Error::Io(cause) => Self::passing(cause),
             _ => Self::passing(error),
         }
@@ -181,12 +184,8 @@ impl Client {
         if let Some(token) = self.settings.token.as_ref().filter(|_| is_hub) {
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        let mut request = request.body(())?;
-        if url::is_loopback(target) {
-            // A proxy would reach its own machine, not this one.
-            request = self.agent.configure_request(request).proxy(None).build();
-        }
-        self.agent.run(request)
+        let proxy = self.settings.proxies.choose(target)?;
+        self.agent.run(self.agent.configure_request(request.body(())?).proxy(proxy).build())
     }
 }
 

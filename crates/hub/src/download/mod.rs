@@ -3,6 +3,7 @@
 mod client;
 mod digest;
 mod hf_cache;
+mod proxy;
 mod repo;
 mod settings;
 mod transfer;

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, fs};
 
+use super::proxy::Proxies;
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub endpoint: String,
     pub token: Option<String>,
+    pub proxies: Proxies,
     /// The folder in which Hugging Face's clients keep what they download.
     pub hf_cache: Option<PathBuf>,
     /// Whether the environment forbids requests.
@@ -27,9 +30,9 @@ impl Settings {
     }
 
     fn from_variables(lookup: &dyn Fn(&str) -> Option<OsString>) -> Self {
-        let variable = |name| lookup(name).filter(|value| !value.is_empty());
-        let text = |name| Some(variable(name)?.into_string().ok()?.trim().to_owned());
-        let path = |name| variable(name).map(|value| expand_home(Path::new(&value)));
+        let variable = |name: &str| lookup(name).filter(|value| !value.is_empty());
+        let text = |name: &str| Some(variable(name)?.into_string().ok()?.trim().to_owned());
+        let path = |name: &str| variable(name).map(|value| expand_home(Path::new(&value)));
 
         // Those clients use ~/.cache on every system.
         let home = path("HF_HOME").or_else(|| {
@@ -45,6 +48,7 @@ impl Settings {
         Self {
             endpoint: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             token: text("HF_TOKEN").or_else(saved_token).filter(|token| !token.is_empty()),
+            proxies: Proxies::from_variables(text),
             hf_cache: path("HF_HUB_CACHE").or_else(|| Some(home.as_ref()?.join("hub"))),
             offline: text("HF_HUB_OFFLINE").is_some_and(is_on),
             timeout: Duration::from_secs(timeout.filter(|&secs| secs > 0).unwrap_or(30).into()),

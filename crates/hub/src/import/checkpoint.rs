@@ -123,6 +123,14 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// Whether every bit of the small tensor `name` is zero.
+    pub fn is_zero(&self, name: &str) -> Result<bool, Error> {
+        let (shard, info) = self.find(name)?;
+        let mut bytes = vec![0; info.data_offsets.1 - info.data_offsets.0];
+        shard.read(info, 0, &mut bytes)?;
+        Ok(bytes.iter().all(|&byte| byte == 0))
+    }
+
     fn find(&self, name: &str) -> Result<(&TensorFile, &TensorInfo), Error> {
         let missing = || Error::MissingTensor { dir: self.dir.clone(), name: name.to_owned() };
         let (shard, info) = self.tensors.get(name).ok_or_else(missing)?;

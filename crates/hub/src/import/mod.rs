@@ -92,7 +92,7 @@ impl Plan {
             if has_span_head { weight_names::span_head(self.config.hidden_size) } else { vec![] };
         let unused = checkpoint.check(encoder_weights.iter().chain(&span_weights))?;
 
-        preprocessor.write(&model.preprocessor_dir())?;
+        preprocessor.write(model.preprocessor_dir())?;
         let fingerprint = preprocessor.fingerprint();
         let encoder = PartWriter::encoder(model.encoder_dir(), &self.config, &fingerprint)?;
         write_weights(encoder, &checkpoint, &encoder_weights)?;
@@ -100,6 +100,15 @@ impl Plan {
             let signature = Signature::span_head(self.config.hidden_size);
             let head = PartWriter::create(model.head_dir(QA_HEAD)?, SPAN, &json!({}), signature)?;
             write_weights(head, &checkpoint, &span_weights)?;
+        }
+        // A bias starts at zero, and the first step of training moves it.
+        if self.config.default_output == DefaultOutput::PooledOutput
+            && checkpoint.is_zero(&format!("{prefix}pooler.dense.bias"))?
+        {
+            log::warn!(
+                "this checkpoint's pooler was never trained, so its pooled_output and default \
+                 outputs are a random projection until it is fine-tuned"
+            );
         }
         report_unused(&unused, &prefix);
         sentence_transformers::report_prompt(&self.dir);

@@ -6,6 +6,7 @@ mod downloads;
 mod folders;
 mod import;
 mod mock;
+mod notices;
 mod pairing;
 mod pretrained;
 mod sentence_transformers;
