@@ -117,10 +117,16 @@ impl EncoderOptions {
             Engine::TensorFlow => self.open_tensorflow(),
             #[cfg(feature = "pjrt")]
             Engine::Pjrt => self.open_pjrt(),
-            engine => {
-                let remedy = "choose the engine tensorflow or pjrt";
-                Err(Error::Unsupported { engine, request: "train", remedy })
-            }
+            engine => Err(cannot_train(engine)),
+        }
+    }
+
+    /// The engine that would train, with the device and the precision. Nothing is opened or fetched.
+    #[doc(hidden)]
+    pub fn checked_for_training(&self) -> Result<(Engine, Device, Precision), Error> {
+        match self.checked_engine_or(Engine::TensorFlow)? {
+            Engine::Native => Err(cannot_train(Engine::Native)),
+            engine => Ok((engine, self.device, self.precision)),
         }
     }
 
@@ -204,4 +210,8 @@ impl EncoderOptions {
         let may_install = self.install_runtime && !self.offline;
         Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
     }
+}
+
+fn cannot_train(engine: Engine) -> Error {
+    Error::Unsupported { engine, request: "train", remedy: "choose the engine tensorflow or pjrt" }
 }

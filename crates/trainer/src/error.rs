@@ -1,3 +1,6 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
 /// Why training could not start or go on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -5,6 +8,12 @@ pub enum Error {
     /// Weights or a checkpoint could not be read or saved.
     #[error(transparent)]
     Artifact(#[from] diptych_artifact::Error),
+    /// The model could not be found.
+    #[error(transparent)]
+    Hub(#[from] diptych_hub::Error),
+    /// The engine could not be opened, or the encoder has no such variable.
+    #[error(transparent)]
+    Encoder(#[from] diptych_encoder::Error),
     /// The engine failed.
     #[error(transparent)]
     Engine(#[from] diptych_graph::EngineError),
@@ -45,7 +54,7 @@ pub enum Error {
     },
     /// Training diverged.
     #[error(
-        "the {quantity} is not finite at step {step}\nhelp: lower the learning rate, and resume from the last checkpoint or start again"
+        "the {quantity} is not finite at step {step}\nhelp: lower the learning rate, and start again"
     )]
     #[non_exhaustive]
     NotFinite {
@@ -54,9 +63,74 @@ pub enum Error {
         /// The update, counted from 1.
         step: u64,
     },
+    /// The output folder holds something.
+    #[error(
+        "{} is not empty\nhelp: choose another folder, or {remedy}", dir.display()
+    )]
+    #[non_exhaustive]
+    Occupied {
+        /// The folder.
+        dir: PathBuf,
+        /// What else would do.
+        remedy: &'static str,
+    },
+    /// Another job is writing to the output folder.
+    #[error(
+        "another job is using {}\nhelp: wait for it to end, or choose another folder", dir.display()
+    )]
+    #[non_exhaustive]
+    InUse {
+        /// The folder.
+        dir: PathBuf,
+    },
+    /// The job would replace one of its own inputs.
+    #[error(
+        "the job would replace its input {}\nhelp: move the input, or write somewhere else", path.display()
+    )]
+    #[non_exhaustive]
+    OutputIsInput {
+        /// The input.
+        path: PathBuf,
+    },
+    /// The job to resume had other data or settings.
+    #[error(
+        "cannot resume the job in {}: {}\n\
+         help: use the data and settings in its job.toml, or start a new job in another folder",
+        dir.display(), changes.join("; ")
+    )]
+    #[non_exhaustive]
+    Changed {
+        /// The job's folder.
+        dir: PathBuf,
+        /// Each difference, starting with its name.
+        changes: Vec<String>,
+    },
+    /// What a job saved is damaged or gone.
+    #[error("cannot resume: {problem}\nhelp: restore it, or remove {} to resume from before that", path.display())]
+    #[non_exhaustive]
+    Unresumable {
+        /// What stands in the way.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The stop flag was set. The job has saved its state.
+    #[error("stopped after step {step} of {total_steps}\nhelp: run the same job with --resume to go on")]
+    #[non_exhaustive]
+    Stopped {
+        /// The updates that are done.
+        step: u64,
+        /// The updates of the whole job.
+        total_steps: u64,
+    },
 }
 
 impl Error {
+    /// For `map_err`: names the action and the path of a failed system call.
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| diptych_artifact::Error::io(action, path)(cause).into()
+    }
+
     /// Refuses the setting `name` unless its value is `valid`.
     pub(crate) fn unless(
         valid: bool,

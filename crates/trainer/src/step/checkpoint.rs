@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use diptych_artifact::{Part, PartWriter, Signature, WeightSpec};
+use diptych_artifact::{Manifest, Part, PartWriter, Signature, WeightSpec};
 use diptych_graph::Executor;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,16 @@ impl<P: DeserializeOwned> Checkpoint<P> {
         let part = Part::open(dir)?;
         part.expect_kind(KIND)?;
         Ok(Self { config: part.config()?, part })
+    }
+
+    /// The progress of the checkpoint in `dir`, without a look at its weights.
+    pub fn read_progress(dir: &Path) -> Option<P> {
+        Some(Config::deserialize(Manifest::read(dir).ok()?.config).ok()?.progress)
+    }
+
+    /// The number of updates that it holds.
+    pub fn updates(&self) -> u64 {
+        self.config.updates
     }
 
     /// What was given to [`Learner::save`].

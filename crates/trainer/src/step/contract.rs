@@ -100,6 +100,16 @@ impl Task {
         &self.schema
     }
 
+    /// The backbone.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// What an [`Example`]'s labels are, in their order.
+    pub fn labels(&self) -> &[TensorSpec] {
+        &self.labels
+    }
+
     /// The head's own variables.
     pub fn head_variables(&self) -> Vec<Variable> {
         self.schema.layers()[self.backbone_layers..].iter().flat_map(Layer::variables).collect()

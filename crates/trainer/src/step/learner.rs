@@ -23,7 +23,8 @@ pub struct Learner {
     pub(super) trainables: Vec<Trainable>,
     /// Empty until an update has several batches, and zero between updates.
     accumulators: Vec<VariableId>,
-    programs: HashMap<Phase, ProgramId>,
+    /// By phase, and by whether dropout is on.
+    programs: HashMap<(Phase, bool), ProgramId>,
     updates: u64,
 }
 
@@ -94,6 +95,16 @@ impl Learner {
     /// The number of programs compiled so far.
     pub fn compiled_programs(&self) -> usize {
         self.programs.len()
+    }
+
+    /// The parts that are being trained.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// Turns dropout on or off for the steps that follow.
+    pub fn set_dropout(&mut self, dropout: bool) {
+        self.settings.dropout = dropout;
     }
 
     /// The variables that updates change.
@@ -213,13 +224,14 @@ impl Learner {
         phase: Phase,
         inputs: Vec<Array>,
     ) -> Result<Box<dyn PendingOutputs>, Error> {
-        if !self.programs.contains_key(&phase) {
+        let key = (phase, self.settings.dropout);
+        if !self.programs.contains_key(&key) {
             log::debug!("compiling {phase:?}");
             let program = self.recipe().program(phase, &self.trainables, &self.accumulators);
             self.programs
-                .insert(phase, self.model.with_executor(|executor| executor.compile(&program))?);
+                .insert(key, self.model.with_executor(|executor| executor.compile(&program))?);
         }
-        Ok(self.model.with_executor(|executor| executor.launch(self.programs[&phase], inputs))?)
+        Ok(self.model.with_executor(|executor| executor.launch(self.programs[&key], inputs))?)
     }
 }
 

@@ -39,7 +39,7 @@ impl StepSettings {
         }
     }
 
-    pub(super) fn check(&self, task: &Task) -> Result<(), Error> {
+    pub(crate) fn check(&self, task: &Task) -> Result<(), Error> {
         let config = task.network.config();
         let longest = config.max_seq_length();
         let length = self.max_seq_length;

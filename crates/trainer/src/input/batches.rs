@@ -1,0 +1,51 @@
+//! Batches, read on a thread of their own ahead of the step.
+
+use std::ops::Range;
+use std::sync::mpsc::{Receiver, sync_channel};
+
+use super::Examples;
+use super::shuffle::Shuffle;
+use crate::Error;
+use crate::step::Example;
+
+/// The batches that may wait in the queue.
+const QUEUE_LENGTH: usize = 4;
+
+/// A stream of batches. Its thread ends when it is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct Batches(Receiver<Result<Vec<Example>, Error>>);
+
+impl Iterator for Batches {
+    type Item = Result<Vec<Example>, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.recv().ok()
+    }
+}
+
+impl Examples {
+    /// The batches with these `numbers`, counted from 0 through epoch after epoch.
+    ///
+    /// An epoch has every example once, so its last batch may be short. With a `seed` each epoch has
+    /// an order of its own, and otherwise that of the data.
+    pub fn batches(&self, batch_size: usize, seed: Option<u64>, numbers: Range<u64>) -> Result<Batches, Error> {
+        Error::unless(batch_size > 0, "batch_size", batch_size, "1 or more")?;
+        Error::unless(!self.is_empty(), "the number of examples", 0, "1 or more")?;
+        let (examples, (sender, receiver)) = (self.clone(), sync_channel(QUEUE_LENGTH));
+        std::thread::spawn(move || {
+            numbers.map(|number| examples.batch(batch_size as u64, seed, number)).try_for_each(|batch| sender.send(batch))
+        });
+        Ok(Batches(receiver))
+    }
+
+    fn batch(&self, size: u64, seed: Option<u64>, number: u64) -> Result<Vec<Example>, Error> {
+        let count = self.len() as u64;
+        let per_epoch = count.div_ceil(size);
+        let shuffle = seed.map(|seed| Shuffle::new(count, seed, number / per_epoch));
+        let first = number % per_epoch * size;
+        (first..first.saturating_add(size).min(count))
+            .map(|position| self.read(shuffle.as_ref().map_or(position, |shuffle| shuffle.index(position))))
+            .collect()
+    }
+}

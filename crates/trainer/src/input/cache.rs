@@ -1,0 +1,184 @@
+//! A reader's examples in one file, named after everything that they depend on.
+//!
+//! The file holds the records, the offset of each and of their end, the findings as JSON, the offset
+//! of the offsets, the number of records, and a BLAKE3 digest of all that.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use diptych_artifact::AtomicFile;
+use serde::de::DeserializeOwned;
+
+use super::{ContentDigest, Reader, record};
+use crate::step::Example;
+use crate::{Error, TrainingOptions};
+
+/// Changes with the file's layout. Readers put a version of their own in the key.
+const LAYOUT: &str = "examples 1";
+const EXTENSION: &str = "examples";
+const WORD: u64 = size_of::<u64>() as u64;
+const DIGEST: u64 = blake3::OUT_LEN as u64;
+/// A file that no job has opened for this long is removed when another is written.
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Training examples on disk. Memory does not grow with their number, and clones share the file.
+#[derive(Clone, Debug)]
+pub struct Examples {
+    file: Arc<Mutex<File>>,
+    path: PathBuf,
+    offsets_start: u64,
+    count: u64,
+}
+
+impl Examples {
+    /// The reader's examples and findings: from the cache, or else read into it.
+    #[doc(hidden)]
+    pub fn cached<R: Reader>(reader: &R, options: &TrainingOptions) -> Result<(Self, R::Findings), R::Error> {
+        let dir = match &options.example_cache {
+            Some(dir) => dir.clone(),
+            None => diptych_hub::cache_root().join(EXTENSION),
+        };
+        let mut key = ContentDigest::default();
+        key.add(LAYOUT);
+        key.add(env!("CARGO_PKG_VERSION"));
+        reader.identify(&mut key);
+        let path = dir.join(key.finish()).with_extension(EXTENSION);
+        match Self::open(&path) {
+            Ok(cached) => {
+                log::info!("using the examples cached in {}", dir.display());
+                return Ok(cached);
+            }
+            Err(cause) if path.exists() => log::warn!("writing {} again: {cause}", path.display()),
+            Err(_) => remove_unused(&dir),
+        }
+        let mut writer = Writer::create(&dir, &path)?;
+        let findings = reader.read(&mut |example| writer.push(&example))?;
+        writer.finish(&serde_json::to_vec(&findings).expect("findings are plain data"))?;
+        Ok(Self::open(&path).map_err(Error::io("read", &path))?)
+    }
+
+    /// The number of examples.
+    pub fn len(&self) -> usize {
+        self.count as usize
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub(super) fn read(&self, index: u64) -> Result<Example, Error> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut read = || {
+            let [start, end] = read_words(&mut file, self.offsets_start + index * WORD)?;
+            record::decode(&read_range(&mut file, start, end)?).ok_or_else(damaged)
+        };
+        read().map_err(Error::io("read", &self.path))
+    }
+
+    fn open<F: DeserializeOwned>(path: &Path) -> io::Result<(Self, F)> {
+        let mut file = File::open(path)?;
+        let size = file.metadata()?.len();
+        let trailer = size.checked_sub(2 * WORD + DIGEST).ok_or_else(damaged)?;
+        let mut hasher = blake3::Hasher::new();
+        io::copy(&mut BufReader::with_capacity(1 << 18, (&file).take(size - DIGEST)), &mut hasher)?;
+        if read_range(&mut file, size - DIGEST, size)? != hasher.finalize().as_bytes() {
+            return Err(damaged());
+        }
+        let [offsets_start, count] = read_words(&mut file, trailer)?;
+        let findings = serde_json::from_slice(&read_range(&mut file, offsets_start + (count + 1) * WORD, trailer)?)?;
+        // A cache that is read-only still serves.
+        let _ = file.set_modified(SystemTime::now());
+        Ok((Self { file: Arc::new(Mutex::new(file)), path: path.to_owned(), offsets_start, count }, findings))
+    }
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it is damaged")
+}
+
+fn read_words(file: &mut File, start: u64) -> io::Result<[u64; 2]> {
+    let mut words = [[0; WORD as usize]; 2];
+    file.seek(SeekFrom::Start(start))?;
+    file.read_exact(words.as_flattened_mut())?;
+    Ok(words.map(u64::from_le_bytes))
+}
+
+fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(end.saturating_sub(start)).read_to_end(&mut bytes)?;
+    if start + bytes.len() as u64 == end { Ok(bytes) } else { Err(damaged()) }
+}
+
+/// Removes old example files, and those that killed jobs left half-written. Failing does no harm.
+fn remove_unused(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let path = entry.path();
+        let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION) || crate::job::is_leftover(&path);
+        let age = entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
+        if is_ours && matches!(age, Ok(Ok(age)) if age > LIFETIME) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+struct Writer<'a> {
+    path: &'a Path,
+    file: DigestedWriter,
+    /// The offsets wait in a file of their own until the records end.
+    offsets: BufWriter<File>,
+    count: u64,
+}
+
+impl<'a> Writer<'a> {
+    fn create(dir: &Path, path: &'a Path) -> Result<Self, Error> {
+        let file = DigestedWriter(AtomicFile::create(path)?, blake3::Hasher::new());
+        let offsets = tempfile::tempfile_in(dir).map_err(Error::io("write in", dir))?;
+        Ok(Self { path, file, offsets: BufWriter::new(offsets), count: 0 })
+    }
+
+    fn push(&mut self, example: &Example) -> Result<(), Error> {
+        self.count += 1;
+        (self.offsets.write_all(&self.file.position().to_le_bytes()))
+            .and_then(|()| self.file.write_all(&record::encode(example)))
+            .map_err(Error::io("write", self.path))
+    }
+
+    fn finish(self, findings: &[u8]) -> Result<(), Error> {
+        let Self { path, mut file, offsets, count } = self;
+        let end = file.position().to_le_bytes();
+        let write = || {
+            let mut offsets = offsets.into_inner()?;
+            offsets.rewind()?;
+            io::copy(&mut offsets, &mut file)?;
+            file.write_all(&[&end, findings, &end, &count.to_le_bytes()].concat())?;
+            file.0.write_all(file.1.finalize().as_bytes())
+        };
+        write().map_err(Error::io("write", path))?;
+        Ok(file.0.commit()?)
+    }
+}
+
+struct DigestedWriter(AtomicFile, blake3::Hasher);
+
+impl DigestedWriter {
+    fn position(&self) -> u64 {
+        self.1.count()
+    }
+}
+
+impl Write for DigestedWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.write(bytes)?;
+        self.1.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,114 @@
+//! A job in words: what `job.toml` says, and what must not change when it resumes.
+
+use std::path::{Path, PathBuf};
+
+use diptych_encoder::EncoderOptions;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{Error, TrainingOptions};
+
+/// Settings that change neither the weights, beyond rounding, nor the choice of the best model.
+const FREE_SETTINGS: [&str; 7] =
+    ["engine", "device", "log_steps", "log_ratio", "save_steps", "save_ratio", "keep_checkpoints"];
+/// When the first of each pair is set, the second has no effect.
+const OVERRIDES: [(&str, &str); 4] =
+    [("max_steps", "epochs"), ("warmup_steps", "warmup_ratio"), ("log_ratio", "log_steps"), ("save_ratio", "save_steps")];
+
+/// A job's inputs and settings, by their names in a job file.
+#[derive(Debug, Default)]
+pub struct Description {
+    /// The task and the paths, which lead the file.
+    places: Map<String, Value>,
+    settings: Map<String, Value>,
+    identity: Identity,
+    pub(super) inputs: Vec<PathBuf>,
+}
+
+/// What decides a job's result. Inputs count by their content, so they may move.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Identity {
+    inputs: Map<String, Value>,
+    settings: Map<String, Value>,
+}
+
+impl Description {
+    /// Starts the description of a job for `task`.
+    pub fn new(task: &str, engine: &EncoderOptions, options: &TrainingOptions) -> Result<Self, Error> {
+        let (engine, device, precision) = engine.checked_for_training()?;
+        let mut description = Self::default();
+        description.places.insert("task".into(), task.into());
+        description.identity.settings.insert("task".into(), task.into());
+        description.add_settings(&json!({"engine": engine.name(), "device": device.name(), "precision": precision.name()}));
+        let mut options = json!(options);
+        for (winner, loser) in OVERRIDES {
+            if !options[winner].is_null() {
+                options[loser] = Value::Null;
+            }
+        }
+        description.add_settings(&options);
+        Ok(description)
+    }
+
+    /// Adds the members of a struct or a map, but for those that are unset.
+    pub fn add_settings(&mut self, settings: &impl Serialize) {
+        let Value::Object(settings) = json!(settings) else { panic!("settings have names") };
+        for (name, value) in settings.into_iter().filter(|(_, value)| !value.is_null()) {
+            if !FREE_SETTINGS.contains(&name.as_str()) {
+                self.identity.settings.insert(name.clone(), value.clone());
+            }
+            self.settings.insert(name, value);
+        }
+    }
+
+    /// Keeps a setting out of the job file, where naming it would mean more than its default does.
+    pub fn leave_unsaid(&mut self, name: &str) {
+        self.settings.shift_remove(name);
+    }
+
+    /// Adds a file or a model's handle, with a `digest` of its content if training depends on that.
+    pub fn add_input(&mut self, name: &str, handle: &Path, digest: Option<String>) {
+        let is_local = handle.exists();
+        self.inputs.extend(is_local.then(|| handle.to_owned()));
+        self.places.insert(name.into(), if is_local { absolute(handle) } else { handle.to_string_lossy().into() });
+        self.identity.inputs.extend(digest.map(|digest| (name.into(), digest.into())));
+    }
+
+    pub(super) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// The job file, which has no `out` of its own to go stale: `.` is the folder that holds it.
+    pub(super) fn to_toml(&self) -> String {
+        let mut all = self.places.clone();
+        all.insert("out".into(), ".".into());
+        all.extend(self.settings.clone());
+        toml::to_string(&all).expect("the settings were checked to be finite and in range")
+    }
+
+    /// Refuses to go on from `saved`, the job in `dir`, unless it is this one.
+    pub(super) fn check_continues(&self, saved: &Identity, dir: &Path) -> Result<(), Error> {
+        let inputs = differences(&saved.inputs, &self.identity.inputs).map(|(name, was, is)| match (was, is) {
+            (None, _) => format!("{name} was not given before"),
+            (_, None) => format!("{name} is no longer given"),
+            _ => format!("{name} ({}) has other content than before", self.places[name].as_str().unwrap_or_default()),
+        });
+        let show = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);
+        let settings = differences(&saved.settings, &self.identity.settings)
+            .map(|(name, was, is)| format!("{name} was {} and is now {}", show(was), show(is)));
+        let changes = Vec::from_iter(inputs.chain(settings));
+        if changes.is_empty() { Ok(()) } else { Err(Error::Changed { dir: dir.to_owned(), changes }) }
+    }
+}
+
+fn absolute(path: &Path) -> Value {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).to_string_lossy().into()
+}
+
+fn differences<'a>(
+    before: &'a Map<String, Value>,
+    now: &'a Map<String, Value>,
+) -> impl Iterator<Item = (&'a String, Option<&'a Value>, Option<&'a Value>)> {
+    let names = before.keys().chain(now.keys().filter(|name| !before.contains_key(*name)));
+    names.map(|name| (name, before.get(name), now.get(name))).filter(|(_, was, is)| was != is)
+}

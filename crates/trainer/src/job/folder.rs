@@ -1,0 +1,236 @@
+//! A job's output folder. Everything in it appears and disappears by a rename, so that a job that
+//! is killed at any moment can resume.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::AtomicFile;
+use serde_json::Value;
+
+use super::description::Identity;
+use super::plan::Plan;
+use super::state::State;
+use super::{Description, pretty_json};
+use crate::logs::{CHART, LOG, TENSORBOARD};
+use crate::step::Checkpoint;
+use crate::{Error, TrainingOptions};
+
+pub(super) const METRICS: &str = "metrics.json";
+pub(super) const TEST: &str = "test";
+const MODEL: &str = "model";
+const CHECKPOINTS: &str = "checkpoints";
+/// The best model so far, and those that were the best at a kept checkpoint.
+const BEST: &str = "best";
+const JOB: &str = "job.toml";
+const DATA_REPORT: &str = "data_report.json";
+/// The first file that a job writes. It marks the folder as that job's.
+const IDENTITY: &str = "identity.json";
+const LOCK: &str = ".lock";
+/// All that a job writes, in the order in which overwriting removes it.
+const OUTPUTS: [&str; 11] = [CHECKPOINTS, BEST, MODEL, METRICS, TEST, LOG, TENSORBOARD, CHART, DATA_REPORT, JOB, IDENTITY];
+
+/// The folder, locked for as long as this lives.
+pub(super) struct Folder {
+    dir: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    /// Refuses a folder that a job with these options may not take. It writes nothing.
+    pub fn check(dir: &Path, options: &TrainingOptions) -> Result<(), Error> {
+        if dir.join(LOCK).exists() {
+            lock(dir)?;
+        }
+        check_vacant(dir, options)
+    }
+
+    /// Refuses to resume another job, and to write over an input.
+    pub fn check_job(dir: &Path, options: &TrainingOptions, description: &Description) -> Result<(), Error> {
+        let outputs = OUTPUTS.iter().map(|name| dir.join(name)).chain(options.write_batches.clone());
+        for output in outputs.filter_map(|output| output.canonicalize().ok()) {
+            let is_inside = |input: &&PathBuf| input.canonicalize().is_ok_and(|input| input.starts_with(&output));
+            if let Some(input) = description.inputs.iter().find(is_inside) {
+                return Err(Error::OutputIsInput { path: input.clone() });
+            }
+        }
+        let path = dir.join(IDENTITY);
+        if options.resume && path.exists() {
+            let saved: Identity = serde_json::from_slice(&fs::read(&path).map_err(Error::io("read", &path))?)
+                .map_err(|cause| Error::Unresumable { problem: format!("{} is damaged: {cause}", path.display()), path })?;
+            description.check_continues(&saved, dir)?;
+        }
+        Ok(())
+    }
+
+    /// Locks the folder, and checks it again now that no other job can change it.
+    pub fn claim(dir: &Path, options: &TrainingOptions, description: &Description) -> Result<Self, Error> {
+        fs::create_dir_all(dir).map_err(Error::io("create", dir))?;
+        let folder = Self { dir: dir.to_owned(), _lock: lock(dir)? };
+        check_vacant(dir, options)?;
+        Self::check_job(dir, options, description)?;
+        Ok(folder)
+    }
+
+    /// The checkpoint to resume from.
+    pub fn last_checkpoint(&self, description: &Description) -> Result<Option<Checkpoint<State>>, Error> {
+        let Some((step, path)) = self.steps_in(CHECKPOINTS)?.pop() else { return Ok(None) };
+        let refuse = |problem| Error::Unresumable { path: path.clone(), problem };
+        let checkpoint = Checkpoint::<State>::open(&path).map_err(|error| match error {
+            Error::Artifact(diptych_artifact::Error::Damaged { file, problem }) => {
+                refuse(format!("{} is damaged: {problem}", file.display()))
+            }
+            error => error,
+        })?;
+        if checkpoint.updates() != step {
+            return Err(refuse(format!("{} holds step {}", path.display(), checkpoint.updates())));
+        }
+        let state = checkpoint.progress();
+        description.check_continues(&state.identity, &self.dir)?;
+        if let Some(best) = state.best_step().map(|step| self.best_model(step)).filter(|best| !best.is_dir()) {
+            return Err(refuse(format!("{}, the best model up to step {step}, is missing", best.display())));
+        }
+        Ok(Some(checkpoint))
+    }
+
+    /// Clears what must go, and records the job.
+    pub fn begin(&self, options: &TrainingOptions, description: &Description, plan: &Plan, findings: &Value) -> Result<(), Error> {
+        for name in ["", CHECKPOINTS, BEST, TENSORBOARD, TEST] {
+            entries(&self.path(name))?.iter().filter(|path| is_leftover(path)).try_for_each(|path| remove_now(path))?;
+        }
+        if options.overwrite {
+            OUTPUTS.iter().try_for_each(|name| remove(&self.path(name)))?;
+        }
+        AtomicFile::save(self.path(IDENTITY), &pretty_json(description.identity()))?;
+        AtomicFile::save(self.path(JOB), format!("# {plan}\n{}", description.to_toml()).as_bytes())?;
+        Ok(AtomicFile::save(self.path(DATA_REPORT), &pretty_json(findings))?)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub fn checkpoint(&self, step: u64) -> PathBuf {
+        self.path(CHECKPOINTS).join(step_name(step))
+    }
+
+    pub fn best_model(&self, step: u64) -> PathBuf {
+        self.path(BEST).join(step_name(step))
+    }
+
+    pub fn keep_last_checkpoints(&self, count: usize) -> Result<(), Error> {
+        self.steps_in(CHECKPOINTS)?.iter().rev().skip(count).try_for_each(|(_, path)| remove(path))
+    }
+
+    /// Removes the best models that neither the job as it stands nor any checkpoint refers to.
+    pub fn remove_unused_models(&self, current: Option<u64>) -> Result<(), Error> {
+        let mut unused = self.steps_in(BEST)?;
+        unused.retain(|&(step, _)| Some(step) != current);
+        for (_, checkpoint) in self.steps_in(CHECKPOINTS)? {
+            if !unused.is_empty() {
+                let used = Checkpoint::<State>::read_progress(&checkpoint).and_then(|state| state.best_step());
+                unused.retain(|&(step, _)| Some(step) != used);
+            }
+        }
+        unused.iter().try_for_each(|(_, path)| remove(path))
+    }
+
+    /// Makes `model` whatever `write` saves. An earlier one stays until that is whole.
+    pub fn publish_model(&self, write: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
+        let (staged, model) = (self.path(".diptych-new-model.tmp"), self.path(MODEL));
+        write(&staged)?;
+        remove(&model)?;
+        fs::rename(&staged, &model).map_err(Error::io("create", &model))?;
+        Ok(model)
+    }
+
+    pub fn publish_best_model(&self, step: u64) -> Result<PathBuf, Error> {
+        self.publish_model(|dir| link_tree(&self.best_model(step), dir).map_err(Error::io("write", dir)))
+    }
+
+    /// The folders called `step-N` in the folder `name`, earliest first.
+    fn steps_in(&self, name: &str) -> Result<Vec<(u64, PathBuf)>, Error> {
+        let numbered = |path: PathBuf| {
+            let name = path.file_name()?.to_str()?;
+            let step = name.strip_prefix("step-")?.parse().ok()?;
+            (name == step_name(step)).then_some((step, path))
+        };
+        let mut steps = Vec::from_iter(entries(&self.path(name))?.into_iter().filter_map(numbered));
+        steps.sort_unstable();
+        Ok(steps)
+    }
+}
+
+fn step_name(step: u64) -> String {
+    format!("step-{step}")
+}
+
+/// The system lets go of the lock when the process ends, however that happens.
+fn lock(dir: &Path) -> Result<File, Error> {
+    let path = dir.join(LOCK);
+    let file = File::options().create(true).append(true).open(&path).map_err(Error::io("write in", dir))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => return Err(Error::InUse { dir: dir.to_owned() }),
+        // Some network file systems have no locks, which is no reason not to train on them.
+        Err(TryLockError::Error(cause)) => {
+            log::warn!("cannot lock {}, so nothing keeps a second job out: {cause}", path.display());
+        }
+    }
+    Ok(file)
+}
+
+fn check_vacant(dir: &Path, options: &TrainingOptions) -> Result<(), Error> {
+    let is_empty = entries(dir)?.iter().all(|path| path.ends_with(LOCK) || is_leftover(path));
+    let is_checkpoint = |path: &PathBuf| Checkpoint::<State>::read_progress(path).is_some();
+    let has_job = dir.join(IDENTITY).exists() || entries(&dir.join(CHECKPOINTS))?.iter().any(is_checkpoint);
+    let remedy = match (has_job, options.resume) {
+        _ if is_empty || options.overwrite => return Ok(()),
+        (true, true) => return Ok(()),
+        (true, false) => "go on with its job (--resume), or replace that job's results (--overwrite)",
+        (false, true) => "name the folder of a job; this one holds none to resume",
+        (false, false) => "write there all the same (--overwrite)",
+    };
+    Err(Error::Occupied { dir: dir.to_owned(), remedy })
+}
+
+/// Whether this is a file or folder that a killed process left half-written or half-removed.
+pub(crate) fn is_leftover(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".diptych-") && name.ends_with(".tmp")
+}
+
+fn entries(dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    match fs::read_dir(dir) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).map_err(Error::io("list", dir)),
+    }
+}
+
+/// Removes a file or a folder, if it is there. No half of it is ever left under its name.
+fn remove(path: &Path) -> Result<(), Error> {
+    let hidden = path.with_file_name(".diptych-removed.tmp");
+    match fs::rename(path, &hidden) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        renamed => renamed.map_err(Error::io("remove", path)).and_then(|()| remove_now(&hidden)),
+    }
+}
+
+fn remove_now(path: &Path) -> Result<(), Error> {
+    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.map_err(Error::io("remove", path))
+}
+
+/// Copies a folder, sharing the files' space where the file system can.
+fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_dir() {
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            link_tree(&from.join(&name), &to.join(&name))?;
+        }
+    } else if fs::hard_link(from, to).is_err() {
+        fs::copy(from, to)?;
+        File::open(to)?.sync_all()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! A whole job, for any task: the loop, evaluation, checkpoints, logs and the output folder.
+
+mod batch_file;
+mod description;
+mod folder;
+mod plan;
+mod progress;
+mod run;
+mod state;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::AtomicFile;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use description::Description;
+pub(crate) use folder::is_leftover;
+pub use progress::Progress;
+
+use crate::logs::Logs;
+use crate::{Blueprint, Error, Examples, Trainer, TrainingOptions};
+use folder::Folder;
+use plan::Plan;
+use progress::Meter;
+use run::Run;
+use state::State;
+
+/// Scores a model in training on a task's dev data.
+pub trait Evaluator<E> {
+    /// `on_progress` takes the items that are done and their total, and says whether to go on.
+    /// If it says no, there is no evaluation.
+    fn evaluate(&self, trainer: &Trainer, on_progress: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Evaluation>, E>;
+}
+
+/// What an [`Evaluator`] found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evaluation {
+    /// What makes a model the best; higher is better.
+    pub score: f64,
+    /// What the logs show.
+    pub scores: BTreeMap<String, f64>,
+    /// What `metrics.json` holds.
+    pub report: Value,
+    /// The head's config, with whatever was tuned on the dev data.
+    pub head_config: Value,
+}
+
+/// A task's share of a job.
+pub struct Work<'a, E> {
+    /// The model.
+    pub blueprint: Blueprint,
+    /// What it trains on.
+    pub examples: Examples,
+    /// What `data_report.json` holds.
+    pub findings: Value,
+    /// The head's config when there is no evaluation.
+    pub head_config: Value,
+    /// Present if there is dev data.
+    pub evaluator: Option<&'a dyn Evaluator<E>>,
+}
+
+/// A job whose settings are checked, and whose folder could take it.
+pub struct Job<'a> {
+    out: &'a Path,
+    options: &'a TrainingOptions,
+    description: Description,
+}
+
+impl<'a> Job<'a> {
+    /// Refuses a folder that is in use, or that holds something and may not. Nothing is written.
+    pub fn check_folder(out: &Path, options: &TrainingOptions) -> Result<(), Error> {
+        Folder::check(out, options)
+    }
+
+    /// Also refuses to resume another job than the one described, and to replace an input.
+    pub fn new(out: &'a Path, options: &'a TrainingOptions, description: Description) -> Result<Self, Error> {
+        Folder::check_job(out, options, &description)?;
+        Ok(Self { out, options, description })
+    }
+
+    /// Trains, and leaves the best or the last model in the folder.
+    pub fn run<E: From<Error>>(self, work: Work<'_, E>, on_progress: &mut dyn FnMut(Progress)) -> Result<Finished, E> {
+        let mut run = self.start(work, on_progress)?;
+        let trained = run.train();
+        // The chart of a job that failed is the one that people most want to see.
+        let drawn = run.logs.draw_chart();
+        if let (Err(_), Some(step)) = (&trained, run.saved_step) {
+            log::warn!("the last checkpoint is {}", run.folder.checkpoint(step).display());
+        }
+        trained?;
+        drawn?;
+        Ok(Self::finish(run)?)
+    }
+
+    fn start<'r, E>(&self, work: Work<'r, E>, on_progress: &'r mut dyn FnMut(Progress)) -> Result<Run<'r, E>, Error>
+    where
+        'a: 'r,
+    {
+        let Self { out, options, description } = self;
+        let Work { blueprint, examples, findings, head_config, evaluator } = work;
+        let plan = Plan::new(options, examples.len(), evaluator.is_some())?;
+        let executor = blueprint.engine.open_executor()?;
+        let folder = Folder::claim(out, options, description)?;
+        let checkpoint = if options.resume { folder.last_checkpoint(description)? } else { None };
+        let trainer = Trainer::load(executor, blueprint, checkpoint.as_ref())?;
+        let step = trainer.steps_done();
+        let state = checkpoint.map_or_else(|| State::new(description), |checkpoint| checkpoint.progress().clone());
+        log::info!("{plan}");
+        match step {
+            _ if !options.resume => {}
+            0 => log::info!("{} has no checkpoint, so the job starts from the beginning", out.display()),
+            _ => log::info!("resuming after step {step}"),
+        }
+
+        let meter = Meter::new(plan.total_steps);
+        on_progress(meter.progress(step));
+        folder.begin(options, description, &plan, &findings)?;
+        folder.remove_unused_models(state.best_step())?;
+        if let Some(path) = &options.write_batches {
+            batch_file::write(path, &examples, &plan, trainer.learner.task().labels())?;
+        }
+        let logs = Logs::open(out, if state.is_reviewed { step } else { step.saturating_sub(1) })?;
+        let batches = plan.updates(&examples, step)?;
+        let saved_step = (step > 0).then_some(step);
+        Ok(Run { options, evaluator, head_config, on_progress, plan, folder, trainer, batches, logs, meter, state, step, saved_step })
+    }
+
+    fn finish<E>(run: Run<'_, E>) -> Result<Finished, Error> {
+        let Run { folder, trainer, state, step, plan, head_config, .. } = run;
+        let model = match &state.best {
+            Some(best) => {
+                AtomicFile::save(folder.path(folder::METRICS), &pretty_json(&best.evaluation.report))?;
+                folder.publish_best_model(best.step)?
+            }
+            None => folder.publish_model(|dir| trainer.save_model(dir, &head_config))?,
+        };
+        let outcome = Outcome {
+            model,
+            steps: step,
+            stopped_early: step < plan.total_steps,
+            model_step: state.best_step().unwrap_or(step),
+            dev: state.best.as_ref().map(|best| best.evaluation.report.clone()),
+        };
+        let head_config = state.best.map_or(head_config, |best| best.evaluation.head_config);
+        Ok(Finished { outcome, trainer, head_config, total_steps: plan.total_steps, folder })
+    }
+}
+
+/// A job that has saved its model, and still holds its folder and its device.
+pub struct Finished {
+    /// What to tell the caller.
+    pub outcome: Outcome,
+    /// The model after the last step.
+    pub trainer: Trainer,
+    /// The config of the saved head.
+    pub head_config: Value,
+    total_steps: u64,
+    folder: Folder,
+}
+
+impl Finished {
+    /// Where the predictions for a test file go.
+    pub fn test_dir(&self) -> PathBuf {
+        self.folder.path(folder::TEST)
+    }
+
+    /// The error for a stop while those are made.
+    pub fn stopped(&self) -> Error {
+        Error::Stopped { step: self.outcome.steps, total_steps: self.total_steps }
+    }
+
+    /// The progress of making them.
+    pub fn progress(&self, done: usize, total: usize) -> Progress {
+        Progress { predicting: Some((done, total)), ..Meter::new(self.total_steps).progress(self.outcome.steps) }
+    }
+}
+
+/// How a job ended. In JSON it has `model`, `steps`, `stopped_early`, `model_step` and, after an evaluation, `dev`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    #[serde(serialize_with = "serialize_path")]
+    model: PathBuf,
+    steps: u64,
+    stopped_early: bool,
+    model_step: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dev: Option<Value>,
+}
+
+impl Outcome {
+    /// The saved model's folder.
+    pub fn model_dir(&self) -> &Path {
+        &self.model
+    }
+
+    /// The updates that were made.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Whether patience ran out before the last step.
+    pub fn stopped_early(&self) -> bool {
+        self.stopped_early
+    }
+
+    /// The step that the saved model is from: the best on the dev data, or the last.
+    pub fn model_step(&self) -> u64 {
+        self.model_step
+    }
+
+    /// One of the saved model's dev scores, by its name in `metrics.json`, such as `f1`.
+    pub fn dev_score(&self, name: &str) -> Option<f64> {
+        self.dev.as_ref()?.get(name)?.as_f64()
+    }
+}
+
+fn serialize_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+fn pretty_json(value: &impl Serialize) -> Vec<u8> {
+    (serde_json::to_string_pretty(value).expect("these are plain data") + "\n").into_bytes()
+}

@@ -1,0 +1,57 @@
+//! What the loop saves in a checkpoint, beside the learner.
+//!
+//! The place in the data, the learning rate and the dropout masks all follow from the step's number.
+
+use serde::{Deserialize, Serialize};
+
+use super::description::Identity;
+use super::{Description, Evaluation};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct State {
+    pub identity: Identity,
+    /// Whether the last step has had its evaluation and its line of the log. A stop can come between.
+    pub is_reviewed: bool,
+    pub unlogged: Unlogged,
+    pub best: Option<Best>,
+    pub evaluations_without_gain: u64,
+}
+
+/// The steps since the log's last line.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Unlogged {
+    pub steps: u64,
+    pub loss_sum: f64,
+    pub gradient_norm_sum: f64,
+    pub examples: usize,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Best {
+    pub step: u64,
+    pub evaluation: Evaluation,
+}
+
+impl State {
+    pub fn new(description: &Description) -> Self {
+        let identity = description.identity().clone();
+        Self { identity, is_reviewed: false, unlogged: Unlogged::default(), best: None, evaluations_without_gain: 0 }
+    }
+
+    pub fn best_step(&self) -> Option<u64> {
+        self.best.as_ref().map(|best| best.step)
+    }
+
+    /// Takes an evaluation, and says whether its model is now the best. The later one wins a tie,
+    /// though a tie is no gain.
+    pub fn rank(&mut self, step: u64, evaluation: Evaluation) -> bool {
+        let to_beat = self.best.as_ref().map_or(f64::NEG_INFINITY, |best| best.evaluation.score);
+        self.evaluations_without_gain = if evaluation.score > to_beat { 0 } else { self.evaluations_without_gain + 1 };
+        let is_best = evaluation.score >= to_beat;
+        if is_best {
+            self.best = Some(Best { step, evaluation });
+        }
+        is_best
+    }
+}

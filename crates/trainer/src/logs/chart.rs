@@ -1,0 +1,79 @@
+//! The loss and the dev scores against the step, as SVG.
+
+use std::collections::BTreeMap;
+
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+use super::Entry;
+
+const PANEL_SIZE: (u32, u32) = (840, 300);
+/// A longer log is averaged down to this many points.
+const MAX_POINTS: usize = 600;
+/// A curve of so few points has each marked.
+const MAX_MARKED_POINTS: usize = 40;
+const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+
+type Curves<'a> = BTreeMap<&'a str, Vec<(u64, f64)>>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+pub(super) fn draw(entries: &[Entry]) -> String {
+    let mean = |run: &[Entry]| (run[run.len() - 1].step, run.iter().map(|entry| entry.loss).sum::<f64>() / run.len() as f64);
+    let losses = entries.chunks(entries.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect();
+    let mut scores = Curves::new();
+    for entry in entries {
+        for (name, &score) in &entry.dev {
+            scores.entry(name).or_default().push((entry.step, score));
+        }
+    }
+    let mut panels = vec![("Training loss", Curves::from([("loss", losses)]))];
+    panels.extend((!scores.is_empty()).then_some(("Dev scores", scores)));
+
+    let mut svg = String::new();
+    let last_step = entries.last().map_or(1, |entry| entry.step);
+    draw_panels(&mut svg, &panels, last_step).expect("memory takes every write");
+    svg
+}
+
+fn draw_panels(svg: &mut String, panels: &[(&str, Curves<'_>)], last_step: u64) -> Drawn {
+    let (width, height) = PANEL_SIZE;
+    let page = SVGBackend::with_string(svg, (width, height * panels.len() as u32)).into_drawing_area();
+    page.fill(&WHITE)?;
+    for (area, (title, curves)) in page.split_evenly((panels.len(), 1)).iter().zip(panels) {
+        draw_panel(area, title, curves, last_step)?;
+    }
+    page.present()
+}
+
+fn draw_panel(area: &DrawingArea<SVGBackend<'_>, Shift>, title: &str, curves: &Curves<'_>, last_step: u64) -> Drawn {
+    let values = || curves.values().flatten().map(|&(_, value)| value);
+    let (low, high) = (values().fold(0.0, f64::min), values().fold(0.0, f64::max));
+    let mut chart = ChartBuilder::on(area)
+        .caption(title, ("sans-serif", 20))
+        .margin(12)
+        .margin_right(28)
+        .x_label_area_size(40)
+        .y_label_area_size(56)
+        .build_cartesian_2d(0..last_step, low..if high > 0.0 { 1.08 * high } else { 1.0 })?;
+    let mut mesh = chart.configure_mesh();
+    mesh.x_desc("step").y_labels(8).label_style(("sans-serif", 15)).max_light_lines(0).bold_line_style(BLACK.mix(0.1));
+    // A job that diverges has losses too long to spell out.
+    let scientific = |value: &f64| format!("{value:.0e}");
+    if high >= 1e4 {
+        mesh.y_label_formatter(&scientific);
+    }
+    mesh.draw()?;
+
+    for ((&name, points), colour) in curves.iter().zip(COLOURS.into_iter().cycle()) {
+        let style = colour.filled().stroke_width(2);
+        let marker = if points.len() <= MAX_MARKED_POINTS { 3 } else { 0 };
+        let series = chart.draw_series(LineSeries::new(points.iter().copied(), style).point_size(marker))?;
+        series.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+    }
+    if curves.len() > 1 {
+        let mut legend = chart.configure_series_labels();
+        legend.position(SeriesLabelPosition::LowerRight).label_font(("sans-serif", 15)).background_style(WHITE.mix(0.8));
+        legend.draw()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! TensorBoard's event files: TFRecord frames around the few fields of `Event` that scalars need.
+
+use crc::{CRC_32_ISCSI, Crc};
+use prost::Message;
+
+use super::Entry;
+
+/// TensorBoard reads the files with `tfevents` in their names.
+pub(super) const FILE: &str = "events.out.tfevents.0.diptych";
+
+#[derive(Clone, PartialEq, Message)]
+struct Event {
+    #[prost(double, tag = "1")]
+    wall_time: f64,
+    #[prost(uint64, tag = "2")]
+    step: u64,
+    #[prost(string, optional, tag = "3")]
+    file_version: Option<String>,
+    #[prost(message, optional, tag = "5")]
+    summary: Option<Summary>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Summary {
+    #[prost(message, repeated, tag = "1")]
+    values: Vec<Scalar>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Scalar {
+    #[prost(string, tag = "1")]
+    tag: String,
+    /// Optional, so that a 0 is written too.
+    #[prost(float, optional, tag = "2")]
+    simple_value: Option<f32>,
+}
+
+pub(super) fn header() -> Vec<u8> {
+    frame(&Event { file_version: Some("brain.Event:2".into()), ..Event::default() })
+}
+
+pub(super) fn event(entry: &Entry) -> Vec<u8> {
+    let scalar = |group, name: &str, value| Scalar { tag: format!("{group}/{name}"), simple_value: Some(value as f32) };
+    let mut values = vec![
+        scalar("train", "loss", entry.loss),
+        scalar("train", "learning_rate", entry.learning_rate),
+        scalar("train", "gradient_norm", entry.gradient_norm),
+        scalar("train", "examples_per_second", entry.examples_per_second),
+    ];
+    values.extend(entry.dev.iter().map(|(name, &score)| scalar("dev", name, score)));
+    frame(&Event { wall_time: entry.time, step: entry.step, file_version: None, summary: Some(Summary { values }) })
+}
+
+fn frame(event: &Event) -> Vec<u8> {
+    let data = event.encode_to_vec();
+    let length = (data.len() as u64).to_le_bytes();
+    [&length[..], &masked_crc(&length), &data, &masked_crc(&data)].concat()
+}
+
+fn masked_crc(bytes: &[u8]) -> [u8; 4] {
+    const CASTAGNOLI: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
+    CASTAGNOLI.checksum(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
+}
