@@ -26,7 +26,7 @@ struct Cli {
     /// Use only models and runtimes that are already on this machine
     #[arg(long, global = true)]
     offline: bool,
-    /// Show no progress and no notices, only warnings and errors
+    /// Show no notices and no progress but that of downloads
     #[arg(long, global = true)]
     quiet: bool,
 }

@@ -115,7 +115,7 @@ fn surroundings(context: &str, answer: Range<usize>) -> (String, String) {
 }
 
 fn one_line(text: &str) -> String {
-    printable(&text.replace("\r\n", " ").replace('\n', " "))
+    printable(&text.replace("\r\n", " ").replace(['\r', '\n'], " "))
 }
 
 #[cfg(test)]
