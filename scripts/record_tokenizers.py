@@ -69,10 +69,10 @@ def record(handle: str, texts: list[str]) -> Json:
     pairs = [tokenizer(a, b, return_token_type_ids=True) for a, b in PAIRS]
     return {
         "ids": encoded["input_ids"],
-        "offsets": [found if is_plain(text) else None for text, found in zip(texts, encoded["offset_mapping"])],
+        "offsets": [encoded["offset_mapping"][row] if is_plain(text) else None for row, text in enumerate(texts)],
         "pairs": [
             {"texts": pair, "ids": row["input_ids"], "type_ids": row["token_type_ids"]}
-            for pair, row in zip(PAIRS, pairs)
+            for pair, row in zip(PAIRS, pairs, strict=True)
         ],
         "padding_id": tokenizer.pad_token_id,
     }

@@ -9,7 +9,8 @@ use crate::sandbox::{Run, Sandbox};
 #[test]
 fn the_binary_needs_no_environment_at_all() {
     let sandbox = Sandbox::new();
-    let mut command = sandbox.command("answer --model model --question Where? --context Oslo", &["--quiet"]);
+    let mut command =
+        sandbox.command("answer --model model --question Where? --context Oslo", &["--quiet"]);
     let run = Run::of(command.env_clear()).succeeds();
     assert!(run.stdout.starts_with("Oslo\n") && run.stderr.is_empty(), "{run:?}");
 }

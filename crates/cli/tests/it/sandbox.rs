@@ -54,7 +54,8 @@ impl Sandbox {
         command
             .env("DIPTYCH_CACHE", self.path("cache"))
             .env("PATH", self.path("bin"))
-            .env("HOME", self.path("home")).env("HF_HUB_OFFLINE", "1");
+            .env("HOME", self.path("home"))
+            .env("HF_HUB_OFFLINE", "1");
         command
     }
 

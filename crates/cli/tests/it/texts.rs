@@ -17,10 +17,7 @@ fn tokenize_gives_offsets_in_code_points() {
     assert_eq!(lines[0]["tokens"], json!(["熊", "猫", "吃", "竹", "子"]));
     assert_eq!(lines[0]["offsets"], json!([[0, 1], [1, 2], [2, 3], [3, 4], [4, 5]]));
     assert_eq!(lines[1]["tokens"], json!(["[UNK]", "caf", "##e", "ferry", "##s"]));
-    assert_eq!(
-        lines[1]["offsets"],
-        json!([[0, 1], [2, 5], [5, 7], [8, 13], [13, 14]])
-    );
+    assert_eq!(lines[1]["offsets"], json!([[0, 1], [2, 5], [5, 7], [8, 13], [13, 14]]));
     assert_eq!(lines[1]["word_ids"], json!([0, 1, 1, 2, 2]));
     assert_eq!(lines[2], json!({"ids": [], "tokens": [], "offsets": [], "word_ids": []}));
 }
