@@ -64,7 +64,7 @@ def save_vocab_txt(folder: Path) -> None:
     (folder / "vocab.txt").write_text("\n".join(wordpiece_vocabulary(lowercase=True)) + "\n", encoding="utf-8")
 
 
-def wordpiece_json(lowercase: bool, tokenizer_class: Any) -> Callable[[Path], None]:
+def wordpiece_json(lowercase: bool, tokenizer_class: type[transformers.BertTokenizer]) -> Callable[[Path], None]:
     def save(folder: Path) -> None:
         vocab = {token: index for index, token in enumerate(wordpiece_vocabulary(lowercase))}
         tokenizer_class(vocab=vocab, do_lower_case=lowercase).save_pretrained(folder)
@@ -113,24 +113,29 @@ FAMILIES = [
 ]
 
 
-def random_model(family: Family, config: Any) -> Any:
+def random_model(family: Family, config: transformers.PreTrainedConfig) -> transformers.PreTrainedModel:
     """A question-answering model whose weights are large and all distinct, so that any mix-up shows."""
-    model = transformers.AutoModelForQuestionAnswering.from_config(config, attn_implementation="eager")
+    reader: Any = transformers.AutoModelForQuestionAnswering
+    model: transformers.PreTrainedModel = reader.from_config(config, attn_implementation="eager")
     if family.has_pooler:
-        model.base_model.pooler = transformers.AutoModel.from_config(config).pooler
+        encoder: Any = transformers.AutoModel
+        model.base_model.pooler = encoder.from_config(config).pooler
     generator = torch.Generator().manual_seed(0)
     for name, weight in sorted(model.named_parameters()):
         is_scale = weight.dim() == 1 and name.endswith("weight")
         weight.data = torch.randn(weight.shape, generator=generator) * 0.2 + float(is_scale)
-    return model.eval()
+    model.train(False)
+    return model
 
 
-def rounded(values: Any) -> Any:
+def rounded(values: torch.Tensor) -> list[Any]:
     return values.double().round(decimals=6).tolist()
 
 
 @torch.no_grad()
-def record(model: Any, tokenizer: Any, text: str, text_b: str | None) -> dict[str, Any]:
+def record(
+    model: transformers.PreTrainedModel, tokenizer: transformers.PreTrainedTokenizerBase, text: str, text_b: str | None
+) -> dict[str, Any]:
     encoding = tokenizer(text, text_b, return_token_type_ids=True, return_tensors="pt")
     inputs = {"input_ids": encoding["input_ids"]}
     if model.config.model_type != "distilbert":
