@@ -30,18 +30,22 @@ pub enum Error {
         "this program was built without the {engine} engine\n\
          help: turn on the Cargo feature `{engine}` of diptych"
     )]
+    #[non_exhaustive]
     EngineNotBuilt { engine: Engine },
 
     /// The engine cannot do what the other options ask.
     #[error("the {engine} engine cannot {request}\nhelp: {remedy}")]
+    #[non_exhaustive]
     Unsupported { engine: Engine, request: &'static str, remedy: &'static str },
 
     /// No engine, device, precision or output has this name.
     #[error("there is no {what} called {name:?}\nhelp: choose one of {known}")]
+    #[non_exhaustive]
     UnknownName { what: &'static str, name: String, known: String },
 
     /// The encoder has no variable of this name.
     #[error("the encoder has no variable {name:?}\nhelp: `diptych inspect` lists its variables")]
+    #[non_exhaustive]
     UnknownVariable { name: String },
 
     /// The inputs come from a preprocessor other than the encoder's.
@@ -50,6 +54,7 @@ pub enum Error {
          their vocabularies or text normalization differ\n\
          help: load both from the same model"
     )]
+    #[non_exhaustive]
     WrongPreprocessor { expected: String, found: String },
 
     /// A row is longer than the position table allows.
@@ -57,6 +62,7 @@ pub enum Error {
         "the inputs are {length} tokens long, but the encoder takes at most {limit}\n\
          help: pack them to a length of {limit} or less"
     )]
+    #[non_exhaustive]
     TooLong { length: usize, limit: usize },
 
     /// A word id is beyond the word table.
@@ -64,6 +70,7 @@ pub enum Error {
         "row {row}, position {position}: the word id {id} is outside the encoder's vocabulary of \
          {vocab_size}\nhelp: make the ids with this model's own preprocessor"
     )]
+    #[non_exhaustive]
     WordIdOutOfRange { row: usize, position: usize, id: i32, vocab_size: usize },
 
     /// A type id is beyond the type table.
@@ -71,16 +78,19 @@ pub enum Error {
         "row {row}, position {position}: the type id {id} is outside the encoder's table of \
          {type_count}\nhelp: pack fewer segments, or use type ids from 0 to {}", type_count - 1
     )]
+    #[non_exhaustive]
     TypeIdOutOfRange { row: usize, position: usize, id: i32, type_count: usize },
 
     /// A row has more word ids than type ids, or fewer.
     #[error(
         "row {row} has {word_ids} word ids but {type_ids} type ids\nhelp: give each token one of each"
     )]
+    #[non_exhaustive]
     UnequalRow { row: usize, word_ids: usize, type_ids: usize },
 
     /// A row has no tokens.
     #[error("row {row} has no tokens\nhelp: leave it out, or set input_mask to 1 on its tokens")]
+    #[non_exhaustive]
     EmptyRow { row: usize },
 
     /// A row has padding before a token.
@@ -88,6 +98,7 @@ pub enum Error {
         "row {row}, position {position}: input_mask is 1 after a 0\n\
          help: put each row's tokens first and all of its padding after them"
     )]
+    #[non_exhaustive]
     PaddingBeforeToken { row: usize, position: usize },
 
     /// `pooled_output` was asked of a checkpoint that has no weights for it.
@@ -99,6 +110,7 @@ pub enum Error {
 
     /// An output was read that had not been asked for.
     #[error("{output} was not computed\nhelp: ask for it with `Encoder::encode_outputs`")]
+    #[non_exhaustive]
     NotComputed { output: Output },
 }
 

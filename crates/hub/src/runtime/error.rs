@@ -10,6 +10,7 @@ use super::Runtime;
 pub enum RuntimeError {
     /// The runtime is nowhere.
     #[error("the {runtime} runtime is not installed\nhelp: {}", runtime.remedy())]
+    #[non_exhaustive]
     Missing { runtime: Runtime },
 
     /// The copy in the cache is not what was installed.
@@ -17,6 +18,7 @@ pub enum RuntimeError {
         "{}: the {runtime} runtime is damaged: {cause}\n\
          help: run `diptych runtime install {runtime}`", file.display()
     )]
+    #[non_exhaustive]
     Damaged { runtime: Runtime, file: PathBuf, cause: String },
 
     /// `$TENSORFLOW_DIR` names a folder without the library.
@@ -25,6 +27,7 @@ pub enum RuntimeError {
          help: point it at a folder with libtensorflow.so or libtensorflow_cc.so.2, or unset it",
         folder.display()
     )]
+    #[non_exhaustive]
     WrongFolder { folder: PathBuf },
 
     /// No wheel is pinned for this machine.
@@ -32,6 +35,7 @@ pub enum RuntimeError {
         "Diptych installs the {runtime} runtime only on x86-64 Linux\n\
          help: run `pip install {package}` in the active Python, where Diptych will find it"
     )]
+    #[non_exhaustive]
     UnsupportedPlatform { runtime: Runtime, package: &'static str },
 
     /// pip is absent, or failed.
@@ -40,10 +44,12 @@ pub enum RuntimeError {
          help: mend pip, or get that file elsewhere and run \
          `diptych runtime install {runtime} --from FILE`"
     )]
+    #[non_exhaustive]
     Download { runtime: Runtime, wheel: &'static str, cause: String },
 
     /// A wheel is damaged, or is not this runtime's.
     #[error("{}: {cause}\nhelp: download {expected} again", wheel.display())]
+    #[non_exhaustive]
     BadWheel { wheel: PathBuf, cause: String, expected: &'static str },
 
     /// The cache could not be written.
@@ -51,6 +57,7 @@ pub enum RuntimeError {
         "{}: {cause}\nhelp: free some space, or set DIPTYCH_CACHE to a folder that you can write to",
         path.display()
     )]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
 }
 

@@ -48,6 +48,7 @@ pub enum Origin {
 #[non_exhaustive]
 pub enum Status {
     /// It is there.
+    #[non_exhaustive]
     Found {
         /// The library that an engine would open.
         path: PathBuf,
@@ -55,6 +56,7 @@ pub enum Status {
         origin: Origin,
     },
     /// It is nowhere.
+    #[non_exhaustive]
     Missing {
         /// How to get it.
         remedy: &'static str,
