@@ -31,8 +31,8 @@ TEXTS: list[tuple[str, str | None]] = [
 SAMPLES = 256
 
 
-def sample(tensor: Any) -> dict[str, Any]:
-    """Evenly spaced values of the flattened tensor. The step shares no factor with a row's width."""
+def sample(tensor: torch.Tensor) -> dict[str, Any]:
+    """Evenly spaced values of the flattened tensor. The step shares no factor with the widths 384 and 768."""
     values = tensor.flatten()
     step = len(values) // SAMPLES // 6 * 6 + 1 if len(values) > 6 * SAMPLES else 5
     return {"step": step, "values": [float(f"{value:.7g}") for value in values[::step].tolist()]}

@@ -72,3 +72,31 @@ fn a_wrong_tensorflow_dir_is_not_passed_over() {
         assert_refused(loaded, &["TENSORFLOW_DIR", "holds no TensorFlow library"]);
     });
 }
+
+/// Loads a model on a TensorFlow that is outside the cache, in the folder `$variable/{package}`.
+#[cfg(unix)]
+fn load_with_users_tensorflow(variable: &str, package: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::create_dir(dir.path().join(package)).unwrap();
+    let link = dir.path().join(package).join("libtensorflow_cc.so.2");
+    std::os::unix::fs::symlink(Runtime::TensorFlow.ensure().unwrap(), link).unwrap();
+    let dir = dir.path().to_str().unwrap();
+    in_fresh_process(&[("DIPTYCH_CACHE", dir), ("TENSORFLOW_DIR", ""), (variable, dir)], || {
+        let options = EncoderOptions::new().engine(Engine::TensorFlow);
+        let embedder = options.load_embedder(repository_path("artifacts/v1")).unwrap();
+        assert_eq!(embedder.embed(&["Snow fell."]).unwrap().dim(), (1, 32));
+        assert!(!diptych_hub::cache_root().join("runtimes").exists());
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_tensorflow_in_tensorflow_dir_is_used() {
+    load_with_users_tensorflow("TENSORFLOW_DIR", "lib");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_tensorflow_in_the_active_python_is_used() {
+    load_with_users_tensorflow("PYTHONPATH", "tensorflow");
+}
