@@ -102,9 +102,9 @@ fn a_batch_beyond_the_token_budget_keeps_its_order(engine: Engine) {
 
     let (sequence, pooled) =
         (reference.sequence_output().unwrap(), reference.pooled_output().unwrap());
-    for row in 0..rows.len() {
+    for (row, (word_ids, _)) in rows.iter().enumerate() {
         let (kind, values) = (row % kinds.len(), row * 32..(row + 1) * 32);
-        let last = rows[row].0.len() - 1;
+        let last = word_ids.len() - 1;
         let errors = [
             relative_error(
                 outputs.sequence_output().unwrap().slice(s![row, last, ..]),
