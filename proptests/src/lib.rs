@@ -87,3 +87,9 @@ pub fn difficult_text(max_fragments: usize) -> impl Strategy<Value = String> {
     ];
     proptest::collection::vec(fragment, 0..=max_fragments).prop_map(|fragments| fragments.concat())
 }
+
+/// A public data set's file, in the folder that `DIPTYCH_DATA` names.
+pub fn data_file(relative: &str) -> PathBuf {
+    let folder = std::env::var_os("DIPTYCH_DATA").expect("DIPTYCH_DATA names the data folder");
+    Path::new(&folder).join(relative)
+}

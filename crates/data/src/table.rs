@@ -133,11 +133,11 @@ impl Table {
                 return Ok(Quotes::Literal);
             }
         }
-        if row.in_quotes && sample.len() <= QUOTE_LOOKAHEAD {
-            return Ok(Quotes::Literal);
-        }
         let lines_are_rows =
             sample.iter().all(|l| l.is_blank() || l.text.split(separator).count() == columns);
+        if row.in_quotes && (lines_are_rows || sample.len() <= QUOTE_LOOKAHEAD) {
+            return Ok(Quotes::Literal);
+        }
         let quoted = || row.quoted.iter().map(|&index| &row.fields[index]);
         if !lines_are_rows || quoted().any(|field| field.contains('"')) {
             return Ok(Quotes::Enclose);

@@ -143,11 +143,15 @@ fn detect_format(lines: &mut Lines) -> Result<TextFormat> {
         return Ok(TextFormat::Json);
     }
     let tabs = |text: &str| text.trim().matches('\t').count();
-    let cause = match TEXT.headers(&first).first() {
-        Some((_, names)) if names.len() > 1 && names.iter().all(|name| is_column_name(name)) => {
+    // A sentence, too, can have the word "text" between commas.
+    let is_sentence = tabs(&first) == 0 && first.trim_end().ends_with(['.', '?', '!']);
+    let is_short = |name: &String| name.split_whitespace().count() <= 2;
+    let cause = match TEXT.headers(&first).first().filter(|_| !is_sentence) {
+        Some((separator, names))
+            if names.len() > 1 && (*separator == '\t' || names.iter().all(is_short)) =>
+        {
             return Ok(TextFormat::Table);
         }
-        Some((_, names)) if names.len() > 1 && tabs(&first) > 0 => return Ok(TextFormat::Table),
         Some(_) if lines.peek(2)?.count() > 1 => "may be a table's header or a text",
         _ if tabs(&first) > 0
             && lines.peek(20)?.filter(|line| tabs(&line.text) == tabs(&first)).count() > 1 =>
@@ -161,9 +165,4 @@ fn detect_format(lines: &mut Lines) -> Result<TextFormat> {
         remedy: "for a table, use a .csv or .tsv file whose header names `text` (or `text_a` and \
                  `text_b`); for other text, write each line as JSON: {\"text\": \"...\"}",
     }))
-}
-
-/// Tells `id, text` from a sentence that has the word "text" between commas.
-fn is_column_name(name: &str) -> bool {
-    name.split_whitespace().count() <= 2 && !name.trim_end().ends_with(['.', '?', '!'])
 }
