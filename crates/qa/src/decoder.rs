@@ -86,7 +86,7 @@ impl SpanDecoder {
         }
 
         let best_end = ends.iter().copied().fold(f32::MIN, f32::max);
-        for first in window.owned.clone() {
+        for first in window.tokens.clone().filter(|token| window.owned.contains(token)) {
             let index = first - window.tokens.start;
             let start = starts[index];
             if !self.would_keep(SpanLogits { start, end: best_end }) {

@@ -1,0 +1,10 @@
+//! Question answering through the public API, on made-up logits and on tiny models.
+
+mod decoding;
+mod files;
+mod metrics;
+mod models;
+mod notices;
+mod public_data;
+mod support;
+mod windows;
