@@ -16,9 +16,22 @@ pub struct Usage(pub String);
 #[error("the output was closed")]
 pub struct ClosedPipe;
 
+/// A job that saved its state and ended, because of a signal.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Interrupted {
+    pub message: String,
+    pub signal: u8,
+}
+
 pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<ClosedPipe>() {
         return ExitCode::SUCCESS;
+    }
+    if let Some(Interrupted { message, signal }) = error.downcast_ref() {
+        notices::print(message);
+        // As a shell reports a death by that signal, so that `train && predict` goes no further.
+        return (128 + signal).into();
     }
     // The libraries' messages already hold their causes, ahead of the remedy.
     notices::print(&format!("error: {error}"));

@@ -7,6 +7,7 @@ mod options;
 mod output;
 mod packing;
 mod records;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;
@@ -15,7 +16,7 @@ use clap::Parser;
 
 use commands::Command;
 
-/// Load and run BERT-family text models.
+/// Load, run and fine-tune BERT-family text models.
 ///
 /// Results go to standard output; progress and notices go to standard error.
 #[derive(Parser)]

@@ -53,15 +53,24 @@ pub struct Progress {
 impl Progress {
     /// Progress towards `total`, if that is known, counted in `unit`.
     pub fn new(unit: &'static str, total: Option<usize>) -> Self {
+        let template = match total {
+            Some(_) => "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+            None => "{spinner} {human_pos} {msg} in {elapsed}",
+        };
+        Self::with_template(unit, total, template)
+    }
+
+    /// Progress that [`Self::set_detailed`] describes.
+    pub fn detailed(unit: &'static str, total: usize) -> Self {
+        Self::with_template(unit, Some(total), "{wide_bar} {human_pos}/{human_len} {msg}{prefix}")
+    }
+
+    fn with_template(unit: &'static str, total: Option<usize>, template: &str) -> Self {
         let mut progress = Self::hidden();
         progress.unit = unit;
         if !std::io::stderr().is_terminal() {
             progress.logged = Some(Instant::now());
         } else if log::log_enabled!(Level::Info) {
-            let template = match total {
-                Some(_) => "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
-                None => "{spinner} {human_pos} {msg} in {elapsed}",
-            };
             let style = ProgressStyle::with_template(template).expect("the templates are valid");
             let bar = ProgressBar::no_length().with_style(style).with_message(unit);
             progress.bar = BARS.add(bar.with_finish(ProgressFinish::AndClear));
@@ -78,13 +87,19 @@ impl Progress {
         Self { bar: ProgressBar::hidden(), unit: "", logged: None }
     }
 
+    /// Adds `detail` to the bar and to the log.
+    pub fn set_detailed(&mut self, done: usize, detail: &str) {
+        self.bar.set_prefix(format!(", {detail}"));
+        self.set(done);
+    }
+
     pub fn set(&mut self, done: usize) {
         self.bar.set_position(done as u64);
         if let Some(logged) = self.logged.as_mut().filter(|logged| logged.elapsed() >= LOG_INTERVAL)
         {
             *logged = Instant::now();
             let total = self.bar.length().map_or(String::new(), |total| format!(" of {total}"));
-            log::info!("{done}{total} {} done", self.unit);
+            log::info!("{done}{total} {} done{}", self.unit, self.bar.prefix());
         }
     }
 }

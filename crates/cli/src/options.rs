@@ -16,6 +16,16 @@ use crate::failure::Usage;
 pub const DEFAULT_QA_MODEL: &str = "distilbert/distilbert-base-cased-distilled-squad";
 pub const MODEL_HELP: &str = "A folder, a .tar.gz, a URL, or ORG/NAME[@REVISION] on huggingface.co";
 
+/// For each named flag that the user gave, calls the builder's setter of that name.
+macro_rules! set_each {
+    ($builder:ident, $args:ident: $($name:ident),+) => {
+        $(if let Some(value) = $args.$name {
+            $builder = $builder.$name(value.into());
+        })+
+    };
+}
+pub(crate) use set_each;
+
 /// Parses one of `names`, which the help then lists.
 pub fn one_of<T>(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
 where
@@ -51,6 +61,19 @@ pub struct EngineArgs {
 impl EngineArgs {
     /// The options for an encoder. It also holds tokenizing to the number of threads.
     pub fn apply(self, offline: bool) -> Result<EncoderOptions> {
+        self.apply_checking(offline, EncoderOptions::checked_engine)
+    }
+
+    /// Likewise, for an encoder that will be trained.
+    pub fn apply_for_training(self, offline: bool) -> Result<EncoderOptions> {
+        self.apply_checking(offline, EncoderOptions::checked_for_training)
+    }
+
+    fn apply_checking<T>(
+        self,
+        offline: bool,
+        check: fn(&EncoderOptions) -> Result<T, diptych::encoder::Error>,
+    ) -> Result<EncoderOptions> {
         let mut options = EncoderOptions::new()
             .device(self.device)
             .precision(self.precision)
@@ -59,7 +82,7 @@ impl EngineArgs {
         options = set(options, self.engine, EncoderOptions::engine);
         options = set(options, self.plugin, EncoderOptions::plugin);
         options = set(options, self.threads.map(usize::from), EncoderOptions::threads);
-        options.checked_engine().map_err(|error| Usage(error.to_string()))?;
+        check(&options).map_err(|error| Usage(error.to_string()))?;
         limit_tokenizer_threads(self.threads)?;
         Ok(options)
     }
@@ -77,8 +100,9 @@ pub fn limit_tokenizer_threads(threads: Option<NonZeroUsize>) -> Result<()> {
 /// A question-answering model and how to run it. What is unset is as the model remembers it, or the default.
 #[derive(Args)]
 pub struct QaModelArgs {
-    #[arg(long, value_name = "HANDLE", default_value = DEFAULT_QA_MODEL, help = MODEL_HELP)]
-    model: PathBuf,
+    #[arg(long, value_name = "HANDLE", default_value = DEFAULT_QA_MODEL)]
+    #[arg(help = format!("{MODEL_HELP}; give it several times to average the models' logits"))]
+    model: Vec<PathBuf>,
     #[command(flatten)]
     windows: WindowArgs,
     #[command(flatten)]
@@ -87,7 +111,7 @@ pub struct QaModelArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Windows and answers (a trained model remembers its own)")]
-struct WindowArgs {
+pub struct WindowArgs {
     /// Tokens in a window, question included [default: 384]
     #[arg(long, value_name = "N")]
     max_seq_length: Option<NonZeroUsize>,
@@ -112,24 +136,23 @@ struct WindowArgs {
     /// Give no answer when its score beats the best span's by more than this [default: 0]
     #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
     null_score_diff_threshold: Option<f64>,
+    /// Read a paragraph's `title` before its context
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    use_title: Option<bool>,
 }
 
 impl QaModelArgs {
     pub fn load(self, offline: bool) -> Result<QuestionAnswerer> {
-        let windows = self.windows;
-        let mut options = QaOptions::new().encoder(self.engine.apply(offline)?);
-        options = set(options, windows.max_seq_length.map(usize::from), QaOptions::max_seq_length);
-        options = set(options, windows.doc_stride.map(usize::from), QaOptions::doc_stride);
-        options = set(options, windows.doc_overlap, QaOptions::doc_overlap);
-        options =
-            set(options, windows.max_query_length.map(usize::from), QaOptions::max_query_length);
-        options =
-            set(options, windows.max_answer_length.map(usize::from), QaOptions::max_answer_length);
-        options = set(options, windows.n_best_size.map(usize::from), QaOptions::n_best_size);
-        options = set(options, windows.allow_no_answer, QaOptions::allow_no_answer);
-        options =
-            set(options, windows.null_score_diff_threshold, QaOptions::null_score_diff_threshold);
-        Ok(options.load(self.model)?)
+        Ok(self.windows.apply(self.engine.apply(offline)?).load_ensemble(self.model)?)
+    }
+}
+
+impl WindowArgs {
+    pub fn apply(self, engine: EncoderOptions) -> QaOptions {
+        let mut options = QaOptions::new().encoder(engine);
+        set_each!(options, self: max_seq_length, doc_stride, doc_overlap, max_query_length, max_answer_length);
+        set_each!(options, self: n_best_size, allow_no_answer, null_score_diff_threshold, use_title);
+        options
     }
 }
 

@@ -1,4 +1,4 @@
-//! Load and run BERT-family text models.
+//! Load, run and fine-tune BERT-family text models.
 //!
 //! A model has two parts. The [`preprocessor`] turns strings into tensors, and the [`encoder`] turns those into
 //! embeddings. Heads sit on top; [`qa`] answers questions with one.
@@ -53,7 +53,8 @@ pub mod encoder {
 /// Extractive question answering over contexts of any length.
 pub mod qa {
     pub use diptych_qa::{
-        Error, Prediction, Predictions, Progress, QaOptions, QuestionAnswerer, Span,
+        Error, Prediction, Predictions, Progress, QaJob, QaOptions, QaTrainer, QuestionAnswerer,
+        Span,
     };
 
     /// Windows over a long text, and answers from logits that come from anywhere.
@@ -67,6 +68,16 @@ pub mod qa {
     pub mod metrics {
         pub use diptych_qa::metrics::{BestThreshold, Evaluation, Metric, Report, Scores};
     }
+}
+
+/// Fine-tuning, on the `tensorflow` or the `pjrt` engine. [`qa::QaJob`] runs a whole job, and
+/// [`qa::QaTrainer`] serves a program with a loop of its own.
+pub mod trainer {
+    pub use diptych_trainer::step::{Example, Gradients, Label, StepReport};
+    pub use diptych_trainer::{
+        Batches, Error, Examples, Outcome, Perturbation, Progress, Schedule, Trainer,
+        TrainingOptions,
+    };
 }
 
 /// Texts, questions and predictions, read from files as users save them.

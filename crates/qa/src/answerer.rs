@@ -1,14 +1,12 @@
 use std::fmt;
 use std::path::Path;
 
-use diptych_artifact::layout::{QA_HEAD, SPAN};
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::{EncoderOptions, HeadedEncoder};
-use diptych_preprocessor::Preprocessor;
+use diptych_encoder::EncoderOptions;
 
 use crate::decoder::{DecoderSettings, RowLogits};
+use crate::ensemble::{Ensemble, Member};
 use crate::error::{Error, Result};
-use crate::head::SpanHead;
 use crate::metrics::{Metric, Report};
 use crate::output::{Collected, PredictionWriter};
 use crate::prediction::Prediction;
@@ -22,8 +20,8 @@ use crate::windowing::{Row, Windowing};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct QaOptions {
-    encoder: EncoderOptions,
-    settings: Settings,
+    pub(crate) encoder: EncoderOptions,
+    pub(crate) settings: Settings,
 }
 
 impl QaOptions {
@@ -86,23 +84,33 @@ impl QaOptions {
         self
     }
 
+    /// Whether an example's title is read before its context, and may hold the answer: false.
+    pub fn use_title(mut self, use_title: bool) -> Self {
+        self.settings.use_title = Some(use_title);
+        self
+    }
+
     /// Loads a model that has a span head, from a folder or a name on huggingface.co.
     pub fn load(&self, handle: impl AsRef<Path>) -> Result<QuestionAnswerer> {
-        self.encoder.checked_engine()?;
-        let model = self.encoder.hub().resolve(handle)?;
-        let head = model.head(QA_HEAD)?;
-        head.expect_kind(SPAN)?;
-        let remembered: Settings = head.config()?;
-        let decoder = self.settings.decoder(&remembered)?;
-        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
-        let windowing = self.settings.windowing(&remembered, preprocessor)?;
+        self.load_ensemble([handle])
+    }
 
-        let encoder = self.encoder.load_part(model.encoder()?)?;
-        encoder.check_preprocessor(windowing.preprocessor())?;
-        let hidden_size = encoder.hidden_size();
-        let model =
-            encoder.with_head(|schema| SpanHead::declare(hidden_size, schema), &head.weights()?)?;
-        Ok(QuestionAnswerer { windowing, decoder, model })
+    /// Loads several models that answer as one, by the mean of their logits.
+    ///
+    /// They must share a vocabulary, and any setting on which they differ must be set here. The
+    /// no-answer threshold is the mean of theirs.
+    pub fn load_ensemble(
+        &self,
+        handles: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> Result<QuestionAnswerer> {
+        self.encoder.checked_engine()?;
+        let open = |handle: &Path| Member::open(self.encoder.hub().resolve(handle)?, handle);
+        let members =
+            handles.into_iter().map(|handle| open(handle.as_ref())).collect::<Result<Vec<_>>>()?;
+        let (remembered, preprocessor) = Member::agree(&members, &self.settings)?;
+        let decoder = self.settings.decoder(&remembered)?;
+        let windowing = self.settings.windowing(&remembered, preprocessor)?;
+        Ok(QuestionAnswerer::new(windowing, decoder, Ensemble::load(&members, &self.encoder)?))
     }
 }
 
@@ -110,10 +118,18 @@ impl QaOptions {
 pub struct QuestionAnswerer {
     windowing: Windowing,
     decoder: DecoderSettings,
-    model: HeadedEncoder<SpanHead>,
+    scorer: Box<dyn SpanScorer + Send>,
 }
 
 impl QuestionAnswerer {
+    pub(crate) fn new(
+        windowing: Windowing,
+        decoder: DecoderSettings,
+        scorer: impl SpanScorer + Send + 'static,
+    ) -> Self {
+        Self { windowing, decoder, scorer: Box::new(scorer) }
+    }
+
     /// Loads a model with its own settings. [`QaOptions`] changes them.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         QaOptions::new().load(handle)
@@ -134,7 +150,7 @@ impl QuestionAnswerer {
         if question.trim().is_empty() {
             return Err(Error::EmptyQuestion);
         }
-        let query = std::iter::once(Query { id: None, question, context });
+        let query = std::iter::once(Query { id: None, question, context, title: None });
         let predictions = Predictions::new(&self.windowing, self.decoder, query, self)?;
         predictions.on_progress(on_progress).next().expect("every question gets a prediction")
     }
@@ -198,13 +214,11 @@ impl QuestionAnswerer {
 
 impl SpanScorer for QuestionAnswerer {
     fn batch_tokens(&self) -> usize {
-        // The engine cuts this into several passes, so that few of them are short.
-        4 * self.model.token_budget()
+        self.scorer.batch_tokens()
     }
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
-        let ids: Vec<_> = rows.iter().map(|row| (&row.word_ids[..], &row.type_ids[..])).collect();
-        SpanHead::split(&self.model.run(&ids)?[0], rows)
+        self.scorer.logits(rows)
     }
 }
 

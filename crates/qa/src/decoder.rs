@@ -109,7 +109,7 @@ impl SpanDecoder {
     /// The prediction, once every window of `passage` has been pushed.
     pub fn finish(self, passage: &Passage<'_>) -> Prediction {
         let threshold = self.settings.no_answer_threshold;
-        Prediction::new(passage.text(), self.best, self.no_answer, threshold)
+        Prediction::new(passage, self.best, self.no_answer, threshold)
     }
 
     fn would_keep(&self, logits: SpanLogits) -> bool {

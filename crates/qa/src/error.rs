@@ -23,6 +23,9 @@ pub enum Error {
     #[error(transparent)]
     Data(#[from] diptych_data::Error),
 
+    #[error(transparent)]
+    Trainer(#[from] diptych_trainer::Error),
+
     #[error("question {id:?}: {cause}")]
     InQuestion { id: String, cause: Box<Error> },
 
@@ -120,6 +123,26 @@ pub enum Error {
 
     #[error("the output would replace the input {}\nhelp: write to another folder", path.display())]
     OutputIsInput { path: PathBuf },
+
+    #[error("an ensemble has no models\nhelp: name at least one")]
+    EmptyEnsemble,
+
+    #[error(
+        "{first} and {second} cut text into different tokens, so their logits cannot be averaged\n\
+         help: use models that were fine-tuned from the same vocabulary"
+    )]
+    DifferentVocabularies { first: String, second: String },
+
+    #[error(
+        "{first} and {second} remember different values of {setting}\nhelp: set it for the ensemble"
+    )]
+    DifferentSettings { first: String, second: String, setting: String },
+
+    #[error(
+        "{file}: none of its questions can be trained on: {reasons}\n\
+         help: give each question an answer that is a part of its context"
+    )]
+    NothingToTrainOn { file: String, reasons: String },
 }
 
 impl Error {

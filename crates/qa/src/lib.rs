@@ -15,6 +15,7 @@
 
 mod answerer;
 mod decoder;
+mod ensemble;
 mod error;
 mod head;
 pub mod metrics;
@@ -25,6 +26,7 @@ mod prediction;
 mod settings;
 mod span_loss;
 mod stream;
+mod training;
 mod windowing;
 mod windows;
 
@@ -35,6 +37,7 @@ pub use output::{Collected, PredictionWriter};
 pub use passage::Passage;
 pub use prediction::{Prediction, Span};
 pub use stream::{Predictions, Progress};
+pub use training::{QaJob, QaTrainer};
 pub use windows::{Stride, Window, WindowPlan};
 
 // The pieces that training puts together around a model of its own.

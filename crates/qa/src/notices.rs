@@ -1,7 +1,7 @@
 //! Warnings about the input. Each is given at its first case, and counted at the end.
 
 /// Above this share of unknown tokens, the text is likely in a language that the model lacks.
-const UNKNOWN_SHARE_LIMIT: f64 = 0.2;
+pub(crate) const UNKNOWN_SHARE_LIMIT: f64 = 0.2;
 
 #[derive(Default)]
 pub(crate) struct Notices {

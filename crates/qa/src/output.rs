@@ -23,8 +23,8 @@ const INDENT: &str = "    ";
 #[derive(Clone, Debug, Default)]
 pub struct Collected {
     answers: PredictedTexts,
-    best_spans: PredictedTexts,
-    null_odds: NullOdds,
+    pub(crate) best_spans: PredictedTexts,
+    pub(crate) null_odds: NullOdds,
     no_answer_is_allowed: bool,
 }
 

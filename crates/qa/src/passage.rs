@@ -6,6 +6,10 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Passage<'t> {
     text: &'t str,
+    /// A title's tokens come first. Its bytes are numbered on from the end of `text`, so that a
+    /// range tells which of the two it is in.
+    title: &'t str,
+    title_tokens: usize,
     ids: Vec<i32>,
     offsets: Vec<Range<usize>>,
 }
@@ -19,8 +23,35 @@ impl<'t> Passage<'t> {
         let (ids, offsets): (Vec<_>, Vec<_>) = tokens.into_iter().unzip();
         match offsets.iter().position(|bytes| text.get(bytes.clone()).is_none()) {
             Some(token) => Err(Error::InvalidOffsets { token, bytes: offsets[token].clone() }),
-            None => Ok(Self { text, ids, offsets }),
+            None => Ok(Self { text, title: "", title_tokens: 0, ids, offsets }),
         }
+    }
+
+    /// This context after a `title`.
+    pub(crate) fn titled(self, title: Self) -> Self {
+        let shift = self.text.len();
+        let shifted = title.offsets.iter().map(|bytes| bytes.start + shift..bytes.end + shift);
+        Self {
+            text: self.text,
+            title: title.text,
+            title_tokens: title.ids.len(),
+            ids: [title.ids, self.ids].concat(),
+            offsets: shifted.chain(self.offsets).collect(),
+        }
+    }
+
+    /// The title, or nothing.
+    pub(crate) fn title(&self) -> &'t str {
+        self.title
+    }
+
+    /// The context or the title, whichever holds `bytes`, and the number of its first byte.
+    pub(crate) fn part_with(&self, bytes: &Range<usize>) -> (&'t str, usize) {
+        if self.is_in_title(bytes) { (self.title, self.text.len()) } else { (self.text, 0) }
+    }
+
+    pub(crate) fn is_in_title(&self, bytes: &Range<usize>) -> bool {
+        bytes.start >= self.text.len()
     }
 
     /// The context.
@@ -35,6 +66,9 @@ impl<'t> Passage<'t> {
 
     /// The bytes that `tokens` cover, without white space at either end, unless nothing is left.
     pub fn bytes_of(&self, tokens: Range<usize>) -> Option<Range<usize>> {
+        if tokens.start < self.title_tokens && self.title_tokens < tokens.end {
+            return None;
+        }
         let offsets = self.offsets.get(tokens)?;
         self.trim(offsets.first()?.start..offsets.last()?.end)
     }
@@ -42,13 +76,17 @@ impl<'t> Passage<'t> {
     /// The tokens from the first to the last that overlap `bytes`, white space at its ends aside.
     pub fn tokens_of(&self, bytes: Range<usize>) -> Option<Range<usize>> {
         let bytes = self.trim(bytes)?;
-        let first = self.offsets.partition_point(|token| token.end <= bytes.start);
-        let end = self.offsets.partition_point(|token| token.start < bytes.end);
-        (first < end).then_some(first..end)
+        let (title, context) = self.offsets.split_at(self.title_tokens);
+        let (offsets, before) =
+            if self.is_in_title(&bytes) { (title, 0) } else { (context, title.len()) };
+        let first = offsets.partition_point(|token| token.end <= bytes.start);
+        let end = offsets.partition_point(|token| token.start < bytes.end);
+        (first < end).then_some(before + first..before + end)
     }
 
     fn trim(&self, bytes: Range<usize>) -> Option<Range<usize>> {
-        let from_start = self.text.get(bytes.clone())?.trim_start();
+        let (part, shift) = self.part_with(&bytes);
+        let from_start = part.get(bytes.start - shift..bytes.end.checked_sub(shift)?)?.trim_start();
         let start = bytes.end - from_start.len();
         (!from_start.is_empty()).then(|| start..start + from_start.trim_end().len())
     }

@@ -2,6 +2,8 @@ use std::ops::Range;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
+use crate::passage::Passage;
+
 /// The two logits behind a span, or behind "no answer".
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SpanLogits {
@@ -18,11 +20,13 @@ impl SpanLogits {
 /// A possible answer: an exact slice of the context.
 ///
 /// In JSON it has `text`, `start` and `end` in code points, `probability` and the two logits.
+/// A span [in the title](Self::is_in_title) also has `in_title`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Span {
     text: String,
     bytes: Range<usize>,
     chars: Range<usize>,
+    is_in_title: bool,
     probability: f64,
     logits: SpanLogits,
 }
@@ -41,6 +45,12 @@ impl Span {
     /// Its code points in the context, as SQuAD and Python count them.
     pub fn char_range(&self) -> Range<usize> {
         self.chars.clone()
+    }
+
+    /// Whether it is a slice of the example's title, which its ranges then index in place of the
+    /// context. That can happen only with [`QaOptions::use_title`](crate::QaOptions::use_title).
+    pub fn is_in_title(&self) -> bool {
+        self.is_in_title
     }
 
     /// The softmax of its score among the n-best spans, and "no answer" if that is allowed.
@@ -66,10 +76,13 @@ impl Span {
 
 impl Serialize for Span {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut span = serializer.serialize_struct("Span", 6)?;
+        let mut span = serializer.serialize_struct("Span", 6 + usize::from(self.is_in_title))?;
         span.serialize_field("text", &self.text)?;
         span.serialize_field("start", &self.chars.start)?;
         span.serialize_field("end", &self.chars.end)?;
+        if self.is_in_title {
+            span.serialize_field("in_title", &true)?;
+        }
         span.serialize_field("probability", &self.probability)?;
         span.serialize_field("start_logit", &self.logits.start)?;
         span.serialize_field("end_logit", &self.logits.end)?;
@@ -103,7 +116,7 @@ pub struct Prediction {
 impl Prediction {
     /// `ranked` is best first.
     pub(crate) fn new(
-        context: &str,
+        passage: &Passage<'_>,
         ranked: Vec<(Range<usize>, SpanLogits)>,
         no_answer: Option<SpanLogits>,
         threshold: Option<f64>,
@@ -119,10 +132,13 @@ impl Prediction {
         let total: f64 = listed.map(weight).sum();
 
         let span = |(bytes, logits): (Range<usize>, SpanLogits)| {
-            let text = context[bytes.clone()].to_owned();
-            let start = context[..bytes.start].chars().count();
+            let (is_in_title, (part, shift)) =
+                (passage.is_in_title(&bytes), passage.part_with(&bytes));
+            let bytes = bytes.start - shift..bytes.end - shift;
+            let text = part[bytes.clone()].to_owned();
+            let start = part[..bytes.start].chars().count();
             let chars = start..start + text.chars().count();
-            Span { text, bytes, chars, probability: weight(logits) / total, logits }
+            Span { text, bytes, chars, is_in_title, probability: weight(logits) / total, logits }
         };
         Self {
             spans: ranked.into_iter().map(span).collect(),

@@ -35,28 +35,34 @@ pub struct Settings {
     pub allow_no_answer: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub null_score_diff_threshold: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub use_title: Option<bool>,
 }
 
 impl Settings {
     /// The windows that these settings give, where `remembered` and then the defaults fill gaps.
     pub fn windowing(&self, remembered: &Self, preprocessor: Preprocessor) -> Result<Windowing> {
-        // Only a step that the caller chose is refused when it does not fit; others shrink.
-        let stride = match (self.doc_stride, self.doc_overlap, remembered.doc_overlap) {
-            (Some(_), Some(_), _) => {
+        let step = match (self.doc_stride, self.doc_overlap) {
+            (Some(_), Some(_)) => {
                 return Err(Error::ConflictingOptions {
                     first: "doc_stride",
                     second: "doc_overlap",
                 });
             }
-            (Some(step), None, _) => Stride::Step(step),
-            (None, Some(overlap), _) | (None, None, Some(overlap)) => Stride::Overlap(overlap),
-            (None, None, None) => Stride::StepUpTo(remembered.doc_stride.unwrap_or(DEFAULT_STEP)),
+            // Only a step that the caller chose is refused when it does not fit; others shrink.
+            (Some(_), None) => Stride::Step,
+            (None, _) => Stride::StepUpTo,
         };
-        let max_seq_length = (self.max_seq_length.or(remembered.max_seq_length))
-            .unwrap_or(DEFAULT_MAX_SEQ_LENGTH.min(preprocessor.max_seq_length()));
-        let max_query_length = self.max_query_length.or(remembered.max_query_length);
-        let max_query_length = max_query_length.unwrap_or(DEFAULT_MAX_QUERY_LENGTH);
-        Windowing::new(preprocessor, max_seq_length, max_query_length, stride)
+        let all = self.or(remembered);
+        let stride = all.doc_overlap.map_or(step(all.step()), Stride::Overlap);
+        let length = all.window_length(&preprocessor);
+        Windowing::new(
+            preprocessor,
+            length,
+            all.query_length(),
+            stride,
+            all.use_title == Some(true),
+        )
     }
 
     /// Likewise for the decoder. A threshold alone allows "no answer".
@@ -65,17 +71,70 @@ impl Settings {
             let (first, second) = ("null_score_diff_threshold", "turning allow_no_answer off");
             return Err(Error::ConflictingOptions { first, second });
         }
-        let allowed = self.allows_no_answer().or(remembered.allows_no_answer()).unwrap_or(false);
-        let threshold = self.null_score_diff_threshold.or(remembered.null_score_diff_threshold);
-        let max_answer_length = self.max_answer_length.or(remembered.max_answer_length);
+        let all = self.or(remembered);
+        let threshold = all.null_score_diff_threshold.unwrap_or(0.0);
         DecoderSettings::new(
-            self.n_best_size.or(remembered.n_best_size).unwrap_or(DEFAULT_N_BEST_SIZE),
-            max_answer_length.unwrap_or(DEFAULT_MAX_ANSWER_LENGTH),
-            allowed.then(|| threshold.unwrap_or(0.0)),
+            all.n_best(),
+            all.answer_length(),
+            (all.allow_no_answer == Some(true)).then_some(threshold),
         )
     }
 
-    fn allows_no_answer(&self) -> Option<bool> {
+    /// What [`Self::windowing`] and [`Self::decoder`] go by, with the defaults spelled out.
+    pub(crate) fn resolved(&self, remembered: &Self, preprocessor: &Preprocessor) -> Self {
+        let all = self.or(remembered);
+        let allowed = all.allow_no_answer == Some(true);
+        Self {
+            max_seq_length: Some(all.window_length(preprocessor)),
+            doc_stride: all.doc_overlap.is_none().then(|| all.step()),
+            doc_overlap: all.doc_overlap,
+            max_query_length: Some(all.query_length()),
+            max_answer_length: Some(all.answer_length()),
+            n_best_size: Some(all.n_best()),
+            allow_no_answer: Some(allowed),
+            null_score_diff_threshold: all.null_score_diff_threshold.filter(|_| allowed),
+            use_title: Some(all.use_title == Some(true)),
+        }
+    }
+
+    pub(crate) fn allows_no_answer(&self) -> Option<bool> {
         self.allow_no_answer.or(self.null_score_diff_threshold.map(|_| true))
+    }
+
+    pub(crate) fn window_length(&self, preprocessor: &Preprocessor) -> usize {
+        self.max_seq_length.unwrap_or(DEFAULT_MAX_SEQ_LENGTH.min(preprocessor.max_seq_length()))
+    }
+
+    fn or(&self, other: &Self) -> Self {
+        let stride = if self.doc_stride.or(self.doc_overlap).is_some() { self } else { other };
+        Self {
+            max_seq_length: self.max_seq_length.or(other.max_seq_length),
+            doc_stride: stride.doc_stride,
+            doc_overlap: stride.doc_overlap,
+            max_query_length: self.max_query_length.or(other.max_query_length),
+            max_answer_length: self.max_answer_length.or(other.max_answer_length),
+            n_best_size: self.n_best_size.or(other.n_best_size),
+            allow_no_answer: self.allows_no_answer().or(other.allows_no_answer()),
+            null_score_diff_threshold: self
+                .null_score_diff_threshold
+                .or(other.null_score_diff_threshold),
+            use_title: self.use_title.or(other.use_title),
+        }
+    }
+
+    fn step(&self) -> usize {
+        self.doc_stride.unwrap_or(DEFAULT_STEP)
+    }
+
+    fn query_length(&self) -> usize {
+        self.max_query_length.unwrap_or(DEFAULT_MAX_QUERY_LENGTH)
+    }
+
+    fn answer_length(&self) -> usize {
+        self.max_answer_length.unwrap_or(DEFAULT_MAX_ANSWER_LENGTH)
+    }
+
+    fn n_best(&self) -> usize {
+        self.n_best_size.unwrap_or(DEFAULT_N_BEST_SIZE)
     }
 }

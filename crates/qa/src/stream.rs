@@ -43,6 +43,7 @@ pub(crate) struct Query<'a> {
     pub(crate) id: Option<&'a str>,
     pub(crate) question: &'a str,
     pub(crate) context: &'a str,
+    pub(crate) title: Option<&'a str>,
 }
 
 impl Query<'_> {
@@ -75,6 +76,7 @@ impl<'a> Predictions<'a> {
             id: Some(e.id()),
             question: e.question(),
             context: e.context(),
+            title: windowing.title(e),
         };
         Self::new(windowing, decoder, examples.into_iter().map(query), scorer)
     }
@@ -87,11 +89,11 @@ impl<'a> Predictions<'a> {
         queries: impl Iterator<Item = Query<'a>>,
         scorer: &'a dyn SpanScorer,
     ) -> Result<Self> {
-        let mut passages: HashMap<&str, SharedPassage<'_>> = HashMap::new();
+        let mut passages: HashMap<_, SharedPassage<'_>> = HashMap::new();
         let mut waiting = VecDeque::new();
         for query in queries {
             waiting.push_back((query, query.name(windowing.question(query.question))?));
-            passages.entry(query.context).or_default().questions_left += 1;
+            passages.entry((query.title, query.context)).or_default().questions_left += 1;
         }
         let progress = Progress { question_count: waiting.len(), ..Progress::default() };
         let (open, notices) = Default::default();
@@ -138,7 +140,7 @@ struct Job<'a> {
     decoder: DecoderSettings,
     scorer: &'a dyn SpanScorer,
     waiting: VecDeque<(Query<'a>, Question)>,
-    passages: HashMap<&'a str, SharedPassage<'a>>,
+    passages: HashMap<(Option<&'a str>, &'a str), SharedPassage<'a>>,
     /// Questions that are begun and not yet handed out.
     open: VecDeque<OpenQuestion<'a>>,
     notices: Notices,
@@ -222,10 +224,10 @@ impl<'a> Job<'a> {
 
     fn begin(&mut self, query: Query<'a>, question: Question) -> Result<OpenQuestion<'a>> {
         let windowing = self.windowing;
-        let shared = self.passages.entry(query.context).or_default();
+        let shared = self.passages.entry((query.title, query.context)).or_default();
         let passage = match shared.tokens.take() {
             Some(passage) => passage,
-            None => Arc::new(windowing.passage(query.context)?),
+            None => Arc::new(windowing.titled_passage(query.title, query.context)?),
         };
         shared.questions_left -= 1;
         shared.tokens = (shared.questions_left > 0).then(|| passage.clone());

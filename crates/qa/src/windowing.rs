@@ -1,5 +1,6 @@
 //! From strings to the rows that a model reads, in the same way for training and prediction.
 
+use diptych_data::QaExample;
 use diptych_preprocessor::{Preprocessor, RowLayout};
 
 use crate::error::{Error, Result};
@@ -36,6 +37,7 @@ pub struct Windowing {
     max_seq_length: usize,
     max_query_length: usize,
     stride: Stride,
+    use_title: bool,
 }
 
 impl Windowing {
@@ -44,6 +46,7 @@ impl Windowing {
         max_seq_length: usize,
         max_query_length: usize,
         stride: Stride,
+        use_title: bool,
     ) -> Result<Self> {
         let limit = preprocessor.max_seq_length();
         if max_seq_length > limit {
@@ -52,7 +55,8 @@ impl Windowing {
             return Err(Error::ZeroOption { option: "max_query_length" });
         }
         let layout = preprocessor.row_layout()?;
-        let windowing = Self { preprocessor, layout, max_seq_length, max_query_length, stride };
+        let windowing =
+            Self { preprocessor, layout, max_seq_length, max_query_length, stride, use_title };
         // A stride that is too large depends on the question, and is refused with its true room.
         windowing.room(1)?;
         stride.step(usize::MAX)?;
@@ -78,6 +82,24 @@ impl Windowing {
         let tokenized = self.preprocessor.tokenize(&[text])?;
         let tokens = &tokenized[0];
         Passage::new(text, tokens.ids().iter().copied().zip(tokens.offsets().iter().cloned()))
+    }
+
+    /// The example's title, if it has one and titles are read.
+    pub(crate) fn title<'t>(&self, example: &'t QaExample) -> Option<&'t str> {
+        example.title().filter(|_| self.use_title)
+    }
+
+    /// Tokenizes a context, and any title to go before it.
+    pub(crate) fn titled_passage<'t>(
+        &self,
+        title: Option<&'t str>,
+        text: &'t str,
+    ) -> Result<Passage<'t>> {
+        let passage = self.passage(text)?;
+        match title {
+            Some(title) => Ok(passage.titled(self.passage(title)?)),
+            None => Ok(passage),
+        }
     }
 
     /// The windows of `passage` beside `question`.

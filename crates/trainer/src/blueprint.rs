@@ -19,7 +19,11 @@ pub struct Backbone {
 
 impl Backbone {
     /// Takes the two parts of `model`, whose preprocessor has this `fingerprint`.
-    pub fn open(model: &ModelFolder, fingerprint: &str, options: &TrainingOptions) -> Result<Self, Error> {
+    pub fn open(
+        model: &ModelFolder,
+        fingerprint: &str,
+        options: &TrainingOptions,
+    ) -> Result<Self, Error> {
         let (preprocessor, encoder) = (model.preprocessor()?, model.encoder()?);
         let mut config = encoder.encoder_config()?;
         let expected = encoder.preprocessor_fingerprint().unwrap_or_default();
@@ -28,7 +32,12 @@ impl Backbone {
             return Err(diptych_encoder::Error::WrongPreprocessor { expected, found }.into());
         }
         let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
-        Error::unless(wanted <= depth, "num_layers", wanted, format!("at most {depth}, the encoder's depth"))?;
+        Error::unless(
+            wanted <= depth,
+            "num_layers",
+            wanted,
+            format!("at most {depth}, the encoder's depth"),
+        )?;
         config.num_layers = wanted;
         Ok(Self { preprocessor, encoder, config, fingerprint: fingerprint.to_owned() })
     }

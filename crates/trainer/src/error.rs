@@ -74,6 +74,15 @@ pub enum Error {
         /// What else would do.
         remedy: &'static str,
     },
+    /// Something that no job wrote has the name of one of a job's results.
+    #[error(
+        "{} already exists, and is not from a training job\nhelp: move it, or choose another folder", path.display()
+    )]
+    #[non_exhaustive]
+    Foreign {
+        /// The file or folder.
+        path: PathBuf,
+    },
     /// Another job is writing to the output folder.
     #[error(
         "another job is using {}\nhelp: wait for it to end, or choose another folder", dir.display()
@@ -115,7 +124,9 @@ pub enum Error {
         problem: String,
     },
     /// The stop flag was set. The job has saved its state.
-    #[error("stopped after step {step} of {total_steps}\nhelp: run the same job with --resume to go on")]
+    #[error(
+        "stopped after step {step} of {total_steps}\nhelp: run the same job with --resume to go on"
+    )]
     #[non_exhaustive]
     Stopped {
         /// The updates that are done.

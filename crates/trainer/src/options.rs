@@ -158,7 +158,11 @@ impl TrainingOptions {
         for (name, value) in [("epochs", self.epochs), ("learning_rate", self.learning_rate)] {
             Error::unless(value > 0.0 && value.is_finite(), name, value, "a number above 0")?;
         }
-        let ratios = [("warmup_ratio", Some(self.warmup_ratio)), ("log_ratio", self.log_ratio), ("save_ratio", self.save_ratio)];
+        let ratios = [
+            ("warmup_ratio", Some(self.warmup_ratio)),
+            ("log_ratio", self.log_ratio),
+            ("save_ratio", self.save_ratio),
+        ];
         for (name, ratio) in given(ratios) {
             Error::unless((0.0..=1.0).contains(&ratio), name, ratio, "0 to 1")?;
         }
@@ -180,7 +184,12 @@ impl TrainingOptions {
             ("pgd_step", self.pgd_step),
         ];
         for (name, size) in sizes {
-            Error::unless(size >= 0.0 && size.is_finite(), name, size, "a finite number that is not negative")?;
+            Error::unless(
+                size >= 0.0 && size.is_finite(),
+                name,
+                size,
+                "a finite number that is not negative",
+            )?;
         }
         let counts = [
             ("batch_size", 1, Some(self.batch_size as u64)),
@@ -198,22 +207,58 @@ impl TrainingOptions {
         ];
         for (name, least, count) in counts {
             let count = count.unwrap_or(least);
-            Error::unless((least..=MAX_STEPS).contains(&count), name, count, format!("{least} to {MAX_STEPS}"))?;
+            Error::unless(
+                (least..=MAX_STEPS).contains(&count),
+                name,
+                count,
+                format!("{least} to {MAX_STEPS}"),
+            )?;
         }
         // TOML's integers are signed.
-        Error::unless(i64::try_from(self.seed).is_ok(), "seed", self.seed, format!("at most {}", i64::MAX))?;
-        Error::unless(!(self.resume && self.overwrite), "overwrite", "on, and so is resume", "off, or do not resume")?;
+        Error::unless(
+            i64::try_from(self.seed).is_ok(),
+            "seed",
+            self.seed,
+            format!("at most {}", i64::MAX),
+        )?;
+        Error::unless(
+            !(self.resume && self.overwrite),
+            "overwrite",
+            "on, and so is resume",
+            "off, or do not resume",
+        )?;
         let both = self.freeze_encoder && self.freeze_layers.is_some();
-        Error::unless(!both, "freeze_encoder", "on, and freeze_layers is set", "off, or leave freeze_layers out")
+        Error::unless(
+            !both,
+            "freeze_encoder",
+            "on, and freeze_layers is set",
+            "off, or leave freeze_layers out",
+        )
     }
 
-    /// Whether the stop flag is set.
+    /// Also refuses what needs dev data, in a job that has none.
     #[doc(hidden)]
-    pub fn is_stopped(&self) -> bool {
+    pub fn check_job(&self, has_dev: bool) -> Result<(), Error> {
+        for (name, value) in [("patience", self.patience), ("eval_steps", self.eval_steps)] {
+            Error::unless(
+                has_dev || value.is_none(),
+                name,
+                "set, but there is no dev file",
+                "nothing, or give a dev file",
+            )?;
+        }
+        self.check()
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stop_flag.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn step_settings(&self, max_seq_length: usize, precision: Precision) -> StepSettings {
+    pub(crate) fn step_settings(
+        &self,
+        max_seq_length: usize,
+        precision: Precision,
+    ) -> StepSettings {
         let radius = self.adversarial_radius as f32;
         StepSettings {
             optimizer: AdamW {
@@ -223,7 +268,9 @@ impl TrainingOptions {
                 weight_decay: self.weight_decay,
                 max_gradient_norm: (self.max_grad_norm > 0.0).then_some(self.max_grad_norm),
                 centralize_gradients: self.centralize_gradients,
-                lookahead: self.lookahead_steps.map(|period| Lookahead { period, share: self.lookahead_share }),
+                lookahead: self
+                    .lookahead_steps
+                    .map(|period| Lookahead { period, share: self.lookahead_share }),
                 average_decay: self.average_decay,
             },
             freeze: match self.freeze_encoder {
@@ -233,7 +280,9 @@ impl TrainingOptions {
             adversarial: match self.adversarial {
                 None => Adversarial::Off,
                 Some(Perturbation::Fgm) => Adversarial::Fgm { radius },
-                Some(Perturbation::Pgd) => Adversarial::Pgd { radius, step: self.pgd_step as f32, rounds: self.pgd_rounds },
+                Some(Perturbation::Pgd) => {
+                    Adversarial::Pgd { radius, step: self.pgd_step as f32, rounds: self.pgd_rounds }
+                }
             },
             precision,
             dropout: self.dropout != Some(0.0),
@@ -243,6 +292,8 @@ impl TrainingOptions {
     }
 }
 
-fn given<const N: usize>(values: [(&'static str, Option<f64>); N]) -> impl Iterator<Item = (&'static str, f64)> {
+fn given<const N: usize>(
+    values: [(&'static str, Option<f64>); N],
+) -> impl Iterator<Item = (&'static str, f64)> {
     values.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }

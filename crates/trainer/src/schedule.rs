@@ -19,7 +19,8 @@ pub enum Schedule {
 impl Schedule {
     /// The share of the full rate to use after `done` of `total` updates.
     pub fn factor(self, done: u64, warmup: u64, total: u64) -> f64 {
-        let share_left = |start| total.saturating_sub(done) as f64 / total.saturating_sub(start).max(1) as f64;
+        let share_left =
+            |start| total.saturating_sub(done) as f64 / total.saturating_sub(start).max(1) as f64;
         match self {
             _ if done < warmup => done as f64 / warmup as f64,
             Self::Linear => share_left(warmup),
@@ -35,7 +36,9 @@ mod tests {
 
     #[test]
     fn factors_are_those_of_transformers_and_of_berts_script() {
-        let factors = |schedule: Schedule| [0, 5, 10, 55, 100, 101].map(|done| schedule.factor(done, 10, 100));
+        let factors = |schedule: Schedule| {
+            [0, 5, 10, 55, 100, 101].map(|done| schedule.factor(done, 10, 100))
+        };
         assert_eq!(factors(Schedule::Linear), [0.0, 0.5, 1.0, 0.5, 0.0, 0.0]);
         assert_eq!(factors(Schedule::Triangular), [0.0, 0.5, 0.9, 0.45, 0.0, 0.0]);
         assert_eq!(factors(Schedule::Constant), [0.0, 0.5, 1.0, 1.0, 1.0, 1.0]);

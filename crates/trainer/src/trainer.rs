@@ -43,7 +43,10 @@ impl Trainer {
                 Some(trained) => StartingWeights::saved(&task, &encoder, trained),
                 None => StartingWeights::fresh(&task, &encoder, settings.seed),
             };
-            log::info!("starting from {} head", if trained.is_some() { "the model's own" } else { "a new" });
+            log::info!(
+                "starting from {} head",
+                if trained.is_some() { "the model's own" } else { "a new" }
+            );
             Learner::new(executor, task, settings, &weights)?
         };
         Ok(Self { learner, backbone, head })
@@ -55,7 +58,11 @@ impl Trainer {
     }
 
     /// Makes one update on the mean loss over all the batches, of which the device holds one at a time.
-    pub fn step_accumulating(&mut self, batches: &[&[Example]], learning_rate: f64) -> Result<StepReport, Error> {
+    pub fn step_accumulating(
+        &mut self,
+        batches: &[&[Example]],
+        learning_rate: f64,
+    ) -> Result<StepReport, Error> {
         self.learner.step(batches, learning_rate)?.wait()
     }
 
@@ -109,20 +116,26 @@ impl Trainer {
     pub fn save_model(&self, dir: &Path, head_config: &impl Serialize) -> Result<(), Error> {
         let Self { backbone, head, learner } = self;
         let head_variables = learner.task().head_variables();
-        let encoder_variables = Vec::from_iter(self.variables().filter(|variable| !head_variables.contains(variable)));
+        let encoder_variables =
+            Vec::from_iter(self.variables().filter(|variable| !head_variables.contains(variable)));
 
         let model = ModelWriter::create(dir)?;
         PartWriter::copy(&backbone.preprocessor, model.preprocessor_dir())?;
-        let part = PartWriter::encoder(model.encoder_dir(), &backbone.config, &backbone.fingerprint)?;
+        let part =
+            PartWriter::encoder(model.encoder_dir(), &backbone.config, &backbone.fingerprint)?;
         self.save_part(part, &encoder_variables)?;
-        let part = PartWriter::create(model.head_dir(head.name)?, head.kind, head_config, head.signature.clone())?;
+        let part = PartWriter::create(
+            model.head_dir(head.name)?,
+            head.kind,
+            head_config,
+            head.signature.clone(),
+        )?;
         self.save_part(part, &head_variables)?;
         Ok(model.finish()?)
     }
 
     /// Puts a model that [`Self::save_model`] wrote on this device, which a second engine may not open.
-    #[doc(hidden)]
-    pub fn load_saved_model(&self, dir: &Path) -> Result<CompiledModel, Error> {
+    pub(crate) fn load_saved_model(&self, dir: &Path) -> Result<CompiledModel, Error> {
         let encoder = Part::open(dir.join(layout::ENCODER))?.weights()?;
         let head = Part::open(dir.join(layout::HEADS).join(self.head.name))?.weights()?;
         let task = self.learner.task();

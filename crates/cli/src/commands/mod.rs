@@ -10,6 +10,7 @@ mod predict;
 mod preprocess;
 mod runtime;
 mod tokenize;
+mod train;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -23,6 +24,8 @@ pub enum Command {
     Predict(predict::Predict),
     /// Score saved predictions with an official metric
     Evaluate(evaluate::Evaluate),
+    /// Fine-tune a model, with flags or a job file
+    Train(Box<train::Train>),
     /// Turn texts into embeddings
     Encode(encode::Encode),
     /// Show the tokens of texts, with their places in the text
@@ -48,6 +51,7 @@ impl Command {
             Self::Answer(command) => command.run(offline),
             Self::Predict(command) => command.run(offline),
             Self::Evaluate(command) => command.run(),
+            Self::Train(command) => command.run(offline),
             Self::Encode(command) => command.run(offline),
             Self::Tokenize(command) => command.run(&hub),
             Self::Preprocess(command) => command.run(&hub),

@@ -29,12 +29,19 @@ impl Examples {
     ///
     /// An epoch has every example once, so its last batch may be short. With a `seed` each epoch has
     /// an order of its own, and otherwise that of the data.
-    pub fn batches(&self, batch_size: usize, seed: Option<u64>, numbers: Range<u64>) -> Result<Batches, Error> {
+    pub fn batches(
+        &self,
+        batch_size: usize,
+        seed: Option<u64>,
+        numbers: Range<u64>,
+    ) -> Result<Batches, Error> {
         Error::unless(batch_size > 0, "batch_size", batch_size, "1 or more")?;
         Error::unless(!self.is_empty(), "the number of examples", 0, "1 or more")?;
         let (examples, (sender, receiver)) = (self.clone(), sync_channel(QUEUE_LENGTH));
         std::thread::spawn(move || {
-            numbers.map(|number| examples.batch(batch_size as u64, seed, number)).try_for_each(|batch| sender.send(batch))
+            numbers
+                .map(|number| examples.batch(batch_size as u64, seed, number))
+                .try_for_each(|batch| sender.send(batch))
         });
         Ok(Batches(receiver))
     }
@@ -45,7 +52,9 @@ impl Examples {
         let shuffle = seed.map(|seed| Shuffle::new(count, seed, number / per_epoch));
         let first = number % per_epoch * size;
         (first..first.saturating_add(size).min(count))
-            .map(|position| self.read(shuffle.as_ref().map_or(position, |shuffle| shuffle.index(position))))
+            .map(|position| {
+                self.read(shuffle.as_ref().map_or(position, |shuffle| shuffle.index(position)))
+            })
             .collect()
     }
 }

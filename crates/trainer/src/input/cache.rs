@@ -36,7 +36,10 @@ pub struct Examples {
 impl Examples {
     /// The reader's examples and findings: from the cache, or else read into it.
     #[doc(hidden)]
-    pub fn cached<R: Reader>(reader: &R, options: &TrainingOptions) -> Result<(Self, R::Findings), R::Error> {
+    pub fn cached<R: Reader>(
+        reader: &R,
+        options: &TrainingOptions,
+    ) -> Result<(Self, R::Findings), R::Error> {
         let dir = match &options.example_cache {
             Some(dir) => dir.clone(),
             None => diptych_hub::cache_root().join(EXTENSION),
@@ -89,10 +92,17 @@ impl Examples {
             return Err(damaged());
         }
         let [offsets_start, count] = read_words(&mut file, trailer)?;
-        let findings = serde_json::from_slice(&read_range(&mut file, offsets_start + (count + 1) * WORD, trailer)?)?;
+        let findings = serde_json::from_slice(&read_range(
+            &mut file,
+            offsets_start + (count + 1) * WORD,
+            trailer,
+        )?)?;
         // A cache that is read-only still serves.
         let _ = file.set_modified(SystemTime::now());
-        Ok((Self { file: Arc::new(Mutex::new(file)), path: path.to_owned(), offsets_start, count }, findings))
+        Ok((
+            Self { file: Arc::new(Mutex::new(file)), path: path.to_owned(), offsets_start, count },
+            findings,
+        ))
     }
 }
 
@@ -118,8 +128,10 @@ fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
 fn remove_unused(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let path = entry.path();
-        let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION) || crate::job::is_leftover(&path);
-        let age = entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
+        let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION)
+            || crate::job::is_leftover(&path);
+        let age =
+            entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
         if is_ours && matches!(age, Ok(Ok(age)) if age > LIFETIME) {
             let _ = fs::remove_file(path);
         }

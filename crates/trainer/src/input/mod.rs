@@ -25,7 +25,10 @@ pub trait Reader {
     fn identify(&self, digest: &mut ContentDigest);
 
     /// Hands over each example, in the data's order.
-    fn read(&self, emit: &mut dyn FnMut(Example) -> Result<(), Error>) -> Result<Self::Findings, Self::Error>;
+    fn read(
+        &self,
+        emit: &mut dyn FnMut(Example) -> Result<(), Error>,
+    ) -> Result<Self::Findings, Self::Error>;
 }
 
 /// A digest of a list of fields. Checkpoints hold these, so the method never changes.

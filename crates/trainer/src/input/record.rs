@@ -38,8 +38,14 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Example> {
         [INDEX, index] => Some(Label::Index(*index)),
         [SCORE, score] => Some(Label::Score(bytemuck::cast(*score))),
         [TOKEN_INDICES, indices @ ..] => Some(Label::TokenIndices(indices.to_vec())),
-        [TOKEN_SCORES, scores @ ..] => Some(Label::TokenScores(bytemuck::cast_slice(scores).to_vec())),
+        [TOKEN_SCORES, scores @ ..] => {
+            Some(Label::TokenScores(bytemuck::cast_slice(scores).to_vec()))
+        }
         _ => None,
     };
-    Some(Example::new(word_ids.to_vec(), type_ids.to_vec(), labels.iter().map(label).collect::<Option<_>>()?))
+    Some(Example::new(
+        word_ids.to_vec(),
+        type_ids.to_vec(),
+        labels.iter().map(label).collect::<Option<_>>()?,
+    ))
 }

@@ -72,7 +72,8 @@ mod tests {
         for epoch in 0..2400 {
             *counts.entry(order(4, 1, epoch)).or_insert(0.0) += 1.0;
         }
-        let chi_square: f64 = counts.values().map(|count| (count - 100.0_f64).powi(2) / 100.0).sum();
+        let chi_square: f64 =
+            counts.values().map(|count| (count - 100.0_f64).powi(2) / 100.0).sum();
         // The 99.9th percentile for 23 degrees of freedom.
         assert!(counts.len() == 24 && chi_square < 49.7, "{chi_square}");
     }

@@ -11,11 +11,17 @@ use crate::step::{Example, Label};
 use crate::{Error, Examples};
 
 /// Each line has the `step`, its `learning_rate`, unpadded rows of ids, and a list for each label.
-pub(super) fn write(path: &Path, examples: &Examples, plan: &Plan, labels: &[TensorSpec]) -> Result<(), Error> {
+pub(super) fn write(
+    path: &Path,
+    examples: &Examples,
+    plan: &Plan,
+    labels: &[TensorSpec],
+) -> Result<(), Error> {
     let mut file = AtomicFile::create(path)?;
     for (update, step) in plan.updates(examples, 0)?.zip(1..) {
         for batch in update?.chunks(plan.batch_size) {
-            let column = |cell: &dyn Fn(&Example) -> Value| Value::from_iter(batch.iter().map(cell));
+            let column =
+                |cell: &dyn Fn(&Example) -> Value| Value::from_iter(batch.iter().map(cell));
             let mut line = json!({
                 "step": step,
                 "learning_rate": plan.learning_rate(step),
@@ -23,7 +29,8 @@ pub(super) fn write(path: &Path, examples: &Examples, plan: &Plan, labels: &[Ten
                 "input_type_ids": column(&|example| json!(example.type_ids)),
             });
             for (index, label) in labels.iter().enumerate() {
-                line[&label.name] = column(&|example| example.labels.get(index).map_or(Value::Null, label_json));
+                line[&label.name] =
+                    column(&|example| example.labels.get(index).map_or(Value::Null, label_json));
             }
             writeln!(file, "{line}").map_err(Error::io("write", path))?;
         }

@@ -12,8 +12,12 @@ use crate::{Error, TrainingOptions};
 const FREE_SETTINGS: [&str; 7] =
     ["engine", "device", "log_steps", "log_ratio", "save_steps", "save_ratio", "keep_checkpoints"];
 /// When the first of each pair is set, the second has no effect.
-const OVERRIDES: [(&str, &str); 4] =
-    [("max_steps", "epochs"), ("warmup_steps", "warmup_ratio"), ("log_ratio", "log_steps"), ("save_ratio", "save_steps")];
+const OVERRIDES: [(&str, &str); 4] = [
+    ("max_steps", "epochs"),
+    ("warmup_steps", "warmup_ratio"),
+    ("log_ratio", "log_steps"),
+    ("save_ratio", "save_steps"),
+];
 
 /// A job's inputs and settings, by their names in a job file.
 #[derive(Debug, Default)]
@@ -34,7 +38,11 @@ pub(super) struct Identity {
 
 impl Description {
     /// Starts the description of a job for `task`.
-    pub fn new(task: &str, engine: &EncoderOptions, options: &TrainingOptions) -> Result<Self, Error> {
+    pub fn new(
+        task: &str,
+        engine: &EncoderOptions,
+        options: &TrainingOptions,
+    ) -> Result<Self, Error> {
         let (engine, device, precision) = engine.checked_for_training()?;
         let mut description = Self::default();
         description.places.insert("task".into(), task.into());
@@ -70,7 +78,10 @@ impl Description {
     pub fn add_input(&mut self, name: &str, handle: &Path, digest: Option<String>) {
         let is_local = handle.exists();
         self.inputs.extend(is_local.then(|| handle.to_owned()));
-        self.places.insert(name.into(), if is_local { absolute(handle) } else { handle.to_string_lossy().into() });
+        self.places.insert(
+            name.into(),
+            if is_local { absolute(handle) } else { handle.to_string_lossy().into() },
+        );
         self.identity.inputs.extend(digest.map(|digest| (name.into(), digest.into())));
     }
 
@@ -78,26 +89,36 @@ impl Description {
         &self.identity
     }
 
-    /// The job file, which has no `out` of its own to go stale: `.` is the folder that holds it.
-    pub(super) fn to_toml(&self) -> String {
+    /// The file for this job in the folder `out`.
+    pub(super) fn to_toml(&self, out: &Path) -> String {
         let mut all = self.places.clone();
-        all.insert("out".into(), ".".into());
+        all.insert("out".into(), absolute(out));
         all.extend(self.settings.clone());
         toml::to_string(&all).expect("the settings were checked to be finite and in range")
     }
 
     /// Refuses to go on from `saved`, the job in `dir`, unless it is this one.
     pub(super) fn check_continues(&self, saved: &Identity, dir: &Path) -> Result<(), Error> {
-        let inputs = differences(&saved.inputs, &self.identity.inputs).map(|(name, was, is)| match (was, is) {
-            (None, _) => format!("{name} was not given before"),
-            (_, None) => format!("{name} is no longer given"),
-            _ => format!("{name} ({}) has other content than before", self.places[name].as_str().unwrap_or_default()),
-        });
+        let inputs =
+            differences(&saved.inputs, &self.identity.inputs).map(|(name, was, is)| {
+                match (was, is) {
+                    (None, _) => format!("{name} was not given before"),
+                    (_, None) => format!("{name} is no longer given"),
+                    _ => format!(
+                        "{name} ({}) has other content than before",
+                        self.places[name].as_str().unwrap_or_default()
+                    ),
+                }
+            });
         let show = |value: Option<&Value>| value.map_or("unset".into(), Value::to_string);
         let settings = differences(&saved.settings, &self.identity.settings)
             .map(|(name, was, is)| format!("{name} was {} and is now {}", show(was), show(is)));
         let changes = Vec::from_iter(inputs.chain(settings));
-        if changes.is_empty() { Ok(()) } else { Err(Error::Changed { dir: dir.to_owned(), changes }) }
+        if changes.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Changed { dir: dir.to_owned(), changes })
+        }
     }
 }
 

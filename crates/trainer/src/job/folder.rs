@@ -28,7 +28,8 @@ const DATA_REPORT: &str = "data_report.json";
 const IDENTITY: &str = "identity.json";
 const LOCK: &str = ".lock";
 /// All that a job writes, in the order in which overwriting removes it.
-const OUTPUTS: [&str; 11] = [CHECKPOINTS, BEST, MODEL, METRICS, TEST, LOG, TENSORBOARD, CHART, DATA_REPORT, JOB, IDENTITY];
+const OUTPUTS: [&str; 11] =
+    [CHECKPOINTS, BEST, MODEL, METRICS, TEST, LOG, TENSORBOARD, CHART, DATA_REPORT, JOB, IDENTITY];
 
 /// The folder, locked for as long as this lives.
 pub(super) struct Folder {
@@ -46,25 +47,40 @@ impl Folder {
     }
 
     /// Refuses to resume another job, and to write over an input.
-    pub fn check_job(dir: &Path, options: &TrainingOptions, description: &Description) -> Result<(), Error> {
-        let outputs = OUTPUTS.iter().map(|name| dir.join(name)).chain(options.write_batches.clone());
+    pub fn check_job(
+        dir: &Path,
+        options: &TrainingOptions,
+        description: &Description,
+    ) -> Result<(), Error> {
+        let outputs =
+            OUTPUTS.iter().map(|name| dir.join(name)).chain(options.write_batches.clone());
         for output in outputs.filter_map(|output| output.canonicalize().ok()) {
-            let is_inside = |input: &&PathBuf| input.canonicalize().is_ok_and(|input| input.starts_with(&output));
+            let is_inside = |input: &&PathBuf| {
+                input.canonicalize().is_ok_and(|input| input.starts_with(&output))
+            };
             if let Some(input) = description.inputs.iter().find(is_inside) {
                 return Err(Error::OutputIsInput { path: input.clone() });
             }
         }
         let path = dir.join(IDENTITY);
         if options.resume && path.exists() {
-            let saved: Identity = serde_json::from_slice(&fs::read(&path).map_err(Error::io("read", &path))?)
-                .map_err(|cause| Error::Unresumable { problem: format!("{} is damaged: {cause}", path.display()), path })?;
+            let saved: Identity =
+                serde_json::from_slice(&fs::read(&path).map_err(Error::io("read", &path))?)
+                    .map_err(|cause| Error::Unresumable {
+                        problem: format!("{} is damaged: {cause}", path.display()),
+                        path,
+                    })?;
             description.check_continues(&saved, dir)?;
         }
         Ok(())
     }
 
     /// Locks the folder, and checks it again now that no other job can change it.
-    pub fn claim(dir: &Path, options: &TrainingOptions, description: &Description) -> Result<Self, Error> {
+    pub fn claim(
+        dir: &Path,
+        options: &TrainingOptions,
+        description: &Description,
+    ) -> Result<Self, Error> {
         fs::create_dir_all(dir).map_err(Error::io("create", dir))?;
         let folder = Self { dir: dir.to_owned(), _lock: lock(dir)? };
         check_vacant(dir, options)?;
@@ -73,7 +89,10 @@ impl Folder {
     }
 
     /// The checkpoint to resume from.
-    pub fn last_checkpoint(&self, description: &Description) -> Result<Option<Checkpoint<State>>, Error> {
+    pub fn last_checkpoint(
+        &self,
+        description: &Description,
+    ) -> Result<Option<Checkpoint<State>>, Error> {
         let Some((step, path)) = self.steps_in(CHECKPOINTS)?.pop() else { return Ok(None) };
         let refuse = |problem| Error::Unresumable { path: path.clone(), problem };
         let checkpoint = Checkpoint::<State>::open(&path).map_err(|error| match error {
@@ -87,22 +106,39 @@ impl Folder {
         }
         let state = checkpoint.progress();
         description.check_continues(&state.identity, &self.dir)?;
-        if let Some(best) = state.best_step().map(|step| self.best_model(step)).filter(|best| !best.is_dir()) {
-            return Err(refuse(format!("{}, the best model up to step {step}, is missing", best.display())));
+        if let Some(best) =
+            state.best_step().map(|step| self.best_model(step)).filter(|best| !best.is_dir())
+        {
+            return Err(refuse(format!(
+                "{}, the best model up to step {step}, is missing",
+                best.display()
+            )));
         }
         Ok(Some(checkpoint))
     }
 
     /// Clears what must go, and records the job.
-    pub fn begin(&self, options: &TrainingOptions, description: &Description, plan: &Plan, findings: &Value) -> Result<(), Error> {
+    pub fn begin(
+        &self,
+        options: &TrainingOptions,
+        description: &Description,
+        plan: &Plan,
+        findings: &Value,
+    ) -> Result<(), Error> {
         for name in ["", CHECKPOINTS, BEST, TENSORBOARD, TEST] {
-            entries(&self.path(name))?.iter().filter(|path| is_leftover(path)).try_for_each(|path| remove_now(path))?;
+            entries(&self.path(name))?
+                .iter()
+                .filter(|path| is_leftover(path))
+                .try_for_each(|path| remove_now(path))?;
         }
         if options.overwrite {
             OUTPUTS.iter().try_for_each(|name| remove(&self.path(name)))?;
         }
         AtomicFile::save(self.path(IDENTITY), &pretty_json(description.identity()))?;
-        AtomicFile::save(self.path(JOB), format!("# {plan}\n{}", description.to_toml()).as_bytes())?;
+        AtomicFile::save(
+            self.path(JOB),
+            format!("# {plan}\n{}", description.to_toml(&self.dir)).as_bytes(),
+        )?;
         Ok(AtomicFile::save(self.path(DATA_REPORT), &pretty_json(findings))?)
     }
 
@@ -128,7 +164,8 @@ impl Folder {
         unused.retain(|&(step, _)| Some(step) != current);
         for (_, checkpoint) in self.steps_in(CHECKPOINTS)? {
             if !unused.is_empty() {
-                let used = Checkpoint::<State>::read_progress(&checkpoint).and_then(|state| state.best_step());
+                let used = Checkpoint::<State>::read_progress(&checkpoint)
+                    .and_then(|state| state.best_step());
                 unused.retain(|&(step, _)| Some(step) != used);
             }
         }
@@ -136,7 +173,10 @@ impl Folder {
     }
 
     /// Makes `model` whatever `write` saves. An earlier one stays until that is whole.
-    pub fn publish_model(&self, write: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
+    pub fn publish_model(
+        &self,
+        write: impl FnOnce(&Path) -> Result<(), Error>,
+    ) -> Result<PathBuf, Error> {
         let (staged, model) = (self.path(".diptych-new-model.tmp"), self.path(MODEL));
         write(&staged)?;
         remove(&model)?;
@@ -145,7 +185,9 @@ impl Folder {
     }
 
     pub fn publish_best_model(&self, step: u64) -> Result<PathBuf, Error> {
-        self.publish_model(|dir| link_tree(&self.best_model(step), dir).map_err(Error::io("write", dir)))
+        self.publish_model(|dir| {
+            link_tree(&self.best_model(step), dir).map_err(Error::io("write", dir))
+        })
     }
 
     /// The folders called `step-N` in the folder `name`, earliest first.
@@ -168,13 +210,20 @@ fn step_name(step: u64) -> String {
 /// The system lets go of the lock when the process ends, however that happens.
 fn lock(dir: &Path) -> Result<File, Error> {
     let path = dir.join(LOCK);
-    let file = File::options().create(true).append(true).open(&path).map_err(Error::io("write in", dir))?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .map_err(Error::io("write in", dir))?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => return Err(Error::InUse { dir: dir.to_owned() }),
         // Some network file systems have no locks, which is no reason not to train on them.
         Err(TryLockError::Error(cause)) => {
-            log::warn!("cannot lock {}, so nothing keeps a second job out: {cause}", path.display());
+            log::warn!(
+                "cannot lock {}, so nothing keeps a second job out: {cause}",
+                path.display()
+            );
         }
     }
     Ok(file)
@@ -183,13 +232,22 @@ fn lock(dir: &Path) -> Result<File, Error> {
 fn check_vacant(dir: &Path, options: &TrainingOptions) -> Result<(), Error> {
     let is_empty = entries(dir)?.iter().all(|path| path.ends_with(LOCK) || is_leftover(path));
     let is_checkpoint = |path: &PathBuf| Checkpoint::<State>::read_progress(path).is_some();
-    let has_job = dir.join(IDENTITY).exists() || entries(&dir.join(CHECKPOINTS))?.iter().any(is_checkpoint);
-    let remedy = match (has_job, options.resume) {
-        _ if is_empty || options.overwrite => return Ok(()),
-        (true, true) => return Ok(()),
-        (true, false) => "go on with its job (--resume), or replace that job's results (--overwrite)",
-        (false, true) => "name the folder of a job; this one holds none to resume",
-        (false, false) => "write there all the same (--overwrite)",
+    let has_job =
+        dir.join(IDENTITY).exists() || entries(&dir.join(CHECKPOINTS))?.iter().any(is_checkpoint);
+    let remedy = if is_empty || has_job && (options.resume || options.overwrite) {
+        return Ok(());
+    } else if has_job {
+        "go on with its job (--resume), or replace that job's results (--overwrite)"
+    } else if options.resume {
+        "name the folder of a job; this one holds none to resume"
+    } else if let Some(path) = OUTPUTS.iter().map(|name| dir.join(name)).find(|path| path.exists())
+    {
+        // What no job wrote is never removed, even if it has the name of a job's result.
+        return Err(Error::Foreign { path });
+    } else if options.overwrite {
+        return Ok(());
+    } else {
+        "write there all the same (--overwrite)"
     };
     Err(Error::Occupied { dir: dir.to_owned(), remedy })
 }
@@ -203,7 +261,9 @@ pub(crate) fn is_leftover(path: &Path) -> bool {
 fn entries(dir: &Path) -> Result<Vec<PathBuf>, Error> {
     match fs::read_dir(dir) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).map_err(Error::io("list", dir)),
+        entries => entries
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .map_err(Error::io("list", dir)),
     }
 }
 
@@ -217,7 +277,8 @@ fn remove(path: &Path) -> Result<(), Error> {
 }
 
 fn remove_now(path: &Path) -> Result<(), Error> {
-    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.map_err(Error::io("remove", path))
+    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+        .map_err(Error::io("remove", path))
 }
 
 /// Copies a folder, sharing the files' space where the file system can.

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::AtomicFile;
+use diptych_graph::CompiledModel;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -31,7 +32,11 @@ use state::State;
 pub trait Evaluator<E> {
     /// `on_progress` takes the items that are done and their total, and says whether to go on.
     /// If it says no, there is no evaluation.
-    fn evaluate(&self, trainer: &Trainer, on_progress: &mut dyn FnMut(usize, usize) -> bool) -> Result<Option<Evaluation>, E>;
+    fn evaluate(
+        &self,
+        trainer: &Trainer,
+        on_progress: &mut dyn FnMut(usize, usize) -> bool,
+    ) -> Result<Option<Evaluation>, E>;
 }
 
 /// What an [`Evaluator`] found.
@@ -75,13 +80,21 @@ impl<'a> Job<'a> {
     }
 
     /// Also refuses to resume another job than the one described, and to replace an input.
-    pub fn new(out: &'a Path, options: &'a TrainingOptions, description: Description) -> Result<Self, Error> {
+    pub fn new(
+        out: &'a Path,
+        options: &'a TrainingOptions,
+        description: Description,
+    ) -> Result<Self, Error> {
         Folder::check_job(out, options, &description)?;
         Ok(Self { out, options, description })
     }
 
     /// Trains, and leaves the best or the last model in the folder.
-    pub fn run<E: From<Error>>(self, work: Work<'_, E>, on_progress: &mut dyn FnMut(Progress)) -> Result<Finished, E> {
+    pub fn run<E: From<Error>>(
+        self,
+        work: Work<'_, E>,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Result<Finished, E> {
         let mut run = self.start(work, on_progress)?;
         let trained = run.train();
         // The chart of a job that failed is the one that people most want to see.
@@ -94,7 +107,11 @@ impl<'a> Job<'a> {
         Ok(Self::finish(run)?)
     }
 
-    fn start<'r, E>(&self, work: Work<'r, E>, on_progress: &'r mut dyn FnMut(Progress)) -> Result<Run<'r, E>, Error>
+    fn start<'r, E>(
+        &self,
+        work: Work<'r, E>,
+        on_progress: &'r mut dyn FnMut(Progress),
+    ) -> Result<Run<'r, E>, Error>
     where
         'a: 'r,
     {
@@ -106,11 +123,15 @@ impl<'a> Job<'a> {
         let checkpoint = if options.resume { folder.last_checkpoint(description)? } else { None };
         let trainer = Trainer::load(executor, blueprint, checkpoint.as_ref())?;
         let step = trainer.steps_done();
-        let state = checkpoint.map_or_else(|| State::new(description), |checkpoint| checkpoint.progress().clone());
+        let state = checkpoint
+            .map_or_else(|| State::new(description), |checkpoint| checkpoint.progress().clone());
         log::info!("{plan}");
         match step {
             _ if !options.resume => {}
-            0 => log::info!("{} has no checkpoint, so the job starts from the beginning", out.display()),
+            0 => log::info!(
+                "{} has no checkpoint, so the job starts from the beginning",
+                out.display()
+            ),
             _ => log::info!("resuming after step {step}"),
         }
 
@@ -124,14 +145,31 @@ impl<'a> Job<'a> {
         let logs = Logs::open(out, if state.is_reviewed { step } else { step.saturating_sub(1) })?;
         let batches = plan.updates(&examples, step)?;
         let saved_step = (step > 0).then_some(step);
-        Ok(Run { options, evaluator, head_config, on_progress, plan, folder, trainer, batches, logs, meter, state, step, saved_step })
+        Ok(Run {
+            options,
+            evaluator,
+            head_config,
+            on_progress,
+            plan,
+            folder,
+            trainer,
+            batches,
+            logs,
+            meter,
+            state,
+            step,
+            saved_step,
+        })
     }
 
     fn finish<E>(run: Run<'_, E>) -> Result<Finished, Error> {
-        let Run { folder, trainer, state, step, plan, head_config, .. } = run;
+        let Run { options, folder, trainer, state, step, plan, head_config, .. } = run;
         let model = match &state.best {
             Some(best) => {
-                AtomicFile::save(folder.path(folder::METRICS), &pretty_json(&best.evaluation.report))?;
+                AtomicFile::save(
+                    folder.path(folder::METRICS),
+                    &pretty_json(&best.evaluation.report),
+                )?;
                 folder.publish_best_model(best.step)?
             }
             None => folder.publish_model(|dir| trainer.save_model(dir, &head_config))?,
@@ -144,7 +182,14 @@ impl<'a> Job<'a> {
             dev: state.best.as_ref().map(|best| best.evaluation.report.clone()),
         };
         let head_config = state.best.map_or(head_config, |best| best.evaluation.head_config);
-        Ok(Finished { outcome, trainer, head_config, total_steps: plan.total_steps, folder })
+        Ok(Finished {
+            outcome,
+            trainer,
+            head_config,
+            total_steps: plan.total_steps,
+            options: options.clone(),
+            folder,
+        })
     }
 }
 
@@ -157,6 +202,7 @@ pub struct Finished {
     /// The config of the saved head.
     pub head_config: Value,
     total_steps: u64,
+    options: TrainingOptions,
     folder: Folder,
 }
 
@@ -166,14 +212,29 @@ impl Finished {
         self.folder.path(folder::TEST)
     }
 
-    /// The error for a stop while those are made.
-    pub fn stopped(&self) -> Error {
-        Error::Stopped { step: self.outcome.steps, total_steps: self.total_steps }
+    /// The saved model, on the training device.
+    pub fn saved_model(&self) -> Result<CompiledModel, Error> {
+        if self.outcome.model_step == self.outcome.steps {
+            return Ok(self.trainer.learner.model());
+        }
+        self.trainer.load_saved_model(&self.outcome.model)
     }
 
-    /// The progress of making them.
+    /// A function that fails once the stop flag is set.
+    pub fn stop_check(&self) -> impl Fn() -> Result<(), Error> + Send + Sync + use<> {
+        let (options, step, total_steps) =
+            (self.options.clone(), self.outcome.steps, self.total_steps);
+        move || {
+            if options.is_stopped() { Err(Error::Stopped { step, total_steps }) } else { Ok(()) }
+        }
+    }
+
+    /// The progress of predicting a test file.
     pub fn progress(&self, done: usize, total: usize) -> Progress {
-        Progress { predicting: Some((done, total)), ..Meter::new(self.total_steps).progress(self.outcome.steps) }
+        Progress {
+            predicting: Some((done, total)),
+            ..Meter::new(self.total_steps).progress(self.outcome.steps)
+        }
     }
 }
 

@@ -31,20 +31,30 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(options: &TrainingOptions, example_count: usize, has_dev: bool) -> Result<Self, Error> {
-        let patience = options.patience.filter(|_| !has_dev);
-        Error::unless(patience.is_none(), "patience", "set, but there is no dev file", "nothing, or give a dev file")?;
+    pub fn new(
+        options: &TrainingOptions,
+        example_count: usize,
+        has_dev: bool,
+    ) -> Result<Self, Error> {
         let update_size = options.batch_size.saturating_mul(options.accumulation_steps);
         let steps_per_epoch = example_count.div_ceil(update_size).max(1) as u64;
-        let by_epochs = (options.epochs * steps_per_epoch as f64 - ROUNDING_SLACK).ceil().max(1.0) as u64;
+        let by_epochs =
+            (options.epochs * steps_per_epoch as f64 - ROUNDING_SLACK).ceil().max(1.0) as u64;
         let total_steps = options.max_steps.unwrap_or(by_epochs);
-        Error::unless(total_steps <= MAX_STEPS, "epochs", options.epochs, format!("at most {}", MAX_STEPS / steps_per_epoch))?;
+        Error::unless(
+            total_steps <= MAX_STEPS,
+            "epochs",
+            options.epochs,
+            format!("at most {}", MAX_STEPS / steps_per_epoch),
+        )?;
 
         let share = |ratio: f64| (ratio * total_steps as f64 + ROUNDING_SLACK) as u64;
         let interval = |ratio: f64| if ratio > 0.0 { share(ratio).max(1) } else { 0 };
         let warmup_steps = options.warmup_steps.unwrap_or(share(options.warmup_ratio));
         if warmup_steps > total_steps && total_steps > 0 {
-            log::warn!("the job ends after {total_steps} steps, within its warm-up of {warmup_steps}");
+            log::warn!(
+                "the job ends after {total_steps} steps, within its warm-up of {warmup_steps}"
+            );
         }
         let save_steps = options.save_ratio.map(interval).or(options.save_steps);
         let kept = if save_steps.is_some() { usize::MAX } else { TIMED_CHECKPOINTS_KEPT };
@@ -103,7 +113,8 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { example_count, update_size, steps_per_epoch, total_steps, warmup_steps, .. } = self;
+        let Self { example_count, update_size, steps_per_epoch, total_steps, warmup_steps, .. } =
+            self;
         write!(
             f,
             "{example_count} examples, {update_size} a step; {total_steps} steps, {steps_per_epoch} an epoch, \
@@ -123,15 +134,25 @@ mod tests {
     #[test]
     fn epochs_may_be_fractional_and_count_the_short_last_update() {
         let steps = |epochs, count| plan(TrainingOptions::new().epochs(epochs), count).total_steps;
-        assert_eq!([steps(1.0, 41), steps(1.1, 40), steps(2.5, 12), steps(1e-9, 1)], [11, 11, 8, 1]);
-        assert_eq!(plan(TrainingOptions::new().epochs(2.0).accumulation_steps(3), 41).total_steps, 8);
+        assert_eq!(
+            [steps(1.0, 41), steps(1.1, 40), steps(2.5, 12), steps(1e-9, 1)],
+            [11, 11, 8, 1]
+        );
+        assert_eq!(
+            plan(TrainingOptions::new().epochs(2.0).accumulation_steps(3), 41).total_steps,
+            8
+        );
         assert_eq!(plan(TrainingOptions::new().epochs(2.0).max_steps(5), 41).total_steps, 5);
     }
 
     #[test]
     fn ratios_become_steps() {
-        let plan = plan(TrainingOptions::new().max_steps(100).warmup_ratio(0.29).log_ratio(0.3).save_ratio(0.0), 160);
-        let steps_where = |is_due: &dyn Fn(u64) -> bool| Vec::from_iter((1..=100).filter(|&step| is_due(step)));
+        let plan = plan(
+            TrainingOptions::new().max_steps(100).warmup_ratio(0.29).log_ratio(0.3).save_ratio(0.0),
+            160,
+        );
+        let steps_where =
+            |is_due: &dyn Fn(u64) -> bool| Vec::from_iter((1..=100).filter(|&step| is_due(step)));
         assert_eq!((plan.learning_rate(1), plan.learning_rate(30)), (0.0, 5e-5));
         assert_eq!(steps_where(&|step| plan.logs_after(step)), [30, 60, 90, 100]);
         assert_eq!(steps_where(&|step| plan.evaluates_after(step)), [40, 80, 100]);
@@ -141,6 +162,9 @@ mod tests {
     #[test]
     fn with_no_interval_checkpoints_go_by_the_clock() {
         let plan = plan(TrainingOptions::new(), 160);
-        assert_eq!([599, 600].map(|seconds| plan.saves_after(7, Duration::from_secs(seconds))), [false, true]);
+        assert_eq!(
+            [599, 600].map(|seconds| plan.saves_after(7, Duration::from_secs(seconds))),
+            [false, true]
+        );
     }
 }

@@ -57,7 +57,9 @@ impl Meter {
     pub fn progress(&self, step: u64) -> Progress {
         let progress = Progress { step, total_steps: self.total_steps, ..Progress::default() };
         let Some(last) = self.recent.back() else { return progress };
-        let mean = |of: fn(&Measurement) -> f64| self.recent.iter().map(of).sum::<f64>() / self.recent.len() as f64;
+        let mean = |of: fn(&Measurement) -> f64| {
+            self.recent.iter().map(of).sum::<f64>() / self.recent.len() as f64
+        };
         // The median, because a step that compiles takes many times as long as the rest.
         let mut durations = Vec::from_iter(self.recent.iter().map(|step| step.duration));
         durations.sort_unstable();
@@ -66,7 +68,10 @@ impl Meter {
             loss: Some(mean(|step| step.loss)),
             learning_rate: last.learning_rate,
             examples_per_second: mean(|step| step.examples as f64) / seconds,
-            time_left: Duration::try_from_secs_f64(seconds * self.total_steps.saturating_sub(step) as f64).ok(),
+            time_left: Duration::try_from_secs_f64(
+                seconds * self.total_steps.saturating_sub(step) as f64,
+            )
+            .ok(),
             ..progress
         }
     }

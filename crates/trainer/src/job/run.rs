@@ -53,7 +53,9 @@ impl<E: From<Error>> Run<'_, E> {
             // The next update starts before this one is awaited, unless this one's weights are wanted.
             let step = self.step + 1;
             let saves = self.plan.saves_after(step, self.meter.unsaved);
-            if step < self.plan.total_steps && !(saves || self.plan.evaluates_after(step) || self.options.is_stopped()) {
+            if step < self.plan.total_steps
+                && !(saves || self.plan.evaluates_after(step) || self.options.is_stopped())
+            {
                 ahead = Some(self.launch()?);
             }
             self.wait(launched)?;
@@ -63,7 +65,10 @@ impl<E: From<Error>> Run<'_, E> {
             }
         }
         if self.step < self.plan.total_steps {
-            log::info!("ending early: no gain in {} evaluations", self.state.evaluations_without_gain);
+            log::info!(
+                "ending early: no gain in {} evaluations",
+                self.state.evaluations_without_gain
+            );
         }
         if self.plan.saves_at_end() {
             self.save()?;
@@ -72,14 +77,19 @@ impl<E: From<Error>> Run<'_, E> {
     }
 
     fn is_out_of_patience(&self) -> bool {
-        self.options.patience.is_some_and(|patience| self.state.evaluations_without_gain >= patience)
+        self.options
+            .patience
+            .is_some_and(|patience| self.state.evaluations_without_gain >= patience)
     }
 
     fn launch(&mut self) -> Result<Launched, Error> {
         let start = Instant::now();
         let examples = self.batches.next().expect("there is a batch for every step")?;
         let learning_rate = self.plan.learning_rate(self.trainer.steps_done() + 1);
-        let pending = self.trainer.learner.step(&Vec::from_iter(examples.chunks(self.plan.batch_size)), learning_rate)?;
+        let pending = self
+            .trainer
+            .learner
+            .step(&Vec::from_iter(examples.chunks(self.plan.batch_size)), learning_rate)?;
         Ok(Launched { pending, learning_rate, examples: examples.len(), duration: start.elapsed() })
     }
 
@@ -126,8 +136,13 @@ impl<E: From<Error>> Run<'_, E> {
         };
         let (scores, head_config) = (evaluation.scores.clone(), evaluation.head_config.clone());
         let is_best = self.state.rank(step, evaluation);
-        let listed = Vec::from_iter(scores.iter().map(|(name, score)| format!("{name} {score:.2}")));
-        log::info!("step {step}: dev {}{}", listed.join(", "), if is_best { " (the best so far)" } else { "" });
+        let listed =
+            Vec::from_iter(scores.iter().map(|(name, score)| format!("{name} {score:.2}")));
+        log::info!(
+            "step {step}: dev {}{}",
+            listed.join(", "),
+            if is_best { " (the best so far)" } else { "" }
+        );
         if is_best {
             self.trainer.save_model(&self.folder.best_model(step), &head_config)?;
             self.folder.remove_unused_models(Some(step))?;
@@ -166,6 +181,8 @@ impl<E: From<Error>> Run<'_, E> {
     }
 
     fn stop(&mut self) -> Error {
-        self.save().err().unwrap_or(Error::Stopped { step: self.step, total_steps: self.plan.total_steps })
+        self.save()
+            .err()
+            .unwrap_or(Error::Stopped { step: self.step, total_steps: self.plan.total_steps })
     }
 }

@@ -36,7 +36,13 @@ pub(super) struct Best {
 impl State {
     pub fn new(description: &Description) -> Self {
         let identity = description.identity().clone();
-        Self { identity, is_reviewed: false, unlogged: Unlogged::default(), best: None, evaluations_without_gain: 0 }
+        Self {
+            identity,
+            is_reviewed: false,
+            unlogged: Unlogged::default(),
+            best: None,
+            evaluations_without_gain: 0,
+        }
     }
 
     pub fn best_step(&self) -> Option<u64> {
@@ -47,7 +53,8 @@ impl State {
     /// though a tie is no gain.
     pub fn rank(&mut self, step: u64, evaluation: Evaluation) -> bool {
         let to_beat = self.best.as_ref().map_or(f64::NEG_INFINITY, |best| best.evaluation.score);
-        self.evaluations_without_gain = if evaluation.score > to_beat { 0 } else { self.evaluations_without_gain + 1 };
+        self.evaluations_without_gain =
+            if evaluation.score > to_beat { 0 } else { self.evaluations_without_gain + 1 };
         let is_best = evaluation.score >= to_beat;
         if is_best {
             self.best = Some(Best { step, evaluation });

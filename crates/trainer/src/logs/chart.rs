@@ -18,7 +18,12 @@ type Curves<'a> = BTreeMap<&'a str, Vec<(u64, f64)>>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 pub(super) fn draw(entries: &[Entry]) -> String {
-    let mean = |run: &[Entry]| (run[run.len() - 1].step, run.iter().map(|entry| entry.loss).sum::<f64>() / run.len() as f64);
+    let mean = |run: &[Entry]| {
+        (
+            run[run.len() - 1].step,
+            run.iter().map(|entry| entry.loss).sum::<f64>() / run.len() as f64,
+        )
+    };
     let losses = entries.chunks(entries.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect();
     let mut scores = Curves::new();
     for entry in entries {
@@ -37,7 +42,8 @@ pub(super) fn draw(entries: &[Entry]) -> String {
 
 fn draw_panels(svg: &mut String, panels: &[(&str, Curves<'_>)], last_step: u64) -> Drawn {
     let (width, height) = PANEL_SIZE;
-    let page = SVGBackend::with_string(svg, (width, height * panels.len() as u32)).into_drawing_area();
+    let page =
+        SVGBackend::with_string(svg, (width, height * panels.len() as u32)).into_drawing_area();
     page.fill(&WHITE)?;
     for (area, (title, curves)) in page.split_evenly((panels.len(), 1)).iter().zip(panels) {
         draw_panel(area, title, curves, last_step)?;
@@ -45,7 +51,12 @@ fn draw_panels(svg: &mut String, panels: &[(&str, Curves<'_>)], last_step: u64) 
     page.present()
 }
 
-fn draw_panel(area: &DrawingArea<SVGBackend<'_>, Shift>, title: &str, curves: &Curves<'_>, last_step: u64) -> Drawn {
+fn draw_panel(
+    area: &DrawingArea<SVGBackend<'_>, Shift>,
+    title: &str,
+    curves: &Curves<'_>,
+    last_step: u64,
+) -> Drawn {
     let values = || curves.values().flatten().map(|&(_, value)| value);
     let (low, high) = (values().fold(0.0, f64::min), values().fold(0.0, f64::max));
     let mut chart = ChartBuilder::on(area)
@@ -56,7 +67,11 @@ fn draw_panel(area: &DrawingArea<SVGBackend<'_>, Shift>, title: &str, curves: &C
         .y_label_area_size(56)
         .build_cartesian_2d(0..last_step, low..if high > 0.0 { 1.08 * high } else { 1.0 })?;
     let mut mesh = chart.configure_mesh();
-    mesh.x_desc("step").y_labels(8).label_style(("sans-serif", 15)).max_light_lines(0).bold_line_style(BLACK.mix(0.1));
+    mesh.x_desc("step")
+        .y_labels(8)
+        .label_style(("sans-serif", 15))
+        .max_light_lines(0)
+        .bold_line_style(BLACK.mix(0.1));
     // A job that diverges has losses too long to spell out.
     let scientific = |value: &f64| format!("{value:.0e}");
     if high >= 1e4 {
@@ -67,12 +82,16 @@ fn draw_panel(area: &DrawingArea<SVGBackend<'_>, Shift>, title: &str, curves: &C
     for ((&name, points), colour) in curves.iter().zip(COLOURS.into_iter().cycle()) {
         let style = colour.filled().stroke_width(2);
         let marker = if points.len() <= MAX_MARKED_POINTS { 3 } else { 0 };
-        let series = chart.draw_series(LineSeries::new(points.iter().copied(), style).point_size(marker))?;
+        let series =
+            chart.draw_series(LineSeries::new(points.iter().copied(), style).point_size(marker))?;
         series.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
     }
     if curves.len() > 1 {
         let mut legend = chart.configure_series_labels();
-        legend.position(SeriesLabelPosition::LowerRight).label_font(("sans-serif", 15)).background_style(WHITE.mix(0.8));
+        legend
+            .position(SeriesLabelPosition::LowerRight)
+            .label_font(("sans-serif", 15))
+            .background_style(WHITE.mix(0.8));
         legend.draw()?;
     }
     Ok(())

@@ -55,11 +55,13 @@ impl Logs {
             read => read.map_err(Error::io("read", &path))?,
         };
         // A kill or a full disk can tear the last line.
-        let entries = text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+        let entries =
+            text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         let entries = Vec::from_iter(entries.filter(|entry: &Entry| entry.step <= last_step));
 
         let lines = GrowingFile::create(path, entries.iter().flat_map(Entry::line))?;
-        let events = tensorboard::header().into_iter().chain(entries.iter().flat_map(tensorboard::event));
+        let events =
+            tensorboard::header().into_iter().chain(entries.iter().flat_map(tensorboard::event));
         let events = GrowingFile::create(dir.join(TENSORBOARD).join(tensorboard::FILE), events)?;
         Ok(Self { entries, lines, events, chart: dir.join(CHART) })
     }

@@ -40,7 +40,10 @@ pub(super) fn header() -> Vec<u8> {
 }
 
 pub(super) fn event(entry: &Entry) -> Vec<u8> {
-    let scalar = |group, name: &str, value| Scalar { tag: format!("{group}/{name}"), simple_value: Some(value as f32) };
+    let scalar = |group, name: &str, value| Scalar {
+        tag: format!("{group}/{name}"),
+        simple_value: Some(value as f32),
+    };
     let mut values = vec![
         scalar("train", "loss", entry.loss),
         scalar("train", "learning_rate", entry.learning_rate),
@@ -48,7 +51,12 @@ pub(super) fn event(entry: &Entry) -> Vec<u8> {
         scalar("train", "examples_per_second", entry.examples_per_second),
     ];
     values.extend(entry.dev.iter().map(|(name, &score)| scalar("dev", name, score)));
-    frame(&Event { wall_time: entry.time, step: entry.step, file_version: None, summary: Some(Summary { values }) })
+    frame(&Event {
+        wall_time: entry.time,
+        step: entry.step,
+        file_version: None,
+        summary: Some(Summary { values }),
+    })
 }
 
 fn frame(event: &Event) -> Vec<u8> {

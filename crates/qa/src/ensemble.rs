@@ -1,0 +1,99 @@
+//! One or more loaded models, whose logits are averaged window by window.
+
+use std::path::Path;
+
+use diptych_artifact::Part;
+use diptych_artifact::layout::{QA_HEAD, SPAN};
+use diptych_encoder::{EncoderOptions, HeadedEncoder};
+use diptych_hub::ModelFolder;
+use diptych_preprocessor::Preprocessor;
+use serde_json::json;
+
+use crate::decoder::RowLogits;
+use crate::error::{Error, Result};
+use crate::head::SpanHead;
+use crate::settings::Settings;
+use crate::stream::SpanScorer;
+use crate::windowing::Row;
+
+/// A model with a span head, whose weights are not yet loaded.
+pub(crate) struct Member {
+    name: String,
+    model: ModelFolder,
+    head: Part,
+    remembered: Settings,
+    preprocessor: Preprocessor,
+}
+
+impl Member {
+    pub fn open(model: ModelFolder, handle: &Path) -> Result<Self> {
+        let head = model.head(QA_HEAD)?;
+        head.expect_kind(SPAN)?;
+        let (remembered, preprocessor) =
+            (head.config()?, Preprocessor::from_part(model.preprocessor()?)?);
+        Ok(Self { name: handle.display().to_string(), model, head, remembered, preprocessor })
+    }
+
+    /// The settings and the preprocessor that all members share, given what the caller has `chosen`.
+    pub fn agree(members: &[Self], chosen: &Settings) -> Result<(Settings, Preprocessor)> {
+        let leader = members.first().ok_or(Error::EmptyEnsemble)?;
+        let resolved = |member: &Self| chosen.resolved(&member.remembered, &member.preprocessor);
+        let compared =
+            |member| json!(Settings { null_score_diff_threshold: None, ..resolved(member) });
+        for member in members {
+            let (first, second) = (leader.name.clone(), member.name.clone());
+            if member.preprocessor.fingerprint() != leader.preprocessor.fingerprint() {
+                return Err(Error::DifferentVocabularies { first, second });
+            }
+            let (expected, found) = (compared(leader), compared(member));
+            let mut settings = expected.as_object().into_iter().flatten();
+            if let Some((setting, _)) = settings.find(|&(name, value)| found[name] != *value) {
+                return Err(Error::DifferentSettings { first, second, setting: setting.clone() });
+            }
+        }
+        let thresholds =
+            members.iter().filter_map(|member| member.remembered.null_score_diff_threshold);
+        let threshold = Some(thresholds.sum::<f64>() / members.len() as f64);
+        Ok((
+            Settings { null_score_diff_threshold: threshold, ..resolved(leader) },
+            leader.preprocessor.clone(),
+        ))
+    }
+
+    fn load(&self, options: &EncoderOptions) -> Result<HeadedEncoder<SpanHead>> {
+        let encoder = options.load_part(self.model.encoder()?)?;
+        encoder.check_preprocessor(&self.preprocessor)?;
+        let hidden_size = encoder.hidden_size();
+        Ok(encoder
+            .with_head(|schema| SpanHead::declare(hidden_size, schema), &self.head.weights()?)?)
+    }
+}
+
+/// At least one model.
+pub(crate) struct Ensemble(Vec<HeadedEncoder<SpanHead>>);
+
+impl Ensemble {
+    pub fn load(members: &[Member], options: &EncoderOptions) -> Result<Self> {
+        members.iter().map(|member| member.load(options)).collect::<Result<_>>().map(Self)
+    }
+}
+
+impl SpanScorer for Ensemble {
+    fn batch_tokens(&self) -> usize {
+        // The engine cuts this into several passes, so that few of them are short.
+        4 * self.0[0].token_budget()
+    }
+
+    fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
+        let ids: Vec<_> = rows.iter().map(|row| (&row.word_ids[..], &row.type_ids[..])).collect();
+        let mut mean = self.0[0].run(&ids)?.remove(0);
+        for model in &self.0[1..] {
+            mean.values
+                .iter_mut()
+                .zip(&model.run(&ids)?[0].values)
+                .for_each(|(sum, logit)| *sum += logit);
+        }
+        mean.values.iter_mut().for_each(|sum| *sum /= self.0.len() as f32);
+        SpanHead::split(&mean, rows)
+    }
+}

@@ -1,0 +1,104 @@
+//! Scoring a model in training, and tuning its no-answer threshold.
+
+use diptych_data::{PredictedTexts, QaDataset};
+use diptych_trainer::Trainer;
+use diptych_trainer::job::{Evaluation, Evaluator};
+use serde_json::json;
+
+use super::setup::Setup;
+use crate::error::{Error, Result};
+use crate::metrics::{self, Metric, Report};
+use crate::output::Collected;
+use crate::settings::Settings;
+
+pub(super) struct Dev<'a> {
+    setup: &'a Setup,
+    dataset: &'a QaDataset,
+    metric: Metric,
+}
+
+impl<'a> Dev<'a> {
+    /// Refuses now what would otherwise fail at the first evaluation.
+    pub fn new(setup: &'a Setup, dataset: &'a QaDataset, metric: Metric) -> Result<Self> {
+        if let Some(example) = dataset.examples().iter().find(|example| !example.is_labelled()) {
+            return Err(Error::Unlabelled {
+                file: dataset.name().to_owned(),
+                id: example.id().to_owned(),
+            });
+        }
+        check_predictable(setup, dataset, metric)?;
+        Ok(Self { setup, dataset, metric })
+    }
+
+    /// The report under the best threshold, and that threshold, if it beats the one behind `report`.
+    fn tune(&self, collected: &Collected, report: &Report) -> Result<Option<(Report, f64)>> {
+        let is_open = self.setup.settings.null_score_diff_threshold.is_none()
+            && self.dataset.has_unanswerable();
+        let Some(best) = report.best_f1().filter(|_| is_open) else { return Ok(None) };
+        let ids = || self.dataset.examples().iter().map(|example| example.id());
+        let odds = |id| collected.null_odds.get(id).expect("every question was predicted");
+        // Half way to the next question, so that another engine's rounding moves none across it.
+        let next = ids()
+            .map(odds)
+            .filter(|&odds| odds > best.threshold)
+            .fold(best.threshold + 2.0, f64::min);
+        let threshold = best.threshold.midpoint(next);
+
+        let mut answers = PredictedTexts::default();
+        for id in ids() {
+            answers.insert(
+                id,
+                collected.best_spans.get(id).flatten().filter(|_| odds(id) <= threshold),
+            );
+        }
+        let evaluation = metrics::Evaluation::new(self.dataset, &answers).metric(self.metric);
+        let tuned =
+            evaluation.null_odds(&collected.null_odds).best_spans(&collected.best_spans).run()?;
+        Ok((tuned.f1() > report.f1()).then_some((tuned, threshold)))
+    }
+}
+
+/// Refuses a file with a question that the windows cannot fit, or that the metric cannot score.
+pub(super) fn check_predictable(setup: &Setup, dataset: &QaDataset, metric: Metric) -> Result<()> {
+    for example in dataset.examples() {
+        setup.windowing.question(example.question()).map_err(Error::in_question(example.id()))?;
+    }
+    metric.check_can_score(dataset)
+}
+
+impl Evaluator<Error> for Dev<'_> {
+    fn evaluate(
+        &self,
+        trainer: &Trainer,
+        on_progress: &mut dyn FnMut(usize, usize) -> bool,
+    ) -> Result<Option<Evaluation>> {
+        let (examples, answerer) = (self.dataset.examples(), self.setup.answerer(trainer)?);
+        let mut predictions = answerer.predict(examples)?;
+        let mut collected = Collected::default();
+        for (done, example) in examples.iter().enumerate() {
+            if !on_progress(done, examples.len()) {
+                return Ok(None);
+            }
+            collected.push(
+                example.id(),
+                &predictions.next().expect("every question gets a prediction")?,
+            );
+        }
+        on_progress(examples.len(), examples.len());
+        let report = collected.evaluation(self.dataset).metric(self.metric).run()?;
+        let settings = self.setup.settings;
+        let (report, settings) = match self.tune(&collected, &report)? {
+            Some((tuned, threshold)) => {
+                (tuned, Settings { null_score_diff_threshold: Some(threshold), ..settings })
+            }
+            None => (report, settings),
+        };
+        Ok(Some(Evaluation {
+            score: report.f1(),
+            scores: [("exact_match".into(), report.exact_match()), ("f1".into(), report.f1())]
+                .into(),
+            report: json!(report),
+            head_config: json!(settings),
+        }))
+    }
+}
