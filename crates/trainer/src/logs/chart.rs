@@ -70,7 +70,8 @@ fn draw_panel(
     mesh.x_desc("step")
         .y_labels(8)
         .label_style(("sans-serif", 15))
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(BLACK.mix(0.1));
     // A job that diverges has losses too long to spell out.
     let scientific = |value: &f64| format!("{value:.0e}");
@@ -95,4 +96,35 @@ fn draw_panel(
         legend.draw()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(step: u64, loss: f64) -> Entry {
+        let dev = BTreeMap::from_iter(step.is_multiple_of(1000).then(|| ("f1".into(), 0.0)));
+        Entry {
+            step,
+            epoch: 0.0,
+            loss,
+            learning_rate: 0.0,
+            gradient_norm: 0.0,
+            examples_per_second: 0.0,
+            time: 0.0,
+            dev,
+        }
+    }
+
+    #[test]
+    fn any_history_gives_a_small_chart() {
+        for count in [0, 1, 2, 7, 20_000] {
+            for loss in [0.0, 1e-40, 2.5, 3e38] {
+                let svg = draw(&Vec::from_iter((1..=count).map(|step| entry(step, loss))));
+                assert!(svg.len() < 30_000 && svg.contains("Training loss"), "{count} of {loss}");
+                assert_eq!(svg.contains("Dev scores"), count >= 1000);
+            }
+        }
+        assert!(draw(&[entry(u32::MAX.into(), 1.0)]).trim_end().ends_with("</svg>"));
+    }
 }
