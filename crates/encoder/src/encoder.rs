@@ -88,7 +88,7 @@ impl Encoder {
 
     /// The values of the variable called `name`.
     pub fn read_variable(&self, name: &str) -> Result<ArrayD<f32>, Error> {
-        let unknown = || Error::UnknownVariable { name: name.to_owned() };
+        let unknown = || Error::unknown_variable(name);
         let variable =
             self.variables().find(|variable| variable.name == name).ok_or_else(unknown)?;
         let values = self.0.weights.read(name, &variable.shape)?;
@@ -128,10 +128,7 @@ impl Encoder {
     }
 
     fn check_fingerprint(&self, found: &str) -> Result<(), Error> {
-        if found == self.0.fingerprint {
-            return Ok(());
-        }
-        Err(Error::WrongPreprocessor { expected: self.0.fingerprint.clone(), found: found.into() })
+        Error::unless_paired(&self.0.fingerprint, found)
     }
 }
 

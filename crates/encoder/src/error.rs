@@ -131,3 +131,18 @@ impl From<diptych_native::Error> for Error {
         }
     }
 }
+
+// The trainer refuses the same things, in the same words.
+#[doc(hidden)]
+impl Error {
+    pub fn unless_paired(expected: &str, found: &str) -> Result<(), Self> {
+        if expected == found {
+            return Ok(());
+        }
+        Err(Self::WrongPreprocessor { expected: expected.into(), found: found.into() })
+    }
+
+    pub fn unknown_variable(name: &str) -> Self {
+        Self::UnknownVariable { name: name.into() }
+    }
+}

@@ -26,11 +26,10 @@ impl Backbone {
     ) -> Result<Self, Error> {
         let (preprocessor, encoder) = (model.preprocessor()?, model.encoder()?);
         let mut config = encoder.encoder_config()?;
-        let expected = encoder.preprocessor_fingerprint().unwrap_or_default();
-        if expected != fingerprint {
-            let (expected, found) = (expected.to_owned(), fingerprint.to_owned());
-            return Err(diptych_encoder::Error::WrongPreprocessor { expected, found }.into());
-        }
+        diptych_encoder::Error::unless_paired(
+            encoder.preprocessor_fingerprint().unwrap_or_default(),
+            fingerprint,
+        )?;
         let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
         Error::unless(
             wanted <= depth,

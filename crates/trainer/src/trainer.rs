@@ -100,7 +100,7 @@ impl Trainer {
     /// The present values of the variable called `name`, or their moving average if one is kept.
     pub fn read_variable(&self, name: &str) -> Result<ArrayD<f32>, Error> {
         let variable = (self.variables().find(|variable| variable.name == name))
-            .ok_or_else(|| diptych_encoder::Error::UnknownVariable { name: name.to_owned() })?;
+            .ok_or_else(|| diptych_encoder::Error::unknown_variable(name))?;
         let values = self.learner.read(&variable)?;
         Ok(ArrayD::from_shape_vec(variable.shape, values).expect("a variable keeps its shape"))
     }
