@@ -1,0 +1,106 @@
+//! The model and batches in the work folder.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use diptych_artifact::Part;
+use diptych_encoder::EncoderOptions;
+use diptych_qa::SpanHead;
+use diptych_trainer::step::{Example, Label, Learner, StartingWeights, StepSettings, Task};
+use safetensors::tensor::{Dtype, TensorView};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+struct WorkloadFile {
+    max_seq_length: usize,
+    learning_rate: f64,
+    weight_decay: f64,
+    repeated_steps: usize,
+    batches: Vec<Vec<Window>>,
+}
+
+#[derive(Deserialize)]
+struct Window {
+    word_ids: Vec<i32>,
+    type_ids: Vec<i32>,
+    start: i32,
+    end: i32,
+}
+
+pub struct Workload {
+    pub folder: PathBuf,
+    pub options: EncoderOptions,
+    pub batches: Vec<Vec<Example>>,
+    pub learning_rate: f64,
+    repeated_steps: usize,
+    settings: StepSettings,
+}
+
+impl Workload {
+    pub fn read(folder: PathBuf, options: EncoderOptions) -> Result<Self> {
+        let path = folder.join("workload.json");
+        let bytes = std::fs::read(&path).with_context(|| format!("reading {}", path.display()))?;
+        let WorkloadFile { max_seq_length, learning_rate, weight_decay, repeated_steps, batches } =
+            serde_json::from_slice(&bytes)?;
+        let example = |window: Window| {
+            Example::new(
+                window.word_ids,
+                window.type_ids,
+                vec![Label::Index(window.start), Label::Index(window.end)],
+            )
+        };
+        let batches =
+            batches.into_iter().map(|batch| batch.into_iter().map(example).collect()).collect();
+        let mut settings = StepSettings::new(max_seq_length);
+        settings.optimizer.weight_decay = weight_decay;
+        settings.precision = options.graph_precision();
+        Ok(Self { folder, options, batches, learning_rate, repeated_steps, settings })
+    }
+
+    pub fn import(&self) -> Result<()> {
+        self.options.hub().import(self.folder.join("model"), None, self.folder.join("imported"))?;
+        Ok(())
+    }
+
+    /// The imported encoder and its span head.
+    pub fn parts(&self) -> Result<(Part, Part)> {
+        let model = self.options.hub().resolve(self.folder.join("imported"))?;
+        Ok((model.encoder()?, model.head("qa")?))
+    }
+
+    pub fn task(&self, dropout: bool) -> Result<(Task, StepSettings)> {
+        let config = self.parts()?.0.encoder_config()?;
+        let task = Task::new(&SpanHead::reader_outputs(), &config, |schema| {
+            SpanHead::declare(config.hidden_size, schema)
+        })?;
+        let mut settings = self.settings.clone();
+        settings.dropout = dropout;
+        Ok((task, settings))
+    }
+
+    pub fn learner(&self, dropout: bool) -> Result<Learner> {
+        let (encoder, head) = self.parts()?;
+        let (task, settings) = self.task(dropout)?;
+        let (encoder, head) = (encoder.weights()?, head.weights()?);
+        let weights = StartingWeights::saved(&task, &encoder, &head);
+        Ok(Learner::new(self.options.open_executor()?, task, settings, &weights)?)
+    }
+
+    /// The same batch each time, so that a short check compiles one shape.
+    pub fn first_batch_repeated(&self) -> impl Iterator<Item = &[Example]> {
+        std::iter::repeat_n(self.batches[0].as_slice(), self.repeated_steps)
+    }
+
+    /// Saves flat tensors under a name of this process's own, and gives the file's path.
+    pub fn save_tensors(&self, stem: &str, tensors: &[(String, Vec<f32>)]) -> Result<PathBuf> {
+        let path = self.folder.join(format!("{stem}-{}.safetensors", std::process::id()));
+        let views = tensors.iter().map(|(name, values)| {
+            Ok((
+                name,
+                TensorView::new(Dtype::F32, vec![values.len()], bytemuck::cast_slice(values))?,
+            ))
+        });
+        safetensors::serialize_to_file(views.collect::<Result<Vec<_>>>()?, None, &path)?;
+        Ok(path)
+    }
+}
