@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import torch
-from onnxruntime.transformers.optimizer import optimize_model
+from onnxruntime.transformers.optimizer import optimize_model  # type: ignore[import-untyped]
 from transformers import AutoModelForQuestionAnswering
 
 
