@@ -30,6 +30,7 @@ fn check_floats(executor: &mut dyn Executor) {
         ("sqrt", x.sqrt(), each(f32::sqrt)),
         ("rsqrt", x.unary(UnaryOp::Rsqrt), each(|x| x.sqrt().recip())),
         ("arithmetic", (x + 1.0) * x / 4.0 - x.stop_gradient(), each(|x| (x + 1.0) * x / 4.0 - x)),
+        ("materialize", (x * 2.0).materialize() + 1.0, each(|x| x * 2.0 + 1.0)),
         ("a tiny constant", x * 1e-12 / 1e-12, X.to_vec()),
         ("maximum", x.maximum(x.constant(2.0)), each(|x| x.max(2.0))),
         ("less", x.less(x.constant(1.5)).select(x, -x), each(|x| if x < 1.5 { x } else { -x })),

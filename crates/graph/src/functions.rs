@@ -91,6 +91,21 @@ impl Tensor<'_> {
         )
     }
 
+    /// [`Self::standardize`] for when memory traffic sets the pace, as it does beside bf16 products.
+    ///
+    /// Both moments come from one pass, which loses digits if the mean dwarfs the deviation. They and
+    /// the input are stored, because XLA otherwise recomputes a chain of norms in every consumer.
+    pub(crate) fn standardize_in_one_pass(self, epsilon: f32) -> Self {
+        let x = self.materialize();
+        let mean = x.row_mean().materialize();
+        let variance = ((x * x).row_mean() - mean * mean).maximum(x.constant(0.0));
+        let inverse_deviation = (variance + f64::from(epsilon)).unary(UnaryOp::Rsqrt).materialize();
+        x.composite(
+            (x - mean) * inverse_deviation,
+            Kind::Standardize { inverse_deviation: inverse_deviation.id() },
+        )
+    }
+
     /// An activation function.
     pub fn activate(self, activation: Activation) -> Self {
         match activation {

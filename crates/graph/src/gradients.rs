@@ -60,6 +60,7 @@ fn operand_gradient<'g>(
     let zero = || upstream.constant(0.0);
     match op {
         Op::Convert => upstream.convert(x.dtype()),
+        Op::Materialize => upstream.materialize(),
         Op::Unary(op) => unary_gradient(*op, x, result, upstream),
         Op::Binary(op) => {
             binary_gradient(*op, [operands[0], operands[1]], position, result, upstream)

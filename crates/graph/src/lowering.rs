@@ -145,10 +145,11 @@ impl<'g> Ops for GraphOps<'g> {
     }
 
     fn norm(&mut self, x: Activations<'g>, norm: &Norm) -> Activations<'g> {
-        x.with(
-            x.values().standardize(norm.epsilon) * self.weight(&norm.weight())
-                + self.weight(&norm.bias()),
-        )
+        let standardized = match self.precision {
+            Precision::F32 => x.values().standardize(norm.epsilon),
+            Precision::Bf16 => x.values().standardize_in_one_pass(norm.epsilon),
+        };
+        x.with(standardized * self.weight(&norm.weight()) + self.weight(&norm.bias()))
     }
 
     fn dense_add_norm(

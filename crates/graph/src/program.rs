@@ -102,6 +102,8 @@ pub enum Op {
     ScatterAdd,
     /// The operand, through which no gradient flows.
     StopGradient,
+    /// The operand, with a hint to keep it in memory rather than recompute it inside each consumer.
+    Materialize,
 }
 
 /// An elementwise function of one float.

@@ -64,6 +64,11 @@ impl<'g> Tensor<'g> {
         self.derive(Op::StopGradient, self.shape())
     }
 
+    /// The same values, which the compiler should store rather than recompute. So is their gradient.
+    pub fn materialize(self) -> Self {
+        self.derive(Op::Materialize, self.shape())
+    }
+
     /// An elementwise function.
     pub fn unary(self, op: UnaryOp) -> Self {
         assert!(self.dtype().is_float(), "{op:?} needs floats, not {self:?}");

@@ -1,6 +1,6 @@
 //! A schema's weights as an executor's variables.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Schema, Variable};
@@ -22,9 +22,9 @@ impl DeviceWeights {
         source: &dyn WeightSource,
     ) -> Result<(), Error> {
         for Variable { name, shape, .. } in schema.variables() {
-            if !self.by_name.contains_key(&name) {
-                let values = source.read(&name, &shape)?;
-                self.by_name.insert(name, executor.create_variable(Array::f32(shape, values))?);
+            if let Entry::Vacant(entry) = self.by_name.entry(name) {
+                let values = source.read(entry.key(), &shape)?;
+                entry.insert(executor.create_variable(Array::f32(shape, values))?);
             }
         }
         Ok(())

@@ -114,6 +114,7 @@ impl Printer {
             }
             Op::ScatterAdd => return self.scatter_add(operands[0], operands[1], result),
             Op::Iota => ("stablehlo.iota", "{iota_dimension = 0 : i64}".to_owned()),
+            Op::Materialize => ("stablehlo.optimization_barrier", String::new()),
             Op::Convert => ("stablehlo.convert", String::new()),
             Op::Unary(op) => (unary_name(*op), String::new()),
             Op::Binary(op) => (binary_name(*op), String::new()),

@@ -70,6 +70,8 @@ impl<'a> Translation<'a> {
             Op::Compare(Comparison::Equal) => return self.elementwise("Equal", node),
             Op::Compare(Comparison::Less) => return self.elementwise("Less", node),
             Op::Select => return self.elementwise("SelectV2", node),
+            // XLA's barrier has no gradient and runs only compiled, so the hint is dropped.
+            Op::Materialize => return self.elementwise("Identity", node),
             Op::StopGradient => return self.elementwise("StopGradient", node),
             Op::Broadcast { axes } => return self.broadcast(node, axes),
             Op::Convert => {
