@@ -47,6 +47,7 @@ CMRC_TEXTS = [
     ],
     *["It rained. We left.", "1.甲 2.乙", "v2.0.", "3. three", "3. 4", "end.)", "(end.) next", "x.y", "ＡＢ，１,２"],
     *["Wi-Fi Box", "a = b", "km/h", "12:30", " padded ", "ひらがな と 漢字", "한국어 말", "𠮷野家", "龥龦", "", "。"],
+    *['学名""', "e.g. oars", "T.R. Lund", "5 p.m. sharp"],
 ]
 
 

@@ -24,10 +24,8 @@ const FUSED_WORDS: [(&str, &str); 8] = [
     ("more", "'n"),
     ("wan", "na"),
 ];
-const ABBREVIATIONS: [&str; 18] = [
-    "bros", "co", "col", "corp", "dr", "ft", "gen", "inc", "jr", "lt", "ltd", "mr", "mrs", "ms",
-    "prof", "sr", "st", "vs",
-];
+const ABBREVIATIONS: &str =
+    "a.m bros co col corp d.c dr ft gen inc jr lt ltd mr mrs ms p.m prof sr st u.k u.n u.s vs";
 
 pub(super) fn split(text: &str) -> Vec<String> {
     let characters: Vec<char> = text.chars().collect();
@@ -35,7 +33,8 @@ pub(super) fn split(text: &str) -> Vec<String> {
     let mut index = 0;
     while let Some(&character) = characters.get(index) {
         let (before, after) = (characters[..index].last().copied(), &characters[index + 1..]);
-        let follows_opening = before.is_some_and(|c| " ([{<«‘„".contains(c));
+        let follows_opening =
+            before.is_some_and(|c| " ([{<«‘„".contains(c) || c == '"' && index == 1);
         let quote = |opens| if opens { "``" } else { "''" };
         match character {
             _ if is_space(character) => words.end_word(),
@@ -114,12 +113,11 @@ fn ends_sentence(word: &str, after: &[char]) -> bool {
     if !is_space(after[0]) && !SENTENCE_PUNCTUATION.contains(after[0]) {
         return false;
     }
-    let is_initial =
-        |part: &str| part.chars().count() == 1 && part.chars().all(char::is_alphabetic);
+    let is_initial = word.chars().count() == 1 && word.chars().all(char::is_alphabetic);
     let is_number = !word.is_empty() && word.chars().all(|c| is_digit(c) || ".,".contains(c));
-    if is_initial(word) || is_number {
+    if is_initial || is_number {
         let next = after.iter().find(|&&c| !is_space(c));
         return !next.is_some_and(|&c| c.is_lowercase() || ";,.!?".contains(c));
     }
-    !ABBREVIATIONS.contains(&word) && !word.split('.').all(is_initial)
+    !ABBREVIATIONS.split(' ').any(|abbreviation| abbreviation == word)
 }
