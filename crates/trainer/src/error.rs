@@ -63,6 +63,19 @@ pub enum Error {
         /// The update, counted from 1.
         step: u64,
     },
+    /// Training diverged, though its numbers are still finite.
+    #[error(
+        "the loss has diverged at step {step}, from {first_loss:.3} to {loss:.1e}\nhelp: lower the learning rate, and start again"
+    )]
+    #[non_exhaustive]
+    Diverged {
+        /// The update, counted from 1.
+        step: u64,
+        /// The loss of the job's first step.
+        first_loss: f64,
+        /// This step's.
+        loss: f64,
+    },
     /// The output folder holds something.
     #[error(
         "{} is not empty\nhelp: choose another folder, or {remedy}", dir.display()

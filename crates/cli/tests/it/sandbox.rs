@@ -4,11 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use diptych::hub::Runtime;
 use diptych_proptests::{copy_dir, family_dir, repository_path};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_diptych");
+
+/// A job on [`Sandbox::with_questions`] with six steps in an epoch, that lacks only `--out`.
+pub const JOB: &str = "qa --model model --train train.jsonl --num-layers 1 --max-seq-length 32 --batch-size 4 --learning-rate 3e-3";
 
 /// It starts with the folder `model`, a copy of the tiny saved model.
 pub struct Sandbox(TempDir);
@@ -26,6 +30,13 @@ impl Sandbox {
         self
     }
 
+    /// Adds 24 made-up questions as `train.jsonl`. Their windows are of about one length, so a job compiles little.
+    pub fn with_questions(self) -> Self {
+        fs::copy(repository_path("artifacts/job-v1/train.jsonl"), self.path("train.jsonl"))
+            .unwrap();
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -40,6 +51,44 @@ impl Sandbox {
 
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    /// The lines of `log.jsonl` in the folder `job`, less what depends on the clock.
+    pub fn log(&self, job: &str) -> Vec<Value> {
+        let text = fs::read_to_string(self.path(job).join("log.jsonl")).unwrap_or_default();
+        let untimed = |line: &str| {
+            let mut entry: Value = serde_json::from_str(line).unwrap();
+            assert!(entry["examples_per_second"].take().as_f64().unwrap() > 0.0);
+            entry["time"].take();
+            entry
+        };
+        // A running job may be in the middle of its last line.
+        text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(untimed).collect()
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names
+    }
+
+    /// `diptych train` with these words, and with the runtime that they call for from the user's own cache.
+    pub fn train_command(&self, words: &str) -> Command {
+        let mut command = self.command("train", &[]);
+        command.args(words.split_whitespace());
+        if words.contains("--engine pjrt") {
+            command.arg("--plugin").arg(Runtime::PjrtCpu.ensure().unwrap());
+        } else {
+            command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
+        }
+        command
+    }
+
+    pub fn train(&self, words: &str) -> Run {
+        Run::of(&mut self.train_command(words))
     }
 
     /// The command for the space-separated `words`, followed by `arguments` as they are.

@@ -35,26 +35,39 @@ impl<'a> Dev<'a> {
         let is_open = self.setup.settings.null_score_diff_threshold.is_none()
             && self.dataset.has_unanswerable();
         let Some(best) = report.best_f1().filter(|_| is_open) else { return Ok(None) };
-        let ids = || self.dataset.examples().iter().map(|example| example.id());
         let odds = |id| collected.null_odds.get(id).expect("every question was predicted");
+        let all_odds = || self.dataset.examples().iter().map(|example| odds(example.id()));
         // Half way to the next question, so that another engine's rounding moves none across it.
-        let next = ids()
-            .map(odds)
-            .filter(|&odds| odds > best.threshold)
-            .fold(best.threshold + 2.0, f64::min);
-        let threshold = best.threshold.midpoint(next);
+        let next =
+            all_odds().filter(|&odds| odds > best.threshold).fold(best.threshold + 2.0, f64::min);
+        // The official search reports 0 where nothing beats abstaining everywhere.
+        let always_abstain = all_odds().fold(f64::INFINITY, f64::min) - 1.0;
 
-        let mut answers = PredictedTexts::default();
-        for id in ids() {
-            answers.insert(
-                id,
-                collected.best_spans.get(id).flatten().filter(|_| odds(id) <= threshold),
+        let mut tuned: Option<(Report, f64)> = None;
+        for threshold in [best.threshold.midpoint(next), always_abstain] {
+            let mut answers = PredictedTexts::default();
+            for id in self.dataset.examples().iter().map(|example| example.id()) {
+                answers.insert(
+                    id,
+                    collected.best_spans.get(id).flatten().filter(|_| odds(id) <= threshold),
+                );
+            }
+            let evaluation = metrics::Evaluation::new(self.dataset, &answers).metric(self.metric);
+            let candidate = evaluation
+                .null_odds(&collected.null_odds)
+                .best_spans(&collected.best_spans)
+                .run()?;
+            if candidate.f1() > tuned.as_ref().map_or(report, |(best, _)| best).f1() {
+                tuned = Some((candidate, threshold));
+            }
+        }
+        if tuned.as_ref().is_some_and(|&(_, threshold)| threshold == always_abstain) {
+            log::warn!(
+                "on {} the model does best by never answering; it may need more training",
+                self.dataset.name()
             );
         }
-        let evaluation = metrics::Evaluation::new(self.dataset, &answers).metric(self.metric);
-        let tuned =
-            evaluation.null_odds(&collected.null_odds).best_spans(&collected.best_spans).run()?;
-        Ok((tuned.f1() > report.f1()).then_some((tuned, threshold)))
+        Ok(tuned)
     }
 }
 

@@ -131,10 +131,11 @@ impl QaJob {
         let mut description = Description::new("qa", &self.options.encoder, &self.training)?;
         description.add_input("model", &self.model, Some(blueprint.digest()));
         description.add_input("train", &self.train, Some(content_digest(train)));
-        if let (Some(file), Some((dev, metric))) = (&self.dev, dev) {
+        if let (Some(file), Some((dev, _))) = (&self.dev, dev) {
             description.add_input("dev", file, Some(content_digest(dev)));
-            description.add_settings(&json!({"metric": metric.to_string()}));
         }
+        let metric = dev.map(|(_, metric)| metric).or(self.metric);
+        description.add_settings(&json!({"metric": metric.map(|metric| metric.to_string())}));
         if let Some(file) = &self.test {
             description.add_input("test", file, None);
         }

@@ -14,6 +14,10 @@ use crate::logs::{Entry, Logs};
 use crate::step::PendingStep;
 use crate::{Batches, Error, Trainer, TrainingOptions};
 
+/// Layer norms can keep a ruined model's loss finite for ever. One that is this many times the
+/// first step's, or than 1 if that is more, counts as infinite.
+const DIVERGENCE_FACTOR: f64 = 1e4;
+
 pub(super) struct Run<'a, E> {
     pub options: &'a TrainingOptions,
     pub evaluator: Option<&'a dyn Evaluator<E>>,
@@ -73,7 +77,7 @@ impl<E: From<Error>> Run<'_, E> {
         if self.plan.saves_at_end() {
             self.save()?;
         }
-        Ok(())
+        Ok(self.remove_old_checkpoints()?)
     }
 
     fn is_out_of_patience(&self) -> bool {
@@ -99,6 +103,14 @@ impl<E: From<Error>> Run<'_, E> {
         let report = pending.wait()?;
         // One engine works in the launch and another in the wait, so a step's time is that of both.
         let (duration, loss) = (duration + start.elapsed(), f64::from(report.loss));
+        let first_loss = *self.state.first_loss.get_or_insert(loss);
+        if loss > DIVERGENCE_FACTOR * first_loss.abs().max(1.0) {
+            return Err(Error::Diverged { step: report.step, first_loss, loss });
+        }
+        // Only this loss shows that the last checkpoint's weights were sound.
+        if self.saved_step == Some(self.step) {
+            self.remove_old_checkpoints()?;
+        }
         self.step = report.step;
         self.state.is_reviewed = false;
         let unlogged = &mut self.state.unlogged;
@@ -167,7 +179,6 @@ impl<E: From<Error>> Run<'_, E> {
         })
     }
 
-    /// Older checkpoints go only once the new one is whole.
     fn save(&mut self) -> Result<(), Error> {
         if self.step > self.saved_step.unwrap_or(0) {
             self.logs.sync()?;
@@ -176,12 +187,17 @@ impl<E: From<Error>> Run<'_, E> {
             self.meter.unsaved = Duration::ZERO;
             self.logs.draw_chart()?;
         }
+        Ok(())
+    }
+
+    fn remove_old_checkpoints(&self) -> Result<(), Error> {
         self.folder.keep_last_checkpoints(self.plan.checkpoints_kept)?;
         self.folder.remove_unused_models(self.state.best_step())
     }
 
     fn stop(&mut self) -> Error {
         self.save()
+            .and_then(|()| self.remove_old_checkpoints())
             .err()
             .unwrap_or(Error::Stopped { step: self.step, total_steps: self.plan.total_steps })
     }

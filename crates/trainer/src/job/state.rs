@@ -12,6 +12,7 @@ pub(super) struct State {
     pub identity: Identity,
     /// Whether the last step has had its evaluation and its line of the log. A stop can come between.
     pub is_reviewed: bool,
+    pub first_loss: Option<f64>,
     pub unlogged: Unlogged,
     pub best: Option<Best>,
     pub evaluations_without_gain: u64,
@@ -39,6 +40,7 @@ impl State {
         Self {
             identity,
             is_reviewed: false,
+            first_loss: None,
             unlogged: Unlogged::default(),
             best: None,
             evaluations_without_gain: 0,

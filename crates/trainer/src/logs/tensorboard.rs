@@ -69,3 +69,31 @@ fn masked_crc(bytes: &[u8]) -> [u8; 4] {
     const CASTAGNOLI: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
     CASTAGNOLI.checksum(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bytes_are_those_of_tensorboards_own_writer() {
+        // The same two events through `RecordWriter` of TensorBoard 2.22.
+        const RECORDED: &str = "\
+            0f000000000000006d532b091a0d627261696e2e4576656e743a32fc9851298a00000000000000adbb77\
+            57090000000065cdcd4110ac022a7c0a110a0a747261696e2f6c6f737315000020400a1a0a1374726169\
+            6e2f6c6561726e696e675f7261746515000000000a1a0a13747261696e2f6772616469656e745f6e6f72\
+            6d150000803f0a200a19747261696e2f6578616d706c65735f7065725f7365636f6e6415000000410a0d\
+            0a066465762f66311500004842c122d29d";
+        let entry = Entry {
+            step: 300,
+            epoch: 1.0,
+            loss: 2.5,
+            learning_rate: 0.0,
+            gradient_norm: 1.0,
+            examples_per_second: 8.0,
+            time: 1e9,
+            dev: [("f1".into(), 50.0)].into(),
+        };
+        let bytes = [header(), event(&entry)].concat();
+        assert_eq!(String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))), RECORDED);
+    }
+}

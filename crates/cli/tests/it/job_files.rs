@@ -1,0 +1,102 @@
+//! Job files, and Hugging Face's spellings of the training flags.
+
+use std::fs;
+
+use crate::sandbox::Sandbox;
+
+fn job(sandbox: &Sandbox, folder: &str) -> toml::Table {
+    let mut job: toml::Table =
+        toml::from_slice(&sandbox.read(&format!("{folder}/job.toml"))).unwrap();
+    job.remove("out");
+    job
+}
+
+#[test]
+fn every_flag_is_saved_under_its_name_and_the_saved_job_runs_again() {
+    let sandbox = Sandbox::new().with_questions();
+    let expected = toml::toml! {
+        metric = "cmrc" max_steps = 0 batch_size = 3 accumulation_steps = 2 shuffle = false seed = 7
+        learning_rate = 0.002 schedule = "triangular" warmup_steps = 4 weight_decay = 0.01
+        adam_beta1 = 0.8 adam_beta2 = 0.9 adam_epsilon = 1e-6 max_grad_norm = 2.0 centralize_gradients = true
+        lookahead_steps = 6 lookahead_share = 0.4 average_decay = 0.99
+        adversarial = "pgd" adversarial_radius = 0.5 pgd_step = 0.1 pgd_rounds = 2
+        dropout = 0.2 num_layers = 1 freeze_layers = 0 new_head = true
+        log_ratio = 0.5 save_steps = 9 keep_checkpoints = 5
+        max_seq_length = 40 doc_overlap = 3 max_query_length = 11 max_answer_length = 12 n_best_size = 13
+        allow_no_answer = true null_score_diff_threshold = -1.5 use_title = true precision = "bf16"
+    };
+    let flag = |(key, value): (&String, &toml::Value)| {
+        format!("--{}={}", key.replace('_', "-"), value.to_string().trim_matches('"'))
+    };
+    let flags = Vec::from_iter(expected.iter().map(flag)).join(" ");
+    sandbox.train(&format!("qa --model model --train train.jsonl --out run {flags}")).succeeds();
+    let saved = job(&sandbox, "run");
+    for (key, value) in &expected {
+        assert_eq!(saved.get(key), Some(value), "{key}");
+    }
+
+    sandbox.train("--config run/job.toml --resume").succeeds();
+    sandbox.train("--config run/job.toml --out again").succeeds();
+    assert_eq!(job(&sandbox, "again"), saved);
+}
+
+#[test]
+fn hugging_face_flags_make_the_same_job() {
+    let sandbox = Sandbox::new().with_questions();
+    let ours = "--model model --train train.jsonl --out ours --epochs 0.1 --batch-size 2 --accumulation-steps 2 \
+                --learning-rate 1e-3 --max-seq-length 32 --allow-no-answer --centralize-gradients --adversarial fgm \
+                --log-ratio 0.5 --keep-checkpoints 1 --num-layers 1";
+    let theirs = "--model_name_or_path model --data_dir . --train_file train.jsonl --output_dir theirs --do_train \
+                  --num_train_epochs 0.1 --max_steps -1 --per_gpu_train_batch_size 2 --gradient_accumulation_steps 2 \
+                  --learning_rate 1e-3 --max_seq_length 32 --version_2_with_negative --gc --do_fgm --no_cuda \
+                  --logging_ratio 0.5 --save-total-limit 1 --overwrite_output_dir --num_layers 1";
+    for flags in [ours, theirs] {
+        sandbox.train(&format!("qa {flags}")).succeeds();
+    }
+    assert_eq!(job(&sandbox, "ours"), job(&sandbox, "theirs"));
+    assert_eq!(sandbox.log("ours"), sandbox.log("theirs"));
+}
+
+#[test]
+fn paths_start_from_the_file_and_flags_override_it() {
+    let sandbox = Sandbox::new().with_questions();
+    fs::create_dir(sandbox.path("jobs")).unwrap();
+    let lines = [
+        "\u{feff}task = 'qa'  # saved on Windows",
+        "model = '../model'",
+        "train_file = '../train.jsonl'",
+        "out = 'run'",
+        "max-steps = 0",
+        "seed = 1",
+        "use_title = true",
+        "doc_stride = 16",
+    ];
+    sandbox.write("jobs/job.toml", lines.join("\r\n"));
+    sandbox.train("--config jobs/job.toml --seed 2 --use-title=false --doc-overlap 8").succeeds();
+    let saved = job(&sandbox, "jobs/run");
+    assert_eq!(
+        [&saved["seed"], &saved["use_title"], &saved["doc_overlap"]],
+        [&2.into(), &false.into(), &8.into()]
+    );
+    assert!(!saved.contains_key("doc_stride"));
+}
+
+#[test]
+fn a_fault_in_a_job_file_is_named_with_its_line() {
+    let sandbox = Sandbox::new();
+    for (line, phrases) in [
+        ("learning_rat = 0.1", &["line 2", "did you mean `learning_rate`"][..]),
+        ("batch_size = 2.5", &["line 2", "2.5", "batch-size"]),
+        ("schedule = 'cosine'", &["line 2", "linear, triangular, constant"]),
+        ("model = bert-base", &["line 2", "quotes"]),
+        ("[optimizer]\nweight_decay = 0.1", &["line 2", "no sections"]),
+        ("epochs = 1\nnum_train_epochs = 2", &["line 3", "twice"]),
+        ("doc_stride = 8\ndoc_overlap = 8", &["job.toml", "doc-stride", "doc-overlap"]),
+        ("config = 'job.toml'", &["no setting `config`"]),
+        ("", &["no `model`"]),
+    ] {
+        sandbox.write("job.toml", format!("task = 'qa'\n{line}"));
+        sandbox.run("train --config job.toml", &[]).fails(2, phrases);
+    }
+    sandbox.run("train --config absent.toml", &[]).fails(1, &["absent.toml"]);
+}

@@ -1,0 +1,177 @@
+//! `train`: its outputs, its refusals, and `predict` with what it saves.
+
+use std::fs;
+
+use diptych_proptests::{copy_dir, relative_error, repository_path};
+use serde_json::{Value, json};
+
+use crate::sandbox::{JOB, Sandbox};
+
+#[test]
+fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
+    let sandbox = Sandbox::new().with_questions();
+    let files = "--dev train.jsonl --test train.jsonl --out run --write-batches batches.jsonl";
+    let flags = "--epochs 20 --dropout 0 --eval-steps 60 --log-steps 50 --save-steps 40 --keep-checkpoints 2";
+    let outcome = sandbox.train(&format!("{JOB} {files} {flags}")).json().remove(0);
+    assert_eq!(
+        json!([outcome["model"], outcome["steps"], outcome["dev"]["f1"]]),
+        json!(["run/model", 120, 100.0])
+    );
+    assert_eq!(sandbox.list("run/checkpoints"), ["step-120", "step-80"]);
+
+    let log = sandbox.log("run");
+    let column = |name| Value::from_iter(log.iter().map(|entry| entry[name].clone()));
+    assert_eq!(column("step"), json!([50, 60, 100, 120]));
+    assert!(log[3]["loss"].as_f64() < log[0]["loss"].as_f64());
+    assert_eq!((&log[0]["dev"], &log[3]["dev"]["f1"]), (&Value::Null, &json!(100.0)));
+    assert!(String::from_utf8(sandbox.read("run/chart.svg")).unwrap().contains("Dev scores"));
+    assert_eq!(sandbox.list("run/tensorboard").len(), 1);
+
+    let batches = String::from_utf8(sandbox.read("batches.jsonl")).unwrap();
+    let batch: Value = serde_json::from_str(batches.lines().nth(49).unwrap()).unwrap();
+    assert_eq!((batches.lines().count(), &batch["learning_rate"]), (120, &log[0]["learning_rate"]));
+    assert_eq!(batch["start_position"], batch["end_position"]);
+
+    let report = sandbox
+        .run("predict --model run/model --input train.jsonl --out again", &[])
+        .json()
+        .remove(0);
+    assert_eq!(
+        [
+            &outcome["dev"],
+            &sandbox.json("run/metrics.json"),
+            &sandbox.json("run/test/metrics.json")
+        ],
+        [&report; 3]
+    );
+    assert_eq!(sandbox.read("run/test/predictions.json"), sandbox.read("again/predictions.json"));
+    let head = sandbox.json("run/model/heads/qa/manifest.json");
+    let encoder = &sandbox.json("run/model/encoder/manifest.json")["config"];
+    assert_eq!(
+        json!([head["config"]["max_seq_length"], encoder["num_layers"], encoder["hidden_dropout"]]),
+        json!([32, 1, 0.1])
+    );
+}
+
+#[test]
+fn the_committed_job_resumes_on_either_engine() {
+    for engine in ["tensorflow", "pjrt"] {
+        let sandbox = Sandbox::new();
+        copy_dir(&repository_path("artifacts"), &sandbox.path("artifacts"));
+        fs::rename(sandbox.path("artifacts/job-v1/expected.jsonl"), sandbox.path("log.jsonl"))
+            .unwrap();
+        let run = sandbox
+            .train(&format!("--config artifacts/job-v1/job.toml --resume --engine {engine}"))
+            .succeeds();
+        assert!(run.stderr.contains("resuming after step 8"), "{run:?}");
+
+        let [found, expected] = ["artifacts/job-v1/run", "."].map(|job| {
+            let values = |entry: &Value| {
+                ["step", "loss", "gradient_norm"].map(|name| entry[name].as_f64().unwrap() as f32)
+            };
+            Vec::from_iter(sandbox.log(job).iter().flat_map(values))
+        });
+        assert!(relative_error(&found, &expected) < 1e-4, "{found:?}\n{expected:?}");
+    }
+}
+
+#[test]
+fn a_folder_that_holds_something_is_never_overwritten_unasked() {
+    let sandbox = Sandbox::new().with_questions();
+    let train = |flags: &str| sandbox.train(&format!("{JOB} --max-steps 0 {flags}"));
+    fs::create_dir(sandbox.path("run")).unwrap();
+    sandbox.write("run/notes.txt", "mine");
+    train("--out run").fails(1, &["run is not empty", "--overwrite"]);
+    train("--out run --resume").fails(1, &["none to resume"]);
+    assert_eq!(sandbox.list("run"), ["notes.txt"]);
+
+    train("--out run --overwrite --dev train.jsonl").succeeds();
+    train("--out run").fails(1, &["--resume", "--overwrite"]);
+    train("--out run --overwrite --model run/model")
+        .fails(1, &["would replace its input run/model"]);
+    train("--out other --write-batches train.jsonl")
+        .fails(1, &["would replace its input train.jsonl"]);
+    train("--out run --overwrite --train absent.json").fails(1, &["absent.json"]);
+    assert!(sandbox.path("run/metrics.json").exists() && !sandbox.path("other").exists());
+
+    train("--out run --overwrite").succeeds();
+    assert!(!sandbox.path("run/metrics.json").exists() && !sandbox.path("run/best").exists());
+    assert_eq!(sandbox.read("run/notes.txt"), b"mine");
+    train("--out . --overwrite")
+        .fails(1, &["model already exists, and is not from a training job"]);
+}
+
+#[test]
+fn resuming_names_what_has_changed() {
+    let sandbox = Sandbox::new().with_questions().with_family("roberta");
+    let resume =
+        |flags: &str| sandbox.train(&format!("{JOB} --max-steps 0 --out run --resume {flags}"));
+    resume("").succeeds();
+    resume("--learning-rate 1e-4 --doc-stride 8").fails(
+        1,
+        &["learning_rate was 0.003 and is now 0.0001", "doc_stride was 128 and is now 8"],
+    );
+    resume("--freeze-layers 1 --dev train.jsonl")
+        .fails(1, &["freeze_layers was unset", "dev was not given"]);
+    resume("--model roberta").fails(1, &["model (", "other content"]);
+
+    let questions = String::from_utf8(sandbox.read("train.jsonl")).unwrap();
+    sandbox.write("moved.jsonl", questions.replace('\n', "\r\n"));
+    resume("--train moved.jsonl --log-steps 3 --keep-checkpoints 1 --engine pjrt").succeeds();
+    sandbox.write("train.jsonl", questions.replacen("cold", "warm", 1));
+    resume("").fails(1, &["train (", "other content"]);
+}
+
+#[test]
+fn what_would_fail_later_is_refused_before_any_output() {
+    let sandbox = Sandbox::new().with_questions();
+    sandbox.write("unlabelled.csv", "id,question,context\nlone,Where?,Oslo\n");
+    sandbox.write("long.csv", format!("id,question,context\nwordy,{},Oslo\n", "why ".repeat(40)));
+    for (flags, code, phrase) in [
+        ("--engine native", 2, "cannot train"),
+        ("--learning-rate -1", 2, "learning_rate is -1"),
+        ("--epochs nan", 2, "epochs is NaN"),
+        ("--batch-size 0", 2, "batch_size is 0"),
+        ("--dropout 1", 2, "dropout is 1"),
+        ("--patience 2", 2, "no dev file"),
+        ("--do_eval", 2, "--dev"),
+        ("--resume --overwrite", 2, "resume"),
+        ("--epochs 1e12", 1, "epochs is"),
+        ("--num-layers 3", 1, "at most 2"),
+        ("--freeze-layers 2", 1, "at most 1"),
+        ("--max-seq-length 600", 1, "512"),
+        ("--doc-stride 30", 1, "room for 24"),
+        ("--dev unlabelled.csv", 1, "\"lone\""),
+        ("--train unlabelled.csv", 1, "none of its questions"),
+        ("--test long.csv", 1, "\"wordy\""),
+    ] {
+        sandbox.train(&format!("{JOB} --out run {flags}")).fails(code, &[phrase]);
+        assert!(!sandbox.path("run").exists(), "{flags}");
+    }
+    sandbox
+        .run(&format!("train {JOB} --out run --offline"), &[])
+        .fails(1, &["runtime install tensorflow"]);
+    assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn several_models_answer_by_the_mean_of_their_logits() {
+    let sandbox = Sandbox::new().with_questions().with_family("roberta");
+    sandbox.train(&format!("{JOB} --max-steps 0 --new-head --out run")).succeeds();
+    sandbox.write("ask.csv", "id,question,context\nq,Where?,Oslo\n");
+    let predict =
+        |flags: &str| sandbox.run(&format!("predict --input ask.csv --out out {flags}"), &[]);
+    let logits = |models: &str| {
+        predict(&format!("{models} --max-seq-length 32")).succeeds();
+        let best = &sandbox.json("out/nbest_predictions.json")["q"][0];
+        ["start_logit", "end_logit"].map(|name| best[name].as_f64().unwrap())
+    };
+    let [first, second, both] =
+        ["--model model", "--model run/model", "--model model --model run/model"].map(logits);
+    for index in 0..2 {
+        assert!((first[index] - second[index]).abs() > 1e-2);
+        assert!((both[index] - first[index].midpoint(second[index])).abs() < 1e-6);
+    }
+    predict("--model model --model run/model").fails(1, &["different values of max_seq_length"]);
+    predict("--model model --model roberta").fails(1, &["different tokens"]);
+}

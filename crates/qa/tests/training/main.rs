@@ -1,0 +1,7 @@
+//! Fine-tuning through the public API, on the tiny saved model and the tensorflow engine.
+
+mod abstaining;
+mod data;
+mod jobs;
+mod own_loop;
+mod support;

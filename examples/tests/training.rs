@@ -1,0 +1,47 @@
+//! Runs the training examples on a tiny model and made-up questions.
+
+use std::path::Path;
+use std::process::Command;
+
+use diptych::hub::Runtime;
+use diptych::qa::QuestionAnswerer;
+use diptych_proptests::repository_path;
+
+/// Runs `program` on the model, `files` copies of the questions' path, and the folder `out` in `scratch`.
+fn train(program: &str, files: usize, scratch: &Path) -> String {
+    let mut command = Command::new(program);
+    command.arg(repository_path("artifacts/v1")).args(vec![
+        repository_path(
+            "artifacts/job-v1/train.jsonl"
+        );
+        files
+    ]);
+    command.arg(scratch.join("out")).env("DIPTYCH_CACHE", scratch.join("cache"));
+    let output = command
+        .env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn fine_tune_trains_and_answers_and_has_nothing_left_to_do_a_second_time() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [first, second] =
+        [(); 2].map(|()| train(env!("CARGO_BIN_EXE_fine_tune"), 2, scratch.path()));
+    assert!(first.contains("step 2 of 2: loss ") && first.contains("\nanswer: "), "{first}");
+    assert!(second.starts_with("dev F1 ") && first.ends_with(&second), "{second}");
+}
+
+#[test]
+fn own_training_loop_saves_a_model_that_gets_its_question_right() {
+    let scratch = tempfile::tempdir().unwrap();
+    let printed = train(env!("CARGO_BIN_EXE_own_training_loop"), 1, scratch.path());
+    assert!(printed.starts_with("training 26 of 33 variables\n"), "{printed}");
+    let answerer = QuestionAnswerer::load(scratch.path().join("out")).unwrap();
+    let prediction = answerer
+        .answer("Where is the ferry?", "The ferry is at oslo. Snow fell early. It was cold.")
+        .unwrap();
+    assert_eq!(prediction.answer().unwrap().text(), "oslo", "{printed}");
+}
