@@ -3,6 +3,8 @@
 use diptych_graph::{DType, TensorType};
 use tensorflow::{DataType, Graph, Operation, OperationDescription, Output, Result, Shape, Tensor};
 
+use crate::tensor::tensor_of;
+
 /// A graph, and fresh names for its operations.
 #[derive(Default)]
 pub(crate) struct Builder {
@@ -65,7 +67,7 @@ impl Builder {
     /// Axes or sizes, as a vector operand.
     pub fn indices(&mut self, indices: &[usize]) -> Result<Output> {
         let indices: Vec<i32> = indices.iter().map(|&index| index as i32).collect();
-        self.constant(Tensor::from(&indices[..]))
+        self.constant(tensor_of(&[indices.len()], &indices))
     }
 
     /// Applies an operation whose second input is a list of axes or sizes.

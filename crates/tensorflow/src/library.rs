@@ -33,13 +33,15 @@ const REQUIRED_SYMBOLS: [&str; 6] = [
 ];
 
 /// What TensorFlow reads as it starts, unless the user has set it.
-const START_UP_SETTINGS: [(&str, &str); 3] = [
+const START_UP_SETTINGS: [(&str, &str); 4] = [
     // Failures reach us as statuses; the log only adds noise to standard error.
     ("TF_CPP_MIN_LOG_LEVEL", "3"),
     // oneDNN announces itself whatever the log level, and XLA does not use its operations.
     ("TF_ENABLE_ONEDNN_OPTS", "0"),
     // Otherwise the first session's thread count holds for every later one.
     ("TF_OVERRIDE_GLOBAL_THREADPOOL", "1"),
+    // Keeps a launch's working memory for the next. Faulting it in anew slows a step by a third.
+    ("TF_CPU_ALLOCATOR_USE_BFC", "true"),
 ];
 
 /// Proof that the `tensorflow` crate can be called.

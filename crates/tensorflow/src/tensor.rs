@@ -12,19 +12,10 @@ pub(crate) enum HostTensor {
 
 impl HostTensor {
     pub fn new(array: Array) -> Self {
-        fn copy<T: tensorflow::TensorType + Copy>(shape: &[usize], values: &[T]) -> Tensor<T> {
-            let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
-            let mut tensor = Tensor::new(&shape);
-            // An empty tensor has a null buffer, which must not become a slice.
-            if !values.is_empty() {
-                tensor.copy_from_slice(values);
-            }
-            tensor
-        }
         match array.elements() {
-            Elements::F32(values) => Self::F32(copy(array.shape(), values)),
-            Elements::I32(values) => Self::I32(copy(array.shape(), values)),
-            Elements::U32(values) => Self::U32(copy(array.shape(), values)),
+            Elements::F32(values) => Self::F32(tensor_of(array.shape(), values)),
+            Elements::I32(values) => Self::I32(tensor_of(array.shape(), values)),
+            Elements::U32(values) => Self::U32(tensor_of(array.shape(), values)),
         }
     }
 
@@ -36,6 +27,20 @@ impl HostTensor {
             Self::U32(tensor) => run.add_feed(operation, *index, tensor),
         }
     }
+}
+
+/// A tensor with a copy of `values`.
+pub(crate) fn tensor_of<T: tensorflow::TensorType + Copy>(
+    shape: &[usize],
+    values: &[T],
+) -> Tensor<T> {
+    let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
+    let mut tensor = Tensor::new(&shape);
+    // An empty tensor has a null buffer, which must not become a slice.
+    if !values.is_empty() {
+        tensor.copy_from_slice(values);
+    }
+    tensor
 }
 
 /// Takes one result out of a finished run.

@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use diptych_graph::conformance::check_primitives;
+use diptych_graph::{Array, DType, Executor, Graph, TensorType};
 use diptych_hub::runtime::Runtime;
 use diptych_proptests::in_fresh_process;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
@@ -46,6 +47,25 @@ fn each_executor_has_the_threads_that_it_asked_for() {
             count() - before
         });
         assert_eq!(with_seven - with_one, 6);
+    });
+}
+
+#[test]
+fn later_launches_reuse_the_first_ones_working_memory() {
+    in_fresh_process(&[], || {
+        let graph = Graph::default();
+        let x = graph.input(TensorType::new(DType::F32, [4096, 8]));
+        let pairs = x.product(x, [false, true], DType::F32); // 16,384 pages
+        let program = graph.finish(&[pairs.product(x, [true, false], DType::F32)], &[]);
+        let mut executor = common::open(TensorFlowOptions::new());
+        let program = executor.compile(&program).unwrap();
+        let [_, before, after] = [(); 3].map(|()| {
+            executor.run(program, vec![Array::f32([4096, 8], vec![1.0; 4096 * 8])]).unwrap();
+            let status = fs::read_to_string("/proc/self/stat").unwrap();
+            let minor_faults = status.rsplit(") ").next().unwrap().split(' ').nth(7).unwrap();
+            minor_faults.parse::<u64>().unwrap()
+        });
+        assert!(after - before < 4096, "{} page faults", after - before);
     });
 }
 
