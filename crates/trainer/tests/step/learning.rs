@@ -1,0 +1,124 @@
+//! Memorizing, freezing, dropout and precision.
+
+use diptych_artifact::WeightSource;
+use diptych_encoder::Engine;
+use diptych_graph::{DType, Op, Precision};
+use diptych_trainer::Error;
+use diptych_trainer::step::{Adversarial, Freeze};
+
+use crate::recorded::{batch, recording};
+use crate::setup::{Setup, assert_close, step, weight_bits};
+
+on_both_engines! {
+    one_step_moves_every_weight_and_eight_examples_are_memorized,
+    a_frozen_encoder_keeps_its_weights_and_has_no_dropout,
+    bf16_changes_the_products_and_stays_near_f32,
+    divergence_is_reported_and_never_saved,
+}
+
+fn one_step_moves_every_weight_and_eight_examples_are_memorized(engine: Engine) {
+    let setup = Setup::family("bert");
+    let examples = [&batch(0)[..], &batch(1)[..2]].concat();
+    let mut learner = setup.learner(engine);
+    let first = step(&mut learner, &examples, 1e-2).loss;
+    // The softmax is blind to these two, which add one number to all of a window's logits.
+    let blind = ["layers.1.feed_forward.norm.bias", "span.bias"];
+    for variable in setup.task().schema().variables().filter(|v| !blind.contains(&&*v.name)) {
+        let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
+        let after = learner.read(&variable).unwrap();
+        let moved = before.iter().zip(after).any(|(old, new)| (old - new).abs() > 5e-3);
+        assert_eq!(moved, !variable.name.starts_with("pooler."), "{}", variable.name);
+    }
+
+    let losses = Vec::from_iter((0..60).map(|_| step(&mut learner, &examples, 1e-2).loss));
+    // Below this mean, each of the 16 labels has more than half of the probability.
+    assert!(first > 2.0 && losses[59] < 2f32.ln() / 16.0, "from {first} through {losses:?}");
+    assert_eq!(learner.compiled_programs(), 1);
+}
+
+fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
+    let mut setup = Setup::family("bert");
+    setup.settings.freeze = Freeze::Encoder;
+    setup.settings.dropout = true;
+    setup.settings.optimizer.weight_decay = 1.0;
+    let mut learner = setup.learner(engine);
+    let trained = Vec::from_iter(learner.trainable_variables().map(|v| v.name.clone()));
+    assert_eq!(trained, ["span.weight", "span.bias"]);
+
+    let loss = step(&mut learner, &batch(0), 1e-2).loss;
+    assert_close("the loss", &[loss], &recording("gradients/bert")["loss"], 1e-5);
+    for variable in setup.task().schema().variables().filter(|v| v.name != "span.bias") {
+        let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
+        let is_same = learner.read(&variable).unwrap() == before;
+        assert_eq!(is_same, variable.name != "span.weight", "{}", variable.name);
+    }
+}
+
+#[test]
+fn a_frozen_word_table_is_still_perturbed() {
+    let mut setup = Setup::one_layer();
+    setup.settings.adversarial = Adversarial::FGM;
+    let [free, frozen] = [Freeze::Nothing, Freeze::Layers(0)].map(|freeze| {
+        setup.settings.freeze = freeze;
+        setup.learner(Engine::Pjrt).gradients(&batch(0)).unwrap().by_variable
+    });
+    let (embeddings, rest) = free.split_at(free.len() - frozen.len());
+    assert!(embeddings.len() == 5 && embeddings.iter().all(|(v, _)| v.name.starts_with("embed")));
+    for ((variable, gradient), (_, expected)) in frozen.iter().zip(rest) {
+        assert_close(&variable.name, gradient, expected, 1e-5);
+    }
+}
+
+#[test]
+fn dropout_masks_follow_the_seed_and_the_update_on_any_engine() {
+    let mut setup = Setup::one_layer();
+    setup.settings.dropout = true;
+    let runs = [(Engine::TensorFlow, 1), (Engine::Pjrt, 1), (Engine::Pjrt, 2)];
+    let [first, on_other_engine, with_other_seed] = runs.map(|(engine, seed)| {
+        setup.settings.seed = seed;
+        let mut learner = setup.learner(engine);
+        // At a rate of 0, only the masks differ between the updates.
+        [0, 1].map(|_| step(&mut learner, &batch(0), 0.0).loss)
+    });
+    assert_close("losses", &on_other_engine, &first, 1e-5);
+    for other in [first[1], with_other_seed[0]] {
+        assert!((other - first[0]).abs() > 1e-3, "{first:?} beside {with_other_seed:?}");
+    }
+}
+
+fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
+    let mut setup = Setup::family("bert");
+    for (precision, dtype) in [(Precision::F32, DType::F32), (Precision::Bf16, DType::Bf16)] {
+        setup.settings.precision = precision;
+        let (program, _) = setup.learner(engine).gradient_program(&batch(0)).unwrap();
+        let products = program.nodes.iter().filter(|node| matches!(node.op, Op::MatMul { .. }));
+        let types = Vec::from_iter(products.map(|node| program.type_of(node.operands[0]).dtype));
+        assert!(!types.is_empty() && types.iter().all(|&found| found == dtype), "{types:?}");
+    }
+
+    let exact = recording("gradients/bert");
+    let (mut error, mut length) = (0.0, 0.0);
+    for (variable, gradient) in setup.learner(engine).gradients(&batch(0)).unwrap().by_variable {
+        for (ours, exact) in gradient.iter().zip(&exact[&variable.name]) {
+            error += (ours - exact).powi(2);
+            length += exact.powi(2);
+        }
+    }
+    let distance = (error / length).sqrt();
+    assert!((1e-4..5e-2).contains(&distance), "the gradients are {distance} from f32's");
+}
+
+fn divergence_is_reported_and_never_saved(engine: Engine) {
+    let mut learner = Setup::one_layer().learner(engine);
+    let start = weight_bits(&learner);
+    step(&mut learner, &batch(0), 0.0);
+    assert_eq!(weight_bits(&learner), start);
+
+    step(&mut learner, &batch(0), 1e30);
+    let error = learner.step(&[&batch(0)], 1e30).unwrap().wait().unwrap_err();
+    assert!(matches!(error, Error::NotFinite { step: 3, .. }), "{error}");
+    let folder = tempfile::tempdir().unwrap();
+    let error = learner.save(folder.path().join("spoilt"), &()).unwrap_err();
+    assert!(matches!(error, Error::NotFinite { .. }), "{error}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,108 @@
+//! Mismatched declarations, bad settings and bad examples. None of them reaches an engine.
+
+use diptych_artifact::{DataType, TensorSpec};
+use diptych_encoder::Engine;
+use diptych_qa::SpanHead;
+use diptych_trainer::Error;
+use diptych_trainer::step::{Adversarial, Example, Freeze, Label, Lookahead, Task};
+
+use crate::recorded::batch;
+use crate::setup::{ROW_LENGTH, Setup, executor, span_example, weight_bits};
+
+/// A word of the message that is expected, and the fault that should bring it.
+type Fault<T> = (&'static str, fn(&mut T));
+
+#[track_caller]
+fn assert_names(error: Option<Error>, cause: &str) {
+    let message = error.unwrap_or_else(|| panic!("{cause} was accepted")).to_string();
+    assert!(message.contains(cause) && message.contains("\nhelp: "), "{cause}: {message}");
+}
+
+#[test]
+fn declarations_that_do_not_fit_are_refused_by_name() {
+    let config = Setup::family("bert").config;
+    let refusal = |reader: &[TensorSpec], width| {
+        Task::new(reader, &config, |schema| SpanHead::declare(width, schema)).err()
+    };
+    let faults: [Fault<Vec<TensorSpec>>; 6] = [
+        ("backbone needs input_word_ids", |reader| reader[0].name = "token_ids".into()),
+        ("backbone needs input_mask", |reader| reader[1].dtype = DataType::F32),
+        ("head needs end_position", |reader| reader.truncate(4)),
+        ("head needs start_position", |reader| reader[3].dtype = DataType::F32),
+        ("head needs start_position", |reader| reader[3].shape.push("seq_length".into())),
+        ("a reader's label", |reader| reader[4].dtype = DataType::String),
+    ];
+    for (cause, spoil) in faults {
+        let mut reader = SpanHead::reader_outputs();
+        spoil(&mut reader);
+        assert_names(refusal(&reader, config.hidden_size), cause);
+    }
+    assert_names(refusal(&SpanHead::reader_outputs(), 768), "head needs sequence_output");
+}
+
+#[test]
+fn settings_out_of_range_are_refused_by_name() {
+    fn lookahead(setup: &mut Setup) -> &mut Lookahead {
+        setup.settings.optimizer.lookahead.insert(Lookahead::default())
+    }
+    fn pgd(setup: &mut Setup, step: f32, rounds: usize) {
+        setup.settings.adversarial = Adversarial::Pgd { radius: 1.0, step, rounds };
+    }
+    let faults: [Fault<Setup>; 16] = [
+        ("max_seq_length is 0", |setup| setup.settings.max_seq_length = 0),
+        ("512", |setup| setup.settings.max_seq_length = 513),
+        ("dropout", |setup| setup.config.hidden_dropout = 1.0),
+        ("frozen layers", |setup| setup.settings.freeze = Freeze::Layers(3)),
+        ("beta1", |setup| setup.settings.optimizer.beta1 = 1.0),
+        ("beta2", |setup| setup.settings.optimizer.beta2 = f64::NAN),
+        // This is 0 in f32, and would divide 0 by 0 in the rows of unseen words.
+        ("epsilon", |setup| setup.settings.optimizer.epsilon = 1e-50),
+        ("weight_decay", |setup| setup.settings.optimizer.weight_decay = -0.1),
+        ("max_gradient_norm", |setup| setup.settings.optimizer.max_gradient_norm = Some(0.0)),
+        ("average_decay", |setup| setup.settings.optimizer.average_decay = Some(1.0)),
+        ("Lookahead period", |setup| lookahead(setup).period = 0),
+        ("Lookahead share", |setup| lookahead(setup).share = 1.5),
+        ("radius", |setup| setup.settings.adversarial = Adversarial::Fgm { radius: 0.0 }),
+        ("adversarial step", |setup| pgd(setup, f32::INFINITY, 3)),
+        ("adversarial rounds", |setup| pgd(setup, 0.3, 0)),
+        ("layers.2.", |setup| setup.config.num_layers = 3),
+    ];
+    for (cause, spoil) in faults {
+        let mut setup = Setup::family("bert");
+        spoil(&mut setup);
+        assert_names(setup.try_learner(executor(Engine::Pjrt)).err(), cause);
+    }
+}
+
+#[test]
+fn a_refused_step_names_its_cause_and_changes_nothing() {
+    let mut learner = Setup::family("bert").learner(Engine::Pjrt);
+    let (good, start) = (batch(0), weight_bits(&learner));
+    let faults: [Fault<Example>; 10] = [
+        ("has 0 tokens", |example| example.word_ids.clear()),
+        ("has 25 tokens", |example| example.word_ids.resize(ROW_LENGTH + 1, 5)),
+        ("has 2 type ids for 3 tokens", |example| example.type_ids.truncate(2)),
+        ("word id 243", |example| example.word_ids[1] = 243),
+        ("word id -1", |example| example.word_ids[1] = -1),
+        ("type id 2", |example| example.type_ids[2] = 2),
+        ("has 1 labels", |example| example.labels.truncate(1)),
+        ("Score(0.5)", |example| example.labels[0] = Label::Score(0.5)),
+        ("Index(3)", |example| example.labels[1] = Label::Index(3)),
+        ("Index(-1)", |example| example.labels[0] = Label::Index(-1)),
+    ];
+    for (cause, spoil) in faults {
+        let mut bad = span_example(vec![5, 6, 7], vec![0, 0, 1], 1, 2);
+        spoil(&mut bad);
+        let error = learner.step(&[&good, &[good[0].clone(), bad]], 1e-3).err();
+        assert!(matches!(error, Some(Error::InvalidExample { index: 1, .. })), "{cause}");
+        assert_names(error, cause);
+    }
+    for learning_rate in [-1e-3, f64::NAN, f64::INFINITY] {
+        assert_names(learner.step(&[&good], learning_rate).err(), "learning rate");
+    }
+    assert_names(learner.step(&[], 1e-3).err(), "batch size");
+    assert_names(learner.step(&[&good, &[]], 1e-3).err(), "batch size");
+
+    assert_eq!((learner.updates(), learner.compiled_programs()), (0, 0));
+    assert_eq!(weight_bits(&learner), start);
+}

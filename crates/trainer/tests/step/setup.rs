@@ -1,0 +1,109 @@
+//! A span model and its settings, which a test adjusts before it starts a learner.
+
+use std::path::Path;
+
+use diptych_artifact::{EncoderConfig, WeightSource, Weights};
+use diptych_encoder::{EncoderOptions, Engine};
+use diptych_graph::Executor;
+use diptych_hub::Hub;
+use diptych_qa::SpanHead;
+use diptych_trainer::Error;
+use diptych_trainer::step::{
+    Example, Label, Learner, StartingWeights, StepReport, StepSettings, Task,
+};
+
+use crate::recorded::{INPUTS, fixture};
+
+/// The recorded batches pack into three rows of this length.
+pub const ROW_LENGTH: usize = 24;
+
+pub struct Setup {
+    pub config: EncoderConfig,
+    pub settings: StepSettings,
+    encoder: Weights,
+    head: Box<dyn WeightSource>,
+}
+
+impl Setup {
+    /// The encoder of `handle` under `head`, with dropout off.
+    pub fn new(
+        handle: impl AsRef<Path>,
+        head: Box<dyn WeightSource>,
+        max_seq_length: usize,
+    ) -> Self {
+        let encoder = Hub::new().resolve(handle).unwrap().encoder().unwrap();
+        let mut settings = StepSettings::new(max_seq_length);
+        settings.dropout = false;
+        let config = encoder.encoder_config().unwrap();
+        Self { config, settings, encoder: encoder.weights().unwrap(), head }
+    }
+
+    /// A family's tiny checkpoint, without dropout, decay or clipping.
+    pub fn family(name: &str) -> Self {
+        let folder = fixture(&format!("families/{name}"));
+        let head = Hub::new().resolve(&folder).unwrap().head("qa").unwrap().weights().unwrap();
+        let mut setup = Self::new(folder, Box::new(head), ROW_LENGTH);
+        setup.settings.optimizer.epsilon = INPUTS.epsilon;
+        setup.settings.optimizer.max_gradient_norm = None;
+        setup
+    }
+
+    /// The tiny BERT's first layer alone, which compiles in half the time.
+    pub fn one_layer() -> Self {
+        let mut setup = Self::family("bert");
+        setup.config.num_layers = 1;
+        setup
+    }
+
+    pub fn task(&self) -> Task {
+        let width = self.config.hidden_size;
+        Task::new(&SpanHead::reader_outputs(), &self.config, |s| SpanHead::declare(width, s))
+            .unwrap()
+    }
+
+    pub fn weights(&self) -> StartingWeights<'_> {
+        StartingWeights::saved(&self.task(), &self.encoder, self.head.as_ref())
+    }
+
+    pub fn try_learner(&self, executor: Box<dyn Executor>) -> Result<Learner, Error> {
+        Learner::new(executor, self.task(), self.settings.clone(), &self.weights())
+    }
+
+    pub fn learner(&self, engine: Engine) -> Learner {
+        self.try_learner(executor(engine)).unwrap()
+    }
+}
+
+pub fn executor(engine: Engine) -> Box<dyn Executor> {
+    let options = EncoderOptions::new().engine(engine).install_runtime(true);
+    options.open_executor().unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn span_example(word_ids: Vec<i32>, type_ids: Vec<i32>, start: usize, end: usize) -> Example {
+    Example::new(word_ids, type_ids, [start, end].map(|index| Label::Index(index as i32)).into())
+}
+
+/// One update on one batch.
+pub fn step(learner: &mut Learner, batch: &[Example], learning_rate: f64) -> StepReport {
+    learner.step(&[batch], learning_rate).unwrap().wait().unwrap()
+}
+
+/// The bits of every trainable weight.
+pub fn weight_bits(learner: &Learner) -> Vec<u32> {
+    let weights = learner.trainable_variables().flat_map(|v| learner.read(v).unwrap());
+    weights.map(f32::to_bits).collect()
+}
+
+pub fn largest_magnitude<'a>(values: impl IntoIterator<Item = &'a f32>) -> f32 {
+    values.into_iter().fold(0.0, |largest, value| value.abs().max(largest))
+}
+
+/// No NaN is close to anything.
+#[track_caller]
+pub fn assert_close(what: &str, actual: &[f32], expected: &[f32], tolerance: f32) {
+    assert_eq!(actual.len(), expected.len(), "the length of {what}");
+    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        let gap = (actual - expected).abs();
+        assert!(gap <= tolerance, "{what}[{index}] is {actual}, not {expected} ± {tolerance}");
+    }
+}
