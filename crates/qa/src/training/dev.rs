@@ -61,7 +61,8 @@ impl<'a> Dev<'a> {
                 tuned = Some((candidate, threshold));
             }
         }
-        if tuned.as_ref().is_some_and(|&(_, threshold)| threshold == always_abstain) {
+        let threshold = tuned.as_ref().map_or(0.0, |&(_, threshold)| threshold);
+        if all_odds().all(|odds| odds > threshold) {
             log::warn!(
                 "on {} the model does best by never answering; it may need more training",
                 self.dataset.name()

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::dev::{Dev, check_predictable};
 use super::reader::content_digest;
-use super::scorer::{DeviceScorer, Stoppable};
+use super::scorer::Stoppable;
 use super::setup::Setup;
 use crate::answerer::{QaOptions, QuestionAnswerer};
 use crate::error::{Error, Result};
@@ -156,7 +156,7 @@ fn predict(
 ) -> Result<()> {
     let settings = Settings::deserialize(&finished.head_config)
         .expect("the head's config was made from these");
-    let scorer = DeviceScorer::new(finished.saved_model()?, &finished.trainer, setup.head.clone());
+    let scorer = setup.scorer(finished.saved_model()?, &finished.trainer)?;
     let decoder = settings.decoder(&Settings::default())?;
     let answerer = QuestionAnswerer::new(
         setup.windowing.clone(),

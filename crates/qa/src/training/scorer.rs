@@ -3,7 +3,7 @@
 use diptych_encoder::network::Network;
 use diptych_encoder::{Features, Head, tokens};
 use diptych_graph::CompiledModel;
-use diptych_ops::{Forward, Ops};
+use diptych_ops::{Forward, Matrix, Ops};
 use diptych_trainer::Trainer;
 
 use crate::decoder::RowLogits;
@@ -29,6 +29,20 @@ impl DeviceScorer {
         let batch_tokens = if is_accelerator { ACCELERATOR_BATCH_TOKENS } else { CPU_BATCH_TOKENS };
         Self { model, network: trainer.learner().task().network().clone(), head, batch_tokens }
     }
+
+    /// A device packs rows to the longest that it has seen. Showing it the longest possible first
+    /// makes a resumed job's logits round as an unbroken job's do.
+    pub fn with_settled_packing(self, max_seq_length: usize) -> Result<Self> {
+        let ids = vec![0; max_seq_length];
+        self.run(&[(&ids, &ids)])?;
+        Ok(self)
+    }
+
+    fn run(&self, rows: &[(&[i32], &[i32])]) -> Result<Matrix> {
+        let batch =
+            tokens::batches(self.network.config(), rows, usize::MAX)?.next().unwrap_or_default();
+        Ok(self.model.run(&batch, self).map_err(diptych_trainer::Error::from)?.remove(0))
+    }
 }
 
 impl Forward for DeviceScorer {
@@ -45,12 +59,7 @@ impl SpanScorer for DeviceScorer {
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
         let ids: Vec<_> = rows.iter().map(|row| (&row.word_ids[..], &row.type_ids[..])).collect();
-        let batch =
-            tokens::batches(self.network.config(), &ids, usize::MAX)?.next().unwrap_or_default();
-        SpanHead::split(
-            &self.model.run(&batch, self).map_err(diptych_trainer::Error::from)?[0],
-            rows,
-        )
+        SpanHead::split(&self.run(&ids)?, rows)
     }
 }
 

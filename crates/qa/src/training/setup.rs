@@ -5,6 +5,7 @@ use std::path::Path;
 use diptych_artifact::Signature;
 use diptych_artifact::layout::{QA_HEAD, SPAN};
 use diptych_data::QaDataset;
+use diptych_graph::CompiledModel;
 use diptych_preprocessor::Preprocessor;
 use diptych_trainer::{Backbone, Blueprint, Examples, HeadDescription, Trainer, TrainingOptions};
 
@@ -20,7 +21,7 @@ use crate::windowing::Windowing;
 #[derive(Debug)]
 pub(super) struct Setup {
     pub windowing: Windowing,
-    pub head: SpanHead,
+    head: SpanHead,
     /// What the caller set.
     pub chosen: Settings,
     /// Every setting, as the saved model will remember it. A threshold here is the caller's.
@@ -107,13 +108,18 @@ impl Setup {
         Ok((examples, findings))
     }
 
-    /// An answerer that reads the trainer's weights, as they are at the time of each question.
+    /// Reads `model` on the trainer's device, as it is at the time of each batch.
+    pub fn scorer(&self, model: CompiledModel, trainer: &Trainer) -> Result<DeviceScorer> {
+        let length = self.settings.window_length(self.windowing.preprocessor());
+        DeviceScorer::new(model, trainer, self.head.clone()).with_settled_packing(length)
+    }
+
+    /// An answerer that follows the trainer's weights.
     pub fn answerer(&self, trainer: &Trainer) -> Result<QuestionAnswerer> {
-        let scorer = DeviceScorer::new(trainer.learner().model(), trainer, self.head.clone());
-        Ok(QuestionAnswerer::new(
-            self.windowing.clone(),
+        let (scorer, decoder) = (
+            self.scorer(trainer.learner().model(), trainer)?,
             self.settings.decoder(&Settings::default())?,
-            scorer,
-        ))
+        );
+        Ok(QuestionAnswerer::new(self.windowing.clone(), decoder, scorer))
     }
 }

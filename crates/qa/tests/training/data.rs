@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use diptych_data::QaDataset;
+use diptych_preprocessor::Preprocessor;
 use diptych_proptests::family_dir;
 use diptych_qa::{QaOptions, QaTrainer};
 use diptych_trainer::step::{Example, Label};
@@ -18,7 +19,7 @@ fn question(id: &str, context: &str, answer: &str, start: i64) -> Value {
 fn labels(scratch: &Scratch, model: &Path, options: &QaOptions, file: &Path) -> Vec<String> {
     let mut trainer = QaTrainer::load(model, options, &scratch.training()).unwrap();
     let examples = trainer.examples(&QaDataset::read(file).unwrap()).unwrap();
-    let preprocessor = trainer.answerer().unwrap().windowing().preprocessor().clone();
+    let preprocessor = Preprocessor::load(model).unwrap();
     let text = |example: &Example| {
         let [Label::Index(first), Label::Index(last)] = example.labels[..] else {
             panic!("{example:?}")

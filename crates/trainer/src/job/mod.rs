@@ -100,7 +100,8 @@ impl<'a> Job<'a> {
         // The chart of a job that failed is the one that people most want to see.
         let drawn = run.logs.draw_chart();
         if let (Err(_), Some(step)) = (&trained, run.saved_step) {
-            log::warn!("the last checkpoint is {}", run.folder.checkpoint(step).display());
+            let level = if self.options.is_stopped() { log::Level::Info } else { log::Level::Warn };
+            log::log!(level, "the last checkpoint is {}", run.folder.checkpoint(step).display());
         }
         trained?;
         drawn?;
