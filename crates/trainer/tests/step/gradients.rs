@@ -9,6 +9,7 @@ use diptych_graph::DeviceWeights;
 use diptych_hub::runtime::Runtime;
 use diptych_native::NativeModel;
 use diptych_ops::{Forward, Ops, Schema, TokenBatch};
+use diptych_proptests::FAMILIES;
 use diptych_qa::SpanHead;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 use diptych_trainer::step::{Example, Label, Learner};
@@ -24,7 +25,7 @@ on_both_engines! {
 }
 
 fn every_familys_gradients_agree_with_pytorchs_and_tensorflows(engine: Engine) {
-    for family in ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "ernie"] {
+    for family in FAMILIES {
         let mut setup = Setup::family(family);
         setup.config.num_layers = if family == "bert" { 2 } else { 1 };
         let mut examples = batch(0);

@@ -1,12 +1,12 @@
 //! BERT-Tiny on SQuAD. `scripts/record_tiny_losses.py` picks the same batches for PyTorch.
 
-use std::path::PathBuf;
-
 use diptych_artifact::WeightSource;
 use diptych_data::{QaDataset, QaExample};
 use diptych_encoder::Engine;
 use diptych_graph::Precision;
+use diptych_hub::Hub;
 use diptych_preprocessor::Preprocessor;
+use diptych_proptests::data_file;
 use diptych_qa::Settings;
 use diptych_trainer::step::Example;
 
@@ -26,7 +26,8 @@ on_both_engines! {
 
 fn bert_tiny_follows_pytorch_in_f32_and_itself_in_bf16(engine: Engine) {
     let examples = squad_examples(100 * BATCH_SIZE);
-    let mut setup = Setup::new(MODEL, Box::new(RecordedHead), WINDOW_LENGTH);
+    let model = Hub::new().resolve(MODEL).unwrap();
+    let mut setup = Setup::new(&model, Box::new(RecordedHead), WINDOW_LENGTH);
     setup.settings.optimizer.weight_decay = 0.01;
     let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| {
         setup.settings.precision = precision;
@@ -50,8 +51,7 @@ fn bert_tiny_follows_pytorch_in_f32_and_itself_in_bf16(engine: Engine) {
 
 /// Evenly spaced questions, from those that need only one window.
 fn squad_examples(count: usize) -> Vec<Example> {
-    let data = PathBuf::from(std::env::var_os("DIPTYCH_DATA").expect("DIPTYCH_DATA is unset"));
-    let dataset = QaDataset::read(data.join("squad/train-v1.1-part.json.gz")).unwrap();
+    let dataset = QaDataset::read(data_file("squad/train-v1.1-part.json.gz")).unwrap();
     let settings = Settings { max_seq_length: Some(WINDOW_LENGTH), ..Settings::default() };
     let preprocessor = Preprocessor::load(MODEL).unwrap();
     let windowing = settings.windowing(&Settings::default(), preprocessor).unwrap();

@@ -1,17 +1,20 @@
 //! What PyTorch was given and what it computed, from `fixtures/training`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use diptych_artifact::TensorFile;
+use diptych_proptests::repository_path;
 use diptych_trainer::step::Example;
 use serde::Deserialize;
 
 use crate::setup::span_example;
 
 pub static INPUTS: LazyLock<Inputs> = LazyLock::new(|| {
-    serde_json::from_slice(&std::fs::read(fixture("training/inputs.json")).unwrap()).unwrap()
+    serde_json::from_slice(
+        &std::fs::read(repository_path("fixtures/training/inputs.json")).unwrap(),
+    )
+    .unwrap()
 });
 
 #[derive(Deserialize)]
@@ -36,13 +39,10 @@ pub fn batch(updates: usize) -> Vec<Example> {
     INPUTS.batches[updates % INPUTS.batches.len()].iter().map(example).collect()
 }
 
-pub fn fixture(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(relative)
-}
-
 /// Each flat tensor of a recording.
 pub fn recording(name: &str) -> BTreeMap<String, Vec<f32>> {
-    let file = TensorFile::open(&fixture(&format!("training/{name}.safetensors"))).unwrap();
+    let file = TensorFile::open(&repository_path(&format!("fixtures/training/{name}.safetensors")))
+        .unwrap();
     let tensors = file.tensors().map(|(name, info)| {
         let mut values = vec![0.0; info.shape.iter().product()];
         file.read(info, 0, bytemuck::cast_slice_mut(&mut values)).unwrap();

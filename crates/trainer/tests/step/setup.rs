@@ -1,18 +1,17 @@
 //! A span model and its settings, which a test adjusts before it starts a learner.
 
-use std::path::Path;
-
 use diptych_artifact::{EncoderConfig, WeightSource, Weights};
 use diptych_encoder::{EncoderOptions, Engine};
 use diptych_graph::Executor;
-use diptych_hub::Hub;
+use diptych_hub::{Hub, ModelFolder};
+use diptych_proptests::family_dir;
 use diptych_qa::SpanHead;
 use diptych_trainer::Error;
 use diptych_trainer::step::{
     Example, Label, Learner, StartingWeights, StepReport, StepSettings, Task,
 };
 
-use crate::recorded::{INPUTS, fixture};
+use crate::recorded::INPUTS;
 
 /// The recorded batches pack into three rows of this length.
 pub const ROW_LENGTH: usize = 24;
@@ -25,13 +24,9 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// The encoder of `handle` under `head`, with dropout off.
-    pub fn new(
-        handle: impl AsRef<Path>,
-        head: Box<dyn WeightSource>,
-        max_seq_length: usize,
-    ) -> Self {
-        let encoder = Hub::new().resolve(handle).unwrap().encoder().unwrap();
+    /// The encoder of `model` under `head`, with dropout off.
+    pub fn new(model: &ModelFolder, head: Box<dyn WeightSource>, max_seq_length: usize) -> Self {
+        let encoder = model.encoder().unwrap();
         let mut settings = StepSettings::new(max_seq_length);
         settings.dropout = false;
         let config = encoder.encoder_config().unwrap();
@@ -40,9 +35,10 @@ impl Setup {
 
     /// A family's tiny checkpoint, without dropout, decay or clipping.
     pub fn family(name: &str) -> Self {
-        let folder = fixture(&format!("families/{name}"));
-        let head = Hub::new().resolve(&folder).unwrap().head("qa").unwrap().weights().unwrap();
-        let mut setup = Self::new(folder, Box::new(head), ROW_LENGTH);
+        let cache = tempfile::tempdir().unwrap();
+        let model = Hub::new().cache_dir(cache.path()).resolve(family_dir(name)).unwrap();
+        let head = model.head("qa").unwrap().weights().unwrap();
+        let mut setup = Self::new(&model, Box::new(head), ROW_LENGTH);
         setup.settings.optimizer.epsilon = INPUTS.epsilon;
         setup.settings.optimizer.max_gradient_norm = None;
         setup
