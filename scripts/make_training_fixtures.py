@@ -94,7 +94,8 @@ def add_adversarial_gradient(model: SpanModel, batch: Batch, radius: float, move
         direction = next(g for p, g in zip(parameters.values(), gradients, strict=True) if p is table)
     table.data = original
     for parameter, gradient in zip(parameters.values(), gradients, strict=True):
-        parameter.grad = parameter.grad + gradient
+        assert parameter.grad is not None
+        parameter.grad += gradient
 
 
 def record_course(checkpoint: Path, batches: list[list[Window]], options: Options, out: Path) -> None:

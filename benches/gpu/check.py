@@ -12,6 +12,8 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+sys.path.append(str(Path(__file__).parents[2] / "scripts"))
+
 from diptych_side import Job, Report
 from pytorch_side import Peer, Reference
 from workload import SIZES, Workload, prepare

@@ -9,6 +9,8 @@ from pathlib import Path
 import torch
 from transformers import BertConfig, BertForQuestionAnswering
 
+from span_model import Window
+
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[START]", "[END]"]
 CLS, SEP, START, END = 2, 3, 5, 6
 QUESTION_TOKENS = 12
@@ -33,16 +35,6 @@ SIZES = {
     "tiny": Size(layers=2, width=32, heads=2, vocabulary=200, learning_rate=5e-3),
     "base": Size(layers=12, width=768, heads=12, vocabulary=30522, learning_rate=3e-5),
 }
-
-
-@dataclass(frozen=True)
-class Window:
-    """One training example."""
-
-    word_ids: list[int]
-    type_ids: list[int]
-    start: int
-    end: int
 
 
 @dataclass(frozen=True)
