@@ -12,8 +12,12 @@ use diptych_ops::Variable;
 use super::example::checked_tokens;
 use super::program::{Phase, Recipe};
 use super::state::{Trainable, zeros};
-use super::{Example, StepSettings, Task};
+use super::{Adversarial, Example, StepSettings, Task};
 use crate::Error;
+
+/// A CPU is as fast on this many tokens as on more, so a larger batch is accumulated in parts.
+/// That bounds the working memory, and the number of shapes to compile.
+const CPU_LAUNCH_TOKENS: usize = 1280;
 
 /// Weights and optimizer state on a device, and the compiled programs that update them.
 pub struct Learner {
@@ -21,7 +25,7 @@ pub struct Learner {
     settings: StepSettings,
     pub(super) model: CompiledModel,
     pub(super) trainables: Vec<Trainable>,
-    /// Empty until an update has several batches, and zero between updates.
+    /// Empty until an update has several launches, and zero between updates.
     accumulators: Vec<VariableId>,
     /// By phase, and by whether dropout is on.
     programs: HashMap<(Phase, bool), ProgramId>,
@@ -127,7 +131,7 @@ impl Learner {
             "0 or more",
         )?;
         // Every batch is checked before the first launch, so a refused step changes nothing.
-        let mut batches = self.prepare(batches)?;
+        let mut batches = self.prepare(batches, self.rows_per_launch())?;
         let optimizer_input = self.settings.optimizer.input(self.updates + 1, learning_rate);
         let launches = if let [(shape, inputs)] = &mut batches[..] {
             inputs.push(optimizer_input);
@@ -148,7 +152,7 @@ impl Learner {
 
     /// The loss and gradients that the next update would start from, given this batch.
     pub fn gradients(&mut self, batch: &[Example]) -> Result<Gradients, Error> {
-        let (shape, inputs) = self.prepare(&[batch])?.remove(0);
+        let (shape, inputs) = self.prepare(&[batch], usize::MAX)?.remove(0);
         let mut outputs =
             self.launch(Phase::Inspect(shape), inputs)?.wait()?.into_iter().map(floats);
         let loss = outputs.next().expect("the loss comes first")[0];
@@ -161,7 +165,7 @@ impl Learner {
     /// The program and inputs behind [`Self::gradients`], for another differentiator to check.
     #[doc(hidden)]
     pub fn gradient_program(&self, batch: &[Example]) -> Result<(Program, Vec<Array>), Error> {
-        let (shape, inputs) = self.prepare(&[batch])?.remove(0);
+        let (shape, inputs) = self.prepare(&[batch], usize::MAX)?.remove(0);
         Ok((self.recipe().program(Phase::Inspect(shape), &self.trainables, &[]), inputs))
     }
 
@@ -194,18 +198,39 @@ impl Learner {
         Recipe { task: &self.task, settings: &self.settings, weights: self.model.weights() }
     }
 
-    fn prepare(&self, batches: &[&[Example]]) -> Result<Vec<(PackedShape, Vec<Array>)>, Error> {
+    /// The rows that an update launches at once. An adversarial move needs its whole batch's gradient.
+    fn rows_per_launch(&self) -> usize {
+        let is_accelerator = self.model.with_executor(|executor| executor.is_accelerator());
+        if is_accelerator || self.settings.adversarial != Adversarial::Off {
+            usize::MAX
+        } else {
+            (CPU_LAUNCH_TOKENS / self.settings.max_seq_length).max(1)
+        }
+    }
+
+    /// The shape and inputs of each launch that the batches need.
+    fn prepare(
+        &self,
+        batches: &[&[Example]],
+        rows_per_launch: usize,
+    ) -> Result<Vec<(PackedShape, Vec<Array>)>, Error> {
         let smallest = batches.iter().map(|batch| batch.len()).min().unwrap_or(0);
         Error::unless(smallest > 0, "the batch size", 0, "1 or more")?;
         let total = batches.iter().map(|batch| batch.len()).sum();
-        let prepare = |(examples, index): (&&[Example], u64)| {
+        let mut launches = Vec::new();
+        for examples in batches {
             let tokens = checked_tokens(&self.task, examples, self.settings.max_seq_length)?;
             let rows = Rows::new(&tokens, self.settings.max_seq_length);
-            let packing = rows.launch(0..padded_rows(rows.count()));
-            let key = RandomKey::value(self.settings.seed, (self.updates << 32) | index);
-            Ok((packing.shape(), self.recipe().batch_inputs(examples, &packing, total, key)))
-        };
-        batches.iter().zip(0..).map(prepare).collect()
+            for first in (0..rows.count()).step_by(rows_per_launch) {
+                let count = padded_rows(rows.count() - first).min(rows_per_launch);
+                let packing = rows.launch(first..first + count);
+                let pass = (self.updates << 32) | launches.len() as u64;
+                let key = RandomKey::value(self.settings.seed, pass);
+                let inputs = self.recipe().batch_inputs(examples, &packing, total, key);
+                launches.push((packing.shape(), inputs));
+            }
+        }
+        Ok(launches)
     }
 
     fn create_accumulators(&mut self) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use diptych_encoder::Engine;
 use diptych_trainer::step::{Adversarial, Freeze, Learner, Lookahead};
 
 use crate::recorded::{INPUTS, batch, recording};
-use crate::setup::{Setup, assert_close, largest_magnitude};
+use crate::setup::{Setup, assert_close, largest_magnitude, step};
 
 on_both_engines! {
     adamw_follows_pytorch_on_whole_and_accumulated_batches,
@@ -24,6 +24,18 @@ fn adamw_follows_pytorch_on_whole_and_accumulated_batches(engine: Engine) {
     // Whole updates come between accumulated ones, whose parts differ in size and in number.
     let parts: [&[usize]; 8] = [&[], &[1], &[], &[3], &[1, 3], &[], &[], &[4]];
     follow("plain", engine, |_| {}, |update| parts[update]);
+}
+
+#[test]
+fn a_large_batch_is_taken_in_parts_on_the_cpu() {
+    let mut learner = Setup::one_layer().learner(Engine::Pjrt);
+    // Copies leave the mean as it is. These fill 54 rows or more, and a launch takes 53.
+    let copies = Vec::from_iter(std::iter::repeat_n(batch(0), 20).flatten());
+    let report = step(&mut learner, &copies, 0.0);
+    let expected = recording("courses/plain");
+    assert_close("the loss", &[report.loss], &expected["losses"][..1], 2e-5);
+    assert_close("the norm", &[report.gradient_norm], &expected["gradient_norms"][..1], 2e-4);
+    assert_eq!(learner.compiled_programs(), 3, "two sizes of part, and the update");
 }
 
 fn decay_and_clipping_follow_pytorch(engine: Engine) {
