@@ -1,6 +1,5 @@
 //! Texts from the arguments or a file, a chunk at a time.
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -59,14 +58,13 @@ impl TextArgs {
 
     pub fn open(self) -> Result<Records> {
         let Some(path) = self.input else { return from_arguments(self.texts, self.pairs) };
-        let is_typed = path == Path::new("-") && std::io::stdin().is_terminal();
         let format = self.input_format.map(|format| match format {
             InputFormat::Lines => TextFormat::Lines,
             InputFormat::Json => TextFormat::Json,
             InputFormat::Table => TextFormat::Table,
         });
         let input = Input::new(path);
-        let file = Some(input.name().to_owned());
+        let (file, is_typed) = (Some(input.name().to_owned()), input.is_typed());
         let records = TextRecords::open_as(input, format)?.map(|record| {
             let record = record?;
             Ok(Record { text: record.text, text_b: record.text_b, number: record.line })

@@ -67,54 +67,65 @@ pub enum Problem {
     DamagedGzip(io::Error),
 
     #[error("this is {kind}\nhelp: save the data as UTF-8 text, plain or gzipped")]
+    #[non_exhaustive]
     UnsupportedFile { kind: &'static str },
 
     #[error(
         "the text is not valid {encoding}\n\
          help: save the file as UTF-8, for example with `iconv -f GB18030 -t UTF-8`"
     )]
+    #[non_exhaustive]
     InvalidText { encoding: &'static str },
 
     #[error(
         "invalid JSON: {cause}\n\
          help: correct it there, and check that the file is not cut short"
     )]
+    #[non_exhaustive]
     InvalidJson { cause: String },
 
     #[error("{cause}\nhelp: put the whole field in quotes, and double each quote inside it")]
+    #[non_exhaustive]
     InvalidQuoting { cause: &'static str },
 
     #[error(
         "the row has {found} fields, and the header has {expected}\n\
          help: give every row each column, and put quotes around a field that holds {separator:?}"
     )]
+    #[non_exhaustive]
     FieldCount { expected: usize, found: usize, separator: char },
 
     #[error(
         "the first row names no `{column}` column: {found}\n\
          help: start the table with a header row that names {needed}"
     )]
+    #[non_exhaustive]
     MissingColumn { column: &'static str, found: String, needed: &'static str },
 
     #[error(
         "there is no `{field}` field (found: {found})\n\
          help: add `{field}`, or give that name to the field that holds it"
     )]
+    #[non_exhaustive]
     MissingField { field: &'static str, found: String },
 
     #[error("{field} is {found}\nhelp: make it {expected}")]
+    #[non_exhaustive]
     InvalidField { field: String, found: String, expected: &'static str },
 
     #[error("{cause}\nhelp: {remedy}")]
+    #[non_exhaustive]
     Ambiguous { cause: String, remedy: &'static str },
 
     #[error(
         "the id {id:?} is used more than once (repeats in the file: {repeats})\n\
          help: give each question an id of its own; predictions are stored by id"
     )]
+    #[non_exhaustive]
     RepeatedId { id: String, repeats: usize },
 
     #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
+    #[non_exhaustive]
     Empty { wanted: &'static str },
 }
 

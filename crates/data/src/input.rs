@@ -1,6 +1,6 @@
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
@@ -16,6 +16,7 @@ type Bytes = Box<dyn BufRead + Send>;
 pub struct Input {
     name: String,
     source: Source,
+    is_typed: bool,
 }
 
 enum Source {
@@ -27,19 +28,32 @@ impl Input {
     /// The file at `path`, or standard input if that is `-`.
     pub fn new(path: impl AsRef<Path>) -> Self {
         match path.as_ref() {
-            path if path == Path::new("-") => Self::reader("standard input", io::stdin()),
-            path => Self { name: path.display().to_string(), source: Source::Path(path.into()) },
+            path if path == Path::new("-") => Self {
+                is_typed: io::stdin().is_terminal(),
+                ..Self::reader("standard input", io::stdin())
+            },
+            path => Self {
+                name: path.display().to_string(),
+                source: Source::Path(path.into()),
+                is_typed: false,
+            },
         }
     }
 
     /// The bytes of `reader`, treated as a file called `name`.
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Self { name: name.into(), source: Source::Reader(Box::new(reader)) }
+        Self { name: name.into(), source: Source::Reader(Box::new(reader)), is_typed: false }
     }
 
     /// What messages call this input.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it is standard input, and that is a terminal.
+    #[doc(hidden)]
+    pub fn is_typed(&self) -> bool {
+        self.is_typed
     }
 
     /// The whole text, with its line ends as they are and without a byte-order mark.
@@ -55,7 +69,7 @@ impl Input {
     }
 
     pub(crate) fn open(self) -> Result<TextStream> {
-        let Self { name, source } = self;
+        let Self { name, source, .. } = self;
         let bytes: Bytes = match source {
             Source::Reader(reader) => Box::new(BufReader::new(reader)),
             Source::Path(path) => match File::open(path) {

@@ -13,6 +13,7 @@
 //! ```
 
 mod error;
+mod header;
 mod input;
 mod lines;
 mod qa;

@@ -3,35 +3,13 @@
 //! The `csv` crate accepts every input by design: an unclosed quote takes in the rest of the file,
 //! and `"Go," he said` loses its quotes. Here both must be noticed, so rows are split strictly.
 
-use crate::error::{Problem, Result, excerpt};
+use crate::error::{Problem, Result};
+use crate::header::KeyColumn;
 use crate::lines::{Line, Lines};
-use crate::record::{Record, canonical_name};
-
-const SEPARATORS: [char; 3] = ['\t', ',', ';'];
+use crate::record::Record;
 
 /// How many lines are searched for a sign of what a TSV file's quotes mean.
 const QUOTE_LOOKAHEAD: usize = 1000;
-
-/// The column by which a header is recognized.
-#[derive(Clone, Copy)]
-pub(crate) struct KeyColumn {
-    pub(crate) names: &'static [&'static str],
-    /// All the columns that the reader needs, in words.
-    pub(crate) needed: &'static str,
-}
-
-impl KeyColumn {
-    /// Each way to split `line` into a header that has the column.
-    pub(crate) fn headers(&self, line: &str) -> Vec<(char, Vec<String>)> {
-        let split = |separator| {
-            let mut row = RowSplitter::new(separator);
-            let names = row.push_line(line).ok()?.then_some(row.fields)?;
-            let has_key = names.iter().any(|name| self.names.contains(&&*canonical_name(name)));
-            has_key.then_some((separator, names))
-        };
-        SEPARATORS.into_iter().filter_map(split).collect()
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Quotes {
@@ -55,21 +33,9 @@ impl Table {
     /// Reads the header. A file with no lines is a table with no rows.
     pub(crate) fn open(mut lines: Lines, key: KeyColumn, extension: &str) -> Result<Self> {
         let (mut separator, mut header, mut quotes) = (',', Vec::new(), Quotes::Enclose);
-        if let Some(line) = lines.next_filled()? {
-            let mut headers = key.headers(&line.text);
-            if headers.len() > 1 && headers[0].1.len() > 1 {
-                return Err(lines.place(line.number).error(Problem::Ambiguous {
-                    cause: format!("columns may end at {:?} or {:?}", headers[0].0, headers[1].0),
-                    remedy: "use one separator in the header, and quote names that hold another",
-                }));
-            }
-            (separator, header) = headers.pop().ok_or_else(|| {
-                let (column, needed, found) = (key.names[0], key.needed, excerpt(&line.text));
-                lines.place(line.number).error(Problem::MissingColumn { column, found, needed })
-            })?;
-            if (separator == '\t' || extension == "tsv" && header.len() == 1)
-                && !line.text.contains('"')
-            {
+        if let Some(found) = key.read_header(&mut lines)? {
+            (separator, header) = (found.separator, found.names);
+            if (separator == '\t' || extension == "tsv" && header.len() == 1) && !found.has_quotes {
                 quotes = Quotes::Undecided;
             }
             if header.len() == 1 {
@@ -152,6 +118,12 @@ impl Table {
                      if they are text, save the file as CSV or JSON Lines",
         }))
     }
+}
+
+/// The fields of `line`, if it is a whole row.
+pub(crate) fn split_line(line: &str, separator: char) -> Option<Vec<String>> {
+    let mut row = RowSplitter::new(separator);
+    row.push_line(line).ok()?.then_some(row.fields)
 }
 
 /// Splits lines into fields. A field that starts with a quote runs to the closing one.

@@ -1,10 +1,11 @@
 use std::fmt;
 
 use crate::error::{Problem, Result, excerpt};
+use crate::header::{HEADER_LOOKAHEAD, Header, KeyColumn, declared_separator};
 use crate::input::Input;
-use crate::lines::Lines;
+use crate::lines::{Line, Lines};
 use crate::record::{Record, Source};
-use crate::table::{KeyColumn, Table};
+use crate::table::{Table, split_line};
 
 const TEXT: KeyColumn =
     KeyColumn { names: &["text", "text_a"], needed: "`text`, or `text_a` and `text_b` for pairs" };
@@ -60,13 +61,13 @@ impl TextRecords {
     /// Opens `input` as `format`, if that is given.
     pub fn open_as(input: impl Into<Input>, format: Option<TextFormat>) -> Result<Self> {
         let input = input.into();
-        let extension = input.extension();
+        let (extension, is_typed) = (input.extension(), input.is_typed());
         let mut lines = Lines::open(input)?;
         let format = match (format, extension.as_str()) {
             (Some(format), _) => format,
             (None, "json" | "jsonl" | "ndjson") => TextFormat::Json,
             (None, "csv" | "tsv") => TextFormat::Table,
-            (None, _) => detect_format(&mut lines)?,
+            (None, _) => detect_format(&mut lines, is_typed)?,
         };
         let is_list = lines.peek_filled()?.is_some_and(|l| l.text.trim_start().starts_with('['));
         Ok(Self(match format {
@@ -135,34 +136,73 @@ fn read_list(mut lines: Lines) -> Result<Vec<TextRecord>> {
     Ok(records)
 }
 
-fn detect_format(lines: &mut Lines) -> Result<TextFormat> {
+fn detect_format(lines: &mut Lines, is_typed: bool) -> Result<TextFormat> {
     let Some(first) = lines.peek_filled()? else { return Ok(TextFormat::Lines) };
     let (number, first) = (first.number, first.text.clone());
-    let opening: String = first.chars().filter(|c| !c.is_whitespace()).take(3).collect();
-    if opening.starts_with("{\"") || ["[{\"", "[{", "["].contains(&opening.as_str()) {
+    if opens_json(&first) {
         return Ok(TextFormat::Json);
     }
-    let tabs = |text: &str| text.trim().matches('\t').count();
-    // A sentence, too, can have the word "text" between commas.
-    let is_sentence = tabs(&first) == 0 && first.trim_end().ends_with(['.', '?', '!']);
-    let is_short = |name: &String| name.split_whitespace().count() <= 2;
-    let cause = match TEXT.headers(&first).first().filter(|_| !is_sentence) {
-        Some((separator, names))
-            if names.len() > 1 && (*separator == '\t' || names.iter().all(is_short)) =>
-        {
-            return Ok(TextFormat::Table);
-        }
-        Some(_) if lines.peek(2)?.count() > 1 => "may be a table's header or a text",
-        _ if tabs(&first) > 0
-            && lines.peek(20)?.filter(|line| tabs(&line.text) == tabs(&first)).count() > 1 =>
-        {
-            "looks like a table's row, but names no `text` column"
-        }
-        _ => return Ok(TextFormat::Lines),
-    };
+    if declared_separator(&first).is_some() || plain_header(&first).is_some() {
+        return Ok(TextFormat::Table);
+    }
+    // Someone who types expects an answer to each line, and so cannot be asked for more.
+    if is_typed {
+        return Ok(TextFormat::Lines);
+    }
+    let opening: Vec<&Line> = lines.peek(1 + HEADER_LOOKAHEAD)?.collect();
+    let Some(doubt) = doubt_about_lines(&opening) else { return Ok(TextFormat::Lines) };
     Err(lines.place(number).error(Problem::Ambiguous {
-        cause: format!("`{}` {cause}", excerpt(&first)),
-        remedy: "for a table, use a .csv or .tsv file whose header names `text` (or `text_a` and \
-                 `text_b`); for other text, write each line as JSON: {\"text\": \"...\"}",
+        cause: format!("`{}` {doubt}", excerpt(&first)),
+        remedy: "name the format with `--input-format lines`, `table` or `json` (in Rust, \
+                 `TextRecords::open_as`); a table's header names `text`, or `text_a` and `text_b`",
     }))
+}
+
+/// Why an input that opens with these lines may be something other than a text on each.
+fn doubt_about_lines(opening: &[&Line]) -> Option<String> {
+    let (first, rest) = opening.split_first()?;
+    let first = first.text.as_str();
+    if !is_sentence(first) && !TEXT.headers(first).is_empty() && !rest.is_empty() {
+        return Some("may be a table's header or a text".into());
+    }
+    let heads_rows = |pair: &&[&Line]| {
+        plain_header(&pair[0].text).is_some_and(|Header { separator, names, .. }| {
+            // A row that does not split has a quoted field of several lines.
+            split_line(&pair[1].text, separator).is_none_or(|cells| cells.len() == names.len())
+        })
+    };
+    if let Some(pair) = rest.windows(2).find(heads_rows) {
+        return Some(format!(
+            "may be a text, or a title above a header on line {}",
+            pair[0].number
+        ));
+    }
+    let is_comment = ["#", "//", "```"].iter().any(|mark| first.starts_with(mark));
+    if let Some(json) = rest.iter().find(|line| is_comment && opens_json(&line.text)) {
+        return Some(format!("may be a text, or a comment above JSON on line {}", json.number));
+    }
+    let is_row = tabs(first) > 0 && rest.iter().any(|line| tabs(&line.text) == tabs(first));
+    is_row.then(|| "looks like a table's row, but names no `text` column".into())
+}
+
+fn opens_json(line: &str) -> bool {
+    let opening: String = line.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    opening.starts_with("{\"") || ["[{\"", "[{", "["].contains(&opening.as_str())
+}
+
+/// `line` as a header of several columns, unless it reads like prose.
+fn plain_header(line: &str) -> Option<Header> {
+    let is_short = |name: &String| name.split_whitespace().count() <= 2;
+    TEXT.headers(line).into_iter().next().filter(|Header { separator, names, .. }| {
+        !is_sentence(line) && names.len() > 1 && (*separator == '\t' || names.iter().all(is_short))
+    })
+}
+
+/// A sentence, too, can have the word "text" between commas.
+fn is_sentence(line: &str) -> bool {
+    tabs(line) == 0 && line.trim_end().ends_with(['.', '?', '!'])
+}
+
+fn tabs(line: &str) -> usize {
+    line.trim().matches('\t').count()
 }

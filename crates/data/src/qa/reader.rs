@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::answers::read_label;
 use super::{QaDataset, QaExample, QaLayout};
 use crate::error::{Result, excerpt};
+use crate::header::KeyColumn;
 use crate::input::Input;
 use crate::lines::Lines;
 use crate::record::{Record, Source, Value};
-use crate::table::{KeyColumn, Table};
+use crate::table::Table;
 
 const CONTEXT: &[&str] = &["context", "context_text"];
 const QUESTION: KeyColumn =

@@ -22,6 +22,34 @@ fn headers_match_in_any_case_and_order_with_any_separator() {
 }
 
 #[test]
+fn excels_separator_line_is_followed() {
+    for name in ["a.csv", "standard input"] {
+        assert_reads(name, "sep=;\r\nid;text\r\n1;well, yes\r\n", &["well, yes"]);
+        assert_reads(name, "\"sep=|\"\nid|text\n1|a;b\n", &["a;b"]);
+        assert_reads(name, "sep=\t\nid\ttext\n1\ta\n", &["a"]);
+    }
+    let questions = QaDataset::read(file("-", "sep=,,\nid,question,context\n7,Who?,Ada\n"));
+    assert_eq!(questions.unwrap().examples()[0].id(), "7");
+}
+
+#[test]
+fn titles_are_skipped_in_a_table_and_are_never_read_as_texts() {
+    for titles in ["Report,\n,\n", "Report\n\n", "# Exported: May 1, 2024\n# Source: us\n"] {
+        let table = format!("{titles}id,text\n1,snow\n");
+        assert_reads("a.csv", &table, &["snow"]);
+        let parts = ["line 1", "header on line 3", "--input-format"];
+        assert_refused(read_texts(file("standard input", &*table)), &parts);
+        let mut records = TextRecords::open_as(file("-", table), Some(TextFormat::Table)).unwrap();
+        assert_eq!(records.next().unwrap().unwrap().line, 4);
+
+        let questions = QaDataset::read(file("-", format!("{titles}question,context\nWho?,Ada\n")));
+        assert_eq!(questions.unwrap().examples()[0].context(), "Ada");
+    }
+    let prose = ["Kinds of media", "images, text", "That is all"];
+    assert_reads("a.txt", &prose.join("\n"), &prose);
+}
+
+#[test]
 fn json_is_recognized_and_numbers_keep_their_spelling() {
     assert_reads("-", "{\"Text\": 1.50, \"text_b\": null}\n\n{\"text\": \"\"}", &["1.50", ""]);
     assert_reads("-", "[\n {\"text_a\": \"a\", \"text_b\": \"b\"}\n]", &["a | b"]);
@@ -75,6 +103,9 @@ fn what_could_be_misread_is_refused() {
         ("a.csv", "one,two\n", &["line 1", "no `text` column", "one,two"]),
         ("a.csv", "text,Text_A\na,b\n", &["`text` and `text_a`"]),
         ("a.csv", "text,a;text\nx,y;z\n", &["line 1", "','", "';'"]),
+        ("a.csv", "1,snow\n2,text\n3,rain\n", &["line 1", "may be a record", "line 2"]),
+        ("a.csv", "snow\ntext\nrain\n", &["line 1", "no `text` column"]),
+        ("a.txt", "// export\n{\"text\": \"a\"}\n", &["comment above JSON on line 2"]),
         ("a.txt", "text\nsnow\n", &["header or a text"]),
         ("a.txt", "one\ttwo\nthree\tfour\n", &["table's row"]),
         ("a.jsonl", "{\"text\": \"a\"}\n{\"body\": \"b\"}", &["line 2", "`text`", "body"]),
