@@ -85,10 +85,30 @@ fn a_roberta_network_with_a_bert_tokenizer_gets_no_second_type() {
 }
 
 #[test]
+fn line_ends_and_trailing_blanks_change_no_tokenizer() {
+    let pairs =
+        r#"{"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "a": 4, "b": 5, "ab": 6, "abb": 7}"#;
+    for (model_type, name, text) in
+        [("bert", "vocab.txt", VOCAB), ("roberta", "merges.txt", "#version: 0.2\na b\nab b\n")]
+    {
+        let import = |text: &str| {
+            let files = [("vocab.json", pairs), (name, text)];
+            import_files(&files, json!({"model_type": model_type})).unwrap()
+        };
+        let ended_with = |end| text.replace('\n', end);
+        for saved in
+            [ended_with("\r\n"), ended_with("\r"), ended_with("  \n"), format!("{text}\n \n")]
+        {
+            assert_eq!(import(&saved), import(text), "{saved:?}");
+        }
+    }
+}
+
+#[test]
 fn bad_files_are_named_with_a_remedy() {
     let vocab = ("vocab.txt", VOCAB);
     let bad_map = r#"{"normalizer": {"type": "Precompiled", "precompiled_charsmap": "!"}}"#;
-    let cases: [(&str, &[_], &str); 11] = [
+    let cases: [(&str, &[_], &str); 12] = [
         ("bert", &[], "tokenizer.json or vocab.txt"),
         ("bert", &[("vocab.txt", "")], "lacks the unknown token"),
         ("bert", &[("tokenizer.json", "{\"model\":")], "tokenizer.json: EOF"),
@@ -106,6 +126,7 @@ fn bad_files_are_named_with_a_remedy() {
         ("bert", &[vocab, ("added_tokens.json", r#"{"boat": 50}"#)], "\"boat\" has id 50"),
         ("roberta", &[("vocab.json", "{}")], "with merges.txt"),
         ("roberta", &[("vocab.json", r#"{"a": 0}"#), ("merges.txt", "a b")], "do not fit together"),
+        ("roberta", &[("vocab.json", "{}"), ("merges.txt", "#version: 0.2\n")], "no merges"),
         ("xlm-roberta", &[], "SentencePiece"),
         ("xlm-roberta", &[("tokenizer.json", bad_map)], "character map"),
     ];

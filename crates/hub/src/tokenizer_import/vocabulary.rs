@@ -15,7 +15,7 @@ pub(super) const MERGES_TXT: &str = "merges.txt";
 
 pub(super) type Vocabulary = HashMap<String, u32>;
 
-/// The WordPiece vocabulary. In `vocab.txt` a token's id is its line number, and only a line feed ends a line.
+/// The WordPiece vocabulary. In `vocab.txt` a token's id is its line number.
 pub(super) fn word_pieces(source: &mut Source) -> Result<Vocabulary> {
     if source.tokenizer.is_object() {
         return take_from_model(source, "vocab", "WordPiece");
@@ -26,7 +26,7 @@ pub(super) fn word_pieces(source: &mut Source) -> Result<Vocabulary> {
         "" => line.to_owned(),
         trimmed => trimmed.to_owned(),
     };
-    Ok(text.lines().map(token).zip(0..).collect())
+    Ok(lines(&text).map(token).zip(0..).collect())
 }
 
 /// The byte-pair vocabulary, and its merges by priority.
@@ -51,8 +51,16 @@ pub(super) fn byte_pairs(source: &mut Source) -> Result<(Vocabulary, Vec<(String
         };
         let vocabulary =
             serde_json::from_str(&vocabulary).map_err(|cause| source.invalid(VOCAB_JSON, cause))?;
-        let lines = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version"));
-        (vocabulary, lines.map(|line| Merge::Line(line.into())).collect(), MERGES_TXT)
+        let merges: Vec<_> = lines(&merges)
+            .map(str::trim_ascii)
+            .filter(|line| !line.is_empty() && !line.starts_with("#version"))
+            .map(|line| Merge::Line(line.into()))
+            .collect();
+        // Without merges every word would fall into bytes, and the model would still run.
+        if merges.is_empty() {
+            return Err(source.invalid(MERGES_TXT, "it lists no merges"));
+        }
+        (vocabulary, merges, MERGES_TXT)
     };
     let pair = |merge| match merge {
         Merge::Pair(left, right) => Ok((left, right)),
@@ -79,6 +87,14 @@ pub(super) fn to_json(vocabulary: &Vocabulary) -> Value {
     let mut entries: Vec<_> = vocabulary.iter().map(|(token, &id)| (id, token)).collect();
     entries.sort_unstable();
     entries.into_iter().map(|(id, token)| (token.clone(), id)).collect()
+}
+
+/// The lines of a file, but for blank ones at its end. Unicode's other line breaks can be tokens, so only a line feed
+/// ends one, or a carriage return in a file that has none.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let text = text.trim_ascii_end();
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    text.split_terminator(end).map(|line| line.strip_suffix('\r').unwrap_or(line))
 }
 
 fn take_from_model<T: DeserializeOwned>(
