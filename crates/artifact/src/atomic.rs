@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{TempDir, TempPath};
 
 use crate::Error;
+use crate::unfinished::Unfinished;
 
 /// A buffered file that takes its name on [`commit`](Self::commit), replacing any file there.
 /// If it is dropped first, the destination stays as it was.
@@ -15,7 +16,7 @@ use crate::Error;
 pub struct AtomicFile {
     writer: BufWriter<File>,
     /// `None` for a pipe or a device, which cannot be replaced and is written directly.
-    staged: Option<TempPath>,
+    staged: Option<(TempPath, Unfinished)>,
     destination: PathBuf,
 }
 
@@ -37,8 +38,9 @@ impl AtomicFile {
     pub fn commit(mut self) -> Result<(), Error> {
         let publish = || {
             self.writer.flush()?;
-            if let Some(staged) = self.staged {
+            if let Some((staged, unfinished)) = self.staged {
                 self.writer.get_ref().sync_all()?;
+                drop(unfinished);
                 staged.persist(&self.destination)?;
                 sync_dir(parent(&self.destination));
             }
@@ -59,12 +61,14 @@ impl AtomicFile {
         let destination = follow_links(path);
         fs::create_dir_all(parent(&destination))?;
         // Unlike an ordinary temporary file, this one gets the permissions of any new file.
-        let (file, staged) =
-            temporary().make_in(parent(&destination), |path| File::create_new(path))?.into_parts();
+        let (file, unfinished) = Unfinished::create(|| {
+            temporary().make_in(parent(&destination), |path| File::create_new(path))
+        })?;
+        let (file, staged) = file.into_parts();
         if let Some(existing) = existing {
             file.set_permissions(existing.permissions())?;
         }
-        Ok(Self { writer: BufWriter::new(file), staged: Some(staged), destination })
+        Ok(Self { writer: BufWriter::new(file), staged: Some((staged, unfinished)), destination })
     }
 }
 
@@ -84,6 +88,7 @@ impl Write for AtomicFile {
 #[must_use = "the folder appears only on `commit`"]
 pub struct StagedDir {
     staged: TempDir,
+    unfinished: Option<Unfinished>,
     destination: PathBuf,
 }
 
@@ -94,10 +99,9 @@ impl StagedDir {
         Self::check_vacant(path)?;
         let destination = follow_links(path);
         let home = if must_stay(&destination) { &destination } else { parent(&destination) };
-        let staged = fs::create_dir_all(home)
-            .and_then(|()| temporary().tempdir_in(home))
-            .map_err(Error::io("create", path))?;
-        Ok(Self { staged, destination })
+        let make = || fs::create_dir_all(home).and_then(|()| temporary().tempdir_in(home));
+        let (staged, unfinished) = Unfinished::create(make).map_err(Error::io("create", path))?;
+        Ok(Self { staged, unfinished: Some(unfinished), destination })
     }
 
     /// Refuses a `path` that holds anything, so that a long job can fail before it starts.
@@ -117,6 +121,7 @@ impl StagedDir {
     /// Gives the folder its name. Its files should have been flushed to the disk.
     pub fn commit(mut self) -> Result<(), Error> {
         sync_dir(self.path());
+        self.unfinished = None;
         if parent(self.path()) == self.destination {
             return self.move_contents_up().map_err(Error::io("write", &self.destination));
         }

@@ -1,4 +1,4 @@
-//! Turns SIGINT and SIGTERM into a request to save and stop.
+//! What SIGINT and SIGTERM do: ask a training job to save and stop, or end any other job cleanly.
 
 use std::io;
 use std::sync::Arc;
@@ -7,6 +7,23 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 const SIGNALS: [i32; 2] = [SIGINT, SIGTERM];
+
+/// From now on a signal removes half-written outputs, and then ends the process as it would have.
+pub fn discard_outputs_on_signal() {
+    #[cfg(unix)]
+    match signal_hook::iterator::Signals::new(SIGNALS) {
+        Ok(mut signals) => {
+            std::thread::spawn(move || {
+                if let Some(signal) = signals.forever().next() {
+                    diptych_artifact::discard_unfinished(|| {
+                        let _ = signal_hook::low_level::emulate_default_handler(signal);
+                    });
+                }
+            });
+        }
+        Err(cause) => log::warn!("an interrupt may leave a temporary file: {cause}"),
+    }
+}
 
 #[derive(Default)]
 pub struct StopRequest {

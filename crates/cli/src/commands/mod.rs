@@ -47,6 +47,9 @@ pub enum Command {
 impl Command {
     pub fn run(self, offline: bool) -> Result<()> {
         let hub = Hub::new().offline(offline);
+        if !matches!(self, Self::Train(_)) {
+            crate::signals::discard_outputs_on_signal();
+        }
         match self {
             Self::Answer(command) => command.run(offline),
             Self::Predict(command) => command.run(offline),
