@@ -140,9 +140,10 @@ impl Transfer<'_> {
     }
 }
 
-/// Logs a notice, and starts a bar that is drawn only if standard error is a terminal.
+/// Logs a notice, and starts a bar that is drawn only on a terminal, and only if notices are shown.
 fn announce(label: &str, size: Option<u64>) -> ProgressBar {
     let (bar, template) = match size {
+        _ if !log::log_enabled!(log::Level::Info) => return ProgressBar::hidden(),
         Some(size) if size < NOTICEABLE_BYTES => return ProgressBar::hidden(),
         Some(size) => {
             log::info!("downloading {label} ({})", HumanBytes(size));
@@ -192,5 +193,13 @@ impl Partial {
     fn discard(&self) {
         let _ = fs::remove_file(&self.data);
         let _ = fs::remove_file(&self.note);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_program_that_shows_no_notices_gets_no_bar() {
+        assert_eq!(super::announce("weights", Some(1 << 30)).length(), None);
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn download(wheel: &Wheel, folder: &Path) -> Result<PathBuf, RuntimeE
     };
     let mut pip = find_pip(folder).ok_or_else(|| failed("there is no pip on PATH".into()))?;
     // pip draws its progress on standard output, which belongs to our caller's results.
-    let progress = if io::stderr().is_terminal() { io::stderr().into() } else { Stdio::null() };
+    let is_shown = io::stderr().is_terminal() && log::log_enabled!(log::Level::Info);
+    let progress = if is_shown { io::stderr().into() } else { Stdio::null() };
     let output = pip
         .args(["download", "--no-deps", "--no-input", "--disable-pip-version-check"])
         .args(["--only-binary=:all:", "--platform=manylinux_2_27_x86_64"])
