@@ -2,6 +2,7 @@
 //! with each other and with the crates' own tests.
 
 mod process;
+mod tiny_model;
 mod tolerance;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 pub use process::in_fresh_process;
+pub use tiny_model::TinyModel;
 pub use tolerance::relative_error;
 
 /// The tiny checkpoints under `fixtures/families`.
@@ -53,8 +55,7 @@ pub fn family_preprocessor(family: &str) -> Preprocessor {
 /// Loads a preprocessor without touching the user's cache.
 pub fn load_preprocessor(folder: &Path) -> Preprocessor {
     let cache = tempfile::tempdir().unwrap();
-    Preprocessor::from_part(Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap())
-        .unwrap()
+    Preprocessor::load_with(folder, &Hub::new().cache_dir(cache.path())).unwrap()
 }
 
 /// Copies a folder and all that it holds.

@@ -30,7 +30,7 @@ fn tokenized_texts() -> impl Strategy<Value = (String, Vec<Range<usize>>)> {
 /// Few distinct values, so that ties are common.
 fn rows() -> impl Strategy<Value = Vec<RowLogits>> {
     let logits = || prop::collection::vec((-6..6_i8).prop_map(f32::from), PASSAGE_START + MAX_ROOM);
-    let row = (logits(), logits()).prop_map(|(start, end)| RowLogits { start, end });
+    let row = (logits(), logits()).prop_map(|(start, end)| RowLogits::new(start, end));
     prop::collection::vec(row, MAX_TOKENS)
 }
 

@@ -8,6 +8,7 @@ mod output;
 mod packing;
 mod records;
 mod signals;
+mod table_job;
 mod terminal;
 
 use std::process::ExitCode;
@@ -27,7 +28,7 @@ struct Cli {
     /// Use only models and runtimes that are already on this machine
     #[arg(long, global = true)]
     offline: bool,
-    /// Show no notices and no progress but that of downloads
+    /// Show no notices and no progress; warnings remain
     #[arg(long, global = true)]
     quiet: bool,
 }

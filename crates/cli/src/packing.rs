@@ -6,9 +6,6 @@ use diptych::preprocessor::{EncoderInputs, Preprocessor, Tokenized, Truncator};
 
 use crate::records::{Record, Records};
 
-/// Above this share of unknown tokens, the model probably does not know the language.
-const UNKNOWN_SHARE: f64 = 0.2;
-
 #[derive(Args)]
 pub struct PackingArgs {
     /// Tokens in a row; longer records are cut, with a warning [default: the model's, usually 128]
@@ -95,7 +92,7 @@ impl Packer {
             log::warn!(
                 "{count} of {total} records are over {}% unknown tokens, starting with {}; \
                  the model may not know their language",
-                UNKNOWN_SHARE * 100.0,
+                Preprocessor::UNKNOWN_SHARE_LIMIT * 100.0,
                 records.place(first)
             );
         }
@@ -125,6 +122,6 @@ impl Packer {
     fn is_mostly_unknown(&self, segments: &[Tokenized], row: usize) -> bool {
         let ids = segments.iter().flat_map(|segment| segment[row].ids());
         let unknown = ids.clone().filter(|&&id| Some(id) == self.preprocessor.unknown_id()).count();
-        unknown as f64 > UNKNOWN_SHARE * ids.count() as f64
+        unknown as f64 > Preprocessor::UNKNOWN_SHARE_LIMIT * ids.count() as f64
     }
 }

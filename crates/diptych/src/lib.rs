@@ -21,7 +21,8 @@
 //! ```
 //!
 //! Loaded models are `Send + Sync`. Loading and computing block, so in an async program they belong in
-//! `spawn_blocking`. Notices and warnings go through the `log` crate.
+//! `spawn_blocking`. Notices and warnings go through the `log` crate, and downloads draw a bar on a terminal only if
+//! the level `info` is logged.
 //!
 //! # Features
 //!
@@ -83,13 +84,15 @@ pub mod trainer {
 /// Texts, questions and predictions, read from files as users save them.
 pub mod data {
     pub use diptych_data::{
-        Error, GoldAnswer, Input, NullOdds, PredictedTexts, QaDataset, QaExample, TextFormat,
-        TextRecord, TextRecords,
+        Error, GoldAnswer, Input, NullOdds, Place, PredictedTexts, Problem, QaDataset, QaExample,
+        QaLayout, TextFormat, TextRecord, TextRecords,
     };
 }
 
 /// Importing and inspecting models, their cache, and the engines' runtimes.
 pub mod hub {
-    pub use diptych_hub::runtime::{Runtime, RuntimeError, Status as RuntimeStatus};
-    pub use diptych_hub::{CachedModel, Error, Hub, Inspection, ModelFolder, cache_root};
+    pub use diptych_hub::runtime::{
+        Origin as RuntimeOrigin, Runtime, RuntimeError, Status as RuntimeStatus,
+    };
+    pub use diptych_hub::{CachedModel, Error, Hub, Inspection, cache_root};
 }

@@ -45,7 +45,9 @@ impl Encoder {
         let weights = part.weights()?;
         let backend = Backend::load(options, &schema, &weights)?;
         let description = backend.describe();
-        log::info!("engine: {description}");
+        // Only a compiled engine has a device and a version that its user needs to see.
+        let level = if engine == Engine::Native { log::Level::Debug } else { log::Level::Info };
+        log::log!(level, "engine: {description}");
         let loaded = Loaded { network, schema, backend, engine, description, weights, fingerprint };
         Ok(Self(Arc::new(loaded)))
     }

@@ -114,6 +114,7 @@ pub enum Error {
     NotComputed { output: Output },
 }
 
+#[doc(hidden)]
 impl From<diptych_graph::Error> for Error {
     fn from(error: diptych_graph::Error) -> Self {
         match error {
@@ -123,6 +124,7 @@ impl From<diptych_graph::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<diptych_native::Error> for Error {
     fn from(error: diptych_native::Error) -> Self {
         match error {

@@ -18,6 +18,7 @@ pub struct EncoderOptions {
     precision: Precision,
     pub(crate) threads: Option<usize>,
     plugin: Option<PathBuf>,
+    hub: Option<Hub>,
     offline: bool,
     install_runtime: bool,
 }
@@ -30,6 +31,7 @@ impl Default for EncoderOptions {
             precision: Precision::F32,
             threads: None,
             plugin: None,
+            hub: None,
             offline: false,
             install_runtime: false,
         }
@@ -67,6 +69,11 @@ impl EncoderOptions {
         Self { plugin: Some(path.into()), ..self }
     }
 
+    /// Gets models through `hub`, which may have its own cache or endpoint. Runtimes are not affected.
+    pub fn with_hub(self, hub: Hub) -> Self {
+        Self { hub: Some(hub), ..self }
+    }
+
     /// Forbids downloads, of models and of runtimes.
     pub fn offline(self, offline: bool) -> Self {
         Self { offline, ..self }
@@ -97,10 +104,11 @@ impl EncoderOptions {
         Encoder::new(&part, self)
     }
 
-    /// A hub that is offline if these options are.
+    /// The hub, which is offline if these options are.
     #[doc(hidden)]
     pub fn hub(&self) -> Hub {
-        Hub::new().offline(self.offline)
+        let hub = self.hub.clone().unwrap_or_default();
+        if self.offline { hub.offline(true) } else { hub }
     }
 
     /// The engine that would run, if it can do all that is asked. Nothing is opened or fetched.
@@ -147,6 +155,10 @@ impl EncoderOptions {
             _ if self.threads == Some(0) => {
                 refuse("compute on 0 threads", "ask for at least 1, or leave the number unset")
             }
+            _ if self.threads.is_some_and(|threads| threads > most_threads()) => refuse(
+                "compute on so many more threads than there are cores",
+                "ask for at most one per core, or leave the number unset",
+            ),
             (Engine::Native, Device::Gpu) => {
                 refuse("use a GPU", "choose the engine pjrt or tensorflow")
             }
@@ -210,6 +222,11 @@ impl EncoderOptions {
         let may_install = self.install_runtime && !self.offline;
         Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
     }
+}
+
+/// Idle workers search each other for work, so thousands of them stall the whole machine.
+fn most_threads() -> usize {
+    std::thread::available_parallelism().map_or(0, |cores| 4 * cores.get()).max(256)
 }
 
 fn cannot_train(engine: Engine) -> Error {

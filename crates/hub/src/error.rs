@@ -15,6 +15,7 @@ pub enum Error {
     Tokenizer(#[from] TokenizerImportError),
     /// The handle names nothing that can be had.
     #[error("cannot find the model {handle}: {reason}\nhelp: {remedy}")]
+    #[non_exhaustive]
     NotFound {
         /// The handle.
         handle: String,
@@ -25,6 +26,7 @@ pub enum Error {
     },
     /// The folder holds no model.
     #[error("{} holds no model: {problem}\nhelp: {remedy}", dir.display())]
+    #[non_exhaustive]
     NotAModel {
         /// The folder.
         dir: PathBuf,
@@ -35,6 +37,7 @@ pub enum Error {
     },
     /// The model lacks the part that was asked for.
     #[error("{handle} has no {wanted}; it has {}\nhelp: {remedy}", present.join(", "))]
+    #[non_exhaustive]
     MissingPart {
         /// The model, as it was named.
         handle: String,
@@ -47,6 +50,7 @@ pub enum Error {
     },
     /// A checkpoint's file cannot be understood, or contradicts another.
     #[error("{}: {problem}\nhelp: correct the file, or get the checkpoint again", file.display())]
+    #[non_exhaustive]
     InvalidCheckpoint {
         /// The file.
         file: PathBuf,
@@ -55,6 +59,7 @@ pub enum Error {
     },
     /// A checkpoint asks for something that Diptych does not compute.
     #[error("{}: {what} is not supported\nhelp: {remedy}", file.display())]
+    #[non_exhaustive]
     Unsupported {
         /// The file that asks.
         file: PathBuf,
@@ -70,6 +75,7 @@ pub enum Error {
          transformers and call `save_pretrained`",
         dir.display()
     )]
+    #[non_exhaustive]
     NoWeights {
         /// The checkpoint's folder.
         dir: PathBuf,
@@ -80,6 +86,7 @@ pub enum Error {
          help: check that its config.json and its weights come from the same model",
         dir.display()
     )]
+    #[non_exhaustive]
     MissingTensor {
         /// The checkpoint's folder.
         dir: PathBuf,
@@ -92,6 +99,7 @@ pub enum Error {
          help: use the tokenizer that the model was trained with",
         model.display()
     )]
+    #[non_exhaustive]
     MismatchedPair {
         /// The encoder's model.
         model: PathBuf,
@@ -100,6 +108,7 @@ pub enum Error {
     },
     /// An archive is damaged, unsafe or too large.
     #[error("cannot unpack {archive}: {problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
     Archive {
         /// The archive's path or URL.
         archive: String,
@@ -110,6 +119,7 @@ pub enum Error {
     },
     /// What an archive holds is not a usable model.
     #[error("{}", cause.to_string().replace(&*unpacked_at.to_string_lossy(), archive))]
+    #[non_exhaustive]
     InArchive {
         /// The archive's path or URL.
         archive: String,
@@ -120,6 +130,7 @@ pub enum Error {
     },
     /// A request failed, after retries where those could help.
     #[error("cannot download {url}: {problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
     Download {
         /// What was asked for.
         url: String,
@@ -134,6 +145,7 @@ pub enum Error {
          help: run once without --offline and without HF_HUB_OFFLINE",
         file.display()
     )]
+    #[non_exhaustive]
     Offline {
         /// The file's place in the cache.
         file: PathBuf,
@@ -142,6 +154,7 @@ pub enum Error {
     },
     /// A cached model is damaged, and making it again failed.
     #[error("{damage}\nit could not be made again: {cause}")]
+    #[non_exhaustive]
     Unrepaired {
         /// The file, and what is wrong with it.
         damage: String,
@@ -154,6 +167,7 @@ pub enum Error {
          help: free some space, or set DIPTYCH_CACHE to a folder that you can write to",
         path.display()
     )]
+    #[non_exhaustive]
     Cache {
         /// The file or folder.
         path: PathBuf,

@@ -79,6 +79,7 @@ impl Hub {
     }
 
     /// The model that `handle` names. A cached one costs no request.
+    #[doc(hidden)]
     pub fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
         let handle = self.parse(handle.as_ref())?;
         match own_folder(&handle)? {
@@ -89,6 +90,7 @@ impl Hub {
 
     /// The preprocessor of the model that `handle` names. Unless the model comes as an archive, its
     /// weights are not fetched and need not exist.
+    #[doc(hidden)]
     pub fn preprocessor(&self, handle: impl AsRef<Path>) -> Result<Part, Error> {
         let handle = self.parse(handle.as_ref())?;
         let whole = || self.conversion(handle.clone(), Scope::Model).ok()?.cached();

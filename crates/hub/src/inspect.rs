@@ -18,6 +18,7 @@ pub struct Inspection {
     /// The model's folder.
     pub dir: PathBuf,
     /// The preprocessor, the encoder and the heads, as far as it has them.
+    #[doc(hidden)]
     pub parts: Vec<PartInspection>,
 }
 

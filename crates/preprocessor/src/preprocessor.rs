@@ -40,12 +40,22 @@ pub struct SpecialTokens {
 }
 
 impl Preprocessor {
+    /// Above this share of unknown tokens, a text is likely in a language that the model lacks.
+    #[doc(hidden)]
+    pub const UNKNOWN_SHARE_LIMIT: f64 = 0.2;
+
     /// Loads the preprocessor of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_part(Hub::new().preprocessor(handle)?)
+        Self::load_with(handle, &Hub::new())
+    }
+
+    /// Like [`load`](Self::load), through a `hub` that may be offline, or have its own cache or endpoint.
+    pub fn load_with(handle: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
+        Self::from_part(hub.preprocessor(handle)?)
     }
 
     /// Loads a part that a [`Hub`] has resolved.
+    #[doc(hidden)]
     pub fn from_part(part: Part) -> Result<Self, Error> {
         let files = PreprocessorFiles::read(&part)?;
         let tokenizer = Tokenizer::from_json(&files.tokenizer_json).map_err(|cause| {

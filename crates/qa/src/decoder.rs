@@ -9,11 +9,19 @@ use crate::windows::Window;
 
 /// A start and an end logit for each position of one row, special tokens and question included.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct RowLogits {
     /// How well each position starts the answer. Position 0 stands for "no answer".
     pub start: Vec<f32>,
     /// How well each position ends it.
     pub end: Vec<f32>,
+}
+
+impl RowLogits {
+    /// The logits of one row.
+    pub fn new(start: Vec<f32>, end: Vec<f32>) -> Self {
+        Self { start, end }
+    }
 }
 
 /// What the decoder looks for.

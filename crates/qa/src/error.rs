@@ -27,24 +27,28 @@ pub enum Error {
     Trainer(#[from] diptych_trainer::Error),
 
     #[error("question {id:?}: {cause}")]
+    #[non_exhaustive]
     InQuestion { id: String, cause: Box<Error> },
 
     #[error("the question is empty\nhelp: give a question with at least one word")]
     EmptyQuestion,
 
     #[error("{option} is 0\nhelp: make it at least 1")]
+    #[non_exhaustive]
     ZeroOption { option: &'static str },
 
     #[error("null_score_diff_threshold is not a number\nhelp: give a number, such as 0")]
     InvalidThreshold,
 
     #[error("{first} contradicts {second}\nhelp: set only one of them")]
+    #[non_exhaustive]
     ConflictingOptions { first: &'static str, second: &'static str },
 
     #[error(
         "max_seq_length is {max_seq_length}, but the model takes at most {limit} tokens\n\
          help: use {limit} or less; a longer context is read in several windows"
     )]
+    #[non_exhaustive]
     WindowTooLong { max_seq_length: usize, limit: usize },
 
     #[error(
@@ -52,29 +56,34 @@ pub enum Error {
          {special} special tokens and {question} of the question\n\
          help: raise max_seq_length, or lower max_query_length"
     )]
+    #[non_exhaustive]
     NoRoom { max_seq_length: usize, question: usize, special: usize },
 
     #[error(
         "a step of {step} tokens would skip text, since a window has room for {room} of the context\n\
          help: lower doc_stride to {room} or less, or raise max_seq_length"
     )]
+    #[non_exhaustive]
     StepTooLarge { step: usize, room: usize },
 
     #[error(
         "an overlap of {overlap} tokens would never advance, since a window has room for {room} \
          of the context\nhelp: keep doc_overlap below {room}, or raise max_seq_length"
     )]
+    #[non_exhaustive]
     OverlapTooLarge { overlap: usize, room: usize },
 
     #[error(
         "token {token} has the range {bytes:?}, which is not a slice of the text\n\
          help: give offsets in bytes, on character boundaries"
     )]
+    #[non_exhaustive]
     InvalidOffsets { token: usize, bytes: Range<usize> },
 
     #[error(
         "{needed} logits are needed, but {found} were given\nhelp: give one for each position of each row"
     )]
+    #[non_exhaustive]
     TooFewLogits { needed: usize, found: usize },
 
     #[error(
@@ -84,44 +93,52 @@ pub enum Error {
     NonFiniteLogits,
 
     #[error("there is no metric called {name:?}\nhelp: use squad, cmrc or dureader")]
+    #[non_exhaustive]
     UnknownMetric { name: String },
 
     #[error(
         "{file}: no question's `type` starts with {tag:?}\nhelp: use a tag of this file, or none"
     )]
+    #[non_exhaustive]
     UnknownTag { file: String, tag: String },
 
     #[error(
         "{file}: question {id:?} has no answers to score against\n\
          help: use a labelled file; mark an unanswerable question with `is_impossible`"
     )]
+    #[non_exhaustive]
     Unlabelled { file: String, id: String },
 
     #[error(
         "{file} has unanswerable questions, which the cmrc metric cannot score\n\
          help: use the dureader or the squad metric"
     )]
+    #[non_exhaustive]
     CannotScoreUnanswerable { file: String },
 
     #[error(
         "none of the predictions is for a question of {file}, such as {id:?}\n\
          help: check that they were made from this file"
     )]
+    #[non_exhaustive]
     NoPredictions { file: String, id: String },
 
     #[error(
         "question {id:?} has a prediction but no null odds\n\
          help: use the null odds of the run that made the predictions"
     )]
+    #[non_exhaustive]
     MissingNullOdds { id: String },
 
     #[error(
         "the id {id:?} already has a prediction\n\
          help: give each question an id of its own; predictions are stored by id"
     )]
+    #[non_exhaustive]
     RepeatedId { id: String },
 
     #[error("the output would replace the input {}\nhelp: write to another folder", path.display())]
+    #[non_exhaustive]
     OutputIsInput { path: PathBuf },
 
     #[error("an ensemble has no models\nhelp: name at least one")]
@@ -131,17 +148,20 @@ pub enum Error {
         "{first} and {second} cut text into different tokens, so their logits cannot be averaged\n\
          help: use models that were fine-tuned from the same vocabulary"
     )]
+    #[non_exhaustive]
     DifferentVocabularies { first: String, second: String },
 
     #[error(
         "{first} and {second} remember different values of {setting}\nhelp: set it for the ensemble"
     )]
+    #[non_exhaustive]
     DifferentSettings { first: String, second: String, setting: String },
 
     #[error(
         "{file}: none of its questions can be trained on: {reasons}\n\
          help: give each question an answer that is a part of its context"
     )]
+    #[non_exhaustive]
     NothingToTrainOn { file: String, reasons: String },
 }
 

@@ -1,7 +1,8 @@
 //! Warnings about the input. Each is given at its first case, and counted at the end.
 
-/// Above this share of unknown tokens, the text is likely in a language that the model lacks.
-pub(crate) const UNKNOWN_SHARE_LIMIT: f64 = 0.2;
+use diptych_preprocessor::Preprocessor;
+
+pub(crate) const UNKNOWN_SHARE_LIMIT: f64 = Preprocessor::UNKNOWN_SHARE_LIMIT;
 
 #[derive(Default)]
 pub(crate) struct Notices {

@@ -1,34 +1,26 @@
-use std::path::PathBuf;
-
 use anyhow::{Result, bail};
 use clap::Args;
 use diptych::encoder::{Encoder, EncoderOutputs, Output};
 use diptych::ndarray::Axis;
 use diptych::preprocessor::{EncoderInputs, Preprocessor};
 
-use crate::options::{EngineArgs, MODEL_HELP, one_of};
-use crate::output::{Column, Format, Table, refuse_to_replace};
-use crate::packing::{Packer, PackingArgs};
-use crate::records::{CHUNK_RECORDS, TextArgs};
+use crate::options::{EngineArgs, one_of};
+use crate::output::{Column, Table};
+use crate::packing::Packer;
+use crate::records::CHUNK_RECORDS;
+use crate::table_job::TableJob;
 
 /// The most output values that one chunk of records may give.
 const CHUNK_VALUES: usize = 8 << 20;
 
 #[derive(Args)]
 pub struct Encode {
-    #[arg(long, value_name = "HANDLE", help = MODEL_HELP)]
-    model: PathBuf,
     #[command(flatten)]
-    texts: TextArgs,
-    #[command(flatten)]
-    packing: PackingArgs,
+    job: TableJob,
     /// An output to give; repeat it for several
     #[arg(long = "output", value_name = "NAME", default_value = "default")]
     #[arg(value_parser = one_of::<Output>(Output::ALL.iter().map(|output| output.name())))]
     outputs: Vec<Output>,
-    /// A .jsonl, .npy, .npz or .safetensors file [default: JSON lines on standard output]
-    #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -41,18 +33,14 @@ impl Encode {
                 wanted.push(output);
             }
         }
-        let format = Format::of(self.out.as_deref(), wanted.len())?;
-        refuse_to_replace(
-            self.out.as_deref(),
-            self.texts.input().into_iter().chain([&*self.model]),
-        )?;
+        let job = self.job;
+        let format = job.checked_format(wanted.len())?;
         let options = self.engine.apply(offline)?;
-        let mut records = self.texts.open()?;
+        let mut records = job.texts.open()?;
 
-        let model = options.hub().resolve(&self.model)?;
-        let mut packer =
-            Packer::new(Preprocessor::from_part(model.preprocessor()?)?, self.packing)?;
-        let mut table = Table::create(self.out.as_deref(), format)?;
+        let model = options.hub().resolve(&job.model)?;
+        let mut packer = Packer::new(Preprocessor::from_part(model.preprocessor()?)?, job.packing)?;
+        let mut table = Table::create(job.out.as_deref(), format)?;
         let encoder = options.load_part(model.encoder()?)?;
         encoder.check_preprocessor(packer.preprocessor())?;
 

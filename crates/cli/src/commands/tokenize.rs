@@ -35,7 +35,7 @@ impl Tokenize {
     pub fn run(self, hub: &Hub) -> Result<()> {
         limit_tokenizer_threads(self.threads)?;
         let mut records = self.texts.open()?;
-        let preprocessor = Preprocessor::from_part(hub.preprocessor(&self.model)?)?;
+        let preprocessor = Preprocessor::load_with(&self.model, hub)?;
         let mut output = Output::Stdout;
         records.for_each_chunk(CHUNK_RECORDS, output.is_terminal(), |chunk| {
             let texts: Vec<_> = chunk

@@ -9,8 +9,7 @@ use crate::sandbox::{Run, Sandbox};
 #[test]
 fn the_binary_needs_no_environment_at_all() {
     let sandbox = Sandbox::new();
-    let mut command =
-        sandbox.command("answer --model model --question Where? --context Oslo", &["--quiet"]);
+    let mut command = sandbox.command("answer --model model --question Where? --context Oslo", &[]);
     let run = Run::of(command.env_clear()).succeeds();
     assert!(run.stdout.starts_with("Oslo\n") && run.stderr.is_empty(), "{run:?}");
 }
@@ -106,6 +105,34 @@ fn a_failed_job_leaves_the_old_output_and_no_litter() {
         assert_eq!(sandbox.read(name), b"precious");
     }
     assert_eq!(fs::read_dir(sandbox.path("out")).unwrap().count(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_job_leaves_the_old_output_and_no_litter() {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("out")).unwrap();
+    sandbox.write("out/old.jsonl", "precious");
+    let entries = || fs::read_dir(sandbox.path("out")).unwrap().count();
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        let mut command =
+            sandbox.command("encode --model model --input - --out out/old.jsonl", &[]);
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        // The input stays open, so the job waits with its output half written.
+        let mut input = child.stdin.take().unwrap();
+        input.write_all(b"{\"text\": \"snow\"}\n").unwrap();
+        while entries() == 1 {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        let kill = format!("kill -{signal} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(child.wait().unwrap().signal(), Some(signal));
+        assert_eq!((entries(), sandbox.read("out/old.jsonl")), (1, b"precious".to_vec()));
+    }
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Engines, devices and precisions: what is asked for is given or refused.
 
 use diptych_encoder::{Device, EncoderOptions, Engine, Precision};
+use diptych_hub::Hub;
 use diptych_hub::runtime::Runtime;
-use diptych_proptests::{in_fresh_process, repository_path};
+use diptych_proptests::{family_dir, in_fresh_process, repository_path};
 
 use crate::support::{assert_refused, options};
 
@@ -25,6 +26,7 @@ fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
         (options(Engine::TensorFlow).device(Device::Tpu), "tensorflow engine cannot use a TPU"),
         (options(Engine::TensorFlow).plugin("plugin.so"), "cannot open a PJRT plugin"),
         (options(Engine::Pjrt).threads(0), "0 threads"),
+        (options(Engine::Native).threads(100_000), "more threads than there are cores"),
         (EncoderOptions::new().precision(Precision::Bf16), "native engine cannot compute in bf16"),
     ] {
         assert_refused(options.load(repository_path("no such model")), &[cause]);
@@ -99,4 +101,14 @@ fn a_tensorflow_in_tensorflow_dir_is_used() {
 #[test]
 fn a_tensorflow_in_the_active_python_is_used() {
     load_with_users_tensorflow("PYTHONPATH", "tensorflow");
+}
+
+#[test]
+fn a_given_hub_is_the_one_that_is_used() {
+    let cache = tempfile::tempdir().unwrap();
+    let hub = Hub::new().cache_dir(cache.path());
+    let options = EncoderOptions::new().with_hub(hub.clone());
+    options.load(family_dir("bert")).unwrap();
+    assert_eq!(hub.cached_models().unwrap().len(), 1);
+    assert_refused(options.offline(true).load("no-such/model"), &["offline"]);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use diptych_encoder::{Engine, Features, Head, Output, Precision};
 use diptych_hub::Hub;
 use diptych_ops::{Activation, Dense, Ops, Schema};
-use diptych_proptests::{FAMILIES, relative_error, repository_path};
+use diptych_proptests::{FAMILIES, family_dir, relative_error, repository_path};
 use ndarray::s;
 use serde::Deserialize;
 
@@ -53,11 +53,11 @@ impl Head for Span {
 }
 
 /// Runs the cases as one padded batch, and checks every output and the span head's.
-fn check_recording(model: &Path, engine: Engine) {
+fn check_recording(model: &Path, recorded_in: &Path, engine: Engine) {
     let (_, encoder) = load(model, engine);
     assert_eq!(encoder.engine(), engine);
     assert!(encoder.describe_engine().starts_with(engine.name()));
-    let cases = Case::all(model);
+    let cases = Case::all(recorded_in);
     let rows: Vec<_> = cases.iter().map(Case::row).collect();
     let mut wanted = Output::ALL.to_vec();
     wanted.retain(|&output| output != Output::PooledOutput || encoder.has_pooler());
@@ -87,25 +87,26 @@ fn check_recording(model: &Path, engine: Engine) {
     errors.push(relative_error(&logits[0].values, expected.flat_map(|(start, end)| [start, end])));
 
     let worst = errors.into_iter().max_by(f32::total_cmp).unwrap();
-    let report = format!("{} on {engine}: {worst:.1e}", model.file_name().unwrap().display());
+    let report = format!("{} on {engine}: {worst:.1e}", recorded_in.file_name().unwrap().display());
     println!("{report}");
     assert!(worst < TOLERANCE, "{report}");
 }
 
 fn every_family_matches_pytorch(engine: Engine) {
     for name in FAMILIES {
-        check_recording(&family(name), engine);
+        check_recording(family(name).as_ref(), &family_dir(name), engine);
     }
 }
 
 fn a_version_1_artifact_still_gives_its_outputs(engine: Engine) {
-    check_recording(&repository_path("artifacts/v1"), engine);
+    let model = repository_path("artifacts/v1");
+    check_recording(&model, &model, engine);
 }
 
 #[test]
 fn bf16_really_rounds_and_stays_close() {
     let model = family("bert");
-    let cases = Case::all(&model);
+    let cases = Case::all(&family_dir("bert"));
     let inputs = raw_inputs(&Vec::from_iter(cases.iter().map(Case::row)));
     for engine in [Engine::TensorFlow, Engine::Pjrt] {
         let encoder = options(engine).precision(Precision::Bf16).load(&model).unwrap();
@@ -123,7 +124,7 @@ fn bf16_really_rounds_and_stays_close() {
 fn variables_have_the_names_shapes_and_values_of_the_checkpoint() {
     let (_, encoder) = load(family("bert"), Engine::Native);
     let original =
-        diptych_artifact::TensorFile::open(&family("bert").join("model.safetensors")).unwrap();
+        diptych_artifact::TensorFile::open(&family_dir("bert").join("model.safetensors")).unwrap();
     let elements = |shape: &[usize]| shape.iter().product::<usize>();
     let in_encoder = original.specs().into_iter().filter(|spec| spec.name.starts_with("bert."));
     assert_eq!(

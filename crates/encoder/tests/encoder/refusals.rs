@@ -3,8 +3,8 @@
 use std::fs;
 
 use diptych_encoder::{Embedder, Encoder, Engine};
-use diptych_preprocessor::{EncoderInputs, Preprocessor};
-use diptych_proptests::repository_path;
+use diptych_preprocessor::EncoderInputs;
+use diptych_proptests::{family_dir, load_preprocessor, repository_path};
 use ndarray::{Array2, array};
 
 use crate::support::{assert_refused, family, load, pack, raw_inputs};
@@ -63,14 +63,14 @@ fn a_mask_that_is_not_right_padding_is_refused() {
 #[test]
 fn another_preprocessor_is_refused() {
     let (_, encoder) = load(family("bert"), Engine::Native);
-    let original = fs::read_to_string(family("bert").join("vocab.txt")).unwrap();
+    let original = fs::read_to_string(family_dir("bert").join("vocab.txt")).unwrap();
     let preprocessor_with = |vocabulary: &str, lower_case: bool| {
         let dir = tempfile::tempdir().unwrap();
-        fs::copy(family("bert").join("config.json"), dir.path().join("config.json")).unwrap();
+        fs::copy(family_dir("bert").join("config.json"), dir.path().join("config.json")).unwrap();
         fs::write(dir.path().join("vocab.txt"), vocabulary).unwrap();
         let settings = format!(r#"{{"do_lower_case": {lower_case}}}"#);
         fs::write(dir.path().join("tokenizer_config.json"), settings).unwrap();
-        Preprocessor::load(dir.path()).unwrap()
+        load_preprocessor(dir.path())
     };
     encoder.check_preprocessor(&preprocessor_with(&original, true)).unwrap();
 

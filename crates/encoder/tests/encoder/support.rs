@@ -1,16 +1,16 @@
 use std::fmt::Debug;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use diptych_encoder::{Encoder, EncoderOptions, Engine, Error};
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
-use diptych_proptests::repository_path;
+use diptych_proptests::TinyModel;
 use ndarray::Array2;
 
 /// The bound on f32 outputs, relative to the largest value.
 pub const TOLERANCE: f32 = 1e-4;
 
-pub fn family(name: &str) -> PathBuf {
-    repository_path("fixtures/families").join(name)
+pub fn family(name: &str) -> TinyModel {
+    TinyModel::import(name)
 }
 
 pub fn options(engine: Engine) -> EncoderOptions {

@@ -85,11 +85,13 @@ impl Runtime {
     }
 
     /// Like [`Runtime::find`], but ignores Diptych's cache, whose TensorFlow cannot use a GPU.
+    #[doc(hidden)]
     pub fn find_users_own(self) -> Result<Option<PathBuf>, RuntimeError> {
         Ok(discover::in_environment(self)?.or_else(|| discover::in_python(self)))
     }
 
     /// Like [`Runtime::find`], but a missing runtime is an error with the remedy.
+    #[doc(hidden)]
     pub fn require(self) -> Result<PathBuf, RuntimeError> {
         self.find()?.ok_or(RuntimeError::Missing { runtime: self })
     }

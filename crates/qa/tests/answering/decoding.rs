@@ -125,7 +125,7 @@ fn unusable_logits_offsets_and_settings_are_refused() {
     let passage = Passage::new("甲乙", [(0, 0..3), (0, 3..6)]).unwrap();
     let window = WindowPlan::new(2, 8, Stride::Step(4)).unwrap().window(0).unwrap();
     let push = |start: &[f32]| {
-        let logits = RowLogits { start: start.into(), end: vec![0.0; 3] };
+        let logits = RowLogits::new(start.into(), vec![0.0; 3]);
         SpanDecoder::new(DecoderSettings::new(1, 1, None)?).push(&passage, &window, 1, &logits)
     };
     assert_refused(push(&[0.0, 0.0]), "3 logits are needed");

@@ -2,11 +2,12 @@ use std::fs;
 use std::path::Path;
 
 use diptych_data::{NullOdds, PredictedTexts, QaDataset};
+use diptych_proptests::TinyModel;
 use diptych_qa::metrics::{Evaluation, Metric};
 use diptych_qa::{PredictionWriter, QaOptions, QuestionAnswerer, Settings};
 use serde_json::{Value, json};
 
-use crate::support::{TinyModel, assert_refused, force, with_threshold};
+use crate::support::{assert_refused, force, with_threshold};
 
 fn read(dir: &Path, name: &str) -> String {
     fs::read_to_string(dir.join(name)).unwrap()

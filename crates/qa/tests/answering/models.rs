@@ -1,10 +1,10 @@
 use diptych_artifact::{Part, PartWriter, layout};
 use diptych_data::QaExample;
-use diptych_proptests::{FAMILIES, family_dir};
+use diptych_proptests::{FAMILIES, TinyModel, family_dir};
 use diptych_qa::{Prediction, QaOptions, QuestionAnswerer, Settings, SpanScorer};
 use serde::Deserialize;
 
-use crate::support::{TinyModel, assert_refused};
+use crate::support::assert_refused;
 
 #[derive(Deserialize)]
 struct Recorded {

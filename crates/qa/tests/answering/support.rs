@@ -1,29 +1,9 @@
 use std::fmt::Debug;
 use std::ops::Range;
-use std::path::Path;
 
 use diptych_data::QaExample;
-use diptych_hub::Hub;
-use diptych_proptests::{family_dir, family_preprocessor};
+use diptych_proptests::family_preprocessor;
 use diptych_qa::{Error, Prediction, Predictions, Row, RowLogits, Settings, SpanScorer, Windowing};
-use tempfile::TempDir;
-
-/// A tiny checkpoint, imported without touching the user's cache.
-pub struct TinyModel(TempDir);
-
-impl TinyModel {
-    pub fn import(family: &str) -> Self {
-        let (cache, model) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        Hub::new().cache_dir(cache.path()).import(family_dir(family), None, model.path()).unwrap();
-        Self(model)
-    }
-}
-
-impl AsRef<Path> for TinyModel {
-    fn as_ref(&self) -> &Path {
-        self.0.path()
-    }
-}
 
 pub fn windowing(family: &str, settings: &Settings) -> Windowing {
     settings.windowing(&Settings::default(), family_preprocessor(family)).unwrap()
@@ -47,7 +27,7 @@ impl SpanScorer for Forced {
                 (start[first], end[last]) = (*logit, *logit);
             }
             (start[0], end[0]) = (self.first_token, self.first_token);
-            RowLogits { start, end }
+            RowLogits::new(start, end)
         };
         Ok(rows.iter().map(force).collect())
     }
