@@ -87,13 +87,13 @@ impl EncoderOptions {
     /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
     pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
         self.checked_engine()?;
-        self.load_part(self.hub().resolve(handle)?.encoder()?)
+        self.load_part(self.hub().resolve(handle.as_ref())?.encoder()?)
     }
 
     /// Loads a model's preprocessor and encoder together.
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.checked_engine()?;
-        let model = self.hub().resolve(handle)?;
+        let model = self.hub().resolve(handle.as_ref())?;
         let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
         Embedder::new(preprocessor, self.load_part(model.encoder()?)?)
     }
