@@ -1,0 +1,85 @@
+"""Fine-tunes on SQuAD or CMRC 2018, and holds the scores to PyTorch's or to a floor."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from jobs import Experiment, Outcome, argument_parser, choose_questions, verdict
+
+COMMON = {"epochs": 1, "doc_overlap": 32, "log_steps": 1, "dropout": 0}
+TINY = COMMON | {
+    "model": "google/bert_uncased_L-2_H-128_A-2",
+    "learning_rate": 3e-4,
+    "batch_size": 32,
+    "max_seq_length": 256,
+}
+CHINESE = COMMON | {
+    "model": "google-bert/bert-base-chinese",
+    "num_layers": 2,
+    "learning_rate": 2e-4,
+    "batch_size": 8,
+    "max_seq_length": 384,
+}
+
+
+def f1_of(experiment: Experiment, side: str, outcome: Outcome, dev: Path) -> float:
+    metrics = experiment.score(outcome, dev)
+    scores = f"EM {metrics['exact_match']:.2f}, F1 {metrics['f1']:.2f} on {metrics['total']} questions"
+    print(f"{side}: {len(outcome.log())} steps, {metrics['metric']} {scores}", flush=True)
+    return float(metrics["f1"])
+
+
+def both_f1s(experiment: Experiment, dev: Path) -> tuple[float, float]:
+    ours = experiment.diptych()
+    our_f1 = f1_of(experiment, "Diptych", ours, dev)
+    theirs = experiment.pytorch()
+    gaps = [abs(a["loss"] - b["loss"]) for a, b in zip(ours.log(), theirs.log(), strict=True)]
+    print(f"largest gap in the loss: {max(gaps[:50]):.1e} in the first 50 steps, {max(gaps):.1e} in all")
+    return our_f1, f1_of(experiment, "PyTorch", theirs, dev)
+
+
+def squad(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    dev = choose_questions(arguments.dev, 2000, folder / "dev.json")
+    ours, theirs = both_f1s(Experiment(arguments, folder, TINY | {"train": arguments.train}), dev)
+    yield verdict(abs(ours - theirs) <= 1, "within 1 F1 of PyTorch")
+    yield verdict(min(ours, theirs) > 22, "both above 22 F1")
+
+
+def squad_with_dropout(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    dev = choose_questions(arguments.dev, 2000, folder / "dev.json")
+    experiment = Experiment(arguments, folder, TINY | {"train": arguments.train, "dropout": 0.1})
+    yield verdict(f1_of(experiment, "Diptych", experiment.diptych(), dev) >= 24, "at least 24 F1")
+
+
+def cmrc(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    train = choose_questions(arguments.train, 1500, folder / "train.json", shortest=True)
+    dev = choose_questions(arguments.dev, 500, folder / "dev.json")
+    ours, theirs = both_f1s(Experiment(arguments, folder, CHINESE | {"train": train}), dev)
+    yield verdict(abs(ours - theirs) <= 1.5, "within 1.5 F1 of PyTorch")
+
+
+def cmrc_memorized(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    train = choose_questions(arguments.train, 32, folder / "train.json", shortest=True)
+    # Several of these answers are longer than the default limit of 30 tokens.
+    options = {"train": train, "epochs": 15, "learning_rate": 3e-4, "max_answer_length": 128}
+    experiment = Experiment(arguments, folder, CHINESE | options)
+    exact_match = experiment.score(experiment.diptych(), train)["exact_match"]
+    yield verdict(exact_match >= 90, f"EM {exact_match:.2f} on the 32 training questions (at least 90)")
+
+
+CHECKS = {"squad": squad, "squad-dropout": squad_with_dropout, "cmrc": cmrc, "cmrc-memorized": cmrc_memorized}
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("check", choices=list(CHECKS))
+    parser.add_argument("train", type=Path, help="the data set's training file")
+    parser.add_argument("dev", type=Path, help="its dev file")
+    arguments = parser.parse_args()
+    passed = list(CHECKS[arguments.check](arguments, arguments.work / arguments.check))
+    return int(not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
