@@ -105,8 +105,10 @@ impl QaOptions {
     ) -> Result<QuestionAnswerer> {
         self.encoder.checked_engine()?;
         let open = |handle: &Path| Member::open(self.encoder.hub().resolve(handle)?, handle);
+        // Parts open lazily, so a handle that owns a temporary folder must outlive the loading.
+        let handles = Vec::from_iter(handles);
         let members =
-            handles.into_iter().map(|handle| open(handle.as_ref())).collect::<Result<Vec<_>>>()?;
+            handles.iter().map(|handle| open(handle.as_ref())).collect::<Result<Vec<_>>>()?;
         let (remembered, preprocessor) = Member::agree(&members, &self.settings)?;
         let decoder = self.settings.decoder(&remembered)?;
         let windowing = self.settings.windowing(&remembered, preprocessor)?;

@@ -134,3 +134,10 @@ fn threads_share_one_answerer() {
     let ask = || answerer.answer("When?", "The ferry left at dawn.").unwrap();
     std::thread::scope(|scope| assert_eq!(scope.spawn(ask).join().unwrap(), ask()));
 }
+
+#[test]
+fn a_handle_that_owns_its_folder_lasts_until_the_models_are_loaded() {
+    let owned = [(); 2].map(|()| TinyModel::import("bert"));
+    let ensemble = QaOptions::new().load_ensemble(owned).unwrap();
+    assert!(ensemble.answer("When?", "At dawn.").unwrap().answer().is_some());
+}
