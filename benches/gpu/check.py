@@ -47,7 +47,9 @@ def loss_gap(actual: list[float], expected: list[float]) -> float:
 
 def check_results(command: list[str], folder: Path, workload: Workload, device: str) -> Iterator[Finding]:
     # Compiling takes most of the time, so the jobs run side by side.
-    outputs, gradients = ({p: Job(command, folder, name, p) for p in ["f32", "bf16"]} for name in ["outputs", "gradients"])
+    outputs, gradients = (
+        {p: Job(command, folder, name, p) for p in ["f32", "bf16"]} for name in ["outputs", "gradients"]
+    )
     steps, resume = Job(command, folder, "steps"), Job(command, folder, "resume")
     reference = Reference.compute(folder, workload, device)
 
@@ -60,19 +62,33 @@ def check_results(command: list[str], folder: Path, workload: Workload, device: 
     logits = {precision: load_file(job.finish()["file"])["logits"] for precision, job in outputs.items()}
     yield Finding("f32 logits, largest error over largest value", largest_error(logits["f32"], reference.logits), 1e-4)
     yield Finding("bf16 logits, relative distance", relative_distance(logits["bf16"], reference.logits), 3e-2)
-    yield Finding("f32 gradients, largest error over largest value", largest_error(*all_gradients(gradients["f32"].finish())), 1e-4)
-    yield Finding("bf16 gradients, relative distance", relative_distance(*all_gradients(gradients["bf16"].finish())), 5e-2)
-    yield Finding("f32 AdamW steps, largest gap in the loss", loss_gap(steps.finish()["losses"], reference.losses), 1e-3)
+    yield Finding(
+        "f32 gradients, largest error over largest value",
+        largest_error(*all_gradients(gradients["f32"].finish())),
+        1e-4,
+    )
+    yield Finding(
+        "bf16 gradients, relative distance", relative_distance(*all_gradients(gradients["bf16"].finish())), 5e-2
+    )
+    yield Finding(
+        "f32 AdamW steps, largest gap in the loss", loss_gap(steps.finish()["losses"], reference.losses), 1e-3
+    )
     report = resume.finish()
-    yield Finding("resumed job, largest gap in the loss", loss_gap(report["resumed_losses"], report["unbroken_losses"]), 1e-3)
-    yield Finding("resumed job, weights apart over weights moved", report["distance_apart"] / report["distance_moved"], 1e-2)
+    yield Finding(
+        "resumed job, largest gap in the loss", loss_gap(report["resumed_losses"], report["unbroken_losses"]), 1e-3
+    )
+    yield Finding(
+        "resumed job, weights apart over weights moved", report["distance_apart"] / report["distance_moved"], 1e-2
+    )
 
 
 def compare_speed(command: list[str], folder: Path, workload: Workload, device: str, turns: int) -> Finding:
     """Prints examples a second. The first pass compiles; it also shows whether the loss falls."""
     ours = Job(command, folder, "speed", "bf16")
     first = ours.request()
-    peers = {name: Peer(folder, workload, device, name == "torch.compile") for name in ["PyTorch eager", "torch.compile"]}
+    peers = {
+        name: Peer(folder, workload, device, name == "torch.compile") for name in ["PyTorch eager", "torch.compile"]
+    }
     first_passes = {"Diptych": first["seconds"]} | {name: peer.train_once() for name, peer in peers.items()}
     passes: dict[str, list[float]] = {name: [] for name in first_passes}
     for _ in range(turns):
@@ -82,12 +98,16 @@ def compare_speed(command: list[str], folder: Path, workload: Workload, device: 
     programs = ours.finish()["programs"]
 
     lengths = [len(window.word_ids) for batch in workload.batches for window in batch]
-    print(f"\nbf16 fine-tuning: {len(workload.batches)} batches of {len(workload.batches[0])}, mean length {statistics.mean(lengths):.0f}, median of {turns} turns")
+    print(
+        f"\nbf16 fine-tuning: {len(workload.batches)} batches of {len(workload.batches[0])}, mean length {statistics.mean(lengths):.0f}, median of {turns} turns"
+    )
     rates = {name: len(lengths) / statistics.median(seconds) for name, seconds in passes.items()}
     for name, seconds in passes.items():
         spread = f"{len(lengths) / max(seconds):.0f} to {len(lengths) / min(seconds):.0f}"
         print(f"{name:>14}: {rates[name]:6.0f} examples/s ({spread}); first pass {first_passes[name]:.0f} s")
-    print(f"Diptych compiled {programs} shapes, and is {rates['Diptych'] / max(rates[name] for name in peers):.2f} times the faster peer\n")
+    print(
+        f"Diptych compiled {programs} shapes, and is {rates['Diptych'] / max(rates[name] for name in peers):.2f} times the faster peer\n"
+    )
 
     ends = max(len(first["losses"]) // 10, 1)
     fall = statistics.mean(first["losses"][-ends:]) / statistics.mean(first["losses"][:ends])
@@ -116,7 +136,9 @@ def main() -> int:
         folder = Path(name)
         workload = prepare(folder, SIZES[size], arguments.batch_size, arguments.steps)
         engine = Job(command, folder, "start").finish()["engine"]
-        print(f"BERT-{size} on {engine}, beside PyTorch {torch.__version__} and transformers {transformers.__version__}")
+        print(
+            f"BERT-{size} on {engine}, beside PyTorch {torch.__version__} and transformers {transformers.__version__}"
+        )
         passed = [finding.show() for finding in check_results(command, folder, workload, device)]
         passed.append(compare_speed(command, folder, workload, device, arguments.turns).show())
     print(f"{sum(passed)} passed, {len(passed) - sum(passed)} failed")

@@ -16,7 +16,9 @@ class Job:
         self.log = folder / f"{self.name}.log"
         arguments = [*command, name, "--work", str(folder), "--precision", precision]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+            self.process = subprocess.Popen(
+                arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            )
 
     def request(self) -> Report:
         """Asks the speed job for one more pass."""
@@ -30,5 +32,7 @@ class Job:
         """Waits for the job's last report."""
         output, _ = self.process.communicate()
         if self.process.returncode != 0:
-            raise SystemExit(f"the job {self.name} ended with status {self.process.returncode}:\n{self.log.read_text()}")
+            raise SystemExit(
+                f"the job {self.name} ended with status {self.process.returncode}:\n{self.log.read_text()}"
+            )
         return dict(json.loads(output))
