@@ -45,12 +45,13 @@ def loss_gap(actual: list[float], expected: list[float]) -> float:
     return max(abs(a - b) for a, b in zip(actual, expected, strict=True))
 
 
-def check_results(command: list[str], folder: Path, workload: Workload, device: str) -> Iterator[Finding]:
+def check_results(command: list[str], folder: Path, workload: Workload, device: str, replicas: int) -> Iterator[Finding]:
     # Compiling takes most of the time, so the jobs run side by side.
     outputs, gradients = (
         {p: Job(command, folder, name, p) for p in ["f32", "bf16"]} for name in ["outputs", "gradients"]
     )
     steps, resume = Job(command, folder, "steps"), Job(command, folder, "resume")
+    recomputed_steps = Job(command, folder, "steps", "f32", "--recompute", f"--replicas={replicas}")
     reference = Reference.compute(folder, workload, device)
 
     def all_gradients(report: Report) -> tuple[torch.Tensor, torch.Tensor]:
@@ -72,6 +73,11 @@ def check_results(command: list[str], folder: Path, workload: Workload, device: 
     )
     yield Finding(
         "f32 AdamW steps, largest gap in the loss", loss_gap(steps.finish()["losses"], reference.losses), 1e-3
+    )
+    yield Finding(
+        f"the same with --recompute --replicas {replicas}",
+        loss_gap(recomputed_steps.finish()["losses"], reference.losses),
+        1e-3,
     )
     report = resume.finish()
     yield Finding(
@@ -121,6 +127,7 @@ def main() -> int:
     parser.add_argument("--engine", choices=["pjrt", "tensorflow"], default="pjrt")
     parser.add_argument("--plugin", help="a PJRT plugin, in place of the one that Diptych finds")
     parser.add_argument("--size", choices=list(SIZES), help="base on a GPU and tiny on a CPU, unless given")
+    parser.add_argument("--replicas", type=int, default=1, help="devices for one of the checks; timing uses one")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=100, help="batches in a timed pass")
     parser.add_argument("--turns", type=int, default=5, help="timed passes")
@@ -139,7 +146,7 @@ def main() -> int:
         print(
             f"BERT-{size} on {engine}, beside PyTorch {torch.__version__} and transformers {transformers.__version__}"
         )
-        passed = [finding.show() for finding in check_results(command, folder, workload, device)]
+        passed = [finding.show() for finding in check_results(command, folder, workload, device, arguments.replicas)]
         passed.append(compare_speed(command, folder, workload, device, arguments.turns).show())
     print(f"{sum(passed)} passed, {len(passed) - sum(passed)} failed")
     return int(not all(passed))

@@ -11,10 +11,10 @@ Report = dict[str, Any]
 class Job:
     """A running job. It answers in lines of JSON, and its log is shown only if it fails."""
 
-    def __init__(self, command: list[str], folder: Path, name: str, precision: str = "f32") -> None:
-        self.name = f"{name}-{precision}"
+    def __init__(self, command: list[str], folder: Path, name: str, precision: str = "f32", *options: str) -> None:
+        self.name = "".join([f"{name}-{precision}", *options])
         self.log = folder / f"{self.name}.log"
-        arguments = [*command, name, "--work", str(folder), "--precision", precision]
+        arguments = [*command, name, "--work", str(folder), "--precision", precision, *options]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True

@@ -12,7 +12,7 @@ use diptych_preprocessor::Preprocessor;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-pub use process::in_fresh_process;
+pub use process::{in_fresh_process, in_own_network};
 pub use tiny_model::TinyModel;
 pub use tolerance::relative_error;
 

@@ -41,7 +41,7 @@ pub fn metric_parser() -> impl TypedValueParser<Value = Metric> {
 #[derive(Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
-    /// What computes [default: native on the CPU, pjrt elsewhere]
+    /// What computes [default: native on the CPU, pjrt elsewhere unless only tensorflow has CUDA]
     #[arg(long, value_parser = one_of::<Engine>(Engine::ALL.iter().map(|engine| engine.name())))]
     engine: Option<Engine>,
     /// Where it computes

@@ -76,7 +76,7 @@ pub mod qa {
 pub mod trainer {
     pub use diptych_trainer::step::{Example, Gradients, Label, StepReport};
     pub use diptych_trainer::{
-        Batches, Error, Examples, Outcome, Perturbation, Progress, Schedule, Trainer,
+        Batches, Error, Examples, Outcome, Perturbation, Progress, Schedule, Sizing, Trainer,
         TrainingOptions,
     };
 }

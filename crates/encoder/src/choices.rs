@@ -65,9 +65,9 @@ named_choice! {
     Device, "device" {
         /// The host's processor.
         Cpu = "cpu",
-        /// The first NVIDIA GPU.
+        /// An NVIDIA GPU.
         Gpu = "gpu",
-        /// The first TPU core.
+        /// A TPU.
         Tpu = "tpu",
     }
 }

@@ -18,6 +18,7 @@ mod backend;
 mod choices;
 mod embedder;
 mod encoder;
+mod engines;
 mod error;
 mod head;
 #[doc(hidden)]
@@ -31,6 +32,8 @@ pub use choices::{Device, Engine, Precision};
 pub use diptych_ops::Variable;
 pub use embedder::Embedder;
 pub use encoder::Encoder;
+#[doc(hidden)]
+pub use engines::devices_of;
 pub use error::Error;
 #[doc(hidden)]
 pub use head::{Features, Head, HeadedEncoder};

@@ -71,7 +71,7 @@ impl Network {
     ) -> O::Tensor {
         let mut x = self.embed(ops);
         for (index, block) in self.blocks.iter().enumerate() {
-            let output = block.forward(ops, &x, &self.config);
+            let output = ops.recomputable(|ops| block.forward(ops, &x, &self.config));
             let input = std::mem::replace(&mut x, output);
             if index > 0 {
                 earlier_layer(input);

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::Part;
-use diptych_graph::Executor;
+use diptych_graph::Cluster;
 use diptych_hub::Hub;
+use diptych_hub::runtime::Runtime;
 use diptych_preprocessor::Preprocessor;
 
 use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
@@ -13,14 +14,17 @@ use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EncoderOptions {
-    engine: Option<Engine>,
-    device: Device,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) device: Device,
     precision: Precision,
     pub(crate) threads: Option<usize>,
-    plugin: Option<PathBuf>,
+    pub(crate) plugin: Option<PathBuf>,
     hub: Option<Hub>,
     offline: bool,
     install_runtime: bool,
+    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
+    pub(crate) replicas: usize,
+    pub(crate) cluster: Option<Cluster>,
 }
 
 impl Default for EncoderOptions {
@@ -34,6 +38,8 @@ impl Default for EncoderOptions {
             hub: None,
             offline: false,
             install_runtime: false,
+            replicas: 1,
+            cluster: None,
         }
     }
 }
@@ -44,7 +50,8 @@ impl EncoderOptions {
         Self::default()
     }
 
-    /// What computes. Unless it is set: `native` on the CPU, and `pjrt` elsewhere or with a plugin.
+    /// What computes. Unless it is set: `native` on the CPU, and `pjrt` elsewhere or with a plugin,
+    /// but `tensorflow` on a GPU if only that is installed with CUDA.
     pub fn engine(self, engine: Engine) -> Self {
         Self { engine: Some(engine), ..self }
     }
@@ -117,23 +124,21 @@ impl EncoderOptions {
         self.checked_engine_or(Engine::Native)
     }
 
-    /// Opens a compiled engine. On the CPU it is TensorFlow, unless another is chosen.
+    /// Trains on this many devices of each worker.
     #[doc(hidden)]
-    pub fn open_executor(&self) -> Result<Box<dyn Executor>, Error> {
-        match self.checked_engine_or(Engine::TensorFlow)? {
-            #[cfg(feature = "tensorflow")]
-            Engine::TensorFlow => self.open_tensorflow(),
-            #[cfg(feature = "pjrt")]
-            Engine::Pjrt => self.open_pjrt(),
-            engine => Err(cannot_train(engine)),
-        }
+    pub fn replicated(self, replicas: usize, cluster: Option<Cluster>) -> Self {
+        Self { replicas, cluster, ..self }
     }
 
     /// The engine that would train, with the device and the precision. Nothing is opened or fetched.
     #[doc(hidden)]
     pub fn checked_for_training(&self) -> Result<(Engine, Device, Precision), Error> {
         match self.checked_engine_or(Engine::TensorFlow)? {
-            Engine::Native => Err(cannot_train(Engine::Native)),
+            Engine::Native => Err(Error::Unsupported {
+                engine: Engine::Native,
+                request: "train",
+                remedy: "choose the engine tensorflow or pjrt",
+            }),
             engine => Ok((engine, self.device, self.precision)),
         }
     }
@@ -147,9 +152,32 @@ impl EncoderOptions {
         }
     }
 
+    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
+    pub(crate) fn library(&self, runtime: Runtime) -> Result<PathBuf, Error> {
+        let may_install = self.install_runtime && !self.offline;
+        Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
+    }
+
+    fn default_engine(&self, on_cpu: Engine) -> Engine {
+        let is_installed = |runtime: Runtime| !matches!(runtime.find(), Ok(None));
+        // On a GPU pjrt comes first, since it is the one that has passed the host check.
+        let only_tensorflow_has_cuda = || {
+            cfg!(feature = "tensorflow")
+                && (!cfg!(feature = "pjrt")
+                    || !is_installed(Runtime::PjrtCuda) && is_installed(Runtime::TensorFlowCuda))
+        };
+        match self.device {
+            _ if self.plugin.is_some() => Engine::Pjrt,
+            Device::Cpu => on_cpu,
+            Device::Gpu if self.cluster.is_some() || only_tensorflow_has_cuda() => {
+                Engine::TensorFlow
+            }
+            Device::Gpu | Device::Tpu => Engine::Pjrt,
+        }
+    }
+
     fn checked_engine_or(&self, default_on_cpu: Engine) -> Result<Engine, Error> {
-        let on_cpu = self.device == Device::Cpu && self.plugin.is_none();
-        let engine = self.engine.unwrap_or(if on_cpu { default_on_cpu } else { Engine::Pjrt });
+        let engine = self.engine.unwrap_or_else(|| self.default_engine(default_on_cpu));
         let refuse = |request, remedy| Err(Error::Unsupported { engine, request, remedy });
         match (engine, self.device) {
             _ if self.threads == Some(0) => {
@@ -171,6 +199,10 @@ impl EncoderOptions {
             (Engine::Native, _) if self.precision == Precision::Bf16 => {
                 refuse("compute in bf16", "choose f32, or the engine tensorflow or pjrt")
             }
+            (Engine::Pjrt, _) if self.cluster.is_some() => refuse(
+                "train on several machines",
+                "choose the engine tensorflow, or unset TF_CONFIG",
+            ),
             (Engine::TensorFlow, _) if !cfg!(feature = "tensorflow") => {
                 Err(Error::EngineNotBuilt { engine })
             }
@@ -178,57 +210,9 @@ impl EncoderOptions {
             _ => Ok(engine),
         }
     }
-
-    #[cfg(feature = "tensorflow")]
-    fn open_tensorflow(&self) -> Result<Box<dyn Executor>, Error> {
-        use diptych_hub::runtime::Runtime;
-        use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
-
-        let gpu = self.device == Device::Gpu;
-        let library = if gpu {
-            // The TensorFlow that Diptych installs has no GPU support.
-            Runtime::TensorFlow.find_users_own()?.ok_or(Error::Unsupported {
-                engine: Engine::TensorFlow,
-                request: "use a GPU without a TensorFlow that was built for one",
-                remedy: "run `pip install 'tensorflow[and-cuda]==2.22.0'` in the active Python",
-            })?
-        } else {
-            self.library(Runtime::TensorFlow)?
-        };
-        let options = TensorFlowOptions::new().gpu(gpu);
-        let options = self.threads.map_or(options, |threads| options.threads(threads));
-        Ok(Box::new(TensorFlowExecutor::open(&library, options)?))
-    }
-
-    #[cfg(feature = "pjrt")]
-    fn open_pjrt(&self) -> Result<Box<dyn Executor>, Error> {
-        use diptych_hub::runtime::Runtime;
-        use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
-
-        let (runtime, platform) = match self.device {
-            Device::Cpu => (Runtime::PjrtCpu, Platform::Cpu),
-            Device::Gpu => (Runtime::PjrtCuda, Platform::Cuda),
-            Device::Tpu => (Runtime::PjrtTpu, Platform::Tpu),
-        };
-        if self.threads.is_some() {
-            log::warn!("the thread count is ignored: a PJRT plugin chooses its own");
-        }
-        let plugin = self.plugin.clone().map_or_else(|| self.library(runtime), Ok)?;
-        Ok(Box::new(PjrtExecutor::open(&plugin, PjrtOptions::new(platform))?))
-    }
-
-    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
-    fn library(&self, runtime: diptych_hub::runtime::Runtime) -> Result<PathBuf, Error> {
-        let may_install = self.install_runtime && !self.offline;
-        Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
-    }
 }
 
 /// Idle workers search each other for work, so thousands of them stall the whole machine.
 fn most_threads() -> usize {
     std::thread::available_parallelism().map_or(0, |cores| 4 * cores.get()).max(256)
-}
-
-fn cannot_train(engine: Engine) -> Error {
-    Error::Unsupported { engine, request: "train", remedy: "choose the engine tensorflow or pjrt" }
 }

@@ -131,6 +131,33 @@ fn check_variables(executor: &mut dyn Executor) {
     assert!(executor.run(program, vec![pair(0.0)]).is_err(), "an unexpected input is refused");
 }
 
+/// Holds sums over the replicas of one process, and the copies of a variable, to the host's values.
+pub fn check_replicas(executor: &mut dyn Executor) {
+    let count = executor.replicas().total();
+    let state =
+        executor.create_variable(Array::f32([2], vec![0.0; 2])).expect("a variable is created");
+    let graph = Graph::default();
+    let (x, own) = (graph.input(TensorType::new(DType::F32, [2])), graph.variable(state, &[2]));
+    // The second sum waits for the first, and each replica keeps a state of its own.
+    let outputs = [(x.all_reduce() * x).sum_all().all_reduce(), own.all_reduce()];
+    let program =
+        executor.compile(&graph.finish(&outputs, &[(state, own + x)])).expect("sums compile");
+
+    let inputs =
+        || (1..=count).map(|replica| vec![Array::f32([2], vec![replica as f32, 1.0])]).collect();
+    let launches = [(); 2].map(|()| executor.launch_each(program, inputs()).expect("sums launch"));
+    let [_, second] = launches.map(|launch| launch.wait().expect("sums run"));
+    let sums = [(count * (count + 1) / 2) as f32, count as f32];
+    let expected =
+        [Array::f32([], vec![sums[0].powi(2) + sums[1].powi(2)]), Array::f32([2], sums.to_vec())];
+    assert_eq!(second, expected, "sums over {count} replicas");
+
+    let graph = Graph::default();
+    let alone = evaluate(executor, &graph, &[graph.variable(state, &[2])], Vec::new());
+    assert_eq!(alone, [Array::f32([2], vec![2.0; 2])], "a plain program runs on the first replica");
+    assert!(executor.launch_each(program, Vec::new()).is_err(), "missing replicas are refused");
+}
+
 /// Compiles and runs a graph that updates nothing.
 pub fn evaluate(
     executor: &mut dyn Executor,

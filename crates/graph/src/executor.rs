@@ -1,6 +1,6 @@
 //! What a compiled engine offers.
 
-use crate::{Array, Program};
+use crate::{Array, Program, Replicas};
 
 /// A variable's index in its executor, counted from 0 in order of creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -10,7 +10,10 @@ pub struct VariableId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ProgramId(pub usize);
 
-/// A device that keeps variables and runs compiled programs on them.
+/// Devices that keep variables and run compiled programs on them.
+///
+/// Each replica has its own copy of every variable. A [collective](Program::is_collective) program
+/// runs on them all, and every worker must compile and launch those in the same order.
 pub trait Executor: Send {
     /// The engine, its version and the device, for people to read.
     fn describe(&self) -> String;
@@ -20,23 +23,41 @@ pub trait Executor: Send {
         false
     }
 
-    /// Copies `value` to the device, where it stays as long as the executor lives.
+    /// The devices that run a collective program.
+    fn replicas(&self) -> Replicas;
+
+    /// Waits for every worker to bring as many `values`, and gives their sums.
+    fn sum_over_workers(&mut self, values: Vec<f32>) -> Result<Vec<f32>, EngineError> {
+        Ok(values)
+    }
+
+    /// Copies `value` to each device, where it stays as long as the executor lives.
     fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError>;
 
-    /// Copies a variable back, as every program launched so far leaves it.
+    /// Copies a variable back from the first device, as every program launched so far leaves it.
     fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError>;
 
     /// Prepares a program over this executor's variables.
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError>;
 
-    /// Starts a program. Programs take effect in the order of their launches.
+    /// Starts a program with inputs for each of this worker's devices that runs it. The outputs are
+    /// the first one's. Programs take effect in the order of their launches.
     ///
     /// An engine may return before the device is done, so that the host can prepare the next batch.
+    fn launch_each(
+        &mut self,
+        program: ProgramId,
+        inputs: Vec<Vec<Array>>,
+    ) -> Result<Box<dyn PendingOutputs>, EngineError>;
+
+    /// Starts a program that runs on one device.
     fn launch(
         &mut self,
         program: ProgramId,
         inputs: Vec<Array>,
-    ) -> Result<Box<dyn PendingOutputs>, EngineError>;
+    ) -> Result<Box<dyn PendingOutputs>, EngineError> {
+        self.launch_each(program, vec![inputs])
+    }
 
     /// Runs a program and waits for its outputs.
     fn run(&mut self, program: ProgramId, inputs: Vec<Array>) -> Result<Vec<Array>, EngineError> {

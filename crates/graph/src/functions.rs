@@ -7,6 +7,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use diptych_ops::Activation;
 
+use crate::recomputation::ForwardValues;
 use crate::{NodeId, Tensor, UnaryOp};
 
 /// A function of `input` whose gradient is known as a whole.
@@ -25,16 +26,20 @@ enum Kind {
 
 impl Composite {
     /// The gradient of the input, given the function's result and that result's gradient.
-    pub(crate) fn gradient<'g>(self, result: Tensor<'g>, upstream: Tensor<'g>) -> Tensor<'g> {
-        let graph = result.graph();
+    pub(crate) fn gradient<'g>(
+        self,
+        values: &ForwardValues<'g>,
+        result: Tensor<'g>,
+        upstream: Tensor<'g>,
+    ) -> Tensor<'g> {
         match self.kind {
             Kind::Softmax => result * (upstream - (upstream * result).row_sum()),
             Kind::Standardize { inverse_deviation } => {
                 (upstream - upstream.row_mean() - result * (upstream * result).row_mean())
-                    * graph.tensor(inverse_deviation)
+                    * values.get(inverse_deviation)
             }
             Kind::GeluErf => {
-                let x = graph.tensor(self.input);
+                let x = values.get(self.input);
                 let density = (x * x * -0.5).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
                 upstream * (x.normal_cdf() + x * density)
             }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
+use crate::recomputation::ForwardValues;
 use crate::tensor::other_axes;
 use crate::{BinaryOp, Node, NodeId, Op, Reduction, Tensor, TensorType, UnaryOp};
 
@@ -20,23 +21,27 @@ impl Tensor<'_> {
         let mut varies = vec![false; node_count];
         sources.iter().for_each(|source| varies[source.id().0] = true);
         for (index, node) in nodes.iter().enumerate() {
-            let passes = node.result.dtype.is_float() && node.op != Op::StopGradient;
+            let passes = node.result.dtype.is_float() && !blocks_gradients(&node.op);
             varies[index] |= passes && node.operands.iter().any(|operand| varies[operand.0]);
         }
 
         let mut gradients: Vec<Option<Self>> = vec![None; node_count];
         gradients[self.id().0] = varies[self.id().0].then(|| self.constant(1.0));
+        let mut values = ForwardValues::new(graph);
         for (index, node) in nodes.iter().enumerate().rev() {
             let Some(upstream) = gradients[index] else { continue };
-            let result = graph.tensor(NodeId(index));
+            if let Some(layer) = graph.recomputed_up_to(NodeId(index)) {
+                values.recompute(layer, upstream);
+            }
+            let result = values.get(NodeId(index));
             let mut add = |to: NodeId, term: Self| {
                 gradients[to.0] = Some(gradients[to.0].map_or(term, |earlier| earlier + term));
             };
             if let Some(composite) = graph.composite(NodeId(index)) {
-                add(composite.input, composite.gradient(result, upstream));
-            } else if node.op != Op::StopGradient {
+                add(composite.input, composite.gradient(&values, result, upstream));
+            } else if !blocks_gradients(&node.op) {
                 let operands: Vec<_> =
-                    node.operands.iter().map(|&operand| graph.tensor(operand)).collect();
+                    node.operands.iter().map(|&operand| values.get(operand)).collect();
                 for (position, &operand) in
                     node.operands.iter().enumerate().filter(|(_, operand)| varies[operand.0])
                 {
@@ -46,6 +51,10 @@ impl Tensor<'_> {
         }
         sources.iter().map(|source| gradients[source.id().0]).collect()
     }
+}
+
+fn blocks_gradients(op: &Op) -> bool {
+    matches!(op, Op::StopGradient | Op::AllReduce)
 }
 
 /// The gradient of `operands[position]`, given that of `result`.
@@ -122,7 +131,8 @@ fn operand_gradient<'g>(
         | Op::Constant(_)
         | Op::Iota
         | Op::Compare(_)
-        | Op::StopGradient => {
+        | Op::StopGradient
+        | Op::AllReduce => {
             unreachable!("no gradient flows through {op:?}")
         }
     }

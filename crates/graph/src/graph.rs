@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::functions::Composite;
 use crate::{DType, Node, NodeId, Op, Program, Tensor, TensorType, VariableId};
@@ -13,6 +14,8 @@ pub struct Graph {
     inputs: RefCell<Vec<TensorType>>,
     variables: RefCell<HashMap<VariableId, NodeId>>,
     composites: RefCell<HashMap<NodeId, Composite>>,
+    /// The runs of nodes that gradients record again, by their last node.
+    recomputed: RefCell<HashMap<NodeId, Range<usize>>>,
 }
 
 impl Graph {
@@ -110,6 +113,19 @@ impl Graph {
     ) -> Tensor<'g> {
         self.composites.borrow_mut().insert(result.id(), composite);
         result
+    }
+
+    pub(crate) fn node_count(&self) -> usize {
+        self.nodes.borrow().len()
+    }
+
+    /// Notes that gradients should record the nodes from `first` to `last` again.
+    pub(crate) fn mark_recomputed(&self, first: usize, last: Tensor<'_>) {
+        self.recomputed.borrow_mut().insert(last.id(), first..last.id().0 + 1);
+    }
+
+    pub(crate) fn recomputed_up_to(&self, last: NodeId) -> Option<Range<usize>> {
+        self.recomputed.borrow().get(&last).cloned()
     }
 
     pub(crate) fn composite(&self, id: NodeId) -> Option<Composite> {

@@ -16,6 +16,10 @@ mod model;
 mod packing;
 mod program;
 mod random;
+mod recomputation;
+mod replicas;
+mod sizer;
+mod stages;
 mod tensor;
 mod weights;
 
@@ -27,6 +31,8 @@ pub use model::CompiledModel;
 pub use packing::{PackedShape, PackedTokens, Packing, Place, Rows};
 pub use program::{BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp};
 pub use random::RandomKey;
+pub use replicas::{Cluster, Replicas};
+pub use sizer::Sizer;
 pub use tensor::Tensor;
 pub use weights::DeviceWeights;
 

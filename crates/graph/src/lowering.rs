@@ -60,18 +60,25 @@ pub struct GraphOps<'g> {
     precision: Precision,
     dropout: Option<RandomKey<'g>>,
     word_offset: Option<Tensor<'g>>,
+    recompute: bool,
 }
 
 impl<'g> GraphOps<'g> {
     /// A pass over `tokens`, without dropout.
     pub fn new(weights: &'g DeviceWeights, tokens: PackedTokens<'g>, precision: Precision) -> Self {
-        Self { weights, tokens, precision, dropout: None, word_offset: None }
+        Self { weights, tokens, precision, dropout: None, word_offset: None, recompute: false }
     }
 
     /// Turns dropout on.
     #[must_use]
     pub fn training(self, key: RandomKey<'g>) -> Self {
         Self { dropout: Some(key), ..self }
+    }
+
+    /// Whether gradients compute each layer again, rather than keep its inner values.
+    #[must_use]
+    pub fn recomputing(self, recompute: bool) -> Self {
+        Self { recompute, ..self }
     }
 
     /// The same pass with dropout off, for a frozen part of a model.
@@ -215,5 +222,18 @@ impl<'g> Ops for GraphOps<'g> {
         let values = x.values();
         let floor = values.constant(f64::from(MIN_LENGTH).powi(2));
         x.with(values / (values * values).row_sum().maximum(floor).sqrt())
+    }
+
+    fn recomputable(
+        &mut self,
+        layer: impl FnOnce(&mut Self) -> Activations<'g>,
+    ) -> Activations<'g> {
+        let graph = self.tokens.word_ids.graph();
+        let first = graph.node_count();
+        let output = layer(self);
+        if self.recompute {
+            graph.mark_recomputed(first, output.tensor);
+        }
+        output
     }
 }

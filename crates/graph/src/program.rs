@@ -1,6 +1,6 @@
 //! A finished tensor program, as plain data for engines to translate.
 
-use crate::{TensorType, VariableId};
+use crate::{Array, TensorType, VariableId};
 
 /// A node's index in [`Program::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +23,27 @@ impl Program {
     /// The type of a node's result.
     pub fn type_of(&self, node: NodeId) -> &TensorType {
         &self.nodes[node.0].result
+    }
+
+    /// Whether every replica must run it. Any other program runs on the first alone.
+    pub fn is_collective(&self) -> bool {
+        self.nodes.iter().any(|node| node.op == Op::AllReduce)
+    }
+
+    /// Refuses `inputs` unless they hold arrays of these `types` for each of `replicas`.
+    pub fn check_inputs(
+        types: &[TensorType],
+        inputs: &[Vec<Array>],
+        replicas: usize,
+    ) -> Result<(), String> {
+        if inputs.len() != replicas {
+            return Err(format!("it runs on {replicas} replicas, not {}", inputs.len()));
+        }
+        let mut given = inputs.iter().map(|one| Vec::from_iter(one.iter().map(Array::tensor_type)));
+        match given.find(|given| given != types) {
+            Some(given) => Err(format!("it takes {types:?}, not {given:?}")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -104,6 +125,8 @@ pub enum Op {
     StopGradient,
     /// The operand, with a hint to keep it in memory rather than recompute it inside each consumer.
     Materialize,
+    /// The sum of an f32 operand over every replica. No gradient flows through it.
+    AllReduce,
 }
 
 /// An elementwise function of one float.

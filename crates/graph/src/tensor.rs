@@ -69,6 +69,12 @@ impl<'g> Tensor<'g> {
         self.derive(Op::Materialize, self.shape())
     }
 
+    /// The sum of this f32 tensor over every replica.
+    pub fn all_reduce(self) -> Self {
+        assert_eq!(self.dtype(), DType::F32, "{self:?} summed over replicas");
+        self.derive(Op::AllReduce, self.shape())
+    }
+
     /// An elementwise function.
     pub fn unary(self, op: UnaryOp) -> Self {
         assert!(self.dtype().is_float(), "{op:?} needs floats, not {self:?}");

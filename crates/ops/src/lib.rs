@@ -65,6 +65,11 @@ pub trait Ops {
 
     /// Divides each row by its Euclidean length, or by [`MIN_LENGTH`] if that is greater.
     fn l2_normalize(&mut self, x: Self::Tensor) -> Self::Tensor;
+
+    /// Marks `layer` as a unit that training may compute twice, rather than keep its inner values.
+    fn recomputable(&mut self, layer: impl FnOnce(&mut Self) -> Self::Tensor) -> Self::Tensor {
+        layer(self)
+    }
 }
 
 /// The floor under a row's length in [`Ops::l2_normalize`]; PyTorch uses the same.

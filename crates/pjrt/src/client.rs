@@ -5,27 +5,25 @@ use std::sync::Arc;
 
 use diptych_graph::{Array, Elements, TensorType};
 
+use crate::compile_options;
 use crate::ffi::{self, Handle, NamedValue, OptionValue, Struct};
 use crate::plugin::{Plugin, text};
 use crate::stablehlo::Module;
 
-/// A `CompileOptionsProto` that asks for one replica and one partition. Empty options abort some plugins.
-const COMPILE_OPTIONS: &[u8] = &[0x1a, 0x04, 0x20, 0x01, 0x28, 0x01];
-
 /// A handle that may cross threads.
 #[derive(Clone, Copy)]
-struct Shared(Handle);
+pub struct Shared(pub Handle);
 
-// SAFETY: PJRT's clients, devices, buffers and executables are all thread-safe.
+// SAFETY: PJRT's clients, topologies, devices, buffers and executables are all thread-safe.
 unsafe impl Send for Shared {}
 // SAFETY: as above.
 unsafe impl Sync for Shared {}
 
-/// A connection to a plugin's first device. Buffers and executables keep it alive.
+/// A connection to a plugin's devices on this machine. Buffers and executables keep it alive.
 pub struct Client {
     plugin: Plugin,
     handle: Shared,
-    device: Shared,
+    devices: Vec<Shared>,
 }
 
 impl Client {
@@ -33,14 +31,13 @@ impl Client {
         plugin: Plugin,
         options: &[(&'static str, OptionValue)],
     ) -> Result<Arc<Self>, String> {
-        let options =
-            Vec::from_iter(options.iter().map(|&(name, value)| NamedValue::new(name, value)));
+        let options = NamedValue::list(options);
         // SAFETY: `options` outlives the call, and null callbacks are allowed.
         let handle = unsafe {
             plugin.call(ffi::ClientCreate { options: options[..].into(), ..Default::default() })
         }?
         .client;
-        let mut client = Self { plugin, handle: Shared(handle), device: Shared(null_mut()) };
+        let mut client = Self { plugin, handle: Shared(handle), devices: Vec::new() };
         // SAFETY: the client was just created.
         let devices = unsafe {
             plugin.call(ffi::ClientAddressableDevices { client: handle, ..Default::default() })
@@ -50,7 +47,8 @@ impl Client {
             return Err("it sees no device".into());
         }
         // SAFETY: the list is not empty, and the client owns it and the devices in it.
-        client.device = Shared(unsafe { *devices.start });
+        let devices = unsafe { std::slice::from_raw_parts(devices.start, devices.length) };
+        client.devices = devices.iter().copied().map(Shared).collect();
         Ok(Arc::new(client))
     }
 
@@ -67,25 +65,28 @@ impl Client {
         }
     }
 
-    /// The device's model.
-    pub fn device_kind(&self) -> Result<String, String> {
-        // SAFETY: the client is alive, and owns the device, its description and the string.
-        unsafe {
-            let description = self
-                .plugin
-                .call(ffi::DeviceGetDescription { device: self.device.0, ..Default::default() })?
-                .description;
-            Ok(text(
-                &self
+    /// Each device's id and model.
+    pub fn devices(&self) -> Result<Vec<(i64, String)>, String> {
+        let describe = |&Shared(device): &Shared| {
+            // SAFETY: the client is alive, and owns the device, its description and the string.
+            unsafe {
+                let description = self
+                    .plugin
+                    .call(ffi::DeviceGetDescription { device, ..Default::default() })?
+                    .description;
+                let id = self.plugin.call(ffi::DeviceDescriptionId { description, id: 0 })?.id;
+                let kind = self
                     .plugin
                     .call(ffi::DeviceDescriptionKind { description, ..Default::default() })?
-                    .kind,
-            ))
-        }
+                    .kind;
+                Ok((id.into(), text(&kind)))
+            }
+        };
+        self.devices.iter().map(describe).collect()
     }
 
-    /// Starts copying `array` to the device.
-    pub fn upload(self: &Arc<Self>, array: &Array) -> Result<Buffer, String> {
+    /// Starts copying `array` to the device of this index.
+    pub fn upload(self: &Arc<Self>, array: &Array, device: usize) -> Result<Buffer, String> {
         let shape = Vec::from_iter(array.shape().iter().map(|&size| size as i64));
         let arguments = ffi::ClientBufferFromHostBuffer {
             client: self.handle.0,
@@ -97,7 +98,7 @@ impl Client {
             },
             shape: shape[..].into(),
             host_buffer_semantics: ffi::HOST_BUFFER_READ_ONLY_DURING_CALL,
-            device: self.device.0,
+            device: self.devices[device].0,
             ..Default::default()
         };
         // SAFETY: an `Array`'s bytes fill its shape, and the plugin reads them only during the call.
@@ -112,19 +113,20 @@ impl Client {
         Ok(buffer)
     }
 
-    /// Compiles a module for this client's device.
+    /// Compiles a module for this client's first devices, one for each of its replicas.
     pub fn compile(self: &Arc<Self>, module: &Module) -> Result<Executable, String> {
-        let program = Struct::new(ffi::Program {
-            code: module.text().as_bytes().into(),
-            format: b"mlir"[..].into(),
-        });
+        let program = ffi::Program::mlir(module.text());
+        let replicas = module.replicas();
+        // Left to itself, a TPU gives the replicas to its devices in another order.
+        let ids = self.devices()?[..replicas].iter().map(|&(id, _)| id).collect();
+        let options = compile_options::encode(replicas, (replicas > 1).then_some(ids));
         let arguments = ffi::ClientCompile {
             client: self.handle.0,
             program: &raw const program,
-            options: COMPILE_OPTIONS.into(),
+            options: options[..].into(),
             ..Default::default()
         };
-        // SAFETY: the client is alive, and `program` and its text outlive the call.
+        // SAFETY: the client is alive, and `program`, its text and `options` outlive the call.
         let handle = unsafe { self.plugin.call(arguments) }?.executable;
         Ok(Executable {
             client: Arc::clone(self),
@@ -197,34 +199,44 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// Starts the program. A failure on the device shows when a result is downloaded.
-    pub fn launch(&self, arguments: &[&Buffer]) -> Result<Vec<Buffer>, String> {
+    /// Starts the program with each replica's arguments, and gives each one's results. A failure on
+    /// a device shows when a result is downloaded.
+    pub fn launch(&self, arguments: &[Vec<&Buffer>]) -> Result<Vec<Vec<Buffer>>, String> {
+        let argument_count = arguments[0].len();
+        let is_ours = |buffer: &&Buffer| Arc::ptr_eq(&buffer.client, &self.client);
         assert!(
-            arguments.iter().all(|buffer| Arc::ptr_eq(&buffer.client, &self.client)),
-            "a buffer of another client"
+            arguments.iter().all(|list| list.len() == argument_count && list.iter().all(is_ours)),
+            "lists of unequal length, or a buffer of another client"
         );
-        let arguments = Vec::from_iter(arguments.iter().map(|buffer| buffer.handle.0));
-        let mut results: Vec<Handle> = vec![null_mut(); self.results.len()];
-        let (argument_list, result_list) = (arguments.as_ptr(), results.as_mut_ptr());
+        let handles =
+            |list: &Vec<&Buffer>| Vec::from_iter(list.iter().map(|buffer| buffer.handle.0));
+        let arguments = Vec::from_iter(arguments.iter().map(handles));
+        let mut results: Vec<Vec<Handle>> =
+            vec![vec![null_mut(); self.results.len()]; arguments.len()];
+        let argument_lists = Vec::from_iter(arguments.iter().map(|list| list.as_ptr()));
+        let result_lists = Vec::from_iter(results.iter_mut().map(|list| list.as_mut_ptr()));
         let mut options = Struct::new(ffi::ExecuteOptions::default());
         let call = ffi::LoadedExecutableExecute {
             executable: self.handle.0,
             options: &raw mut options,
-            argument_lists: &raw const argument_list,
-            device_count: 1,
-            argument_count: arguments.len(),
-            output_lists: &raw const result_list,
+            argument_lists: argument_lists.as_ptr(),
+            device_count: arguments.len(),
+            argument_count,
+            output_lists: result_lists.as_ptr(),
             ..Default::default()
         };
-        // SAFETY: the buffers are alive and this client's, the plugin checks their number and sizes,
-        // and `results` has a place for each result that the module's text declares.
+        // SAFETY: the buffers are alive and this client's, the plugin checks their number, sizes and
+        // devices, and each list of results has a place for each one that the module's text declares.
         unsafe { self.client.plugin.call(call) }?;
         let buffer = |(handle, tensor_type)| Buffer {
             client: Arc::clone(&self.client),
             handle: Shared(handle),
             tensor_type,
         };
-        Ok(results.into_iter().zip(self.results.iter().cloned()).map(buffer).collect())
+        let buffers = |list: Vec<Handle>| {
+            list.into_iter().zip(self.results.iter().cloned()).map(buffer).collect()
+        };
+        Ok(results.into_iter().map(buffers).collect())
     }
 }
 

@@ -4,39 +4,48 @@ use std::path::Path;
 use std::sync::Arc;
 
 use diptych_graph::{
-    Array, EngineError, Executor, PendingOutputs, Program, ProgramId, TensorType, VariableId,
+    Array, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas, TensorType,
+    VariableId,
 };
 
 use crate::client::{Buffer, Client, Executable};
 use crate::failure;
-use crate::platform::{Platform, has_tpu};
-use crate::plugin::Plugin;
+use crate::platform::{Platform, quietly};
 use crate::stablehlo::Module;
 
 /// How to open a plugin.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct PjrtOptions {
     platform: Platform,
+    replicas: usize,
 }
 
 impl PjrtOptions {
     /// Options for a plugin that drives `platform`. A plugin for another platform is refused.
     pub fn new(platform: Platform) -> Self {
-        Self { platform }
+        Self { platform, replicas: 1 }
+    }
+
+    /// Uses the plugin's first `replicas` devices. The CPU plugin makes that many.
+    #[must_use]
+    pub fn replicas(self, replicas: usize) -> Self {
+        Self { replicas, ..self }
     }
 }
 
-/// Variables and programs on a plugin's first device.
+/// Variables and programs on a plugin's first devices.
 pub struct PjrtExecutor {
     client: Arc<Client>,
     platform: Platform,
     description: String,
-    variables: Vec<Buffer>,
+    /// By replica, and then by variable.
+    variables: Vec<Vec<Buffer>>,
     programs: Vec<Compiled>,
 }
 
 struct Compiled {
     executable: Executable,
+    replicas: usize,
     inputs: Vec<TensorType>,
     /// The variables that follow the inputs as arguments.
     arguments: Vec<VariableId>,
@@ -46,35 +55,48 @@ struct Compiled {
 }
 
 impl PjrtExecutor {
-    /// Loads the plugin at `path` and starts its first device.
+    /// Loads the plugin at `path` and starts its devices.
     pub fn open(path: &Path, options: PjrtOptions) -> Result<Self, EngineError> {
-        let platform = options.platform;
-        let start = |cause: String| {
-            failure(format!("start {}", path.display()), cause).with_help(platform.remedy())
-        };
-
-        // Away from a TPU, libtpu asks a cloud metadata server as it loads, and can only fail later.
-        let is_libtpu =
-            path.file_name().is_some_and(|name| name.to_string_lossy().contains("libtpu"));
-        if (platform == Platform::Tpu || is_libtpu) && !has_tpu(Path::new("/")) {
-            return Err(
-                failure("use a TPU", "this machine has none").with_help(Platform::Tpu.remedy())
-            );
+        let PjrtOptions { platform, replicas } = options;
+        let (client, version, devices) = start(path, platform, Some(replicas))?;
+        if devices.len() < replicas {
+            return Err(failure(
+                format!("start {replicas} replicas"),
+                format!("it sees {}", devices.join(", ")),
+            )
+            .with_help(format!("ask for at most {}", devices.len())));
         }
-
-        let plugin = Plugin::open(path).map_err(|cause| {
-            failure(format!("load {}", path.display()), cause)
-                .with_help("name a PJRT plugin's library, such as xla_cuda_plugin.so; `diptych runtime status` lists those it finds")
-        })?;
-        let client = Client::create(plugin, platform.client_options()).map_err(start)?;
-        let name = client.platform_name().map_err(start)?;
-        if name != platform.name() {
-            return Err(start(format!("it drives the platform {name}, not {}", platform.name())));
-        }
-        let description =
-            format!("pjrt {} on {}", plugin.version(), client.device_kind().map_err(start)?);
-        Ok(Self { client, platform, description, variables: Vec::new(), programs: Vec::new() })
+        let count = if replicas > 1 { format!("{replicas} × ") } else { String::new() };
+        let description = format!("pjrt {version} on {count}{}", devices[0]);
+        let variables = (0..replicas).map(|_| Vec::new()).collect();
+        Ok(Self { client, platform, description, variables, programs: Vec::new() })
     }
+}
+
+/// The model of each device that the plugin at `path` sees.
+pub fn list_devices(path: &Path, platform: Platform) -> Result<Vec<String>, EngineError> {
+    Ok(start(path, platform, None)?.2)
+}
+
+/// A client, its plugin's version, and its devices' models.
+fn start(
+    path: &Path,
+    platform: Platform,
+    devices: Option<usize>,
+) -> Result<(Arc<Client>, String, Vec<String>), EngineError> {
+    let plugin = platform.load(path, true)?;
+    let not_started = |cause: String| {
+        failure(format!("start {}", path.display()), cause).with_help(platform.remedy())
+    };
+    let client = quietly(|| Client::create(plugin, &platform.client_options(devices)))
+        .map_err(not_started)?;
+    let name = client.platform_name().map_err(not_started)?;
+    if name != platform.name() {
+        return Err(not_started(format!("it drives the platform {name}, not {}", platform.name())));
+    }
+    let models =
+        client.devices().map_err(not_started)?.into_iter().map(|(_, model)| model).collect();
+    Ok((client, plugin.version(), models))
 }
 
 impl Executor for PjrtExecutor {
@@ -86,29 +108,34 @@ impl Executor for PjrtExecutor {
         self.platform != Platform::Cpu
     }
 
+    fn replicas(&self) -> Replicas {
+        Replicas::local(self.variables.len())
+    }
+
     fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError> {
-        self.variables.push(
-            self.client
-                .upload(&value)
-                .map_err(|cause| device_failure("copy a weight to the device", cause))?,
-        );
-        Ok(VariableId(self.variables.len() - 1))
+        let copies: Vec<Buffer> = (0..self.variables.len())
+            .map(|device| self.client.upload(&value, device))
+            .collect::<Result<_, _>>()
+            .map_err(|cause| device_failure("copy a weight to the device", cause))?;
+        self.variables.iter_mut().zip(copies).for_each(|(variables, copy)| variables.push(copy));
+        Ok(VariableId(self.variables[0].len() - 1))
     }
 
     fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError> {
-        let buffer = &self.variables[variable.0];
+        let buffer = &self.variables[0][variable.0];
         buffer
             .download(&buffer.tensor_type().shape)
             .map_err(|cause| device_failure("read a weight", cause))
     }
 
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError> {
-        let module = Module::new(program);
+        let module = Module::new(program, self.variables.len());
         self.programs.push(Compiled {
             executable: self
                 .client
                 .compile(&module)
                 .map_err(|cause| device_failure("compile a program", cause))?,
+            replicas: module.replicas(),
             inputs: program.inputs.clone(),
             arguments: module.variables().to_vec(),
             output_shapes: program
@@ -121,34 +148,38 @@ impl Executor for PjrtExecutor {
         Ok(ProgramId(self.programs.len() - 1))
     }
 
-    fn launch(
+    fn launch_each(
         &mut self,
         program: ProgramId,
-        inputs: Vec<Array>,
+        inputs: Vec<Vec<Array>>,
     ) -> Result<Box<dyn PendingOutputs>, EngineError> {
         let program = &self.programs[program.0];
         let fail = |cause| device_failure("run a program", cause);
-        let given = Vec::from_iter(inputs.iter().map(Array::tensor_type));
-        if given != program.inputs {
-            return Err(fail(format!("it takes {:?}, not {given:?}", program.inputs)));
-        }
-        let inputs: Vec<Buffer> = inputs
-            .iter()
-            .map(|input| self.client.upload(input))
-            .collect::<Result<_, _>>()
-            .map_err(fail)?;
-        let variables = program.arguments.iter().map(|variable| &self.variables[variable.0]);
-        let mut results = program
-            .executable
-            .launch(&Vec::from_iter(inputs.iter().chain(variables)))
-            .map_err(fail)?;
+        Program::check_inputs(&program.inputs, &inputs, program.replicas).map_err(fail)?;
+        let upload = |(device, arrays): (usize, &Vec<Array>)| {
+            arrays.iter().map(|array| self.client.upload(array, device)).collect()
+        };
+        let inputs: Vec<Vec<Buffer>> =
+            inputs.iter().enumerate().map(upload).collect::<Result<_, _>>().map_err(fail)?;
+        let arguments = inputs.iter().zip(&self.variables).map(|(inputs, variables)| {
+            inputs
+                .iter()
+                .chain(program.arguments.iter().map(|variable| &variables[variable.0]))
+                .collect()
+        });
+        let mut results = program.executable.launch(&Vec::from_iter(arguments)).map_err(fail)?;
 
-        for (variable, value) in
-            program.updated.iter().zip(results.split_off(program.output_shapes.len()))
-        {
-            self.variables[variable.0] = value;
+        for (results, variables) in results.iter_mut().zip(&mut self.variables) {
+            for (variable, value) in
+                program.updated.iter().zip(results.split_off(program.output_shapes.len()))
+            {
+                variables[variable.0] = value;
+            }
         }
-        Ok(Box::new(Launched { outputs: results, shapes: program.output_shapes.clone() }))
+        Ok(Box::new(Launched {
+            outputs: results.swap_remove(0),
+            shapes: program.output_shapes.clone(),
+        }))
     }
 }
 
@@ -171,7 +202,7 @@ fn device_failure(action: &str, cause: String) -> EngineError {
         .any(|sign| cause.to_lowercase().contains(sign));
     let error = failure(action, cause);
     if out_of_memory {
-        error.with_help("use a smaller batch, shorter sequences or bf16 precision")
+        error.with_help("use a smaller batch, shorter sequences, bf16 precision or --recompute")
     } else {
         error
     }

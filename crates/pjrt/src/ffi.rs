@@ -105,8 +105,10 @@ calls! {
         done_with_host_buffer: Handle,
         buffer: Handle,
     }
+    23 DeviceDescriptionId { description: Handle, id: c_int }
     26 DeviceDescriptionKind { description: Handle, kind: Slice<u8> }
     29 DeviceGetDescription { device: Handle, description: Handle }
+    40 ExecutableDestroy { executable: Handle }
     50 LoadedExecutableDestroy { executable: Handle }
     55 LoadedExecutableExecute {
         executable: Handle,
@@ -126,6 +128,25 @@ calls! {
         destination_size: usize,
         event: Handle,
     }
+    82 TopologyCreate { name: Slice<u8>, options: Slice<Struct<NamedValue>>, topology: Handle }
+    83 TopologyDestroy { topology: Handle }
+    86 TopologyDeviceDescriptions { topology: Handle, descriptions: Slice<Handle> }
+    89 Compile {
+        topology: Handle,
+        program: *const Struct<Program>,
+        options: Slice<u8>,
+        client: Handle,
+        executable: Handle,
+    }
+    96 ExecutableMemoryStats {
+        executable: Handle,
+        code: i64,
+        arguments: i64,
+        outputs: i64,
+        aliased: i64,
+        temporaries: i64,
+        host_and_peaks: [i64; 10],
+    }
 }
 
 pub const ELEMENT_I32: c_int = 4;
@@ -139,6 +160,12 @@ pub const HOST_BUFFER_READ_ONLY_DURING_CALL: c_int = 0;
 pub struct Program {
     pub code: Slice<u8>,
     pub format: Slice<u8>,
+}
+
+impl Program {
+    pub fn mlir(text: &str) -> Struct<Self> {
+        Struct::new(Self { code: text.as_bytes().into(), format: b"mlir"[..].into() })
+    }
 }
 
 /// Callbacks, launch ids and the like, all of which Diptych leaves at zero.
@@ -170,27 +197,37 @@ pub struct NamedValue {
 
 #[repr(C)]
 union Value {
+    text: *const u8,
+    integer: i64,
     integers: *const i64,
     float: f32,
     boolean: bool,
 }
 
-/// The value of one of a client's options.
-#[derive(Clone, Copy, Debug)]
+/// The value of an option of a client or a topology.
+#[derive(Clone, Debug)]
 pub enum OptionValue {
-    Integers(&'static [i64]),
+    Text(String),
+    Integer(i64),
+    Integers(Vec<i64>),
     Float(f32),
     Boolean(bool),
 }
 
 impl NamedValue {
-    pub fn new(name: &'static str, value: OptionValue) -> Struct<Self> {
-        let (kind, value, value_size) = match value {
-            OptionValue::Integers(list) => (2, Value { integers: list.as_ptr() }, list.len()),
-            OptionValue::Float(float) => (3, Value { float }, 1),
-            OptionValue::Boolean(boolean) => (4, Value { boolean }, 1),
+    /// The options as C takes them. The result points into `options`.
+    pub fn list(options: &[(&'static str, OptionValue)]) -> Vec<Struct<Self>> {
+        let named = |(name, value): &(&'static str, OptionValue)| {
+            let (kind, value, value_size) = match value {
+                OptionValue::Text(text) => (0, Value { text: text.as_ptr() }, text.len()),
+                &OptionValue::Integer(integer) => (1, Value { integer }, 1),
+                OptionValue::Integers(list) => (2, Value { integers: list.as_ptr() }, list.len()),
+                &OptionValue::Float(float) => (3, Value { float }, 1),
+                &OptionValue::Boolean(boolean) => (4, Value { boolean }, 1),
+            };
+            Struct::new(Self { name: name.as_bytes().into(), kind, value, value_size })
         };
-        Struct::new(Self { name: name.as_bytes().into(), kind, value, value_size })
+        options.iter().map(named).collect()
     }
 }
 
@@ -213,5 +250,8 @@ mod tests {
         assert_eq!(size_of::<Struct<LoadedExecutableExecute>>(), 80);
         assert_eq!(size_of::<Struct<BufferToHostBuffer>>(), 56);
         assert_eq!(size_of::<Struct<TiledLayout>>(), 80);
+        assert_eq!(size_of::<Struct<TopologyCreate>>(), 56);
+        assert_eq!(size_of::<Struct<Compile>>(), 64);
+        assert_eq!(size_of::<Struct<ExecutableMemoryStats>>(), 144);
     }
 }

@@ -4,17 +4,24 @@
 
 #[allow(unsafe_code)]
 mod client;
+mod compile_options;
 mod executor;
 mod ffi;
 mod platform;
 #[allow(unsafe_code)]
 mod plugin;
+mod sizer;
 mod stablehlo;
+mod target;
+#[allow(unsafe_code)]
+mod topology;
 
 use diptych_graph::EngineError;
 
-pub use executor::{PjrtExecutor, PjrtOptions};
+pub use executor::{PjrtExecutor, PjrtOptions, list_devices};
 pub use platform::Platform;
+pub use sizer::PjrtSizer;
+pub use target::Target;
 
 fn failure(action: impl Into<String>, cause: impl ToString) -> EngineError {
     EngineError::new("pjrt", action, cause)

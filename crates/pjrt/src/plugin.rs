@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::ffi::{self, Call, Function, Handle, Slice, Struct};
 
 /// The last entry of the table that Diptych calls.
-const LAST_FUNCTION: usize = ffi::BufferToHostBuffer::INDEX;
+const LAST_FUNCTION: usize = ffi::ExecutableMemoryStats::INDEX;
 
 /// A plugin is initialized once and never unloaded, because XLA leaves threads running in it.
 static LOADED: Mutex<Vec<(PathBuf, Plugin)>> = Mutex::new(Vec::new());

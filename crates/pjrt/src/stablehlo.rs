@@ -15,12 +15,15 @@ pub struct Module {
     text: String,
     variables: Vec<VariableId>,
     results: Vec<TensorType>,
+    replicas: usize,
 }
 
 impl Module {
-    pub fn new(program: &Program) -> Self {
+    /// The text for an executor with this many `devices`.
+    pub fn new(program: &Program, devices: usize) -> Self {
+        let replicas = if program.is_collective() { devices } else { 1 };
         let mut variables = BTreeMap::new();
-        let mut printer = Printer::default();
+        let mut printer = Printer { replicas, ..Printer::default() };
         let mut values: Vec<Value> = Vec::with_capacity(program.nodes.len());
         for node in &program.nodes {
             if let Op::Variable(variable) = node.op {
@@ -72,7 +75,13 @@ impl Module {
             text,
             variables: variables.into_keys().collect(),
             results: results.into_iter().map(|result| result.1).collect(),
+            replicas,
         }
+    }
+
+    /// The number of devices that run it. Compiling for fewer aborts libtpu.
+    pub fn replicas(&self) -> usize {
+        self.replicas
     }
 
     pub fn text(&self) -> &str {
@@ -98,6 +107,7 @@ struct Value(String, TensorType);
 struct Printer {
     body: String,
     value_count: usize,
+    replicas: usize,
 }
 
 impl Printer {
@@ -115,6 +125,15 @@ impl Printer {
             Op::ScatterAdd => return self.scatter_add(operands[0], operands[1], result),
             Op::Iota => ("stablehlo.iota", "{iota_dimension = 0 : i64}".to_owned()),
             Op::Materialize => ("stablehlo.optimization_barrier", String::new()),
+            Op::AllReduce => (
+                "stablehlo.all_reduce",
+                format!(
+                    "{} {{replica_groups = dense<[[{}]]> : tensor<1x{}xi64>}}",
+                    region(BinaryOp::Add, result.dtype),
+                    list(0..self.replicas),
+                    self.replicas
+                ),
+            ),
             Op::Convert => ("stablehlo.convert", String::new()),
             Op::Unary(op) => (unary_name(*op), String::new()),
             Op::Binary(op) => (binary_name(*op), String::new()),

@@ -10,6 +10,14 @@ use crate::tensor::tensor_of;
 pub(crate) struct Builder {
     pub graph: Graph,
     count: usize,
+    sums: usize,
+}
+
+/// Devices that sum together.
+#[derive(Clone, Copy)]
+pub(crate) struct Group {
+    pub key: usize,
+    pub size: usize,
 }
 
 impl Builder {
@@ -101,6 +109,30 @@ impl Builder {
     ) -> Result<Operation> {
         let value = self.cast(value, stored_type(dtype))?;
         self.after("AssignVariableOp", &[handle, &value], after)
+    }
+
+    /// Sums a term on each of this worker's devices with those of the group's others. Workers match
+    /// their sums by the order in which they add them.
+    pub fn sum_over(&mut self, group: Group, terms: &[(&str, Output)]) -> Result<Vec<Output>> {
+        self.sums += 1;
+        let instance = self.sums;
+        let sum = |(device, term): &(&str, Output)| {
+            let [size, key, instance] =
+                [group.size, group.key, instance].map(|value| self.index(value));
+            let sum =
+                self.operation("CollectiveReduceV2", &[term, &size?, &key?, &instance?], |op| {
+                    op.add_input_list(&[]);
+                    op.set_device(device)?;
+                    op.set_attr_string("merge_op", "Add")?;
+                    op.set_attr_string("final_op", "Id")?;
+                    Ok(op.set_attr_string(
+                        "communication_hint",
+                        if device.contains("GPU") { "nccl" } else { "ring" },
+                    )?)
+                })?;
+            Ok(sum.into())
+        };
+        terms.iter().map(sum).collect()
     }
 
     /// Adds an operation that waits for others.

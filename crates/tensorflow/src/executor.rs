@@ -1,83 +1,78 @@
-//! A session that keeps variables on a device and calls compiled functions on them.
+//! A session that keeps variables on its devices and calls compiled functions on them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use diptych_graph::{
-    Array, EngineError, Executor, PendingOutputs, Program, ProgramId, TensorType, VariableId,
+    Array, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas, TensorType,
+    VariableId,
 };
-use tensorflow::{Operation, Output, Session, SessionRunArgs, Status};
+use tensorflow::{Graph, Output, Session, Status};
 
 use crate::builder::{Builder, data_type, stored_type, tensor_shape};
-use crate::function::{Body, variable_reads, variable_uses};
+use crate::call::{Call, Replica};
+use crate::function::{variable_reads, variable_uses};
 use crate::library::Library;
-use crate::tensor::{HostTensor, fetch};
+use crate::run::Run;
+use crate::tensor::HostTensor;
+use crate::workers::Workers;
 use crate::{TensorFlowOptions, failure};
 
 /// New variables are assigned in groups of about this size, since each distinct run of a session
 /// costs a pass over its whole graph. On the CPU a variable adopts its tensor without a copy.
 const GROUP_BYTES: usize = 64 << 20;
+/// A session takes as many GPUs as it finds, up to the number that it is given.
+const MOST_GPUS: usize = 64;
 
 /// An [`Executor`] on TensorFlow. XLA compiles each program at its first launch.
 pub struct TensorFlowExecutor {
     description: String,
     options: TensorFlowOptions,
     builder: Builder,
-    session: Session,
-    variables: Vec<Variable>,
-    unassigned: Vec<InitialValue>,
+    session: Arc<Session>,
+    workers: Option<Workers>,
+    replicas: Vec<Replica>,
+    /// Each variable's value on the first replica, and its type.
+    variables: Vec<(Output, TensorType)>,
+    /// The run that gives new variables their values.
+    unassigned: Run,
+    unassigned_bytes: usize,
     calls: Vec<Call>,
-}
-
-struct Variable {
-    tensor_type: TensorType,
-    handle: Output,
-    read: Output,
-}
-
-struct InitialValue {
-    tensor: HostTensor,
-    bytes: usize,
-    placeholder: Output,
-    assignment: Operation,
-}
-
-/// A node of the session's graph that calls a function.
-#[derive(Clone)]
-struct Call {
-    operation: Operation,
-    placeholders: Vec<Output>,
-    inputs: Vec<TensorType>,
-    outputs: Vec<TensorType>,
 }
 
 impl TensorFlowExecutor {
     /// Starts a session on the TensorFlow whose C library is the file `library`.
     pub fn open(library: &Path, options: TensorFlowOptions) -> Result<Self, EngineError> {
         let library = Library::open(library)?;
-        let builder = Builder::default();
-        let not_started = |status| failure("start a session", status);
-        let session_options = options.session_options().map_err(not_started)?;
-        let session = Session::new(&session_options, &builder.graph).map_err(not_started)?;
-        let (version, device) = (&library.version, options.device());
+        let mut builder = Builder::default();
+        let session = Arc::new(start_session(library, &options, &builder.graph)?);
+        let (version, replicas) = (&library.version, options.replicas());
         if options.gpu {
-            let devices = session.device_list().map_err(not_started)?;
-            if !devices.iter().any(|found| found.name.ends_with(device)) {
-                return Err(failure("use a GPU", format!("TensorFlow {version} sees none"))
-                    .with_help(
-                        "check the driver with `nvidia-smi`, and run \
-                         `pip install 'tensorflow[and-cuda]==2.22.0'` in the active Python",
-                    ));
-            }
+            check_gpus(&session, replicas.per_worker, version)?;
             library.disable_tensor_float_32();
         }
-        let kind = if options.gpu { "GPU" } else { "CPU" };
+        let meet =
+            |cluster| Workers::meet(cluster, Arc::clone(&session), options.host(), &mut builder);
+        let workers = options.cluster.clone().map(meet).transpose()?;
+
+        let mut devices = options.device_kind().to_owned();
+        if replicas.per_worker > 1 {
+            devices = format!("{} × {devices}", replicas.per_worker);
+        }
+        if workers.is_some() {
+            devices += &format!(" on each of {} workers", replicas.workers);
+        }
+        let replica = |index| Replica { device: options.device(index), handles: Vec::new() };
         Ok(Self {
-            description: format!("tensorflow ({version}, XLA, {kind})"),
+            description: format!("tensorflow ({version}, XLA, {devices})"),
+            replicas: (0..replicas.per_worker).map(replica).collect(),
             options,
             builder,
             session,
+            workers,
             variables: Vec::new(),
-            unassigned: Vec::new(),
+            unassigned: Run::default(),
+            unassigned_bytes: 0,
             calls: Vec::new(),
         })
     }
@@ -97,15 +92,15 @@ impl TensorFlowExecutor {
         }
         let (ids, types): (Vec<_>, _) =
             variable_reads(program).map(|(id, t)| (id, t.clone())).unzip();
-        let call = Body::differentiating(program)
-            .and_then(|body| self.add_call(&body, types, false))
+        let call = Call::differentiating(program, types, &self.replicas, &mut self.builder)
             .map_err(|status| failure(action, status))?;
-        Ok(ids.into_iter().zip(self.invoke(&call, inputs)?).collect())
+        self.calls.push(call);
+        Ok(ids.into_iter().zip(self.run(ProgramId(self.calls.len() - 1), inputs)?).collect())
     }
 
     fn check_variables(&self, program: &Program) -> Result<(), String> {
         variable_uses(program).try_for_each(|(id, used_as)| {
-            let actual = &self.variable(id)?.tensor_type;
+            let (_, actual) = self.variable(id)?;
             if actual == used_as {
                 return Ok(());
             }
@@ -113,89 +108,41 @@ impl TensorFlowExecutor {
         })
     }
 
-    fn variable(&self, id: VariableId) -> Result<&Variable, String> {
+    fn variable(&self, id: VariableId) -> Result<&(Output, TensorType), String> {
         self.variables.get(id.0).ok_or_else(|| format!("there is no variable {}", id.0))
     }
 
     fn add_variable(&mut self, value: Array) -> Result<(), Status> {
-        let (tensor_type, bytes) = (value.tensor_type(), value.bytes().len());
+        let tensor_type = value.tensor_type();
         let (dtype, shape) = (tensor_type.dtype, &tensor_type.shape);
         let builder = &mut self.builder;
-        let name = builder.fresh_name("variable");
-        let handle = Output::from(builder.operation("VarHandleOp", &[], |op| {
-            op.set_device(self.options.device())?;
-            op.set_attr_string("shared_name", &name)?;
-            op.set_attr_type("dtype", stored_type(dtype))?;
-            Ok(op.set_attr_shape("shape", &tensor_shape(shape))?)
-        })?);
         let placeholder = builder.placeholder(data_type(dtype), shape)?;
-        let assignment = builder.assign(&handle, dtype, &placeholder, &[])?;
-        let read = builder.read(&handle, dtype)?;
-        let tensor = HostTensor::new(value);
-        self.variables.push(Variable { tensor_type, handle, read });
-        self.unassigned.push(InitialValue { tensor, bytes, placeholder, assignment });
+        for replica in &mut self.replicas {
+            let name = builder.fresh_name("variable");
+            let handle = Output::from(builder.operation("VarHandleOp", &[], |op| {
+                op.set_device(&replica.device)?;
+                op.set_attr_string("shared_name", &name)?;
+                op.set_attr_type("dtype", stored_type(dtype))?;
+                Ok(op.set_attr_shape("shape", &tensor_shape(shape))?)
+            })?);
+            self.unassigned.targets.push(builder.assign(&handle, dtype, &placeholder, &[])?);
+            replica.handles.push(handle);
+        }
+        let read = builder.read(&self.replicas[0].handles[self.variables.len()], dtype)?;
+        self.variables.push((read, tensor_type));
+        self.unassigned_bytes += value.bytes().len();
+        self.unassigned.feeds.push((placeholder, HostTensor::new(value)));
         Ok(())
     }
 
     fn assign_initial_values(&mut self) -> Result<(), EngineError> {
-        if self.unassigned.is_empty() {
-            return Ok(());
+        if !self.unassigned.targets.is_empty() {
+            self.unassigned
+                .on(&self.session)
+                .map_err(|status| run_failure("store variables", &status))?;
+            (self.unassigned, self.unassigned_bytes) = Default::default();
         }
-        let mut run = SessionRunArgs::new();
-        for value in &self.unassigned {
-            value.tensor.feed(&value.placeholder, &mut run);
-            run.add_target(&value.assignment);
-        }
-        self.session.run(&mut run).map_err(|status| run_failure("store variables", &status))?;
-        drop(run);
-        self.unassigned.clear();
         Ok(())
-    }
-
-    fn add_call(
-        &mut self,
-        body: &Body<'_>,
-        outputs: Vec<TensorType>,
-        with_xla: bool,
-    ) -> Result<Call, Status> {
-        let name = self.builder.fresh_name("program");
-        self.builder.graph.copy_function(&body.to_function(&name)?, None)?;
-        let placeholders = self.builder.placeholders(body.input_types())?;
-        let handles = body.variables().map(|id| &self.variables[id.0].handle);
-        let arguments: Vec<_> = placeholders.iter().chain(handles).cloned().collect();
-        let operation = self.builder.operation("StatefulPartitionedCall", &[], |op| {
-            op.add_input_list(&arguments);
-            op.set_device(self.options.device())?;
-            op.set_attr_func_name("f", &name)?;
-            op.set_attr_type_list("Tout", &body.result_types())?;
-            // This works only on the call. On the function, it is ignored in silence.
-            Ok(op.set_attr_bool("_XlaMustCompile", with_xla)?)
-        })?;
-        Ok(Call { operation, placeholders, inputs: body.input_types().to_vec(), outputs })
-    }
-
-    fn invoke(&mut self, call: &Call, inputs: Vec<Array>) -> Result<Vec<Array>, EngineError> {
-        let action = "run a program";
-        let given: Vec<_> = inputs.iter().map(Array::tensor_type).collect();
-        if given != call.inputs {
-            return Err(failure(action, format!("it takes {:?}, not {given:?}", call.inputs)));
-        }
-        self.assign_initial_values()?;
-        let tensors: Vec<_> = inputs.into_iter().map(HostTensor::new).collect();
-        let mut run = SessionRunArgs::new();
-        for (tensor, placeholder) in tensors.iter().zip(&call.placeholders) {
-            tensor.feed(placeholder, &mut run);
-        }
-        let results = 0..call.operation.num_outputs() as i32;
-        let tokens: Vec<_> =
-            results.map(|index| run.request_fetch(&call.operation, index)).collect();
-        self.session
-            .run(&mut run)
-            .and_then(|()| {
-                let results = tokens.into_iter().zip(&call.outputs);
-                results.map(|(token, expected)| fetch(&mut run, token, expected)).collect()
-            })
-            .map_err(|status| run_failure(action, &status))
     }
 }
 
@@ -208,9 +155,20 @@ impl Executor for TensorFlowExecutor {
         self.options.gpu
     }
 
+    fn replicas(&self) -> Replicas {
+        self.options.replicas()
+    }
+
+    fn sum_over_workers(&mut self, values: Vec<f32>) -> Result<Vec<f32>, EngineError> {
+        match &mut self.workers {
+            Some(workers) => workers.sum(values, &mut self.builder),
+            None => Ok(values),
+        }
+    }
+
     fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError> {
         self.add_variable(value).map_err(|status| failure("create a variable", status))?;
-        if self.unassigned.iter().map(|value| value.bytes).sum::<usize>() >= GROUP_BYTES {
+        if self.unassigned_bytes >= GROUP_BYTES {
             self.assign_initial_values()?;
         }
         Ok(VariableId(self.variables.len() - 1))
@@ -219,35 +177,88 @@ impl Executor for TensorFlowExecutor {
     fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError> {
         let action = "read a variable";
         self.assign_initial_values()?;
-        let Variable { tensor_type, read, .. } =
-            self.variable(variable).map_err(|cause| failure(action, cause))?;
-        let mut run = SessionRunArgs::new();
-        let token = run.request_fetch(&read.operation, read.index);
-        self.session
-            .run(&mut run)
-            .and_then(|()| fetch(&mut run, token, tensor_type))
-            .map_err(|status| run_failure(action, &status))
+        let fetch = self.variable(variable).map_err(|cause| failure(action, cause))?.clone();
+        let run = Run { fetches: vec![fetch], ..Run::default() };
+        Ok(run.on(&self.session).map_err(|status| run_failure(action, &status))?.remove(0))
     }
 
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError> {
         let action = "compile a program";
         self.check_variables(program).map_err(|cause| failure(action, cause))?;
-        let outputs = program.outputs.iter().map(|&node| program.type_of(node).clone()).collect();
-        let call = Body::running(program)
-            .and_then(|body| self.add_call(&body, outputs, true))
-            .map_err(|status| failure(action, status))?;
-        self.calls.push(call);
+        let call = Call::running(
+            program,
+            &self.replicas,
+            self.options.replicas().total(),
+            &mut self.builder,
+        );
+        self.calls.push(call.map_err(|status| failure(action, status))?);
         Ok(ProgramId(self.calls.len() - 1))
     }
 
-    fn launch(
+    fn launch_each(
         &mut self,
         program: ProgramId,
-        inputs: Vec<Array>,
+        inputs: Vec<Vec<Array>>,
     ) -> Result<Box<dyn PendingOutputs>, EngineError> {
-        let unknown = || failure("run a program", format!("there is no program {}", program.0));
-        let call = self.calls.get(program.0).ok_or_else(unknown)?.clone();
-        Ok(Box::new(self.invoke(&call, inputs)?))
+        let action = "run a program";
+        self.assign_initial_values()?;
+        let unknown = || failure(action, format!("there is no program {}", program.0));
+        let call = self.calls.get(program.0).ok_or_else(unknown)?;
+        let run = call.run(inputs).map_err(|cause| failure(action, cause))?;
+        let outputs = match &self.workers {
+            Some(workers) if call.is_collective => workers.run(run)?,
+            _ => run.on(&self.session),
+        };
+        Ok(Box::new(outputs.map_err(|status| run_failure(action, &status))?))
+    }
+}
+
+/// The devices that the TensorFlow whose C library is the file `library` sees.
+pub fn list_devices(library: &Path) -> Result<Vec<String>, EngineError> {
+    let every_gpu = TensorFlowOptions::new().gpu(true).devices(MOST_GPUS).threads(1);
+    let session = start_session(Library::open(library)?, &every_gpu, &Graph::new())?;
+    let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
+    Ok(devices
+        .iter()
+        .filter_map(|device| Some(device.name.split_once("/device:")?.1.to_owned()))
+        .collect())
+}
+
+fn start_session(
+    library: &Library,
+    options: &TensorFlowOptions,
+    graph: &Graph,
+) -> Result<Session, EngineError> {
+    let not_started = |status| failure("start a session", status);
+    let mut session_options = options.session_options().map_err(not_started)?;
+    if let Some(cluster) = &options.cluster {
+        let address = &cluster.addresses[cluster.worker];
+        log::warn!(
+            "TensorFlow's server for {address} listens on every interface, with no authentication or \
+             encryption. Whoever can reach its port can run code as you: use a private network."
+        );
+        let target =
+            library.start_server(&options.server_definition(cluster)).map_err(|cause| {
+                failure(format!("start its server at {address}"), cause).with_help(
+                    "give each worker a free port; a process can join only one cluster in its life",
+                )
+            })?;
+        session_options.set_target(&target).map_err(|error| not_started(error.into()))?;
+    }
+    Session::new(&session_options, graph).map_err(not_started)
+}
+
+fn check_gpus(session: &Session, wanted: usize, version: &str) -> Result<(), EngineError> {
+    let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
+    match devices.iter().filter(|device| device.device_type == "GPU").count() {
+        0 => Err(failure("use a GPU", format!("TensorFlow {version} sees none")).with_help(
+            "check the driver with `nvidia-smi`, and run `diptych runtime install tensorflow-cuda`",
+        )),
+        found if found < wanted => {
+            Err(failure(format!("start {wanted} replicas"), format!("it sees {found} GPUs"))
+                .with_help(format!("ask for at most {found}")))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -255,7 +266,7 @@ fn run_failure(action: &str, status: &Status) -> EngineError {
     let error = failure(action, status);
     match status.code() {
         tensorflow::Code::ResourceExhausted => {
-            error.with_help("use smaller batches or shorter rows")
+            error.with_help("use a smaller batch, shorter sequences, bf16 precision or --recompute")
         }
         _ => error,
     }

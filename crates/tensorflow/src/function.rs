@@ -23,8 +23,7 @@ pub(crate) fn variable_reads(program: &Program) -> impl Iterator<Item = (Variabl
 }
 
 /// A function under construction.
-pub(crate) struct Body<'a> {
-    program: &'a Program,
+pub(crate) struct Body {
     builder: Builder,
     inputs: Vec<Output>,
     handles: BTreeMap<VariableId, Output>,
@@ -32,11 +31,11 @@ pub(crate) struct Body<'a> {
     results: Vec<Output>,
 }
 
-impl<'a> Body<'a> {
+impl Body {
     /// Returns the program's outputs, and then a scalar that waits for its updates.
-    pub fn running(program: &'a Program) -> Result<Self> {
+    pub fn running(program: &Program) -> Result<Self> {
         let mut body = Self::with_arguments(program)?;
-        let Self { builder, inputs, handles, reads, results, .. } = &mut body;
+        let Self { builder, inputs, handles, reads, results } = &mut body;
         let mut translation = Translation::new(builder, program, inputs, reads)?;
         *results = translation.results(program.outputs.iter().copied())?;
         let new_values = translation.results(program.updates.iter().map(|&(_, node)| node))?;
@@ -55,7 +54,7 @@ impl<'a> Body<'a> {
     }
 
     /// Returns TensorFlow's gradient of the first output for each of [`variable_reads`].
-    pub fn differentiating(program: &'a Program) -> Result<Self> {
+    pub fn differentiating(program: &Program) -> Result<Self> {
         let mut body = Self::with_arguments(program)?;
         let Self { builder, inputs, reads, results, .. } = &mut body;
         let output = program.outputs[0];
@@ -90,11 +89,6 @@ impl<'a> Body<'a> {
         self.handles.keys().copied()
     }
 
-    /// The program's inputs.
-    pub fn input_types(&self) -> &'a [TensorType] {
-        &self.program.inputs
-    }
-
     pub fn result_types(&self) -> Vec<DataType> {
         self.results.iter().map(|x| x.operation.output_type(x.index as usize)).collect()
     }
@@ -114,7 +108,7 @@ impl<'a> Body<'a> {
         )
     }
 
-    fn with_arguments(program: &'a Program) -> Result<Self> {
+    fn with_arguments(program: &Program) -> Result<Self> {
         let mut builder = Builder::default();
         let inputs = builder.placeholders(&program.inputs)?;
         let (mut handles, mut reads) = (BTreeMap::new(), BTreeMap::new());
@@ -124,6 +118,6 @@ impl<'a> Body<'a> {
         for (id, tensor_type) in variable_reads(program) {
             reads.insert(id, builder.read(&handles[&id], tensor_type.dtype)?);
         }
-        Ok(Self { program, builder, inputs, handles, reads, results: Vec::new() })
+        Ok(Self { builder, inputs, handles, reads, results: Vec::new() })
     }
 }

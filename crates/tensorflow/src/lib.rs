@@ -4,19 +4,21 @@
 //! opened at run time, so building this crate downloads and links nothing.
 
 mod builder;
-#[allow(unsafe_code)]
-mod environment;
+mod call;
+mod config;
 mod executor;
 mod function;
 #[allow(unsafe_code)]
 mod library;
 mod options;
+mod run;
 mod tensor;
 mod translate;
+mod workers;
 
 use diptych_graph::EngineError;
 
-pub use executor::TensorFlowExecutor;
+pub use executor::{TensorFlowExecutor, list_devices};
 pub use options::TensorFlowOptions;
 
 /// Reports that `action` failed.

@@ -2,7 +2,7 @@
 //! otherwise panic.
 
 use std::env::{self, consts};
-use std::ffi::{CStr, OsStr, c_char};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 #[cfg(unix)]
@@ -12,10 +12,10 @@ use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
+use diptych_environment::{unless_set, with_variables};
 use diptych_graph::EngineError;
 use tensorflow::{Graph, Session};
 
-use crate::environment::with_variables;
 use crate::{TensorFlowOptions, failure};
 
 const TESTED_VERSION: &str = "2.22";
@@ -86,17 +86,54 @@ impl Library {
         }
     }
 
+    /// Starts the server that a `ServerDef` describes, and gives the target for its sessions.
+    /// TensorFlow cannot stop a server, so it listens until the process ends.
+    pub fn start_server(&self, definition: &[u8]) -> Result<String, String> {
+        type Object = *mut c_void;
+        // SAFETY: each function has its signature in `c_api.h`. The definition outlives the call that
+        // reads it, the server is used only once its status is good, and each string is copied while
+        // its owner lives. Neither the server nor the status is ever freed.
+        unsafe {
+            let status = self.function::<unsafe extern "C" fn() -> Object>("TF_NewStatus")?();
+            let code = self.function::<unsafe extern "C" fn(Object) -> c_int>("TF_GetCode")?;
+            let text = |name, owner| -> Result<String, String> {
+                let text =
+                    self.function::<unsafe extern "C" fn(Object) -> *const c_char>(name)?(owner);
+                Ok(CStr::from_ptr(text).to_string_lossy().into_owned())
+            };
+            let check =
+                || if code(status) == 0 { Ok(()) } else { Err(text("TF_Message", status)?) };
+
+            let create = self
+                .function::<unsafe extern "C" fn(*const u8, usize, Object) -> Object>(
+                    "TF_NewServer",
+                )?;
+            let server = create(definition.as_ptr(), definition.len(), status);
+            check()?;
+            self.function::<unsafe extern "C" fn(Object, Object)>("TF_ServerStart")?(
+                server, status,
+            );
+            check()?;
+            text("TF_ServerTarget", server)
+        }
+    }
+
+    /// # Safety
+    /// `F` must be the function's true type.
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, String> {
+        // SAFETY: the caller's promise; the library is never unloaded.
+        unsafe { self.handle.get::<F>(name) }
+            .map(|symbol| *symbol)
+            .map_err(|error| with_cause(&error))
+    }
+
     fn load(path: PathBuf) -> Result<Self, String> {
         for file in [&path, &path.with_file_name("libtensorflow_framework.so.2")] {
             if is_truncated(file).unwrap_or(false) {
                 return Err(format!("{} is cut short", file.display()));
             }
         }
-        let settings: Vec<_> = START_UP_SETTINGS
-            .into_iter()
-            .filter(|(name, _)| env::var_os(name).is_none())
-            .map(|(name, value)| (name, OsStr::new(value)))
-            .collect();
+        let settings = unless_set(&START_UP_SETTINGS);
         // SAFETY: opening a library runs its initializers, and the user chose this one to be run.
         let handle = with_variables(&settings, || unsafe { libloading::Library::new(&path) })
             .map_err(|error| with_cause(&error))?;

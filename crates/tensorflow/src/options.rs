@@ -1,12 +1,29 @@
 //! Where a session computes, and with how many threads.
 
+use diptych_graph::{Cluster, Replicas};
+use prost::Message;
 use tensorflow::{SessionOptions, Status};
 
+use crate::config::{
+    ClusterDef, CollectiveOptions, ConfigProto, GpuOptions, GraphOptions, JobDef, RewriterConfig,
+    ServerDef,
+};
+
+const JOB: &str = "worker";
+
 /// How to open a [`TensorFlowExecutor`](crate::TensorFlowExecutor).
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct TensorFlowOptions {
     pub(crate) gpu: bool,
     threads: Option<usize>,
+    devices: usize,
+    pub(crate) cluster: Option<Cluster>,
+}
+
+impl Default for TensorFlowOptions {
+    fn default() -> Self {
+        Self { gpu: false, threads: None, devices: 1, cluster: None }
+    }
 }
 
 impl TensorFlowOptions {
@@ -15,7 +32,7 @@ impl TensorFlowOptions {
         Self::default()
     }
 
-    /// Computes on the first GPU, and takes its memory as it is needed.
+    /// Computes on GPUs, and takes their memory as it is needed.
     #[must_use]
     pub fn gpu(self, gpu: bool) -> Self {
         Self { gpu, ..self }
@@ -27,42 +44,85 @@ impl TensorFlowOptions {
         Self { threads: Some(threads), ..self }
     }
 
-    pub(crate) fn device(&self) -> &'static str {
-        if self.gpu { "/device:GPU:0" } else { "/device:CPU:0" }
+    /// Uses this many of the machine's GPUs, or divides its CPU into this many devices.
+    #[must_use]
+    pub fn devices(self, devices: usize) -> Self {
+        Self { devices, ..self }
     }
 
-    /// The crate keeps its protobuf types private, so the `ConfigProto` is encoded here.
+    /// Joins other workers, through a server that listens on every interface until the process ends.
+    #[must_use]
+    pub fn cluster(self, cluster: Option<Cluster>) -> Self {
+        Self { cluster, ..self }
+    }
+
+    pub(crate) fn replicas(&self) -> Replicas {
+        let (workers, worker) = self
+            .cluster
+            .as_ref()
+            .map_or((1, 0), |cluster| (cluster.addresses.len(), cluster.worker));
+        Replicas { per_worker: self.devices, workers, worker }
+    }
+
+    pub(crate) fn device_kind(&self) -> &'static str {
+        if self.gpu { "GPU" } else { "CPU" }
+    }
+
+    /// The name of this worker's replica of that `index`.
+    pub(crate) fn device(&self, index: usize) -> String {
+        format!("{}/device:{}:{index}", self.own_task().unwrap_or_default(), self.device_kind())
+    }
+
+    pub(crate) fn host(&self) -> String {
+        format!("{}/device:CPU:0", self.own_task().unwrap_or_default())
+    }
+
     pub(crate) fn session_options(&self) -> Result<SessionOptions, Status> {
-        let gpu_count = [message(1, b"GPU"), number(2, self.gpu.into())].concat();
-        let config = [
-            message(1, &gpu_count),                      // device_count
-            number(2, self.threads.unwrap_or(0) as u64), // intra_op_parallelism_threads
-            number(5, 1),                                // inter_op_parallelism_threads
-            message(6, &number(4, 1)),                   // gpu_options.allow_growth
-            number(9, 1),                                // use_per_session_threads
-            // graph_options.rewrite_options.disable_meta_optimizer: XLA does that work.
-            message(10, &message(10, &number(19, 1))),
-        ];
+        // Without the filter a session waits for every other worker as it starts.
+        let config =
+            ConfigProto { device_filters: Vec::from_iter(self.own_task()), ..self.config() };
         let mut options = SessionOptions::new();
-        options.set_config(&config.concat())?;
+        options.set_config(&config.encode_to_vec())?;
         Ok(options)
     }
-}
 
-fn number(field: u64, value: u64) -> Vec<u8> {
-    [varint(field << 3), varint(value)].concat()
-}
-
-fn message(field: u64, contents: &[u8]) -> Vec<u8> {
-    [&varint(field << 3 | 2), &varint(contents.len() as u64), contents].concat()
-}
-
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
+    pub(crate) fn server_definition(&self, cluster: &Cluster) -> Vec<u8> {
+        let tasks = (0..).zip(cluster.addresses.iter().cloned()).collect();
+        let definition = ServerDef {
+            cluster: ClusterDef { job: JobDef { name: JOB.into(), tasks } },
+            job_name: JOB.into(),
+            task_index: cluster.worker as i32,
+            session_config: self.config(),
+            protocol: "grpc".into(),
+        };
+        definition.encode_to_vec()
     }
-    bytes.push(value as u8);
-    bytes
+
+    fn own_task(&self) -> Option<String> {
+        self.cluster.as_ref().map(|cluster| task_name(cluster.worker))
+    }
+
+    fn config(&self) -> ConfigProto {
+        let devices = self.devices as i32;
+        let (cpus, gpus) = if self.gpu { (1, devices) } else { (devices, 0) };
+        ConfigProto {
+            device_count: [("CPU".into(), cpus), ("GPU".into(), gpus)].into(),
+            intra_op_threads: self.threads.unwrap_or(0) as i32,
+            device_filters: Vec::new(),
+            // Each replica's step holds a thread, and a cluster's heartbeat must not wait for one.
+            inter_op_threads: devices + if self.cluster.is_some() { 2 } else { 0 },
+            gpu: GpuOptions { allow_growth: true },
+            // A server has one pool for all of its sessions.
+            use_per_session_threads: self.cluster.is_none(),
+            // XLA does that work.
+            graph: GraphOptions { rewrites: RewriterConfig { disable_meta_optimizer: true } },
+            collectives: CollectiveOptions {
+                group_leader: self.cluster.as_ref().map(|_| task_name(0)).unwrap_or_default(),
+            },
+        }
+    }
+}
+
+fn task_name(worker: usize) -> String {
+    format!("/job:{JOB}/replica:0/task:{worker}")
 }

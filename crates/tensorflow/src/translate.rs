@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use diptych_graph::{
     BinaryOp, Comparison, DType, Node, NodeId, Op, Program, Reduction, UnaryOp, VariableId,
 };
-use tensorflow::{Output, Result, Tensor};
+use tensorflow::{Code, Output, Result, Status, Tensor};
 
 use crate::builder::{Builder, data_type};
 
@@ -77,6 +77,12 @@ impl<'a> Translation<'a> {
             Op::Convert => {
                 let Value { output, shape } = self.values[node.operands[0].0].clone();
                 return Ok(Value { output: self.builder.cast(&output, data_type(dtype))?, shape });
+            }
+            Op::AllReduce => {
+                return Err(Status::new_set_lossy(
+                    Code::InvalidArgument,
+                    "a function cannot sum over replicas",
+                ));
             }
             Op::Input(index) => inputs[*index].clone(),
             Op::Variable(variable) => variables[variable].clone(),

@@ -104,6 +104,6 @@ fn a_missing_gpu_is_an_error() {
         let library = Runtime::TensorFlow.ensure().unwrap();
         let opened = TensorFlowExecutor::open(&library, TensorFlowOptions::new().gpu(true));
         let message = opened.err().unwrap().to_string();
-        assert!(message.contains("sees none") && message.contains("and-cuda"), "{message}");
+        assert!(message.contains("sees none") && message.contains("tensorflow-cuda"), "{message}");
     });
 }

@@ -2,7 +2,7 @@
 
 mod common;
 
-use diptych_graph::conformance::{check_primitives, evaluate};
+use diptych_graph::conformance::{check_primitives, check_replicas, evaluate};
 use diptych_graph::{
     Array, DType, Executor, Graph, ProgramId, Tensor, TensorType, UnaryOp, VariableId,
 };
@@ -15,6 +15,11 @@ fn open() -> TensorFlowExecutor {
 #[test]
 fn primitives_conform() {
     check_primitives(&mut open());
+}
+
+#[test]
+fn replicas_sum_and_keep_their_own_variables() {
+    check_replicas(&mut common::open(TensorFlowOptions::new().devices(3)));
 }
 
 #[test]

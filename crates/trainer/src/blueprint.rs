@@ -87,7 +87,7 @@ impl Blueprint {
         let task = Task::new(reader_outputs, &config, declare_head)?;
         let settings = options.step_settings(max_seq_length, engine.graph_precision());
         settings.check(&task)?;
-        Ok(Self { backbone, head, task, settings, engine: engine.clone() })
+        Ok(Self { backbone, head, task, settings, engine: options.replicate(engine)? })
     }
 
     /// Stands for the vocabulary and the starting weights.

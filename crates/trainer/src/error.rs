@@ -136,6 +136,25 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// `TF_CONFIG` does not describe a cluster that can train.
+    #[error(
+        "TF_CONFIG cannot be used: {problem}\nhelp: unset it, or set it to JSON such as \
+         {{\"cluster\": {{\"worker\": [\"a:2222\", \"b:2222\"]}}, \"task\": {{\"type\": \"worker\", \"index\": 0}}}}"
+    )]
+    #[non_exhaustive]
+    InvalidCluster {
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A cluster's workers cannot go on together.
+    #[error("{problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    Workers {
+        /// What stands in the way.
+        problem: &'static str,
+        /// What to do.
+        remedy: &'static str,
+    },
     /// The stop flag was set. The job has saved its state.
     #[error(
         "stopped after step {step} of {total_steps}\nhelp: run the same job with --resume to go on"

@@ -4,6 +4,7 @@
 //! own, and [`job`] is the usual loop: schedule, evaluation, checkpoints and logs.
 
 mod blueprint;
+mod cluster;
 mod error;
 mod input;
 #[doc(hidden)]
@@ -16,7 +17,7 @@ mod trainer;
 
 pub use error::Error;
 pub use input::{Batches, Examples};
-pub use job::{Outcome, Progress};
+pub use job::{Outcome, Progress, Sizing};
 pub use options::{Perturbation, TrainingOptions};
 pub use schedule::Schedule;
 pub use trainer::Trainer;

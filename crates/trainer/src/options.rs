@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use diptych_graph::Precision;
+use diptych_encoder::EncoderOptions;
+use diptych_graph::{Cluster, Precision};
 use serde::Serialize;
 
 use crate::step::{AdamW, Adversarial, Freeze, Lookahead, StepSettings};
@@ -44,7 +46,7 @@ options! {
     epochs(f64): f64 = 3.0,
     /// The number of updates, in place of [`epochs`](Self::epochs). With 0 the starting model is saved.
     max_steps(u64): Option<u64> = None,
-    /// The examples that the device takes at once: 8.
+    /// The examples that the devices take at once, between them: 8.
     batch_size(usize): usize = 8,
     /// The batches in an update: 1. The result is that of one larger batch.
     accumulation_steps(usize): usize = 1,
@@ -100,6 +102,18 @@ options! {
     /// Starts from a random head even if the model has a trained one.
     new_head(bool): bool = false,
 
+    /// The devices of this machine that share each batch: 1. On a CPU they share its cores too.
+    replicas(usize): usize = 1,
+    /// Computes each layer again for its gradients, which takes a third more work and far less memory.
+    recompute(bool): bool = false,
+    /// Joins the cluster that this text of `TF_CONFIG` describes, on the `tensorflow` engine. Its
+    /// server listens on every interface, with no authentication, until the process ends.
+    #[serde(skip)]
+    cluster(String): Option<String> = None,
+    /// How long another worker may be silent, or late to start, before the job fails: five minutes.
+    #[serde(skip)]
+    worker_timeout(Duration): Duration = Duration::from_secs(300),
+
     /// The updates between evaluations: those of an epoch. With 0 only the last model is evaluated.
     eval_steps(u64): Option<u64> = None,
     /// Ends the job after this many evaluations in a row with no gain.
@@ -145,6 +159,8 @@ pub enum Perturbation {
 
 /// Dropout's random stream has 32 bits for the update's number.
 pub(crate) const MAX_STEPS: u64 = u32::MAX as u64;
+/// More than any one machine has.
+const MAX_REPLICAS: usize = 64;
 
 impl TrainingOptions {
     /// The defaults.
@@ -214,6 +230,21 @@ impl TrainingOptions {
                 format!("{least} to {MAX_STEPS}"),
             )?;
         }
+        let replicas = self.replicas;
+        Error::unless(
+            (1..=MAX_REPLICAS).contains(&replicas),
+            "replicas",
+            replicas,
+            format!("1 to {MAX_REPLICAS}"),
+        )?;
+        let seconds = self.worker_timeout.as_secs();
+        Error::unless(
+            (1..=MAX_STEPS).contains(&seconds),
+            "worker_timeout",
+            seconds,
+            format!("1 to {MAX_STEPS} seconds"),
+        )?;
+        self.parsed_cluster()?;
         // TOML's integers are signed.
         Error::unless(
             i64::try_from(self.seed).is_ok(),
@@ -248,6 +279,29 @@ impl TrainingOptions {
             )?;
         }
         self.check()
+    }
+
+    /// The number of devices over all workers.
+    #[doc(hidden)]
+    pub fn total_replicas(&self) -> Result<usize, Error> {
+        Ok(self
+            .replicas
+            .saturating_mul(self.parsed_cluster()?.map_or(1, |cluster| cluster.addresses.len())))
+    }
+
+    /// `engine`, on the replicas and the cluster of these options.
+    #[doc(hidden)]
+    pub fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
+        Ok(engine.clone().replicated(self.replicas, self.parsed_cluster()?))
+    }
+
+    /// Whether this process is the one that writes.
+    pub(crate) fn is_chief(&self) -> Result<bool, Error> {
+        Ok(self.parsed_cluster()?.is_none_or(|cluster| cluster.worker == 0))
+    }
+
+    fn parsed_cluster(&self) -> Result<Option<Cluster>, Error> {
+        crate::cluster::parse(self.cluster.as_deref().unwrap_or_default(), self.worker_timeout)
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -286,6 +340,7 @@ impl TrainingOptions {
             },
             precision,
             dropout: self.dropout != Some(0.0),
+            recompute: self.recompute,
             seed: self.seed,
             ..StepSettings::new(max_seq_length)
         }

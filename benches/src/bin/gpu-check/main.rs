@@ -3,6 +3,7 @@
 mod workload;
 
 use std::io::BufRead;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -30,6 +31,10 @@ struct Arguments {
     precision: Precision,
     #[arg(long)]
     plugin: Option<PathBuf>,
+    #[arg(long, default_value = "1")]
+    replicas: NonZeroUsize,
+    #[arg(long)]
+    recompute: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -53,9 +58,10 @@ fn main() -> Result<()> {
     let options = EncoderOptions::new()
         .engine(arguments.engine)
         .device(arguments.device)
-        .precision(arguments.precision);
+        .precision(arguments.precision)
+        .replicated(arguments.replicas.get(), None);
     let options = arguments.plugin.into_iter().fold(options, EncoderOptions::plugin);
-    let workload = Workload::read(arguments.work, options)?;
+    let workload = Workload::read(arguments.work, options, arguments.recompute)?;
     let report = match arguments.job {
         Job::Start => start(&workload),
         Job::Outputs => outputs(&workload),

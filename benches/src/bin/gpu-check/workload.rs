@@ -37,7 +37,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn read(folder: PathBuf, options: EncoderOptions) -> Result<Self> {
+    pub fn read(folder: PathBuf, options: EncoderOptions, recompute: bool) -> Result<Self> {
         let path = folder.join("workload.json");
         let bytes = std::fs::read(&path).with_context(|| format!("reading {}", path.display()))?;
         let WorkloadFile { max_seq_length, learning_rate, weight_decay, repeated_steps, batches } =
@@ -53,6 +53,7 @@ impl Workload {
             batches.into_iter().map(|batch| batch.into_iter().map(example).collect()).collect();
         let mut settings = StepSettings::new(max_seq_length);
         settings.optimizer.weight_decay = weight_decay;
+        settings.recompute = recompute;
         settings.precision = options.graph_precision();
         Ok(Self { folder, options, batches, learning_rate, repeated_steps, settings })
     }

@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -15,18 +16,27 @@ pub enum RuntimeCommand {
         /// The runtime
         #[arg(default_value = "tensorflow", value_parser = runtime_parser())]
         runtime: Runtime,
-        /// A wheel that is already here; this needs neither pip nor a network
+        /// A wheel that is already here, or a folder of them; this needs neither pip nor a network
         #[arg(long, value_name = "WHEEL")]
         from: Option<PathBuf>,
     },
-    /// Show where each runtime is, and check the installed ones. It fails if one is damaged
+    /// Show where each runtime is and which devices it sees. It fails if one is damaged
     Status,
+    /// Print the devices that one runtime sees
+    #[command(hide = true)]
+    Devices {
+        #[arg(value_parser = runtime_parser())]
+        runtime: Runtime,
+    },
 }
 
 impl RuntimeCommand {
     pub fn run(self, offline: bool) -> Result<()> {
         let library = match self {
             Self::Status => return status(),
+            Self::Devices { runtime } => {
+                return Output::Stdout.line(&diptych_encoder::devices_of(runtime)?.join(", "));
+            }
             Self::Install { runtime, from: Some(wheel) } => runtime.install_from(wheel)?,
             Self::Install { .. } if offline => {
                 return Err(Usage(
@@ -41,19 +51,47 @@ impl RuntimeCommand {
 }
 
 fn status() -> Result<()> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    show(
+        "native",
+        &format!("built in\nsees {cores} CPU cores, with {}", diptych_native::Method::fastest()),
+    )?;
     let mut first_fault = None;
-    for runtime in Runtime::ALL {
-        let status = runtime.status();
-        Output::Stdout.line(&format!(
-            "{:12}{}",
-            runtime.name(),
-            status.to_string().replace('\n', "\n            ")
-        ))?;
-        if let RuntimeStatus::Unusable(fault) = status {
-            first_fault.get_or_insert(fault);
+    for &runtime in Runtime::ALL {
+        match runtime.status() {
+            status @ RuntimeStatus::Found { .. } => {
+                show(runtime.name(), &format!("{status}\n{}", devices(runtime)?))?
+            }
+            RuntimeStatus::Unusable(fault) => {
+                show(runtime.name(), &fault.to_string())?;
+                first_fault.get_or_insert(fault);
+            }
+            status => show(runtime.name(), &status.to_string())?,
         }
     }
     first_fault.map_or(Ok(()), |fault| Err(fault.into()))
+}
+
+/// Asks a process of its own, because one process cannot load two TensorFlows, and a bad driver may crash it.
+fn devices(runtime: Runtime) -> Result<String> {
+    let output = Command::new(std::env::current_exe()?)
+        .args(["runtime", "devices", runtime.name()])
+        .output()?;
+    let [devices, log] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    Ok(match (devices.trim(), log.lines().find_map(|line| line.strip_prefix("error: "))) {
+        (_, Some(cause)) => format!("sees no device: {cause}"),
+        _ if !output.status.success() => {
+            format!("sees no device: loading it ended with {}", output.status)
+        }
+        ("", None) => "only compiles".to_owned(),
+        (devices, None) => format!("sees {devices}"),
+    })
+}
+
+fn show(name: &str, text: &str) -> Result<()> {
+    let mut rows = text.lines().zip(std::iter::once(name).chain(std::iter::repeat("")));
+    rows.try_for_each(|(line, name)| Output::Stdout.line(&format!("{name:20}{line}")))
 }
 
 fn runtime_parser() -> impl TypedValueParser<Value = Runtime> {

@@ -2,47 +2,12 @@
 #![cfg(unix)]
 
 use std::hash::{BuildHasher, RandomState};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
+use crate::background::Background;
 use crate::sandbox::{JOB, Run, Sandbox};
-
-/// A job in the background, which a failing test does not leave running.
-struct Background(Child);
-
-impl Background {
-    fn start(sandbox: &Sandbox, words: &str) -> Self {
-        Self(
-            sandbox
-                .train_command(words)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
-    }
-
-    /// Waits until `has_happened`, or the job has ended.
-    fn wait_until(&mut self, has_happened: impl Fn() -> bool) {
-        while !has_happened() && self.0.try_wait().unwrap().is_none() {
-            sleep(Duration::from_millis(1));
-        }
-    }
-
-    /// Sends the signal, and gives the exit code.
-    fn signal(mut self, name: &str) -> Option<i32> {
-        let kill = format!("kill -s {name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 fn survives_kills(engine: &str) {
     const STEPS: u64 = 60;
@@ -58,12 +23,12 @@ fn survives_kills(engine: &str) {
     let moments =
         [0, 1 + random(15), 20 + random(15), 40 + random(10)].map(|step| (step, random(8000)));
     for (step, microseconds) in moments {
-        let mut job = Background::start(&sandbox, &format!("{job} killed"));
+        let mut job = Background::start(&mut sandbox.train_command(&format!("{job} killed")));
         job.wait_until(|| {
             sandbox.path("killed").exists() && sandbox.log("killed").len() as u64 >= step
         });
         sleep(Duration::from_micros(microseconds));
-        assert!(job.0.try_wait().unwrap().is_none_or(|status| status.success()), "{moments:?}");
+        assert!(job.status().is_none_or(|status| status.success()), "{moments:?}");
     }
     let run = sandbox.train(&format!("{job} killed")).succeeds();
     assert!(run.stderr.contains("resuming after step"), "{run:?}");
@@ -106,10 +71,11 @@ fn signals_save_and_exit_and_a_failed_save_keeps_that_checkpoint() {
         format!("{JOB} --max-steps 1000000 --log-steps 1 --keep-checkpoints 1 --out run --resume");
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
         let logged = sandbox.log("run").len();
-        let mut running = Background::start(&sandbox, &job);
+        let mut running = Background::start(&mut sandbox.train_command(&job));
         running.wait_until(|| sandbox.log("run").len() > logged + 2);
         sandbox.train(&job).fails(1, &["another job is using run"]);
-        assert_eq!(running.signal(signal), Some(code));
+        running.signal(signal);
+        assert_eq!(running.finish().code, Some(code));
 
         let log = sandbox.log("run");
         assert!(log.iter().zip(1..).all(|(entry, step)| entry["step"] == step));

@@ -20,7 +20,7 @@ fn every_flag_is_saved_under_its_name_and_the_saved_job_runs_again() {
         adam_beta1 = 0.8 adam_beta2 = 0.9 adam_epsilon = 1e-6 max_grad_norm = 2.0 centralize_gradients = true
         lookahead_steps = 6 lookahead_share = 0.4 average_decay = 0.99
         adversarial = "pgd" adversarial_radius = 0.5 pgd_step = 0.1 pgd_rounds = 2
-        dropout = 0.2 num_layers = 1 freeze_layers = 0 new_head = true
+        dropout = 0.2 num_layers = 1 freeze_layers = 0 new_head = true replicas = 2 recompute = true
         log_ratio = 0.5 save_steps = 9 keep_checkpoints = 5
         max_seq_length = 40 doc_overlap = 3 max_query_length = 11 max_answer_length = 12 n_best_size = 13
         allow_no_answer = true null_score_diff_threshold = -1.5 use_title = true precision = "bf16"
@@ -45,11 +45,12 @@ fn hugging_face_flags_make_the_same_job() {
     let sandbox = Sandbox::new().with_questions();
     let ours = "--model model --train train.jsonl --out ours --epochs 0.1 --batch-size 2 --accumulation-steps 2 \
                 --learning-rate 1e-3 --max-seq-length 32 --allow-no-answer --centralize-gradients --adversarial fgm \
-                --log-ratio 0.5 --keep-checkpoints 1 --num-layers 1";
+                --log-ratio 0.5 --keep-checkpoints 1 --num-layers 1 --replicas 2 --recompute";
     let theirs = "--model_name_or_path model --data_dir . --train_file train.jsonl --output_dir theirs --do_train \
-                  --num_train_epochs 0.1 --max_steps -1 --per_gpu_train_batch_size 2 --gradient_accumulation_steps 2 \
+                  --num_train_epochs 0.1 --max_steps -1 --per_gpu_train_batch_size 1 --gradient_accumulation_steps 2 \
                   --learning_rate 1e-3 --max_seq_length 32 --version_2_with_negative --gc --do_fgm --no_cuda \
-                  --logging_ratio 0.5 --save-total-limit 1 --overwrite_output_dir --num_layers 1";
+                  --logging_ratio 0.5 --save-total-limit 1 --overwrite_output_dir --num_layers 1 \
+                  --replicas 2 --gradient_checkpointing";
     for flags in [ours, theirs] {
         sandbox.train(&format!("qa {flags}")).succeeds();
     }

@@ -1,5 +1,7 @@
 //! Drives the real binary on tiny models.
 
+mod background;
+mod cluster;
 mod conduct;
 mod interruptions;
 mod job_files;
@@ -7,5 +9,6 @@ mod models;
 mod qa;
 mod runtimes;
 mod sandbox;
+mod sizing;
 mod texts;
 mod training;

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use diptych::hub::Runtime;
 use diptych_proptests::repository_path;
 
 use crate::sandbox::{BINARY, Run, Sandbox, assert_close};
@@ -27,6 +28,15 @@ fn a_missing_runtime_is_named_with_its_remedy() {
     );
     let mut misled = sandbox.command("runtime status", &[]);
     Run::of(misled.env("TENSORFLOW_DIR", sandbox.path("model"))).fails(1, &["TENSORFLOW_DIR"]);
+}
+
+#[test]
+fn status_lists_the_devices_that_each_engine_sees() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("runtime status", &[]);
+    command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
+    let status = Run::of(&mut command).succeeds().stdout;
+    assert!(status.contains("CPU cores") && status.contains("sees CPU:0"), "{status}");
 }
 
 #[test]

@@ -14,6 +14,10 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_diptych");
 /// A job on [`Sandbox::with_questions`] with six steps in an epoch, that lacks only `--out`.
 pub const JOB: &str = "qa --model model --train train.jsonl --num-layers 1 --max-seq-length 32 --batch-size 4 --learning-rate 3e-3";
 
+/// Added to [`JOB`], this makes epochs of 10, 10 and 4 windows, whose course rounding does not change.
+/// With a smaller ε, Adam would blow up the rounding in gradients that are truly zero.
+pub const STEADY: &str = "--batch-size 10 --epochs 2 --dropout 0 --adam-epsilon 1e-4 --log-steps 1";
+
 /// It starts with the folder `model`, a copy of the tiny saved model.
 pub struct Sandbox(TempDir);
 
@@ -64,6 +68,26 @@ impl Sandbox {
         };
         // A running job may be in the middle of its last line.
         text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(untimed).collect()
+    }
+
+    /// Holds the log and the saved weights of the folder `job` to within 1e-4 of those of `other`.
+    #[track_caller]
+    pub fn assert_same_job(&self, job: &str, other: &str) {
+        let column =
+            |job, name| Value::from_iter(self.log(job).iter().map(|entry| entry[name].clone()));
+        for name in ["step", "loss", "gradient_norm"] {
+            assert_close(&column(job, name), &column(other, name));
+        }
+        let [found, expected] = [job, other].map(|job| {
+            let file = self.read(&format!("{job}/model/encoder/weights.safetensors"));
+            let mut tensors = safetensors::SafeTensors::deserialize(&file).unwrap().tensors();
+            tensors.sort_by(|a, b| a.0.cmp(&b.0));
+            let values =
+                tensors.iter().flat_map(|(_, tensor)| tensor.data().as_chunks().0.iter().copied());
+            Vec::from_iter(values.map(f32::from_le_bytes))
+        });
+        let gap = found.iter().zip(&expected).fold(0.0, |gap: f32, (a, b)| gap.max((a - b).abs()));
+        assert!(found.len() == expected.len() && gap <= 1e-4, "the weights are {gap} apart");
     }
 
     /// The names in a folder, sorted.

@@ -5,7 +5,7 @@ use std::fs;
 use diptych_proptests::{copy_dir, relative_error, repository_path};
 use serde_json::{Value, json};
 
-use crate::sandbox::{JOB, Sandbox};
+use crate::sandbox::{JOB, STEADY, Sandbox};
 
 #[test]
 fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
@@ -76,6 +76,24 @@ fn the_committed_job_resumes_on_either_engine() {
 }
 
 #[test]
+fn replicas_share_a_job_and_may_change_when_it_resumes() {
+    let sandbox = Sandbox::new().with_questions();
+    let train = |flags: &str| {
+        sandbox
+            .train(&format!("{JOB} {STEADY} --dev train.jsonl --save-steps 3 {flags}"))
+            .succeeds()
+    };
+    train("--out alone");
+    assert!(train("--out shared --replicas 4 --engine pjrt").stderr.contains("4 × cpu"));
+    sandbox.assert_same_job("shared", "alone");
+
+    fs::remove_dir_all(sandbox.path("shared/checkpoints/step-6")).unwrap();
+    let resumed = train("--out shared --replicas 2 --recompute --resume").stderr;
+    assert!(resumed.contains("2 × CPU") && resumed.contains("resuming after step 3"), "{resumed}");
+    sandbox.assert_same_job("shared", "alone");
+}
+
+#[test]
 fn a_folder_that_holds_something_is_never_overwritten_unasked() {
     let sandbox = Sandbox::new().with_questions();
     let train = |flags: &str| sandbox.train(&format!("{JOB} --max-steps 0 {flags}"));
@@ -132,6 +150,11 @@ fn what_would_fail_later_is_refused_before_any_output() {
         ("--learning-rate -1", 2, "learning_rate is -1"),
         ("--epochs nan", 2, "epochs is NaN"),
         ("--batch-size 0", 2, "batch_size is 0"),
+        ("--replicas 0", 2, "replicas is 0"),
+        ("--compile-only rtx", 1, "h100"),
+        ("--compile-only v5e:16x16", 1, "one TPU host"),
+        ("--compile-only h100 --device tpu", 1, "another kind"),
+        ("--compile-only h100 --engine tensorflow", 1, "choose the engine pjrt"),
         ("--dropout 1", 2, "dropout is 1"),
         ("--patience 2", 2, "no dev file"),
         ("--do_eval", 2, "--dev"),

@@ -10,10 +10,7 @@ use crate::support::{assert_refused, options};
 #[test]
 fn the_device_decides_the_default_engine() {
     let engine_on = |device| EncoderOptions::new().device(device).checked_engine().unwrap();
-    assert_eq!(
-        [Device::Cpu, Device::Gpu, Device::Tpu].map(engine_on),
-        [Engine::Native, Engine::Pjrt, Engine::Pjrt]
-    );
+    assert_eq!([Device::Cpu, Device::Tpu].map(engine_on), [Engine::Native, Engine::Pjrt]);
     let executor = EncoderOptions::new().install_runtime(true).open_executor().unwrap();
     assert!(executor.describe().starts_with("tensorflow"));
 }
@@ -55,15 +52,39 @@ fn a_missing_runtime_is_an_error_with_the_remedy() {
         let on = |engine, device| EncoderOptions::new().engine(engine).device(device);
         for (options, remedy) in [
             (on(Engine::TensorFlow, Device::Cpu), "diptych runtime install tensorflow"),
-            (on(Engine::TensorFlow, Device::Gpu), "pip install 'tensorflow[and-cuda]"),
+            (on(Engine::TensorFlow, Device::Gpu), "runtime install tensorflow-cuda"),
             (on(Engine::Pjrt, Device::Cpu), "diptych runtime install pjrt-cpu"),
-            (on(Engine::Pjrt, Device::Gpu).install_runtime(true), "pip install 'jax[cuda13]"),
-            (on(Engine::Pjrt, Device::Tpu).install_runtime(true), "pip install libtpu"),
             (options(Engine::TensorFlow).offline(true), "is not installed"),
             (options(Engine::TensorFlow), "no pip on PATH"),
         ] {
             assert_refused(options.load(repository_path("artifacts/v1")), &[remedy]);
         }
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_gpu_gets_the_engine_that_has_cuda_and_pjrt_if_both_do() {
+    let site = tempfile::tempdir().unwrap();
+    // A stand-in for Python, whose only packages are those in the cache's folder.
+    let python = site.path().join("python3");
+    std::fs::write(&python, "#!/bin/sh\necho \"$DIPTYCH_CACHE\"").unwrap();
+    std::fs::set_permissions(python, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let site = site.path().to_str().unwrap();
+    in_fresh_process(&[("DIPTYCH_CACHE", site), ("PATH", site), ("TENSORFLOW_DIR", "")], || {
+        let engine_after = |files: &[&str]| {
+            for file in files.iter().map(|file| diptych_hub::cache_root().join(file)) {
+                std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+                std::fs::write(file, "").unwrap();
+            }
+            EncoderOptions::new().device(Device::Gpu).checked_engine().unwrap()
+        };
+        assert_eq!(engine_after(&["tensorflow/libtensorflow_cc.so.2"]), Engine::Pjrt);
+        assert_eq!(
+            engine_after(&["tensorflow-2.22.0.dist-info/RECORD", "nvidia/cudnn"]),
+            Engine::TensorFlow
+        );
+        assert_eq!(engine_after(&["jax_plugins/xla_cuda13/xla_cuda_plugin.so"]), Engine::Pjrt);
     });
 }
 

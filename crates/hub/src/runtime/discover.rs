@@ -21,7 +21,10 @@ const TENSORFLOW_LIBRARIES: [&str; 5] = [
 /// The library under `$TENSORFLOW_DIR`. A wrong setting is an error, not a reason to look elsewhere.
 pub(super) fn in_environment(runtime: Runtime) -> Result<Option<PathBuf>, RuntimeError> {
     match env::var_os("TENSORFLOW_DIR").map(PathBuf::from) {
-        Some(folder) if runtime == Runtime::TensorFlow && !folder.as_os_str().is_empty() => {
+        Some(folder)
+            if matches!(runtime, Runtime::TensorFlow | Runtime::TensorFlowCuda)
+                && !folder.as_os_str().is_empty() =>
+        {
             let library = tensorflow_in(&folder).or_else(|| tensorflow_in(&folder.join("lib")));
             library.map(Some).ok_or(RuntimeError::WrongFolder { folder })
         }
@@ -38,9 +41,15 @@ pub(super) fn in_python(runtime: Runtime) -> Option<PathBuf> {
 pub(super) fn in_site(runtime: Runtime, site: &Path) -> Option<PathBuf> {
     match runtime {
         Runtime::TensorFlow => tensorflow_in(&site.join("tensorflow")),
-        Runtime::PjrtCpu => real_file(&site.join("xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so")),
-        Runtime::PjrtTpu => real_file(&site.join("libtpu/libtpu.so")),
-        Runtime::PjrtCuda => fs::read_dir(site.join("jax_plugins"))
+        // `tensorflow-cpu` unpacks into the same folder, and `tensorflow` may lack NVIDIA's libraries.
+        Runtime::TensorFlowCuda => tensorflow_in(&site.join("tensorflow")).filter(|_| {
+            let mut names =
+                fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            site.join("nvidia").is_dir()
+                && names.any(|name| name.to_string_lossy().starts_with("tensorflow-"))
+        }),
+        Runtime::PjrtCpu | Runtime::PjrtTpu => real_file(&site.join(runtime.libraries()[0])),
+        Runtime::PjrtCuda | Runtime::PjrtCudaCompiler => fs::read_dir(site.join("jax_plugins"))
             .ok()?
             .flatten()
             .filter(|entry| entry.file_name().to_string_lossy().starts_with("xla_cuda"))

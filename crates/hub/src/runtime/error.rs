@@ -48,7 +48,7 @@ pub enum RuntimeError {
     Download { runtime: Runtime, wheel: &'static str, cause: String },
 
     /// A wheel is damaged, or is not this runtime's.
-    #[error("{}: {cause}\nhelp: download {expected} again", wheel.display())]
+    #[error("{}: {cause}\nhelp: download {expected}, and try again", wheel.display())]
     #[non_exhaustive]
     BadWheel { wheel: PathBuf, cause: String, expected: &'static str },
 

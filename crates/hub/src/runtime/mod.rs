@@ -23,10 +23,14 @@ use store::{Check, Store};
 pub enum Runtime {
     /// TensorFlow's C library.
     TensorFlow,
+    /// Its build for NVIDIA GPUs, with NVIDIA's libraries.
+    TensorFlowCuda,
     /// XLA's PJRT plugin for the CPU.
     PjrtCpu,
-    /// XLA's PJRT plugin for NVIDIA GPUs.
+    /// XLA's PJRT plugin for NVIDIA GPUs, with NVIDIA's libraries.
     PjrtCuda,
+    /// That plugin with NVIDIA's compiler alone, which is enough to size a job.
+    PjrtCudaCompiler,
     /// libtpu, the PJRT plugin for TPUs.
     PjrtTpu,
 }
@@ -67,14 +71,23 @@ pub enum Status {
 
 impl Runtime {
     /// Every runtime.
-    pub const ALL: &[Self] = &[Self::TensorFlow, Self::PjrtCpu, Self::PjrtCuda, Self::PjrtTpu];
+    pub const ALL: &[Self] = &[
+        Self::TensorFlow,
+        Self::TensorFlowCuda,
+        Self::PjrtCpu,
+        Self::PjrtCuda,
+        Self::PjrtCudaCompiler,
+        Self::PjrtTpu,
+    ];
 
     /// The runtime's name on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::TensorFlow => "tensorflow",
+            Self::TensorFlowCuda => "tensorflow-cuda",
             Self::PjrtCpu => "pjrt-cpu",
             Self::PjrtCuda => "pjrt-cuda",
+            Self::PjrtCudaCompiler => "pjrt-cuda-compiler",
             Self::PjrtTpu => "pjrt-tpu",
         }
     }
@@ -82,12 +95,6 @@ impl Runtime {
     /// The library's path, if this machine has it. A damaged install is an error.
     pub fn find(self) -> Result<Option<PathBuf>, RuntimeError> {
         Ok(self.locate(Check::IfModified)?.map(|(path, _)| path))
-    }
-
-    /// Like [`Runtime::find`], but ignores Diptych's cache, whose TensorFlow cannot use a GPU.
-    #[doc(hidden)]
-    pub fn find_users_own(self) -> Result<Option<PathBuf>, RuntimeError> {
-        Ok(discover::in_environment(self)?.or_else(|| discover::in_python(self)))
     }
 
     /// Like [`Runtime::find`], but a missing runtime is an error with the remedy.
@@ -104,13 +111,14 @@ impl Runtime {
         }
     }
 
-    /// Fetches the pinned wheel with the user's pip and unpacks it into the cache, unless an intact
+    /// Fetches the pinned wheels with the user's pip and unpacks them into the cache, unless an intact
     /// copy is there. Returns the library's path.
     pub fn install(self) -> Result<PathBuf, RuntimeError> {
         Store::for_runtime(self)?.install(pip::download)
     }
 
-    /// Unpacks a wheel into the cache, in place of any earlier install. It needs no Python.
+    /// Unpacks a wheel, or a folder of the runtime's wheels, into the cache in place of any earlier
+    /// install. It needs no Python.
     pub fn install_from(self, wheel: impl AsRef<Path>) -> Result<PathBuf, RuntimeError> {
         Store::for_runtime(self)?.install_from(wheel.as_ref())
     }
@@ -128,10 +136,7 @@ impl Runtime {
         if let Some(path) = discover::in_environment(self)? {
             return Ok(Some((path, Origin::Environment)));
         }
-        // An accelerator's plugin has no place in the cache.
-        if let Ok(store) = Store::for_runtime(self)
-            && let Some(path) = store.find(check)?
-        {
+        if let Some(path) = Store::for_runtime(self)?.find(check)? {
             return Ok(Some((path, Origin::Cache)));
         }
         Ok(discover::in_python(self).map(|path| (path, Origin::Python)))
@@ -143,9 +148,36 @@ impl Runtime {
                 "run `diptych runtime install tensorflow`, or set TENSORFLOW_DIR to a folder that \
                  holds TensorFlow's library"
             }
+            Self::TensorFlowCuda => "run `diptych runtime install tensorflow-cuda`",
             Self::PjrtCpu => "run `diptych runtime install pjrt-cpu`",
-            Self::PjrtCuda => "run `pip install 'jax[cuda13]==0.11.2'` in the active Python",
-            Self::PjrtTpu => "run `pip install libtpu==0.0.55` in the active Python",
+            Self::PjrtCuda => "run `diptych runtime install pjrt-cuda`",
+            Self::PjrtCudaCompiler => "run `diptych runtime install pjrt-cuda-compiler`",
+            Self::PjrtTpu => "run `diptych runtime install pjrt-tpu`",
+        }
+    }
+
+    /// The library that an engine opens, then those that it needs beside it, as paths in the wheel.
+    fn libraries(self) -> &'static [&'static str] {
+        match self {
+            Self::TensorFlow | Self::TensorFlowCuda => {
+                &["tensorflow/libtensorflow_cc.so.2", "tensorflow/libtensorflow_framework.so.2"]
+            }
+            Self::PjrtCpu => &["xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"],
+            Self::PjrtCuda | Self::PjrtCudaCompiler => {
+                &["jax_plugins/xla_cuda13/xla_cuda_plugin.so"]
+            }
+            Self::PjrtTpu => &["libtpu/libtpu.so"],
+        }
+    }
+
+    /// What a user should know of a runtime that is not under an open licence.
+    fn terms(self) -> Option<&'static str> {
+        match self {
+            Self::TensorFlow | Self::PjrtCpu => None,
+            Self::TensorFlowCuda | Self::PjrtCuda | Self::PjrtCudaCompiler => {
+                Some("it comes with software of NVIDIA's, which is under NVIDIA's own licences")
+            }
+            Self::PjrtTpu => Some("libtpu is under the Google Cloud terms of service"),
         }
     }
 }

@@ -4,30 +4,31 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::RuntimeError;
 use super::discover::PYTHONS;
 use super::wheel::Wheel;
+use super::{Runtime, RuntimeError};
 
 /// Downloads the pinned wheel into `folder`, whatever the version of the user's Python.
-pub(super) fn download(wheel: &Wheel, folder: &Path) -> Result<PathBuf, RuntimeError> {
+pub(super) fn download(
+    runtime: Runtime,
+    wheel: &Wheel,
+    folder: &Path,
+) -> Result<PathBuf, RuntimeError> {
+    let [package, version, _, _, platforms] = wheel.name_parts();
     if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
-        let (runtime, package) = (wheel.runtime, wheel.package);
         return Err(RuntimeError::UnsupportedPlatform { runtime, package });
     }
-    let failed = |cause: String| RuntimeError::Download {
-        runtime: wheel.runtime,
-        wheel: wheel.file_name,
-        cause,
-    };
+    let failed = |cause: String| RuntimeError::Download { runtime, wheel: wheel.file_name, cause };
     let mut pip = find_pip(folder).ok_or_else(|| failed("there is no pip on PATH".into()))?;
     // pip draws its progress on standard output, which belongs to our caller's results.
     let is_shown = io::stderr().is_terminal() && log::log_enabled!(log::Level::Info);
     let progress = if is_shown { io::stderr().into() } else { Stdio::null() };
     let output = pip
         .args(["download", "--no-deps", "--no-input", "--disable-pip-version-check"])
-        .args(["--only-binary=:all:", "--platform=manylinux_2_27_x86_64"])
+        .args(["--only-binary=:all:", "--ignore-requires-python"])
+        .args(platforms.split('.').map(|platform| format!("--platform={platform}")))
         .args(["--python-version=3.11", "--implementation=cp", "--abi=cp311", "--dest=."])
-        .arg(format!("{}=={}", wheel.package, wheel.version))
+        .arg(format!("{package}=={version}"))
         .stdout(progress)
         .output()
         .map_err(|error| failed(error.to_string()))?;

@@ -58,19 +58,19 @@ impl Record {
 /// The place of one pinned runtime.
 pub(super) struct Store {
     root: PathBuf,
-    wheel: Wheel,
+    runtime: Runtime,
+    wheels: Vec<Wheel>,
 }
 
 impl Store {
-    pub fn new(root: PathBuf, wheel: Wheel) -> Self {
-        Self { root, wheel }
+    pub fn new(root: PathBuf, runtime: Runtime) -> Self {
+        Self { root, runtime, wheels: Wheel::pinned(runtime) }
     }
 
     pub fn for_runtime(runtime: Runtime) -> Result<Self, RuntimeError> {
-        let wheel = Wheel::pinned(runtime).ok_or(RuntimeError::Missing { runtime })?;
         let cache = crate::cache_root();
         let root = std::path::absolute(cache.join("runtimes")).map_err(at(&cache))?;
-        Ok(Self::new(root, wheel))
+        Ok(Self::new(root, runtime))
     }
 
     /// The installed library, if there is one.
@@ -80,25 +80,28 @@ impl Store {
             return Ok(None);
         }
         let damaged = |name: &str, cause: io::Error| RuntimeError::Damaged {
-            runtime: self.wheel.runtime,
+            runtime: self.runtime,
             file: folder.join(name),
             cause: cause.to_string(),
         };
         let receipt: BTreeMap<String, Record> = fs::read(folder.join(RECEIPT))
             .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
             .map_err(|cause| damaged(RECEIPT, cause))?;
-        for &library in self.wheel.libraries {
-            let unlisted = || damaged(RECEIPT, io::Error::other(format!("it omits {library}")));
-            let record = receipt.get(library).ok_or_else(unlisted)?;
-            record.verify(&folder.join(library), check).map_err(|cause| damaged(library, cause))?;
+        if let Some(library) =
+            self.runtime.libraries().iter().find(|&&library| !receipt.contains_key(library))
+        {
+            return Err(damaged(RECEIPT, io::Error::other(format!("it omits {library}"))));
+        }
+        for (name, record) in &receipt {
+            record.verify(&folder.join(name), check).map_err(|cause| damaged(name, cause))?;
         }
         Ok(Some(self.library()))
     }
 
-    /// Installs the wheel that `download` puts in the folder it is given, unless that has been done.
+    /// Installs the wheels that `download` puts in the folder it is given, unless that has been done.
     pub fn install(
         &self,
-        download: impl FnOnce(&Wheel, &Path) -> Result<PathBuf, RuntimeError>,
+        download: impl Fn(Runtime, &Wheel, &Path) -> Result<PathBuf, RuntimeError>,
     ) -> Result<PathBuf, RuntimeError> {
         let _lock = self.lock()?;
         match self.find(Check::Always) {
@@ -109,27 +112,54 @@ impl Store {
             }
             Err(error) => return Err(error),
         }
-        let Wheel { package, version, megabytes, .. } = self.wheel;
+        let [package, version, ..] = self.wheels[0].name_parts();
+        let megabytes: u32 = self.wheels.iter().map(|wheel| wheel.megabytes).sum();
         let root = self.root.display();
         log::info!("installing {package} {version} into {root}, once: a {megabytes} MB download");
-        self.with_scratch(|scratch| self.replace(&download(&self.wheel, scratch)?, scratch))
+        if let Some(terms) = self.runtime.terms() {
+            log::info!("{terms}");
+        }
+        self.with_scratch(|scratch| {
+            self.replace(|wheel| download(self.runtime, wheel, scratch), scratch)
+        })
     }
 
-    pub fn install_from(&self, file: &Path) -> Result<PathBuf, RuntimeError> {
+    /// Installs from a wheel, or from a folder of wheels. Companions lie beside the runtime's own.
+    pub fn install_from(&self, source: &Path) -> Result<PathBuf, RuntimeError> {
+        let locate = |wheel: &Wheel| match source.parent() {
+            _ if source.is_dir() => wheel_in(source, wheel),
+            Some(folder) if wheel.file_name != self.wheels[0].file_name => {
+                wheel_in(&Path::new(".").join(folder), wheel)
+            }
+            _ => Ok(source.to_owned()),
+        };
+        self.wheels.iter().try_for_each(|wheel| locate(wheel).map(drop))?;
         let _lock = self.lock()?;
-        self.with_scratch(|scratch| self.replace(file, scratch))
+        self.with_scratch(|scratch| self.replace(locate, scratch))
     }
 
     /// Builds the whole install in `scratch`, and only then moves it into place.
-    fn replace(&self, file: &Path, scratch: &Path) -> Result<PathBuf, RuntimeError> {
-        self.wheel.verify(file)?;
+    fn replace(
+        &self,
+        obtain: impl Fn(&Wheel) -> Result<PathBuf, RuntimeError>,
+        scratch: &Path,
+    ) -> Result<PathBuf, RuntimeError> {
         let staged = scratch.join("new");
-        fs::create_dir(&staged).map_err(at(&staged))?;
         let mut receipt = BTreeMap::new();
-        for &library in self.wheel.libraries {
-            let path = staged.join(library);
-            self.wheel.unpack(file, library, &path)?;
-            receipt.insert(library, Record::of(&path).map_err(at(&path))?);
+        for (index, wheel) in self.wheels.iter().enumerate() {
+            let file = obtain(wheel)?;
+            wheel.verify(&file)?;
+            let members = match index {
+                0 => self.runtime.libraries().iter().map(ToString::to_string).collect(),
+                _ => wheel.nvidia_members(&file)?,
+            };
+            if members.is_empty() {
+                return Err(wheel.bad(&file, "it holds none of NVIDIA's libraries".into()));
+            }
+            for member in members {
+                let path = wheel.unpack(&file, &member, &staged)?;
+                receipt.insert(member, Record::of(&path).map_err(at(&path))?);
+            }
         }
         let path = staged.join(RECEIPT);
         serde_json::to_vec_pretty(&receipt)
@@ -170,7 +200,7 @@ impl Store {
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                log::info!("waiting for another install of {}", self.wheel.package);
+                log::info!("waiting for another install of {}", self.runtime);
                 file.lock().map_err(at(&path))?;
             }
             Err(TryLockError::Error(error)) => return Err(at(&path)(error)),
@@ -179,10 +209,26 @@ impl Store {
     }
 
     fn library(&self) -> PathBuf {
-        self.path("").join(self.wheel.libraries[0])
+        self.path("").join(self.runtime.libraries()[0])
     }
 
     fn path(&self, suffix: &str) -> PathBuf {
-        self.root.join(format!("{}-{}{suffix}", self.wheel.runtime, self.wheel.version))
+        let [_, version, ..] = self.wheels[0].name_parts();
+        self.root.join(format!("{}-{version}{suffix}", self.runtime))
+    }
+}
+
+/// The pinned wheel in `folder`, or else another of its package.
+fn wheel_in(folder: &Path, wheel: &Wheel) -> Result<PathBuf, RuntimeError> {
+    let (pinned, prefix) = (folder.join(wheel.file_name), format!("{}-", wheel.name_parts()[0]));
+    let names = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok());
+    match names.filter(|name| name.starts_with(&prefix) && name.ends_with(".whl")).max() {
+        _ if pinned.exists() => Ok(pinned),
+        Some(other) => Ok(folder.join(other)),
+        None => Err(wheel.bad(&pinned, "the runtime needs this wheel, and it is not there".into())),
     }
 }

@@ -28,13 +28,13 @@ fn write_wheel(path: PathBuf, members: &[&str]) -> PathBuf {
     path
 }
 
-fn download(_: &Wheel, folder: &Path) -> Result<PathBuf, RuntimeError> {
+fn download(_: Runtime, _: &Wheel, folder: &Path) -> Result<PathBuf, RuntimeError> {
     Ok(write_wheel(folder.join("stand-in.whl"), &MEMBERS))
 }
 
 fn empty_store() -> (TempDir, Store) {
     let dir = TempDir::new().unwrap();
-    let store = Store::new(dir.path().join("cache"), Wheel::pinned(Runtime::TensorFlow).unwrap());
+    let store = Store::new(dir.path().join("cache"), Runtime::TensorFlow);
     (dir, store)
 }
 
@@ -57,7 +57,7 @@ fn an_install_keeps_only_the_libraries_and_clears_what_a_killed_one_left() {
     assert_eq!(fs::read_to_string(&library).unwrap(), MEMBERS[0]);
     assert_eq!(
         names_in(library.parent().unwrap()),
-        ["libtensorflow_cc.so.2", "libtensorflow_framework.so.2", "receipt.json"]
+        ["libtensorflow_cc.so.2", "libtensorflow_framework.so.2"]
     );
     assert_eq!(
         names_in(&dir.path().join("cache")),
@@ -70,9 +70,9 @@ fn an_install_keeps_only_the_libraries_and_clears_what_a_killed_one_left() {
 fn simultaneous_installs_download_once() {
     let (_dir, store) = empty_store();
     let downloads = AtomicUsize::new(0);
-    let counted = |wheel: &Wheel, folder: &Path| {
+    let counted = |runtime, wheel: &Wheel, folder: &Path| {
         downloads.fetch_add(1, Ordering::SeqCst);
-        download(wheel, folder)
+        download(runtime, wheel, folder)
     };
     std::thread::scope(|scope| {
         for _ in 0..4 {
@@ -95,11 +95,11 @@ fn damage_is_named_and_then_mended() {
     ];
     let (_dir, store) = empty_store();
     let library = store.install(download).unwrap();
-    for name in names_in(library.parent().unwrap()) {
+    for name in [MEMBERS[0], MEMBERS[1], "receipt.json"] {
         for damage in damages {
-            damage(&library.with_file_name(&name));
+            damage(&library.parent().unwrap().with_file_name(name));
             let message = store.find(Check::IfModified).unwrap_err().to_string();
-            assert!(message.contains(&name) && message.contains("runtime install"), "{message}");
+            assert!(message.contains(name) && message.contains("runtime install"), "{message}");
             store.install(download).unwrap();
             assert_eq!(store.find(Check::Always).unwrap().as_ref(), Some(&library));
         }
@@ -118,7 +118,7 @@ fn a_copied_cache_is_still_intact() {
 fn a_bad_wheel_is_refused_and_the_earlier_install_kept() {
     let (dir, store) = empty_store();
     let library = store.install_from(&write_wheel(dir.path().join("good.whl"), &MEMBERS)).unwrap();
-    let pinned_name = Wheel::pinned(Runtime::TensorFlow).unwrap().file_name;
+    let pinned_name = Wheel::pinned(Runtime::TensorFlow)[0].file_name;
     fs::write(dir.path().join("text.whl"), "not an archive").unwrap();
     for (wheel, cause) in [
         (write_wheel(dir.path().join(pinned_name), &MEMBERS), "SHA-256"),
@@ -154,9 +154,48 @@ fn python_packages_are_found_by_their_real_paths() {
 }
 
 #[test]
-fn accelerator_plugins_are_left_to_pip() {
-    for runtime in [Runtime::PjrtCuda, Runtime::PjrtTpu] {
-        let message = runtime.install().unwrap_err().to_string();
-        assert!(message.contains("\nhelp: run `pip install "), "{message}");
+fn a_tensorflow_is_taken_for_a_gpu_only_with_nvidias_libraries() {
+    let site = TempDir::new().unwrap();
+    let is_found = || discover::in_site(Runtime::TensorFlowCuda, site.path()).is_some();
+    let add = |folder| fs::create_dir(site.path().join(folder)).unwrap();
+    ["tensorflow", "tensorflow_cpu-2.22.0.dist-info", "nvidia"].into_iter().for_each(add);
+    fs::write(site.path().join(MEMBERS[0]), "").unwrap();
+    assert!(!is_found());
+    add("tensorflow-2.22.0.dist-info");
+    assert!(is_found());
+    fs::remove_dir(site.path().join("nvidia")).unwrap();
+    assert!(!is_found());
+}
+
+#[test]
+fn companion_wheels_are_unpacked_where_the_plugin_looks_for_them() {
+    let dir = TempDir::new().unwrap();
+    let store = Store::new(dir.path().join("cache"), Runtime::PjrtCudaCompiler);
+    let wheel = |name: &str, members: &[&str]| write_wheel(dir.path().join(name), members);
+    let plugin = wheel("jax_cuda13_pjrt-1-any.whl", Runtime::PjrtCuda.libraries());
+    wheel(
+        "nvidia_cuda_nvcc-1-any.whl",
+        &["nvidia/cu13/bin/ptxas", "nvidia/cu13/bin/nvcc", "nvidia/../stray.so"],
+    );
+    let message = store.install_from(dir.path()).unwrap_err().to_string();
+    assert!(message.contains("nvidia_nvvm-13.0.88") && message.contains("not there"), "{message}");
+
+    wheel("nvidia_nvvm-1-any.whl", &["nvidia/cu13/nvvm/libdevice/libdevice.10.bc"]);
+    for source in [dir.path(), &plugin] {
+        let library = store.install_from(source).unwrap();
+        let root = library.ancestors().nth(3).unwrap();
+        assert_eq!(names_in(root), ["jax_plugins", "nvidia", "receipt.json"]);
+        assert_eq!(names_in(&root.join("nvidia/cu13/bin")), ["ptxas"]);
+        fs::remove_file(root.join("nvidia/cu13/nvvm/libdevice/libdevice.10.bc")).unwrap();
+        assert!(store.find(Check::IfModified).unwrap_err().to_string().contains("libdevice"));
+    }
+}
+
+#[test]
+fn every_runtime_has_pinned_wheels() {
+    let counts = Vec::from_iter(Runtime::ALL.iter().map(|&runtime| Wheel::pinned(runtime).len()));
+    assert_eq!(counts, [1, 14, 1, 14, 3, 1]);
+    for wheel in Runtime::ALL.iter().flat_map(|&runtime| Wheel::pinned(runtime)) {
+        assert!(wheel.sha256.len() == 64 && wheel.name_parts()[4].contains("x86_64"), "{wheel:?}");
     }
 }

@@ -1,8 +1,8 @@
 //! The pinned wheels, and how their libraries are unpacked.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use zip::ZipArchive;
@@ -10,48 +10,35 @@ use zip::ZipArchive;
 use super::error::at;
 use super::{Runtime, RuntimeError};
 
-/// A wheel that holds a runtime.
+const PINS: &str = include_str!("wheels.txt");
+
+/// A wheel that holds a runtime, or libraries of NVIDIA's that a runtime opens.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Wheel {
-    pub runtime: Runtime,
-    pub package: &'static str,
-    pub version: &'static str,
     pub file_name: &'static str,
-    pub sha256: &'static str,
     /// The download's size, for the notice.
     pub megabytes: u32,
-    /// The folder of the archive that holds `libraries`.
-    pub folder: &'static str,
-    /// The library that an engine opens, then those that it needs beside it.
-    pub libraries: &'static [&'static str],
+    pub sha256: &'static str,
 }
 
 impl Wheel {
-    /// The wheel that Diptych installs. Accelerator plugins need a whole tree of wheels, and have none.
-    pub fn pinned(runtime: Runtime) -> Option<Self> {
-        match runtime {
-            Runtime::TensorFlow => Some(Self {
-                runtime,
-                package: "tensorflow-cpu",
-                version: "2.22.0",
-                file_name: "tensorflow_cpu-2.22.0-cp311-cp311-manylinux_2_27_x86_64.whl",
-                sha256: "8650f30f7d78344c8d0169dd3f3e27dc918970c27f74fe6b73c71dd54fe3d73e",
-                megabytes: 294,
-                folder: "tensorflow",
-                libraries: &["libtensorflow_cc.so.2", "libtensorflow_framework.so.2"],
-            }),
-            Runtime::PjrtCpu => Some(Self {
-                runtime,
-                package: "xla-cpu-pjrt",
-                version: "0.0.1",
-                file_name: "xla_cpu_pjrt-0.0.1-py3-none-manylinux_2_27_x86_64.whl",
-                sha256: "55837b6b7b47daa717f2d9a5a03563ea0ceaa338d06a81a1e2d3f060d960decc",
-                megabytes: 63,
-                folder: "xla_plugins/xla_cpu_pjrt",
-                libraries: &["xla_cpu_pjrt.so"],
-            }),
-            Runtime::PjrtCuda | Runtime::PjrtTpu => None,
-        }
+    /// The runtime's own wheel, and then its companions.
+    pub fn pinned(runtime: Runtime) -> Vec<Self> {
+        let parse = |line: &'static str| {
+            let [runtimes, file_name, megabytes, sha256] = Vec::from_iter(line.split(' '))[..]
+            else {
+                return None;
+            };
+            let is_needed = runtimes.split(',').any(|name| name == runtime.name());
+            is_needed.then_some(Self { file_name, megabytes: megabytes.parse().ok()?, sha256 })
+        };
+        PINS.lines().filter_map(parse).collect()
+    }
+
+    /// The package, its version, and the tags for Python, its ABI and the platform.
+    pub fn name_parts(&self) -> [&'static str; 5] {
+        let parts = Vec::from_iter(self.file_name.trim_end_matches(".whl").split('-'));
+        parts.try_into().expect("no pinned wheel has a build tag")
     }
 
     /// Holds a file that bears the pinned name to the pinned digest. Another is the user's choice.
@@ -71,17 +58,46 @@ impl Wheel {
         Ok(())
     }
 
-    /// Copies one library out of the archive `file`. The archive's own checksum is verified.
-    pub fn unpack(&self, file: &Path, library: &str, to: &Path) -> Result<(), RuntimeError> {
-        let mut archive = ZipArchive::new(BufReader::new(self.open(file)?))
-            .map_err(|error| self.bad(file, format!("this is not a wheel: {error}")))?;
-        let member = format!("{}/{library}", self.folder);
+    /// The members of a companion wheel that an engine may open or run.
+    pub fn nvidia_members(&self, file: &Path) -> Result<Vec<String>, RuntimeError> {
+        let is_used = |member: &String| {
+            let name = member.rsplit('/').next().unwrap_or_default();
+            let stays_inside = member.starts_with("nvidia/") && !member.contains("..");
+            stays_inside
+                && (name.contains(".so") || ["ptxas", "nvlink", "libdevice.10.bc"].contains(&name))
+        };
+        let mut archive = self.archive(file)?;
+        let names =
+            (0..archive.len()).filter_map(|index| archive.by_index(index).ok()?.enclosed_name());
+        Ok(names
+            .filter_map(|name| name.into_os_string().into_string().ok())
+            .filter(is_used)
+            .collect())
+    }
+
+    /// Copies a member of the archive `file` to its own path under `root`, where the libraries' search
+    /// paths expect it. The archive's own checksum is verified.
+    pub fn unpack(&self, file: &Path, member: &str, root: &Path) -> Result<PathBuf, RuntimeError> {
+        let mut archive = self.archive(file)?;
         let packed = archive
-            .by_name(&member)
+            .by_name(member)
             .map_err(|error| self.bad(file, format!("{member} cannot be unpacked: {error}")))?;
-        let mut unpacked = File::create(to).map_err(at(to))?;
-        self.for_each_chunk(file, packed, |chunk| unpacked.write_all(chunk).map_err(at(to)))?;
-        unpacked.sync_all().map_err(at(to))
+        let to = root.join(member);
+        let mut options = File::options();
+        // ptxas and nvlink are programs.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o755);
+        let mut unpacked = fs::create_dir_all(to.parent().unwrap_or(root))
+            .and_then(|()| options.write(true).create(true).truncate(true).open(&to))
+            .map_err(at(&to))?;
+        self.for_each_chunk(file, packed, |chunk| unpacked.write_all(chunk).map_err(at(&to)))?;
+        unpacked.sync_all().map_err(at(&to))?;
+        Ok(to)
+    }
+
+    fn archive(&self, file: &Path) -> Result<ZipArchive<BufReader<File>>, RuntimeError> {
+        ZipArchive::new(BufReader::new(self.open(file)?))
+            .map_err(|error| self.bad(file, format!("this is not a wheel: {error}")))
     }
 
     fn open(&self, file: &Path) -> Result<File, RuntimeError> {
@@ -106,7 +122,7 @@ impl Wheel {
         }
     }
 
-    fn bad(&self, file: &Path, cause: String) -> RuntimeError {
+    pub fn bad(&self, file: &Path, cause: String) -> RuntimeError {
         RuntimeError::BadWheel { wheel: file.to_owned(), cause, expected: self.file_name }
     }
 }

@@ -17,7 +17,8 @@ impl Method {
         InstructionSet::available().flat_map(|set| [true, false].map(|paired| Self { set, paired }))
     }
 
-    pub(crate) fn fastest() -> Self {
+    /// The method that a model takes on this processor.
+    pub fn fastest() -> Self {
         let set = InstructionSet::available().next().unwrap_or(InstructionSet::Plain);
         Self { set, paired: set.has_spare_adders() }
     }

@@ -3,7 +3,7 @@
 mod dropout;
 mod gradients;
 
-use diptych_graph::conformance::check_primitives;
+use diptych_graph::conformance::{check_primitives, check_replicas};
 use diptych_hub::runtime::Runtime;
 use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
 
@@ -12,7 +12,8 @@ fn plugin() -> std::path::PathBuf {
 }
 
 fn executor() -> PjrtExecutor {
-    PjrtExecutor::open(&plugin(), PjrtOptions::default()).unwrap_or_else(|error| panic!("{error}"))
+    PjrtExecutor::open(&plugin(), PjrtOptions::new(Platform::Cpu))
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn refusal(path: &std::path::Path, platform: Platform) -> String {
@@ -25,6 +26,13 @@ fn refusal(path: &std::path::Path, platform: Platform) -> String {
 #[test]
 fn every_primitive_computes_what_the_host_does() {
     check_primitives(&mut executor());
+}
+
+#[test]
+fn replicas_sum_and_keep_their_own_variables() {
+    check_replicas(
+        &mut PjrtExecutor::open(&plugin(), PjrtOptions::new(Platform::Cpu).replicas(3)).unwrap(),
+    );
 }
 
 #[test]

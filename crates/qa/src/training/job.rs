@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use diptych_data::QaDataset;
-use diptych_trainer::job::{Description, Evaluator, Finished, Job, Work};
-use diptych_trainer::{Blueprint, Outcome, Progress, TrainingOptions};
+use diptych_trainer::job::{Description, Ending, Evaluator, Finished, Job, Work};
+use diptych_trainer::{Blueprint, Outcome, Progress, Sizing, TrainingOptions};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -114,11 +114,25 @@ impl QaJob {
             head_config: json!(setup.settings),
             evaluator,
         };
-        let finished = job.run(work, &mut on_progress)?;
+        let finished = match job.run(work, &mut on_progress)? {
+            Ending::Led(finished) => finished,
+            Ending::Followed(outcome) => return Ok(outcome),
+        };
         if let Some((test, metric)) = test {
             predict(&finished, &setup, test, metric, &mut on_progress)?;
         }
         Ok(finished.outcome)
+    }
+
+    /// Compiles the job's largest step for a card (`h100`) or a TPU slice (`v5e:2x2`) that need not be
+    /// at hand, and says whether it fits. Nothing is trained, and the output folder is not touched.
+    pub fn compile_only(&self, target: &str) -> Result<Sizing> {
+        let train = QaDataset::read(&self.train)?;
+        let dev = self.dev.as_ref().map(QaDataset::read).transpose()?;
+        let (mut setup, blueprint) = Setup::open(&self.model, &self.options, &self.training)?;
+        [&train].into_iter().chain(&dev).for_each(|dataset| setup.adapt_to(dataset));
+        let (examples, _) = setup.examples(&train, &self.training)?;
+        Ok(Sizing::of(blueprint, &examples, &self.training, target)?)
     }
 
     fn describe(

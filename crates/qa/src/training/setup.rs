@@ -35,7 +35,7 @@ impl Setup {
         training: &TrainingOptions,
     ) -> Result<(Self, Blueprint)> {
         training.check()?;
-        options.encoder.checked_for_training()?;
+        training.replicate(&options.encoder)?.checked_for_training()?;
         let model = options.encoder.hub().resolve(handle)?;
         let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
         let backbone = Backbone::open(&model, preprocessor.fingerprint(), training)?;

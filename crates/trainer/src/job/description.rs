@@ -8,9 +8,19 @@ use serde_json::{Map, Value, json};
 
 use crate::{Error, TrainingOptions};
 
-/// Settings that change neither the weights, beyond rounding, nor the choice of the best model.
-const FREE_SETTINGS: [&str; 7] =
-    ["engine", "device", "log_steps", "log_ratio", "save_steps", "save_ratio", "keep_checkpoints"];
+/// Settings that change neither the weights, beyond rounding and the draw of dropout masks,
+/// nor the choice of the best model.
+const FREE_SETTINGS: [&str; 9] = [
+    "engine",
+    "device",
+    "replicas",
+    "recompute",
+    "log_steps",
+    "log_ratio",
+    "save_steps",
+    "save_ratio",
+    "keep_checkpoints",
+];
 /// When the first of each pair is set, the second has no effect.
 const OVERRIDES: [(&str, &str); 4] = [
     ("max_steps", "epochs"),
@@ -43,7 +53,7 @@ impl Description {
         engine: &EncoderOptions,
         options: &TrainingOptions,
     ) -> Result<Self, Error> {
-        let (engine, device, precision) = engine.checked_for_training()?;
+        let (engine, device, precision) = options.replicate(engine)?.checked_for_training()?;
         let mut description = Self::default();
         description.places.insert("task".into(), task.into());
         description.identity.settings.insert("task".into(), task.into());

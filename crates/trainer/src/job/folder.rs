@@ -18,7 +18,7 @@ use crate::{Error, TrainingOptions};
 
 pub(super) const METRICS: &str = "metrics.json";
 pub(super) const TEST: &str = "test";
-const MODEL: &str = "model";
+pub(super) const MODEL: &str = "model";
 const CHECKPOINTS: &str = "checkpoints";
 /// The best model so far, and those that were the best at a kept checkpoint.
 const BEST: &str = "best";
@@ -31,10 +31,10 @@ const LOCK: &str = ".lock";
 const OUTPUTS: [&str; 11] =
     [CHECKPOINTS, BEST, MODEL, METRICS, TEST, LOG, TENSORBOARD, CHART, DATA_REPORT, JOB, IDENTITY];
 
-/// The folder, locked for as long as this lives.
+/// The folder, locked for as long as this lives if it is to be written.
 pub(super) struct Folder {
     dir: PathBuf,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Folder {
@@ -82,10 +82,15 @@ impl Folder {
         description: &Description,
     ) -> Result<Self, Error> {
         fs::create_dir_all(dir).map_err(Error::io("create", dir))?;
-        let folder = Self { dir: dir.to_owned(), _lock: lock(dir)? };
+        let folder = Self { dir: dir.to_owned(), _lock: Some(lock(dir)?) };
         check_vacant(dir, options)?;
         Self::check_job(dir, options, description)?;
         Ok(folder)
+    }
+
+    /// The chief's folder, for another worker to read.
+    pub fn of_chief(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), _lock: None }
     }
 
     /// The checkpoint to resume from.

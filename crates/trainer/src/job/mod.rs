@@ -1,12 +1,14 @@
 //! A whole job, for any task: the loop, evaluation, checkpoints, logs and the output folder.
 
 mod batch_file;
+mod crew;
 mod description;
 mod folder;
 mod outcome;
 mod plan;
 mod progress;
 mod run;
+mod sizing;
 mod state;
 
 use std::collections::BTreeMap;
@@ -18,11 +20,13 @@ use serde_json::Value;
 
 pub use description::Description;
 pub(crate) use folder::is_leftover;
-pub use outcome::{Finished, Outcome};
+pub use outcome::{Ending, Finished, Outcome};
 pub use progress::Progress;
+pub use sizing::Sizing;
 
 use crate::logs::Logs;
 use crate::{Blueprint, Error, Examples, Trainer, TrainingOptions};
+use crew::Order;
 use folder::Folder;
 use plan::Plan;
 use progress::Meter;
@@ -77,7 +81,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// Refuses a folder that is in use, or that holds something and may not. Nothing is written.
     pub fn check_folder(out: &Path, options: &TrainingOptions) -> Result<(), Error> {
-        Folder::check(out, options)
+        if options.is_chief()? { Folder::check(out, options) } else { Ok(()) }
     }
 
     /// Also refuses to resume another job than the one described, and to replace an input.
@@ -86,7 +90,9 @@ impl<'a> Job<'a> {
         options: &'a TrainingOptions,
         description: Description,
     ) -> Result<Self, Error> {
-        Folder::check_job(out, options, &description)?;
+        if options.is_chief()? {
+            Folder::check_job(out, options, &description)?;
+        }
         Ok(Self { out, options, description })
     }
 
@@ -95,7 +101,10 @@ impl<'a> Job<'a> {
         self,
         work: Work<'_, E>,
         on_progress: &mut dyn FnMut(Progress),
-    ) -> Result<Finished, E> {
+    ) -> Result<Ending, E> {
+        if !self.options.is_chief()? {
+            return Ok(Ending::Followed(self.follow(work, on_progress)?));
+        }
         let mut run = self.start(work, on_progress)?;
         let trained = run.train();
         // The chart of a job that failed is the one that people most want to see.
@@ -104,9 +113,38 @@ impl<'a> Job<'a> {
             let level = if self.options.is_stopped() { log::Level::Info } else { log::Level::Warn };
             log::log!(level, "the last checkpoint is {}", run.folder.checkpoint(step).display());
         }
-        trained?;
-        drawn?;
-        Ok(Self::finish(run)?)
+        let outcome = trained.and_then(|()| Ok(drawn.and_then(|()| Self::publish(&run))?));
+        if let Some(order) =
+            outcome.as_ref().map_or(run.ending, |outcome| Some(Order::Finished(outcome.model_step)))
+        {
+            // Whatever the others hear, this job's result stands.
+            let _ = crew::give(order, &run.trainer);
+        }
+
+        let Run { options, folder, trainer, state, plan, head_config, .. } = run;
+        Ok(Ending::Led(Box::new(Finished {
+            outcome: outcome?,
+            trainer,
+            head_config: state.best.map_or(head_config, |best| best.evaluation.head_config),
+            total_steps: plan.total_steps,
+            options: options.clone(),
+            folder,
+        })))
+    }
+
+    fn follow<E>(
+        &self,
+        work: Work<'_, E>,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Result<Outcome, Error> {
+        let Self { out, options, description } = self;
+        let plan = Plan::new(options, work.examples.len(), work.evaluator.is_some())?;
+        let executor = work.blueprint.engine.open_executor()?;
+        let checkpoint =
+            if options.resume { Folder::of_chief(out).last_checkpoint(description)? } else { None };
+        let trainer = Trainer::load(executor, work.blueprint, checkpoint.as_ref())?;
+        crew::check_agreement(&trainer, description)?;
+        crew::follow(trainer, &plan, &work.examples, out, options, on_progress)
     }
 
     fn start<'r, E>(
@@ -124,6 +162,7 @@ impl<'a> Job<'a> {
         let folder = Folder::claim(out, options, description)?;
         let checkpoint = if options.resume { folder.last_checkpoint(description)? } else { None };
         let trainer = Trainer::load(executor, blueprint, checkpoint.as_ref())?;
+        crew::check_agreement(&trainer, description)?;
         let step = trainer.steps_done();
         let state = checkpoint
             .map_or_else(|| State::new(description), |checkpoint| checkpoint.progress().clone());
@@ -161,11 +200,13 @@ impl<'a> Job<'a> {
             state,
             step,
             saved_step,
+            ending: Some(Order::Failed),
         })
     }
 
-    fn finish<E>(run: Run<'_, E>) -> Result<Finished, Error> {
-        let Run { options, folder, trainer, state, step, plan, head_config, .. } = run;
+    /// Saves the best or the last model as the job's result.
+    fn publish<E>(run: &Run<'_, E>) -> Result<Outcome, Error> {
+        let (Run { folder, trainer, state, plan, head_config, .. }, step) = (run, run.step);
         let model = match &state.best {
             Some(best) => {
                 AtomicFile::save(
@@ -174,23 +215,15 @@ impl<'a> Job<'a> {
                 )?;
                 folder.publish_best_model(best.step)?
             }
-            None => folder.publish_model(|dir| trainer.save_model(dir, &head_config))?,
+            None => folder.publish_model(|dir| trainer.save_model(dir, head_config))?,
         };
-        let outcome = Outcome {
+        Ok(Outcome {
             model,
             steps: step,
             stopped_early: step < plan.total_steps,
             model_step: state.best_step().unwrap_or(step),
             dev: state.best.as_ref().map(|best| best.evaluation.report.clone()),
-        };
-        let head_config = state.best.map_or(head_config, |best| best.evaluation.head_config);
-        Ok(Finished {
-            outcome,
-            trainer,
-            head_config,
-            total_steps: plan.total_steps,
-            options: options.clone(),
-            folder,
+            is_chief: true,
         })
     }
 }

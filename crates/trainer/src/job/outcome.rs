@@ -10,6 +10,14 @@ use super::folder::{self, Folder};
 use super::progress::{Meter, Progress};
 use crate::{Error, Trainer, TrainingOptions};
 
+/// How a job ended in this process.
+pub enum Ending {
+    /// It is the chief, or the only worker.
+    Led(Box<Finished>),
+    /// It is another of a cluster's workers.
+    Followed(Outcome),
+}
+
 /// A job that has saved its model, and still holds its folder and its device.
 pub struct Finished {
     /// What to tell the caller.
@@ -65,12 +73,19 @@ pub struct Outcome {
     pub(super) model_step: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) dev: Option<Value>,
+    #[serde(skip)]
+    pub(super) is_chief: bool,
 }
 
 impl Outcome {
     /// The saved model's folder.
     pub fn model_dir(&self) -> &Path {
         &self.model
+    }
+
+    /// Whether this process wrote the results. A cluster's other workers write nothing, and have no dev scores.
+    pub fn is_chief(&self) -> bool {
+        self.is_chief
     }
 
     /// The updates that were made.

@@ -1,10 +1,12 @@
 //! The loop.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
+use super::crew::{self, Order};
 use super::folder::Folder;
 use super::plan::Plan;
 use super::progress::{Measurement, Meter};
@@ -33,6 +35,8 @@ pub(super) struct Run<'a, E> {
     /// The updates that have been awaited. The learner may be one ahead.
     pub step: u64,
     pub saved_step: Option<u64>,
+    /// What to tell the other workers if the job ended now. Within an update they are not listening.
+    pub ending: Option<Order>,
 }
 
 struct Launched {
@@ -88,12 +92,17 @@ impl<E: From<Error>> Run<'_, E> {
 
     fn launch(&mut self) -> Result<Launched, Error> {
         let start = Instant::now();
+        self.ending = None;
+        if crew::give(Order::Step, &self.trainer)? {
+            self.options.stop_flag.store(true, Ordering::Relaxed);
+        }
         let examples = self.batches.next().expect("there is a batch for every step")?;
         let learning_rate = self.plan.learning_rate(self.trainer.steps_done() + 1);
         let pending = self
             .trainer
             .learner
             .step(&Vec::from_iter(examples.chunks(self.plan.batch_size)), learning_rate)?;
+        self.ending = Some(Order::Failed);
         Ok(Launched { pending, learning_rate, examples: examples.len(), duration: start.elapsed() })
     }
 
@@ -196,9 +205,10 @@ impl<E: From<Error>> Run<'_, E> {
     }
 
     fn stop(&mut self) -> Error {
-        self.save()
-            .and_then(|()| self.remove_old_checkpoints())
-            .err()
-            .unwrap_or(Error::Stopped { step: self.step, total_steps: self.plan.total_steps })
+        if let Err(error) = self.save().and_then(|()| self.remove_old_checkpoints()) {
+            return error;
+        }
+        self.ending = Some(Order::Stopped);
+        Error::Stopped { step: self.step, total_steps: self.plan.total_steps }
     }
 }

@@ -4,20 +4,16 @@ use std::collections::HashMap;
 
 use diptych_artifact::WeightSource;
 use diptych_graph::{
-    Array, CompiledModel, Executor, PackedShape, PendingOutputs, Program, ProgramId, RandomKey,
-    Rows, VariableId,
+    Array, CompiledModel, Executor, PendingOutputs, Program, ProgramId, Replicas, VariableId,
 };
 use diptych_ops::Variable;
 
-use super::example::checked_tokens;
+use super::launches::{Dealer, Launch};
 use super::program::{Phase, Recipe};
+use super::report::floats;
 use super::state::{Trainable, zeros};
-use super::{Adversarial, Example, StepSettings, Task};
+use super::{Example, Gradients, PendingStep, StepSettings, Task};
 use crate::Error;
-
-/// A CPU is as fast on this many tokens as on more, so a larger batch is accumulated in parts.
-/// That bounds the working memory, and the number of shapes to compile.
-const CPU_LAUNCH_TOKENS: usize = 1280;
 
 /// Weights and optimizer state on a device, and the compiled programs that update them.
 pub struct Learner {
@@ -26,10 +22,12 @@ pub struct Learner {
     pub(super) model: CompiledModel,
     pub(super) trainables: Vec<Trainable>,
     /// Empty until an update has several launches, and zero between updates.
-    accumulators: Vec<VariableId>,
+    pub(super) accumulators: Vec<VariableId>,
     /// By phase, and by whether dropout is on.
     programs: HashMap<(Phase, bool), ProgramId>,
     updates: u64,
+    replicas: Replicas,
+    is_accelerator: bool,
 }
 
 impl Learner {
@@ -52,9 +50,11 @@ impl Learner {
         saved_updates: Option<u64>,
     ) -> Result<Self, Error> {
         settings.check(&task)?;
+        let (replicas, is_accelerator) = (executor.replicas(), executor.is_accelerator());
         let model = CompiledModel::load(executor, &task.schema, source, settings.precision)?;
-        let variables = Recipe { task: &task, settings: &settings, weights: model.weights() }
-            .trainable_variables();
+        let variables =
+            Recipe { task: &task, settings: &settings, weights: model.weights(), replicas: 1 }
+                .trainable_variables();
         Error::unless(
             !variables.is_empty(),
             "the number of trainable weights",
@@ -83,12 +83,24 @@ impl Learner {
             accumulators: Vec::new(),
             programs: HashMap::new(),
             updates,
+            replicas,
+            is_accelerator,
         })
     }
 
     /// The engine and its device, for people to read.
     pub fn describe(&self) -> String {
         self.model.describe()
+    }
+
+    /// The devices that share each batch.
+    pub fn replicas(&self) -> Replicas {
+        self.replicas
+    }
+
+    /// Waits for every worker to bring as many `values`, and gives their sums.
+    pub(crate) fn sum_over_workers(&self, values: Vec<f32>) -> Result<Vec<f32>, Error> {
+        Ok(self.model.with_executor(|executor| executor.sum_over_workers(values))?)
     }
 
     /// The number of updates so far.
@@ -118,7 +130,8 @@ impl Learner {
 
     /// Starts one update on the mean loss over all the examples; the device takes one batch at a time.
     ///
-    /// Start the next update before waiting for this one, and the device never idles.
+    /// Start the next update before waiting for this one, and the device never idles. Every worker
+    /// of a cluster gives the same batches, and takes its own share of each.
     pub fn step(
         &mut self,
         batches: &[&[Example]],
@@ -131,20 +144,8 @@ impl Learner {
             "0 or more",
         )?;
         // Every batch is checked before the first launch, so a refused step changes nothing.
-        let mut batches = self.prepare(batches, self.rows_per_launch())?;
-        let optimizer_input = self.settings.optimizer.input(self.updates + 1, learning_rate);
-        let launches = if let [(shape, inputs)] = &mut batches[..] {
-            inputs.push(optimizer_input);
-            vec![(Phase::Update(*shape), std::mem::take(inputs))]
-        } else {
-            self.create_accumulators()?;
-            let accumulate =
-                batches.into_iter().map(|(shape, inputs)| (Phase::Accumulate(shape), inputs));
-            accumulate.chain([(Phase::Apply, vec![optimizer_input])]).collect()
-        };
-        let launches = launches
-            .into_iter()
-            .map(|(phase, inputs)| self.launch(phase, inputs))
+        let launches = (self.launches(batches, learning_rate)?.into_iter())
+            .map(|launch| self.launch(launch))
             .collect::<Result<_, _>>()?;
         self.updates += 1;
         Ok(PendingStep { launches, step: self.updates })
@@ -152,9 +153,8 @@ impl Learner {
 
     /// The loss and gradients that the next update would start from, given this batch.
     pub fn gradients(&mut self, batch: &[Example]) -> Result<Gradients, Error> {
-        let (shape, inputs) = self.prepare(&[batch], usize::MAX)?.remove(0);
         let mut outputs =
-            self.launch(Phase::Inspect(shape), inputs)?.wait()?.into_iter().map(floats);
+            self.launch(self.dealer().inspection(batch)?)?.wait()?.into_iter().map(floats);
         let loss = outputs.next().expect("the loss comes first")[0];
         Ok(Gradients {
             loss,
@@ -165,8 +165,8 @@ impl Learner {
     /// The program and inputs behind [`Self::gradients`], for another differentiator to check.
     #[doc(hidden)]
     pub fn gradient_program(&self, batch: &[Example]) -> Result<(Program, Vec<Array>), Error> {
-        let (shape, inputs) = self.prepare(&[batch], usize::MAX)?.remove(0);
-        Ok((self.recipe().program(Phase::Inspect(shape), &self.trainables, &[]), inputs))
+        let Launch { phase, mut inputs } = self.dealer().inspection(batch)?;
+        Ok((self.program(phase), inputs.remove(0)))
     }
 
     /// The model to evaluate and to save: the moving average if one is kept. It follows later updates.
@@ -194,43 +194,31 @@ impl Learner {
         Ok(values)
     }
 
-    fn recipe(&self) -> Recipe<'_> {
-        Recipe { task: &self.task, settings: &self.settings, weights: self.model.weights() }
-    }
-
-    /// The rows that an update launches at once. An adversarial move needs its whole batch's gradient.
-    fn rows_per_launch(&self) -> usize {
-        let is_accelerator = self.model.with_executor(|executor| executor.is_accelerator());
-        if is_accelerator || self.settings.adversarial != Adversarial::Off {
-            usize::MAX
-        } else {
-            (CPU_LAUNCH_TOKENS / self.settings.max_seq_length).max(1)
-        }
-    }
-
-    /// The shape and inputs of each launch that the batches need.
-    fn prepare(
-        &self,
+    /// The launches of the next update.
+    pub(super) fn launches(
+        &mut self,
         batches: &[&[Example]],
-        rows_per_launch: usize,
-    ) -> Result<Vec<(PackedShape, Vec<Array>)>, Error> {
-        let smallest = batches.iter().map(|batch| batch.len()).min().unwrap_or(0);
-        Error::unless(smallest > 0, "the batch size", 0, "1 or more")?;
-        let total = batches.iter().map(|batch| batch.len()).sum();
-        let mut launches = Vec::new();
-        for examples in batches {
-            let tokens = checked_tokens(&self.task, examples, self.settings.max_seq_length)?;
-            let rows = Rows::new(&tokens, self.settings.max_seq_length);
-            for first in (0..rows.count()).step_by(rows_per_launch) {
-                let count = padded_rows(rows.count() - first).min(rows_per_launch);
-                let packing = rows.launch(first..first + count);
-                let pass = (self.updates << 32) | launches.len() as u64;
-                let key = RandomKey::value(self.settings.seed, pass);
-                let inputs = self.recipe().batch_inputs(examples, &packing, total, key);
-                launches.push((packing.shape(), inputs));
-            }
+        learning_rate: f64,
+    ) -> Result<Vec<Launch>, Error> {
+        let launches = self.dealer().update(batches, learning_rate)?;
+        if launches.len() > 1 {
+            self.create_accumulators()?;
         }
         Ok(launches)
+    }
+
+    pub(super) fn program(&self, phase: Phase) -> Program {
+        self.recipe().program(phase, &self.trainables, &self.accumulators)
+    }
+
+    fn recipe(&self) -> Recipe<'_> {
+        let (weights, replicas) = (self.model.weights(), self.replicas.total());
+        Recipe { task: &self.task, settings: &self.settings, weights, replicas }
+    }
+
+    fn dealer(&self) -> Dealer<'_> {
+        let Self { replicas, is_accelerator, updates, .. } = *self;
+        Dealer { recipe: self.recipe(), replicas, is_accelerator, updates }
     }
 
     fn create_accumulators(&mut self) -> Result<(), Error> {
@@ -246,76 +234,17 @@ impl Learner {
 
     fn launch(
         &mut self,
-        phase: Phase,
-        inputs: Vec<Array>,
+        Launch { phase, inputs }: Launch,
     ) -> Result<Box<dyn PendingOutputs>, Error> {
         let key = (phase, self.settings.dropout);
         if !self.programs.contains_key(&key) {
             log::debug!("compiling {phase:?}");
-            let program = self.recipe().program(phase, &self.trainables, &self.accumulators);
+            let program = self.program(phase);
             self.programs
                 .insert(key, self.model.with_executor(|executor| executor.compile(&program))?);
         }
-        Ok(self.model.with_executor(|executor| executor.launch(self.programs[&key], inputs))?)
+        Ok(self
+            .model
+            .with_executor(|executor| executor.launch_each(self.programs[&key], inputs))?)
     }
-}
-
-/// Rounds a batch's rows up, so that a job compiles few shapes. The choice depends on the batch
-/// alone, so that a resumed job rounds its sums as an unbroken one does.
-fn padded_rows(rows: usize) -> usize {
-    if rows <= 8 { rows } else { rows.next_multiple_of(((1 << rows.ilog2()) / 8).max(2)) }
-}
-
-fn floats(array: Array) -> Vec<f32> {
-    array.into_f32().expect("losses, gradients and weights are f32")
-}
-
-/// An update that the device may still be making.
-#[must_use = "a non-finite loss shows only on `wait`"]
-pub struct PendingStep {
-    launches: Vec<Box<dyn PendingOutputs>>,
-    step: u64,
-}
-
-impl PendingStep {
-    /// Waits for the update. After a non-finite loss or gradient, the learner's weights are spoilt.
-    pub fn wait(self) -> Result<StepReport, Error> {
-        let mut scalars = Vec::new();
-        for launch in self.launches {
-            scalars.extend(launch.wait()?.into_iter().flat_map(floats));
-        }
-        let gradient_norm = scalars.pop().expect("the norm follows each batch's loss");
-        let report = StepReport { step: self.step, loss: scalars.iter().sum(), gradient_norm };
-        match [("loss", report.loss), ("gradient", gradient_norm)]
-            .into_iter()
-            .find(|(_, value)| !value.is_finite())
-        {
-            Some((quantity, _)) => {
-                Err(Error::NotFinite { quantity: quantity.to_owned(), step: self.step })
-            }
-            None => Ok(report),
-        }
-    }
-}
-
-/// What one update saw.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct StepReport {
-    /// The update's number, counted from 1.
-    pub step: u64,
-    /// The mean loss over its examples, before the update.
-    pub loss: f32,
-    /// The gradient's Euclidean length, before clipping.
-    pub gradient_norm: f32,
-}
-
-/// A batch's loss and its gradients.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Gradients {
-    /// The mean loss.
-    pub loss: f32,
-    /// Each trainable variable's row-major gradient.
-    pub by_variable: Vec<(Variable, Vec<f32>)>,
 }

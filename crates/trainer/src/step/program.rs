@@ -15,19 +15,32 @@ use super::{Example, Freeze, StepSettings, Task};
 pub(super) enum Phase {
     /// A whole update from one batch. Gives the loss and the gradient's norm.
     Update(PackedShape),
-    /// Adds one batch's gradients to the accumulators. Gives its share of the loss.
+    /// Adds one batch's gradients to each replica's own accumulators. Gives its share of the loss.
     Accumulate(PackedShape),
     /// An update from the accumulators, which it clears. Gives the gradient's norm.
     Apply,
-    /// Changes nothing. Gives the loss and each gradient.
+    /// Changes nothing, on one device. Gives the loss and each gradient.
     Inspect(PackedShape),
 }
 
+impl Phase {
+    /// The rows that each device takes.
+    pub fn rows(self) -> usize {
+        match self {
+            Self::Update(shape) | Self::Accumulate(shape) | Self::Inspect(shape) => shape.rows,
+            Self::Apply => 0,
+        }
+    }
+}
+
 /// What every program of a job is made from.
+#[derive(Clone, Copy)]
 pub(super) struct Recipe<'a> {
     pub task: &'a Task,
     pub settings: &'a StepSettings,
     pub weights: &'a DeviceWeights,
+    /// The devices over all workers.
+    pub replicas: usize,
 }
 
 impl<'a> Recipe<'a> {
@@ -70,6 +83,8 @@ impl<'a> Recipe<'a> {
         let outputs = match phase {
             Phase::Update(shape) => {
                 let (loss, gradients) = self.loss_and_gradients(&graph, shape, trainables);
+                let gradients =
+                    Vec::from_iter(gradients.into_iter().map(|gradient| self.total(gradient)));
                 vec![loss, optimizer.record(&graph, trainables, &gradients, &mut updates)]
             }
             Phase::Accumulate(shape) => {
@@ -88,12 +103,13 @@ impl<'a> Recipe<'a> {
                 vec![optimizer.record(
                     &graph,
                     trainables,
-                    &Vec::from_iter(sums().map(|(_, sum)| sum)),
+                    &Vec::from_iter(sums().map(|(_, sum)| self.total(sum))),
                     &mut updates,
                 )]
             }
             Phase::Inspect(shape) => {
-                let (loss, gradients) = self.loss_and_gradients(&graph, shape, trainables);
+                let (loss, gradients) =
+                    Self { replicas: 1, ..*self }.loss_and_gradients(&graph, shape, trainables);
                 [vec![loss], gradients].concat()
             }
         };
@@ -125,7 +141,8 @@ impl<'a> Recipe<'a> {
         'a: 'g,
     {
         let ops =
-            GraphOps::new(self.weights, PackedTokens::input(graph, shape), self.settings.precision);
+            GraphOps::new(self.weights, PackedTokens::input(graph, shape), self.settings.precision)
+                .recomputing(self.settings.recompute);
         let key = RandomKey::input(graph);
         Pass {
             task: self.task,
@@ -141,6 +158,12 @@ impl<'a> Recipe<'a> {
         }
     }
 
+    /// The sum of each replica's `share`.
+    fn total<'g>(&self, share: Tensor<'g>) -> Tensor<'g> {
+        if self.replicas > 1 { share.all_reduce() } else { share }
+    }
+
+    /// The loss over all replicas, and this replica's share of each gradient.
     fn loss_and_gradients<'g>(
         &self,
         graph: &'g Graph,
@@ -167,17 +190,24 @@ impl<'a> Recipe<'a> {
         let mut gradients = differentiate(loss);
         let (mut perturbed, mut offset) = (None::<Vec<Tensor<'g>>>, None);
         for _ in 0..self.settings.adversarial.rounds() {
-            let word_gradient = perturbed.as_ref().unwrap_or(&gradients)[trainables.len()];
+            let word_gradient =
+                self.total(perturbed.as_ref().unwrap_or(&gradients)[trainables.len()]);
             pass.ops.perturb_words(
                 *offset.insert(self.settings.adversarial.next_offset(offset, word_gradient)),
             );
             perturbed = Some(differentiate(pass.loss()));
         }
         for (gradient, extra) in gradients.iter_mut().zip(perturbed.unwrap_or_default()) {
-            *gradient = *gradient + extra;
+            // Summed now, the first pass's gradients cross a stage's end, and are not derived again.
+            let first = if self.replicas > 1 {
+                gradient.all_reduce() / self.replicas as f64
+            } else {
+                *gradient
+            };
+            *gradient = first + extra;
         }
         gradients.pop();
-        (loss, gradients)
+        (self.total(loss), gradients)
     }
 }
 

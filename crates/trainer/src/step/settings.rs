@@ -21,6 +21,8 @@ pub struct StepSettings {
     pub precision: Precision,
     /// Whether dropout is on, at the rates of the backbone's and the head's configuration.
     pub dropout: bool,
+    /// Whether each layer is computed again for its gradients, so that its inner values are not kept.
+    pub recompute: bool,
     /// Decides the dropout masks, together with the number of the update.
     pub seed: u64,
 }
@@ -35,6 +37,7 @@ impl StepSettings {
             adversarial: Adversarial::Off,
             precision: Precision::F32,
             dropout: true,
+            recompute: false,
             seed: 42,
         }
     }

@@ -8,7 +8,7 @@ use diptych_artifact::{Part, Signature, TensorSpec};
 use diptych_encoder::EncoderOptions;
 use diptych_hub::Hub;
 use diptych_proptests::repository_path;
-use diptych_trainer::job::{Description, Evaluation, Evaluator, Finished, Job, Work};
+use diptych_trainer::job::{Description, Ending, Evaluation, Evaluator, Finished, Job, Work};
 use diptych_trainer::{
     Backbone, Blueprint, Error, Examples, HeadDescription, Trainer, TrainingOptions,
 };
@@ -100,13 +100,19 @@ impl Scratch {
             evaluator: Some(&script),
         };
         let (out, stop_at) = (self.path(""), self.stop_at.take());
-        Job::new(&out, &options, Description::new("regress", &EncoderOptions::new(), &options)?)?
-            .run(work, &mut |progress| {
-                flag.store(
-                    progress.predicting.is_some() && Some(progress.step) == stop_at,
-                    Ordering::Relaxed,
-                );
-            })
+        let ending = Job::new(
+            &out,
+            &options,
+            Description::new("regress", &EncoderOptions::new(), &options)?,
+        )?
+        .run(work, &mut |progress| {
+            flag.store(
+                progress.predicting.is_some() && Some(progress.step) == stop_at,
+                Ordering::Relaxed,
+            );
+        })?;
+        let Ending::Led(finished) = ending else { panic!("a lone worker leads") };
+        Ok(*finished)
     }
 
     fn steps_in(&self, folder: &str) -> Vec<u64> {

@@ -20,6 +20,8 @@ mod courses;
 mod gradients;
 mod learning;
 mod pretrained;
+mod recomputation;
 mod recorded;
 mod refusals;
+mod replicas;
 mod setup;

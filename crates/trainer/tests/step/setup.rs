@@ -71,7 +71,12 @@ impl Setup {
 }
 
 pub fn executor(engine: Engine) -> Box<dyn Executor> {
-    let options = EncoderOptions::new().engine(engine).install_runtime(true);
+    replicated(engine, 1)
+}
+
+pub fn replicated(engine: Engine, replicas: usize) -> Box<dyn Executor> {
+    let options =
+        EncoderOptions::new().engine(engine).install_runtime(true).replicated(replicas, None);
     options.open_executor().unwrap_or_else(|error| panic!("{error}"))
 }
 

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::path::PathBuf;
 
 use clap::{Arg, Args};
-use diptych::trainer::{Perturbation, TrainingOptions};
+use diptych::trainer::{self, Perturbation, TrainingOptions};
 
 use crate::failure::Usage;
 
@@ -17,7 +17,8 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("out", &["output_dir"]),
     ("overwrite", &["overwrite_output_dir"]),
     ("epochs", &["num_train_epochs"]),
-    ("batch_size", &["per_gpu_train_batch_size", "per_device_train_batch_size"]),
+    ("per_device_train_batch_size", &["per_gpu_train_batch_size"]),
+    ("recompute", &["gradient_checkpointing"]),
     ("accumulation_steps", &["gradient_accumulation_steps"]),
     ("example_cache", &["feature_dir"]),
     ("centralize_gradients", &["gc"]),
@@ -47,7 +48,7 @@ pub fn complete(mut arg: Arg) -> Arg {
         }
     }
     if id == "engine" {
-        arg = arg.help("What computes [default: tensorflow on the CPU, pjrt elsewhere]");
+        arg = arg.help("What computes [default: tensorflow on the CPU or a cluster, pjrt elsewhere unless only tensorflow has CUDA]");
     }
     if is_switch(&arg) {
         // It is on when it stands alone, and `=false` overrides a job file.
@@ -70,6 +71,8 @@ pub fn is_switch(arg: &Arg) -> bool {
 pub struct InheritedFlags {
     #[arg(long, hide = true)]
     data_dir: Option<PathBuf>,
+    #[arg(long, hide = true, conflicts_with = "batch_size")]
+    per_device_train_batch_size: Option<usize>,
     #[arg(long, hide = true, conflicts_with_all = ["adversarial", "do_pgd"])]
     do_fgm: Option<bool>,
     #[arg(long, hide = true, conflicts_with = "adversarial")]
@@ -99,11 +102,15 @@ impl InheritedFlags {
         Ok(files.map(|file| Some(self.data_dir.clone().unwrap_or_default().join(file?))))
     }
 
-    pub fn apply(&self, options: TrainingOptions) -> TrainingOptions {
-        match (self.do_fgm, self.do_pgd) {
+    pub fn apply(&self, mut options: TrainingOptions) -> Result<TrainingOptions, trainer::Error> {
+        if let Some(size) = self.per_device_train_batch_size {
+            let devices = options.total_replicas()?;
+            options = options.batch_size(size.saturating_mul(devices));
+        }
+        Ok(match (self.do_fgm, self.do_pgd) {
             (Some(true), _) => options.adversarial(Perturbation::Fgm),
             (_, Some(true)) => options.adversarial(Perturbation::Pgd),
             _ => options,
-        }
+        })
     }
 }

@@ -2,15 +2,17 @@
 
 use std::num::ParseIntError;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use diptych::trainer::{Perturbation, Schedule, TrainingOptions};
 
-use crate::options::set_each;
+use crate::options::{set, set_each};
 
 const BATCHES: &str = "Batches";
 const OPTIMIZER: &str = "Optimizer";
 const MODEL: &str = "Model";
+const DEVICES: &str = "Several devices, and memory";
 const RECORDS: &str = "Evaluation, logs and checkpoints";
 
 #[derive(Args)]
@@ -28,7 +30,7 @@ pub struct TrainingFlags {
     /// Updates to make, in place of --epochs; 0 saves the starting model
     #[arg(long, value_name = "N", value_parser = step_limit, help_heading = BATCHES)]
     max_steps: Option<StepLimit>,
-    /// Windows that the device takes at once [default: 8]
+    /// Windows that the devices take at once, between them [default: 8]
     #[arg(long, value_name = "N", help_heading = BATCHES)]
     batch_size: Option<usize>,
     /// Batches in an update [default: 1]
@@ -115,6 +117,16 @@ pub struct TrainingFlags {
     #[arg(long, help_heading = MODEL)]
     new_head: Option<bool>,
 
+    /// Devices of this machine that share each batch; TF_CONFIG adds other machines [default: 1]
+    #[arg(long, value_name = "N", help_heading = DEVICES)]
+    replicas: Option<usize>,
+    /// Compute each layer again for its gradients: a third more work, in far less memory
+    #[arg(long, help_heading = DEVICES)]
+    recompute: Option<bool>,
+    /// How long another machine may be silent, or late to start [default: 300]
+    #[arg(long, value_name = "SECONDS", help_heading = DEVICES)]
+    worker_timeout: Option<u64>,
+
     /// Updates between evaluations; with 0 there is one, at the end [default: an epoch's]
     #[arg(long, value_name = "N", help_heading = RECORDS)]
     eval_steps: Option<u64>,
@@ -146,8 +158,13 @@ impl TrainingFlags {
         set_each!(options, self: weight_decay, adam_beta1, adam_beta2, adam_epsilon, max_grad_norm);
         set_each!(options, self: centralize_gradients, lookahead_steps, lookahead_share, average_decay);
         set_each!(options, self: adversarial, adversarial_radius, pgd_step, pgd_rounds);
-        set_each!(options, self: dropout, num_layers, freeze_encoder, freeze_layers, new_head);
+        set_each!(options, self: dropout, num_layers, freeze_encoder, freeze_layers, new_head, replicas, recompute);
         set_each!(options, self: eval_steps, patience, log_steps, log_ratio, save_steps, save_ratio, keep_checkpoints);
+        options = set(
+            options,
+            self.worker_timeout.map(Duration::from_secs),
+            TrainingOptions::worker_timeout,
+        );
         match self.max_steps {
             Some(StepLimit(Some(steps))) => options.max_steps(steps),
             _ => options,

@@ -19,6 +19,7 @@ use crate::failure::Usage;
 /// One of a group on the command line overrides the others in the file.
 const RIVALS: &[&[&str]] = &[
     &["epochs", "max_steps"],
+    &["batch_size", "per_device_train_batch_size"],
     &["warmup_ratio", "warmup_steps"],
     &["log_steps", "log_ratio"],
     &["save_steps", "save_ratio"],

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use diptych::qa::metrics::Metric;
 use diptych::qa::{self, QaJob};
-use diptych::trainer;
+use diptych::trainer::{self, TrainingOptions};
 
 use crate::failure::{Interrupted, Usage};
 use crate::options::{EngineArgs, MODEL_HELP, WindowArgs, metric_parser, set};
@@ -41,8 +41,11 @@ pub struct Train {
     #[arg(long, value_name = "FILE")]
     test: Option<PathBuf>,
     /// The folder for the model, checkpoints and logs
-    #[arg(long, value_name = "DIR", required_unless_present = "config")]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["config", "compile_only"])]
     out: Option<PathBuf>,
+    /// Do not train: compile the largest step for a card (h100) or a TPU slice (v5e:2x2), and say whether it fits
+    #[arg(long, value_name = "TARGET")]
+    compile_only: Option<String>,
     /// The metric [default: by the dev file's layout and language]
     #[arg(long, value_parser = metric_parser())]
     metric: Option<Metric>,
@@ -77,20 +80,29 @@ impl Train {
             ))
         };
         let Task::Qa = self.task.ok_or_else(|| missing("task"))?;
-        let (model, out) =
-            (self.model.ok_or_else(|| missing("model"))?, self.out.ok_or_else(|| missing("out"))?);
+        let model = self.model.ok_or_else(|| missing("model"))?;
+        let out = self
+            .out
+            .or(self.compile_only.as_ref().map(|_| PathBuf::new()))
+            .ok_or_else(|| missing("out"))?;
         let [train, dev, test] = self.inherited.place([self.train, self.dev, self.test])?;
         let train = train.ok_or_else(|| missing("train"))?;
 
         let stop = StopRequest::default();
-        let training =
-            self.inherited.apply(self.training.into_options()).stop_flag(stop.flag.clone());
-        training.check_job(dev.is_some()).map_err(|error| Usage(error.to_string()))?;
+        let tf_config =
+            std::env::var_os("TF_CONFIG").map(|text| text.to_string_lossy().into_owned());
+        let training = set(self.training.into_options(), tf_config, TrainingOptions::cluster);
+        let training = (self.inherited.apply(training.stop_flag(stop.flag.clone())))
+            .and_then(|training| training.check_job(dev.is_some()).map(|()| training))
+            .map_err(|error| Usage(error.to_string()))?;
         let options = self.windows.apply(self.engine.apply_for_training(offline)?);
         let mut job = QaJob::new(model, train, out).options(options).training(training);
         job = set(job, dev, QaJob::dev);
         job = set(job, test, QaJob::test);
         job = set(job, self.metric, QaJob::metric);
+        if let Some(target) = self.compile_only {
+            return Output::Stdout.json_lines([job.compile_only(&target)?]);
+        }
 
         let mut display = None;
         let result = job.run_with_progress(|progress| {
@@ -104,8 +116,14 @@ impl Train {
         });
         drop(display);
         match result {
-            Err(qa::Error::Trainer(error @ trainer::Error::Stopped { .. })) => {
+            Err(qa::Error::Trainer(error @ trainer::Error::Stopped { .. }))
+                if stop.signal() != 0 =>
+            {
                 Err(Interrupted { message: error.to_string(), signal: stop.signal() }.into())
+            }
+            Ok(outcome) if !outcome.is_chief() => {
+                log::info!("the chief has saved the model of step {}", outcome.model_step());
+                Ok(())
             }
             result => {
                 let outcome = result?;

@@ -1,0 +1,116 @@
+//! Finds the compiled engines' runtimes, and opens them.
+
+use diptych_graph::{Executor, Sizer};
+use diptych_hub::runtime::Runtime;
+#[cfg(feature = "pjrt")]
+use diptych_pjrt::{PjrtExecutor, PjrtOptions, PjrtSizer, Platform, Target};
+#[cfg(feature = "tensorflow")]
+use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
+
+#[cfg(any(feature = "tensorflow", feature = "pjrt"))]
+use crate::Device;
+use crate::{EncoderOptions, Engine, Error};
+
+#[doc(hidden)]
+impl EncoderOptions {
+    /// Opens a compiled engine. On the CPU it is TensorFlow, unless another is chosen.
+    pub fn open_executor(&self) -> Result<Box<dyn Executor>, Error> {
+        match self.checked_for_training()?.0 {
+            #[cfg(feature = "tensorflow")]
+            Engine::TensorFlow => self.open_tensorflow(),
+            #[cfg(feature = "pjrt")]
+            Engine::Pjrt => self.open_pjrt(),
+            engine => Err(Error::EngineNotBuilt { engine }),
+        }
+    }
+
+    /// Opens the compiler for `target`, which names a card or a TPU slice that need not be at hand.
+    #[cfg(feature = "pjrt")]
+    pub fn open_sizer(&self, target: &str) -> Result<Box<dyn Sizer>, Error> {
+        let target: Target = target.parse()?;
+        let engine = self.engine.unwrap_or(Engine::Pjrt);
+        let refuse = |request, remedy| Err(Error::Unsupported { engine, request, remedy });
+        let runtime = match (target.platform(), self.device) {
+            _ if engine != Engine::Pjrt => {
+                return refuse("compile without a device", "choose the engine pjrt");
+            }
+            (Platform::Tpu, Device::Cpu | Device::Tpu) => Runtime::PjrtTpu,
+            (Platform::Cuda, Device::Cpu | Device::Gpu) => match Runtime::PjrtCuda.find()? {
+                Some(_) => Runtime::PjrtCuda,
+                None => Runtime::PjrtCudaCompiler,
+            },
+            _ => {
+                return refuse(
+                    "compile for a target of another kind than the device",
+                    "name a card for a GPU, or a slice for a TPU",
+                );
+            }
+        };
+        let plugin = self.plugin.clone().map_or_else(|| self.library(runtime), Ok)?;
+        Ok(Box::new(PjrtSizer::open(&plugin, target, self.replicas)?))
+    }
+
+    /// Only the pjrt engine compiles without a device.
+    #[cfg(not(feature = "pjrt"))]
+    pub fn open_sizer(&self, _target: &str) -> Result<Box<dyn Sizer>, Error> {
+        Err(Error::EngineNotBuilt { engine: Engine::Pjrt })
+    }
+
+    #[cfg(feature = "tensorflow")]
+    fn open_tensorflow(&self) -> Result<Box<dyn Executor>, Error> {
+        let gpu = self.device == Device::Gpu;
+        // This one is gigabytes, and is not the default, so it is installed only on request.
+        let library = if gpu {
+            Runtime::TensorFlowCuda.require()?
+        } else {
+            self.library(Runtime::TensorFlow)?
+        };
+        let options =
+            TensorFlowOptions::new().gpu(gpu).devices(self.replicas).cluster(self.cluster.clone());
+        let options = self.threads.into_iter().fold(options, TensorFlowOptions::threads);
+        Ok(Box::new(TensorFlowExecutor::open(&library, options)?))
+    }
+
+    #[cfg(feature = "pjrt")]
+    fn open_pjrt(&self) -> Result<Box<dyn Executor>, Error> {
+        let (runtime, platform) = match self.device {
+            Device::Cpu => (Runtime::PjrtCpu, Platform::Cpu),
+            Device::Gpu => (Runtime::PjrtCuda, Platform::Cuda),
+            Device::Tpu => (Runtime::PjrtTpu, Platform::Tpu),
+        };
+        if self.threads.is_some() {
+            log::warn!("the thread count is ignored: a PJRT plugin chooses its own");
+        }
+        let plugin = match &self.plugin {
+            Some(plugin) => plugin.clone(),
+            None => match runtime.find() {
+                Ok(Some(plugin)) => plugin,
+                _ => {
+                    platform.check_present()?;
+                    self.library(runtime)?
+                }
+            },
+        };
+        Ok(Box::new(PjrtExecutor::open(
+            &plugin,
+            PjrtOptions::new(platform).replicas(self.replicas),
+        )?))
+    }
+}
+
+/// The devices that an installed runtime sees. It stays loaded, and a process can hold one TensorFlow.
+pub fn devices_of(runtime: Runtime) -> Result<Vec<String>, Error> {
+    match runtime {
+        #[cfg(feature = "tensorflow")]
+        Runtime::TensorFlow | Runtime::TensorFlowCuda => {
+            Ok(diptych_tensorflow::list_devices(&runtime.require()?)?)
+        }
+        #[cfg(feature = "pjrt")]
+        Runtime::PjrtCpu => Ok(diptych_pjrt::list_devices(&runtime.require()?, Platform::Cpu)?),
+        #[cfg(feature = "pjrt")]
+        Runtime::PjrtCuda => Ok(diptych_pjrt::list_devices(&runtime.require()?, Platform::Cuda)?),
+        #[cfg(feature = "pjrt")]
+        Runtime::PjrtTpu => Ok(diptych_pjrt::list_devices(&runtime.require()?, Platform::Tpu)?),
+        _ => Ok(Vec::new()),
+    }
+}

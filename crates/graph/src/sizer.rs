@@ -1,0 +1,12 @@
+//! What a compiler offers without a device.
+
+use crate::{EngineError, Program};
+
+/// Compiles programs for devices that are not at hand, to learn how much memory they take.
+pub trait Sizer {
+    /// The bytes that a job may take on one device.
+    fn usable_memory(&self) -> u64;
+
+    /// The bytes that running `program` takes on each device, with the variables that it uses.
+    fn memory_of(&self, program: &Program) -> Result<u64, EngineError>;
+}

@@ -1,0 +1,60 @@
+//! What comes back from the device.
+
+use diptych_graph::{Array, PendingOutputs};
+use diptych_ops::Variable;
+
+use crate::Error;
+
+pub(super) fn floats(array: Array) -> Vec<f32> {
+    array.into_f32().expect("losses, gradients and weights are f32")
+}
+
+/// An update that the device may still be making.
+#[must_use = "a non-finite loss shows only on `wait`"]
+pub struct PendingStep {
+    pub(super) launches: Vec<Box<dyn PendingOutputs>>,
+    pub(super) step: u64,
+}
+
+impl PendingStep {
+    /// Waits for the update. After a non-finite loss or gradient, the learner's weights are spoilt.
+    pub fn wait(self) -> Result<StepReport, Error> {
+        let mut scalars = Vec::new();
+        for launch in self.launches {
+            scalars.extend(launch.wait()?.into_iter().flat_map(floats));
+        }
+        let gradient_norm = scalars.pop().expect("the norm follows each batch's loss");
+        let report = StepReport { step: self.step, loss: scalars.iter().sum(), gradient_norm };
+        match [("loss", report.loss), ("gradient", gradient_norm)]
+            .into_iter()
+            .find(|(_, value)| !value.is_finite())
+        {
+            Some((quantity, _)) => {
+                Err(Error::NotFinite { quantity: quantity.to_owned(), step: self.step })
+            }
+            None => Ok(report),
+        }
+    }
+}
+
+/// What one update saw.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The update's number, counted from 1.
+    pub step: u64,
+    /// The mean loss over its examples, before the update.
+    pub loss: f32,
+    /// The gradient's Euclidean length, before clipping.
+    pub gradient_norm: f32,
+}
+
+/// A batch's loss and its gradients.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gradients {
+    /// The mean loss.
+    pub loss: f32,
+    /// Each trainable variable's row-major gradient.
+    pub by_variable: Vec<(Variable, Vec<f32>)>,
+}

@@ -1,0 +1,29 @@
+//! Layers that are computed again for their gradients.
+
+use diptych_encoder::Engine;
+use diptych_graph::Op;
+
+use crate::recorded::batch;
+use crate::setup::{Setup, assert_close, largest_magnitude};
+
+on_both_engines!(recomputed_layers_give_the_same_gradients_under_dropout);
+
+fn recomputed_layers_give_the_same_gradients_under_dropout(engine: Engine) {
+    let mut setup = Setup::family("bert");
+    setup.settings.dropout = true;
+    let [(kept, fewer), (recomputed, more)] = [false, true].map(|recompute| {
+        setup.settings.recompute = recompute;
+        let mut learner = setup.learner(engine);
+        let (program, _) = learner.gradient_program(&batch(0)).unwrap();
+        let products =
+            program.nodes.iter().filter(|node| matches!(node.op, Op::MatMul { .. })).count();
+        let gradients = learner.gradients(&batch(0)).unwrap().by_variable;
+        (Vec::from_iter(gradients.into_iter().flat_map(|(_, values)| values)), products)
+    });
+    assert_close("gradients", &recomputed, &kept, 1e-6 * largest_magnitude(&kept));
+    assert_eq!(
+        more - fewer,
+        6 * setup.config.num_layers,
+        "each layer's six products are made again"
+    );
+}

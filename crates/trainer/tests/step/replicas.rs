@@ -1,0 +1,88 @@
+//! Several devices on one global batch, against one device.
+
+use diptych_encoder::Engine;
+use diptych_trainer::step::{Adversarial, Checkpoint, Example, Learner};
+
+use crate::recorded::batch;
+use crate::setup::{Setup, assert_close, executor, replicated, step, weight_bits};
+
+on_both_engines! {
+    two_and_four_replicas_match_one_device,
+    an_adversarial_move_follows_the_whole_batchs_gradient,
+}
+
+/// The losses and gradient norms, and then the weights.
+fn train(learner: &mut Learner, updates: &[Vec<Vec<Example>>]) -> [Vec<f32>; 2] {
+    let reports = updates.iter().flat_map(|batches| {
+        let batches = Vec::from_iter(batches.iter().map(Vec::as_slice));
+        let report = learner.step(&batches, 3e-3).unwrap().wait().unwrap();
+        [report.loss, report.gradient_norm]
+    });
+    [reports.collect(), weight_bits(learner).into_iter().map(f32::from_bits).collect()]
+}
+
+#[track_caller]
+fn assert_same_course(found: &[Vec<f32>; 2], expected: &[Vec<f32>; 2]) {
+    assert_close("losses and norms", &found[0], &expected[0], 1e-4);
+    assert_close("weights", &found[1], &expected[1], 1e-5);
+}
+
+fn two_and_four_replicas_match_one_device(engine: Engine) {
+    let mut setup = Setup::one_layer();
+    setup.settings.optimizer.max_gradient_norm = Some(1.0);
+    // Rows that do not divide evenly, and a last batch that leaves only padding for all but one replica.
+    let (large, short) =
+        ([batch(0), batch(1), batch(0)[..3].to_vec()].concat(), batch(1)[..1].to_vec());
+    let whole = vec![vec![large.clone()], vec![large], vec![short.clone()]];
+    let accumulated = vec![vec![batch(0), batch(1)], vec![batch(1), short]];
+    for (replicas, updates) in [(2, accumulated), (4, whole)] {
+        let mut learner = setup.try_learner(replicated(engine, replicas)).unwrap();
+        assert_same_course(
+            &train(&mut learner, &updates),
+            &train(&mut setup.learner(engine), &updates),
+        );
+    }
+}
+
+fn an_adversarial_move_follows_the_whole_batchs_gradient(engine: Engine) {
+    let mut setup = Setup::one_layer();
+    setup.settings.adversarial = Adversarial::Pgd { radius: 0.5, step: 0.33, rounds: 2 };
+    let updates = [vec![batch(0)], vec![batch(1)]];
+    let mut learner = setup.try_learner(replicated(engine, 2)).unwrap();
+    assert_same_course(
+        &train(&mut learner, &updates),
+        &train(&mut setup.learner(engine), &updates),
+    );
+}
+
+#[test]
+fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
+    let (setup, folder) = (Setup::one_layer(), tempfile::tempdir().unwrap());
+    let (path, updates) = (folder.path().join("checkpoint"), [vec![batch(0)], vec![batch(1)]]);
+    let mut unbroken = setup.try_learner(replicated(Engine::Pjrt, 4)).unwrap();
+    train(&mut unbroken, &updates);
+    unbroken.save(&path, &()).unwrap();
+    let expected = train(&mut unbroken, &updates);
+    for executor in [replicated(Engine::TensorFlow, 2), executor(Engine::Pjrt)] {
+        let resumed = Checkpoint::<()>::open(&path).unwrap().resume(
+            executor,
+            setup.task(),
+            setup.settings.clone(),
+        );
+        assert_same_course(&train(&mut resumed.unwrap(), &updates), &expected);
+    }
+}
+
+#[test]
+fn each_replica_draws_its_own_dropout_masks() {
+    let mut setup = Setup::one_layer();
+    setup.settings.dropout = true;
+    // This example fills over half a row, so each copy has a row, and a replica, to itself.
+    let example = batch(0).into_iter().max_by_key(|example| example.word_ids.len()).unwrap();
+    let [alone, twice] = [1, 2].map(|copies| {
+        let mut learner = setup.try_learner(replicated(Engine::Pjrt, copies)).unwrap();
+        step(&mut learner, &vec![example.clone(); copies], 0.0).loss
+    });
+    assert!(2 * example.word_ids.len() > setup.settings.max_seq_length);
+    assert!((alone - twice).abs() > 1e-3, "{alone} beside {twice}");
+}
