@@ -22,12 +22,17 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def choose_questions(source: Path, count: int, out: Path, shortest: bool = False) -> Path:
-    """Saves `count` questions of a SQuAD-style file: a seeded sample, or those with the shortest passages."""
+def read_questions(source: Path) -> tuple[Json, list[Json]]:
+    """A SQuAD-style file, and a paragraph for each of its questions."""
     with (gzip.open if source.suffix == ".gz" else open)(source, "rb") as file:
         document = json.load(file)
     paragraphs = (paragraph for article in document["data"] for paragraph in article["paragraphs"])
-    singles = [paragraph | {"qas": [question]} for paragraph in paragraphs for question in paragraph["qas"]]
+    return document, [paragraph | {"qas": [question]} for paragraph in paragraphs for question in paragraph["qas"]]
+
+
+def choose_questions(source: Path, count: int, out: Path, shortest: bool = False) -> Path:
+    """Saves `count` questions of a SQuAD-style file: a seeded sample, or those with the shortest passages."""
+    document, singles = read_questions(source)
     if len(singles) < count:
         raise SystemExit(f"{source} has only {len(singles)} questions")
     if shortest:

@@ -24,5 +24,5 @@ mod utf16;
 
 pub use error::{Error, Place, Problem};
 pub use input::Input;
-pub use qa::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout};
+pub use qa::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout, QaRecords};
 pub use text::{TextFormat, TextRecord, TextRecords};

@@ -58,6 +58,14 @@ pub mod qa {
         Span,
     };
 
+    /// A training corpus from raw records: filtered, repaired, located, and with negatives.
+    pub mod corpus {
+        pub use diptych_qa::corpus::{
+            Bm25, Corpus, CorpusOptions, DropReason, NegativeCounts, Report, closest_span,
+            locate_answer,
+        };
+    }
+
     /// Windows over a long text, and answers from logits that come from anywhere.
     pub mod decoding {
         pub use diptych_qa::{
@@ -85,7 +93,7 @@ pub mod trainer {
 pub mod data {
     pub use diptych_data::{
         Error, GoldAnswer, Input, NullOdds, Place, PredictedTexts, Problem, QaDataset, QaExample,
-        QaLayout, TextFormat, TextRecord, TextRecords,
+        QaLayout, QaRecords, TextFormat, TextRecord, TextRecords,
     };
 }
 

@@ -163,6 +163,17 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NothingToTrainOn { file: String, reasons: String },
+
+    #[error("{name} is {value}\nhelp: set it to {allowed}")]
+    #[non_exhaustive]
+    InvalidCorpusSetting { name: &'static str, value: String, allowed: &'static str },
+
+    #[error(
+        "no record is left for the corpus: {reasons}\n\
+         help: give each question an answer that is in its context; for English text, use --preset english"
+    )]
+    #[non_exhaustive]
+    EmptyCorpus { reasons: String },
 }
 
 impl Error {

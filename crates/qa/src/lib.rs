@@ -14,12 +14,14 @@
 //! To decode logits from another source, see [`SpanDecoder`].
 
 mod answerer;
+pub mod corpus;
 mod decoder;
 mod ensemble;
 mod error;
 mod head;
 pub mod metrics;
 mod notices;
+mod occurrences;
 mod output;
 mod passage;
 mod prediction;

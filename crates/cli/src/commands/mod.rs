@@ -2,6 +2,7 @@
 
 mod answer;
 mod cache;
+mod corpus;
 mod encode;
 mod evaluate;
 mod import;
@@ -26,6 +27,9 @@ pub enum Command {
     Evaluate(evaluate::Evaluate),
     /// Fine-tune a model, with flags or a job file
     Train(Box<train::Train>),
+    /// Make a training file for question answering from raw records
+    #[command(subcommand)]
+    Corpus(Box<corpus::CorpusCommand>),
     /// Turn texts into embeddings
     Encode(encode::Encode),
     /// Show the tokens of texts, with their places in the text
@@ -55,6 +59,7 @@ impl Command {
             Self::Predict(command) => command.run(offline),
             Self::Evaluate(command) => command.run(),
             Self::Train(command) => command.run(offline),
+            Self::Corpus(command) => command.run(),
             Self::Encode(command) => command.run(offline),
             Self::Tokenize(command) => command.run(&hub),
             Self::Preprocess(command) => command.run(&hub),

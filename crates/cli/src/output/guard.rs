@@ -16,7 +16,7 @@ pub fn refuse_to_replace<'a>(
     match inputs.into_iter().find(|input| holds(input, output).unwrap_or(false)) {
         None => Ok(()),
         Some(input) => Err(Usage(format!(
-            "writing {} would destroy the input {}\nhelp: choose another --out",
+            "writing {} would destroy the input {}\nhelp: choose another name for the output",
             output.display(),
             input.display()
         ))),

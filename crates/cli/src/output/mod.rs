@@ -58,7 +58,10 @@ impl Output {
         }
     }
 
-    fn write_with(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn write_with(
+        &mut self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let (result, name) = match self {
             Self::Stdout => (
                 write(&mut io::stdout()).and_then(|()| io::stdout().flush()),

@@ -3,6 +3,7 @@
 mod background;
 mod cluster;
 mod conduct;
+mod corpus;
 mod interruptions;
 mod job_files;
 mod models;

@@ -42,7 +42,9 @@ pub struct QaExample {
     question: String,
     context: Arc<str>,
     title: Option<Arc<str>>,
+    article: Option<Arc<str>>,
     tag: Option<String>,
+    is_entity: bool,
     answers: Option<Vec<GoldAnswer>>,
 }
 
@@ -54,7 +56,16 @@ impl QaExample {
         context: impl Into<Arc<str>>,
     ) -> Self {
         let (id, question, context) = (id.into(), question.into(), context.into());
-        Self { id, question, context, title: None, tag: None, answers: None }
+        Self {
+            id,
+            question,
+            context,
+            title: None,
+            article: None,
+            tag: None,
+            is_entity: false,
+            answers: None,
+        }
     }
 
     /// Labels the example. With no answers, it is unanswerable.
@@ -65,6 +76,16 @@ impl QaExample {
     /// Sets the title of the context.
     pub fn with_title(self, title: impl Into<Arc<str>>) -> Self {
         Self { title: Some(title.into()), ..self }
+    }
+
+    /// Sets the title of the article that the context is from.
+    pub fn with_article(self, article: impl Into<Arc<str>>) -> Self {
+        Self { article: Some(article.into()), ..self }
+    }
+
+    /// Says whether the answer is a named entity.
+    pub fn with_entity(self, is_entity: bool) -> Self {
+        Self { is_entity, ..self }
     }
 
     /// Sets the question's tag.
@@ -90,6 +111,16 @@ impl QaExample {
     /// The title of the paragraph or flat record. It is no part of the context.
     pub fn title(&self) -> Option<&str> {
         self.title.as_deref()
+    }
+
+    /// The title of the article that holds the paragraph, in SQuAD's arrangement.
+    pub fn article(&self) -> Option<&str> {
+        self.article.as_deref()
+    }
+
+    /// Whether the record's `is_entity` says that the answer is a named entity.
+    pub fn is_entity(&self) -> bool {
+        self.is_entity
     }
 
     /// The question's `type`, by which DuReader checklist groups its scores.
@@ -133,6 +164,35 @@ pub enum QaLayout {
     Flat,
 }
 
+/// The questions of one file as they are, before any check. Ids may repeat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QaRecords {
+    name: String,
+    examples: Vec<QaExample>,
+}
+
+impl QaRecords {
+    /// Reads a file in any [`QaLayout`].
+    pub fn read(input: impl Into<Input>) -> Result<Self> {
+        Ok(super::reader::read(input.into())?.0)
+    }
+
+    /// Takes examples that a program made, as a file called `name`.
+    pub fn new(name: impl Into<String>, examples: Vec<QaExample>) -> Self {
+        Self { name: name.into(), examples }
+    }
+
+    /// What messages call the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The questions.
+    pub fn examples(&self) -> &[QaExample] {
+        &self.examples
+    }
+}
+
 /// The questions of one file, in its order. There is at least one, and ids are unique.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QaDataset {
@@ -144,16 +204,14 @@ pub struct QaDataset {
 impl QaDataset {
     /// Reads a file in any [`QaLayout`], which is told from its content.
     pub fn read(input: impl Into<Input>) -> Result<Self> {
-        super::reader::read(input.into())
+        let (QaRecords { name, examples }, layout) = super::reader::read(input.into())?;
+        Ok(Self { layout, ..Self::new(name, examples)? })
     }
 
     /// Takes examples that a program made, as a flat file called `name`.
     pub fn new(name: impl Into<String>, examples: Vec<QaExample>) -> Result<Self> {
         let name = name.into();
-        if examples.is_empty() {
-            let problem = crate::Problem::Empty { wanted: "questions" };
-            return Err(crate::Place::file(&name).error(problem));
-        }
+        super::check_filled(&name, &examples)?;
         super::check_unique(&name, examples.iter().map(QaExample::id))?;
         Ok(Self { name, layout: QaLayout::Flat, examples })
     }

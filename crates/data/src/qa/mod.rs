@@ -5,12 +5,19 @@ mod example;
 mod predictions;
 mod reader;
 
-pub use example::{GoldAnswer, QaDataset, QaExample, QaLayout};
+pub use example::{GoldAnswer, QaDataset, QaExample, QaLayout, QaRecords};
 pub use predictions::{NullOdds, PredictedTexts};
 
 use std::collections::HashSet;
 
 use crate::error::{Place, Problem, Result};
+
+fn check_filled(file: &str, examples: &[QaExample]) -> Result<()> {
+    if examples.is_empty() {
+        return Err(Place::file(file).error(Problem::Empty { wanted: "questions" }));
+    }
+    Ok(())
+}
 
 /// Refuses ids that occur twice, since results keyed by id would merge their questions.
 fn check_unique<'a>(file: &str, ids: impl Iterator<Item = &'a str>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::answers::read_label;
-use super::{QaDataset, QaExample, QaLayout};
+use super::{QaExample, QaLayout, QaRecords};
 use crate::error::{Result, excerpt};
 use crate::header::KeyColumn;
 use crate::input::Input;
@@ -12,11 +12,11 @@ use crate::lines::Lines;
 use crate::record::{Record, Source, Value};
 use crate::table::Table;
 
-const CONTEXT: &[&str] = &["context", "context_text"];
+const CONTEXT: &[&str] = &["context", "context_text", "passage"];
 const QUESTION: KeyColumn =
     KeyColumn { names: &["question", "query_text"], needed: "`question` and `context`" };
 
-pub(super) fn read(input: Input) -> Result<QaDataset> {
+pub(super) fn read(input: Input) -> Result<(QaRecords, QaLayout)> {
     let (name, extension) = (input.name().to_owned(), input.extension());
     let mut lines = Lines::open(input)?;
     let mut reader = Reader::default();
@@ -34,7 +34,8 @@ pub(super) fn read(input: Input) -> Result<QaDataset> {
         }
     }
     let layout = reader.layout();
-    Ok(QaDataset { layout, ..QaDataset::new(name, reader.examples)? })
+    super::check_filled(&name, &reader.examples)?;
+    Ok((QaRecords::new(name, reader.examples), layout))
 }
 
 #[derive(Default)]
@@ -45,6 +46,8 @@ struct Reader {
     marked_layout: Option<QaLayout>,
     version: Option<String>,
     articles: usize,
+    /// The title of the article that is being read.
+    article: Option<Arc<str>>,
     has_article_title: bool,
     has_paragraphs: bool,
 }
@@ -88,9 +91,12 @@ impl Reader {
         if record.has("paragraphs") {
             self.articles += 1;
             let title = record.optional_text(&["title"])?;
-            self.has_article_title |= title.is_some_and(|title| !title.is_empty());
+            self.article = title.filter(|title| !title.is_empty()).map(Arc::from);
+            self.has_article_title |= self.article.is_some();
             let paragraphs = record.require(&["paragraphs"])?.list()?;
-            paragraphs.iter().try_for_each(|paragraph| self.paragraph(&paragraph.record()?))
+            paragraphs.iter().try_for_each(|paragraph| self.paragraph(&paragraph.record()?))?;
+            self.article = None;
+            Ok(())
         } else if record.has("qas") {
             self.paragraph(&record)
         } else {
@@ -151,6 +157,12 @@ impl Reader {
         }
         if let Some(title) = &passage.title {
             example = example.with_title(title.clone());
+        }
+        if let Some(article) = &self.article {
+            example = example.with_article(article.clone());
+        }
+        if let Some(flag) = record.filled(&["is_entity"])? {
+            example = example.with_entity(flag.flag()?);
         }
         if let Some(tag) = record.optional_text(&["type"])? {
             example = example.with_tag(tag);

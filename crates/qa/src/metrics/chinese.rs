@@ -8,7 +8,7 @@ const CMRC_PUNCTUATION: &str = r"-:_*^/\~`+=";
 const DUREADER_PUNCTUATION: &str = ":_`(),|";
 
 /// The ranges of DuReader's script. The preprocessor's are Hugging Face's, which lack U+2B820 to U+2B91F.
-pub(super) fn is_ideograph(character: char) -> bool {
+pub(crate) fn is_ideograph(character: char) -> bool {
     matches!(
         u32::from(character),
         0x4E00..=0x9FFF

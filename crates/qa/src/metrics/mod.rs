@@ -14,7 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod chinese;
+pub(crate) mod chinese;
 mod evaluation;
 mod report;
 mod squad;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use diptych_data::GoldAnswer;
 
 use super::findings::Fault;
+use crate::occurrences::{closest, occurrences, prefer_whole_words};
 use crate::passage::Passage;
 
 /// The answer's bytes in the passage, and what was wrong with its label, if anything.
@@ -25,12 +26,7 @@ pub(super) fn locate(
     let first = *starts.first().ok_or(Fault::AnswerNotInContext)?;
     let (start, fault) = match answer.start() {
         None => {
-            // "art" means the word, not a part of "started".
-            let is_whole = |&start: &usize| {
-                start >= context.len() || is_whole_words(context, start..start + text.len())
-            };
-            let whole = Vec::from_iter(starts.iter().copied().filter(is_whole));
-            let candidates = if whole.is_empty() { &starts } else { &whole };
+            let candidates = prefer_whole_words(context, text, starts);
             (candidates[0], (candidates.len() > 1).then_some(Fault::AnswerAmbiguous))
         }
         Some(_) if first >= context.len() => (first, Some(Fault::AnswerMoved)),
@@ -40,33 +36,6 @@ pub(super) fn locate(
         ),
     };
     Ok((start..start + text.len(), fault))
-}
-
-/// Every start of `text`, overlapping ones included.
-fn occurrences(whole: &str, text: &str) -> Vec<usize> {
-    whole
-        .char_indices()
-        .map(|(start, _)| start)
-        .filter(|&start| whole[start..].starts_with(text))
-        .collect()
-}
-
-fn is_whole_words(context: &str, bytes: Range<usize>) -> bool {
-    let neighbours =
-        [context[..bytes.start].chars().next_back(), context[bytes.end..].chars().next()];
-    !neighbours.into_iter().flatten().any(|neighbour| neighbour.is_ascii_alphanumeric())
-}
-
-/// The start that `claimed` gives exactly if it counts bytes or UTF-16 units, or else the nearest.
-fn closest(context: &str, starts: &[usize], claimed: usize) -> usize {
-    let (mut counted, mut chars, mut utf16) = (0, 0, 0);
-    let distance = |&start: &usize| {
-        let passed = &context[std::mem::replace(&mut counted, start)..start];
-        chars += passed.chars().count();
-        utf16 += passed.encode_utf16().count();
-        (if [start, utf16].contains(&claimed) { 0 } else { chars.abs_diff(claimed) }, start)
-    };
-    starts.iter().map(distance).min().expect("the text occurs").1
 }
 
 #[cfg(test)]

@@ -1,0 +1,172 @@
+//! What building a corpus did, in counts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Kept;
+use super::labels::Origin;
+use crate::error::{Error, Result};
+
+/// A filter that drops more than one in this many records draws a warning.
+const SUSPICIOUS_ONE_IN: usize = 5;
+
+/// Why a record was left out. In JSON it is the name in snake case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it, and so does `Display`")]
+pub enum DropReason {
+    EmptyQuestion,
+    EmptyContext,
+    Unlabelled,
+    ContextTooLong,
+    QuestionTooLong,
+    Markup,
+    QuestionInDev,
+    ContextInDev,
+    EmptyAnswer,
+    AnswerNotInContext,
+    Duplicate,
+}
+
+impl DropReason {
+    fn description_and_remedy(self) -> (&'static str, &'static str) {
+        let fields = "check the file's fields";
+        let dev = "check that the dev file is not one of the inputs";
+        match self {
+            Self::EmptyQuestion => ("the question is empty", fields),
+            Self::EmptyContext => ("the context is empty", fields),
+            Self::Unlabelled => ("there is no answer, nor `is_impossible`", fields),
+            Self::ContextTooLong => (
+                "the context is too long",
+                "for English use --preset english, or raise --max-context-length",
+            ),
+            Self::QuestionTooLong => (
+                "the question is too long",
+                "for English use --preset english, or raise --max-question-length",
+            ),
+            Self::Markup => {
+                ("too much of it is markup", "strip the tags, or raise --max-markup-share")
+            }
+            Self::QuestionInDev => ("the question is in a dev file", dev),
+            Self::ContextInDev => ("the context is in a dev file", dev),
+            Self::EmptyAnswer => ("the answer is empty", fields),
+            Self::AnswerNotInContext => {
+                ("the answer is not in the context", "lower --repair-min-length or --repair-min-f1")
+            }
+            Self::Duplicate => {
+                ("it repeats an earlier record", "check that no input is given twice")
+            }
+        }
+    }
+}
+
+impl fmt::Display for DropReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.description_and_remedy().0)
+    }
+}
+
+/// A count for each kind of negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NegativeCounts {
+    /// With a random context.
+    pub random: usize,
+    /// With its own context, less the answer's sentences.
+    pub deleted: usize,
+    /// With a context that BM25 retrieved.
+    pub retrieved: usize,
+}
+
+/// What each step did. In JSON it has these fields, and it displays as a summary of a few lines.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The records of all inputs.
+    pub read: usize,
+    /// Those that are in the corpus.
+    pub kept: usize,
+    /// The others, by the first reason that applied.
+    pub dropped: BTreeMap<DropReason, usize>,
+    /// Kept records whose first answer became the closest span.
+    pub repaired: usize,
+    /// Kept records whose first answer had no offset, or a wrong one, and was found.
+    pub located: usize,
+    /// Those of them whose answer occurs more than once.
+    pub located_among_several: usize,
+    /// Answers that had no place, in records that were kept for another answer.
+    pub answers_left_out: usize,
+    /// Kept records that were unanswerable already.
+    pub unanswerable: usize,
+    /// The negatives that were added.
+    pub negatives: NegativeCounts,
+    /// The questions for which a kind was tried, and could not be made.
+    pub negatives_not_possible: NegativeCounts,
+}
+
+impl Report {
+    /// Counts the records, and warns of a filter that took too many.
+    pub(super) fn new(
+        kept: &[Kept<'_>],
+        reasons: impl Iterator<Item = DropReason>,
+    ) -> Result<Self> {
+        let mut dropped = BTreeMap::new();
+        reasons.for_each(|reason| *dropped.entry(reason).or_insert(0) += 1);
+        if kept.is_empty() {
+            let reasons = Vec::from_iter(
+                dropped.iter().map(|(reason, count)| format!("in {count}, {reason}")),
+            );
+            return Err(Error::EmptyCorpus { reasons: reasons.join("; ") });
+        }
+        let read = kept.len() + dropped.values().sum::<usize>();
+        for (reason, count) in dropped.iter().filter(|&(_, count)| count * SUSPICIOUS_ONE_IN > read)
+        {
+            let (description, remedy) = reason.description_and_remedy();
+            log::warn!(
+                "{count} of {read} records, over a fifth, were dropped because {description}; {remedy}"
+            );
+        }
+        let with = |origin| kept.iter().filter(|record| record.labels.origin == origin).count();
+        Ok(Self {
+            read,
+            kept: kept.len(),
+            dropped,
+            repaired: with(Origin::Repaired),
+            located: with(Origin::OnlyOccurrence) + with(Origin::OneOfSeveral),
+            located_among_several: with(Origin::OneOfSeveral),
+            answers_left_out: kept.iter().map(|record| record.labels.lost).sum(),
+            unanswerable: kept.iter().filter(|record| record.labels.spans.is_empty()).count(),
+            ..Self::default()
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kept {} of {} records", self.kept, self.read)?;
+        for (reason, count) in &self.dropped {
+            write!(f, "\n{count:>9} dropped: {reason}")?;
+        }
+        let (made, not_possible) = (self.negatives, self.negatives_not_possible);
+        let lines = [
+            (self.repaired, "answers repaired"),
+            (self.located, "answers located"),
+            (self.located_among_several, "of them among several occurrences"),
+            (self.answers_left_out, "further answers left out, as not in their context"),
+            (self.unanswerable, "unanswerable already"),
+            (made.random, "negatives with a random context"),
+            (made.deleted, "negatives with the answer's sentences deleted"),
+            (made.retrieved, "negatives with a retrieved context"),
+            (not_possible.random, "questions had no random context without their answer"),
+            (not_possible.deleted, "questions had no sentence without their answer"),
+            (not_possible.retrieved, "questions had no retrieved context without their answer"),
+        ];
+        lines
+            .into_iter()
+            .filter(|&(count, _)| count > 0)
+            .try_for_each(|(count, what)| write!(f, "\n{count:>9} {what}"))
+    }
+}
