@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use diptych_artifact::Part;
 use diptych_graph::Cluster;
 use diptych_hub::Hub;
-use diptych_hub::runtime::Runtime;
+use diptych_hub::runtime::{Origin, Runtime};
 use diptych_preprocessor::Preprocessor;
 
 use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
@@ -159,12 +159,16 @@ impl EncoderOptions {
     }
 
     fn default_engine(&self, on_cpu: Engine) -> Engine {
-        let is_installed = |runtime: Runtime| !matches!(runtime.find(), Ok(None));
-        // On a GPU pjrt comes first, since it is the one that has passed the host check.
+        // On a GPU pjrt comes first, since it is the one that has passed the host check. A TensorFlow
+        // that TENSORFLOW_DIR names may lack CUDA, and so is used only on request.
         let only_tensorflow_has_cuda = || {
             cfg!(feature = "tensorflow")
                 && (!cfg!(feature = "pjrt")
-                    || !is_installed(Runtime::PjrtCuda) && is_installed(Runtime::TensorFlowCuda))
+                    || matches!(Runtime::PjrtCuda.find(), Ok(None))
+                        && matches!(
+                            Runtime::TensorFlowCuda.origin(),
+                            Some(Origin::Cache | Origin::Python)
+                        ))
         };
         match self.device {
             _ if self.plugin.is_some() => Engine::Pjrt,

@@ -1,6 +1,8 @@
 //! Data parallelism: the devices and processes that share each batch.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// The devices that train together. Each worker is a process, and has as many as every other.
@@ -32,7 +34,7 @@ impl Replicas {
 }
 
 /// The processes of a job on several machines, as one of them sees it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Cluster {
     /// Each worker's `host:port`, starting with the chief's.
     pub addresses: Vec<String>,
@@ -40,4 +42,6 @@ pub struct Cluster {
     pub worker: usize,
     /// How long a worker may be silent before it counts as lost.
     pub timeout: Duration,
+    /// Once any worker's is set, every worker's is within moments, whatever they are doing.
+    pub stop_flag: Arc<AtomicBool>,
 }

@@ -119,7 +119,7 @@ impl Client {
         let replicas = module.replicas();
         // Left to itself, a TPU gives the replicas to its devices in another order.
         let ids = self.devices()?[..replicas].iter().map(|&(id, _)| id).collect();
-        let options = compile_options::encode(replicas, (replicas > 1).then_some(ids));
+        let options = compile_options::encode(replicas, Some(ids));
         let arguments = ffi::ClientCompile {
             client: self.handle.0,
             program: &raw const program,

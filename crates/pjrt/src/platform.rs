@@ -72,7 +72,7 @@ impl Platform {
             || path.canonicalize().is_ok_and(|real| names_libtpu(&real));
         if is_libtpu && drives_device {
             Self::Tpu.check_present()?;
-        } else if is_libtpu {
+        } else if is_libtpu && !has_tpu(Path::new("/")) {
             // Without the first, libtpu asks a cloud metadata server.
             let mut variables = vec![("TPU_SKIP_MDS_QUERY", OsStr::new("1"))];
             variables.extend(unless_set(&LIBTPU_WITHOUT_A_DEVICE));

@@ -47,7 +47,8 @@ impl Sizer for PjrtSizer {
     fn memory_of(&self, program: &Program) -> Result<u64, EngineError> {
         let module = Module::new(program, self.replicas);
         quietly(|| self.topology.memory_of(&module)).or_else(|cause| {
-            let needed = bytes_refused(&cause, variable_bytes(program));
+            let needed = bytes_refused(&cause, variable_bytes(program))
+                .map(|rounded| rounded.max(self.usable_memory() + 1));
             needed.ok_or_else(|| failure(format!("compile for {}", self.target.name()), cause))
         })
     }

@@ -9,10 +9,10 @@ use crate::{Platform, failure};
 
 const MIB: u64 = 1 << 20;
 
-/// Each generation's name, and the memory that libtpu lets a program use on one device, as its
-/// refusals state it. A v4 chip is two devices.
-const TPUS: [(&str, u64); 4] =
-    [("v4", 15_616 * MIB), ("v5e", 16_128 * MIB), ("v5p", 98_027 * MIB), ("v6e", 31_989 * MIB)];
+/// Each generation's name, the most chips in one host, and the memory that libtpu lets a program use
+/// on one, as its refusals state it.
+const TPUS: [(&str, u8, u64); 3] =
+    [("v5e", 8, 16_128 * MIB), ("v5p", 4, 98_027 * MIB), ("v6e", 8, 31_989 * MIB)];
 
 #[derive(Clone, Copy, Debug)]
 struct Card {
@@ -45,13 +45,13 @@ impl FromStr for Target {
             return Ok(Self { name, card: Some(card), usable_memory: card.memory / 20 * 19 });
         }
         let (generation, chips) = name.split_once(':').unwrap_or_default();
-        // No host has more than 8 chips, and a job on a TPU uses one host.
-        let is_one_host =
+        // A job on a TPU uses one host.
+        let chips =
             chips.split('x').try_fold(1, |count: u8, side| count.checked_mul(side.parse().ok()?));
-        match TPUS.into_iter().find(|&(known, _)| known == generation) {
-            Some((_, usable_memory)) if matches!(is_one_host, Some(1..=8)) => Ok(Self { name, card: None, usable_memory }),
+        match TPUS.into_iter().find(|&(known, ..)| known == generation) {
+            Some((_, most, usable_memory)) if chips.is_some_and(|chips| (1..=most).contains(&chips)) => Ok(Self { name, card: None, usable_memory }),
             _ => Err(failure(format!("compile for {text:?}"), "that is no card, and no slice of one TPU host")
-                .with_help("name h100, h200, or a slice such as v4:2x2x1, v5e:1x1, v5e:2x2, v5e:2x4, v5p:2x2x1 or v6e:2x2")),
+                .with_help("name h100, h200, or a slice such as v5e:1x1, v5e:2x2, v5e:2x4, v5p:2x2x1 or v6e:2x2")),
         }
     }
 }

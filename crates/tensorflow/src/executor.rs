@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use diptych_environment::{set_variables, unless_set};
 use diptych_graph::{
     Array, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas, TensorType,
     VariableId,
@@ -237,6 +238,12 @@ fn start_session(
             "TensorFlow's server for {address} listens on every interface, with no authentication or \
              encryption. Whoever can reach its port can run code as you: use a private network."
         );
+        // Otherwise gRPC sends the workers' traffic to the proxy that is meant for downloads.
+        let hosts = cluster
+            .addresses
+            .iter()
+            .filter_map(|address| Some(address.rsplit_once(':')?.0.trim_matches(['[', ']'])));
+        set_variables(&unless_set(&[("no_grpc_proxy", &Vec::from_iter(hosts).join(","))]));
         let target =
             library.start_server(&options.server_definition(cluster)).map_err(|cause| {
                 failure(format!("start its server at {address}"), cause).with_help(
@@ -252,7 +259,8 @@ fn check_gpus(session: &Session, wanted: usize, version: &str) -> Result<(), Eng
     let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
     match devices.iter().filter(|device| device.device_type == "GPU").count() {
         0 => Err(failure("use a GPU", format!("TensorFlow {version} sees none")).with_help(
-            "check the driver with `nvidia-smi`, and run `diptych runtime install tensorflow-cuda`",
+            "check the driver with `nvidia-smi`, and run `diptych runtime install tensorflow-cuda` \
+                 with TENSORFLOW_DIR unset; or choose the engine pjrt",
         )),
         found if found < wanted => {
             Err(failure(format!("start {wanted} replicas"), format!("it sees {found} GPUs"))

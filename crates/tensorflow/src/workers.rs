@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
@@ -57,7 +57,8 @@ impl Workers {
         };
         workers.sums.clear();
         let (session, pulse) = (Arc::clone(&workers.session), Arc::downgrade(&workers.pulse));
-        thread::spawn(move || keep_beating(&beat, &session, &pulse));
+        let stop_flag = Arc::clone(&workers.cluster.stop_flag);
+        thread::spawn(move || keep_beating(beat, &session, &pulse, &stop_flag));
         log::info!("waiting for the other workers");
         workers.sum(vec![0.0], builder)?;
         Ok(workers)
@@ -133,7 +134,9 @@ impl Workers {
 
     fn lost(&self, cause: &str) -> EngineError {
         let action = format!("reach every worker ({})", self.cluster.addresses.join(", "));
-        failure(action, cause.lines().next().unwrap_or_default()).with_help(
+        // TensorFlow leads with the worker that noticed, and follows the cause with gRPC's own details.
+        let cause = cause.lines().find(|line| !line.contains("From /job:")).unwrap_or(cause);
+        failure(action, cause).with_help(
             "see the other workers' messages, and start them all again with --resume; \
              if one is only slow to start, raise --worker-timeout",
         )
@@ -146,14 +149,19 @@ impl Drop for Workers {
     }
 }
 
-fn keep_beating(beat: &Run, session: &Session, pulse: &Weak<Pulse>) {
+/// Each beat sums the workers' stop flags.
+fn keep_beating(mut beat: Run, session: &Session, pulse: &Weak<Pulse>, stop_flag: &AtomicBool) {
     loop {
+        beat.feeds[0].1 =
+            HostTensor::new(Array::f32([1], vec![stop_flag.load(Ordering::Relaxed).into()]));
         let result = beat.on(session);
         let Some(pulse) = pulse.upgrade() else { return };
-        if let Err(status) = result {
-            pulse.fault.get_or_init(|| status.to_string());
-            return;
-        }
+        match result {
+            Ok(stops) => {
+                stop_flag.fetch_or(stops != [Array::f32([1], vec![0.0])], Ordering::Relaxed)
+            }
+            Err(status) => return drop(pulse.fault.set(status.to_string())),
+        };
         pulse.beats.fetch_add(1, Ordering::Relaxed);
         drop(pulse);
         thread::sleep(HEARTBEAT_PERIOD);

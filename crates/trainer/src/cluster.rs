@@ -1,6 +1,8 @@
 //! `TF_CONFIG`, TensorFlow's description of a job's machines.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use diptych_graph::Cluster;
@@ -27,7 +29,11 @@ struct Task {
 }
 
 /// The cluster that `tf_config` describes, unless it has fewer than two workers.
-pub(crate) fn parse(tf_config: &str, timeout: Duration) -> Result<Option<Cluster>, Error> {
+pub(crate) fn parse(
+    tf_config: &str,
+    timeout: Duration,
+    stop_flag: Arc<AtomicBool>,
+) -> Result<Option<Cluster>, Error> {
     if tf_config.trim().is_empty() {
         return Ok(None);
     }
@@ -49,7 +55,10 @@ pub(crate) fn parse(tf_config: &str, timeout: Duration) -> Result<Option<Cluster
             .enumerate()
             .map(move |(index, address)| (role, index, address))
     }));
-    if tasks.len() < 2 {
+    // Some platforms describe a lone process by its task alone.
+    let is_first =
+        task.as_ref().is_none_or(|own| own.index == 0 && ROLES.contains(&own.role.as_str()));
+    if tasks.len() < 2 && is_first {
         return Ok(None);
     }
 
@@ -69,7 +78,7 @@ pub(crate) fn parse(tf_config: &str, timeout: Duration) -> Result<Option<Cluster
     .ok_or_else(|| {
         refuse(format!("its task is {} {}, which is not in its cluster", own.role, own.index))
     })?;
-    Ok(Some(Cluster { addresses, worker, timeout }))
+    Ok(Some(Cluster { addresses, worker, timeout, stop_flag }))
 }
 
 #[cfg(test)]
@@ -80,6 +89,7 @@ mod tests {
         parse(
             &format!(r#"{{"cluster": {cluster}, "task": {task}, "environment": "cloud"}}"#),
             Duration::ZERO,
+            Arc::default(),
         )
     }
 
@@ -94,7 +104,7 @@ mod tests {
     #[test]
     fn one_worker_is_no_cluster() {
         for tf_config in ["", "{}", r#"{"cluster": {"worker": ["a:1"]}}"#] {
-            assert_eq!(parse(tf_config, Duration::ZERO).unwrap(), None);
+            assert!(parse(tf_config, Duration::ZERO, Arc::default()).unwrap().is_none());
         }
     }
 
@@ -107,6 +117,8 @@ mod tests {
             (r#"{"worker": ["a:1", "b"]}"#, first, "\"b\" is not HOST:PORT"),
             (r#"{"worker": ["a:1", "grpc://b:1"]}"#, first, "is not HOST:PORT"),
             (r#"{"worker": ["a:1", "a:1"]}"#, first, "two workers"),
+            ("{}", r#"{"type": "worker", "index": 1}"#, "worker 1"),
+            (r#"{"worker": ["a:1"]}"#, r#"{"type": "evaluator"}"#, "evaluator 0"),
             (r#"{"worker": ["a:1", "b:1"]}"#, "null", "no `task`"),
             (r#"{"worker": ["a:1", "b:1"]}"#, r#"{"type": "worker", "index": 2}"#, "worker 2"),
         ] {

@@ -135,7 +135,8 @@ options! {
     /// Replaces the results of an earlier job in the output folder.
     #[serde(skip)]
     overwrite(bool): bool = false,
-    /// Once `stop_flag` is set, the job saves a checkpoint and ends with [`Error::Stopped`].
+    /// Once `stop_flag` is set, the job saves a checkpoint and ends with [`Error::Stopped`]. In a
+    /// cluster, setting any worker's sets them all.
     #[serde(skip)]
     stop_flag(Arc<AtomicBool>): Arc<AtomicBool> = Arc::default(),
     /// Where tokenized examples are kept between jobs: `examples` in the per-user cache.
@@ -171,6 +172,13 @@ impl TrainingOptions {
     /// Refuses what is out of range for any model.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
+        let replicas = self.replicas;
+        Error::unless(
+            (1..=MAX_REPLICAS).contains(&replicas),
+            "replicas",
+            replicas,
+            format!("1 to {MAX_REPLICAS}"),
+        )?;
         for (name, value) in [("epochs", self.epochs), ("learning_rate", self.learning_rate)] {
             Error::unless(value > 0.0 && value.is_finite(), name, value, "a number above 0")?;
         }
@@ -230,13 +238,6 @@ impl TrainingOptions {
                 format!("{least} to {MAX_STEPS}"),
             )?;
         }
-        let replicas = self.replicas;
-        Error::unless(
-            (1..=MAX_REPLICAS).contains(&replicas),
-            "replicas",
-            replicas,
-            format!("1 to {MAX_REPLICAS}"),
-        )?;
         let seconds = self.worker_timeout.as_secs();
         Error::unless(
             (1..=MAX_STEPS).contains(&seconds),
@@ -301,7 +302,11 @@ impl TrainingOptions {
     }
 
     fn parsed_cluster(&self) -> Result<Option<Cluster>, Error> {
-        crate::cluster::parse(self.cluster.as_deref().unwrap_or_default(), self.worker_timeout)
+        crate::cluster::parse(
+            self.cluster.as_deref().unwrap_or_default(),
+            self.worker_timeout,
+            Arc::clone(&self.stop_flag),
+        )
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

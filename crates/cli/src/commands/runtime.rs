@@ -1,5 +1,6 @@
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -8,6 +9,9 @@ use diptych::hub::{Runtime, RuntimeStatus};
 
 use crate::failure::Usage;
 use crate::output::Output;
+
+/// On one host of a larger TPU slice, libtpu waits for the others.
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Subcommand)]
 pub enum RuntimeCommand {
@@ -74,9 +78,23 @@ fn status() -> Result<()> {
 
 /// Asks a process of its own, because one process cannot load two TensorFlows, and a bad driver may crash it.
 fn devices(runtime: Runtime) -> Result<String> {
-    let output = Command::new(std::env::current_exe()?)
+    let mut command = Command::new(std::env::current_exe()?);
+    command
         .args(["runtime", "devices", runtime.name()])
-        .output()?;
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (mut child, start) = (command.spawn()?, Instant::now());
+    while child.try_wait()?.is_none() {
+        if start.elapsed() > DEVICE_TIMEOUT {
+            child.kill().and_then(|()| child.wait())?;
+            return Ok(format!(
+                "sees no device: it gave no answer in {} s",
+                DEVICE_TIMEOUT.as_secs()
+            ));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let output = child.wait_with_output()?;
     let [devices, log] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     Ok(match (devices.trim(), log.lines().find_map(|line| line.strip_prefix("error: "))) {

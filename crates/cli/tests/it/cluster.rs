@@ -18,7 +18,8 @@ fn worker(sandbox: &Sandbox, port: u16, index: usize, flags: &str) -> Command {
     let hosts = [port, port + 1].map(|port| format!("127.0.0.1:{port}"));
     let config = json!({"cluster": {"worker": hosts}, "task": {"type": "worker", "index": index}});
     let mut command = sandbox.train_command(&format!("{JOB} {flags}"));
-    command.env("TF_CONFIG", config.to_string());
+    // Nothing listens at this proxy, and workers must not go through it.
+    command.env("TF_CONFIG", config.to_string()).env("https_proxy", "http://127.0.0.1:9");
     command
 }
 
@@ -94,6 +95,16 @@ fn workers_stop_together_and_refuse_different_jobs() {
         other.finish().fails(143, &["stopped after step"]);
         chief.finish().fails(1, &["stopped after step"]);
         assert_eq!(sandbox.list("run/checkpoints"), [format!("step-{}", sandbox.log("run").len())]);
+
+        // The signal reaches the chief in the middle of an evaluation too, which is then left undone.
+        let long = json!({"question": "Where?", "context": "It snows in Oslo. ".repeat(40), "answer": "Oslo"});
+        sandbox.write("dev.jsonl", format!("{long}\n").repeat(2000));
+        let job = "--dev dev.jsonl --eval-steps 3 --log-steps 1 --out evaluating";
+        let [mut chief, other] = start(sandbox, 2250, [job; 2]);
+        chief.wait_until(|| sandbox.log("evaluating").len() == 2);
+        other.signal("TERM");
+        chief.finish().fails(1, &["stopped after step 3"]);
+        assert_eq!(sandbox.list("evaluating/checkpoints"), ["step-3"]);
 
         let diverging = "--learning-rate 1e30 --warmup-steps 0 --out diverged";
         let [chief, other] = start(sandbox, 2240, [diverging; 2]).map(Background::finish);

@@ -153,6 +153,7 @@ fn what_would_fail_later_is_refused_before_any_output() {
         ("--replicas 0", 2, "replicas is 0"),
         ("--compile-only rtx", 1, "h100"),
         ("--compile-only v5e:16x16", 1, "one TPU host"),
+        ("--compile-only v5p:2x2x2", 1, "one TPU host"),
         ("--compile-only h100 --device tpu", 1, "another kind"),
         ("--compile-only h100 --engine tensorflow", 1, "choose the engine pjrt"),
         ("--dropout 1", 2, "dropout is 1"),

@@ -81,7 +81,7 @@ fn a_gpu_gets_the_engine_that_has_cuda_and_pjrt_if_both_do() {
         };
         assert_eq!(engine_after(&["tensorflow/libtensorflow_cc.so.2"]), Engine::Pjrt);
         assert_eq!(
-            engine_after(&["tensorflow-2.22.0.dist-info/RECORD", "nvidia/cudnn"]),
+            engine_after(&["tensorflow-2.22.0.dist-info/RECORD", "nvidia/cuda_nvcc/bin"]),
             Engine::TensorFlow
         );
         assert_eq!(engine_after(&["jax_plugins/xla_cuda13/xla_cuda_plugin.so"]), Engine::Pjrt);

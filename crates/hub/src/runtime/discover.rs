@@ -41,11 +41,12 @@ pub(super) fn in_python(runtime: Runtime) -> Option<PathBuf> {
 pub(super) fn in_site(runtime: Runtime, site: &Path) -> Option<PathBuf> {
     match runtime {
         Runtime::TensorFlow => tensorflow_in(&site.join("tensorflow")),
-        // `tensorflow-cpu` unpacks into the same folder, and `tensorflow` may lack NVIDIA's libraries.
+        // `tensorflow-cpu` unpacks into the same folder, and `tensorflow` may lack NVIDIA's wheels.
+        // PyTorch brings most of those too, but not the compiler.
         Runtime::TensorFlowCuda => tensorflow_in(&site.join("tensorflow")).filter(|_| {
             let mut names =
                 fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.file_name());
-            site.join("nvidia").is_dir()
+            site.join("nvidia/cuda_nvcc").is_dir()
                 && names.any(|name| name.to_string_lossy().starts_with("tensorflow-"))
         }),
         Runtime::PjrtCpu | Runtime::PjrtTpu => real_file(&site.join(runtime.libraries()[0])),

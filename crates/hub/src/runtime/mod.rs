@@ -97,6 +97,12 @@ impl Runtime {
         Ok(self.locate(Check::IfModified)?.map(|(path, _)| path))
     }
 
+    /// Where [`Runtime::find`] would find it.
+    #[doc(hidden)]
+    pub fn origin(self) -> Option<Origin> {
+        Some(self.locate(Check::IfModified).ok()??.1)
+    }
+
     /// Like [`Runtime::find`], but a missing runtime is an error with the remedy.
     #[doc(hidden)]
     pub fn require(self) -> Result<PathBuf, RuntimeError> {

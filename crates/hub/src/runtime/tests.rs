@@ -158,12 +158,14 @@ fn a_tensorflow_is_taken_for_a_gpu_only_with_nvidias_libraries() {
     let site = TempDir::new().unwrap();
     let is_found = || discover::in_site(Runtime::TensorFlowCuda, site.path()).is_some();
     let add = |folder| fs::create_dir(site.path().join(folder)).unwrap();
-    ["tensorflow", "tensorflow_cpu-2.22.0.dist-info", "nvidia"].into_iter().for_each(add);
+    ["tensorflow", "tensorflow_cpu-2.22.0.dist-info", "nvidia", "nvidia/cuda_nvcc"]
+        .into_iter()
+        .for_each(add);
     fs::write(site.path().join(MEMBERS[0]), "").unwrap();
     assert!(!is_found());
     add("tensorflow-2.22.0.dist-info");
     assert!(is_found());
-    fs::remove_dir(site.path().join("nvidia")).unwrap();
+    fs::remove_dir(site.path().join("nvidia/cuda_nvcc")).unwrap();
     assert!(!is_found());
 }
 

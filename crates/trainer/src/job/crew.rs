@@ -10,7 +10,7 @@ use super::folder::MODEL;
 use super::plan::Plan;
 use super::progress::{Measurement, Meter};
 use super::{Description, Outcome, Progress};
-use crate::{Error, Examples, Trainer, TrainingOptions};
+use crate::{Error, Examples, Trainer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
@@ -44,19 +44,19 @@ pub(super) fn check_agreement(trainer: &Trainer, description: &Description) -> R
     }
 }
 
-/// The chief's side of an exchange. It gives whether another worker has been asked to stop.
-pub(super) fn give(order: Order, trainer: &Trainer) -> Result<bool, Error> {
+/// The chief's side of an exchange.
+pub(super) fn give(order: Order, trainer: &Trainer) -> Result<(), Error> {
     let (code, step) = match order {
         Order::Step => (0, 0),
         Order::Finished(step) => (1, step),
         Order::Stopped => (2, 0),
         Order::Failed => (3, 0),
     };
-    let [_, _, stops] = sum(trainer, [code, step, 0])?;
+    sum(trainer, [code, step])?;
     if order != Order::Step {
         part(trainer);
     }
-    Ok(stops > 0)
+    Ok(())
 }
 
 /// Takes this worker's share of each update until the chief ends the job.
@@ -65,7 +65,6 @@ pub(super) fn follow(
     plan: &Plan,
     examples: &Examples,
     out: &Path,
-    options: &TrainingOptions,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Outcome, Error> {
     let (total_steps, mut meter) = (plan.total_steps, Meter::new(plan.total_steps));
@@ -73,7 +72,7 @@ pub(super) fn follow(
     loop {
         let step = trainer.steps_done();
         on_progress(meter.progress(step));
-        let [code, model_step, _] = sum(&trainer, [0, 0, options.is_stopped().into()])?;
+        let [code, model_step] = sum(&trainer, [0; 2])?;
         if code != 0 {
             part(&trainer);
             return match code {

@@ -144,7 +144,7 @@ impl<'a> Job<'a> {
             if options.resume { Folder::of_chief(out).last_checkpoint(description)? } else { None };
         let trainer = Trainer::load(executor, work.blueprint, checkpoint.as_ref())?;
         crew::check_agreement(&trainer, description)?;
-        crew::follow(trainer, &plan, &work.examples, out, options, on_progress)
+        crew::follow(trainer, &plan, &work.examples, out, on_progress)
     }
 
     fn start<'r, E>(

@@ -1,7 +1,6 @@
 //! The loop.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
@@ -93,9 +92,7 @@ impl<E: From<Error>> Run<'_, E> {
     fn launch(&mut self) -> Result<Launched, Error> {
         let start = Instant::now();
         self.ending = None;
-        if crew::give(Order::Step, &self.trainer)? {
-            self.options.stop_flag.store(true, Ordering::Relaxed);
-        }
+        crew::give(Order::Step, &self.trainer)?;
         let examples = self.batches.next().expect("there is a batch for every step")?;
         let learning_rate = self.plan.learning_rate(self.trainer.steps_done() + 1);
         let pending = self
