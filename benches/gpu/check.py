@@ -45,7 +45,9 @@ def loss_gap(actual: list[float], expected: list[float]) -> float:
     return max(abs(a - b) for a, b in zip(actual, expected, strict=True))
 
 
-def check_results(command: list[str], folder: Path, workload: Workload, device: str, replicas: int) -> Iterator[Finding]:
+def check_results(
+    command: list[str], folder: Path, workload: Workload, device: str, replicas: int
+) -> Iterator[Finding]:
     # Compiling takes most of the time, so the jobs run side by side.
     outputs, gradients = (
         {p: Job(command, folder, name, p) for p in ["f32", "bf16"]} for name in ["outputs", "gradients"]
