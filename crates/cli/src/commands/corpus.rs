@@ -73,6 +73,9 @@ struct Steps {
     /// Keep a record that repeats an earlier one
     #[arg(long, help_heading = FILTER)]
     keep_duplicates: bool,
+    /// Drop a record whose answer is blank or impossible, rather than keep it as unanswerable
+    #[arg(long, help_heading = FILTER)]
+    drop_unanswerable: bool,
 
     /// Drop every answer that is not in its context
     #[arg(long, help_heading = ANSWERS)]
@@ -153,6 +156,7 @@ impl Steps {
         options
             .filter(!self.no_filter)
             .keep_duplicates(self.keep_duplicates)
+            .drop_unanswerable(self.drop_unanswerable)
             .repair(!self.no_repair)
             .locate(!self.no_locate)
     }

@@ -69,7 +69,7 @@ fn a_refused_build_writes_nothing() {
         ("--out out.json --repair-min-f1 80", 2, "0 to 1"),
         ("--out out.json --random-share 0 --deleted-share 0 --retrieved-share 0", 2, "shares is 0"),
         ("--out out.json --input broken.jsonl", 1, "broken.jsonl"),
-        ("--out out.json --dev raw.csv", 1, "in 3, the question is in a dev file"),
+        ("--out out.json --dev raw.csv", 1, "in 3, the context is in a dev file"),
     ] {
         sandbox.run(&format!("corpus build --input raw.csv {flags}"), &[]).fails(code, &[phrase]);
         assert_eq!(sandbox.list(""), ["broken.jsonl", "model", "raw.csv"], "{flags}");

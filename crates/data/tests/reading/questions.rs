@@ -148,7 +148,7 @@ fn errors_name_the_record_and_the_field() {
     }
     assert_refused(read(r#"{"data": []}"#), &["no questions"]);
     assert_refused(read(""), &["no questions"]);
-    assert_refused(read("question,passage\na,b"), &["line 2", "`context`", "passage"]);
+    assert_refused(read("question,text\na,b"), &["line 2", "`context`", "question, text"]);
     assert_refused(read("question,context,answers\na,b,['b']"), &["line 2", "`answers`", "JSON"]);
     assert_refused(read(&"[".repeat(100_000)), &["invalid JSON"]);
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use diptych_data::{QaExample, QaRecords};
 use regex::Regex;
 
-use super::units::content_keys;
+use super::units::fold;
 use super::{CorpusOptions, DropReason};
 
 /// A tag starts with a name, so that "a < b and c > d" is none.
@@ -15,8 +15,8 @@ static TAG: LazyLock<Regex> =
 
 pub(super) struct Filter<'a> {
     options: &'a CorpusOptions,
-    held_out_questions: HashSet<Vec<u64>>,
-    held_out_contexts: HashSet<Vec<u64>>,
+    held_out_questions: HashSet<String>,
+    held_out_contexts: HashSet<String>,
 }
 
 impl<'a> Filter<'a> {
@@ -24,7 +24,7 @@ impl<'a> Filter<'a> {
         let all = |part: fn(&QaExample) -> &str| {
             let texts: HashSet<&str> =
                 held_out.iter().flat_map(QaRecords::examples).map(part).collect();
-            texts.into_iter().map(|text| content_keys(text).collect()).collect()
+            texts.into_iter().map(fold).collect()
         };
         Self {
             options,
@@ -33,24 +33,50 @@ impl<'a> Filter<'a> {
         }
     }
 
-    pub fn check(&self, example: &QaExample) -> Result<(), DropReason> {
-        let (options, question, context) = (self.options, example.question(), example.context());
-        let is_longer = |text: &str, limit| options.filter && text.chars().nth(limit).is_some();
-        let is_markup = |text| options.filter && markup_share(text) > options.max_markup_share;
-        let is_in = |held_out: &HashSet<Vec<u64>>, text| {
-            !held_out.is_empty() && held_out.contains(&Vec::from_iter(content_keys(text)))
-        };
-        Err(match () {
-            () if question.trim().is_empty() => DropReason::EmptyQuestion,
-            () if context.trim().is_empty() => DropReason::EmptyContext,
-            () if !example.is_labelled() => DropReason::Unlabelled,
-            () if is_longer(context, options.max_context_length) => DropReason::ContextTooLong,
-            () if is_longer(question, options.max_question_length) => DropReason::QuestionTooLong,
-            () if is_markup(context) || is_markup(question) => DropReason::Markup,
-            () if is_in(&self.held_out_questions, question) => DropReason::QuestionInDev,
-            () if is_in(&self.held_out_contexts, context) => DropReason::ContextInDev,
-            () => return Ok(()),
-        })
+    /// What is wrong with a context, whatever is asked about it.
+    pub fn check_context(&self, context: &str) -> Result<(), DropReason> {
+        let reasons =
+            [DropReason::EmptyContext, DropReason::ContextTooLong, DropReason::ContextInDev];
+        self.check_text(context, self.options.max_context_length, &self.held_out_contexts, reasons)
+    }
+
+    /// What is wrong with the rest of a record.
+    pub fn check_question(&self, example: &QaExample) -> Result<(), DropReason> {
+        let reasons =
+            [DropReason::EmptyQuestion, DropReason::QuestionTooLong, DropReason::QuestionInDev];
+        self.check_text(
+            example.question(),
+            self.options.max_question_length,
+            &self.held_out_questions,
+            reasons,
+        )?;
+        if !example.is_labelled() {
+            Err(DropReason::Unlabelled)
+        } else if example.is_unanswerable() && self.options.drop_unanswerable {
+            Err(DropReason::Unanswerable)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_text(
+        &self,
+        text: &str,
+        limit: usize,
+        held_out: &HashSet<String>,
+        [empty, too_long, in_dev]: [DropReason; 3],
+    ) -> Result<(), DropReason> {
+        if text.trim().is_empty() {
+            Err(empty)
+        } else if self.options.filter && text.chars().nth(limit).is_some() {
+            Err(too_long)
+        } else if self.options.filter && markup_share(text) > self.options.max_markup_share {
+            Err(DropReason::Markup)
+        } else if !held_out.is_empty() && held_out.contains(&fold(text)) {
+            Err(in_dev)
+        } else {
+            Ok(())
+        }
     }
 }
 

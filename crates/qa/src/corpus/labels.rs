@@ -9,6 +9,9 @@ use super::units::content_keys;
 use super::{CorpusOptions, DropReason, closest_span};
 use crate::occurrences::{closest, occurrences, prefer_whole_words};
 
+/// A shorter run of letters within a word is there by chance.
+const SHORTEST_STEM: usize = 4;
+
 #[derive(Debug)]
 pub(super) struct Labels {
     /// The answers' bytes; none if the record is unanswerable.
@@ -29,28 +32,20 @@ pub(super) enum Origin {
 
 impl Labels {
     pub fn find(example: &QaExample, options: &CorpusOptions) -> Result<Self, DropReason> {
-        let answers = example.answers();
-        let placed =
-            Vec::from_iter(answers.iter().filter_map(|answer| place(answer, example, options)));
-        if placed.is_empty() && !answers.is_empty() {
-            let is_empty = answers.iter().all(|answer| answer.text().trim().is_empty());
-            return Err(if is_empty {
-                DropReason::EmptyAnswer
-            } else {
-                DropReason::AnswerNotInContext
-            });
-        }
-        let (origin, lost) = (
-            placed.first().map_or(Origin::Given, |(_, origin)| *origin),
-            answers.len() - placed.len(),
-        );
-        let mut spans = Vec::new();
-        for (span, _) in placed {
-            if !spans.contains(&span) {
-                spans.push(span);
+        let (mut spans, mut origin, mut faults) = (Vec::new(), None, Vec::new());
+        for answer in example.answers() {
+            match place(answer, example, options) {
+                Ok((span, found)) => {
+                    origin.get_or_insert(found);
+                    spans.extend((!spans.contains(&span)).then_some(span));
+                }
+                Err(fault) => faults.push(fault),
             }
         }
-        Ok(Self { spans, origin, lost })
+        match faults.first() {
+            Some(&fault) if spans.is_empty() => Err(fault),
+            _ => Ok(Self { spans, origin: origin.unwrap_or(Origin::Given), lost: faults.len() }),
+        }
     }
 }
 
@@ -58,33 +53,49 @@ fn place(
     answer: &GoldAnswer,
     example: &QaExample,
     options: &CorpusOptions,
-) -> Option<(Range<usize>, Origin)> {
+) -> Result<(Range<usize>, Origin), DropReason> {
     let (context, text) = (example.context(), answer.text().trim());
     if text.is_empty() {
-        return None;
+        return Err(DropReason::EmptyAnswer);
     } else if let Some(bytes) = answer.byte_range(context) {
-        return Some((bytes, Origin::Given));
+        return Ok((bytes, Origin::Given));
     }
-    let starts = occurrences(context, text);
-    let (start, origin) =
-        match (&starts[..], answer.start().and_then(|start| usize::try_from(start).ok())) {
-            ([], _) if options.repair && text.chars().count() > options.repair_min_length => {
-                return Some((
-                    closest_span(context, text, options.repair_min_f1)?,
-                    Origin::Repaired,
-                ));
-            }
-            ([], _) => return None,
-            (&[only], _) => (only, Origin::OnlyOccurrence),
-            // An offset that is a little off says more than the question does.
-            (_, Some(claimed)) => (closest(context, &starts, claimed), Origin::OneOfSeveral),
-            _ if options.locate => (
-                locate_answer(context, text, example.question(), options.locate_radius)?.start,
-                Origin::OneOfSeveral,
-            ),
-            (&[first, ..], None) => (first, Origin::OneOfSeveral),
-        };
-    Some((start..start + text.len(), origin))
+    let mut starts = occurrences(context, text);
+    let origin = match starts.len() {
+        0 => {
+            let may_repair = options.repair && text.chars().count() > options.repair_min_length;
+            let span =
+                may_repair.then(|| closest_span(context, text, options.repair_min_f1)).flatten();
+            return Ok((span.ok_or(DropReason::AnswerNotInContext)?, Origin::Repaired));
+        }
+        1 => Origin::OnlyOccurrence,
+        _ => Origin::OneOfSeveral,
+    };
+    starts.retain(|&start| !is_inside_word(context, start..start + text.len()));
+    let starts = prefer_whole_words(context, text, starts);
+    let start = match (&starts[..], answer.start().and_then(|start| usize::try_from(start).ok())) {
+        ([], _) => return Err(DropReason::AnswerInsideWord),
+        // An offset that is a little off says more than the question does.
+        (_, Some(claimed)) => closest(context, &starts, claimed),
+        ([_, _, ..], None) if options.locate => {
+            best_surrounded(context, text, &starts, example.question(), options.locate_radius)
+        }
+        (&[first, ..], None) => first,
+    };
+    Ok((start..start + text.len(), origin))
+}
+
+/// True of "no" in "knows" or "nobody", and of "19" in "1985"; not of "Japan" in "Japanese" or "19" in "19th".
+fn is_inside_word(context: &str, bytes: Range<usize>) -> bool {
+    let joins_at = |edge: usize, is_kind: fn(&u8) -> bool| {
+        edge > 0
+            && context.as_bytes().get(edge - 1..=edge).is_some_and(|pair| pair.iter().all(is_kind))
+    };
+    [bytes.start, bytes.end].into_iter().any(|edge| joins_at(edge, u8::is_ascii_digit))
+        || bytes.len() < SHORTEST_STEM
+            && [bytes.start, bytes.end]
+                .into_iter()
+                .any(|edge| joins_at(edge, u8::is_ascii_alphabetic))
 }
 
 /// The bytes of the occurrence of `answer` whose surroundings, `radius` code points on each side, have
@@ -95,9 +106,19 @@ pub fn locate_answer(
     question: &str,
     radius: usize,
 ) -> Option<Range<usize>> {
-    if answer.is_empty() {
-        return None;
-    }
+    let starts = prefer_whole_words(context, answer, occurrences(context, answer));
+    let start = (!answer.is_empty() && !starts.is_empty())
+        .then(|| best_surrounded(context, answer, &starts, question, radius))?;
+    Some(start..start + answer.len())
+}
+
+fn best_surrounded(
+    context: &str,
+    answer: &str,
+    starts: &[usize],
+    question: &str,
+    radius: usize,
+) -> usize {
     let mut asked = HashMap::new();
     content_keys(question).for_each(|key| *asked.entry(key).or_insert(0) += 1);
     let question_length: usize = asked.values().sum();
@@ -115,9 +136,9 @@ pub fn locate_answer(
         }
         f64::from(2 * shared) / (length + question_length).max(1) as f64
     };
-    let scored = prefer_whole_words(context, answer, occurrences(context, answer))
-        .into_iter()
-        .map(|start| (f1(start), start));
-    let (_, start) = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
-    Some(start..start + answer.len())
+    let scored = starts.iter().map(|&start| (f1(start), start));
+    scored
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .expect("the answer occurs")
+        .1
 }

@@ -14,7 +14,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod answers;
 mod bm25;
+mod drawer;
 mod filter;
 mod labels;
 mod negatives;
@@ -72,14 +74,24 @@ impl CorpusOptions {
             Vec::from_iter(sources.iter().flat_map(|source| {
                 source.examples().iter().map(|example| (source.name(), example))
             }));
+        let (contexts, context_numbers) =
+            distinct_contexts(records.iter().map(|(_, example)| example.context()));
         let filter = Filter::new(self, held_out);
-        let verdicts: Vec<_> = (records.par_iter())
-            .map(|(_, example)| filter.check(example).and_then(|()| Labels::find(example, self)))
+        let context_verdicts: Vec<_> =
+            contexts.par_iter().map(|context| filter.check_context(context)).collect();
+        let verdicts: Vec<_> = (records.par_iter().zip(&context_numbers))
+            .map(|((_, example), &context)| {
+                context_verdicts[context]?;
+                filter.check_question(example)?;
+                Labels::find(example, self)
+            })
             .collect();
 
         let (mut passages, mut kept, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut passage_numbers, mut seen) = (HashMap::new(), HashSet::new());
-        for (&(file, example), verdict) in records.iter().zip(verdicts) {
+        let (mut passage_of_context, mut seen) = (vec![None; contexts.len()], HashSet::new());
+        for ((&(file, example), verdict), &context) in
+            records.iter().zip(verdicts).zip(&context_numbers)
+        {
             let labels = match verdict {
                 Ok(labels) => labels,
                 Err(reason) => {
@@ -87,7 +99,7 @@ impl CorpusOptions {
                     continue;
                 }
             };
-            let passage = *passage_numbers.entry(example.context()).or_insert_with(|| {
+            let passage = *passage_of_context[context].get_or_insert_with(|| {
                 passages.push(example);
                 passages.len() - 1
             });
@@ -101,9 +113,28 @@ impl CorpusOptions {
         }
 
         let mut report = Report::new(&kept, dropped.iter().map(|&(_, _, reason)| reason))?;
-        let negatives = negatives::draw(&kept, &passages, self, &mut report);
+        let pairs = (records.iter().zip(context_numbers)).filter_map(|((_, example), context)| {
+            Some((example.question(), passage_of_context[context]?))
+        });
+        let negatives = negatives::draw(&kept, &passages, pairs.collect(), self, &mut report);
         Ok(Corpus { passages, kept, negatives, dropped, report })
     }
+}
+
+/// The distinct contexts, and each one's number among them. Records that share an allocation, as a
+/// file's do, cost no second look at its text.
+fn distinct_contexts<'a>(all: impl Iterator<Item = &'a str>) -> (Vec<&'a str>, Vec<usize>) {
+    let (mut distinct, mut by_address, mut by_text) = (Vec::new(), HashMap::new(), HashMap::new());
+    let number = |context: &'a str| {
+        *by_address.entry(std::ptr::from_ref(context)).or_insert_with(|| {
+            *by_text.entry(context).or_insert_with(|| {
+                distinct.push(context);
+                distinct.len() - 1
+            })
+        })
+    };
+    let numbers = all.map(number).collect();
+    (distinct, numbers)
 }
 
 impl Corpus<'_> {

@@ -39,6 +39,8 @@ options! {
     max_markup_share: f64 = 0.3,
     /// Whether a record stays that repeats an earlier one's question, context and answers: false.
     keep_duplicates: bool = false,
+    /// Whether a record with no answer is dropped, rather than kept as unanswerable: false.
+    drop_unanswerable: bool = false,
 
     /// Whether a long answer that is not in its context becomes the closest span: true.
     repair: bool = true,

@@ -21,6 +21,7 @@ pub enum DropReason {
     EmptyQuestion,
     EmptyContext,
     Unlabelled,
+    Unanswerable,
     ContextTooLong,
     QuestionTooLong,
     Markup,
@@ -28,6 +29,7 @@ pub enum DropReason {
     ContextInDev,
     EmptyAnswer,
     AnswerNotInContext,
+    AnswerInsideWord,
     Duplicate,
 }
 
@@ -52,6 +54,12 @@ impl DropReason {
             }
             Self::QuestionInDev => ("the question is in a dev file", dev),
             Self::ContextInDev => ("the context is in a dev file", dev),
+            Self::Unanswerable => {
+                ("it has no answer", "leave out --drop-unanswerable to keep them")
+            }
+            Self::AnswerInsideWord => {
+                ("the answer occurs only inside other words", "give such answers their offsets")
+            }
             Self::EmptyAnswer => ("the answer is empty", fields),
             Self::AnswerNotInContext => {
                 ("the answer is not in the context", "lower --repair-min-length or --repair-min-f1")
@@ -89,7 +97,7 @@ pub struct Report {
     pub read: usize,
     /// Those that are in the corpus.
     pub kept: usize,
-    /// The others, by the first reason that applied.
+    /// The others, by reason.
     pub dropped: BTreeMap<DropReason, usize>,
     /// Kept records whose first answer became the closest span.
     pub repaired: usize,
@@ -156,7 +164,10 @@ impl fmt::Display for Report {
             (self.located, "answers located"),
             (self.located_among_several, "of them among several occurrences"),
             (self.answers_left_out, "further answers left out, as not in their context"),
-            (self.unanswerable, "unanswerable already"),
+            (
+                self.unanswerable,
+                "have no answer, and stay as unanswerable; --drop-unanswerable drops them",
+            ),
             (made.random, "negatives with a random context"),
             (made.deleted, "negatives with the answer's sentences deleted"),
             (made.retrieved, "negatives with a retrieved context"),

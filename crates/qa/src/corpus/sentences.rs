@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::occurrences::occurrences;
+use super::answers::Answers;
 
 /// Unicode's rules end a sentence at these when a capital or a digit follows.
 const ABBREVIATIONS: [&str; 20] = [
@@ -12,32 +12,35 @@ const ABBREVIATIONS: [&str; 20] = [
     "Gov", "Sen", "No", "Fig", "vs", "approx",
 ];
 
-/// What is left of `context` once every sentence is gone that any of the `answers` touches, unless
-/// nothing is. An answer in another case counts too.
-pub(super) fn without_answers(context: &str, answers: &[&str]) -> Option<String> {
-    let spans = answers.iter().flat_map(|answer| {
-        occurrences(context, answer).into_iter().map(|start| start..start + answer.len())
-    });
-    let mut is_answer = vec![false; context.len()];
-    spans.for_each(|span| is_answer[span].fill(true));
-    let lowercase = Vec::from_iter(answers.iter().map(|answer| answer.to_lowercase()));
-    let holds_answer = |text: &str| {
-        let text = text.to_lowercase();
-        lowercase.iter().any(|answer| text.contains(answer))
-    };
+/// What is left of `context` without the sentences that overlap the `labelled` bytes or hold any of
+/// the `answers`, unless nothing is.
+pub(super) fn without_answers(
+    context: &str,
+    labelled: &[Range<usize>],
+    answers: &Answers,
+) -> Option<String> {
     let is_clean = |bytes: &Range<usize>| {
-        !is_answer[bytes.clone()].contains(&true) && !holds_answer(&context[bytes.clone()])
+        labelled.iter().all(|span| span.end <= bytes.start || bytes.end <= span.start)
+            && !answers.occur_in(&context[bytes.clone()])
     };
     let rest = String::from_iter(
         sentences(context).into_iter().filter(is_clean).map(|bytes| &context[bytes]),
     );
     // Sentences that have become neighbours could spell an answer anew.
-    (rest.contains(char::is_alphanumeric) && !holds_answer(&rest)).then(|| rest.trim().to_owned())
+    (rest.contains(char::is_alphanumeric) && !answers.occur_in(&rest))
+        .then(|| rest.trim().to_owned())
 }
 
 fn sentences(text: &str) -> Vec<Range<usize>> {
     let mut sentences: Vec<Range<usize>> = Vec::new();
-    for (start, piece) in text.split_sentence_bound_indices() {
+    // Unicode's rules end no sentence at a full stop before a small letter, which a lowercased text needs.
+    let is_lowercased = !text.contains(char::is_uppercase);
+    let pieces = text.split_sentence_bounds().flat_map(|piece| match is_lowercased {
+        true => Vec::from_iter(piece.split_inclusive(". ")),
+        false => vec![piece],
+    });
+    for piece in pieces {
+        let start = sentences.last().map_or(0, |last| last.end);
         match sentences.last_mut() {
             Some(last) if ends_in_abbreviation(&text[last.clone()]) => {
                 last.end = start + piece.len()
@@ -60,25 +63,30 @@ fn ends_in_abbreviation(piece: &str) -> bool {
 mod tests {
     use super::*;
 
+    /// The first answer is labelled where it first occurs.
+    fn rest(context: &str, answers: &[&str]) -> Option<String> {
+        let labelled = context.find(answers[0]).map(|start| start..start + answers[0].len());
+        without_answers(context, labelled.as_slice(), &Answers::new(answers.iter().copied()))
+    }
+
     #[test]
     fn every_sentence_that_touches_an_answer_goes() {
         let english =
             "Dr. J. R. Hale paid $3.50 in Oslo. It snowed! The U.S. Army left OSLO. Nobody knew.";
-        assert_eq!(without_answers(english, &["Oslo"]).unwrap(), "It snowed! Nobody knew.");
+        assert_eq!(rest(english, &["Oslo."]).unwrap(), "It snowed! Nobody knew.");
+        assert_eq!(rest(english, &["Oslo. It", "knew"]).unwrap(), "The U.S. Army left OSLO.");
+        assert_eq!(rest(english, &["$", "US army"]).unwrap(), "It snowed! Nobody knew.");
         assert_eq!(
-            without_answers(english, &["Oslo. It", "knew"]).unwrap(),
-            "The U.S. Army left OSLO."
+            rest("he is ed . she left . it rained .", &["left"]).unwrap(),
+            "he is ed . it rained ."
         );
         let chinese = "熊猫吃竹子。他问：“它住哪里？”它住在四川！竹子很多\n天冷了";
-        assert_eq!(
-            without_answers(chinese, &["竹子"]).unwrap(),
-            "他问：“它住哪里？”它住在四川！天冷了"
-        );
+        assert_eq!(rest(chinese, &["竹子"]).unwrap(), "他问：“它住哪里？”它住在四川！天冷了");
     }
 
     #[test]
     fn nothing_is_left_of_one_sentence_or_where_the_answer_forms_anew() {
-        assert_eq!(without_answers("It is in Oslo.", &["Oslo"]), None);
-        assert_eq!(without_answers("甲。甲。乙。乙。", &["甲。乙"]), None);
+        assert_eq!(rest("It is in Oslo.", &["Oslo"]), None);
+        assert_eq!(rest("甲。甲。乙。乙。", &["甲。乙"]), None);
     }
 }

@@ -50,6 +50,22 @@ pub(super) fn content_keys(text: &str) -> impl Iterator<Item = u64> {
     units(text).filter(|unit| unit.kind != Kind::Punctuation).map(|unit| unit.key)
 }
 
+/// A text's letters and digits alone, in lower case and in their narrow forms.
+pub(super) fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_ascii() {
+            folded
+                .extend(character.is_ascii_alphanumeric().then(|| character.to_ascii_lowercase()));
+        } else if is_ideograph(character) {
+            folded.push(character);
+        } else if character.is_alphanumeric() {
+            folded.extend(narrow(character).to_lowercase());
+        }
+    }
+    folded
+}
+
 fn kind_of(character: char) -> Kind {
     // Thai and Lao, then Japanese kana.
     let is_unspaced = is_ideograph(character)

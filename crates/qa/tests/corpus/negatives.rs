@@ -92,6 +92,44 @@ fn a_question_is_never_paired_with_a_context_that_answers_it_in_other_words() {
 }
 
 #[test]
+fn no_negative_holds_any_records_answer_in_any_spelling() {
+    let both = "Ann founded Acme. Bob founded Acme with her. It rains.";
+    let records = vec![
+        record("ann", "Who founded Acme?", both, "Ann"),
+        record("bob", "Who founded Acme?", both, "Bob"),
+        record("city", "Where?", "In New York. It was 1968.", "New York."),
+        record("spelled", "When?", "ＮＥＷ\u{a0}YORK, by bob, in May", "May"),
+        record("dropped", "Where?", both, "at Acme's seat"),
+    ];
+    let built = Built::of(&CorpusOptions::new().negatives(10.0), records);
+    let contexts = |question| {
+        let negatives = built
+            .dataset
+            .examples()
+            .iter()
+            .filter(|example| example.is_unanswerable() && example.question() == question);
+        std::collections::BTreeSet::from_iter(negatives.map(QaExample::context))
+    };
+    assert_eq!(contexts("Who founded Acme?"), ["In New York. It was 1968.", "It rains."].into());
+    assert_eq!(contexts("Where?"), ["It was 1968."].into());
+}
+
+#[test]
+fn a_few_questions_fill_a_quota_that_the_rest_cannot() {
+    // Only the towns' questions share a word with any context.
+    let mut records = towns(20, 1);
+    records.extend((0..180).map(|n| {
+        record(
+            &format!("q{n}"),
+            &format!("Query{n}?"),
+            &format!("See item{n}x. Go."),
+            &format!("item{n}x"),
+        )
+    }));
+    assert_eq!(Built::of(&CorpusOptions::new(), records).negatives(), [100, 40, 60]);
+}
+
+#[test]
 fn the_seed_decides_the_bytes_and_the_threads_do_not() {
     let sources = [QaRecords::new("towns", towns(3000, 2))];
     let [first, on_more_threads, with_other_seed] =

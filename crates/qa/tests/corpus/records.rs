@@ -19,9 +19,10 @@ fn faulty_records() -> Vec<QaExample> {
         record("markup", "Who?", "<div class='a'>Ann is at home</div>", "Ann"),
         record("no-tag", "Who?", "Ann says a < bbbbbbbbbbbbbbbbbbbbbbbbb > c", "Ann"),
         record("duplicate", "Who?", "Ann says a < bbbbbbbbbbbbbbbbbbbbbbbbb > c", " Ann"),
-        record("question_in_dev", "where is  IT", "In Oslo.", "Oslo"),
+        record("question_in_dev", "where is  I.T.", "In Oslo.", "Oslo"),
         record("context_in_dev", "What falls?", "Snow fell！", "Snow"),
         record("answer_not_in_context", "Who?", "Bob.", "Ann"),
+        record("answer_inside_word", "Is it?", "Nobody knows.", "no"),
         record("empty_answer", "Who?", "Bob.", " "),
         record("empty_question", " ", "Bob.", "Bob"),
         record("empty_context", "Who?", "", "Bob"),
@@ -35,7 +36,7 @@ fn each_dropped_record_is_written_out_with_its_reason() {
     let dev = [QaRecords::new("dev", vec![QaExample::new("1", "Where is it?", "snow fell.")])];
     let sources = [QaRecords::new("raw", faulty_records())];
     let built = Built::read(&positives_only().build(&sources, &dev).unwrap());
-    assert_eq!((built.report.read, built.report.kept, built.report.unanswerable), (14, 3, 1));
+    assert_eq!((built.report.read, built.report.kept, built.report.unanswerable), (15, 3, 1));
     assert!(
         built
             .dropped
@@ -44,8 +45,14 @@ fn each_dropped_record_is_written_out_with_its_reason() {
     );
     let counts =
         Value::from_iter(built.dropped.iter().map(|record| (record["id"].as_str().unwrap(), 1)));
-    assert_eq!((built.dropped.len(), json!(built.report.dropped)), (11, counts));
+    assert_eq!((built.dropped.len(), json!(built.report.dropped)), (12, counts));
 
+    assert_eq!(
+        Built::read(&positives_only().drop_unanswerable(true).build(&sources, &dev).unwrap())
+            .report
+            .kept,
+        2
+    );
     let unfiltered = Built::read(&positives_only().filter(false).build(&sources, &dev).unwrap());
     assert_eq!(
         unfiltered.report.kept, 7,
