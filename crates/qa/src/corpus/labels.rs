@@ -60,7 +60,7 @@ fn place(
     } else if let Some(bytes) = answer.byte_range(context) {
         return Ok((bytes, Origin::Given));
     }
-    let mut starts = occurrences(context, text);
+    let starts = occurrences(context, text);
     let origin = match starts.len() {
         0 => {
             let may_repair = options.repair && text.chars().count() > options.repair_min_length;
@@ -71,8 +71,7 @@ fn place(
         1 => Origin::OnlyOccurrence,
         _ => Origin::OneOfSeveral,
     };
-    starts.retain(|&start| !is_inside_word(context, start..start + text.len()));
-    let starts = prefer_whole_words(context, text, starts);
+    let starts = plausible(context, text, starts);
     let start = match (&starts[..], answer.start().and_then(|start| usize::try_from(start).ok())) {
         ([], _) => return Err(DropReason::AnswerInsideWord),
         // An offset that is a little off says more than the question does.
@@ -83,6 +82,12 @@ fn place(
         (&[first, ..], None) => first,
     };
     Ok((start..start + text.len(), origin))
+}
+
+/// Those of `starts` that could be the answer: whole words if there are any, and never a chance match.
+fn plausible(context: &str, text: &str, mut starts: Vec<usize>) -> Vec<usize> {
+    starts.retain(|&start| !is_inside_word(context, start..start + text.len()));
+    prefer_whole_words(context, text, starts)
 }
 
 /// True of "no" in "knows" or "nobody", and of "19" in "1985"; not of "Japan" in "Japanese" or "19" in "19th".
@@ -100,13 +105,14 @@ fn is_inside_word(context: &str, bytes: Range<usize>) -> bool {
 
 /// The bytes of the occurrence of `answer` whose surroundings, `radius` code points on each side, have
 /// the highest F1 with the question. Whole words come before parts of words, and the earliest wins a tie.
+/// A part of a number, or under four letters of a word, is no occurrence.
 pub fn locate_answer(
     context: &str,
     answer: &str,
     question: &str,
     radius: usize,
 ) -> Option<Range<usize>> {
-    let starts = prefer_whole_words(context, answer, occurrences(context, answer));
+    let starts = plausible(context, answer, occurrences(context, answer));
     let start = (!answer.is_empty() && !starts.is_empty())
         .then(|| best_surrounded(context, answer, &starts, question, radius))?;
     Some(start..start + answer.len())

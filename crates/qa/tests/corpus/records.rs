@@ -1,7 +1,7 @@
 //! Filtering, repairing and locating.
 
 use diptych_data::{GoldAnswer, QaExample, QaRecords};
-use diptych_qa::corpus::CorpusOptions;
+use diptych_qa::corpus::{CorpusOptions, locate_answer};
 use serde_json::{Value, json};
 
 use crate::support::{Built, record};
@@ -125,6 +125,17 @@ fn the_question_chooses_among_occurrences_unless_an_offset_does() {
     assert_eq!(["none", "right", "near", "whole"].map(|id| built.answer(id).1), [71, 4, 133, 43]);
     assert_eq!((built.report.located, built.report.located_among_several), (3, 3));
     assert_eq!(Built::of(&positives_only().locate(false), records).answer("none").1, 4);
+}
+
+#[test]
+fn locating_alone_follows_the_builds_rules() {
+    let locate = |answer| {
+        locate_answer("Nobody knows Japanese. In 1985, Ann left; Ann won.", answer, "Who won?", 5)
+    };
+    assert_eq!(
+        ["no", "5", "", "Japan", "Ann"].map(locate),
+        [None, None, None, Some(13..18), Some(42..45)]
+    );
 }
 
 #[test]
