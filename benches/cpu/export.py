@@ -1,36 +1,64 @@
-"""Exports a question-answering checkpoint to ONNX, as it is and after ONNX Runtime's transformer optimizer."""
+"""Converts a checkpoint's encoder for each peer. Usage: export.py CHECKPOINT CALIBRATION_ROWS OUT [int8]"""
 
+import json
 import sys
 from pathlib import Path
 
+import ctranslate2
+import nncf
+import openvino
 import torch
-from onnxruntime.transformers.optimizer import optimize_model  # type: ignore[import-untyped]
-from transformers import AutoModelForQuestionAnswering
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
+from transformers import AutoModel, AutoTokenizer
+
+from encoder_peer import padded
+
+INPUTS = ["input_ids", "attention_mask"]
 
 
-def export(checkpoint: Path, out: Path) -> None:
-    model = AutoModelForQuestionAnswering.from_pretrained(checkpoint, attn_implementation="eager").eval()
-    ids = torch.ones(2, 16, dtype=torch.int64)
-    mask = torch.ones_like(ids)
-    mask[1, 8:] = 0
-    inputs, outputs = ["input_ids", "attention_mask"], ["start_logits", "end_logits"]
+class HiddenStates(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        hidden_states: torch.Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
+        return hidden_states
+
+
+def export(checkpoint: Path, calibration: list[list[int]], out: Path, int8: bool) -> None:
+    model = AutoModel.from_pretrained(checkpoint, attn_implementation="eager").eval()
+    plain, optimized = out / "plain-f32.onnx", out / "optimized-f32.onnx"
     torch.onnx.export(
-        model,
-        (ids, mask),
-        out / "plain.onnx",
-        input_names=inputs,
-        output_names=outputs,
-        dynamic_axes={name: {0: "batch", 1: "length"} for name in inputs + outputs},
+        HiddenStates(model).eval(),
+        tuple(map(torch.from_numpy, padded([[1] * 16, [1] * 8]))),
+        plain,
+        input_names=INPUTS,
+        output_names=["hidden_states"],
+        dynamic_axes={name: {0: "batch", 1: "length"} for name in [*INPUTS, "hidden_states"]},
         opset_version=17,
         dynamo=False,
     )
-    optimized = optimize_model(
-        str(out / "plain.onnx"), num_heads=model.config.num_attention_heads, hidden_size=model.config.hidden_size
-    )
-    fused = {name: count for name, count in optimized.get_fused_operator_statistics().items() if count}
-    print(f"fused by the optimizer: {fused}", file=sys.stderr)
-    optimized.save_model_to_file(str(out / "optimized.onnx"))
+    fused = optimize_model(str(plain), num_heads=model.config.num_attention_heads, hidden_size=model.config.hidden_size)
+    print("fused:", {name: count for name, count in fused.get_fused_operator_statistics().items() if count})
+    fused.save_model_to_file(str(optimized))
+
+    graph = openvino.convert_model(plain)
+    openvino.save_model(graph, out / "openvino-f32.xml", compress_to_fp16=False)
+
+    model.save_pretrained(out / "pytorch")
+    AutoTokenizer.from_pretrained(checkpoint).save_pretrained(out / "pytorch")
+    ctranslate2.converters.TransformersConverter(str(out / "pytorch")).convert(str(out / "ctranslate2"), force=True)
+
+    if int8:
+        for source in (plain, optimized):
+            target = out / source.name.replace("f32", "int8")
+            quantize_dynamic(source, target, per_channel=True, extra_options={"DefaultTensorType": 1})
+        rows = nncf.Dataset([dict(zip(INPUTS, padded([row]), strict=True)) for row in calibration])
+        graph = nncf.quantize(graph, rows, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(calibration))
+        openvino.save_model(graph, out / "openvino-int8.xml", compress_to_fp16=False)
 
 
 if __name__ == "__main__":
-    export(Path(sys.argv[1]), Path(sys.argv[2]))
+    export(Path(sys.argv[1]), json.loads(Path(sys.argv[2]).read_text()), Path(sys.argv[3]), sys.argv[4:] == ["int8"])

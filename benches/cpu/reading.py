@@ -19,6 +19,7 @@ class Question:
     id: str
     question: str
     context: str
+    answers: list[dict[str, object]]
 
 
 @dataclass
@@ -44,7 +45,7 @@ def sample_questions(squad: Path, count: int) -> list[Question]:
     data = squad.read_bytes()
     articles = json.loads(gzip.decompress(data) if squad.suffix == ".gz" else data)["data"]
     questions = [
-        Question(qa["id"], qa["question"], paragraph["context"])
+        Question(qa["id"], qa["question"], paragraph["context"], qa["answers"])
         for article in articles
         for paragraph in article["paragraphs"]
         for qa in paragraph["qas"]

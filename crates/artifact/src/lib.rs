@@ -6,6 +6,7 @@
 mod atomic;
 mod encoder_config;
 mod error;
+mod hashing;
 pub mod layout;
 mod manifest;
 mod part;

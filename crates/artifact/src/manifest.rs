@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -101,10 +100,8 @@ impl FileDigest {
             return Err(Error::damaged(path, format!("it has {size} bytes, not {}", self.size)));
         }
         let file = File::open(path).map_err(Error::unreadable(path))?;
-        let mut hasher = blake3::Hasher::new();
-        io::copy(&mut BufReader::with_capacity(256 << 10, &file), &mut hasher)
-            .map_err(Error::unreadable(path))?;
-        if Self::of(&hasher) != *self {
+        let hash = crate::hashing::hash_file(&file, size).map_err(Error::unreadable(path))?;
+        if hash.to_string() != self.blake3 {
             return Err(Error::damaged(path, "its digest is not the one in the manifest"));
         }
         Ok(file)

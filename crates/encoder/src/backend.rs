@@ -2,13 +2,13 @@
 
 use diptych_artifact::WeightSource;
 use diptych_graph::CompiledModel;
-use diptych_native::NativeModel;
+use diptych_native::{Method, NativeModel};
 use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
 
-use crate::{EncoderOptions, Engine, Error};
+use crate::{EncoderOptions, Engine, Error, Precision};
 
-/// The native engine holds a whole batch's activations: about 30 kB a token for BERT-base.
-const NATIVE_BATCH_TOKENS: usize = 2048;
+/// Enough for a part for each of the native engine's threads, and for progress every few seconds.
+const NATIVE_BATCH_TOKENS: usize = 8192;
 /// A compiled model cuts a batch into launches itself, and packs rows better the more it is given.
 const COMPILED_BATCH_TOKENS: usize = 1 << 16;
 
@@ -25,7 +25,9 @@ impl Backend {
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
         Ok(if options.checked_engine()? == Engine::Native {
-            Self::Native(NativeModel::load(schema, weights, options.threads)?)
+            let is_int8 = options.precision == Precision::Int8;
+            let method = if is_int8 { Method::fastest_int8() } else { Method::fastest() };
+            Self::Native(NativeModel::load_for(method, schema, weights, options.threads)?)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
             Self::Compiled(CompiledModel::load(executor, schema, weights, precision)?)

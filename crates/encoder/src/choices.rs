@@ -73,11 +73,13 @@ named_choice! {
 }
 
 named_choice! {
-    /// The element type of matrix products. Weights, norms and outputs are always f32.
+    /// The element type of matrix products. Saved weights, norms and outputs are always f32.
     Precision, "precision" {
         /// Full precision.
         F32 = "f32",
         /// bfloat16 operands, summed in f32.
         Bf16 = "bf16",
+        /// 8-bit weights and inputs in the dense layers, for inference on the native engine.
+        Int8 = "int8",
     }
 }

@@ -67,17 +67,14 @@ impl Network {
     pub fn sequence_output<O: Ops>(
         &self,
         ops: &mut O,
-        mut earlier_layer: impl FnMut(O::Tensor),
+        earlier_layer: impl FnMut(O::Tensor),
     ) -> O::Tensor {
-        let mut x = self.embed(ops);
-        for (index, block) in self.blocks.iter().enumerate() {
-            let output = ops.recomputable(|ops| block.forward(ops, &x, &self.config));
-            let input = std::mem::replace(&mut x, output);
-            if index > 0 {
-                earlier_layer(input);
-            }
-        }
-        x
+        self.layers(ops, earlier_layer, false)
+    }
+
+    /// The first row of each sequence's last layer, `[S, H]`. That layer skips the other rows.
+    pub fn first_tokens<O: Ops>(&self, ops: &mut O) -> O::Tensor {
+        self.layers(ops, drop, true)
     }
 
     /// `pooled_output`, `[S, H]`, if the checkpoint has a pooler.
@@ -86,9 +83,13 @@ impl Network {
         ops: &mut O,
         sequence_output: &O::Tensor,
     ) -> Option<O::Tensor> {
-        let pooler = self.pooler.as_ref()?;
         let first = ops.pool(sequence_output, Pooling::First);
-        Some(ops.dense(&first, pooler, Activation::Tanh))
+        self.pooler_output(ops, &first)
+    }
+
+    /// The same, from the first tokens.
+    pub fn pooler_output<O: Ops>(&self, ops: &mut O, first: &O::Tensor) -> Option<O::Tensor> {
+        Some(ops.dense(first, self.pooler.as_ref()?, Activation::Tanh))
     }
 
     /// `default`, `[S, H]`, unless the configuration names a pooler that it lacks.
@@ -104,6 +105,24 @@ impl Network {
                 Some(if normalize { ops.l2_normalize(pooled) } else { pooled })
             }
         }
+    }
+
+    fn layers<O: Ops>(
+        &self,
+        ops: &mut O,
+        mut earlier_layer: impl FnMut(O::Tensor),
+        first_only: bool,
+    ) -> O::Tensor {
+        let mut x = self.embed(ops);
+        for (index, block) in self.blocks.iter().enumerate() {
+            let first_only = first_only && index + 1 == self.blocks.len();
+            let output = ops.recomputable(|ops| block.forward(ops, &x, &self.config, first_only));
+            let input = std::mem::replace(&mut x, output);
+            if index > 0 {
+                earlier_layer(input);
+            }
+        }
+        x
     }
 
     fn embed<O: Ops>(&self, ops: &mut O) -> O::Tensor {
@@ -132,13 +151,21 @@ impl Block {
         }
     }
 
-    /// One post-norm block (Vaswani et al. 2017, section 3.1).
-    fn forward<O: Ops>(&self, ops: &mut O, x: &O::Tensor, config: &EncoderConfig) -> O::Tensor {
+    /// One post-norm block (Vaswani et al. 2017, section 3.1). With `first_only`, T becomes S after attention.
+    fn forward<O: Ops>(
+        &self,
+        ops: &mut O,
+        x: &O::Tensor,
+        config: &EncoderConfig,
+        first_only: bool,
+    ) -> O::Tensor {
         let dropout = config.hidden_dropout;
         let qkv = ops.dense(x, &self.qkv, Activation::Identity); // [T, 3H]
         let context = ops.self_attention(&qkv, config.num_heads, config.attention_dropout); // [T, H]
+        let first = first_only.then(|| [&context, x].map(|rows| ops.pool(rows, Pooling::First)));
+        let [context, x] = first.as_ref().map_or([&context, x], <[_; 2]>::each_ref);
         let x =
-            ops.dense_add_norm(&context, &self.attention_output, dropout, x, &self.attention_norm);
+            ops.dense_add_norm(context, &self.attention_output, dropout, x, &self.attention_norm);
 
         let inner = ops.dense(&x, &self.expand, config.activation); // [T, F]
         ops.dense_add_norm(&inner, &self.contract, dropout, &x, &self.output_norm) // [T, H]

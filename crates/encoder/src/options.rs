@@ -16,7 +16,7 @@ use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
 pub struct EncoderOptions {
     pub(crate) engine: Option<Engine>,
     pub(crate) device: Device,
-    precision: Precision,
+    pub(crate) precision: Precision,
     pub(crate) threads: Option<usize>,
     pub(crate) plugin: Option<PathBuf>,
     hub: Option<Hub>,
@@ -147,7 +147,8 @@ impl EncoderOptions {
     #[doc(hidden)]
     pub fn graph_precision(&self) -> diptych_graph::Precision {
         match self.precision {
-            Precision::F32 => diptych_graph::Precision::F32,
+            // The options are checked first, and refuse int8 on these engines.
+            Precision::F32 | Precision::Int8 => diptych_graph::Precision::F32,
             Precision::Bf16 => diptych_graph::Precision::Bf16,
         }
     }
@@ -203,6 +204,10 @@ impl EncoderOptions {
             (Engine::Native, _) if self.precision == Precision::Bf16 => {
                 refuse("compute in bf16", "choose f32, or the engine tensorflow or pjrt")
             }
+            (Engine::TensorFlow | Engine::Pjrt, _) if self.precision == Precision::Int8 => refuse(
+                "compute in int8",
+                "choose f32 or bf16; int8 is for inference on the engine native",
+            ),
             (Engine::Pjrt, _) if self.cluster.is_some() => refuse(
                 "train on several machines",
                 "choose the engine tensorflow, or unset TF_CONFIG",

@@ -1,6 +1,6 @@
 //! An encoder's outputs: choosing them, computing them and padding them.
 
-use diptych_artifact::EncoderConfig;
+use diptych_artifact::{DefaultOutput, EncoderConfig};
 use diptych_ops::{Forward, Matrix, Ops, TokenBatch};
 use ndarray::{Array2, Array3, Array4, ArrayView2, ArrayViewMut3, s};
 
@@ -120,6 +120,16 @@ pub(crate) struct Selection<'a> {
 impl Forward for Selection<'_> {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
         let wants = |output| self.wanted.contains(&output);
+        let default_is_pooled = self.network.config().default_output == DefaultOutput::PooledOutput;
+        let is_pooled = |&output: &Output| {
+            output == Output::PooledOutput || output == Output::Default && default_is_pooled
+        };
+        if self.wanted.iter().all(is_pooled) {
+            let first = self.network.first_tokens(ops);
+            let wanted =
+                [Output::PooledOutput, Output::Default].into_iter().filter(|&output| wants(output));
+            return wanted.filter_map(|_| self.network.pooler_output(ops, &first)).collect();
+        }
         let mut layers = Vec::new();
         let last = self.network.sequence_output(ops, |layer| {
             if wants(Output::EncoderOutputs) {

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod buffer;
+mod cache;
 mod error;
 mod kernels;
 mod model;
@@ -18,6 +19,5 @@ mod vector;
 mod weights;
 
 pub use error::Error;
-#[doc(hidden)]
 pub use kernels::Method;
 pub use model::NativeModel;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Error;
@@ -11,6 +12,10 @@ use crate::buffer::BufferPool;
 use crate::kernels::Method;
 use crate::pass::Pass;
 use crate::weights::Weights;
+
+/// A batch is cut into parts of about this many tokens, each of which passes through the whole
+/// network by itself. Its activations then stay near one core, and threads seldom wait for each other.
+const PART_TOKENS: usize = 192;
 
 /// A schema's weights, packed for this processor, and the threads that compute with them.
 ///
@@ -25,7 +30,8 @@ pub struct NativeModel {
 struct Machine {
     method: Method,
     threads: ThreadPool,
-    tensors: BufferPool,
+    /// For each thread, so that a pass finds its buffers in its own core's cache.
+    tensors: Vec<BufferPool>,
     /// Apart from `tensors`, whose large buffers these small ones would otherwise displace.
     scratch: BufferPool,
 }
@@ -40,8 +46,7 @@ impl NativeModel {
         Self::load_for(Method::fastest(), schema, source, threads)
     }
 
-    /// [`Self::load`] with a chosen method, for tests and benchmarks.
-    #[doc(hidden)]
+    /// [`Self::load`] with a chosen method, such as [`Method::fastest_int8`].
     pub fn load_for(
         method: Method,
         schema: &Schema,
@@ -58,7 +63,9 @@ impl NativeModel {
             .thread_name(|index| format!("diptych-{index}"))
             .build()
             .map_err(|error| Error::Threads { threads, cause: error.to_string() })?;
-        let (tensors, scratch) = Default::default();
+        let tensors =
+            Vec::from_iter((0..threads.current_num_threads()).map(|_| BufferPool::default()));
+        let scratch = BufferPool::default();
         let machine = Arc::new(Machine { method, threads, tensors, scratch });
         Self { weights: Weights::default(), machine }.extended(schema, source)
     }
@@ -81,13 +88,32 @@ impl NativeModel {
     /// If an id is beyond its table, or `forward` uses a layer of another schema.
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Vec<Matrix> {
         let Machine { method, threads, tensors, scratch } = &*self.machine;
-        // The whole pass runs inside the pool, so no operation waits for the caller to wake.
-        threads.install(|| {
+        let pass = |batch: &TokenBatch| {
+            let tensors = &tensors[threads.current_thread_index().unwrap_or(0)];
             let mut pass =
                 Pass { set: method.set, weights: &self.weights, batch, tensors, scratch };
             let outputs = forward.forward(&mut pass).into_iter();
-            outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }).collect()
-        })
+            Vec::from_iter(outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }))
+        };
+        // All of it runs inside the pool, so no operation waits for the caller to wake. A thread
+        // that finds no part left helps with the operations of another's.
+        let parts: Vec<_> = threads.install(|| {
+            batch
+                .parts(std::env::var("PT").map_or(PART_TOKENS, |v| v.parse().unwrap()))
+                .par_iter()
+                .with_max_len(1)
+                .map(pass)
+                .collect()
+        });
+        let mut parts = parts.into_iter();
+        let mut outputs = parts.next().expect("even an empty batch has a part");
+        for part in parts {
+            outputs
+                .iter_mut()
+                .zip(part)
+                .for_each(|(output, more)| output.values.extend(more.values));
+        }
+        outputs
     }
 
     /// What computes, such as `native (AVX2, 8 threads)`.

@@ -6,7 +6,7 @@ use crate::buffer::{Buffer, BufferPool};
 use crate::kernels::attention::Attention;
 use crate::kernels::rows;
 use crate::simd::InstructionSet;
-use crate::weights::Weights;
+use crate::weights::{DenseWeights, Weights};
 
 /// One forward pass. Each operation computes at once, on the current thread pool.
 pub(crate) struct Pass<'a> {
@@ -38,13 +38,11 @@ impl<'a> Pass<'a> {
     ) -> Tensor<'a> {
         assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
         let mut output = self.tensor(x.values.len() / x.width, dense.outputs);
-        self.weights.dense(dense).apply(
-            &x.values,
-            residual,
-            activation,
-            self.tensors,
-            &mut output.values,
-        );
+        let (x, values) = (&x.values, &mut output.values);
+        match self.weights.dense(dense) {
+            DenseWeights::F32(dense) => dense.apply(x, residual, activation, self.tensors, values),
+            DenseWeights::Int8(dense) => dense.apply(x, residual, activation, self.tensors, values),
+        }
         output
     }
 }

@@ -63,6 +63,9 @@ impl InstructionSet {
     ///
     /// That is measured on AMD's Zen 5, with AVX-512's registers. On Intel's cores they share ports.
     pub fn has_spare_adders(self) -> bool {
+        if std::env::var("NP").is_ok() {
+            return false;
+        }
         #[cfg(target_arch = "x86_64")]
         if let Self::Avx512(_) = self {
             use std::arch::x86_64::__cpuid;
@@ -102,4 +105,45 @@ pub(crate) fn prefetch(address: *const f32) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
+}
+
+/// [`prefetch`], into the L1 cache.
+#[inline(always)]
+pub(crate) fn prefetch_near(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Spreads the fetching of some bytes over the rounds of a loop.
+pub(crate) struct Prefetcher {
+    next: *const u8,
+    end: *const u8,
+    bytes_per_round: usize,
+}
+
+impl Prefetcher {
+    const LINE_BYTES: usize = 64;
+
+    #[inline(always)]
+    pub fn new(bytes: &[u8], rounds: usize) -> Self {
+        let std::ops::Range { start, end } = bytes.as_ptr_range();
+        // A 32-bit division is several times faster, and a wrong hint does no harm.
+        let lines = (bytes.len().div_ceil(Self::LINE_BYTES) as u32).div_ceil(rounds as u32 | 1);
+        Self { next: start, end, bytes_per_round: lines as usize * Self::LINE_BYTES }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        if self.next < self.end {
+            let stop = self.next.wrapping_add(self.bytes_per_round);
+            while self.next < stop {
+                prefetch(self.next.cast());
+                self.next = self.next.wrapping_add(Self::LINE_BYTES);
+            }
+        }
+    }
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use crate::kernels::Method;
 use crate::kernels::dense::PackedDense;
+use crate::kernels::int8::QuantizedDense;
 use crate::kernels::rows::LayerNorm;
 
 /// The values of each slot of a schema. Clones and extensions share them.
@@ -19,8 +20,13 @@ pub(crate) struct Weights {
 
 enum Slot {
     Table(Vec<f32>),
-    Dense(PackedDense),
+    Dense(DenseWeights),
     Norm(LayerNorm),
+}
+
+pub(crate) enum DenseWeights {
+    F32(PackedDense),
+    Int8(QuantizedDense),
 }
 
 impl Weights {
@@ -53,7 +59,7 @@ impl Weights {
         }
     }
 
-    pub fn dense(&self, dense: &Dense) -> &PackedDense {
+    pub fn dense(&self, dense: &Dense) -> &DenseWeights {
         match &*self.slots[dense.slot] {
             Slot::Dense(packed) => packed,
             _ => not_loaded(&dense.name),
@@ -79,7 +85,13 @@ impl Slot {
         Ok(match layer {
             Layer::Table(table) => Self::Table(read(table.weight())?),
             Layer::Dense(dense) => {
-                Self::Dense(PackedDense::new(method, read(dense.weight())?, read(dense.bias())?))
+                let (weight, bias) = (read(dense.weight())?, read(dense.bias())?);
+                Self::Dense(match method.bytes {
+                    Some(bytes) if QuantizedDense::suits(dense.inputs, dense.outputs) => {
+                        DenseWeights::Int8(QuantizedDense::new(method.set, bytes, &weight, bias))
+                    }
+                    _ => DenseWeights::F32(PackedDense::new(method, weight, bias)),
+                })
             }
             Layer::Norm(norm) => Self::Norm(LayerNorm {
                 scale: read(norm.weight())?,

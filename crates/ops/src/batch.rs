@@ -22,6 +22,19 @@ impl TokenBatch {
         self.ends.push(self.token_count());
     }
 
+    /// One or more batches of whole sequences, each of which ends once it has `tokens` tokens.
+    pub fn parts(&self, tokens: usize) -> Vec<Self> {
+        let mut parts = vec![Self::default()];
+        for sequence in self.sequences() {
+            if parts.last().is_some_and(|part| part.token_count() >= tokens) {
+                parts.push(Self::default());
+            }
+            let token = |at: usize| (self.word_ids[at], self.type_ids[at], self.positions[at]);
+            parts.last_mut().expect("there is one from the start").push(sequence.map(token));
+        }
+        parts
+    }
+
     /// The number of tokens in all sequences.
     pub fn token_count(&self) -> usize {
         self.word_ids.len()

@@ -80,8 +80,8 @@ impl Ensemble {
 
 impl SpanScorer for Ensemble {
     fn batch_tokens(&self) -> usize {
-        // The engine cuts this into several passes, so that few of them are short.
-        4 * self.0[0].token_budget()
+        // A batch ends beyond this, and one more window must not spill into a pass of its own.
+        self.0[0].token_budget().saturating_sub(self.0[0].encoder().max_seq_length())
     }
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {

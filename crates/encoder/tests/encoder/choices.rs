@@ -25,10 +25,15 @@ fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
         (options(Engine::Pjrt).threads(0), "0 threads"),
         (options(Engine::Native).threads(100_000), "more threads than there are cores"),
         (EncoderOptions::new().precision(Precision::Bf16), "native engine cannot compute in bf16"),
+        (options(Engine::Pjrt).precision(Precision::Int8), "pjrt engine cannot compute in int8"),
     ] {
         assert_refused(options.load(repository_path("no such model")), &[cause]);
     }
     assert_refused(options(Engine::Native).open_executor().map(drop), &["cannot train"]);
+    assert_refused(
+        EncoderOptions::new().precision(Precision::Int8).open_executor().map(drop),
+        &["int8"],
+    );
 }
 
 #[test]

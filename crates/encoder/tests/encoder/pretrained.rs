@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use diptych_encoder::{Embedder, Engine};
+use diptych_encoder::{Embedder, Engine, Precision};
 use diptych_proptests::{relative_error, repository_path};
 use ndarray::s;
 use serde::Deserialize;
 
-use crate::support::{TOLERANCE, load, pack, raw_inputs};
+use crate::support::{TOLERANCE, load, options, pack, raw_inputs};
 
 #[derive(Deserialize)]
 struct Case {
@@ -98,4 +98,26 @@ fn xlm_roberta_matches_pytorch() {
 #[ignore = "needs a pretrained model"]
 fn minilm_matches_sentence_transformers() {
     check("sentence-transformers/all-MiniLM-L6-v2");
+}
+
+#[test]
+#[ignore = "needs a pretrained model"]
+fn int8_is_close_to_f32_and_the_same_to_the_bit_in_any_batch() {
+    let load = |precision| {
+        let options = options(Engine::Native).precision(precision);
+        options.load_embedder("sentence-transformers/all-MiniLM-L6-v2").unwrap()
+    };
+    let (full, small) = (load(Precision::F32), load(Precision::Int8));
+    let texts = ["Blue door.".to_owned(), "The ferry to Bergen leaves at dawn. ".repeat(30)];
+    let together = small.embed(&texts).unwrap();
+    for (text, found) in texts.iter().zip(together.outer_iter()) {
+        assert_eq!(small.embed(&[text]).unwrap().row(0), found);
+        let padded = pack(small.preprocessor(), text, None, 512);
+        assert_eq!(
+            small.encoder().encode(&padded).unwrap().default_output().unwrap().row(0),
+            found
+        );
+        let cosine = full.embed(&[text]).unwrap().row(0).dot(&found);
+        assert!((0.995..0.99999).contains(&cosine), "{cosine}");
+    }
 }

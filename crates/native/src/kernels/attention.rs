@@ -15,6 +15,9 @@ use crate::buffer::BufferPool;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
+/// A task takes enough heads to have this many scores, so that handing it out costs little.
+const MIN_TASK_SCORES: usize = 4096;
+
 /// Attention over `qkv`, which is `[T, 3 × width]`.
 pub(crate) struct Attention<'a> {
     pub set: InstructionSet,
@@ -28,59 +31,74 @@ impl Attention<'_> {
     pub fn apply(&self, batch: &TokenBatch, scratch: &BufferPool, output: &mut [f32]) {
         assert!(self.width.is_multiple_of(self.heads), "heads must divide the width");
         let output = SharedOutput::new(output, self.width);
-        (0..batch.sequence_count() * self.heads).into_par_iter().with_max_len(1).for_each(|task| {
-            let (tokens, head) = (batch.sequence(task / self.heads), task % self.heads);
-            // SAFETY: sequences do not overlap, and no two tasks have the same sequence and head.
-            unsafe { self.attend(tokens, head, scratch, &output) };
+        (0..batch.sequence_count()).into_par_iter().with_max_len(1).for_each(|sequence| {
+            let tokens = batch.sequence(sequence);
+            let per_task = MIN_TASK_SCORES.div_ceil(tokens.len().pow(2)).min(self.heads);
+            (0..self.heads.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+                let heads = task * per_task..self.heads.min((task + 1) * per_task);
+                let (tokens, output) = (tokens.clone(), &output);
+                self.set.run(Attend { attention: self, tokens, heads, scratch, output });
+            });
         });
     }
+}
 
-    /// Computes one head of one sequence.
-    ///
-    /// # Safety
-    ///
-    /// Nothing else may use that head's columns of those tokens' rows meanwhile.
-    unsafe fn attend(
-        &self,
-        tokens: Range<usize>,
-        head: usize,
-        scratch: &BufferPool,
-        output: &SharedOutput,
-    ) {
-        let Self { set, width, .. } = *self;
-        let method = Method::direct(set);
+/// Some heads of one sequence. Only [`Attention::apply`] makes these, and no two overlap.
+struct Attend<'a> {
+    attention: &'a Attention<'a>,
+    tokens: Range<usize>,
+    heads: Range<usize>,
+    scratch: &'a BufferPool,
+    output: &'a SharedOutput<'a>,
+}
+
+impl WithSimd for Attend<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Attention { set, qkv, width, heads } = *self.attention;
+        let (method, length) = (Method::direct(set), self.tokens.len());
         let tile_rows = method.tile_rows();
-        let (head_width, stride) = (width / self.heads, 3 * width);
-        let qkv = &self.qkv[tokens.start * stride + head * head_width..];
-        let key_layout = PanelLayout::new(method, head_width, tokens.len());
-        let value_layout = PanelLayout::new(method, tokens.len(), head_width);
+        let (head_width, stride) = (width / heads, 3 * width);
+        let key_layout = PanelLayout::new(method, head_width, length);
+        let value_layout = PanelLayout::new(method, length, head_width);
         let (score_stride, context_stride) =
             (key_layout.padded_columns(), value_layout.padded_columns());
 
-        let mut scratch = scratch.take(
+        let mut scratch = self.scratch.take(
             key_layout.len() + value_layout.len() + tile_rows * (score_stride + context_stride),
         );
         let (keys, rest) = scratch.split_at_mut(key_layout.len());
         let (values, rest) = rest.split_at_mut(value_layout.len());
         let (scores, context) = rest.split_at_mut(tile_rows * score_stride);
-        key_layout.pack_transposed(&qkv[width..], stride, keys);
-        value_layout.pack(&qkv[2 * width..], stride, values);
-
         let scale = (head_width as f32).sqrt().recip();
-        let columns = head * head_width..(head + 1) * head_width;
-        for first in (0..tokens.len()).step_by(tile_rows) {
-            let rows = tile_rows.min(tokens.len() - first);
-            multiply(method, rows, (&qkv[first * stride..], stride), key_layout, keys, scores);
-            let mut totals = [0.0; tile::MAX_ROWS];
-            for (scores, total) in scores.chunks_exact_mut(score_stride).zip(&mut totals[..rows]) {
-                *total = set.run(Exponentiate { scores, keys: tokens.len(), scale });
-            }
-            multiply(method, rows, (scores, score_stride), value_layout, values, context);
-            for (row, context) in context.chunks_exact(context_stride).take(rows).enumerate() {
-                // SAFETY: the caller has these columns of this sequence's rows to itself.
-                let output = unsafe { output.row(tokens.start + first + row, &columns) };
-                let share = totals[row].recip();
-                output.iter_mut().zip(context).for_each(|(output, sum)| *output = sum * share);
+
+        for head in self.heads {
+            let columns = head * head_width..(head + 1) * head_width;
+            let qkv = &qkv[self.tokens.start * stride + columns.start..];
+            key_layout.pack_transposed(&qkv[width..], stride, keys);
+            value_layout.pack(simd, &qkv[2 * width..], stride, values);
+            let mut first = 0;
+            while first < length {
+                let rows = tile_rows.min(length - first);
+                multiply(method, rows, (&qkv[first * stride..], stride), key_layout, keys, scores);
+                let mut totals = [0.0; tile::MAX_ROWS];
+                for (row, total) in totals[..rows].iter_mut().enumerate() {
+                    let scores = &mut scores[row * score_stride..][..score_stride];
+                    *total = exponentiate(simd, scores, length, scale);
+                }
+                multiply(method, rows, (scores, score_stride), value_layout, values, context);
+                for (row, total) in totals[..rows].iter().enumerate() {
+                    // SAFETY: no other task has this head's columns of this sequence's rows.
+                    let output =
+                        unsafe { self.output.row(self.tokens.start + first + row, &columns) };
+                    let sums = context[row * context_stride..].chunks_exact(S::F32_LANES);
+                    for (output, sums) in output.chunks_mut(S::F32_LANES).zip(sums) {
+                        (Vector::load(simd, sums) * total.recip()).store(output);
+                    }
+                }
+                first += rows;
             }
         }
     }
@@ -111,37 +129,26 @@ fn multiply(
 }
 
 /// A softmax but for its division, which is cheaper after the product with the values.
-struct Exponentiate<'a> {
-    /// One query's scores, in whole vectors.
-    scores: &'a mut [f32],
-    /// How many of the scores are real.
-    keys: usize,
-    scale: f32,
-}
+///
+/// `scores` are one query's, in whole vectors, of which the first `keys` are real. It gives the
+/// total of the weights that replace them.
+#[inline(always)]
+fn exponentiate<S: Simd>(simd: S, scores: &mut [f32], keys: usize, scale: f32) -> f32 {
+    let lanes = S::F32_LANES;
+    let last = &mut scores[(keys - 1) / lanes * lanes..];
+    Vector::load(simd, last).first_lanes((keys - 1) % lanes + 1, f32::NEG_INFINITY).store(last);
 
-impl WithSimd for Exponentiate<'_> {
-    /// The total of the weights that replace the scores.
-    type Output = f32;
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> f32 {
-        let lanes = S::F32_LANES;
-        let last = &mut self.scores[(self.keys - 1) / lanes * lanes..];
-        let real = (self.keys - 1) % lanes + 1;
-        Vector::load(simd, last).first_lanes(real, f32::NEG_INFINITY).store(last);
-
-        let mut best = Vector::splat(simd, f32::NEG_INFINITY);
-        for scores in self.scores.chunks_exact(lanes) {
-            best = best.max(Vector::load(simd, scores));
-        }
-        let best = best.greatest();
-
-        let mut total = Vector::splat(simd, 0.0);
-        for scores in self.scores.chunks_exact_mut(lanes) {
-            let weights = exp_of_negative((Vector::load(simd, scores) - best) * self.scale);
-            weights.store(scores);
-            total = total + weights;
-        }
-        total.sum()
+    let mut best = Vector::splat(simd, f32::NEG_INFINITY);
+    for scores in scores.chunks_exact(lanes) {
+        best = best.max(Vector::load(simd, scores));
     }
+    let best = best.greatest();
+
+    let mut total = Vector::splat(simd, 0.0);
+    for scores in scores.chunks_exact_mut(lanes) {
+        let weights = exp_of_negative((Vector::load(simd, scores) - best) * scale);
+        weights.store(scores);
+        total = total + weights;
+    }
+    total.sum()
 }

@@ -3,21 +3,19 @@
 use std::ops::Range;
 
 use diptych_ops::Activation;
-use pulp::{Simd, WithSimd};
+use pulp::Simd;
 use rayon::prelude::*;
 
 use super::Method;
-use super::functions::activate;
+use super::destination::{Destination, Rescale, Sums, for_each_band_and_panel};
 use super::pairing::{Balance, Correction};
-use super::panels::{Panel, PanelLayout};
+use super::panels::PanelLayout;
 use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
 use super::tile::{self, Tile};
-use crate::buffer::{Aligned, BufferPool, LINE};
+use crate::buffer::{Aligned, BufferPool};
+use crate::cache::band_rows;
 use crate::vector::Vector;
-
-/// The most rows in a task. They stay in the L2 cache while panel after panel passes over them.
-const TASK_ROWS: usize = 192;
 
 /// With fewer inputs or outputs, balancing the rows costs more than pairing saves.
 const MIN_PAIRED_WIDTH: usize = 64;
@@ -82,20 +80,21 @@ impl PackedDense {
     ) {
         let rows = x.len() / self.inputs;
         assert_eq!(output.len(), rows * self.bias.len());
-        if rows == 0 {
-            return;
-        }
         for block in &self.blocks {
             let is_last = block.inputs.end == self.inputs;
             let sweep = Sweep {
                 dense: self,
                 block,
-                left: &x[block.inputs.start..],
+                left: x.get(block.inputs.start..).unwrap_or_default(),
                 left_stride: self.inputs,
                 corrections: &[],
-                residual: residual.filter(|_| is_last),
-                activation: if is_last { activation } else { Activation::Identity },
-                output: SharedOutput::new(output, self.bias.len()),
+                destination: Destination {
+                    set: self.method.set,
+                    bias: (block.offset == 0).then_some(&self.bias),
+                    residual: residual.filter(|_| is_last),
+                    activation: if is_last { activation } else { Activation::Identity },
+                    output: SharedOutput::new(output, self.bias.len()),
+                },
             };
             if self.method.paired { sweep.run_balanced(rows, buffers) } else { sweep.run(rows) }
         }
@@ -110,9 +109,7 @@ struct Sweep<'a> {
     left_stride: usize,
     /// One for each row of `left`, if terms are paired.
     corrections: &'a [Correction],
-    residual: Option<&'a [f32]>,
-    activation: Activation,
-    output: SharedOutput<'a>,
+    destination: Destination<'a>,
 }
 
 impl Sweep<'_> {
@@ -130,15 +127,13 @@ impl Sweep<'_> {
     }
 
     fn run(&self, rows: usize) {
-        // Tasks are split by panel too, so that one short sequence keeps every thread busy.
-        let panels = self.block.layout.panel_count();
-        let bands = rows.div_ceil(TASK_ROWS);
-        let band_rows = rows.div_ceil(bands).next_multiple_of(self.dense.method.tile_rows());
-        let tasks = rows.div_ceil(band_rows) * panels;
-        (0..tasks).into_par_iter().with_max_len(1).for_each(|task| {
-            let first = task / panels * band_rows;
+        let (layout, method) = (self.block.layout, self.dense.method);
+        let row_bytes = layout.depth * size_of::<f32>();
+        let most_rows = band_rows(row_bytes, row_bytes * method.tile_width());
+        let bands = (rows, most_rows, method.tile_rows());
+        for_each_band_and_panel(bands, layout.panel_count(), |rows, panel| {
             // SAFETY: no two tasks have both the same rows and the same panel.
-            unsafe { self.fill(first..rows.min(first + band_rows), task % panels) };
+            unsafe { self.fill(rows, panel) };
         });
     }
 
@@ -155,11 +150,12 @@ impl Sweep<'_> {
         // The next task's panel comes from far away, so each tile fetches a share of it.
         let next = &panels[layout.panel((index + 1) % layout.panel_count()).values];
         let share = next.len().div_ceil(rows.len().div_ceil(method.tile_rows()));
-        let mut upcoming = next.chunks(share.min(layout.depth * LINE));
+        let mut upcoming = next.chunks(share);
 
         let mut sums = [0.0; tile::MAX_VALUES];
         for first_row in rows.clone().step_by(method.tile_rows()) {
             let rows = first_row..rows.end.min(first_row + method.tile_rows());
+            self.destination.prepare(rows.clone(), &panel.columns);
             Tile {
                 rows: rows.len(),
                 width: panel.width,
@@ -171,47 +167,28 @@ impl Sweep<'_> {
                 upcoming: upcoming.next().unwrap_or_default(),
             }
             .multiply(method);
-            method.set.run(Accumulate { sweep: self, sums: &sums, rows, panel });
+            let sums =
+                Sums { values: &sums, stride: panel.width, rows, columns: panel.columns.clone() };
+            // SAFETY: the caller has these rows and columns to itself.
+            unsafe { self.destination.store(sums, self) };
         }
     }
 }
 
-/// Adds a tile to the output, or in the first block to the bias.
-///
-/// Only [`Sweep::fill`] makes one, for its own part of the output.
-struct Accumulate<'a> {
-    sweep: &'a Sweep<'a>,
-    sums: &'a [f32],
-    rows: Range<usize>,
-    panel: &'a Panel,
-}
-
-impl WithSimd for Accumulate<'_> {
-    type Output = ();
+impl Rescale for Sweep<'_> {
+    #[inline(always)]
+    fn is_needed(&self) -> bool {
+        self.dense.method.paired
+    }
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Sweep { dense, block, corrections, residual, activation, .. } = *self.sweep;
-        let Panel { ref columns, width, .. } = *self.panel;
-        for first in columns.clone().step_by(S::F32_LANES) {
-            let vector = first..columns.end.min(first + S::F32_LANES);
-            let bias = Vector::load(simd, &dense.bias[first..]);
-            let excesses = Vector::load(simd, block.excesses.get(first..).unwrap_or_default());
-            let sizes = Vector::load(simd, block.sizes.get(first..).unwrap_or_default());
-            for (index, row) in self.rows.clone().enumerate() {
-                let sums = &self.sums[index * width + first - columns.start..];
-                let mut value = Vector::load(simd, sums);
-                if let Some(correction) = corrections.get(row) {
-                    value = (value - (excesses + correction.excess)) * sizes * correction.size;
-                }
-                // SAFETY: the caller of `Sweep::fill` has these rows and columns to itself.
-                let output = unsafe { self.sweep.output.row(row, &vector) };
-                value = value + if block.offset == 0 { bias } else { Vector::load(simd, output) };
-                if let Some(residual) = residual {
-                    value = value + Vector::load(simd, &residual[row * dense.bias.len() + first..]);
-                }
-                activate(activation, value).store(output);
-            }
-        }
+    fn columns(&self) -> [&[f32]; 2] {
+        [&self.block.excesses, &self.block.sizes]
+    }
+
+    #[inline(always)]
+    fn apply<S: Simd>(&self, sum: Vector<S>, row: usize, columns: [Vector<S>; 2]) -> Vector<S> {
+        let (Correction { excess, size }, [excesses, sizes]) = (self.corrections[row], columns);
+        (sum - (excesses + excess)) * sizes * size
     }
 }

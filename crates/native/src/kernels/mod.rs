@@ -2,7 +2,9 @@
 
 pub(crate) mod attention;
 pub(crate) mod dense;
+mod destination;
 mod functions;
+pub(crate) mod int8;
 mod method;
 mod pairing;
 mod panels;

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use pulp::Simd;
+
 use super::Method;
+use crate::vector::Vector;
 
 /// A `[depth, columns]` matrix cut into panels as wide as a tile, each row-major and contiguous,
 /// so that a tile reads it front to back. The last panel is filled up to whole vectors with zeros.
@@ -31,7 +34,8 @@ impl PanelLayout {
 
     /// The number of columns, with the filling.
     pub fn padded_columns(self) -> usize {
-        self.columns.next_multiple_of(self.lanes)
+        // Both widths are powers of two, and a division would show in attention on short texts.
+        (self.columns + self.lanes - 1) & !(self.lanes - 1)
     }
 
     /// The number of packed values.
@@ -40,7 +44,7 @@ impl PanelLayout {
     }
 
     pub fn panel_count(self) -> usize {
-        self.columns.div_ceil(self.full_width)
+        (self.columns + self.full_width - 1) >> self.full_width.ilog2()
     }
 
     pub fn panel(self, index: usize) -> Panel {
@@ -58,34 +62,67 @@ impl PanelLayout {
     }
 
     /// Packs a matrix whose rows start `stride` apart in `source`.
-    pub fn pack(self, source: &[f32], stride: usize, packed: &mut [f32]) {
+    #[inline(always)]
+    pub fn pack<S: Simd>(self, simd: S, source: &[f32], stride: usize, packed: &mut [f32]) {
         for panel in self.panels() {
-            for (step, row) in packed[panel.values].chunks_exact_mut(panel.width).enumerate() {
-                let (values, filling) = row.split_at_mut(panel.columns.len());
-                values.copy_from_slice(&source[step * stride..][panel.columns.clone()]);
-                filling.fill(0.0);
+            for step in 0..self.depth {
+                let values = &source[step * stride..][panel.columns.clone()];
+                let row = &mut packed[panel.values.start + step * panel.width..][..panel.width];
+                for (values, row) in
+                    values.chunks(S::F32_LANES).zip(row.chunks_exact_mut(S::F32_LANES))
+                {
+                    Vector::load(simd, values).store(row);
+                }
             }
         }
     }
 
     /// Packs a matrix whose columns start `stride` apart in `source`.
     pub fn pack_transposed(self, source: &[f32], stride: usize, packed: &mut [f32]) {
-        // A few columns at a time: one would store single values, and all would thrash the cache.
-        const GROUP: usize = 4;
-        let zeros = vec![0.0; self.depth];
         for panel in self.panels() {
-            for offset in (0..panel.width).step_by(GROUP) {
-                let group: [&[f32]; GROUP] = std::array::from_fn(|index| {
-                    let column = panel.columns.start + offset + index;
-                    let values =
-                        if column < self.columns { &source[column * stride..] } else { &zeros };
-                    &values[..self.depth]
-                });
-                let rows = packed[panel.values.clone()].chunks_exact_mut(panel.width);
-                for (step, row) in (0..self.depth).zip(rows) {
-                    row[offset..offset + GROUP].copy_from_slice(&group.map(|column| column[step]));
+            let packed = &mut packed[panel.values.clone()];
+            let whole = panel.columns.len() / SQUARE * SQUARE;
+            if panel.columns.len() < panel.width {
+                packed.fill(0.0);
+            }
+            let column = |offset| &source[(panel.columns.start + offset) * stride..][..self.depth];
+            for offset in (0..whole).step_by(SQUARE) {
+                let columns =
+                    [0, 1, 2, 3].map(|index| column(offset + index).as_chunks::<SQUARE>());
+                let [(a, _), (b, _), (c, _), (d, _)] = columns;
+                let mut at = offset;
+                for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
+                    for row in transposed([*a, *b, *c, *d]) {
+                        packed[at..at + SQUARE].copy_from_slice(&row);
+                        at += panel.width;
+                    }
+                }
+                for step in 0..self.depth % SQUARE {
+                    let row = columns.map(|(_, rest)| rest[step]);
+                    packed[at + step * panel.width..][..SQUARE].copy_from_slice(&row);
+                }
+            }
+            for offset in whole..panel.columns.len() {
+                for (step, &value) in column(offset).iter().enumerate() {
+                    packed[step * panel.width + offset] = value;
                 }
             }
         }
     }
+}
+
+/// A few columns are transposed at a time: one would store single values, and all would thrash the cache.
+const SQUARE: usize = 4;
+
+#[inline(always)]
+fn transposed(square: [[f32; SQUARE]; SQUARE]) -> [[f32; SQUARE]; SQUARE] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let [mut a, mut b, mut c, mut d] = bytemuck::cast(square);
+        // SAFETY: every x86-64 has SSE.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
+        bytemuck::cast([a, b, c, d])
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|row| square.map(|column| column[row]))
 }

@@ -11,12 +11,28 @@ pub(super) struct SharedOutput<'a> {
     values: PhantomData<&'a mut [f32]>,
 }
 
-// SAFETY: the only access is `row`, whose callers promise not to overlap.
+// SAFETY: the only access is by `row` and `address`, whose callers promise not to overlap.
 unsafe impl Sync for SharedOutput<'_> {}
 
 impl<'a> SharedOutput<'a> {
     pub fn new(values: &'a mut [f32], width: usize) -> Self {
         Self { start: values.as_mut_ptr(), rows: values.len() / width, width, values: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline(always)]
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Where the value of this index lies. Using it is as unsafe as [`Self::row`], and unchecked.
+    #[inline(always)]
+    pub fn address(&self, index: usize) -> *mut f32 {
+        self.start.wrapping_add(index)
     }
 
     /// Part of a row.

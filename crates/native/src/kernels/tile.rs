@@ -6,7 +6,7 @@ use pulp::{Simd, WithSimd};
 use super::Method;
 use super::pairing::GROUP;
 use crate::buffer::LINE;
-use crate::simd::prefetch;
+use crate::simd::{Prefetcher, prefetch_near};
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows in any tile.
@@ -22,6 +22,12 @@ pub(super) const MAX_DEPTH: usize = 768;
 /// puts them in different cache sets.
 pub(super) const PAIRED_STRIDE: usize = MAX_DEPTH + LINE;
 
+/// The steps of depth between two fetches of upcoming values.
+const ROUND: usize = 8;
+
+/// How many values ahead the panel is fetched from the L2 cache, faster than the hardware would.
+const LOOKAHEAD: usize = 8 * LINE;
+
 /// `output = left × panel`, where `left` is `[rows, depth]` and `panel` is `[depth, width]`.
 ///
 /// Each output is one chain of multiply-adds in order of depth, whatever the tile's shape.
@@ -33,7 +39,7 @@ pub(super) struct Tile<'a> {
     pub panel: &'a [f32],
     pub output: &'a mut [f32],
     pub output_stride: usize,
-    /// Values to bring into the cache meanwhile, at most one line for each step of depth.
+    /// Values to bring into the L2 cache meanwhile.
     pub upcoming: &'a [f32],
 }
 
@@ -48,7 +54,7 @@ impl Tile<'_> {
                 }
             };
             ($paired:literal, $rows:literal, [$($vectors:literal)*]) => {
-                match self.width / method.set.lanes() {
+                match self.width >> method.set.lanes().ilog2() {
                     $($vectors => method.set.run(Shaped::<$paired, $rows, $vectors>(self)),)*
                     vectors => unreachable!("a tile of {vectors} vectors"),
                 }
@@ -80,12 +86,8 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
         let left_stride = if PAIRED { PAIRED_STRIDE } else { left_stride };
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
-        let prefetch_stride = upcoming.len().div_ceil(depth).min(LINE);
-        let mut upcoming = if upcoming.is_empty() { panel } else { upcoming }.as_ptr();
-        let mut prefetch_next = || {
-            prefetch(upcoming);
-            upcoming = upcoming.wrapping_add(prefetch_stride);
-        };
+        let rounds = if PAIRED { depth / GROUP } else { depth.div_ceil(ROUND) };
+        let mut upcoming = Prefetcher::new(bytemuck::cast_slice(upcoming), rounds);
 
         let mut sums = Sums::<S, ROWS, VECTORS> {
             simd,
@@ -94,14 +96,25 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
             panel,
             vectors: [[Vector::splat(simd, 0.0); VECTORS]; ROWS],
         };
-        let groups = if PAIRED { depth / GROUP } else { 0 };
-        for group in 0..groups {
-            (0..GROUP).for_each(|_| prefetch_next());
-            // SAFETY: the whole group is within `depth`, for which both operands were checked.
-            unsafe { sums.add_group(group * GROUP) };
+        for round in 0..rounds {
+            upcoming.advance();
+            if PAIRED {
+                // SAFETY: the group is within `depth`, for which both operands were checked.
+                unsafe { sums.add_group(round * GROUP) };
+                continue;
+            }
+            // If this loop is unrolled, the compiler does all its loads first, and spills them.
+            for step in round * ROUND..depth.min((round + 1) * ROUND) {
+                // The hardware brings the lines between these.
+                for pair in 0..width.div_ceil(2 * LINE) {
+                    let ahead = step * width + LOOKAHEAD + pair * 2 * LINE;
+                    prefetch_near(panel.as_ptr().wrapping_add(ahead));
+                }
+                // SAFETY: the step is within `depth`, for which both operands were checked.
+                unsafe { sums.add_term(step) };
+            }
         }
-        for step in groups * GROUP..depth {
-            prefetch_next();
+        for step in if PAIRED { rounds * GROUP..depth } else { 0..0 } {
             // SAFETY: the step is within `depth`, for which both operands were checked.
             unsafe { sums.add_term(step) };
         }

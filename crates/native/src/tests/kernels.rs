@@ -8,7 +8,7 @@ use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
 const TOLERANCE: f64 = 3e-6;
 
 #[derive(Debug)]
-enum Operation {
+pub(super) enum Operation {
     Embed(Vec<(Table, Lookup)>),
     Dense(Dense, Activation),
     Norm(Norm),
@@ -20,13 +20,16 @@ enum Operation {
 
 /// Operations that each read the words' rows of the table `input`.
 #[derive(Debug)]
-struct Case {
+pub(super) struct Case {
     input: Table,
     operations: Vec<Operation>,
 }
 
 impl Case {
-    fn new(width: usize, declare: impl FnOnce(&mut Schema) -> Vec<Operation>) -> (Schema, Self) {
+    pub(super) fn new(
+        width: usize,
+        declare: impl FnOnce(&mut Schema) -> Vec<Operation>,
+    ) -> (Schema, Self) {
         let mut schema = Schema::default();
         let input = schema.table("input", IDS, width);
         let operations = declare(&mut schema);
@@ -65,15 +68,15 @@ fn check_operations(
     check(&schema, source, &batch_of(lengths), &case, TOLERANCE);
 }
 
-fn input_scaled(factor: f32) -> impl WeightSource {
+pub(super) fn input_scaled(factor: f32) -> impl WeightSource {
     Random(move |name: &str, value| if name == "input.weight" { value * factor } else { value })
 }
 
-fn dense(schema: &mut Schema, inputs: usize, outputs: usize) -> Operation {
+pub(super) fn dense(schema: &mut Schema, inputs: usize, outputs: usize) -> Operation {
     Operation::Dense(schema.dense("dense", inputs, outputs), Activation::Identity)
 }
 
-fn each_activation(dense: &Dense) -> Vec<Operation> {
+pub(super) fn each_activation(dense: &Dense) -> Vec<Operation> {
     use Activation::{GeluErf, GeluTanh, Relu, Tanh};
     [GeluErf, GeluTanh, Relu, Tanh].map(|function| Operation::Dense(dense.clone(), function)).into()
 }

@@ -1,5 +1,6 @@
 //! Every test runs with each method on each instruction set that this processor has.
 
+mod int8;
 mod kernels;
 mod model;
 mod reference;
@@ -49,10 +50,10 @@ fn with_each_method(
     threads: usize,
 ) -> Vec<NativeModel> {
     let load = |method| NativeModel::load_for(method, schema, source, Some(threads)).unwrap();
-    Method::available().map(load).collect()
+    Method::available().chain(Method::available_int8()).map(load).collect()
 }
 
-/// Requires each output to be within `tolerance` of the reference, relative to its largest value.
+/// Requires each f32 output to be within `tolerance` of the reference, relative to its largest value.
 fn check(
     schema: &Schema,
     source: &dyn WeightSource,
@@ -60,8 +61,20 @@ fn check(
     forward: &(impl Forward + std::fmt::Debug),
     tolerance: f64,
 ) {
+    check_methods(Method::available(), schema, source, batch, forward, tolerance);
+}
+
+fn check_methods(
+    methods: impl Iterator<Item = Method>,
+    schema: &Schema,
+    source: &dyn WeightSource,
+    batch: &TokenBatch,
+    forward: &(impl Forward + std::fmt::Debug),
+    tolerance: f64,
+) {
     let expected = forward.forward(&mut Reference { batch, source });
-    for model in with_each_method(schema, source, 2) {
+    for method in methods {
+        let model = NativeModel::load_for(method, schema, source, Some(2)).unwrap();
         let outputs = model.run(batch, forward);
         assert_eq!(outputs.len(), expected.len());
         for (index, (output, rows)) in outputs.iter().zip(&expected).enumerate() {

@@ -3,6 +3,7 @@
 mod chunks;
 mod general;
 mod offsets;
+mod pieces;
 #[cfg(test)]
 mod tests;
 mod wordpiece;

@@ -15,7 +15,14 @@ pub(super) struct TokenSink<'a> {
 
 impl<'a> TokenSink<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, tokens: TokenizedText::default() }
+        // Chinese has a token for every three bytes, and English fewer.
+        let room = (text.len() / 3 + 8).min(1 << 16);
+        let tokens = TokenizedText {
+            ids: Vec::with_capacity(room),
+            offsets: Vec::with_capacity(room),
+            word_ids: Vec::with_capacity(room),
+        };
+        Self { text, tokens }
     }
 
     pub fn len(&self) -> usize {
@@ -39,11 +46,13 @@ impl<'a> TokenSink<'a> {
                 && self.text[range.clone()].starts_with(|c: char| !c.is_ascii() && c.is_mark())
                 && self.text[previous.clone()].ends_with(|c: char| !c.is_whitespace())
         };
-        let word = self
-            .tokens
-            .word_ids
-            .last()
-            .map_or(0, |word| word + usize::from(starts_word && !is_attached()));
+        self.push_exact(id, range.clone(), starts_word && !is_attached());
+    }
+
+    /// Adds a token of whole characters, after the last one, with no space and no leading mark.
+    #[inline]
+    pub fn push_exact(&mut self, id: i32, range: Range<usize>, starts_word: bool) {
+        let word = self.tokens.word_ids.last().map_or(0, |word| word + usize::from(starts_word));
         self.tokens.ids.push(id);
         self.tokens.offsets.push(range);
         self.tokens.word_ids.push(word);
@@ -72,6 +81,7 @@ impl<'a> TokenSink<'a> {
 
 /// Where `range` ends once it takes in what normalizing removed from its last character, such as an accent or the
 /// rest of a composed syllable. It stops short of the next token.
+#[inline]
 fn end_of_cluster(text: &str, range: &Range<usize>, next_start: usize) -> usize {
     if range.is_empty() || range.end >= next_start || text.as_bytes()[range.end].is_ascii() {
         return range.end;

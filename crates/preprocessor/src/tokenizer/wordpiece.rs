@@ -2,14 +2,21 @@
 //! It takes its Unicode tables from the same crates as they do.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use ahash::AHashMap;
 use aho_corasick::AhoCorasick;
 use tokenizers::{ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 use unicode_categories::UnicodeCategories;
 use unicode_normalization_alignments::char::{canonical_combining_class, decompose_canonical};
 
 use super::offsets::TokenSink;
+use super::pieces::{Pieces, SHORT, first_bytes};
+
+// What a character does. One that is a word and a token by itself has that token's id instead.
+const UNSEEN: i32 = -1;
+const SPACE: i32 = -2;
+/// It may be part of a longer word, or needs more than a look-up.
+const OTHER: i32 = -3;
 
 pub(super) struct FastWordPiece {
     lower_case: bool,
@@ -21,6 +28,8 @@ pub(super) struct FastWordPiece {
     /// Keyed without the `##`.
     later_pieces: Pieces,
     added_tokens: AhoCorasick,
+    /// What each character of the Basic Multilingual Plane does, noted when it is first met.
+    roles: Box<[AtomicI32]>,
 }
 
 impl FastWordPiece {
@@ -42,19 +51,20 @@ impl FastWordPiece {
         for (piece, id) in tokenizer.get_vocab(false) {
             let id = id.try_into().ok()?;
             if let Some(rest) = piece.strip_prefix(&model.continuing_subword_prefix) {
-                later_pieces.insert(rest.into(), id);
+                later_pieces.insert(rest, id);
             }
-            first_pieces.insert(piece.into(), id);
+            first_pieces.insert(&piece, id);
         }
         Some(Self {
             lower_case: normalizer.lowercase,
             strip_accents: normalizer.strip_accents.unwrap_or(normalizer.lowercase),
             split_ideographs: normalizer.handle_chinese_chars,
             max_word_chars: model.max_input_chars_per_word,
-            unknown_id: *first_pieces.ids.get(model.unk_token.as_str())?,
+            unknown_id: first_pieces.get(&model.unk_token)?,
             first_pieces,
             later_pieces,
             added_tokens: AhoCorasick::new(added.values().map(|token| &token.content)).ok()?,
+            roles: std::iter::repeat_with(|| AtomicI32::new(UNSEEN)).take(1 << 16).collect(),
         })
     }
 
@@ -65,42 +75,126 @@ impl FastWordPiece {
             return None;
         }
         let mut word = Word::default();
-        let mut decomposed = Vec::new();
-        for (at, character) in chunk.char_indices() {
+        let mut at = 0;
+        while let Some(character) = chunk[at..].chars().next() {
+            if word.text.is_empty()
+                && character.is_ascii_alphanumeric()
+                && let Some(length) = self.push_ascii_word(&chunk[at..], start + at, sink)
+            {
+                at += length;
+                continue;
+            }
             let source = start + at..start + at + character.len_utf8();
-            if character.is_ascii_alphanumeric() {
-                word.push(
-                    if self.lower_case { character.to_ascii_lowercase() } else { character },
-                    source,
-                );
-                continue;
-            }
-            if is_deleted(character) {
-                continue;
-            }
-            let stands_alone = self.split_ideographs && is_ideograph(character);
-            if stands_alone {
-                self.end_word(&mut word, sink);
-            }
-            if self.strip_accents && !character.is_ascii() {
-                decompose_canonical(character, |part| decomposed.push(part));
-                for part in
-                    decomposed.drain(..).filter(|part| stands_alone || !part.is_mark_nonspacing())
-                {
-                    if canonical_combining_class(part) != 0 {
-                        return None;
-                    }
-                    self.add_cased(part, &source, &mut word, sink);
+            at += character.len_utf8();
+            match self.role(character) {
+                OTHER => self.add(character, &source, &mut word, sink)?,
+                SPACE => self.end_word(&mut word, sink),
+                id => {
+                    self.end_word(&mut word, sink);
+                    sink.push_exact(id, source, true);
                 }
-            } else {
-                self.add_cased(character, &source, &mut word, sink);
-            }
-            if stands_alone {
-                self.end_word(&mut word, sink);
             }
         }
         self.end_word(&mut word, sink);
         Some(())
+    }
+
+    /// If `text` starts with a short word of ASCII letters and digits, pushes it and gives its length.
+    #[inline]
+    fn push_ascii_word(&self, text: &str, start: usize, sink: &mut TokenSink) -> Option<usize> {
+        const ONES: u128 = u128::MAX / 255;
+        let mut bytes = first_bytes(text.as_bytes());
+        // In each byte of 7 bits, adding 128 − n sets the top bit if the byte is at least n.
+        let within = |bytes: u128, low: u8, high: u8| {
+            let bytes = bytes & (ONES * 0x7f);
+            (bytes + ONES * u128::from(128 - low)) & !(bytes + ONES * u128::from(127 - high))
+        };
+        let folded = bytes | (ONES * 0x20);
+        let is_inside = (within(bytes, b'0', b'9') | within(folded, b'a', b'z')) & !bytes;
+        let length = (!is_inside & (ONES * 0x80)).trailing_zeros() as usize / 8;
+        let goes_on = text[length..].chars().next().is_some_and(|next| self.role(next) == OTHER);
+        if goes_on || length > self.max_word_chars.min(SHORT) {
+            return None;
+        }
+        if self.lower_case {
+            // Digits have that bit already.
+            bytes = folded;
+        }
+        let (before, mut done) = (sink.len(), 0);
+        while done < length {
+            let pieces = if done == 0 { &self.first_pieces } else { &self.later_pieces };
+            let Some((id, size)) = pieces.longest_short_prefix(bytes >> (8 * done), length - done)
+            else {
+                sink.truncate(before);
+                sink.push_exact(self.unknown_id, start..start + length, true);
+                break;
+            };
+            sink.push_exact(id, start + done..start + done + size, done == 0);
+            done += size;
+        }
+        Some(length)
+    }
+
+    #[inline]
+    fn role(&self, character: char) -> i32 {
+        let Some(noted) = self.roles.get(character as usize) else { return OTHER };
+        if noted.load(Relaxed) == UNSEEN {
+            noted.store(self.find_role(character), Relaxed);
+        }
+        noted.load(Relaxed)
+    }
+
+    /// Sees what the character does between two letters.
+    #[cold]
+    fn find_role(&self, character: char) -> i32 {
+        let text = format!("a{character}a");
+        let (mut word, mut sink) = (Word::default(), TokenSink::new(&text));
+        for (at, character) in text.char_indices() {
+            if self.add(character, &(at..at + character.len_utf8()), &mut word, &mut sink).is_none()
+            {
+                return OTHER;
+            }
+        }
+        self.end_word(&mut word, &mut sink);
+        let tokens = sink.finish();
+        let own = 1..text.len() - 1;
+        match (tokens.ids(), tokens.word_ids()) {
+            ([_, _], [0, 1]) if character.is_whitespace() => SPACE,
+            (&[_, id, _], [0, 1, 2]) if tokens.offsets()[1] == own && !character.is_mark() => id,
+            _ => OTHER,
+        }
+    }
+
+    /// Normalizes any character, and adds it to the word or ends the word with it.
+    fn add(
+        &self,
+        character: char,
+        source: &Range<usize>,
+        word: &mut Word,
+        sink: &mut TokenSink,
+    ) -> Option<()> {
+        if is_deleted(character) {
+            return Some(());
+        }
+        let stands_alone = self.split_ideographs && is_ideograph(character);
+        if stands_alone {
+            self.end_word(word, sink);
+        }
+        let mut would_reorder = false;
+        if self.strip_accents && !character.is_ascii() {
+            decompose_canonical(character, |part| {
+                if stands_alone || !part.is_mark_nonspacing() {
+                    would_reorder |= canonical_combining_class(part) != 0;
+                    self.add_cased(part, source, word, sink);
+                }
+            });
+        } else {
+            self.add_cased(character, source, word, sink);
+        }
+        if stands_alone {
+            self.end_word(word, sink);
+        }
+        (!would_reorder).then_some(())
     }
 
     fn add_cased(
@@ -137,10 +231,14 @@ impl FastWordPiece {
         }
     }
 
+    #[inline]
     fn end_word(&self, word: &mut Word, sink: &mut TokenSink) {
-        if word.text.is_empty() {
-            return;
+        if !word.text.is_empty() {
+            self.push_word(word, sink);
         }
+    }
+
+    fn push_word(&self, word: &mut Word, sink: &mut TokenSink) {
         let before = sink.len();
         if word.chars > self.max_word_chars || self.push_pieces(word, sink).is_none() {
             sink.truncate(before);
@@ -154,30 +252,11 @@ impl FastWordPiece {
         let mut start = 0;
         while start < word.text.len() {
             let pieces = if start == 0 { &self.first_pieces } else { &self.later_pieces };
-            let (id, length) = pieces.longest_prefix(&word.text[start..])?;
+            let (id, length) = pieces.longest_prefix(&word.text.as_bytes()[start..])?;
             sink.push(id, word.source(start..start + length), start == 0);
             start += length;
         }
         Some(())
-    }
-}
-
-#[derive(Default)]
-struct Pieces {
-    ids: AHashMap<Box<str>, i32>,
-    longest: usize,
-}
-
-impl Pieces {
-    fn insert(&mut self, piece: Box<str>, id: i32) {
-        self.longest = self.longest.max(piece.len());
-        self.ids.insert(piece, id);
-    }
-
-    fn longest_prefix(&self, text: &str) -> Option<(i32, usize)> {
-        (1..=text.len().min(self.longest))
-            .rev()
-            .find_map(|length| Some((*self.ids.get(text.get(..length)?)?, length)))
     }
 }
 

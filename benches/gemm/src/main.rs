@@ -1,6 +1,6 @@
 //! GFLOP/s of BERT-base's four matrix products by each method, beside `rten-gemm`'s.
 //!
-//! The arguments are numbers of rows: `cargo run --release -p diptych-native --example products 16 768`.
+//! The arguments are numbers of rows.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -51,7 +51,7 @@ impl Forward for Products {
 
 /// Prints the best rate that `work` reaches in half a second, for each number of rows.
 fn report(name: &str, row_counts: &[usize], mut work: impl FnMut(usize)) {
-    print!("{name:<32}");
+    print!("{name:<36}");
     for &rows in row_counts {
         let (began, mut best) = (Instant::now(), Duration::MAX);
         while began.elapsed() < Duration::from_millis(500) {
@@ -74,7 +74,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let input = schema.table("input", 1, SHAPES[0].0);
     let layer = |_| SHAPES.map(|(inputs, outputs)| schema.dense("dense", inputs, outputs));
     let products = Products { input, layers: std::array::from_fn(layer) };
-    for method in Method::available() {
+    for method in Method::available().chain(Method::available_int8()) {
         let model = NativeModel::load_for(method, &schema, &Random, None)?;
         report(&method.to_string(), &row_counts, |rows| {
             let mut batch = TokenBatch::default();

@@ -1,0 +1,247 @@
+"""Diptych beside the peers' encoders: questions, sentences, single rows and the first answer."""
+
+import csv
+import functools
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+from encoder_peer import PEERS
+from reading import best_answer, sample_questions, windows
+from sides import (
+    BASE_MODEL,
+    DIPTYCH,
+    HERE,
+    ISOLATED,
+    QA_MODEL,
+    ROOT,
+    SENTENCE_MODEL,
+    Bench,
+    Check,
+    Findings,
+    Result,
+    Side,
+    checkpoint,
+)
+
+Floats = NDArray[np.float32]
+SQUAD = "squad/dev-v1.1.json.gz"
+QUESTIONS = 50
+SENTENCES = 1000
+TOLERANCE = 1e-4
+
+
+@dataclass
+class Work:
+    """The same text for every side."""
+
+    name: str
+    model: str
+    rows: list[list[int]]
+    """The peers' input."""
+    request: dict[str, object]
+    """Diptych's."""
+    batch_sizes: list[int]
+    """Those that peers try. With only one, they are also held to one batch at a time."""
+    reduce: Callable[[list[Floats]], Floats]
+    """From each row's last layer to what Diptych gives."""
+
+
+def tokenizer_of(model: str) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(str(checkpoint(model) / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def span_head() -> tuple[Floats, Floats]:
+    with safe_open(checkpoint(QA_MODEL) / "model.safetensors", "np") as file:
+        return file.get_tensor("qa_outputs.weight"), file.get_tensor("qa_outputs.bias")
+
+
+def answering(bench: Bench) -> Work:
+    questions, tokenizer = sample_questions(bench.data / SQUAD, QUESTIONS), tokenizer_of(QA_MODEL)
+    cut, (weight, bias) = [windows(tokenizer, question) for question in questions], span_head()
+
+    def best_spans(states: list[Floats]) -> Floats:
+        logits = ((state @ weight.T + bias).T.tolist() for state in states)
+        answers = [best_answer(each, logits) for each in cut]
+        # A character's difference is then well beyond the tolerance.
+        return np.float32([[*answer.logits, answer.start / 100, answer.end / 100] for answer in answers])  # type: ignore[arg-type,return-value]
+
+    request: dict[str, object] = {"work": "answer", "input": bench.save("questions.json", list(map(asdict, questions)))}
+    return Work("questions", QA_MODEL, [w.ids for each in cut for w in each], request, [1, 2, 4, 8], best_spans)
+
+
+def sts_sentences(bench: Bench) -> list[str]:
+    with (bench.data / "stsb/stsb-en-test.csv").open(newline="") as file:
+        return [sentence for row in csv.reader(file) for sentence in row[:2]]
+
+
+def embedding(bench: Bench) -> Work:
+    everything = sts_sentences(bench)
+    texts = [everything[index * len(everything) // SENTENCES] for index in range(SENTENCES)]
+
+    def unit_means(states: list[Floats]) -> Floats:
+        means: Floats = np.stack([state.mean(0) for state in states])
+        return means / np.linalg.norm(means, axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    rows = [encoding.ids for encoding in tokenizer_of(SENTENCE_MODEL).encode_batch(texts)]
+    request: dict[str, object] = {"work": "embed", "input": bench.save("sentences.json", texts)}
+    return Work("sentences", SENTENCE_MODEL, rows, request, [8, 16, 32, 64, 128], unit_means)
+
+
+def base_rows(bench: Bench, length: int, count: int, batch_size: int) -> Work:
+    text = " ".join(question.context for question in sample_questions(bench.data / SQUAD, 100))
+    ids = tokenizer_of(BASE_MODEL).encode(text).ids
+    rows = [[ids[0], *ids[1 + row * length :][: length - 2], ids[-1]] for row in range(count)]
+    request = {"work": "encode", "input": bench.save(f"rows-{length}.json", rows), "batch_size": batch_size}
+    return Work(f"{length} tokens", BASE_MODEL, rows, request, [batch_size], np.concatenate)
+
+
+def converted(bench: Bench, work: Work) -> Path:
+    folder = bench.work / work.model.split("/")[1]
+    if not (folder / "done").exists():
+        folder.mkdir(exist_ok=True)
+        calibration = bench.save("calibration.json", work.rows[:: max(1, len(work.rows) // 24)])
+        int8 = [] if work.model == BASE_MODEL else ["int8"]
+        command = [sys.executable, HERE / "export.py", checkpoint(work.model), calibration, folder, *int8]
+        subprocess.run([*ISOLATED, *map(str, command)], check=True)
+        (folder / "done").touch()
+    return folder
+
+
+def best_setting(bench: Bench, side: Side, key: str, work: Work, rows: Path) -> dict[str, Any]:
+    """The peer's fastest batch size and number of streams, found once on a third of the work."""
+    file = bench.work / "settings.json"
+    known: dict[str, dict[str, Any]] = json.loads(file.read_text()) if file.exists() else {}
+    if len(work.batch_sizes) == 1:
+        return {"streams": 1, "batch_size": work.batch_sizes[0]}
+    if key not in known:
+        rates = {}
+        for streams in [1] if key.startswith("candle") else sorted({1, bench.threads}):
+            best = 0.0
+            for size in work.batch_sizes:
+                reply = side.run(rows=rows, batch_size=size, streams=streams, every=3)
+                rate = rates[streams, size] = reply["tokens"] / reply["seconds"]
+                if rate < 0.95 * best:
+                    break
+                best = max(best, rate)
+        known[key] = dict(zip(["streams", "batch_size"], max(rates, key=rates.__getitem__), strict=True))
+        bench.save(file.name, known)
+    return known[key]
+
+
+def contest(bench: Bench, work: Work, precision: str, stack: ExitStack) -> tuple[dict[str, Callable[[], float]], Any]:
+    """Starts every side. Gives a way to time each, and each one's setting and output."""
+    folder, threads = converted(bench, work), bench.threads
+    order = sorted(range(len(work.rows)), key=lambda index: -len(work.rows[index]))
+    rows, saved = bench.save(f"sorted {work.name}.json", [work.rows[index] for index in order]), bench.work / "output"
+    commands = {name: [sys.executable, HERE / "encoder_peer.py", name, folder, precision, threads] for name in PEERS}
+    if precision == "f32":
+        commands["candle"] = [ROOT / "target/peers/candle/release/candle-side", folder / "pytorch"]
+
+    ours = stack.enter_context(bench.diptych(work.model, precision))
+    ours.run(**work.request, save=saved)
+    timers: dict[str, Callable[[], float]] = {DIPTYCH: functools.partial(ours.seconds, **work.request)}
+    details = {DIPTYCH: (f"peak {ours.peak_megabytes():.0f} MB", np.fromfile(saved, np.float32))}
+    for name, command in commands.items():
+        side = stack.enter_context(Side([*ISOLATED, *command], threads))
+        setting = best_setting(bench, side, f"{name}, {work.name}, {precision}, {threads} threads", work, rows)
+        timers[name] = functools.partial(side.seconds, rows=rows, every=1, **setting)
+        side.run(rows=rows, every=1, save=saved, **setting)
+        ends = np.cumsum([len(work.rows[index]) for index in order])
+        states = dict(
+            zip(order, np.split(np.fromfile(saved, np.float32).reshape(ends[-1], -1), ends[:-1]), strict=True)
+        )
+        output = work.reduce([states[index] for index in range(len(order))]).ravel()
+        details[name] = (f"{setting['streams']} × {setting['batch_size']}", output)
+    return timers, details
+
+
+def compare(bench: Bench, work: Work, precision: str, title: str, unit: str, target: float) -> Findings:
+    with ExitStack() as stack:
+        timers, details = contest(bench, work, precision, stack)
+        if precision == "int8":
+            full = stack.enter_context(bench.diptych(work.model))
+            full.run(**work.request)
+            timers["f32"] = functools.partial(full.seconds, **work.request)
+        seconds = bench.take_turns(timers)
+    count = QUESTIONS if work.name == "questions" else len(work.rows)
+    turns = {name: [1000 * s / count if unit == "ms" else count / s for s in each] for name, each in seconds.items()}
+    notes = {name: note for name, (note, _) in details.items()}
+    if precision == "int8":
+        gain = float(np.median(np.divide(turns[DIPTYCH], turns.pop("f32"))))
+        check = Check(f"{title}: no slower than Diptych's f32", f"{gain:.2f} times", gain >= 1)
+    else:
+        ours = details[DIPTYCH][1]
+        gap = max(float(np.abs(output - ours).max() / np.abs(ours).max()) for _, output in details.values())
+        check = Check(
+            f"{title}: every peer's output is Diptych's", f"within {gap:.0e} of the largest", gap <= TOLERANCE
+        )
+    return [Result(title, unit, turns, target, notes=notes), check]
+
+
+def int8_target() -> float:
+    return 1.3 if "vnni" in Path("/proc/cpuinfo").read_text() else 1.15
+
+
+def questions(bench: Bench) -> Findings:
+    return compare(bench, answering(bench), "f32", "SQuAD, DistilBERT, f32", "questions/s", 1.25)
+
+
+def questions_int8(bench: Bench) -> Findings:
+    return compare(bench, answering(bench), "int8", "SQuAD, DistilBERT, int8", "questions/s", int8_target())
+
+
+def sentences(bench: Bench) -> Findings:
+    return compare(bench, embedding(bench), "f32", "STS-B, MiniLM-L6, f32", "sentences/s", 1.25)
+
+
+def sentences_int8(bench: Bench) -> Findings:
+    return compare(bench, embedding(bench), "int8", "STS-B, MiniLM-L6, int8", "sentences/s", int8_target())
+
+
+def latency(bench: Bench) -> Findings:
+    return [
+        finding
+        for length, count in [(16, 12), (128, 4)]
+        for finding in compare(
+            bench, base_rows(bench, length, count, 1), "f32", f"One row of {length} tokens, BERT-base", "ms", 1.15
+        )
+    ]
+
+
+def start(bench: Bench) -> Findings:
+    folder = converted(bench, answering(bench))
+    np.save(folder / "span.npy", span_head()[0])
+    question, context = "When does the ferry leave?", "The ferry to Bergen leaves at dawn, and returns at night."
+    commands: dict[str, list[object]] = {
+        DIPTYCH: [bench.binaries / "diptych", "answer", "--json", "--question", question, "--context", context],
+        "ONNX Runtime": [sys.executable, HERE / "first_answer.py", folder, question, context],
+    }
+    printed = {}
+
+    def run(name: str, prefix: list[str]) -> float:
+        began = time.perf_counter()
+        printed[name] = subprocess.check_output([*prefix, *map(str, commands[name])], text=True).strip()
+        return time.perf_counter() - began
+
+    # The first use downloads and converts the model, and brings both sides' files into the page cache.
+    run(DIPTYCH, [])
+    run("ONNX Runtime", ISOLATED)
+    turns = bench.take_turns({name: functools.partial(run, name, ISOLATED) for name in commands})
+    answer = json.loads(printed[DIPTYCH])["answer"]["text"]
+    same = Check("The first answer is the peer's", repr(answer), answer == printed["ONNX Runtime"])
+    return [Result("Process start to first answer", "s", turns, 4), same]

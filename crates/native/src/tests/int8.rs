@@ -1,0 +1,71 @@
+//! Dense layers in 8 bits against the f64 reference. `kernels::int8` checks the integer sums exactly.
+
+use diptych_artifact::WeightSource;
+use diptych_ops::Schema;
+
+use super::kernels::{Case, Operation, dense, each_activation, input_scaled};
+use super::{IDS, Random, UNIFORM, batch_of, check_methods};
+use crate::{Method, NativeModel};
+
+const TOLERANCE: f64 = 0.025;
+
+fn check(
+    source: &dyn WeightSource,
+    rows: usize,
+    width: usize,
+    declare: impl FnOnce(&mut Schema) -> Vec<Operation>,
+) {
+    let (schema, case) = Case::new(width, declare);
+    check_methods(Method::available_int8(), &schema, source, &batch_of(&[rows]), &case, TOLERANCE);
+}
+
+#[test]
+fn products_are_close_for_every_shape() {
+    for (rows, depth) in (1..=13).map(|rows| (rows, 63 + rows)).chain([(400, 96), (7, 3072)]) {
+        check(&UNIFORM, rows, depth, |schema| {
+            [64, 65, 79, 80, 129].map(|outputs| dense(schema, depth, outputs)).into()
+        });
+    }
+}
+
+#[test]
+fn activations_and_residuals_follow_the_rescaling() {
+    check(&input_scaled(0.1), 9, 100, |schema| {
+        let layer = schema.dense("dense", 100, 70);
+        let mut operations = each_activation(&layer);
+        let (residual, norm) = (schema.table("residual", IDS, 70), schema.norm("norm", 70, 1e-12));
+        operations.push(Operation::DenseAddNorm(layer, residual, norm));
+        operations
+    });
+}
+
+#[test]
+fn operands_of_any_size_and_sign_are_scaled_and_nothing_saturates() {
+    let shapes: [fn(f32) -> f32; 7] =
+        [|v| v * 1e15, |v| v * 1e-15, f32::abs, |v| -v.abs(), |_| 1.0, |_| -1.0, |_| 0.0];
+    for (x, w) in shapes.iter().flat_map(|x| shapes.iter().map(move |w| (x, w))) {
+        // Beside a constant operand, the other's values must not cancel.
+        let source = Random(|name: &str, value: f32| match name {
+            "input.weight" => x(value + 0.5),
+            "dense.weight" => w(value + 0.5),
+            _ => 0.0,
+        });
+        check(&source, 7, 200, |schema| vec![dense(schema, 200, 70)]);
+    }
+}
+
+#[test]
+fn every_instruction_set_quantizes_alike_and_none_is_f32() {
+    let (schema, case) = Case::new(300, |schema| vec![dense(schema, 300, 70)]);
+    let run = |method| {
+        let model = NativeModel::load_for(method, &schema, &UNIFORM, Some(1)).unwrap();
+        model.run(&batch_of(&[20]), &case).remove(0).values
+    };
+    let gap =
+        |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+    let (first, full) = (run(Method::fastest_int8()), run(Method::fastest()));
+    assert!(gap(&first, &full) > 1e-2);
+    for method in Method::available_int8() {
+        assert!(gap(&run(method), &first) < 1e-4, "{method}");
+    }
+}
