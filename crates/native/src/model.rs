@@ -97,14 +97,8 @@ impl NativeModel {
         };
         // All of it runs inside the pool, so no operation waits for the caller to wake. A thread
         // that finds no part left helps with the operations of another's.
-        let parts: Vec<_> = threads.install(|| {
-            batch
-                .parts(std::env::var("PT").map_or(PART_TOKENS, |v| v.parse().unwrap()))
-                .par_iter()
-                .with_max_len(1)
-                .map(pass)
-                .collect()
-        });
+        let parts: Vec<_> = threads
+            .install(|| batch.parts(PART_TOKENS).par_iter().with_max_len(1).map(pass).collect());
         let mut parts = parts.into_iter();
         let mut outputs = parts.next().expect("even an empty batch has a part");
         for part in parts {

@@ -40,7 +40,7 @@ impl<'a> Pass<'a> {
         let mut output = self.tensor(x.values.len() / x.width, dense.outputs);
         let (x, values) = (&x.values, &mut output.values);
         match self.weights.dense(dense) {
-            DenseWeights::F32(dense) => dense.apply(x, residual, activation, self.tensors, values),
+            DenseWeights::F32(dense) => dense.apply(x, residual, activation, values),
             DenseWeights::Int8(dense) => dense.apply(x, residual, activation, self.tensors, values),
         }
         output

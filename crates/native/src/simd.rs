@@ -59,25 +59,6 @@ impl InstructionSet {
         }
     }
 
-    /// Whether vector additions run beside multiply-adds at no cost to them.
-    ///
-    /// That is measured on AMD's Zen 5, with AVX-512's registers. On Intel's cores they share ports.
-    pub fn has_spare_adders(self) -> bool {
-        if std::env::var("NP").is_ok() {
-            return false;
-        }
-        #[cfg(target_arch = "x86_64")]
-        if let Self::Avx512(_) = self {
-            use std::arch::x86_64::__cpuid;
-            const ZEN_5_FAMILY: u32 = 0x1a;
-            let (vendor, signature) = (__cpuid(0), __cpuid(1).eax);
-            let vendor = [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes);
-            let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-            return vendor.as_flattened() == b"AuthenticAMD" && family >= ZEN_5_FAMILY;
-        }
-        false
-    }
-
     /// Runs `op` with this set's instructions.
     ///
     /// Only inlined code gets them, so `with_simd` and all the vector code that it calls must be

@@ -3,6 +3,8 @@
 //! Only inlined code is compiled for the chosen set, so everything here is `#[inline(always)]`.
 
 use std::any::TypeId;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m512;
 use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
@@ -18,6 +20,8 @@ pub(crate) struct Vector<S: Simd> {
 
 impl<S: Simd> Vector<S> {
     pub const LANES: usize = S::F32_LANES;
+    /// Whether [`Self::accumulate`] keeps its promises about registers and order. It does on AVX-512.
+    pub const PINS_SUMS: bool = cfg!(target_arch = "x86_64") && S::F32_LANES == MAX_LANES;
 
     #[inline(always)]
     pub fn splat(simd: S, value: f32) -> Self {
@@ -83,6 +87,22 @@ impl<S: Simd> Vector<S> {
         self.with(self.simd.mul_add_e_f32s(self.lanes, factor.lanes, term.lanes))
     }
 
+    /// `self + a × b`, in `self`'s own register and in program order.
+    ///
+    /// Left to itself, the compiler moves a tile's loads to the front and its sums between registers,
+    /// until 32 of them are too few.
+    #[inline(always)]
+    pub fn accumulate(self, a: Self, b: Self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
+            use bytemuck::cast;
+            // SAFETY: holding a `V4` proves that the processor has AVX-512.
+            return self
+                .with(cast(unsafe { accumulate(cast(self.lanes), cast(a.lanes), cast(b.lanes)) }));
+        }
+        a.mul_add(b, self)
+    }
+
     #[inline(always)]
     pub fn abs(self) -> Self {
         self.with(self.simd.abs_f32s(self.lanes))
@@ -91,6 +111,11 @@ impl<S: Simd> Vector<S> {
     #[inline(always)]
     pub fn max(self, other: Self) -> Self {
         self.with(self.simd.max_f32s(self.lanes, other.lanes))
+    }
+
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        self.with(self.simd.min_f32s(self.lanes, other.lanes))
     }
 
     /// `below` in the lanes that are less than `bound`, and `otherwise` in the rest, as for NaN.
@@ -130,6 +155,23 @@ impl<S: Simd> Vector<S> {
     fn with(self, lanes: S::f32s) -> Self {
         Self { simd: self.simd, lanes }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+#[inline]
+fn accumulate(mut sum: __m512, a: __m512, b: __m512) -> __m512 {
+    // SAFETY: the instruction touches only these registers. Not saying so keeps loads from crossing it.
+    unsafe {
+        std::arch::asm!(
+            "vfmadd231ps {}, {}, {}",
+            inout(zmm_reg) sum,
+            in(zmm_reg) a,
+            in(zmm_reg) b,
+            options(nostack, preserves_flags),
+        );
+    }
+    sum
 }
 
 macro_rules! operator {

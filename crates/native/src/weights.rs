@@ -90,7 +90,7 @@ impl Slot {
                     Some(bytes) if QuantizedDense::suits(dense.inputs, dense.outputs) => {
                         DenseWeights::Int8(QuantizedDense::new(method.set, bytes, &weight, bias))
                     }
-                    _ => DenseWeights::F32(PackedDense::new(method, weight, bias)),
+                    _ => DenseWeights::F32(PackedDense::new(method, &weight, bias)),
                 })
             }
             Layer::Norm(norm) => Self::Norm(LayerNorm {

@@ -58,8 +58,8 @@ impl WithSimd for Attend<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Attention { set, qkv, width, heads } = *self.attention;
-        let (method, length) = (Method::direct(set), self.tokens.len());
-        let tile_rows = method.tile_rows();
+        let (method, length) = (Method::in_f32(set), self.tokens.len());
+        let tile_rows = tile::MAX_ROWS;
         let (head_width, stride) = (width / heads, 3 * width);
         let key_layout = PanelLayout::new(method, head_width, length);
         let value_layout = PanelLayout::new(method, length, head_width);

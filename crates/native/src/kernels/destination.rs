@@ -6,7 +6,7 @@ use diptych_ops::Activation;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::functions::activate;
+use super::functions::{activate, rough_gelu};
 use super::shared_output::SharedOutput;
 use crate::buffer::LINE;
 use crate::simd::{InstructionSet, prefetch};
@@ -15,6 +15,8 @@ use crate::vector::Vector;
 /// Where a product goes, and what is done to it on the way.
 pub(super) struct Destination<'a> {
     pub set: InstructionSet,
+    /// Present if the operands were bytes.
+    pub scales: Option<Scales<'a>>,
     /// Without one, the product is added to what the output holds.
     pub bias: Option<&'a [f32]>,
     pub residual: Option<&'a [f32]>,
@@ -22,17 +24,15 @@ pub(super) struct Destination<'a> {
     pub output: SharedOutput<'a>,
 }
 
-/// Undoes what was done to a product's operands, from two numbers for each row and each column.
-pub(super) trait Rescale {
-    /// Whether there is anything to undo.
-    fn is_needed(&self) -> bool {
-        true
-    }
-
-    /// The columns' numbers.
-    fn columns(&self) -> [&[f32]; 2];
-
-    fn apply<S: Simd>(&self, sum: Vector<S>, row: usize, columns: [Vector<S>; 2]) -> Vector<S>;
+/// What turns a product of bytes back into one of floats.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Scales<'a> {
+    /// Each row's step and zero point.
+    pub rows: &'a [[f32; 2]],
+    /// Each column's sum of its quantized weights.
+    pub totals: &'a [f32],
+    /// What one unit of each column's weights is worth.
+    pub steps: &'a [f32],
 }
 
 /// A finished tile.
@@ -62,39 +62,51 @@ impl Destination<'_> {
     /// # Safety
     ///
     /// Nothing else may use the tile's part of the output meanwhile.
-    pub unsafe fn store(&self, sums: Sums<'_>, rescale: &impl Rescale) {
-        self.set.run(Store { destination: self, sums, rescale });
+    pub unsafe fn store(&self, sums: Sums<'_>) {
+        self.set.run(Store { destination: self, sums });
     }
 }
 
 /// Only [`Destination::store`] makes one, whose caller has the tile's part of the output to itself.
-struct Store<'a, R> {
+struct Store<'a> {
     destination: &'a Destination<'a>,
     sums: Sums<'a>,
-    rescale: &'a R,
 }
 
-impl<R: Rescale> WithSimd for Store<'_, R> {
+impl WithSimd for Store<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
+        if self.destination.scales.is_some() {
+            self.finish::<S, true>(simd)
+        } else {
+            self.finish::<S, false>(simd)
+        }
+    }
+}
+
+impl Store<'_> {
+    #[inline(always)]
+    fn finish<S: Simd, const BYTES: bool>(&self, simd: S) {
         let Range { start, end } = self.sums.columns;
         let whole = start..end - (end - start) % S::F32_LANES;
         // The common activations get loops of their own, with no choice left inside.
         match self.destination.activation {
-            Activation::Identity => self.vectors::<S, true>(simd, &whole, Activation::Identity),
-            Activation::GeluErf => self.vectors::<S, true>(simd, &whole, Activation::GeluErf),
-            other => self.vectors::<S, true>(simd, &whole, other),
+            Activation::Identity => {
+                self.vectors::<S, true, BYTES>(simd, &whole, Activation::Identity)
+            }
+            Activation::GeluErf => {
+                self.vectors::<S, true, BYTES>(simd, &whole, Activation::GeluErf)
+            }
+            other => self.vectors::<S, true, BYTES>(simd, &whole, other),
         }
-        self.vectors::<S, false>(simd, &(whole.end..end), self.destination.activation);
+        self.vectors::<S, false, BYTES>(simd, &(whole.end..end), self.destination.activation);
     }
-}
 
-impl<R: Rescale> Store<'_, R> {
     /// Finishes `columns`, which are whole vectors or part of one.
     #[inline(always)]
-    fn vectors<S: Simd, const WHOLE: bool>(
+    fn vectors<S: Simd, const WHOLE: bool, const BYTES: bool>(
         &self,
         simd: S,
         columns: &Range<usize>,
@@ -102,7 +114,7 @@ impl<R: Rescale> Store<'_, R> {
     ) {
         let Destination { bias, residual, ref output, .. } = *self.destination;
         let Sums { values, stride, ref rows, .. } = self.sums;
-        let (is_rescaled, [offsets, scales]) = (self.rescale.is_needed(), self.rescale.columns());
+        let scales = self.destination.scales.unwrap_or_default();
         let (lanes, width) = (S::F32_LANES, output.width());
         let corner = (rows.len() - 1) * stride + self.sums.columns.len().next_multiple_of(lanes);
         assert!(corner <= values.len() && rows.end <= output.rows() && columns.end <= width);
@@ -112,10 +124,8 @@ impl<R: Rescale> Store<'_, R> {
         while first < columns.end {
             let count = if WHOLE { lanes } else { columns.end - first };
             let start = Vector::load(simd, bias.map_or(&[], |bias| &bias[first..]));
-            let factors = [
-                Vector::load(simd, offsets.get(first..).unwrap_or_default()),
-                Vector::load(simd, scales.get(first..).unwrap_or_default()),
-            ];
+            let totals = Vector::load(simd, scales.totals.get(first..).unwrap_or_default());
+            let steps = Vector::load(simd, scales.steps.get(first..).unwrap_or_default());
             for (index, row) in rows.clone().enumerate() {
                 let at = row * width + first;
                 // SAFETY: the assertions cover all three places, and the caller of `store` has
@@ -129,14 +139,18 @@ impl<R: Rescale> Store<'_, R> {
                         std::slice::from_raw_parts_mut(output.address(at), count),
                     )
                 };
-                if is_rescaled {
-                    value = self.rescale.apply(value, row, factors);
+                if BYTES {
+                    let [step, zero] = scales.rows[row];
+                    value = totals.mul_add(value.constant(-zero), value) * (steps * step);
                 }
                 value = value + if bias.is_some() { start } else { Vector::load(simd, target) };
                 if let Some(residual) = residual {
                     value = value + Vector::load(simd, residual);
                 }
-                activate(activation, value).store(target);
+                match activation {
+                    Activation::GeluErf if BYTES => rough_gelu(value).store(target),
+                    _ => activate(activation, value).store(target),
+                }
             }
             first += count;
         }

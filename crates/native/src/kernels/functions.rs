@@ -27,6 +27,25 @@ pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<
     }
 }
 
+/// GELU to within 2e-4, in a third of the instructions. Rounding to a byte will lose more than that.
+#[inline(always)]
+pub(super) fn rough_gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
+    const REACH: f32 = 4.0;
+    // A minimax fit of `(Φ(x) − ½) / x` in `x²`, which makes Φ 0 and 1 at the two ends.
+    const SERIES: [f32; 7] = [
+        0.397_870_27,
+        -0.064_554_44,
+        0.008_763_706,
+        -8.121_909e-4,
+        4.776_425_3e-5,
+        -1.588_846e-6,
+        2.258_857_8e-8,
+    ];
+    let near = x.max(x.constant(-REACH)).min(x.constant(REACH));
+    let share = near.mul_add(polynomial(near * near, SERIES), x.constant(0.5));
+    x.if_below(-REACH, x.constant(0.0), x * share)
+}
+
 /// `eˣ` for `x ≤ 0`, as `2ⁿ eʳ` with `|r| ≤ ln(2) / 2`.
 #[inline(always)]
 pub(super) fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {

@@ -6,7 +6,6 @@ mod destination;
 mod functions;
 pub(crate) mod int8;
 mod method;
-mod pairing;
 mod panels;
 pub(crate) mod rows;
 mod shared_output;

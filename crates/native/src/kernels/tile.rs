@@ -4,13 +4,12 @@
 use pulp::{Simd, WithSimd};
 
 use super::Method;
-use super::pairing::GROUP;
 use crate::buffer::LINE;
 use crate::simd::{Prefetcher, prefetch_near};
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows in any tile.
-pub(super) const MAX_ROWS: usize = 8;
+pub(super) const MAX_ROWS: usize = 6;
 
 /// The most values in any tile.
 pub(super) const MAX_VALUES: usize = MAX_ROWS * 4 * MAX_LANES;
@@ -18,12 +17,9 @@ pub(super) const MAX_VALUES: usize = MAX_ROWS * 4 * MAX_LANES;
 /// The most steps of depth in a tile of a dense layer.
 pub(super) const MAX_DEPTH: usize = 768;
 
-/// The distance between the left-hand rows of a paired tile. As an odd number of cache lines, it
-/// puts them in different cache sets.
-pub(super) const PAIRED_STRIDE: usize = MAX_DEPTH + LINE;
-
-/// The steps of depth between two fetches of upcoming values.
-const ROUND: usize = 8;
+/// The steps of depth between two tests of the loop's end. A core that runs two threads has few
+/// instruction slots to spare beside the multiply-adds.
+const ROUND: usize = 4;
 
 /// How many values ahead the panel is fetched from the L2 cache, faster than the hardware would.
 const LOOKAHEAD: usize = 8 * LINE;
@@ -44,36 +40,30 @@ pub(super) struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    /// Writes the output. If terms are paired, it still needs both operands' corrections.
+    /// Writes the output.
     pub fn multiply(self, method: Method) {
         macro_rules! by_shape {
-            ($paired:literal, [$($rows:literal)*], $vectors:tt) => {
+            ([$($rows:literal)*], $vectors:tt) => {
                 match self.rows {
-                    $($rows => by_shape!($paired, $rows, $vectors),)*
+                    $($rows => by_shape!($rows, $vectors),)*
                     rows => unreachable!("a tile of {rows} rows"),
                 }
             };
-            ($paired:literal, $rows:literal, [$($vectors:literal)*]) => {
+            ($rows:literal, [$($vectors:literal)*]) => {
                 match self.width >> method.set.lanes().ilog2() {
-                    $($vectors => method.set.run(Shaped::<$paired, $rows, $vectors>(self)),)*
+                    $($vectors => method.set.run(Shaped::<$rows, $vectors>(self)),)*
                     vectors => unreachable!("a tile of {vectors} vectors"),
                 }
             };
         }
-        if method.paired {
-            by_shape!(true, [1 2 3 4 5 6 7 8], [1 2])
-        } else {
-            by_shape!(false, [1 2 3 4 5 6], [1 2 3 4])
-        }
+        by_shape!([1 2 3 4 5 6], [1 2 3 4])
     }
 }
 
 /// A tile whose shape the compiler knows, so that it keeps every sum in a register.
-struct Shaped<'a, const PAIRED: bool, const ROWS: usize, const VECTORS: usize>(Tile<'a>);
+struct Shaped<'a, const ROWS: usize, const VECTORS: usize>(Tile<'a>);
 
-impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
-    for Shaped<'_, PAIRED, ROWS, VECTORS>
-{
+impl<const ROWS: usize, const VECTORS: usize> WithSimd for Shaped<'_, ROWS, VECTORS> {
     type Output = ();
 
     #[inline(always)]
@@ -81,42 +71,40 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
         let Tile { left, left_stride, panel, output, output_stride, upcoming, .. } = self.0;
         let (lanes, width) = (S::F32_LANES, VECTORS * S::F32_LANES);
         let depth = panel.len() / width;
-        // A stride that the compiler knows spares it a pointer for each row.
-        assert!(!PAIRED || left_stride == PAIRED_STRIDE);
-        let left_stride = if PAIRED { PAIRED_STRIDE } else { left_stride };
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
-        let rounds = if PAIRED { depth / GROUP } else { depth.div_ceil(ROUND) };
-        let mut upcoming = Prefetcher::new(bytemuck::cast_slice(upcoming), rounds);
 
         let mut sums = Sums::<S, ROWS, VECTORS> {
             simd,
-            left,
+            left: left.as_ptr(),
             left_stride,
-            panel,
+            panel: panel.as_ptr(),
             vectors: [[Vector::splat(simd, 0.0); VECTORS]; ROWS],
         };
-        for round in 0..rounds {
-            upcoming.advance();
-            if PAIRED {
-                // SAFETY: the group is within `depth`, for which both operands were checked.
-                unsafe { sums.add_group(round * GROUP) };
-                continue;
+        // Only AVX-512's sums are pinned to registers. The others' would spill from an unrolled loop.
+        let is_unrolled = Vector::<S>::PINS_SUMS;
+        let round = if is_unrolled { ROUND } else { 2 * ROUND };
+        let rounds = depth.div_ceil(round);
+        let mut upcoming = Prefetcher::new(bytemuck::cast_slice(upcoming), rounds);
+        let mut left_to_do = depth;
+        // SAFETY: `depth` steps are taken in all, and both operands were checked for as many.
+        unsafe {
+            while is_unrolled && left_to_do >= ROUND {
+                upcoming.advance();
+                sums.step();
+                sums.step();
+                sums.step();
+                sums.step();
+                left_to_do -= ROUND;
             }
-            // If this loop is unrolled, the compiler does all its loads first, and spills them.
-            for step in round * ROUND..depth.min((round + 1) * ROUND) {
-                // The hardware brings the lines between these.
-                for pair in 0..width.div_ceil(2 * LINE) {
-                    let ahead = step * width + LOOKAHEAD + pair * 2 * LINE;
-                    prefetch_near(panel.as_ptr().wrapping_add(ahead));
+            while left_to_do > 0 {
+                upcoming.advance();
+                let steps = left_to_do.min(round);
+                for _ in 0..steps {
+                    sums.step();
                 }
-                // SAFETY: the step is within `depth`, for which both operands were checked.
-                unsafe { sums.add_term(step) };
+                left_to_do -= steps;
             }
-        }
-        for step in if PAIRED { rounds * GROUP..depth } else { 0..0 } {
-            // SAFETY: the step is within `depth`, for which both operands were checked.
-            unsafe { sums.add_term(step) };
         }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
@@ -128,71 +116,39 @@ impl<const PAIRED: bool, const ROWS: usize, const VECTORS: usize> WithSimd
     }
 }
 
-/// A tile's running sums and its operands.
-///
-/// # Safety
-///
-/// Its methods read without checks: `panel`, and each of the `ROWS` rows of `left`, must reach as
-/// far as the steps that they are given.
-struct Sums<'a, S: Simd, const ROWS: usize, const VECTORS: usize> {
+/// A tile's running sums, and where its operands' next step of depth lies.
+struct Sums<S: Simd, const ROWS: usize, const VECTORS: usize> {
     simd: S,
-    left: &'a [f32],
+    left: *const f32,
     left_stride: usize,
-    panel: &'a [f32],
+    panel: *const f32,
     vectors: [[Vector<S>; VECTORS]; ROWS],
 }
 
-impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<'_, S, ROWS, VECTORS> {
+impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<S, ROWS, VECTORS> {
+    /// # Safety
+    ///
+    /// The panel, and each of the `ROWS` left-hand rows, must have another step.
     #[inline(always)]
-    unsafe fn add_term(&mut self, step: usize) {
-        // SAFETY: the caller vouches for `step`.
-        let w = unsafe { self.panel_row(step) };
-        for row in 0..ROWS {
-            // SAFETY: the caller vouches for `step`.
-            let x = unsafe { self.left_value(row, step) };
+    unsafe fn step(&mut self) {
+        let (simd, width) = (self.simd, VECTORS * S::F32_LANES);
+        // The hardware brings the lines between these.
+        for pair in 0..width.div_ceil(2 * LINE) {
+            prefetch_near(self.panel.wrapping_add(LOOKAHEAD + pair * 2 * LINE));
+        }
+        let mut w = [Vector::splat(simd, 0.0); VECTORS];
+        // SAFETY: the caller vouches for the step, which in the panel is `VECTORS` vectors.
+        unsafe {
             for vector in 0..VECTORS {
-                self.vectors[row][vector] = x.mul_add(w[vector], self.vectors[row][vector]);
+                w[vector] = Vector::read(simd, self.panel.add(vector * S::F32_LANES));
             }
-        }
-    }
-
-    /// Adds the three terms from `step` on, and the excess of pairing the first two.
-    #[inline(always)]
-    unsafe fn add_group(&mut self, step: usize) {
-        // SAFETY: the caller vouches for all three steps.
-        let [w0, w1, w2] =
-            unsafe { [self.panel_row(step), self.panel_row(step + 1), self.panel_row(step + 2)] };
-        for row in 0..ROWS {
-            // SAFETY: the caller vouches for all three steps.
-            let [x0, x1, x2] = unsafe {
-                [
-                    self.left_value(row, step),
-                    self.left_value(row, step + 1),
-                    self.left_value(row, step + 2),
-                ]
-            };
-            for vector in 0..VECTORS {
-                // In the other order the compiler copies every sum between registers each time.
-                let sum = x2.mul_add(w2[vector], self.vectors[row][vector]);
-                self.vectors[row][vector] = (x0 + w1[vector]).mul_add(x1 + w0[vector], sum);
+            for row in 0..ROWS {
+                let x = Vector::splat(simd, *self.left.add(row * self.left_stride));
+                for vector in 0..VECTORS {
+                    self.vectors[row][vector] = self.vectors[row][vector].accumulate(x, w[vector]);
+                }
             }
+            (self.left, self.panel) = (self.left.add(1), self.panel.add(width));
         }
-    }
-
-    #[inline(always)]
-    unsafe fn left_value(&self, row: usize, step: usize) -> Vector<S> {
-        // SAFETY: the caller vouches for `step` in each row.
-        Vector::splat(self.simd, unsafe { *self.left.get_unchecked(row * self.left_stride + step) })
-    }
-
-    #[inline(always)]
-    unsafe fn panel_row(&self, step: usize) -> [Vector<S>; VECTORS] {
-        let mut vectors = [Vector::splat(self.simd, 0.0); VECTORS];
-        for vector in 0..VECTORS {
-            let offset = (step * VECTORS + vector) * S::F32_LANES;
-            // SAFETY: the caller vouches for `step`, and a row of the panel is `VECTORS` vectors.
-            vectors[vector] = unsafe { Vector::read(self.simd, self.panel.as_ptr().add(offset)) };
-        }
-        vectors
     }
 }

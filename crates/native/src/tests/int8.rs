@@ -1,7 +1,7 @@
 //! Dense layers in 8 bits against the f64 reference. `kernels::int8` checks the integer sums exactly.
 
 use diptych_artifact::WeightSource;
-use diptych_ops::Schema;
+use diptych_ops::{Activation, Schema};
 
 use super::kernels::{Case, Operation, dense, each_activation, input_scaled};
 use super::{IDS, Random, UNIFORM, batch_of, check_methods};
@@ -37,6 +37,17 @@ fn activations_and_residuals_follow_the_rescaling() {
         operations.push(Operation::DenseAddNorm(layer, residual, norm));
         operations
     });
+}
+
+#[test]
+fn the_rough_gelu_keeps_its_bound() {
+    // With no weights, the bias alone is activated.
+    let source =
+        Random(|name: &str, value: f32| if name == "dense.bias" { 6.0 * value } else { 0.0 });
+    let (schema, case) = Case::new(64, |schema| {
+        vec![Operation::Dense(schema.dense("dense", 64, 3000), Activation::GeluErf)]
+    });
+    check_methods(Method::available_int8(), &schema, &source, &batch_of(&[1]), &case, 2.1e-4 / 6.0);
 }
 
 #[test]

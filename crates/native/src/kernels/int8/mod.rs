@@ -9,19 +9,17 @@ mod tile;
 use std::ops::Range;
 
 use diptych_ops::Activation;
-use pulp::Simd;
 use rayon::prelude::*;
 
 use self::quantize::{QuantizeRow, RowScale, quantize_channel};
 pub(crate) use self::tile::ByteSet;
 use self::tile::{GROUP, QUAD, Tile};
-use super::destination::{Destination, Rescale, Sums, for_each_band_and_panel};
+use super::destination::{Destination, Scales, Sums, for_each_band_and_panel};
 use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
 use crate::buffer::{Aligned, BufferPool};
 use crate::cache::band_rows;
 use crate::simd::InstructionSet;
-use crate::vector::Vector;
 
 const LINE_BYTES: usize = 64;
 
@@ -88,8 +86,10 @@ impl QuantizedDense {
             .for_each(|(row, bytes, scale)| *scale = set.run(QuantizeRow { row, bytes }));
 
         let output = SharedOutput::new(output, outputs);
-        let destination = Destination { set, bias: Some(&self.bias), residual, activation, output };
-        let product = Product { dense: self, left, stride, scales, destination };
+        let scales = Some(Scales { rows: scales, totals: &self.totals, steps: &self.steps });
+        let destination =
+            Destination { set, scales, bias: Some(&self.bias), residual, activation, output };
+        let product = Product { dense: self, left, stride, destination };
         let bands = (rows, band_rows(stride, self.panel_len()), self.bytes.tile_rows());
         for_each_band_and_panel(bands, self.panel_count(), |rows, panel| {
             // SAFETY: no two tasks have both the same rows and the same panel.
@@ -114,7 +114,6 @@ struct Product<'a> {
     dense: &'a QuantizedDense,
     left: &'a [u8],
     stride: usize,
-    scales: &'a [RowScale],
     destination: Destination<'a>,
 }
 
@@ -145,21 +144,8 @@ impl Product<'_> {
             });
             let sums = Sums { values: &sums, stride: width, rows, columns: columns.clone() };
             // SAFETY: the caller has these rows and columns to itself.
-            unsafe { self.destination.store(sums, self) };
+            unsafe { self.destination.store(sums) };
         }
-    }
-}
-
-impl Rescale for Product<'_> {
-    #[inline(always)]
-    fn columns(&self) -> [&[f32]; 2] {
-        [&self.dense.totals, &self.dense.steps]
-    }
-
-    #[inline(always)]
-    fn apply<S: Simd>(&self, sum: Vector<S>, row: usize, columns: [Vector<S>; 2]) -> Vector<S> {
-        let ([step, zero], [totals, steps]) = (self.scales[row], columns);
-        totals.mul_add(sum.constant(-zero), sum) * (steps * step)
     }
 }
 
