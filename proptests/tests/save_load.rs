@@ -35,7 +35,7 @@ impl WeightSource for Unsaved {
 
 impl Forward for Unsaved {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
-        let network = Network::declare(&self.config, &mut Schema::default());
+        let network = Network::new(&self.config, &mut Schema::default());
         let sequence = network.sequence_output(ops, drop);
         vec![network.default_output(ops, &sequence).unwrap(), sequence]
     }
@@ -44,7 +44,7 @@ impl Forward for Unsaved {
 impl Unsaved {
     fn schema(&self) -> Schema {
         let mut schema = Schema::default();
-        Network::declare(&self.config, &mut schema);
+        Network::new(&self.config, &mut schema);
         schema
     }
 

@@ -96,7 +96,7 @@ impl EncoderConfig {
     /// What an encoder with these settings takes and gives.
     pub fn signature(&self) -> Signature {
         let width = self.hidden_size;
-        let per_row = |name| TensorSpec::new(name, DataType::F32, ["batch".into(), width.into()]);
+        let per_row = |name| TensorSpec::features(name, false, width);
         let layers = [self.num_layers.into(), "batch".into(), "seq_length".into(), width.into()];
         let mut outputs = vec![TensorSpec::sequence_output(width)];
         outputs.extend(self.has_pooler.then(|| per_row("pooled_output")));

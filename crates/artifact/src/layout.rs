@@ -14,6 +14,12 @@ pub const HEADS: &str = "heads";
 pub const QA_HEAD: &str = "qa";
 /// The kind of a head that scores the start and the end of an answer.
 pub const SPAN: &str = "span";
+/// The kind of a head that gives a class or a score for a text or a pair.
+pub const SEQUENCE: &str = "sequence";
+/// The kind of a head that gives a tag for each word.
+pub const TOKEN: &str = "token";
+/// The kind of a head that predicts masked tokens.
+pub const MASKED_LM: &str = "masked_lm";
 
 /// Whether `name` names one entry of a folder on every system, and so cannot lead out of it.
 pub fn is_plain_name(name: &str) -> bool {

@@ -7,6 +7,7 @@ mod atomic;
 mod encoder_config;
 mod error;
 mod hashing;
+mod head_config;
 pub mod layout;
 mod manifest;
 mod part;
@@ -21,6 +22,9 @@ mod writer;
 pub use atomic::{AtomicFile, StagedDir};
 pub use encoder_config::{Activation, DefaultOutput, EncoderConfig, Pooling};
 pub use error::Error;
+pub use head_config::{
+    CrfConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, TokenHeadConfig,
+};
 pub use manifest::{FORMAT_VERSION, FileDigest, Manifest};
 pub use part::Part;
 pub use signature::{Axis, DataType, Signature, TensorSpec};
@@ -28,4 +32,4 @@ pub use tensor_file::TensorFile;
 pub use unfinished::discard_unfinished;
 pub use weight_source::WeightSource;
 pub use weights::{WeightSpec, Weights, WeightsWriter};
-pub use writer::{ModelWriter, PartWriter};
+pub use writer::{ModelWriter, PartWriter, config_value};

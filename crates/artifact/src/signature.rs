@@ -49,9 +49,18 @@ impl TensorSpec {
             .into()
     }
 
+    /// Vectors of this `width`: one for each token, or else one for each row.
+    pub fn features(name: &str, per_token: bool, width: usize) -> Self {
+        let tokens = per_token.then(|| "seq_length".into());
+        Self::new(
+            name,
+            DataType::F32,
+            [Some("batch".into()), tokens, Some(width.into())].into_iter().flatten(),
+        )
+    }
+
     pub(crate) fn sequence_output(hidden_size: usize) -> Self {
-        let shape = ["batch".into(), "seq_length".into(), hidden_size.into()];
-        Self::new("sequence_output", DataType::F32, shape)
+        Self::features("sequence_output", true, hidden_size)
     }
 
     fn per_token(name: &str, dtype: DataType) -> Self {

@@ -12,6 +12,12 @@ use crate::{
     WeightSource, WeightSpec, WeightsWriter, layout,
 };
 
+/// A config as a manifest holds it.
+pub fn config_value(config: &impl Serialize) -> serde_json::Result<serde_json::Value> {
+    // By way of text, because `to_value` would widen 0.1_f32 to 0.10000000149011612.
+    serde_json::from_str(&serde_json::to_string(config)?)
+}
+
 /// Saves one part. Nothing appears until [`finish`](Self::finish).
 #[derive(Debug)]
 #[must_use = "the part appears only on `finish`"]
@@ -29,10 +35,7 @@ impl PartWriter {
         signature: Signature,
     ) -> Result<Self, Error> {
         let dir = dir.as_ref();
-        // By way of text, because `to_value` would widen 0.1_f32 to 0.10000000149011612.
-        let config = serde_json::to_string(config)
-            .and_then(|text| serde_json::from_str(&text))
-            .map_err(|cause| Error::invalid_save(dir, cause))?;
+        let config = config_value(config).map_err(|cause| Error::invalid_save(dir, cause))?;
         let manifest = Manifest {
             format_version: FORMAT_VERSION,
             kind: kind.to_owned(),
@@ -51,9 +54,14 @@ impl PartWriter {
         preprocessor_fingerprint: &str,
     ) -> Result<Self, Error> {
         config.validate().map_err(|problem| Error::invalid_save(dir.as_ref(), problem))?;
-        let mut writer = Self::create(dir, layout::ENCODER, config, config.signature())?;
-        writer.manifest.preprocessor_fingerprint = Some(preprocessor_fingerprint.to_owned());
-        Ok(writer)
+        Ok(Self::create(dir, layout::ENCODER, config, config.signature())?
+            .after(preprocessor_fingerprint))
+    }
+
+    /// Records that the part takes ids from the preprocessor with this fingerprint.
+    pub fn after(mut self, preprocessor_fingerprint: &str) -> Self {
+        self.manifest.preprocessor_fingerprint = Some(preprocessor_fingerprint.to_owned());
+        self
     }
 
     /// Saves a copy of `part` in `dir`.

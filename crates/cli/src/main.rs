@@ -1,5 +1,6 @@
 //! The `diptych` command: it parses, calls the library and reports.
 
+mod columns;
 mod commands;
 mod failure;
 mod notices;

@@ -26,6 +26,24 @@ macro_rules! set_each {
 }
 pub(crate) use set_each;
 
+/// The names of those flags that the user gave.
+macro_rules! given {
+    ($args:ident: $($name:ident),+) => {
+        [$($args.$name.is_some().then_some(stringify!($name))),+].into_iter().flatten()
+    };
+}
+pub(crate) use given;
+
+/// Refuses the first of `flags`, none of which applies to `what`.
+pub fn refuse_flags<'a>(flags: impl IntoIterator<Item = &'a str>, what: &str) -> Result<(), Usage> {
+    flags.into_iter().next().map_or(Ok(()), |flag| {
+        Err(Usage(format!(
+            "--{} does not apply to {what}\nhelp: leave it out",
+            flag.replace('_', "-")
+        )))
+    })
+}
+
 /// Parses one of `names`, which the help then lists.
 pub fn one_of<T>(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
 where
@@ -59,18 +77,25 @@ pub struct EngineArgs {
 }
 
 impl EngineArgs {
+    /// Refuses what no engine can do.
+    pub fn check(&self, offline: bool) -> Result<()> {
+        self.checked(offline, EncoderOptions::checked_engine).map(drop)
+    }
+
     /// The options for an encoder. It also holds tokenizing to the number of threads.
     pub fn apply(self, offline: bool) -> Result<EncoderOptions> {
-        self.apply_checking(offline, EncoderOptions::checked_engine)
+        let options = self.checked(offline, EncoderOptions::checked_engine)?;
+        limit_tokenizer_threads(self.threads).map(|()| options)
     }
 
     /// Likewise, for an encoder that will be trained.
     pub fn apply_for_training(self, offline: bool) -> Result<EncoderOptions> {
-        self.apply_checking(offline, EncoderOptions::checked_for_training)
+        let options = self.checked(offline, EncoderOptions::checked_for_training)?;
+        limit_tokenizer_threads(self.threads).map(|()| options)
     }
 
-    fn apply_checking<T>(
-        self,
+    fn checked<T>(
+        &self,
         offline: bool,
         check: fn(&EncoderOptions) -> Result<T, diptych::encoder::Error>,
     ) -> Result<EncoderOptions> {
@@ -80,10 +105,9 @@ impl EngineArgs {
             .offline(offline)
             .install_runtime(true);
         options = set(options, self.engine, EncoderOptions::engine);
-        options = set(options, self.plugin, EncoderOptions::plugin);
+        options = set(options, self.plugin.as_ref(), EncoderOptions::plugin);
         options = set(options, self.threads.map(usize::from), EncoderOptions::threads);
         check(&options).map_err(|error| Usage(error.to_string()))?;
-        limit_tokenizer_threads(self.threads)?;
         Ok(options)
     }
 }
@@ -97,24 +121,27 @@ pub fn limit_tokenizer_threads(threads: Option<NonZeroUsize>) -> Result<()> {
     Ok(())
 }
 
-/// A question-answering model and how to run it. What is unset is as the model remembers it, or the default.
+/// A model, one of its heads, and how to run it. What is unset is as the model remembers it, or the default.
 #[derive(Args)]
-pub struct QaModelArgs {
+pub struct ModelArgs {
     #[arg(long, value_name = "HANDLE", default_value = DEFAULT_QA_MODEL)]
     #[arg(help = format!("{MODEL_HELP}; give it several times to average the models' logits"))]
-    model: Vec<PathBuf>,
+    pub model: Vec<PathBuf>,
+    /// The head to use, of a model that has several
+    #[arg(long, value_name = "NAME")]
+    pub head: Option<String>,
     #[command(flatten)]
-    windows: WindowArgs,
+    pub windows: WindowArgs,
     #[command(flatten)]
-    engine: EngineArgs,
+    pub engine: EngineArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Windows and answers (a trained model remembers its own)")]
 pub struct WindowArgs {
-    /// Tokens in a window, question included [default: 384]
+    /// Tokens in a row or a window [default: 384 for questions; other heads train at 128]
     #[arg(long, value_name = "N")]
-    max_seq_length: Option<NonZeroUsize>,
+    pub max_seq_length: Option<NonZeroUsize>,
     /// The step from one window to the next, in tokens [default: 128, or less to fit]
     #[arg(long, value_name = "N", conflicts_with = "doc_overlap")]
     doc_stride: Option<NonZeroUsize>,
@@ -141,15 +168,22 @@ pub struct WindowArgs {
     use_title: Option<bool>,
 }
 
-impl QaModelArgs {
+impl ModelArgs {
     pub fn load(self, offline: bool) -> Result<QuestionAnswerer> {
-        Ok(self.windows.apply(self.engine.apply(offline)?).load_ensemble(self.model)?)
+        let options = self.windows.options().encoder(self.engine.apply(offline)?);
+        Ok(set(options, self.head, QaOptions::head).load_ensemble(self.model)?)
     }
 }
 
 impl WindowArgs {
-    pub fn apply(self, engine: EncoderOptions) -> QaOptions {
-        let mut options = QaOptions::new().encoder(engine);
+    /// The flags that were given, and are for question answering alone.
+    pub fn given_for_questions(&self) -> impl Iterator<Item = &'static str> + use<> {
+        given!(self: doc_stride, doc_overlap, max_query_length, max_answer_length, n_best_size)
+            .chain(given!(self: allow_no_answer, null_score_diff_threshold, use_title))
+    }
+
+    pub fn options(&self) -> QaOptions {
+        let mut options = QaOptions::new();
         set_each!(options, self: max_seq_length, doc_stride, doc_overlap, max_query_length, max_answer_length);
         set_each!(options, self: n_best_size, allow_no_answer, null_score_diff_threshold, use_title);
         options

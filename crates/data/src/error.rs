@@ -36,7 +36,9 @@ impl Place {
         Self { file: file.to_owned(), line: None, record: None }
     }
 
-    pub(crate) fn line(file: &str, line: usize) -> Self {
+    /// A line of a file.
+    #[doc(hidden)]
+    pub fn line(file: &str, line: usize) -> Self {
         Self { line: Some(line), ..Self::file(file) }
     }
 
@@ -100,14 +102,14 @@ pub enum Problem {
          help: start the table with a header row that names {needed}"
     )]
     #[non_exhaustive]
-    MissingColumn { column: &'static str, found: String, needed: &'static str },
+    MissingColumn { column: String, found: String, needed: &'static str },
 
     #[error(
         "there is no `{field}` field (found: {found})\n\
          help: add `{field}`, or give that name to the field that holds it"
     )]
     #[non_exhaustive]
-    MissingField { field: &'static str, found: String },
+    MissingField { field: String, found: String },
 
     #[error("{field} is {found}\nhelp: make it {expected}")]
     #[non_exhaustive]
@@ -124,13 +126,17 @@ pub enum Problem {
     #[non_exhaustive]
     RepeatedId { id: String, repeats: usize },
 
+    #[error("there are {words} words and {tags} tags\nhelp: give each word one tag")]
+    #[non_exhaustive]
+    TagCount { words: usize, tags: usize },
+
     #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
     #[non_exhaustive]
     Empty { wanted: &'static str },
 }
 
 /// The start of `text`, fit for one line of a terminal.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     const LENGTH: usize = 60;
     let mut shown = String::new();
     for (index, character) in text.chars().enumerate() {

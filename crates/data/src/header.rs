@@ -5,15 +5,15 @@ use crate::lines::{Line, Lines};
 use crate::record::canonical_name;
 use crate::table::split_line;
 
-const SEPARATORS: [char; 3] = ['\t', ',', ';'];
+pub(crate) const SEPARATORS: [char; 3] = ['\t', ',', ';'];
 
 /// How many lines are searched for a header.
 pub(crate) const HEADER_LOOKAHEAD: usize = 12;
 
 /// The column by which a header is recognized.
 #[derive(Clone, Copy)]
-pub(crate) struct KeyColumn {
-    pub(crate) names: &'static [&'static str],
+pub(crate) struct KeyColumn<'a> {
+    pub(crate) names: &'a [&'a str],
     /// All the columns that the reader needs, in words.
     pub(crate) needed: &'static str,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Header {
     pub(crate) has_quotes: bool,
 }
 
-impl KeyColumn {
+impl KeyColumn<'_> {
     /// Each way to split `line` into a header that has the column.
     pub(crate) fn headers(&self, line: &str) -> Vec<Header> {
         self.headers_split_at(line, &SEPARATORS)
@@ -65,7 +65,7 @@ impl KeyColumn {
 
     /// Gives the header's line, if `first` and all else above it are titles and so hold no record.
     fn skip_titles(&self, lines: &mut Lines, first: &Line, separators: &[char]) -> Result<Line> {
-        let (column, needed, found) = (self.names[0], self.needed, excerpt(&first.text));
+        let (column, needed, found) = (self.names[0].to_owned(), self.needed, excerpt(&first.text));
         let missing =
             lines.place(first.number).error(Problem::MissingColumn { column, found, needed });
         // In a table of one column, a title cannot be told from a record.

@@ -12,17 +12,28 @@
 //! # Ok::<(), diptych_data::Error>(())
 //! ```
 
+mod columns;
+mod detect;
 mod error;
 mod header;
+mod headerless;
 mod input;
+mod labelled;
 mod lines;
 mod qa;
 mod record;
+mod records;
 mod table;
+mod tagged;
 mod text;
 mod utf16;
 
+pub use columns::Columns;
 pub use error::{Error, Place, Problem};
 pub use input::Input;
+pub use labelled::{LabelledRecords, LabelledText};
 pub use qa::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout, QaRecords};
+pub use tagged::{TaggedRecords, TaggedText};
 pub use text::{TextFormat, TextRecord, TextRecords};
+#[doc(hidden)]
+pub use {error::excerpt, labelled::parse_number};

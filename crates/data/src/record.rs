@@ -248,6 +248,18 @@ impl<'a> Record<'a> {
         self.fields.iter().any(|(field, _)| field == name)
     }
 
+    /// The first of `names` that is a field.
+    pub(crate) fn first_of<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
+        names.iter().copied().find(|name| self.has(name))
+    }
+
+    /// The name of the field that the user chose, by its name or by its number from 1.
+    pub(crate) fn chosen(&self, choice: &str) -> String {
+        let name = canonical_name(choice);
+        let numbered = || self.fields.get(name.parse::<usize>().ok()?.checked_sub(1)?);
+        numbered().filter(|_| !self.has(&name)).map_or(name.clone(), |(name, _)| name.clone())
+    }
+
     /// The field that goes by one of `names`, unless it is absent or null. Two are an error.
     pub(crate) fn get(&self, names: &[&str]) -> Result<Option<Value<'a>>> {
         let mut values = (self.fields.iter())
@@ -273,7 +285,7 @@ impl<'a> Record<'a> {
     }
 
     /// A field that must be present. A null is left for the conversion to take or refuse.
-    pub(crate) fn require(&self, names: &[&'static str]) -> Result<Value<'a>> {
+    pub(crate) fn require(&self, names: &[&str]) -> Result<Value<'a>> {
         if let Some(value) = self.get(names)? {
             return Ok(value);
         }
@@ -282,7 +294,7 @@ impl<'a> Record<'a> {
         }
         let found: Vec<&str> = self.fields.iter().map(|(name, _)| name.as_str()).collect();
         let found = if found.is_empty() { "none".into() } else { excerpt(&found.join(", ")) };
-        Err(self.place().error(Problem::MissingField { field: names[0], found }))
+        Err(self.place().error(Problem::MissingField { field: names[0].to_owned(), found }))
     }
 }
 

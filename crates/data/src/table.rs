@@ -1,10 +1,10 @@
-//! CSV and TSV with a header row.
+//! CSV and TSV.
 //!
 //! The `csv` crate accepts every input by design: an unclosed quote takes in the rest of the file,
 //! and `"Go," he said` loses its quotes. Here both must be noticed, so rows are split strictly.
 
 use crate::error::{Problem, Result};
-use crate::header::KeyColumn;
+use crate::header::{Header, KeyColumn};
 use crate::lines::{Line, Lines};
 use crate::record::Record;
 
@@ -31,19 +31,23 @@ pub(crate) struct Table {
 
 impl Table {
     /// Reads the header. A file with no lines is a table with no rows.
-    pub(crate) fn open(mut lines: Lines, key: KeyColumn, extension: &str) -> Result<Self> {
-        let (mut separator, mut header, mut quotes) = (',', Vec::new(), Quotes::Enclose);
-        if let Some(found) = key.read_header(&mut lines)? {
-            (separator, header) = (found.separator, found.names);
-            if (separator == '\t' || extension == "tsv" && header.len() == 1) && !found.has_quotes {
-                quotes = Quotes::Undecided;
-            }
-            if header.len() == 1 {
-                // Nothing separates one column, so a comma in it is text.
-                separator = '\n';
-            }
-        }
-        Ok(Self { lines, header, separator, quotes, cells: Vec::new() })
+    pub(crate) fn open(mut lines: Lines, key: KeyColumn<'_>, extension: &str) -> Result<Self> {
+        let none = || Header { separator: ',', names: Vec::new(), has_quotes: false };
+        let header = key.read_header(&mut lines)?.unwrap_or_else(none);
+        Ok(Self::under(header, lines, extension))
+    }
+
+    /// The rows of `lines`, whose header has been taken or made up.
+    pub(crate) fn under(
+        Header { separator, names, has_quotes }: Header,
+        lines: Lines,
+        extension: &str,
+    ) -> Self {
+        let is_tabbed = separator == '\t' || extension == "tsv" && names.len() == 1;
+        let quotes = if is_tabbed && !has_quotes { Quotes::Undecided } else { Quotes::Enclose };
+        // Nothing separates one column, so a comma in it is text.
+        let separator = if names.len() == 1 { '\n' } else { separator };
+        Self { lines, header: names, separator, quotes, cells: Vec::new() }
     }
 
     /// The next row that has any text, and the line that it starts on.

@@ -1,7 +1,8 @@
 //! Load, run and fine-tune BERT-family text models.
 //!
 //! A model has two parts. The [`preprocessor`] turns strings into tensors, and the [`encoder`] turns those into
-//! embeddings. Heads sit on top; [`qa`] answers questions with one.
+//! embeddings. Heads sit on top: [`qa`] answers questions, and [`tasks`] classify, match, tag and fill masks.
+//! [`trainer`] fine-tunes them, and [`custom`] takes parts of your own.
 //!
 //! ```
 //! use diptych::encoder::Encoder;
@@ -54,8 +55,8 @@ pub mod encoder {
 /// Extractive question answering over contexts of any length.
 pub mod qa {
     pub use diptych_qa::{
-        Error, Prediction, Predictions, Progress, QaJob, QaOptions, QaTrainer, QuestionAnswerer,
-        Span,
+        Error, Prediction, Predictions, Progress, QaJob, QaOptions, QaTask, QaTrainer,
+        QuestionAnswerer, Span,
     };
 
     /// A training corpus from raw records: filtered, repaired, located, and with negatives.
@@ -79,21 +80,46 @@ pub mod qa {
     }
 }
 
-/// Fine-tuning, on the `tensorflow` or the `pjrt` engine. [`qa::QaJob`] runs a whole job, and
+/// Classifying, matching, tagging and filling masks: a type that predicts, and a task to train, for each.
+pub mod tasks {
+    pub use diptych_tasks::{
+        Candidate, Classification, Classifier, ClassifyTask, Entity, Error, HeadOptions,
+        MaskFiller, MaskedLmTask, MatchTask, Ranked, Scores, TagTask, Tagger, Tagging,
+    };
+}
+
+/// A reader, backbone, head, optimizer or schedule of your own.
+///
+/// A forward pass is written over [`custom::Ops`], and so runs on every engine. A loss or an optimizer is
+/// written in [`custom::Tensor`]'s operations, and its gradients are derived.
+pub mod custom {
+    pub use diptych_encoder::{Backbone, BackboneSpec, Feature, Features, Head, HeadedModel};
+    pub use diptych_graph::{Activations, GraphOps, Tensor};
+    pub use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Role, Schema, Table};
+    pub use diptych_trainer::step::{
+        LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate,
+    };
+    pub use diptych_trainer::{
+        CustomSchedule, Evaluation, NewModel, OnProgress, Prepared, Task, TaskContext, TaskError,
+    };
+}
+
+/// Fine-tuning, on the `tensorflow` or the `pjrt` engine. A [`trainer::Job`] trains one task or several, and
 /// [`qa::QaTrainer`] serves a program with a loop of its own.
 pub mod trainer {
     pub use diptych_trainer::step::{Example, Gradients, Label, StepReport};
     pub use diptych_trainer::{
-        Batches, Error, Examples, Outcome, Perturbation, Progress, Schedule, Sizing, Trainer,
-        TrainingOptions,
+        Batches, Error, Examples, Job, Mix, Outcome, Perturbation, Progress, Schedule, Sizing,
+        Trainer, TrainingOptions,
     };
 }
 
 /// Texts, questions and predictions, read from files as users save them.
 pub mod data {
     pub use diptych_data::{
-        Error, GoldAnswer, Input, NullOdds, Place, PredictedTexts, Problem, QaDataset, QaExample,
-        QaLayout, QaRecords, TextFormat, TextRecord, TextRecords,
+        Columns, Error, GoldAnswer, Input, LabelledRecords, LabelledText, NullOdds, Place,
+        PredictedTexts, Problem, QaDataset, QaExample, QaLayout, QaRecords, TaggedRecords,
+        TaggedText, TextFormat, TextRecord, TextRecords,
     };
 }
 

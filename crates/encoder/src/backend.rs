@@ -24,22 +24,23 @@ impl Backend {
         schema: &Schema,
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
-        Ok(if options.checked_engine()? == Engine::Native {
+        let (backend, level) = if options.checked_engine()? == Engine::Native {
             let is_int8 = options.precision == Precision::Int8;
             let method = if is_int8 { Method::fastest_int8() } else { Method::fastest() };
-            Self::Native(NativeModel::load_for(method, schema, weights, options.threads)?)
+            (
+                Self::Native(NativeModel::load_for(method, schema, weights, options.threads)?),
+                log::Level::Debug,
+            )
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
-            Self::Compiled(CompiledModel::load(executor, schema, weights, precision)?)
-        })
-    }
-
-    /// Shares these weights, and adds the rest of `schema`.
-    pub fn extended(&self, schema: &Schema, weights: &dyn WeightSource) -> Result<Self, Error> {
-        Ok(match self {
-            Self::Native(model) => Self::Native(model.extended(schema, weights)?),
-            Self::Compiled(model) => Self::Compiled(model.extended(schema, weights)?),
-        })
+            // Only a compiled engine has a device and a version that its user needs to see.
+            (
+                Self::Compiled(CompiledModel::load(executor, schema, weights, precision)?),
+                log::Level::Info,
+            )
+        };
+        log::log!(level, "engine: {}", backend.describe());
+        Ok(backend)
     }
 
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {

@@ -16,12 +16,12 @@ use crate::{EncoderOptions, EncoderOutputs, Engine, Error, Output, tokens};
 
 /// Turns a preprocessor's tensors into vectors. Clones share the weights, and any thread may call it.
 #[derive(Clone)]
-pub struct Encoder(pub(crate) Arc<Loaded>);
+pub struct Encoder(Arc<Loaded>);
 
-pub(crate) struct Loaded {
-    pub network: Network,
-    pub schema: Schema,
-    pub backend: Backend,
+struct Loaded {
+    network: Network,
+    schema: Schema,
+    backend: Backend,
     engine: Engine,
     description: String,
     weights: Weights,
@@ -37,7 +37,7 @@ impl Encoder {
     pub(crate) fn new(part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
         let engine = options.checked_engine()?;
         let mut schema = Schema::default();
-        let network = Network::declare(&part.encoder_config()?, &mut schema);
+        let network = Network::new(&part.encoder_config()?, &mut schema);
         let fingerprint = part
             .preprocessor_fingerprint()
             .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
@@ -45,9 +45,6 @@ impl Encoder {
         let weights = part.weights()?;
         let backend = Backend::load(options, &schema, &weights)?;
         let description = backend.describe();
-        // Only a compiled engine has a device and a version that its user needs to see.
-        let level = if engine == Engine::Native { log::Level::Debug } else { log::Level::Info };
-        log::log!(level, "engine: {description}");
         let loaded = Loaded { network, schema, backend, engine, description, weights, fingerprint };
         Ok(Self(Arc::new(loaded)))
     }

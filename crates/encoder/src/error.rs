@@ -1,4 +1,6 @@
-use crate::{Engine, Output};
+use std::path::PathBuf;
+
+use crate::{Engine, Feature, Output};
 
 /// Why an encoder could not be loaded or run. Rows and positions count from 0.
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +114,33 @@ pub enum Error {
     #[error("{output} was not computed\nhelp: ask for it with `Encoder::encode_outputs`")]
     #[non_exhaustive]
     NotComputed { output: Output },
+
+    /// A head reads what its backbone does not compute.
+    #[error(
+        "the {kind} head needs {feature}, but the backbone offers only {offered}\n\
+         help: use a checkpoint that has the weights for it, or a head that reads another tensor"
+    )]
+    #[non_exhaustive]
+    MissingFeature { kind: &'static str, feature: Feature, offered: String },
+
+    /// A head's or a backbone's layers do not fit each other, or its config makes no sense.
+    #[error(
+        "the {kind} {part} cannot be built: {problem}\nhelp: correct its config, or its declaration"
+    )]
+    #[non_exhaustive]
+    Misdeclared { part: &'static str, kind: &'static str, problem: String },
+
+    /// A part is of a kind that another program defined.
+    #[error(
+        "{} is of the kind {kind:?}, which this program does not know\n\
+         help: load it with the program that defines that kind", dir.display()
+    )]
+    #[non_exhaustive]
+    UnknownKind { dir: PathBuf, kind: String },
+
+    /// The training job that this model belongs to was asked to stop.
+    #[error("the job was asked to stop\nhelp: resume it")]
+    Stopped,
 }
 
 #[doc(hidden)]
@@ -142,6 +171,10 @@ impl Error {
             return Ok(());
         }
         Err(Self::WrongPreprocessor { expected: expected.into(), found: found.into() })
+    }
+
+    pub fn unknown_kind(part: &diptych_artifact::Part) -> Self {
+        Self::UnknownKind { dir: part.dir().to_owned(), kind: part.kind().to_owned() }
     }
 
     pub fn unknown_variable(name: &str) -> Self {

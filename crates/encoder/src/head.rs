@@ -1,111 +1,74 @@
-//! What a head needs of an encoder, and an encoder of a head.
+//! What a head is to the backbone under it.
 
-use diptych_artifact::WeightSource;
-use diptych_ops::{Forward, Matrix, Ops, Schema, TokenBatch};
+use std::collections::HashSet;
 
-use crate::backend::Backend;
-use crate::network::Network;
-use crate::{Encoder, Error, tokens};
+use diptych_artifact::{Signature, TensorSpec};
+use diptych_ops::{Ops, Schema, ShapeCheck};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-/// What a head reads.
-#[non_exhaustive]
-pub struct Features<T> {
-    /// The last layer: `[T, H]`.
-    pub sequence_output: T,
-    /// The pooler's output, `[S, H]`, if the head asked for it.
-    pub pooled_output: Option<T>,
-}
+use crate::{BackboneSpec, Error, Feature, Features};
 
-impl<T> Features<T> {
-    /// Runs `network` as far as `head` needs.
-    pub fn compute<O: Ops<Tensor = T>>(ops: &mut O, network: &Network, head: &impl Head) -> Self {
-        let sequence_output = network.sequence_output(ops, drop);
-        let pooled_output = if head.needs_pooled_output() {
-            network.pooled_output(ops, &sequence_output)
-        } else {
-            None
-        };
-        Self { sequence_output, pooled_output }
-    }
-}
+/// A task's layers. Their forward pass runs on every engine.
+pub trait Head: Send + Sync + Sized + 'static {
+    /// The kind in the manifest of the head's folder.
+    const KIND: &'static str;
 
-/// The forward pass of a task's layers, on any engine.
-pub trait Head: Send + Sync {
-    /// Computes the head's outputs.
+    /// The settings that are saved there.
+    type Config: Serialize + DeserializeOwned;
+
+    /// Declares the weights, or says what is wrong with `config`.
+    fn declare(
+        config: &Self::Config,
+        backbone: &BackboneSpec,
+        schema: &mut Schema,
+    ) -> Result<Self, String>;
+
+    /// What it reads. A backbone that lacks one of these refuses the head.
+    fn features(&self) -> Vec<Feature>;
+
+    /// Computes the outputs.
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor>;
 
-    /// Whether it reads `pooled_output`. If so, an encoder with no pooler refuses it.
-    fn needs_pooled_output(&self) -> bool {
-        false
-    }
-}
-
-/// An encoder and a head, which run as one pass.
-pub struct HeadedEncoder<H> {
-    encoder: Encoder,
-    head: H,
-    backend: Backend,
-}
-
-impl Encoder {
-    /// Adds the head that `declare` makes, with its `weights`. The encoder's own are shared.
+    /// What its manifest says in place of the features and shapes that [`Self::forward`] shows.
     #[doc(hidden)]
-    pub fn with_head<H: Head>(
-        &self,
-        declare: impl FnOnce(&mut Schema) -> H,
-        weights: &dyn WeightSource,
-    ) -> Result<HeadedEncoder<H>, Error> {
-        let mut schema = self.0.schema.clone();
-        let head = declare(&mut schema);
-        if head.needs_pooled_output() && !self.has_pooler() {
-            return Err(Error::NoPooler);
-        }
-        let backend = self.0.backend.extended(&schema, weights)?;
-        Ok(HeadedEncoder { encoder: self.clone(), head, backend })
+    fn signature(&self) -> Option<Signature> {
+        None
     }
 }
 
-impl<H: Head> HeadedEncoder<H> {
-    /// The head's outputs for rows of word ids and type ids that have no padding. Each matrix has a
-    /// row for every token, or for every sequence, in order.
-    pub fn run(
-        &self,
-        rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
-    ) -> Result<Vec<Matrix>, Error> {
-        let mut batches = tokens::batches(self.encoder.config(), rows, self.token_budget())?;
-        let run = |batch: TokenBatch| self.backend.run(&batch, &Pass(self));
-        // Even with no rows, a pass tells how many outputs there are, and how wide.
-        let mut outputs = run(batches.next().unwrap_or_default())?;
-        for batch in batches {
-            for (output, mut more) in outputs.iter_mut().zip(run(batch)?) {
-                output.values.append(&mut more.values);
-            }
-        }
-        Ok(outputs)
+/// Declares a head in its backbone's `schema`, checks that they fit, and gives its signature too.
+pub fn declare_head<H: Head>(
+    config: &H::Config,
+    backbone: &BackboneSpec,
+    schema: &mut Schema,
+) -> Result<(H, Signature), Error> {
+    let refuse = |problem| Error::Misdeclared { part: "head", kind: H::KIND, problem };
+    let head = H::declare(config, backbone, schema).map_err(refuse)?;
+    let wanted = head.features();
+    if let Some(&feature) = wanted.iter().find(|feature| !backbone.features.contains(feature)) {
+        let offered =
+            Vec::from_iter(backbone.features.iter().map(|feature| feature.name())).join(", ");
+        return Err(Error::MissingFeature { kind: H::KIND, feature, offered });
     }
+    let mut shapes = ShapeCheck::default();
+    let features = wanted.iter().map(|&feature| (feature, backbone.shape_of(feature))).collect();
+    let outputs = head.forward(&mut shapes, &features);
+    shapes.finish().and_then(|()| check_names(schema)).map_err(refuse)?;
 
-    /// How many tokens the engine likes to be given at once.
-    pub fn token_budget(&self) -> usize {
-        self.backend.token_budget()
-    }
-
-    /// The encoder.
-    pub fn encoder(&self) -> &Encoder {
-        &self.encoder
-    }
-
-    /// The head.
-    pub fn head(&self) -> &H {
-        &self.head
-    }
+    let signature = head.signature().unwrap_or_else(|| Signature {
+        inputs: backbone.tensor_specs(&wanted),
+        outputs: Vec::from_iter(outputs.iter().enumerate().map(|(index, shape)| {
+            let name = if index == 0 { "logits".to_owned() } else { format!("output_{index}") };
+            TensorSpec::features(&name, shape.per_token, shape.width)
+        })),
+    });
+    Ok((head, signature))
 }
 
-struct Pass<'a, H>(&'a HeadedEncoder<H>);
-
-impl<H: Head> Forward for Pass<'_, H> {
-    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
-        let HeadedEncoder { encoder, head, .. } = self.0;
-        let features = Features::compute(ops, &encoder.0.network, head);
-        head.forward(ops, &features)
-    }
+/// Engines and files know weights by name.
+pub(crate) fn check_names(schema: &Schema) -> Result<(), String> {
+    let mut names = HashSet::new();
+    let repeated = schema.variables().find(|variable| !names.insert(variable.name.clone()));
+    repeated.map_or(Ok(()), |variable| Err(format!("the name {} is taken", variable.name)))
 }

@@ -14,13 +14,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backbone;
 mod backend;
 mod choices;
 mod embedder;
 mod encoder;
 mod engines;
 mod error;
+mod features;
 mod head;
+mod headed;
 #[doc(hidden)]
 pub mod network;
 mod options;
@@ -28,6 +31,7 @@ mod outputs;
 #[doc(hidden)]
 pub mod tokens;
 
+pub use backbone::{Backbone, BackboneSpec};
 pub use choices::{Device, Engine, Precision};
 pub use diptych_ops::Variable;
 pub use embedder::Embedder;
@@ -35,7 +39,10 @@ pub use encoder::Encoder;
 #[doc(hidden)]
 pub use engines::devices_of;
 pub use error::Error;
-#[doc(hidden)]
-pub use head::{Features, Head, HeadedEncoder};
+pub use features::{Feature, Features};
+pub use head::Head;
+pub use headed::HeadedModel;
 pub use options::EncoderOptions;
 pub use outputs::{EncoderOutputs, Output};
+#[doc(hidden)]
+pub use {backbone::AnyBackbone, head::declare_head};

@@ -2,8 +2,10 @@
 //!
 //! T = tokens in the batch, S = sequences, H = hidden width, F = feed-forward width.
 
-use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
+use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling, layout};
 use diptych_ops::{Dense, Lookup, Norm, Ops, Schema, Table};
+
+use crate::{Backbone, BackboneSpec, Feature, Features};
 
 /// An encoder's layers. It names the weights; an engine holds them.
 #[derive(Clone, Debug)]
@@ -28,7 +30,7 @@ struct Block {
 
 impl Network {
     /// Declares the encoder's weights in `schema`.
-    pub fn declare(config: &EncoderConfig, schema: &mut Schema) -> Self {
+    pub fn new(config: &EncoderConfig, schema: &mut Schema) -> Self {
         let (width, hidden) = (config.embedding_size, config.hidden_size);
         let tables = [
             ("embeddings.word", config.vocab_size, Lookup::Word),
@@ -58,23 +60,26 @@ impl Network {
         &self.config
     }
 
-    /// The table of word embeddings.
-    pub fn word_table(&self) -> &Table {
-        &self.tables[0].0
-    }
-
     /// The last layer's output, `[T, H]`. `earlier_layer` receives each of the others' in turn.
     pub fn sequence_output<O: Ops>(
         &self,
         ops: &mut O,
-        earlier_layer: impl FnMut(O::Tensor),
+        mut earlier_layer: impl FnMut(O::Tensor),
     ) -> O::Tensor {
-        self.layers(ops, earlier_layer, false)
+        self.layers(
+            ops,
+            |index, input| {
+                if index > 0 {
+                    earlier_layer(input)
+                }
+            },
+            false,
+        )
     }
 
     /// The first row of each sequence's last layer, `[S, H]`. That layer skips the other rows.
     pub fn first_tokens<O: Ops>(&self, ops: &mut O) -> O::Tensor {
-        self.layers(ops, drop, true)
+        self.layers(ops, |_, _| {}, true)
     }
 
     /// `pooled_output`, `[S, H]`, if the checkpoint has a pooler.
@@ -107,20 +112,18 @@ impl Network {
         }
     }
 
+    /// `spent` receives each layer's index and input.
     fn layers<O: Ops>(
         &self,
         ops: &mut O,
-        mut earlier_layer: impl FnMut(O::Tensor),
+        mut spent: impl FnMut(usize, O::Tensor),
         first_only: bool,
     ) -> O::Tensor {
         let mut x = self.embed(ops);
         for (index, block) in self.blocks.iter().enumerate() {
             let first_only = first_only && index + 1 == self.blocks.len();
             let output = ops.recomputable(|ops| block.forward(ops, &x, &self.config, first_only));
-            let input = std::mem::replace(&mut x, output);
-            if index > 0 {
-                earlier_layer(input);
-            }
+            spent(index, std::mem::replace(&mut x, output));
         }
         x
     }
@@ -128,11 +131,67 @@ impl Network {
     fn embed<O: Ops>(&self, ops: &mut O) -> O::Tensor {
         let x = ops.embed(&self.tables);
         let x = ops.norm(x, &self.embedding_norm);
-        let x = ops.dropout(x, self.config.hidden_dropout);
+        let x = ops.dropout(&x, self.config.hidden_dropout);
         match &self.projection {
             Some(projection) => ops.dense(&x, projection, Activation::Identity),
             None => x,
         }
+    }
+}
+
+impl Backbone for Network {
+    const KIND: &'static str = layout::ENCODER;
+    type Config = EncoderConfig;
+
+    fn declare(config: &EncoderConfig, schema: &mut Schema) -> Result<Self, String> {
+        config.validate().map(|()| Self::new(config, schema))
+    }
+
+    fn spec(&self) -> BackboneSpec {
+        let config = &self.config;
+        let mut features = Feature::ALL.to_vec();
+        features.retain(|&feature| feature != Feature::PooledOutput || config.has_pooler);
+        BackboneSpec {
+            type_count: config.type_vocab_size,
+            dropout: config.hidden_dropout,
+            first_position: config.first_position,
+            ..BackboneSpec::new(
+                &self.tables[0].0,
+                config.hidden_size,
+                config.max_seq_length(),
+                &features,
+            )
+        }
+    }
+
+    fn forward<O: Ops>(&self, ops: &mut O, wanted: &[Feature]) -> Features<O::Tensor> {
+        let wants = |feature| wanted.contains(&feature);
+        let default_is_pooled = self.config.default_output == DefaultOutput::PooledOutput;
+        let first_only =
+            !wants(Feature::SequenceOutput) && (default_is_pooled || !wants(Feature::Default));
+        let mut features = Vec::new();
+        let keep_embeddings = |index, input| {
+            if index == 0 && wants(Feature::EmbeddingOutput) {
+                features.push((Feature::EmbeddingOutput, input));
+            }
+        };
+        let last = self.layers(ops, keep_embeddings, first_only);
+        let (first, sequence) =
+            if first_only { (last, None) } else { (ops.pool(&last, Pooling::First), Some(last)) };
+        for feature in
+            [Feature::PooledOutput, Feature::Default].into_iter().filter(|&feature| wants(feature))
+        {
+            let tensor = match &sequence {
+                Some(sequence) if feature == Feature::Default => self.default_output(ops, sequence),
+                _ => self.pooler_output(ops, &first),
+            };
+            features.extend(tensor.map(|tensor| (feature, tensor)));
+        }
+        features.push((Feature::FirstToken, first));
+        features
+            .into_iter()
+            .chain(sequence.map(|sequence| (Feature::SequenceOutput, sequence)))
+            .collect()
     }
 }
 

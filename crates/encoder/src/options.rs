@@ -8,7 +8,8 @@ use diptych_hub::Hub;
 use diptych_hub::runtime::{Origin, Runtime};
 use diptych_preprocessor::Preprocessor;
 
-use crate::{Device, Embedder, Encoder, Engine, Error, Precision};
+use crate::backbone::Loader;
+use crate::{AnyBackbone, Backbone, Device, Embedder, Encoder, Engine, Error, Precision};
 
 /// How to load an encoder. What cannot be had as asked is an error; nothing falls back.
 #[derive(Clone, Debug)]
@@ -20,6 +21,7 @@ pub struct EncoderOptions {
     pub(crate) threads: Option<usize>,
     pub(crate) plugin: Option<PathBuf>,
     hub: Option<Hub>,
+    backbones: Vec<Loader>,
     offline: bool,
     install_runtime: bool,
     #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
@@ -36,6 +38,7 @@ impl Default for EncoderOptions {
             threads: None,
             plugin: None,
             hub: None,
+            backbones: Vec::new(),
             offline: false,
             install_runtime: false,
             replicas: 1,
@@ -81,6 +84,12 @@ impl EncoderOptions {
         Self { hub: Some(hub), ..self }
     }
 
+    /// Lets heads be loaded and trained on models whose backbone is a `B`.
+    pub fn backbone<B: Backbone>(mut self) -> Self {
+        self.backbones.push(Loader::of::<B>());
+        self
+    }
+
     /// Forbids downloads, of models and of runtimes.
     pub fn offline(self, offline: bool) -> Self {
         Self { offline, ..self }
@@ -109,6 +118,21 @@ impl EncoderOptions {
     #[doc(hidden)]
     pub fn load_part(&self, part: Part) -> Result<Encoder, Error> {
         Encoder::new(&part, self)
+    }
+
+    /// The backbone in `part`, if it goes with `preprocessor`. No weight is read.
+    #[doc(hidden)]
+    pub fn backbone_of(
+        &self,
+        part: &Part,
+        preprocessor: &Preprocessor,
+    ) -> Result<AnyBackbone, Error> {
+        let backbone = Loader::load(&self.backbones, part)?;
+        Error::unless_paired(
+            part.preprocessor_fingerprint().unwrap_or_default(),
+            preprocessor.fingerprint(),
+        )?;
+        Ok(backbone)
     }
 
     /// The hub, which is offline if these options are.

@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use diptych_ops::Activation;
 
 use crate::recomputation::ForwardValues;
-use crate::{NodeId, Tensor, UnaryOp};
+use crate::{DType, NodeId, Tensor, UnaryOp};
 
 /// A function of `input` whose gradient is known as a whole.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +83,33 @@ impl Tensor<'_> {
     pub fn log_softmax(self) -> Self {
         let shifted = self.less_row_max();
         shifted - shifted.exp().row_sum().ln()
+    }
+
+    /// `1 / (1 + e⁻ˣ)`.
+    pub fn sigmoid(self) -> Self {
+        (self * 0.5).unary(UnaryOp::Tanh) * 0.5 + 0.5
+    }
+
+    /// These i32 indices, with a new last axis of `count` truth values. An index outside it has none true.
+    pub fn one_hot(self, count: usize) -> Self {
+        self.insert_axis(self.shape().len()).equal(self.graph().iota(DType::I32, count))
+    }
+
+    /// The element of the last axis at each of `indices`, or 0 for an index outside it. That axis vanishes.
+    pub fn pick(self, indices: Self) -> Self {
+        let axis = self.last_axis();
+        indices.one_hot(self.shape()[axis]).select(self, self.constant(0.0)).sum(&[axis])
+    }
+
+    /// The cross-entropy of these logits, along the last axis, with `classes`. A negative class gives 0.
+    pub fn cross_entropy(self, classes: Self) -> Self {
+        -self.log_softmax().pick(classes)
+    }
+
+    /// 1 where no logit along the last axis exceeds that of the class, and otherwise 0.
+    pub fn predicts(self, classes: Self) -> Self {
+        let best = self.max(&[self.last_axis()]).insert_axis(self.last_axis());
+        self.equal(best).to_f32().pick(classes)
     }
 
     /// Zero mean and unit variance along the last axis: a layer norm without its weights.

@@ -8,6 +8,7 @@ use crate::{BinaryOp, Node, NodeId, Op, Reduction, Tensor, TensorType, UnaryOp};
 
 impl Tensor<'_> {
     /// The gradient of this scalar for each of `sources`; `None` where it does not depend on one.
+    #[doc(hidden)]
     pub fn gradients(self, sources: &[Self]) -> Vec<Option<Self>> {
         assert!(
             self.shape().is_empty() && self.dtype().is_float(),

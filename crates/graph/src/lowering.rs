@@ -2,7 +2,9 @@
 //!
 //! R = rows, L = tokens in a row, M = sequences in a row, A = heads, D = a head's width, H = A × D.
 
-use diptych_ops::{Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Table, Variable};
+use diptych_ops::{
+    Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Sealed, Table, Variable,
+};
 
 use crate::{DType, DeviceWeights, PackedShape, PackedTokens, RandomKey, Tensor};
 
@@ -37,7 +39,7 @@ pub struct Activations<'g> {
 }
 
 impl<'g> Activations<'g> {
-    /// The values in f32: `[R × L, width]`, or `[R × M, width]` if they are per sequence.
+    /// The values in f32: `[tokens, width]`, or `[slots, width]` if they are per sequence. Both include padding.
     pub fn values(self) -> Tensor<'g> {
         self.tensor.convert(DType::F32)
     }
@@ -47,7 +49,9 @@ impl<'g> Activations<'g> {
         self.per_sequence
     }
 
-    fn with(self, tensor: Tensor<'g>) -> Self {
+    /// Other rows in their place, for operations that take one row at a time.
+    #[must_use]
+    pub fn with(self, tensor: Tensor<'g>) -> Self {
         Self { tensor, ..self }
     }
 }
@@ -65,39 +69,46 @@ pub struct GraphOps<'g> {
 
 impl<'g> GraphOps<'g> {
     /// A pass over `tokens`, without dropout.
+    #[doc(hidden)]
     pub fn new(weights: &'g DeviceWeights, tokens: PackedTokens<'g>, precision: Precision) -> Self {
         Self { weights, tokens, precision, dropout: None, word_offset: None, recompute: false }
     }
 
     /// Turns dropout on.
     #[must_use]
+    #[doc(hidden)]
     pub fn training(self, key: RandomKey<'g>) -> Self {
         Self { dropout: Some(key), ..self }
     }
 
     /// Whether gradients compute each layer again, rather than keep its inner values.
     #[must_use]
+    #[doc(hidden)]
     pub fn recomputing(self, recompute: bool) -> Self {
         Self { recompute, ..self }
     }
 
     /// The same pass with dropout off, for a frozen part of a model.
     #[must_use]
+    #[doc(hidden)]
     pub fn without_dropout(&self) -> Self {
         Self { dropout: None, ..*self }
     }
 
     /// Adds `offset`, shaped like the word table, to that table in later passes.
+    #[doc(hidden)]
     pub fn perturb_words(&mut self, offset: Tensor<'g>) {
         self.word_offset = Some(offset);
     }
 
     /// The tokens of the pass.
+    #[doc(hidden)]
     pub fn tokens(&self) -> PackedTokens<'g> {
         self.tokens
     }
 
-    fn weight(&self, weight: &Variable) -> Tensor<'g> {
+    /// The value of one of the model's variables.
+    pub fn weight(&self, weight: &Variable) -> Tensor<'g> {
         self.weights.tensor(self.tokens.word_ids.graph(), weight)
     }
 
@@ -118,6 +129,8 @@ impl<'g> GraphOps<'g> {
         product.convert(DType::F32) + self.weight(&dense.bias())
     }
 }
+
+impl Sealed for GraphOps<'_> {}
 
 impl<'g> Ops for GraphOps<'g> {
     type Tensor = Activations<'g>;
@@ -194,7 +207,7 @@ impl<'g> Ops for GraphOps<'g> {
         qkv.with(context.transpose(&[0, 2, 1, 3]).reshape(&[rows * row_length, width]))
     }
 
-    fn dropout(&mut self, x: Activations<'g>, rate: f32) -> Activations<'g> {
+    fn dropout(&mut self, x: &Activations<'g>, rate: f32) -> Activations<'g> {
         x.with(self.drop_out(x.values(), rate))
     }
 

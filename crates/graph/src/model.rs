@@ -3,17 +3,19 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use diptych_artifact::WeightSource;
-use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+use diptych_ops::{Forward, Matrix, Schema, TokenBatch, Variable};
 
 use crate::{
-    Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps, PackedShape,
-    PackedTokens, Packing, Precision, Program, ProgramId, Rows,
+    Activations, Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps,
+    PackedShape, PackedTokens, Packing, Precision, Program, ProgramId, Rows,
 };
 
 /// A launch of this many tokens keeps a CPU's matrix products efficient and its buffers small.
 const CPU_LAUNCH_TOKENS: usize = 2048;
 /// An accelerator needs this many to be busy.
 const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
+
+type Recording<'a> = &'a dyn for<'g> Fn(&mut GraphOps<'g>) -> Vec<Activations<'g>>;
 
 /// A model's weights on an executor, and the programs compiled for them so far.
 pub struct CompiledModel {
@@ -63,6 +65,17 @@ impl CompiledModel {
         Self { device: Arc::clone(&self.device), weights, precision: self.precision }
     }
 
+    /// Packs later batches as if a sequence of this many tokens had been seen.
+    pub fn expect_length(&self, tokens: usize) {
+        self.device().row_length_for(tokens, tokens);
+    }
+
+    /// The present values of a weight.
+    pub fn read(&self, weight: &Variable) -> Result<Vec<f32>, EngineError> {
+        let array = self.device().executor.read_variable(self.weights.id(weight))?;
+        Ok(array.into_f32().expect("weights are f32"))
+    }
+
     /// Lends out the executor, for programs that train the weights.
     pub fn with_executor<R>(&self, work: impl FnOnce(&mut dyn Executor) -> R) -> R {
         work(self.device().executor.as_mut())
@@ -70,8 +83,18 @@ impl CompiledModel {
 
     /// Runs `forward` on a batch whose ids have been checked.
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
+        self.run_pass(batch, &|ops| forward.forward(ops))
+    }
+
+    /// [`Self::run`] for a computation that is not generic.
+    pub fn run_pass(
+        &self,
+        batch: &TokenBatch,
+        forward: Recording<'_>,
+    ) -> Result<Vec<Matrix>, Error> {
         let mut device = self.device();
-        let row_length = device.row_length_for(batch);
+        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
+        let row_length = device.row_length_for(longest, batch.token_count());
         let rows = Rows::new(batch, row_length);
         let most_rows = device.rows_per_launch(row_length);
 
@@ -98,12 +121,11 @@ impl CompiledModel {
         Ok(outputs)
     }
 
-    fn trace(&self, shape: PackedShape, forward: &impl Forward) -> (Program, Vec<OutputLayout>) {
+    fn trace(&self, shape: PackedShape, forward: Recording<'_>) -> (Program, Vec<OutputLayout>) {
         let graph = Graph::default();
         let mut ops =
             GraphOps::new(&self.weights, PackedTokens::input(&graph, shape), self.precision);
-        let (values, layout): (Vec<_>, Vec<_>) = forward
-            .forward(&mut ops)
+        let (values, layout): (Vec<_>, Vec<_>) = forward(&mut ops)
             .into_iter()
             .map(|output| {
                 let values = output.values();
@@ -123,14 +145,14 @@ impl CompiledModel {
 }
 
 impl Device {
-    fn row_length_for(&mut self, batch: &TokenBatch) -> usize {
-        let needed = match batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0) {
-            0..=32 if batch.token_count() <= 32 => 32,
+    fn row_length_for(&mut self, longest: usize, token_count: usize) -> usize {
+        let needed = match longest {
+            0..=32 if token_count <= 32 => 32,
             longest => longest.next_multiple_of(128),
         };
         self.longest_row = self.longest_row.max(needed);
         // Longer rows cost a few percent more attention, which beats compiling another shape.
-        if batch.token_count() >= self.longest_row { self.longest_row } else { needed }
+        if token_count >= self.longest_row { self.longest_row } else { needed }
     }
 
     fn rows_per_launch(&self, row_length: usize) -> usize {

@@ -53,24 +53,36 @@ pub struct Rows<'b> {
 impl<'b> Rows<'b> {
     /// Deals the longest sequences first, each into the first row with room. All must fit `row_length`.
     pub fn new(batch: &'b TokenBatch, row_length: usize) -> Self {
-        let mut order = Vec::from_iter(0..batch.sequence_count());
-        order.sort_by_key(|&sequence| Reverse(batch.sequence(sequence).len()));
+        Self::in_groups(batch, row_length, 1)
+    }
+
+    /// Likewise, but each run of `size` sequences takes neighbouring slots of one row.
+    pub fn in_groups(batch: &'b TokenBatch, row_length: usize, size: usize) -> Self {
+        let length_from =
+            |first| batch.sequence(first + size - 1).end - batch.sequence(first).start;
+        let mut order = Vec::from_iter((0..batch.sequence_count()).step_by(size));
+        order.sort_by_key(|&first| Reverse(length_from(first)));
         let (mut sequences, mut room) = (Vec::<Vec<usize>>::new(), Vec::new());
-        for sequence in order {
-            let length = batch.sequence(sequence).len();
+        for first in order {
+            let length = length_from(first);
             assert!(length <= row_length, "{length} tokens in a row of {row_length}");
             let has_room = |&row: &usize| {
-                room[row] >= length && sequences[row].len() < slots_per_row(row_length)
+                room[row] >= length && sequences[row].len() + size <= slots_per_row(row_length)
             };
             let row = (0..room.len()).find(has_room).unwrap_or(room.len());
             if row == room.len() {
                 sequences.push(Vec::new());
                 room.push(row_length);
             }
-            sequences[row].push(sequence);
+            sequences[row].extend(first..first + size);
             room[row] -= length;
         }
         Self { batch, row_length, sequences }
+    }
+
+    /// The length of a row whose slots divide into groups of `size` sequences, each of up to `tokens`.
+    pub fn length_for_groups(tokens: usize, size: usize) -> usize {
+        if size == 1 { tokens } else { size * tokens.next_multiple_of(TOKENS_PER_SLOT) }
     }
 
     /// The number of rows in use.
@@ -197,6 +209,11 @@ impl<'g> PackedTokens<'g> {
             .iota(DType::I32, self.shape.tokens())
             .reshape(&[rows, 1, row_length]);
         tokens - self.first_tokens.reshape(&[rows, self.shape.slots_per_row(), 1])
+    }
+
+    /// `[R × L]`: whether each token is in a sequence, rather than padding.
+    pub fn presence(&self) -> Tensor<'g> {
+        self.owners.constant(-1.0).less(self.owners).reshape(&[self.shape.tokens()])
     }
 
     /// `[R, L, L]`: whether two tokens are in one sequence. Padding sees padding, so no row is empty.

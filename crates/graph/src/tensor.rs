@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use crate::{BinaryOp, Comparison, DType, Graph, NodeId, Op, Reduction, TensorType, UnaryOp};
 
-/// A value in a [`Graph`]. Elementwise operations broadcast as NumPy's do.
+/// A symbolic value of a fixed shape. Elementwise operations broadcast as NumPy's do.
+///
+/// Operands that do not fit are a fault of the calling code, and panic.
 #[derive(Clone, Copy)]
 pub struct Tensor<'g> {
     graph: &'g Graph,
@@ -27,16 +29,19 @@ impl<'g> Tensor<'g> {
     }
 
     /// The graph that records this tensor.
+    #[doc(hidden)]
     pub fn graph(self) -> &'g Graph {
         self.graph
     }
 
     /// The element type and shape.
+    #[doc(hidden)]
     pub fn tensor_type(self) -> TensorType {
         self.graph.type_of(self.id)
     }
 
     /// The element type.
+    #[doc(hidden)]
     pub fn dtype(self) -> DType {
         self.tensor_type().dtype
     }
@@ -52,11 +57,17 @@ impl<'g> Tensor<'g> {
     }
 
     /// The same values in another element type.
+    #[doc(hidden)]
     pub fn convert(self, dtype: DType) -> Self {
         if dtype == self.dtype() {
             return self;
         }
         self.graph.record(Op::Convert, &[self], TensorType::new(dtype, self.shape()))
+    }
+
+    /// The same values as f32. True is 1, and false 0.
+    pub fn to_f32(self) -> Self {
+        self.convert(DType::F32)
     }
 
     /// The same values, as a constant for the purposes of gradients.
@@ -65,23 +76,27 @@ impl<'g> Tensor<'g> {
     }
 
     /// The same values, which the compiler should store rather than recompute. So is their gradient.
+    #[doc(hidden)]
     pub fn materialize(self) -> Self {
         self.derive(Op::Materialize, self.shape())
     }
 
     /// The sum of this f32 tensor over every replica.
+    #[doc(hidden)]
     pub fn all_reduce(self) -> Self {
         assert_eq!(self.dtype(), DType::F32, "{self:?} summed over replicas");
         self.derive(Op::AllReduce, self.shape())
     }
 
     /// An elementwise function.
+    #[doc(hidden)]
     pub fn unary(self, op: UnaryOp) -> Self {
         assert!(self.dtype().is_float(), "{op:?} needs floats, not {self:?}");
         self.derive(Op::Unary(op), self.shape())
     }
 
     /// An elementwise function of two tensors.
+    #[doc(hidden)]
     pub fn binary(self, op: BinaryOp, other: Self) -> Self {
         let [left, right] = align([self, other]);
         assert_eq!(left.dtype(), right.dtype(), "{op:?} of {self:?} and {other:?}");
@@ -148,6 +163,7 @@ impl<'g> Tensor<'g> {
     }
 
     /// This tensor as `axes` of `shape`, repeated along the others.
+    #[doc(hidden)]
     pub fn broadcast_axes(self, axes: &[usize], shape: &[usize]) -> Self {
         let kept: Vec<_> = axes.iter().map(|&axis| shape[axis]).collect();
         assert!(kept == self.shape() && axes.is_sorted(), "{self:?} as axes {axes:?} of {shape:?}");
@@ -212,6 +228,7 @@ impl<'g> Tensor<'g> {
     }
 
     /// The matrix product with either operand transposed first, given in `dtype`.
+    #[doc(hidden)]
     pub fn product(
         self,
         right: Self,
@@ -252,6 +269,7 @@ impl<'g> Tensor<'g> {
     }
 
     /// A matrix of `rows` rows, each the sum of this matrix's rows whose index names it.
+    #[doc(hidden)]
     pub fn scatter_add(self, indices: Self, rows: usize) -> Self {
         let shape = self.shape();
         let fits =

@@ -35,6 +35,15 @@ pub enum Error {
         /// What to do.
         remedy: &'static str,
     },
+    /// More than one of the model's heads would do.
+    #[error("{handle} has several heads: {}\nhelp: choose one, with --head NAME", names.join(", "))]
+    #[non_exhaustive]
+    SeveralHeads {
+        /// The model, as it was named.
+        handle: String,
+        /// The heads that would do.
+        names: Vec<String>,
+    },
     /// The model lacks the part that was asked for.
     #[error("{handle} has no {wanted}; it has {}\nhelp: {remedy}", present.join(", "))]
     #[non_exhaustive]

@@ -83,7 +83,9 @@ fn check_sense(place: &str, part: &Part, fingerprint: &mut Option<String>) -> Re
     if place == PREPROCESSOR {
         *fingerprint = Some(PreprocessorFiles::read(part)?.fingerprint());
     } else if place == ENCODER {
-        part.encoder_config()?;
+        if part.kind() == ENCODER || part.preprocessor_fingerprint().is_none() {
+            part.encoder_config()?;
+        }
         if fingerprint.is_some() && fingerprint.as_deref() != part.preprocessor_fingerprint() {
             return Err(Error::other_fingerprint(part.dir()));
         }

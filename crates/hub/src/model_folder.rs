@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR};
+use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR, QA_HEAD, SPAN};
 use diptych_artifact::{Error as ArtifactError, Manifest, Part};
 
 use crate::Error;
@@ -44,6 +44,35 @@ impl ModelFolder {
     pub fn head_names(&self) -> Vec<String> {
         let name = |place: &String| Some(place.strip_prefix(HEADS)?.strip_prefix('/')?.to_owned());
         self.parts.keys().filter_map(name).collect()
+    }
+
+    /// The names of the heads of this `kind`, sorted.
+    pub fn heads_of_kind(&self, kind: &str) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        for name in self.head_names() {
+            if self.head(&name)?.kind() == kind {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// `name` if it is given, and otherwise that of the only head, or of the only one of this `kind`.
+    pub fn choose_head(&self, name: Option<&str>, kind: Option<&str>) -> Result<String, Error> {
+        let names = match (name, kind) {
+            (Some(name), _) => vec![name.to_owned()],
+            (None, Some(kind)) => self.heads_of_kind(kind)?,
+            (None, None) => self.head_names(),
+        };
+        match <[String; 1]>::try_from(names) {
+            Ok([name]) => Ok(name),
+            Err(names) if names.is_empty() => Err(self.missing(&match kind {
+                Some(SPAN) => format!("{HEADS}/{QA_HEAD}"),
+                Some(kind) => format!("{HEADS} of the kind {kind}"),
+                None => HEADS.to_owned(),
+            })),
+            Err(names) => Err(Error::SeveralHeads { handle: self.handle.clone(), names }),
+        }
     }
 
     /// The model's folder, which for a converted model is in the cache.
@@ -111,7 +140,8 @@ impl ModelFolder {
             (Err(_), Some(repair)) => repair(dir)?,
             (result, _) => result?,
         };
-        if [PREPROCESSOR, ENCODER].contains(&place) {
+        // A backbone may be of any kind, and is known by its preprocessor's fingerprint.
+        if place == PREPROCESSOR || place == ENCODER && part.preprocessor_fingerprint().is_none() {
             part.expect_kind(place)?;
         }
         opened.insert(place.to_owned(), part.clone());
@@ -122,6 +152,8 @@ impl ModelFolder {
         let is_lone_part = self.parts.values().any(|dir| *dir == self.dir);
         let remedy = if is_lone_part {
             "that is the folder of one part; name the whole model's folder"
+        } else if wanted.starts_with(HEADS) && self.head_names().len() > 1 {
+            "choose one of its heads, or use a model that was fine-tuned for this task"
         } else if wanted.starts_with(HEADS) {
             "use a model that was fine-tuned for this task"
         } else {

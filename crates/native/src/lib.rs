@@ -21,3 +21,4 @@ mod weights;
 pub use error::Error;
 pub use kernels::Method;
 pub use model::NativeModel;
+pub use pass::{Pass, Tensor};

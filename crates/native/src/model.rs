@@ -1,16 +1,15 @@
 use std::fmt;
 use std::num::NonZero;
-use std::sync::Arc;
 
 use diptych_artifact::WeightSource;
-use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+use diptych_ops::{Forward, Matrix, Schema, Table, TokenBatch};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Error;
 use crate::buffer::BufferPool;
 use crate::kernels::Method;
-use crate::pass::Pass;
+use crate::pass::{Pass, Tensor};
 use crate::weights::Weights;
 
 /// A batch is cut into parts of about this many tokens, each of which passes through the whole
@@ -19,15 +18,9 @@ const PART_TOKENS: usize = 192;
 
 /// A schema's weights, packed for this processor, and the threads that compute with them.
 ///
-/// Clones share both. Several threads may run one model at the same time.
-#[derive(Clone)]
+/// Several threads may run one model at the same time.
 pub struct NativeModel {
     weights: Weights,
-    machine: Arc<Machine>,
-}
-
-/// What a model shares with its extensions.
-struct Machine {
     method: Method,
     threads: ThreadPool,
     /// For each thread, so that a pass finds its buffers in its own core's cache.
@@ -66,19 +59,8 @@ impl NativeModel {
         let tensors =
             Vec::from_iter((0..threads.current_num_threads()).map(|_| BufferPool::default()));
         let scratch = BufferPool::default();
-        let machine = Arc::new(Machine { method, threads, tensors, scratch });
-        Self { weights: Weights::default(), machine }.extended(schema, source)
-    }
-
-    /// A model that shares this one's weights and threads, and has those that `schema` adds.
-    ///
-    /// # Panics
-    ///
-    /// If `schema` does not start with the layers of this model's schema.
-    pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
-        let Machine { method, threads, .. } = &*self.machine;
-        let weights = threads.install(|| self.weights.extended(*method, schema, source))?;
-        Ok(Self { weights, machine: Arc::clone(&self.machine) })
+        let weights = threads.install(|| Weights::load(method, schema, source))?;
+        Ok(Self { weights, method, threads, tensors, scratch })
     }
 
     /// Computes the outputs of `forward` for `batch`.
@@ -87,12 +69,21 @@ impl NativeModel {
     ///
     /// If an id is beyond its table, or `forward` uses a layer of another schema.
     pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Vec<Matrix> {
-        let Machine { method, threads, tensors, scratch } = &*self.machine;
+        self.run_pass(batch, &|pass| forward.forward(pass))
+    }
+
+    /// [`Self::run`] for a computation that is not generic.
+    pub fn run_pass(
+        &self,
+        batch: &TokenBatch,
+        forward: &(dyn for<'a> Fn(&mut Pass<'a>) -> Vec<Tensor<'a>> + Sync),
+    ) -> Vec<Matrix> {
+        let Self { method, threads, tensors, scratch, .. } = self;
         let pass = |batch: &TokenBatch| {
             let tensors = &tensors[threads.current_thread_index().unwrap_or(0)];
             let mut pass =
                 Pass { set: method.set, weights: &self.weights, batch, tensors, scratch };
-            let outputs = forward.forward(&mut pass).into_iter();
+            let outputs = forward(&mut pass).into_iter();
             Vec::from_iter(outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }))
         };
         // All of it runs inside the pool, so no operation waits for the caller to wake. A thread
@@ -110,11 +101,16 @@ impl NativeModel {
         outputs
     }
 
+    /// The values of one of the schema's tables.
+    pub fn table(&self, table: &Table) -> &[f32] {
+        self.weights.table(table)
+    }
+
     /// What computes, such as `native (AVX2, 8 threads)`.
     pub fn describe(&self) -> String {
-        let threads = self.machine.threads.current_num_threads();
+        let threads = self.threads.current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };
-        format!("native ({}, {threads} thread{plural})", self.machine.method)
+        format!("native ({}, {threads} thread{plural})", self.method)
     }
 }
 

@@ -1,6 +1,6 @@
 //! [`Ops`] in terms of the kernels.
 
-use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Table, TokenBatch};
+use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Sealed, Table, TokenBatch};
 
 use crate::buffer::{Buffer, BufferPool};
 use crate::kernels::attention::Attention;
@@ -9,18 +9,18 @@ use crate::simd::InstructionSet;
 use crate::weights::{DenseWeights, Weights};
 
 /// One forward pass. Each operation computes at once, on the current thread pool.
-pub(crate) struct Pass<'a> {
-    pub set: InstructionSet,
-    pub weights: &'a Weights,
-    pub batch: &'a TokenBatch,
-    pub tensors: &'a BufferPool,
-    pub scratch: &'a BufferPool,
+pub struct Pass<'a> {
+    pub(crate) set: InstructionSet,
+    pub(crate) weights: &'a Weights,
+    pub(crate) batch: &'a TokenBatch,
+    pub(crate) tensors: &'a BufferPool,
+    pub(crate) scratch: &'a BufferPool,
 }
 
 /// A row-major matrix.
-pub(crate) struct Tensor<'a> {
-    pub width: usize,
-    pub values: Buffer<'a>,
+pub struct Tensor<'a> {
+    pub(crate) width: usize,
+    pub(crate) values: Buffer<'a>,
 }
 
 impl<'a> Pass<'a> {
@@ -46,6 +46,8 @@ impl<'a> Pass<'a> {
         output
     }
 }
+
+impl Sealed for Pass<'_> {}
 
 impl<'a> Ops for Pass<'a> {
     type Tensor = Tensor<'a>;
@@ -100,8 +102,10 @@ impl<'a> Ops for Pass<'a> {
         output
     }
 
-    fn dropout(&mut self, x: Tensor<'a>, _rate: f32) -> Tensor<'a> {
-        x
+    fn dropout(&mut self, x: &Tensor<'a>, _rate: f32) -> Tensor<'a> {
+        let mut copy = self.tensor(x.values.len() / x.width, x.width);
+        copy.values.copy_from_slice(&x.values);
+        copy
     }
 
     fn pool(&mut self, x: &Tensor<'a>, pooling: Pooling) -> Tensor<'a> {

@@ -1,7 +1,5 @@
 //! A schema's values, in the form that the kernels read.
 
-use std::sync::Arc;
-
 use diptych_artifact::{Error, WeightSource};
 use diptych_ops::{Dense, Layer, Norm, Schema, Table, Variable};
 use rayon::prelude::*;
@@ -11,11 +9,9 @@ use crate::kernels::dense::PackedDense;
 use crate::kernels::int8::QuantizedDense;
 use crate::kernels::rows::LayerNorm;
 
-/// The values of each slot of a schema. Clones and extensions share them.
-#[derive(Clone, Default)]
+/// The values of each slot of a schema.
 pub(crate) struct Weights {
-    schema: Schema,
-    slots: Vec<Arc<Slot>>,
+    slots: Vec<Slot>,
 }
 
 enum Slot {
@@ -30,44 +26,30 @@ pub(crate) enum DenseWeights {
 }
 
 impl Weights {
-    /// These weights and, read in parallel, those that `schema` adds to them.
-    pub fn extended(
-        &self,
-        method: Method,
-        schema: &Schema,
-        source: &dyn WeightSource,
-    ) -> Result<Self, Error> {
-        let added = schema.layers().strip_prefix(self.schema.layers());
-        let added = added.expect("an extension starts with the layers of the model it extends");
+    /// Reads and packs the layers in parallel.
+    pub fn load(method: Method, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
+        let layers = schema.layers().par_iter().with_max_len(1);
         // Every result is kept, so that of several errors the first is reported, not the fastest.
-        let loaded: Vec<_> = added
-            .par_iter()
-            .with_max_len(1)
-            .map(|layer| Slot::load(method, layer, source))
-            .collect();
-        let mut slots = self.slots.clone();
-        for slot in loaded {
-            slots.push(Arc::new(slot?));
-        }
-        Ok(Self { schema: schema.clone(), slots })
+        let loaded: Vec<_> = layers.map(|layer| Slot::load(method, layer, source)).collect();
+        Ok(Self { slots: loaded.into_iter().collect::<Result<_, _>>()? })
     }
 
     pub fn table(&self, table: &Table) -> &[f32] {
-        match &*self.slots[table.slot] {
+        match &self.slots[table.slot] {
             Slot::Table(values) => values,
             _ => not_loaded(&table.name),
         }
     }
 
     pub fn dense(&self, dense: &Dense) -> &DenseWeights {
-        match &*self.slots[dense.slot] {
+        match &self.slots[dense.slot] {
             Slot::Dense(packed) => packed,
             _ => not_loaded(&dense.name),
         }
     }
 
     pub fn norm(&self, norm: &Norm) -> &LayerNorm {
-        match &*self.slots[norm.slot] {
+        match &self.slots[norm.slot] {
             Slot::Norm(weights) => weights,
             _ => not_loaded(&norm.name),
         }

@@ -7,10 +7,12 @@
 
 mod batch;
 mod schema;
+mod shapes;
 
 pub use batch::TokenBatch;
 pub use diptych_artifact::{Activation, Pooling};
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
+pub use shapes::{Shape, ShapeCheck};
 
 /// Which row of a table each token takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +27,14 @@ pub enum Lookup {
     Row(usize),
 }
 
-/// One forward pass over one [`TokenBatch`], which the implementer holds.
+/// Keeps [`Ops`] open to more operations: the facade does not export this, so only engines implement it.
+pub trait Sealed {}
+
+/// One forward pass over one batch, which the engine holds. T is its tokens, and S its sequences.
 ///
 /// Operations cannot fail: weights are checked when they are loaded, and ids before the pass.
 /// Dropout rates apply only where the implementer is training.
-pub trait Ops {
+pub trait Ops: Sealed {
     /// A matrix with a row for each token, or for each sequence after [`Ops::pool`].
     type Tensor;
 
@@ -58,12 +63,12 @@ pub trait Ops {
     fn self_attention(&mut self, qkv: &Self::Tensor, heads: usize, dropout: f32) -> Self::Tensor;
 
     /// Zeroes a share `rate` of the values and scales up the rest.
-    fn dropout(&mut self, x: Self::Tensor, rate: f32) -> Self::Tensor;
+    fn dropout(&mut self, x: &Self::Tensor, rate: f32) -> Self::Tensor;
 
     /// One row for each sequence: `[T, H]` to `[S, H]`.
     fn pool(&mut self, x: &Self::Tensor, pooling: Pooling) -> Self::Tensor;
 
-    /// Divides each row by its Euclidean length, or by [`MIN_LENGTH`] if that is greater.
+    /// Divides each row by its Euclidean length, or by 1e-12 if that is greater.
     fn l2_normalize(&mut self, x: Self::Tensor) -> Self::Tensor;
 
     /// Marks `layer` as a unit that training may compute twice, rather than keep its inner values.

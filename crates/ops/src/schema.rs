@@ -6,31 +6,55 @@
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     layers: Vec<Layer>,
+    /// What goes before the names that are declared now.
+    scope: String,
 }
 
 impl Schema {
     /// Declares an embedding table, stored as `{name}.weight`.
     pub fn table(&mut self, name: impl Into<String>, rows: usize, width: usize) -> Table {
-        let table = Table { slot: self.layers.len(), name: name.into(), rows, width };
+        let table = Table { slot: self.layers.len(), name: self.scoped_name(name), rows, width };
         self.layers.push(Layer::Table(table.clone()));
         table
     }
 
     /// Declares a dense layer, stored as `{name}.weight` and `{name}.bias`.
     pub fn dense(&mut self, name: impl Into<String>, inputs: usize, outputs: usize) -> Dense {
-        let dense = Dense { slot: self.layers.len(), name: name.into(), inputs, outputs };
+        let dense = Dense {
+            slot: self.layers.len(),
+            name: self.scoped_name(name),
+            inputs,
+            outputs,
+            tied_to: None,
+        };
+        self.layers.push(Layer::Dense(dense.clone()));
+        dense
+    }
+
+    /// Declares a dense layer whose kernel is `table` itself. Only `{name}.bias` is its own.
+    pub fn tied_dense(&mut self, name: impl Into<String>, table: &Table) -> Dense {
+        let (slot, name, tied_to) =
+            (self.layers.len(), self.scoped_name(name), Some(table.clone()));
+        let dense = Dense { slot, name, inputs: table.width, outputs: table.rows, tied_to };
         self.layers.push(Layer::Dense(dense.clone()));
         dense
     }
 
     /// Declares a layer norm, stored as `{name}.weight` and `{name}.bias`.
     pub fn norm(&mut self, name: impl Into<String>, width: usize, epsilon: f32) -> Norm {
-        let norm = Norm { slot: self.layers.len(), name: name.into(), width, epsilon };
+        let norm = Norm { slot: self.layers.len(), name: self.scoped_name(name), width, epsilon };
         self.layers.push(Layer::Norm(norm.clone()));
         norm
     }
 
+    /// Puts `scope` before the names that are declared from now on.
+    #[doc(hidden)]
+    pub fn enter(&mut self, scope: &str) {
+        scope.clone_into(&mut self.scope);
+    }
+
     /// Every layer; a layer's `slot` is its index here.
+    #[doc(hidden)]
     pub fn layers(&self) -> &[Layer] {
         &self.layers
     }
@@ -38,6 +62,10 @@ impl Schema {
     /// Every layer's variables, in order.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
         self.layers.iter().flat_map(Layer::variables)
+    }
+
+    fn scoped_name(&self, name: impl Into<String>) -> String {
+        self.scope.clone() + &name.into()
     }
 }
 
@@ -53,10 +81,11 @@ pub enum Layer {
 }
 
 impl Layer {
-    /// The layer's weight, then its bias if it has one.
+    /// The layer's own weight and bias, as far as it has them.
     pub fn variables(&self) -> Vec<Variable> {
         match self {
             Self::Table(table) => vec![table.weight()],
+            Self::Dense(dense) if dense.tied_to.is_some() => vec![dense.bias()],
             Self::Dense(dense) => vec![dense.weight(), dense.bias()],
             Self::Norm(norm) => vec![norm.weight(), norm.bias()],
         }
@@ -68,6 +97,7 @@ impl Layer {
 #[non_exhaustive]
 pub struct Table {
     /// Its index in the schema.
+    #[doc(hidden)]
     pub slot: usize,
     /// The stem of its variable's name.
     pub name: String,
@@ -89,6 +119,7 @@ impl Table {
 #[non_exhaustive]
 pub struct Dense {
     /// Its index in the schema.
+    #[doc(hidden)]
     pub slot: usize,
     /// The stem of its variables' names.
     pub name: String,
@@ -96,12 +127,14 @@ pub struct Dense {
     pub inputs: usize,
     /// The width that it gives.
     pub outputs: usize,
+    tied_to: Option<Table>,
 }
 
 impl Dense {
     /// The kernel: `[outputs, inputs]`, as in PyTorch.
     pub fn weight(&self) -> Variable {
-        Variable::new(&self.name, Role::Kernel, vec![self.outputs, self.inputs])
+        let own = || Variable::new(&self.name, Role::Kernel, vec![self.outputs, self.inputs]);
+        self.tied_to.as_ref().map_or_else(own, Table::weight)
     }
 
     /// The bias: `[outputs]`.
@@ -115,6 +148,7 @@ impl Dense {
 #[non_exhaustive]
 pub struct Norm {
     /// Its index in the schema.
+    #[doc(hidden)]
     pub slot: usize,
     /// The stem of its variables' names.
     pub name: String,

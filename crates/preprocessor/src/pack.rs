@@ -6,7 +6,7 @@ use diptych_artifact::preprocessor::PreprocessorConfig;
 use ndarray::{Array2, aview1, s};
 
 use crate::truncate::kept_lengths;
-use crate::{EncoderInputs, Error, RowLayout, Tokenized};
+use crate::{EncoderInputs, Error, PackedRow, RowLayout, Tokenized};
 
 pub(crate) fn pack(
     config: &PreprocessorConfig,
@@ -34,19 +34,13 @@ pub(crate) fn pack(
         fingerprint: Some(fingerprint.clone()),
     };
     for row in 0..batch {
-        let lengths: Vec<_> = segments.iter().map(|segment| segment[row].len()).collect();
-        let kept = kept_lengths(config.truncator, &lengths, budget);
-        let prefixes: Vec<_> = segments
-            .iter()
-            .zip(&kept)
-            .map(|(segment, &kept)| &segment[row].ids()[..kept])
-            .collect();
-        let packed = layout.lay_out(&prefixes);
+        let ids = Vec::from_iter(segments.iter().map(|segment| segment[row].ids()));
+        let (packed, dropped) = pack_row(config, layout, &ids, budget);
         let tokens = s![row, ..packed.word_ids.len()];
         inputs.word_ids.slice_mut(tokens).assign(&aview1(&packed.word_ids));
         inputs.type_ids.slice_mut(tokens).assign(&aview1(&packed.type_ids));
         inputs.mask.slice_mut(tokens).fill(1);
-        inputs.dropped_tokens.push(lengths.iter().sum::<usize>() - kept.iter().sum::<usize>());
+        inputs.dropped_tokens.push(dropped);
     }
     Ok(inputs)
 }
@@ -89,4 +83,17 @@ fn check_segment(
         }
     }
     Ok(())
+}
+
+/// One row with at most `budget` of the segments' tokens, and the number that did not fit.
+pub(crate) fn pack_row(
+    config: &PreprocessorConfig,
+    layout: RowLayout,
+    segments: &[&[i32]],
+    budget: usize,
+) -> (PackedRow, usize) {
+    let lengths = Vec::from_iter(segments.iter().map(|ids| ids.len()));
+    let kept = kept_lengths(config.truncator, &lengths, budget);
+    let prefixes = Vec::from_iter(segments.iter().zip(&kept).map(|(ids, &kept)| &ids[..kept]));
+    (layout.lay_out(&prefixes), lengths.iter().sum::<usize>() - kept.iter().sum::<usize>())
 }

@@ -10,7 +10,7 @@ use diptych_hub::Hub;
 use rayon::prelude::*;
 
 use crate::tokenizer::Tokenizer;
-use crate::{EncoderInputs, Error, RowLayout, Tokenized, Truncator, pack};
+use crate::{EncoderInputs, Error, PackedRow, RowLayout, Tokenized, Truncator, pack};
 
 /// Below this many bytes, waking other threads costs more than it saves.
 const PARALLEL_BYTES: usize = 16 << 10;
@@ -158,6 +158,17 @@ impl Preprocessor {
     /// A digest of all that decides which ids a text gets. An encoder refuses inputs that have another.
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint
+    }
+
+    /// One row without padding, and the number of tokens that did not fit `seq_length`.
+    #[doc(hidden)]
+    pub fn pack_row(
+        &self,
+        segments: &[&[i32]],
+        seq_length: usize,
+    ) -> Result<(PackedRow, usize), Error> {
+        let budget = pack::budget(&self.config, segments.len(), seq_length)?;
+        Ok(pack::pack_row(&self.config, self.row_layout()?, segments, budget))
     }
 
     /// Joins single rows, without truncation or padding.

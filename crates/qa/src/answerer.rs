@@ -22,6 +22,7 @@ use crate::windowing::{Row, Windowing};
 pub struct QaOptions {
     pub(crate) encoder: EncoderOptions,
     pub(crate) settings: Settings,
+    head: Option<String>,
 }
 
 impl QaOptions {
@@ -33,6 +34,11 @@ impl QaOptions {
     /// The engine, device, precision and threads, and whether to stay offline.
     pub fn encoder(self, encoder: EncoderOptions) -> Self {
         Self { encoder, ..self }
+    }
+
+    /// The head to load, of a model that has several span heads.
+    pub fn head(self, name: impl Into<String>) -> Self {
+        Self { head: Some(name.into()), ..self }
     }
 
     /// The tokens in a window, question included: 384, or the model's limit if that is less.
@@ -104,7 +110,9 @@ impl QaOptions {
         handles: impl IntoIterator<Item: AsRef<Path>>,
     ) -> Result<QuestionAnswerer> {
         self.encoder.checked_engine()?;
-        let open = |handle: &Path| Member::open(self.encoder.hub().resolve(handle)?, handle);
+        let open = |handle: &Path| {
+            Member::open(self.encoder.hub().resolve(handle)?, handle, self.head.as_deref())
+        };
         // Parts open lazily, so a handle that owns a temporary folder must outlive the loading.
         let handles = Vec::from_iter(handles);
         let members =

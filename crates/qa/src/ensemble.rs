@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use diptych_artifact::Part;
-use diptych_artifact::layout::{QA_HEAD, SPAN};
-use diptych_encoder::{EncoderOptions, HeadedEncoder};
+use diptych_artifact::layout::SPAN;
+use diptych_encoder::{EncoderOptions, HeadedModel};
 use diptych_hub::ModelFolder;
 use diptych_preprocessor::Preprocessor;
 use serde_json::json;
@@ -26,8 +26,8 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub fn open(model: ModelFolder, handle: &Path) -> Result<Self> {
-        let head = model.head(QA_HEAD)?;
+    pub fn open(model: ModelFolder, handle: &Path, head: Option<&str>) -> Result<Self> {
+        let head = model.head(&model.choose_head(head, Some(SPAN))?)?;
         head.expect_kind(SPAN)?;
         let (remembered, preprocessor) =
             (head.config()?, Preprocessor::from_part(model.preprocessor()?)?);
@@ -60,17 +60,14 @@ impl Member {
         ))
     }
 
-    fn load(&self, options: &EncoderOptions) -> Result<HeadedEncoder<SpanHead>> {
-        let encoder = options.load_part(self.model.encoder()?)?;
-        encoder.check_preprocessor(&self.preprocessor)?;
-        let hidden_size = encoder.hidden_size();
-        Ok(encoder
-            .with_head(|schema| SpanHead::declare(hidden_size, schema), &self.head.weights()?)?)
+    fn load(&self, options: &EncoderOptions) -> Result<HeadedModel<SpanHead>> {
+        let (preprocessor, weights) = (self.preprocessor.clone(), self.head.weights()?);
+        Ok(HeadedModel::assemble(&self.model, preprocessor, &self.remembered, &weights, options)?)
     }
 }
 
 /// At least one model.
-pub(crate) struct Ensemble(Vec<HeadedEncoder<SpanHead>>);
+pub(crate) struct Ensemble(pub Vec<HeadedModel<SpanHead>>);
 
 impl Ensemble {
     pub fn load(members: &[Member], options: &EncoderOptions) -> Result<Self> {
@@ -81,16 +78,16 @@ impl Ensemble {
 impl SpanScorer for Ensemble {
     fn batch_tokens(&self) -> usize {
         // A batch ends beyond this, and one more window must not spill into a pass of its own.
-        self.0[0].token_budget().saturating_sub(self.0[0].encoder().max_seq_length())
+        self.0[0].token_budget().saturating_sub(self.0[0].backbone().max_seq_length)
     }
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
         let ids: Vec<_> = rows.iter().map(|row| (&row.word_ids[..], &row.type_ids[..])).collect();
-        let mut mean = self.0[0].run(&ids)?.remove(0);
+        let mut mean = self.0[0].run_rows(&ids)?.remove(0);
         for model in &self.0[1..] {
             mean.values
                 .iter_mut()
-                .zip(&model.run(&ids)?[0].values)
+                .zip(&model.run_rows(&ids)?[0].values)
                 .for_each(|(sum, logit)| *sum += logit);
         }
         mean.values.iter_mut().for_each(|sum| *sum /= self.0.len() as f32);

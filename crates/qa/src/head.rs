@@ -1,27 +1,21 @@
-use diptych_encoder::{Features, Head};
+use diptych_artifact::Signature;
+use diptych_artifact::layout::SPAN;
+use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_ops::{Activation, Dense, Matrix, Ops, Schema};
 
 use crate::decoder::RowLogits;
 use crate::error::{Error, Result};
+use crate::settings::Settings;
 use crate::windowing::Row;
 
 /// One dense layer that gives each token a start logit and an end logit: `[T, H]` to `[T, 2]`.
 #[derive(Clone, Debug)]
 pub struct SpanHead {
-    pub(crate) span: Dense,
+    span: Dense,
+    pub(crate) settings: Settings,
 }
 
 impl SpanHead {
-    /// Declares `span.weight` and `span.bias` in an encoder's schema.
-    pub fn declare(hidden_size: usize, schema: &mut Schema) -> Self {
-        Self { span: schema.dense("span", hidden_size, 2) }
-    }
-
-    /// The forward pass.
-    pub fn logits<O: Ops>(&self, ops: &mut O, sequence_output: &O::Tensor) -> O::Tensor {
-        ops.dense(sequence_output, &self.span, Activation::Identity)
-    }
-
     /// Splits the head's output for `rows`, laid end to end, into each row's logits.
     pub fn split(output: &Matrix, rows: &[Row]) -> Result<Vec<RowLogits>> {
         let (mut pairs, _) = output.values.as_chunks::<2>();
@@ -36,7 +30,26 @@ impl SpanHead {
 }
 
 impl Head for SpanHead {
+    const KIND: &'static str = SPAN;
+    type Config = Settings;
+
+    fn declare(
+        settings: &Settings,
+        backbone: &BackboneSpec,
+        schema: &mut Schema,
+    ) -> Result<Self, String> {
+        Ok(Self { span: schema.dense("span", backbone.width, 2), settings: *settings })
+    }
+
+    fn features(&self) -> Vec<Feature> {
+        vec![Feature::SequenceOutput]
+    }
+
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        vec![self.logits(ops, &features.sequence_output)]
+        vec![ops.dense(features.get(Feature::SequenceOutput), &self.span, Activation::Identity)]
+    }
+
+    fn signature(&self) -> Option<Signature> {
+        Some(Signature::span_head(self.span.inputs))
     }
 }

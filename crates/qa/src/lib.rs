@@ -39,7 +39,7 @@ pub use output::{Collected, PredictionWriter};
 pub use passage::Passage;
 pub use prediction::{Prediction, Span};
 pub use stream::{Predictions, Progress};
-pub use training::{QaJob, QaTrainer};
+pub use training::{QaJob, QaTask, QaTrainer};
 pub use windows::{Stride, Window, WindowPlan};
 
 // The pieces that training puts together around a model of its own.

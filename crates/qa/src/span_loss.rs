@@ -1,41 +1,25 @@
 //! The span head's training half.
 
-use diptych_artifact::{DataType, TensorSpec};
-use diptych_graph::{GraphOps, PackedShape, Tensor};
-use diptych_trainer::step::{Example, Label, LossInputs, Objective};
+use diptych_encoder::Head;
+use diptych_graph::{GraphOps, PackedShape};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
 
 use crate::head::SpanHead;
 
 const LABELS: [&str; 2] = ["start_position", "end_position"];
 
-impl SpanHead {
-    /// What a reader gives to train this head: the encoder's inputs, then the indices of the
-    /// answer's first and last token. Both are 0 where the window holds no answer.
-    pub fn reader_outputs() -> Vec<TensorSpec> {
-        TensorSpec::encoder_inputs().into_iter().chain(label_specs()).collect()
-    }
-}
-
-fn label_specs() -> [TensorSpec; 2] {
-    LABELS.map(|name| TensorSpec::new(name, DataType::I32, ["batch".into()]))
-}
-
 impl Objective for SpanHead {
-    fn inputs(&self) -> Vec<TensorSpec> {
-        let features = TensorSpec::new(
-            "sequence_output",
-            DataType::F32,
-            ["batch".into(), "seq_length".into(), self.span.inputs.into()],
-        );
-        [features].into_iter().chain(label_specs()).collect()
+    /// The indices of the answer's first and last token. Both are 0 where the window holds no answer.
+    fn labels(&self) -> Vec<LabelSpec> {
+        LABELS.map(LabelSpec::index).into()
     }
 
     /// The mean of the start's and the end's cross-entropy, each over the window's own tokens.
     /// R = rows, M = sequences in a row, L = tokens in a row.
-    fn losses<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Tensor<'g> {
+    fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
         let tokens = ops.tokens();
         let shape @ PackedShape { rows, row_length } = tokens.shape();
-        let logits = self.logits(ops, &inputs.feature("sequence_output")).values(); // [R × L, 2]
+        let logits = self.forward(ops, inputs.features())[0].values(); // [R × L, 2]
         let [start, end] = [0, 1].map(|column| {
             let logits = logits.slice(1, column..column + 1).reshape(&[rows, 1, row_length]);
             let log_probabilities = logits.hide_unless(tokens.membership()).log_softmax(); // [R, M, L]
@@ -46,7 +30,7 @@ impl Objective for SpanHead {
                 .select(log_probabilities, logits.constant(0.0))
                 .sum(&[2])
         });
-        ((start + end) * -0.5).reshape(&[shape.slots()])
+        Loss::per_example((start + end) * -0.5)
     }
 
     fn check(&self, example: &Example) -> Result<(), String> {

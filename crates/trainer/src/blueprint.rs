@@ -1,102 +1,154 @@
 //! A model to train, checked but not yet on a device.
 
-use diptych_artifact::{EncoderConfig, Part, Signature, TensorSpec};
-use diptych_encoder::EncoderOptions;
-use diptych_hub::ModelFolder;
-use diptych_ops::Schema;
+use std::path::Path;
 
-use crate::step::{Objective, StepSettings, Task};
+use diptych_artifact::{Part, config_value};
+use diptych_encoder::{AnyBackbone, BackboneSpec, EncoderOptions, Head};
+use diptych_hub::ModelFolder;
+use diptych_preprocessor::Preprocessor;
+use serde_json::Value;
+
+use crate::step::{Assembly, Objective, StepSettings};
 use crate::{ContentDigest, Error, TrainingOptions};
 
-/// A pretrained preprocessor and encoder.
-pub struct Backbone {
-    pub(crate) preprocessor: Part,
-    pub(crate) encoder: Part,
-    /// The encoder as it will be saved: cut to its first layers, and with its own dropout rates.
-    pub(crate) config: EncoderConfig,
-    pub(crate) fingerprint: String,
+/// A preprocessor, a backbone and heads that fit together, and the engine that will train them.
+pub struct Blueprint {
+    pub(crate) parts: Parts,
+    pub(crate) assembly: Assembly,
+    pub(crate) settings: StepSettings,
+    pub(crate) engine: EncoderOptions,
+    model: ModelFolder,
+    new_heads: bool,
 }
 
-impl Backbone {
-    /// Takes the two parts of `model`, whose preprocessor has this `fingerprint`.
-    pub fn open(
-        model: &ModelFolder,
-        fingerprint: &str,
-        options: &TrainingOptions,
-    ) -> Result<Self, Error> {
-        let (preprocessor, encoder) = (model.preprocessor()?, model.encoder()?);
-        let mut config = encoder.encoder_config()?;
-        diptych_encoder::Error::unless_paired(
-            encoder.preprocessor_fingerprint().unwrap_or_default(),
-            fingerprint,
-        )?;
-        let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
-        Error::unless(
-            wanted <= depth,
-            "num_layers",
-            wanted,
-            format!("at most {depth}, the encoder's depth"),
-        )?;
-        config.num_layers = wanted;
-        Ok(Self { preprocessor, encoder, config, fingerprint: fingerprint.to_owned() })
-    }
-
-    /// The width of the encoder's outputs.
-    pub fn hidden_size(&self) -> usize {
-        self.config.hidden_size
-    }
+/// Where the weights start, and what is saved with them.
+pub(crate) struct Parts {
+    pub preprocessor: Preprocessor,
+    pub preprocessor_part: Part,
+    pub backbone_part: Part,
+    /// The backbone as it will be saved: cut to its first layers, and with its own dropout rates.
+    pub saved_backbone: AnyBackbone,
+    pub heads: Vec<HeadPart>,
 }
 
-/// How a head is saved, and where its weights start.
-pub struct HeadDescription {
-    /// Its folder under `heads/`.
-    pub name: &'static str,
-    /// The kind in its manifest.
+pub(crate) struct HeadPart {
+    pub name: String,
     pub kind: &'static str,
-    /// What it takes and gives.
-    pub signature: Signature,
-    /// The head of this name that the model already has.
+    pub config: Value,
     pub trained: Option<Part>,
 }
 
-/// A backbone, a head and a reader's declaration that fit together, and the engine that will train them.
-pub struct Blueprint {
-    pub(crate) backbone: Backbone,
-    pub(crate) head: HeadDescription,
-    pub(crate) task: Task,
-    pub(crate) settings: StepSettings,
-    pub(crate) engine: EncoderOptions,
-}
-
 impl Blueprint {
-    /// Joins the parts, for examples of up to `max_seq_length` tokens.
-    pub fn new<O: Objective + 'static>(
-        reader_outputs: &[TensorSpec],
-        max_seq_length: usize,
-        backbone: Backbone,
-        mut head: HeadDescription,
-        declare_head: impl FnOnce(&mut Schema) -> O,
+    /// Takes the preprocessor and the backbone of a model. It has no head yet.
+    pub fn open(
+        handle: &Path,
         engine: &EncoderOptions,
         options: &TrainingOptions,
     ) -> Result<Self, Error> {
-        let mut config = backbone.config.clone();
-        if let Some(rate) = options.dropout {
-            (config.hidden_dropout, config.attention_dropout) = (rate as f32, rate as f32);
+        options.check()?;
+        let engine = options.replicate(engine)?;
+        engine.checked_for_training()?;
+        let model = engine.hub().resolve(handle)?;
+        let (preprocessor_part, backbone_part) = (model.preprocessor()?, model.encoder()?);
+        let preprocessor = Preprocessor::from_part(preprocessor_part.clone())?;
+        let [saved_backbone, backbone] =
+            adjusted(engine.backbone_of(&backbone_part, &preprocessor)?, options)?;
+        let (assembly, settings) =
+            (Assembly::new(backbone), options.step_settings(engine.graph_precision()));
+        settings.check(&assembly)?;
+        let parts = Parts {
+            preprocessor,
+            preprocessor_part,
+            backbone_part,
+            saved_backbone,
+            heads: Vec::new(),
+        };
+        Ok(Self { parts, assembly, settings, engine, model, new_heads: options.new_head })
+    }
+
+    /// The model's preprocessor.
+    pub fn preprocessor(&self) -> &Preprocessor {
+        &self.parts.preprocessor
+    }
+
+    /// What heads may know of the backbone.
+    pub fn backbone(&self) -> &BackboneSpec {
+        &self.assembly.backbone.spec
+    }
+
+    /// The model's head of this kind that is called `name`, or else its only one of this kind.
+    pub fn trained_head<H: Head>(&self, name: &str) -> Result<Option<Part>, Error> {
+        let mut names = self.model.heads_of_kind(H::KIND)?;
+        if names.len() > 1 {
+            names.retain(|known| known == name);
         }
-        head.trained.take_if(|_| options.new_head);
-        let task = Task::new(reader_outputs, &config, declare_head)?;
-        let settings = options.step_settings(max_seq_length, engine.graph_precision());
-        settings.check(&task)?;
-        Ok(Self { backbone, head, task, settings, engine: options.replicate(engine)? })
+        Ok(names.first().map(|name| self.model.head(name)).transpose()?)
+    }
+
+    /// Adds a head called `name`, which starts from the weights in `trained` or else from new ones.
+    /// Only one of several needs a `scope` for its variables' names.
+    pub fn with_head<H: Objective>(
+        mut self,
+        (name, scope): (&str, &str),
+        config: &H::Config,
+        max_seq_length: usize,
+        trained: Option<Part>,
+    ) -> Result<Self, Error> {
+        self.assembly = self.assembly.with_head::<H>(scope, config, max_seq_length)?;
+        let config = config_value(config).map_err(|cause| Error::Task(cause.into()))?;
+        let trained = trained.filter(|_| !self.new_heads);
+        self.parts.heads.push(HeadPart { name: name.to_owned(), kind: H::KIND, config, trained });
+        Ok(self)
     }
 
     /// Stands for the vocabulary and the starting weights.
-    pub fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
+        let Parts { preprocessor, backbone_part, heads, .. } = &self.parts;
         let mut digest = ContentDigest::default();
-        digest.add(&self.backbone.fingerprint);
-        for part in [&self.backbone.encoder].into_iter().chain(&self.head.trained) {
+        digest.add(preprocessor.fingerprint());
+        for part in [backbone_part].into_iter().chain(heads.iter().flat_map(|head| &head.trained)) {
             part.manifest().files.values().for_each(|file| digest.add(&file.blake3));
         }
         digest.finish()
     }
+
+    /// Tells of the model's heads that no task goes on from.
+    pub(crate) fn report_dropped_heads(&self) {
+        for name in self.model.head_names() {
+            let starts = |head: &HeadPart| {
+                head.trained.as_ref().is_some_and(|part| part.dir().ends_with(&name))
+            };
+            if !self.parts.heads.iter().any(|head| head.name == name || starts(head)) {
+                log::info!("the head {name:?} will not be in the trained model");
+            }
+        }
+    }
+}
+
+/// The backbone to save, and the one to train.
+fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBackbone; 2], Error> {
+    let Some(mut config) = backbone.bert.clone() else {
+        let allowed = "nothing; this kind of backbone takes it from its own config";
+        Error::unless(options.num_layers.is_none(), "num_layers", "set", allowed)?;
+        Error::unless(
+            options.dropout.is_none_or(|rate| rate == 0.0),
+            "dropout",
+            "above 0",
+            allowed,
+        )?;
+        return Ok([backbone.clone(), backbone]);
+    };
+    let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
+    Error::unless(
+        wanted <= depth,
+        "num_layers",
+        wanted,
+        format!("at most {depth}, the encoder's depth"),
+    )?;
+    config.num_layers = wanted;
+    let saved = AnyBackbone::bert(&config)?;
+    if let Some(rate) = options.dropout {
+        (config.hidden_dropout, config.attention_dropout) = (rate as f32, rate as f32);
+    }
+    Ok([saved, AnyBackbone::bert(&config)?])
 }

@@ -1,6 +1,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// Whatever a [`Task`](crate::Task) fails with.
+pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why training could not start or go on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -28,20 +31,24 @@ pub enum Error {
         /// What it may be.
         allowed: String,
     },
-    /// One part needs a tensor that the others do not give.
-    #[error(
-        "the {consumer} needs {needed}, but is offered {offered}\nhelp: pair it with parts that give that tensor"
-    )]
+    /// The model's preprocessor could not be loaded.
+    #[error(transparent)]
+    Preprocessor(#[from] diptych_preprocessor::Error),
+    /// A task could not read its data, or evaluate.
+    #[error(transparent)]
+    Task(TaskError),
+    /// One of a task's examples does not fit its head or the backbone.
+    #[error("{task}: example {index} {problem}\nhelp: have the reader give what the head declares")]
     #[non_exhaustive]
     Mismatch {
-        /// `backbone` or `head`.
-        consumer: &'static str,
-        /// The tensor's name, type and shape.
-        needed: String,
-        /// What the other parts declare.
-        offered: String,
+        /// The task's name.
+        task: String,
+        /// The example's index in the reader's order.
+        index: usize,
+        /// What is wrong with it, naming the tensor.
+        problem: String,
     },
-    /// An example does not fit the model, or the reader's declaration.
+    /// An example does not fit the model, or its head's labels.
     #[error(
         "example {index} of the batch {problem}\nhelp: make examples with this model's own preprocessor and reader"
     )]
@@ -71,7 +78,7 @@ pub enum Error {
     Diverged {
         /// The update, counted from 1.
         step: u64,
-        /// The loss of the job's first step.
+        /// The loss of the task's first step.
         first_loss: f64,
         /// This step's.
         loss: f64,
@@ -190,6 +197,12 @@ impl Error {
                 allowed: allowed.to_string(),
             })
         }
+    }
+}
+
+impl From<TaskError> for Error {
+    fn from(error: TaskError) -> Self {
+        error.downcast().map_or_else(Self::Task, |own| *own)
     }
 }
 

@@ -1,30 +1,34 @@
-//! Fine-tuning: a reader's examples, the encoder as backbone, and a head's loss.
+//! Fine-tuning: a reader's examples, a backbone, and each head's loss.
 //!
 //! [`step`] makes one update. A [`Trainer`] puts that in the hands of a program with a loop of its
-//! own, and [`job`] is the usual loop: schedule, evaluation, checkpoints and logs.
+//! own, and a [`Job`] is the usual loop: schedule, evaluation, checkpoints and logs.
 
 mod blueprint;
 mod cluster;
 mod error;
 mod input;
-#[doc(hidden)]
-pub mod job;
+mod job;
 mod logs;
 mod options;
+mod saving;
 mod schedule;
 pub mod step;
 mod trainer;
 
-pub use error::Error;
+pub use error::{Error, TaskError};
 pub use input::{Batches, Examples};
-pub use job::{Outcome, Progress, Sizing};
+pub use job::{
+    Evaluation, Job, Mix, OnProgress, Outcome, Prepared, Progress, Sizing, Task, TaskContext,
+};
 pub use options::{Perturbation, TrainingOptions};
-pub use schedule::Schedule;
+pub use saving::NewModel;
+pub use schedule::{CustomSchedule, Schedule};
 pub use trainer::Trainer;
 
-// What a task brings.
+// For Diptych's own tasks.
 #[doc(hidden)]
 pub use {
-    blueprint::{Backbone, Blueprint, HeadDescription},
+    blueprint::Blueprint,
     input::{ContentDigest, Reader},
+    job::Description,
 };

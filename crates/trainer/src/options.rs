@@ -9,8 +9,8 @@ use diptych_encoder::EncoderOptions;
 use diptych_graph::{Cluster, Precision};
 use serde::Serialize;
 
-use crate::step::{AdamW, Adversarial, Freeze, Lookahead, StepSettings};
-use crate::{Error, Schedule};
+use crate::step::{AdamW, Adversarial, Freeze, Lookahead, Optimizer, StepSettings};
+use crate::{CustomSchedule, Error, Schedule};
 
 /// Declares each option once: its documentation, setter, field and default. Its name is also its
 /// key in a job file and in a checkpoint, so one that is added later must default to `None`.
@@ -59,11 +59,17 @@ options! {
     learning_rate(f64): f64 = 5e-5,
     /// What follows the warm-up: [`Schedule::Linear`].
     schedule(Schedule): Schedule = Schedule::Linear,
+    /// A schedule of your own, in place of [`schedule`](Self::schedule).
+    #[serde(skip)]
+    custom_schedule(Arc<dyn CustomSchedule>): Option<Arc<dyn CustomSchedule>> = None,
     /// The share of the updates that warm up: 0.1.
     warmup_ratio(f64): f64 = 0.1,
     /// Their number, in place of [`warmup_ratio`](Self::warmup_ratio).
     warmup_steps(u64): Option<u64> = None,
 
+    /// An optimizer of your own, in place of Adam.
+    #[serde(skip)]
+    optimizer(Arc<dyn Optimizer>): Option<Arc<dyn Optimizer>> = None,
     /// AdamW's decoupled decay, which spares biases and norms: 0.
     weight_decay(f64): f64 = 0.0,
     /// The decay of the gradient's mean: 0.9.
@@ -95,7 +101,7 @@ options! {
     dropout(f64): Option<f64> = None,
     /// Cuts the encoder to its first layers.
     num_layers(usize): Option<usize> = None,
-    /// Trains only the head.
+    /// Trains only the heads.
     freeze_encoder(bool): bool = false,
     /// Leaves the embeddings, and this many layers after them, as they are.
     freeze_layers(usize): Option<usize> = None,
@@ -313,14 +319,11 @@ impl TrainingOptions {
         self.stop_flag.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn step_settings(
-        &self,
-        max_seq_length: usize,
-        precision: Precision,
-    ) -> StepSettings {
+    pub(crate) fn step_settings(&self, precision: Precision) -> StepSettings {
         let radius = self.adversarial_radius as f32;
         StepSettings {
             optimizer: AdamW {
+                replacement: self.optimizer.clone(),
                 beta1: self.adam_beta1,
                 beta2: self.adam_beta2,
                 epsilon: self.adam_epsilon,
@@ -347,7 +350,6 @@ impl TrainingOptions {
             dropout: self.dropout != Some(0.0),
             recompute: self.recompute,
             seed: self.seed,
-            ..StepSettings::new(max_seq_length)
         }
     }
 }

@@ -1,6 +1,17 @@
 //! How the learning rate changes over a job.
 
+use std::fmt::Debug;
+
 use serde::Serialize;
+
+/// A course for the learning rate, other than those of [`Schedule`].
+pub trait CustomSchedule: Debug + Send + Sync {
+    /// Names it and its settings. A job resumes only under the same name.
+    fn name(&self) -> String;
+
+    /// The share of the full rate to use after `done` of `total` updates, the first `warmup` of which warm up.
+    fn factor(&self, done: u64, warmup: u64, total: u64) -> f64;
+}
 
 /// What follows the warm-up, in which the learning rate rises from 0 in a straight line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

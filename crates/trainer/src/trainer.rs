@@ -3,21 +3,24 @@
 use std::fmt;
 use std::path::Path;
 
-use diptych_artifact::{ModelWriter, Part, PartWriter, WeightSpec, layout};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use diptych_artifact::{Part, WeightSource, Weights, layout};
+use diptych_encoder::{Head, HeadedModel, declare_head};
 use diptych_graph::{CompiledModel, DeviceWeights, Executor};
 use diptych_ops::Variable;
 use ndarray::ArrayD;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::blueprint::Parts;
 use crate::step::{Checkpoint, Example, Gradients, Learner, StartingWeights, StepReport};
-use crate::{Backbone, Blueprint, Error, HeadDescription};
+use crate::{Blueprint, Error};
 
 /// An encoder and a head with their optimizer, on a device.
 pub struct Trainer {
     pub(crate) learner: Learner,
-    backbone: Backbone,
-    head: HeadDescription,
+    pub(crate) parts: Parts,
 }
 
 impl Trainer {
@@ -33,23 +36,22 @@ impl Trainer {
         checkpoint: Option<&Checkpoint<P>>,
     ) -> Result<Self, Error> {
         log::info!("engine: {}", executor.describe());
-        let Blueprint { backbone, head, task, settings, .. } = blueprint;
+        blueprint.report_dropped_heads();
+        let Blueprint { parts, assembly, settings, .. } = blueprint;
         let learner = if let Some(checkpoint) = checkpoint {
-            checkpoint.resume(executor, task, settings)?
+            checkpoint.resume(executor, assembly, settings)?
         } else {
-            let encoder = backbone.encoder.weights()?;
-            let trained = head.trained.as_ref().map(Part::weights).transpose()?;
-            let weights = match &trained {
-                Some(trained) => StartingWeights::saved(&task, &encoder, trained),
-                None => StartingWeights::fresh(&task, &encoder, settings.seed),
-            };
-            log::info!(
-                "starting from {} head",
-                if trained.is_some() { "the model's own" } else { "a new" }
-            );
-            Learner::new(executor, task, settings, &weights)?
+            let (backbone, mut heads) = (parts.backbone_part.weights()?, Vec::new());
+            for head in &parts.heads {
+                let origin = if head.trained.is_some() { "the model's own" } else { "a new" };
+                log::info!("starting from {origin} head for {}", head.name);
+                heads.push(head.trained.as_ref().map(Part::weights).transpose()?);
+            }
+            let weights =
+                StartingWeights::new(&assembly, &backbone, &sources(&heads), settings.seed);
+            Learner::new(executor, assembly, settings, &weights)?
         };
-        Ok(Self { learner, backbone, head })
+        Ok(Self { learner, parts })
     }
 
     /// Makes one update on the batch's mean loss.
@@ -83,7 +85,7 @@ impl Trainer {
 
     /// The encoder's variables, then the head's.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
-        self.learner.task().schema().variables()
+        self.learner.assembly().schema().variables()
     }
 
     /// The variables that updates change: those that the loss depends on, unless they are frozen.
@@ -105,53 +107,46 @@ impl Trainer {
         Ok(ArrayD::from_shape_vec(variable.shape, values).expect("a variable keeps its shape"))
     }
 
-    /// The compiled step.
+    /// The model with its first head, on the training device. It shares the weights, so it follows later steps.
     #[doc(hidden)]
-    pub fn learner(&self) -> &Learner {
-        &self.learner
+    pub fn model<H: Head>(&self, config: &H::Config) -> Result<HeadedModel<H>, Error> {
+        self.headed(0, config, self.learner.model(), Arc::default())
     }
 
-    /// Saves a whole model in `dir`, which must be absent or empty.
-    #[doc(hidden)]
-    pub fn save_model(&self, dir: &Path, head_config: &impl Serialize) -> Result<(), Error> {
-        let Self { backbone, head, learner } = self;
-        let head_variables = learner.task().head_variables();
-        let encoder_variables =
-            Vec::from_iter(self.variables().filter(|variable| !head_variables.contains(variable)));
-
-        let model = ModelWriter::create(dir)?;
-        PartWriter::copy(&backbone.preprocessor, model.preprocessor_dir())?;
-        let part =
-            PartWriter::encoder(model.encoder_dir(), &backbone.config, &backbone.fingerprint)?;
-        self.save_part(part, &encoder_variables)?;
-        let part = PartWriter::create(
-            model.head_dir(head.name)?,
-            head.kind,
-            head_config,
-            head.signature.clone(),
-        )?;
-        self.save_part(part, &head_variables)?;
-        Ok(model.finish()?)
+    /// One of the heads, on these `weights`.
+    pub(crate) fn headed<H: Head>(
+        &self,
+        head: usize,
+        config: &H::Config,
+        weights: CompiledModel,
+        stop_flag: Arc<AtomicBool>,
+    ) -> Result<HeadedModel<H>, Error> {
+        let (backbone, trained) =
+            (self.parts.saved_backbone.clone(), &self.learner.assembly().heads[head]);
+        let mut schema = backbone.schema.clone();
+        schema.enter(&trained.scope);
+        let (head, _) = declare_head(config, &backbone.spec, &mut schema)?;
+        let parts = (self.parts.preprocessor.clone(), backbone, head);
+        Ok(HeadedModel::in_training(weights, parts, trained.max_seq_length, stop_flag))
     }
 
     /// Puts a model that [`Self::save_model`] wrote on this device, which a second engine may not open.
     pub(crate) fn load_saved_model(&self, dir: &Path) -> Result<CompiledModel, Error> {
-        let encoder = Part::open(dir.join(layout::ENCODER))?.weights()?;
-        let head = Part::open(dir.join(layout::HEADS).join(self.head.name))?.weights()?;
-        let task = self.learner.task();
-        let empty = self.learner.model().with_weights(DeviceWeights::default());
-        Ok(empty.extended(task.schema(), &StartingWeights::saved(task, &encoder, &head))?)
-    }
-
-    fn save_part(&self, mut part: PartWriter, variables: &[Variable]) -> Result<(), Error> {
-        let spec = |variable: &Variable| WeightSpec::new(&variable.name, variable.shape.clone());
-        let mut weights = part.stream_weights(&Vec::from_iter(variables.iter().map(spec)))?;
-        for variable in variables {
-            weights.append(&self.learner.read(variable)?)?;
+        let (backbone, mut heads) = (Part::open(dir.join(layout::ENCODER))?.weights()?, Vec::new());
+        for head in &self.parts.heads {
+            heads.push(Some(Part::open(dir.join(layout::HEADS).join(&head.name))?.weights()?));
         }
-        weights.finish()?;
-        Ok(part.finish()?)
+        let (assembly, empty) =
+            (self.learner.assembly(), self.learner.model().with_weights(DeviceWeights::default()));
+        Ok(empty.extended(
+            assembly.schema(),
+            &StartingWeights::new(assembly, &backbone, &sources(&heads), 0),
+        )?)
     }
+}
+
+fn sources(heads: &[Option<Weights>]) -> Vec<Option<&dyn WeightSource>> {
+    heads.iter().map(|weights| weights.as_ref().map(|weights| weights as _)).collect()
 }
 
 impl fmt::Debug for Trainer {

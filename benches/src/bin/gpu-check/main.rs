@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
-use diptych_encoder::{Device, EncoderOptions, Engine, Precision};
+use diptych_encoder::{Device, EncoderOptions, Engine, HeadedModel, Precision};
 use diptych_graph::conformance::check_primitives;
 use diptych_qa::SpanHead;
 use diptych_trainer::step::{Checkpoint, Example, Learner, PendingStep};
@@ -82,14 +82,12 @@ fn start(workload: &Workload) -> Result<Value> {
 }
 
 fn outputs(workload: &Workload) -> Result<Value> {
-    let (encoder, head) = workload.parts()?;
-    let encoder = workload.options.load_part(encoder)?;
-    let width = encoder.config().hidden_size;
-    let model = encoder.with_head(|schema| SpanHead::declare(width, schema), &head.weights()?)?;
+    let model =
+        HeadedModel::<SpanHead>::load(workload.folder.join("imported"), None, &workload.options)?;
     let rows = Vec::from_iter(
         workload.batches[0].iter().map(|example| (&example.word_ids, &example.type_ids)),
     );
-    let logits = model.run(&rows)?.remove(0).values;
+    let logits = model.run_rows(&rows)?.remove(0).values;
     Ok(json!({ "file": workload.save_tensors("outputs", &[("logits".to_owned(), logits)])? }))
 }
 
@@ -115,10 +113,10 @@ fn resume(workload: &Workload) -> Result<Value> {
     let at_checkpoint = weights(&unbroken)?;
     let unbroken_losses = train(&mut unbroken, workload, workload.first_batch_repeated())?;
 
-    let (task, settings) = workload.task(true)?;
+    let (assembly, settings) = workload.assembly(true)?;
     let mut resumed = Checkpoint::<()>::open(&folder)?.resume(
         workload.options.open_executor()?,
-        task,
+        assembly,
         settings,
     )?;
     let resumed_losses = train(&mut resumed, workload, workload.first_batch_repeated())?;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use diptych_artifact::Part;
-use diptych_encoder::EncoderOptions;
+use diptych_encoder::{AnyBackbone, EncoderOptions};
 use diptych_qa::SpanHead;
-use diptych_trainer::step::{Example, Label, Learner, StartingWeights, StepSettings, Task};
+use diptych_trainer::step::{Assembly, Example, Label, Learner, StartingWeights, StepSettings};
 use safetensors::tensor::{Dtype, TensorView};
 use serde::Deserialize;
 
@@ -33,6 +33,7 @@ pub struct Workload {
     pub batches: Vec<Vec<Example>>,
     pub learning_rate: f64,
     repeated_steps: usize,
+    max_seq_length: usize,
     settings: StepSettings,
 }
 
@@ -51,11 +52,19 @@ impl Workload {
         };
         let batches =
             batches.into_iter().map(|batch| batch.into_iter().map(example).collect()).collect();
-        let mut settings = StepSettings::new(max_seq_length);
+        let mut settings = StepSettings::default();
         settings.optimizer.weight_decay = weight_decay;
         settings.recompute = recompute;
         settings.precision = options.graph_precision();
-        Ok(Self { folder, options, batches, learning_rate, repeated_steps, settings })
+        Ok(Self {
+            folder,
+            options,
+            batches,
+            learning_rate,
+            repeated_steps,
+            max_seq_length,
+            settings,
+        })
     }
 
     pub fn import(&self) -> Result<()> {
@@ -64,27 +73,29 @@ impl Workload {
     }
 
     /// The imported encoder and its span head.
-    pub fn parts(&self) -> Result<(Part, Part)> {
+    fn parts(&self) -> Result<(Part, Part)> {
         let model = self.options.hub().resolve(self.folder.join("imported"))?;
         Ok((model.encoder()?, model.head("qa")?))
     }
 
-    pub fn task(&self, dropout: bool) -> Result<(Task, StepSettings)> {
-        let config = self.parts()?.0.encoder_config()?;
-        let task = Task::new(&SpanHead::reader_outputs(), &config, |schema| {
-            SpanHead::declare(config.hidden_size, schema)
-        })?;
+    pub fn assembly(&self, dropout: bool) -> Result<(Assembly, StepSettings)> {
+        let backbone = AnyBackbone::bert(&self.parts()?.0.encoder_config()?)?;
+        let assembly = Assembly::new(backbone).with_head::<SpanHead>(
+            "",
+            &Default::default(),
+            self.max_seq_length,
+        )?;
         let mut settings = self.settings.clone();
         settings.dropout = dropout;
-        Ok((task, settings))
+        Ok((assembly, settings))
     }
 
     pub fn learner(&self, dropout: bool) -> Result<Learner> {
         let (encoder, head) = self.parts()?;
-        let (task, settings) = self.task(dropout)?;
+        let (assembly, settings) = self.assembly(dropout)?;
         let (encoder, head) = (encoder.weights()?, head.weights()?);
-        let weights = StartingWeights::saved(&task, &encoder, &head);
-        Ok(Learner::new(self.options.open_executor()?, task, settings, &weights)?)
+        let weights = StartingWeights::new(&assembly, &encoder, &[Some(&head)], 0);
+        Ok(Learner::new(self.options.open_executor()?, assembly, settings, &weights)?)
     }
 
     /// The same batch each time, so that a short check compiles one shape.

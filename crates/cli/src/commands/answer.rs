@@ -9,7 +9,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use crate::failure::Usage;
 use crate::notices::Progress;
-use crate::options::QaModelArgs;
+use crate::options::ModelArgs;
 use crate::output::Output;
 use crate::terminal::printable;
 
@@ -36,7 +36,7 @@ pub struct Answer {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    model: QaModelArgs,
+    model: ModelArgs,
 }
 
 impl Answer {

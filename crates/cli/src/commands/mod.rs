@@ -9,6 +9,7 @@ mod import;
 mod inspect;
 mod predict;
 mod preprocess;
+mod rank;
 mod runtime;
 mod tokenize;
 mod train;
@@ -21,8 +22,10 @@ use diptych::hub::Hub;
 pub enum Command {
     /// Answer a question from a context of any length
     Answer(answer::Answer),
-    /// Answer every question in a file, and score the answers if it has labels
+    /// Run a model's head on every record of a file, and score the results if it has labels
     Predict(predict::Predict),
+    /// Order texts by how well each matches a query
+    Rank(rank::Rank),
     /// Score saved predictions with an official metric
     Evaluate(evaluate::Evaluate),
     /// Fine-tune a model, with flags or a job file
@@ -57,6 +60,7 @@ impl Command {
         match self {
             Self::Answer(command) => command.run(offline),
             Self::Predict(command) => command.run(offline),
+            Self::Rank(command) => command.run(offline),
             Self::Evaluate(command) => command.run(),
             Self::Train(command) => command.run(offline),
             Self::Corpus(command) => command.run(),

@@ -11,5 +11,6 @@ mod qa;
 mod runtimes;
 mod sandbox;
 mod sizing;
+mod tasks;
 mod texts;
 mod training;

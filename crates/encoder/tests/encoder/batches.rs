@@ -2,13 +2,16 @@
 
 use diptych_artifact::{Activation, Pooling, WeightSource};
 use diptych_encoder::{
-    Embedder, Encoder, Engine, Error, Features, Head, HeadedEncoder, Output, tokens,
+    BackboneSpec, Embedder, Encoder, Engine, Error, Feature, Features, Head, HeadedModel, Output,
+    tokens,
 };
-use diptych_ops::{Dense, Ops, TokenBatch};
+use diptych_hub::Hub;
+use diptych_ops::{Dense, Ops, Schema, TokenBatch};
+use diptych_preprocessor::Preprocessor;
 use diptych_proptests::relative_error;
 use ndarray::{Array2, Axis, s};
 
-use crate::support::{TOLERANCE, assert_refused, family, load, pack, raw_inputs};
+use crate::support::{TOLERANCE, assert_refused, family, load, options, pack, raw_inputs};
 
 on_every_engine!(
     a_row_does_not_depend_on_its_neighbours_or_its_padding,
@@ -33,21 +36,29 @@ impl WeightSource for IdentityWeights {
     }
 }
 
-fn with_summary(encoder: &Encoder) -> Result<HeadedEncoder<Summary>, Error> {
-    encoder.with_head(|schema| Summary(schema.dense("copy", 32, 32)), &IdentityWeights)
+fn with_summary(name: &str, engine: Engine) -> Result<HeadedModel<Summary>, Error> {
+    let model = family(name);
+    let (folder, preprocessor) = (Hub::new().resolve(&model)?, Preprocessor::load(&model)?);
+    HeadedModel::assemble(&folder, preprocessor, &(), &IdentityWeights, &options(engine))
 }
 
 impl Head for Summary {
-    fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        let pooled = features.pooled_output.as_ref().expect("it was asked for");
-        vec![
-            ops.dense(pooled, &self.0, Activation::Identity),
-            ops.pool(&features.sequence_output, Pooling::First),
-        ]
+    const KIND: &'static str = "summary";
+    type Config = ();
+
+    fn declare((): &(), _: &BackboneSpec, schema: &mut Schema) -> Result<Self, String> {
+        Ok(Self(schema.dense("copy", 32, 32)))
     }
 
-    fn needs_pooled_output(&self) -> bool {
-        true
+    fn features(&self) -> Vec<Feature> {
+        vec![Feature::PooledOutput, Feature::SequenceOutput]
+    }
+
+    fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
+        vec![
+            ops.dense(features.get(Feature::PooledOutput), &self.0, Activation::Identity),
+            ops.pool(features.get(Feature::SequenceOutput), Pooling::First),
+        ]
     }
 }
 
@@ -91,14 +102,14 @@ fn roberta_counts_positions_from_2_and_skips_a_literal_pad() {
 
 fn a_batch_beyond_the_token_budget_keeps_its_order(engine: Engine) {
     let (_, encoder) = load(family("bert"), engine);
-    let headed = with_summary(&encoder).unwrap();
+    let headed = with_summary("bert", engine).unwrap();
     let kinds = [128, 3, 60, 125, 68].map(|length| (vec![length as i32; length], vec![0; length]));
     let rows: Vec<_> = kinds.iter().cycle().take(headed.token_budget() / 70).cloned().collect();
     assert!(rows.iter().map(|row| row.0.len()).sum::<usize>() > headed.token_budget());
 
     let reference = Encoder::load(family("bert")).unwrap().encode(&raw_inputs(&kinds)).unwrap();
     let outputs = encoder.encode(&raw_inputs(&rows)).unwrap();
-    let from_head = headed.run(&rows).unwrap();
+    let from_head = headed.run_rows(&rows).unwrap();
 
     let (sequence, pooled) =
         (reference.sequence_output().unwrap(), reference.pooled_output().unwrap());
@@ -123,8 +134,8 @@ fn an_empty_batch_gives_empty_outputs(engine: Engine) {
     let outputs = encoder.encode(&preprocessor.preprocess(&[""; 0]).unwrap()).unwrap();
     assert_eq!(outputs.sequence_output().unwrap().dim(), (0, 128, 32));
 
-    let headed = with_summary(&encoder).unwrap();
-    let matrices = headed.run(&[([0], [0]); 0]).unwrap();
+    let headed = with_summary("bert", engine).unwrap();
+    let matrices = headed.run_rows(&[([0], [0]); 0]).unwrap();
     assert_eq!(Vec::from_iter(matrices.iter().map(|m| (m.width, m.values.len()))), [(32, 0); 2]);
     assert_eq!(
         Embedder::new(preprocessor, encoder).unwrap().embed(&[""; 0]).unwrap().dim(),
@@ -176,5 +187,8 @@ fn a_missing_pooler_is_an_error_and_default_pools_the_tokens() {
     let mean = outputs.sequence_output().unwrap().mean_axis(Axis(1)).unwrap();
     assert!(relative_error(outputs.default_output().unwrap(), &mean) < TOLERANCE);
 
-    assert_refused(with_summary(&encoder).map(drop), &["no pooler"]);
+    assert_refused(
+        with_summary("distilbert", Engine::Native),
+        &["needs pooled_output", "offers only sequence_output"],
+    );
 }

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use diptych_encoder::{Engine, Features, Head, Output, Precision};
-use diptych_hub::Hub;
+use diptych_encoder::{
+    BackboneSpec, Engine, Feature, Features, Head, HeadedModel, Output, Precision,
+};
 use diptych_ops::{Activation, Dense, Ops, Schema};
 use diptych_proptests::{FAMILIES, family_dir, relative_error, repository_path};
 use ndarray::s;
@@ -47,8 +48,23 @@ impl Case {
 struct Span(Dense);
 
 impl Head for Span {
+    const KIND: &'static str = "span";
+    type Config = serde_json::Value;
+
+    fn declare(
+        _: &Self::Config,
+        backbone: &BackboneSpec,
+        schema: &mut Schema,
+    ) -> Result<Self, String> {
+        Ok(Self(schema.dense("span", backbone.width, 2)))
+    }
+
+    fn features(&self) -> Vec<Feature> {
+        vec![Feature::SequenceOutput]
+    }
+
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        vec![ops.dense(&features.sequence_output, &self.0, Activation::Identity)]
+        vec![ops.dense(features.get(Feature::SequenceOutput), &self.0, Activation::Identity)]
     }
 }
 
@@ -66,6 +82,11 @@ fn check_recording(model: &Path, recorded_in: &Path, engine: Engine) {
         (outputs.sequence_output().unwrap(), outputs.encoder_outputs().unwrap());
 
     let mut errors = Vec::new();
+    if let Ok(pooled) = outputs.pooled_output() {
+        // Asked for alone, it comes from a last layer of first tokens only.
+        let alone = encoder.encode_outputs(&raw_inputs(&rows), &[Output::PooledOutput]).unwrap();
+        errors.push(relative_error(alone.pooled_output().unwrap(), pooled));
+    }
     for (row, case) in cases.iter().enumerate() {
         let length = case.input_word_ids.len();
         errors.push(relative_error(sequence.slice(s![row, ..length, ..]), case.last_layer()));
@@ -80,9 +101,8 @@ fn check_recording(model: &Path, recorded_in: &Path, engine: Engine) {
         }
     }
 
-    let weights = Hub::new().resolve(model).unwrap().head("qa").unwrap().weights().unwrap();
-    let declare = |schema: &mut Schema| Span(schema.dense("span", encoder.hidden_size(), 2));
-    let logits = encoder.with_head(declare, &weights).unwrap().run(&rows).unwrap();
+    let logits =
+        HeadedModel::<Span>::load(model, None, &options(engine)).unwrap().run_rows(&rows).unwrap();
     let expected = cases.iter().flat_map(|case| case.start_logits.iter().zip(&case.end_logits));
     errors.push(relative_error(&logits[0].values, expected.flat_map(|(start, end)| [start, end])));
 

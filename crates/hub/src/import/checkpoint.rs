@@ -68,6 +68,10 @@ impl Checkpoint {
         self.tensors.keys().map(String::as_str)
     }
 
+    pub fn shape(&self, name: &str) -> Result<&[usize], Error> {
+        Ok(&self.find(name)?.1.shape)
+    }
+
     /// Checks that every source of `mappings` is there with its shape, and gives the other names.
     pub fn check<'a>(
         &self,

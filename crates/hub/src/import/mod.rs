@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod config;
+mod heads;
 mod pairing;
 mod sentence_transformers;
 mod weight_names;
@@ -10,20 +11,20 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::layout::{QA_HEAD, SPAN};
+use diptych_artifact::layout::MASKED_LM;
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{
-    DefaultOutput, EncoderConfig, Error as ArtifactError, ModelWriter, PartWriter, Signature,
+    DefaultOutput, EncoderConfig, Error as ArtifactError, ModelWriter, PartWriter,
 };
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Error, tokenizer_import};
 use checkpoint::Checkpoint;
 use weight_names::Mapping;
 
 /// Part of every cache key. Raise it whenever the same files would convert to other bytes.
-pub(crate) const CONVERTER_VERSION: u32 = 1;
+pub(crate) const CONVERTER_VERSION: u32 = 2;
 
 pub(crate) const CONFIG: &str = "config.json";
 
@@ -87,19 +88,33 @@ impl Plan {
         self.config.default_output = self.sentence_output.unwrap_or(self.config.default_output);
 
         let encoder_weights = weight_names::encoder(&self.config, &prefix);
-        let has_span_head = checkpoint.names().any(|name| name.starts_with("qa_outputs."));
-        let span_weights =
-            if has_span_head { weight_names::span_head(self.config.hidden_size) } else { vec![] };
-        let unused = checkpoint.check(encoder_weights.iter().chain(&span_weights))?;
+        let (json, json_file) = (&self.json, &self.dir.join(CONFIG));
+        let heads = heads::Source {
+            checkpoint: &checkpoint,
+            encoder: &self.config,
+            prefix: &prefix,
+            json,
+            json_file,
+        }
+        .heads()?;
+        let mut unused = checkpoint
+            .check(encoder_weights.iter().chain(heads.iter().flat_map(|head| &head.weights)))?;
+        if heads.iter().any(|head| head.kind == MASKED_LM) {
+            unused.retain(|name| !is_tied_copy(name));
+        }
 
         preprocessor.write(model.preprocessor_dir())?;
         let fingerprint = preprocessor.fingerprint();
         let encoder = PartWriter::encoder(model.encoder_dir(), &self.config, &fingerprint)?;
         write_weights(encoder, &checkpoint, &encoder_weights)?;
-        if has_span_head {
-            let signature = Signature::span_head(self.config.hidden_size);
-            let head = PartWriter::create(model.head_dir(QA_HEAD)?, SPAN, &json!({}), signature)?;
-            write_weights(head, &checkpoint, &span_weights)?;
+        for head in heads {
+            let part = PartWriter::create(
+                model.head_dir(head.name)?,
+                head.kind,
+                &head.config,
+                head.signature,
+            )?;
+            write_weights(part, &checkpoint, &head.weights)?;
         }
         // A bias starts at zero, and the first step of training moves it.
         if self.config.default_output == DefaultOutput::PooledOutput
@@ -130,6 +145,12 @@ fn write_weights(
     Ok(part.finish()?)
 }
 
+/// Some checkpoints hold the word table and the bias a second time, as the masked-LM head's decoder.
+fn is_tied_copy(name: &str) -> bool {
+    name.contains(".decoder.")
+        || ["vocab_projector.weight", "generator_lm_head.weight"].contains(&name)
+}
+
 /// Tells the user what the checkpoint has that the imported model lacks.
 fn report_unused(unused: &[&str], prefix: &str) {
     let mut heads = BTreeSet::new();
@@ -140,7 +161,12 @@ fn report_unused(unused: &[&str], prefix: &str) {
             // Ranges that older versions of transformers saved beside the weights.
             _ if name.ends_with(".position_ids") || name.ends_with(".token_type_ids") => {}
             "embeddings" | "encoder" | "transformer" => in_encoder.push(*name),
-            head => drop(heads.insert(head)),
+            "cls" => {
+                heads.insert(local_name.trim_end_matches(".weight").trim_end_matches(".bias"));
+            }
+            head => {
+                heads.insert(head);
+            }
         }
     }
     if let Some(first) = in_encoder.first() {

@@ -107,25 +107,20 @@ pub(super) fn encoder(config: &EncoderConfig, prefix: &str) -> Vec<Mapping> {
     weights.mappings
 }
 
-pub(super) fn span_head(hidden_size: usize) -> Vec<Mapping> {
-    let mut weights = Weights { prefix: String::new(), mappings: Vec::new() };
-    weights.layer("span", &["qa_outputs"], &[2, hidden_size]);
-    weights.mappings
-}
-
-struct Weights {
+#[derive(Default)]
+pub(super) struct Weights {
     prefix: String,
-    mappings: Vec<Mapping>,
+    pub mappings: Vec<Mapping>,
 }
 
 impl Weights {
     /// A dense layer or a norm: a weight of `shape`, and a bias for its first axis.
-    fn layer(&mut self, name: &str, sources: &[&str], shape: &[usize]) {
+    pub fn layer(&mut self, name: &str, sources: &[&str], shape: &[usize]) {
         self.push(name, sources, "weight", shape);
         self.push(name, sources, "bias", &shape[..1]);
     }
 
-    fn push(&mut self, name: &str, sources: &[&str], suffix: &str, shape: &[usize]) {
+    pub fn push(&mut self, name: &str, sources: &[&str], suffix: &str, shape: &[usize]) {
         self.mappings.push(Mapping {
             name: format!("{name}.{suffix}"),
             sources: sources.iter().map(|stem| format!("{}{stem}.{suffix}", self.prefix)).collect(),

@@ -1,7 +1,5 @@
 //! Whole passes: what a result may depend on, and loading.
 
-use std::sync::Mutex;
-
 use diptych_artifact::WeightSource;
 use diptych_ops::{Activation, Dense, Forward, Lookup, Matrix, Norm, Ops, Pooling, Schema, Table};
 
@@ -34,7 +32,7 @@ fn block() -> (Schema, Block) {
 impl Forward for Block {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
         let x = ops.embed(&self.tables);
-        let x = ops.dropout(x, 0.5);
+        let x = ops.dropout(&x, 0.5);
         let qkv = ops.dense(&x, &self.qkv, Activation::Identity);
         let context = ops.self_attention(&qkv, 3, 0.5);
         let inner = ops.dense(&context, &self.expand, Activation::GeluErf);
@@ -75,13 +73,12 @@ fn results_are_identical_in_any_batch_and_on_any_number_of_threads() {
 #[test]
 fn what_an_earlier_pass_left_in_the_buffers_changes_nothing() {
     let (mut schema, block) = block();
-    let clean = schema.clone();
     let poison = (schema.table("poison", IDS, 69), Lookup::Word);
     let poisoned = Block { tables: [poison.clone(), poison], ..self::block().1 };
-    for model in with_each_method(&clean, &UNIFORM, 2) {
+    let source = Random(|name: &str, value| if name == "poison.weight" { f32::NAN } else { value });
+    for model in with_each_method(&schema, &source, 2) {
         let before = model.run(&batch_of(&[7, 30]), &block);
-        let extension = model.extended(&schema, &Random(|_: &str, _| f32::NAN)).unwrap();
-        assert!(extension.run(&batch_of(&[32, 8]), &poisoned)[0].values[0].is_nan());
+        assert!(model.run(&batch_of(&[32, 8]), &poisoned)[0].values[0].is_nan());
         assert!(model.run(&batch_of(&[7, 30]), &block) == before, "{model:?}");
     }
 }
@@ -106,13 +103,11 @@ fn an_empty_batch_gives_outputs_with_no_rows() {
     assert_eq!(outputs, vec![Matrix { width: 69, values: Vec::new() }; 2]);
 }
 
-/// Notes what is read, and lacks every weight whose name starts with `absent`.
-#[derive(Default)]
-struct Recording(Mutex<Vec<String>>);
+/// Lacks every weight whose name starts with `absent`.
+struct Incomplete;
 
-impl WeightSource for Recording {
+impl WeightSource for Incomplete {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-        self.0.lock().unwrap().push(name.to_owned());
         if name.starts_with("absent") {
             return Err(diptych_artifact::Error::MissingWeight { name: name.to_owned() });
         }
@@ -121,25 +116,12 @@ impl WeightSource for Recording {
 }
 
 #[test]
-fn an_extension_reads_only_its_own_weights() {
-    let (mut schema, block) = block();
-    let model = NativeModel::load(&schema, &UNIFORM, None).unwrap();
-    let headed = Block { norm: schema.norm("head", 69, 1e-5), ..block };
-    let source = Recording::default();
-    let extension = model.extended(&schema, &source).unwrap();
-    assert_eq!(source.0.into_inner().unwrap(), ["head.weight", "head.bias"]);
-
-    let whole = NativeModel::load(&schema, &UNIFORM, None).unwrap();
-    assert_eq!(extension.run(&batch_of(&[4]), &headed), whole.run(&batch_of(&[4]), &headed));
-}
-
-#[test]
 fn the_first_missing_weight_is_named() {
     let (mut schema, _) = block();
     for index in 0..20 {
         schema.dense(format!("absent.{index}"), 2, 2);
     }
-    let error = NativeModel::load(&schema, &Recording::default(), Some(4)).unwrap_err();
+    let error = NativeModel::load(&schema, &Incomplete, Some(4)).unwrap_err();
     assert!(error.to_string().contains("absent.0.weight"), "{error}");
 }
 

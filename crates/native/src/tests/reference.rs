@@ -41,6 +41,8 @@ fn activate(activation: Activation, x: f64) -> f64 {
     }
 }
 
+impl diptych_ops::Sealed for Reference<'_> {}
+
 impl Ops for Reference<'_> {
     type Tensor = Rows;
 
@@ -119,8 +121,8 @@ impl Ops for Reference<'_> {
         output
     }
 
-    fn dropout(&mut self, x: Rows, _: f32) -> Rows {
-        x
+    fn dropout(&mut self, x: &Rows, _: f32) -> Rows {
+        x.clone()
     }
 
     fn pool(&mut self, x: &Rows, pooling: Pooling) -> Rows {

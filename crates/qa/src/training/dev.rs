@@ -1,33 +1,63 @@
 //! Scoring a model in training, and tuning its no-answer threshold.
 
 use diptych_data::{PredictedTexts, QaDataset};
-use diptych_trainer::Trainer;
-use diptych_trainer::job::{Evaluation, Evaluator};
+use diptych_encoder::HeadedModel;
+use diptych_trainer::{Evaluation, OnProgress};
 use serde_json::json;
 
 use super::setup::Setup;
 use crate::error::{Error, Result};
+use crate::head::SpanHead;
 use crate::metrics::{self, Metric, Report};
 use crate::output::Collected;
 use crate::settings::Settings;
 
-pub(super) struct Dev<'a> {
-    setup: &'a Setup,
-    dataset: &'a QaDataset,
+pub(super) struct Dev {
+    setup: Setup,
+    dataset: QaDataset,
     metric: Metric,
 }
 
-impl<'a> Dev<'a> {
+impl Dev {
     /// Refuses now what would otherwise fail at the first evaluation.
-    pub fn new(setup: &'a Setup, dataset: &'a QaDataset, metric: Metric) -> Result<Self> {
+    pub fn new(setup: Setup, dataset: QaDataset, metric: Metric) -> Result<Self> {
         if let Some(example) = dataset.examples().iter().find(|example| !example.is_labelled()) {
             return Err(Error::Unlabelled {
                 file: dataset.name().to_owned(),
                 id: example.id().to_owned(),
             });
         }
-        check_predictable(setup, dataset, metric)?;
+        check_predictable(&setup, &dataset, metric)?;
         Ok(Self { setup, dataset, metric })
+    }
+
+    pub fn evaluate(
+        &self,
+        model: HeadedModel<SpanHead>,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Evaluation> {
+        let (examples, answerer) = (self.dataset.examples(), self.setup.answerer(model)?);
+        let mut predictions = answerer.predict(examples)?;
+        let mut collected = Collected::default();
+        for (done, example) in examples.iter().enumerate() {
+            on_progress(done, examples.len());
+            collected.push(
+                example.id(),
+                &predictions.next().expect("every question gets a prediction")?,
+            );
+        }
+        on_progress(examples.len(), examples.len());
+        let report = collected.evaluation(&self.dataset).metric(self.metric).run()?;
+        let settings = self.setup.settings;
+        let (report, settings) = match self.tune(&collected, &report)? {
+            Some((tuned, threshold)) => {
+                (tuned, Settings { null_score_diff_threshold: Some(threshold), ..settings })
+            }
+            None => (report, settings),
+        };
+        let evaluation =
+            Evaluation::new("f1", report.f1()).with("exact_match", report.exact_match());
+        Ok(evaluation.detailed(json!(report), json!(settings)))
     }
 
     /// The report under the best threshold, and that threshold, if it beats the one behind `report`.
@@ -52,7 +82,7 @@ impl<'a> Dev<'a> {
                     collected.best_spans.get(id).flatten().filter(|_| odds(id) <= threshold),
                 );
             }
-            let evaluation = metrics::Evaluation::new(self.dataset, &answers).metric(self.metric);
+            let evaluation = metrics::Evaluation::new(&self.dataset, &answers).metric(self.metric);
             let candidate = evaluation
                 .null_odds(&collected.null_odds)
                 .best_spans(&collected.best_spans)
@@ -78,41 +108,4 @@ pub(super) fn check_predictable(setup: &Setup, dataset: &QaDataset, metric: Metr
         setup.windowing.question(example.question()).map_err(Error::in_question(example.id()))?;
     }
     metric.check_can_score(dataset)
-}
-
-impl Evaluator<Error> for Dev<'_> {
-    fn evaluate(
-        &self,
-        trainer: &Trainer,
-        on_progress: &mut dyn FnMut(usize, usize) -> bool,
-    ) -> Result<Option<Evaluation>> {
-        let (examples, answerer) = (self.dataset.examples(), self.setup.answerer(trainer)?);
-        let mut predictions = answerer.predict(examples)?;
-        let mut collected = Collected::default();
-        for (done, example) in examples.iter().enumerate() {
-            if !on_progress(done, examples.len()) {
-                return Ok(None);
-            }
-            collected.push(
-                example.id(),
-                &predictions.next().expect("every question gets a prediction")?,
-            );
-        }
-        on_progress(examples.len(), examples.len());
-        let report = collected.evaluation(self.dataset).metric(self.metric).run()?;
-        let settings = self.setup.settings;
-        let (report, settings) = match self.tune(&collected, &report)? {
-            Some((tuned, threshold)) => {
-                (tuned, Settings { null_score_diff_threshold: Some(threshold), ..settings })
-            }
-            None => (report, settings),
-        };
-        Ok(Some(Evaluation {
-            score: report.f1(),
-            scores: [("exact_match".into(), report.exact_match()), ("f1".into(), report.f1())]
-                .into(),
-            report: json!(report),
-            head_config: json!(settings),
-        }))
-    }
 }

@@ -6,8 +6,9 @@ mod job;
 mod locate;
 mod own_loop;
 mod reader;
-mod scorer;
 mod setup;
+mod task;
 
 pub use job::QaJob;
 pub use own_loop::QaTrainer;
+pub use task::QaTask;

@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
+use diptych_artifact::Part;
+use diptych_artifact::layout::QA_HEAD;
 use diptych_data::QaDataset;
-use diptych_trainer::{Examples, Trainer, TrainingOptions};
+use diptych_trainer::{Blueprint, Examples, Trainer, TrainingOptions};
+use serde_json::json;
 
 use super::setup::Setup;
 use crate::answerer::{QaOptions, QuestionAnswerer};
 use crate::error::Result;
+use crate::head::SpanHead;
 
 /// A question-answering model in training, one step at a time.
 ///
@@ -41,7 +45,16 @@ impl QaTrainer {
         options: &QaOptions,
         training: &TrainingOptions,
     ) -> Result<Self> {
-        let (setup, blueprint) = Setup::open(handle.as_ref(), options, training)?;
+        let blueprint = Blueprint::open(handle.as_ref(), &options.encoder, training)?;
+        let trained = blueprint.trained_head::<SpanHead>(QA_HEAD)?;
+        let remembered = trained.as_ref().map(Part::config).transpose()?;
+        let setup = Setup::new(blueprint.preprocessor(), options.settings, remembered)?;
+        let blueprint = blueprint.with_head::<SpanHead>(
+            (QA_HEAD, ""),
+            &setup.settings,
+            setup.window_length(),
+            trained,
+        )?;
         Ok(Self { setup, training: training.clone(), trainer: Trainer::new(blueprint)? })
     }
 
@@ -64,11 +77,11 @@ impl QaTrainer {
 
     /// An answerer on the training device. It shares the weights, so it follows later steps.
     pub fn answerer(&self) -> Result<QuestionAnswerer> {
-        self.setup.answerer(&self.trainer)
+        self.setup.answerer(self.trainer.model(&self.setup.settings)?)
     }
 
     /// Saves the model and its window settings in `dir`, which must be absent or empty.
     pub fn save(&self, dir: impl AsRef<Path>) -> Result<()> {
-        Ok(self.trainer.save_model(dir.as_ref(), &self.setup.settings)?)
+        Ok(self.trainer.save_model(dir.as_ref(), &[json!(self.setup.settings)])?)
     }
 }

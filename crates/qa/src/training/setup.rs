@@ -1,27 +1,22 @@
 //! What a job and a caller's own loop both start from.
 
-use std::path::Path;
-
-use diptych_artifact::Signature;
-use diptych_artifact::layout::{QA_HEAD, SPAN};
 use diptych_data::QaDataset;
-use diptych_graph::CompiledModel;
+use diptych_encoder::HeadedModel;
 use diptych_preprocessor::Preprocessor;
-use diptych_trainer::{Backbone, Blueprint, Examples, HeadDescription, Trainer, TrainingOptions};
+use diptych_trainer::{Examples, TrainingOptions};
 
 use super::findings::Findings;
 use super::reader::WindowReader;
-use super::scorer::DeviceScorer;
-use crate::answerer::{QaOptions, QuestionAnswerer};
+use crate::answerer::QuestionAnswerer;
+use crate::ensemble::Ensemble;
 use crate::error::Result;
 use crate::head::SpanHead;
 use crate::settings::Settings;
 use crate::windowing::Windowing;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Setup {
     pub windowing: Windowing,
-    head: SpanHead,
     /// What the caller set.
     pub chosen: Settings,
     /// Every setting, as the saved model will remember it. A threshold here is the caller's.
@@ -29,55 +24,26 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn open(
-        handle: &Path,
-        options: &QaOptions,
-        training: &TrainingOptions,
-    ) -> Result<(Self, Blueprint)> {
-        training.check()?;
-        training.replicate(&options.encoder)?.checked_for_training()?;
-        let model = options.encoder.hub().resolve(handle)?;
-        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
-        let backbone = Backbone::open(&model, preprocessor.fingerprint(), training)?;
-
-        let (mut trained, mut remembered) = (None, Settings::default());
-        for name in model.head_names() {
-            if name == QA_HEAD {
-                let head = trained.insert(model.head(QA_HEAD)?);
-                head.expect_kind(SPAN)?;
-                // A threshold suits only the weights that it was tuned for.
-                remembered = Settings { null_score_diff_threshold: None, ..head.config()? };
-            } else {
-                log::info!("the head {name:?} will not be in the trained model");
-            }
-        }
-        let chosen = options.settings;
+    /// `remembered` is the config of the starting model's span head.
+    pub fn new(
+        preprocessor: &Preprocessor,
+        chosen: Settings,
+        remembered: Option<Settings>,
+    ) -> Result<Self> {
+        // A threshold suits only the weights that it was tuned for.
+        let remembered =
+            Settings { null_score_diff_threshold: None, ..remembered.unwrap_or_default() };
         chosen.decoder(&remembered)?;
-        let settings = chosen.resolved(&remembered, &preprocessor);
-        let length = settings.window_length(&preprocessor);
-        let windowing = chosen.windowing(&remembered, preprocessor)?;
+        let settings = chosen.resolved(&remembered, preprocessor);
+        Ok(Self {
+            windowing: chosen.windowing(&remembered, preprocessor.clone())?,
+            chosen,
+            settings,
+        })
+    }
 
-        let hidden_size = backbone.hidden_size();
-        let description = HeadDescription {
-            name: QA_HEAD,
-            kind: SPAN,
-            signature: Signature::span_head(hidden_size),
-            trained,
-        };
-        let mut head = None;
-        let blueprint = Blueprint::new(
-            &SpanHead::reader_outputs(),
-            length,
-            backbone,
-            description,
-            |schema| head.insert(SpanHead::declare(hidden_size, schema)).clone(),
-            &options.encoder,
-            training,
-        )?;
-        Ok((
-            Self { windowing, head: head.expect("the head was declared"), chosen, settings },
-            blueprint,
-        ))
+    pub fn window_length(&self) -> usize {
+        self.settings.window_length(self.windowing.preprocessor())
     }
 
     /// Turns "no answer" on if `dataset` calls for it, unless the caller turned it off.
@@ -108,18 +74,9 @@ impl Setup {
         Ok((examples, findings))
     }
 
-    /// Reads `model` on the trainer's device, as it is at the time of each batch.
-    pub fn scorer(&self, model: CompiledModel, trainer: &Trainer) -> Result<DeviceScorer> {
-        let length = self.settings.window_length(self.windowing.preprocessor());
-        DeviceScorer::new(model, trainer, self.head.clone()).with_settled_packing(length)
-    }
-
-    /// An answerer that follows the trainer's weights.
-    pub fn answerer(&self, trainer: &Trainer) -> Result<QuestionAnswerer> {
-        let (scorer, decoder) = (
-            self.scorer(trainer.learner().model(), trainer)?,
-            self.settings.decoder(&Settings::default())?,
-        );
-        Ok(QuestionAnswerer::new(self.windowing.clone(), decoder, scorer))
+    /// An answerer with these windows, which decodes as the model's head says.
+    pub fn answerer(&self, model: HeadedModel<SpanHead>) -> Result<QuestionAnswerer> {
+        let decoder = model.head().settings.decoder(&Settings::default())?;
+        Ok(QuestionAnswerer::new(self.windowing.clone(), decoder, Ensemble(vec![model])))
     }
 }

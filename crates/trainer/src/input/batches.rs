@@ -53,7 +53,10 @@ impl Examples {
         let first = number % per_epoch * size;
         (first..first.saturating_add(size).min(count))
             .map(|position| {
-                self.read(shuffle.as_ref().map_or(position, |shuffle| shuffle.index(position)))
+                self.read(
+                    number / per_epoch,
+                    shuffle.as_ref().map_or(position, |shuffle| shuffle.index(position)),
+                )
             })
             .collect()
     }

@@ -1,8 +1,9 @@
-//! A reader's examples in one file, named after everything that they depend on.
+//! Examples in one file: a temporary one, or one in the cache that is named after all that they depend on.
 //!
 //! The file holds the records, the offset of each and of their end, the findings as JSON, the offset
 //! of the offsets, the number of records, and a BLAKE3 digest of all that.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -25,25 +26,56 @@ const DIGEST: u64 = blake3::OUT_LEN as u64;
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// Training examples on disk. Memory does not grow with their number, and clones share the file.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Examples {
     file: Arc<Mutex<File>>,
     path: PathBuf,
     offsets_start: u64,
     count: u64,
+    digest: String,
+    variation: Option<Arc<Variation>>,
+}
+
+type Variation = dyn Fn(&mut Example, u64, u64) + Send + Sync;
+
+impl fmt::Debug for Examples {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Examples").field("count", &self.count).finish_non_exhaustive()
+    }
 }
 
 impl Examples {
+    /// Writes what a reader gives to a temporary file, in the folder of [`TrainingOptions::example_cache`].
+    pub fn collect<E: From<Error>>(
+        reader: impl IntoIterator<Item = Result<Example, E>>,
+        options: &TrainingOptions,
+    ) -> Result<Self, E> {
+        let dir = cache_dir(options);
+        let file = fs::create_dir_all(&dir).and_then(|()| tempfile::tempfile_in(&dir));
+        let mut writer =
+            Writer::create(&dir, &dir, BufWriter::new(file.map_err(Error::io("write in", &dir))?))?;
+        reader.into_iter().try_for_each(|example| Ok::<_, E>(writer.push(&example?)?))?;
+        let file = writer.finish(b"null")?.into_inner().map_err(io::Error::from);
+        let (examples, ()) = file
+            .and_then(|file| Self::from_file(file, &dir))
+            .map_err(Error::io("write in", &dir))?;
+        Ok(examples)
+    }
+
+    /// The same examples, each changed by `vary(example, epoch, index)` whenever it is read: to mask it,
+    /// for instance. For a job to resume exactly, nothing else may decide the change.
+    #[must_use]
+    pub fn varied(self, vary: impl Fn(&mut Example, u64, u64) + Send + Sync + 'static) -> Self {
+        Self { variation: Some(Arc::new(vary)), ..self }
+    }
+
     /// The reader's examples and findings: from the cache, or else read into it.
     #[doc(hidden)]
     pub fn cached<R: Reader>(
         reader: &R,
         options: &TrainingOptions,
     ) -> Result<(Self, R::Findings), R::Error> {
-        let dir = match &options.example_cache {
-            Some(dir) => dir.clone(),
-            None => diptych_hub::cache_root().join(EXTENSION),
-        };
+        let dir = cache_dir(options);
         let mut key = ContentDigest::default();
         key.add(LAYOUT);
         key.add(env!("CARGO_PKG_VERSION"));
@@ -57,9 +89,13 @@ impl Examples {
             Err(cause) if path.exists() => log::warn!("writing {} again: {cause}", path.display()),
             Err(_) => remove_unused(&dir),
         }
-        let mut writer = Writer::create(&dir, &path)?;
+        let mut writer =
+            Writer::create(&dir, &path, AtomicFile::create(&path).map_err(Error::from)?)?;
         let findings = reader.read(&mut |example| writer.push(&example))?;
-        writer.finish(&serde_json::to_vec(&findings).expect("findings are plain data"))?;
+        writer
+            .finish(&serde_json::to_vec(&findings).expect("findings are plain data"))?
+            .commit()
+            .map_err(Error::from)?;
         Ok(Self::open(&path).map_err(Error::io("read", &path))?)
     }
 
@@ -73,17 +109,28 @@ impl Examples {
         self.count == 0
     }
 
-    pub(super) fn read(&self, index: u64) -> Result<Example, Error> {
+    /// Stands for their content, before any variation.
+    pub(crate) fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub(crate) fn read(&self, epoch: u64, index: u64) -> Result<Example, Error> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let mut read = || {
             let [start, end] = read_words(&mut file, self.offsets_start + index * WORD)?;
             record::decode(&read_range(&mut file, start, end)?).ok_or_else(damaged)
         };
-        read().map_err(Error::io("read", &self.path))
+        let mut example = read().map_err(Error::io("read", &self.path))?;
+        self.variation.iter().for_each(|vary| vary(&mut example, epoch, index));
+        Ok(example)
     }
 
     fn open<F: DeserializeOwned>(path: &Path) -> io::Result<(Self, F)> {
-        let mut file = File::open(path)?;
+        Self::from_file(File::open(path)?, path)
+    }
+
+    fn from_file<F: DeserializeOwned>(mut file: File, path: &Path) -> io::Result<(Self, F)> {
+        file.rewind()?;
         let size = file.metadata()?.len();
         let trailer = size.checked_sub(2 * WORD + DIGEST).ok_or_else(damaged)?;
         let mut hasher = blake3::Hasher::new();
@@ -99,11 +146,14 @@ impl Examples {
         )?)?;
         // A cache that is read-only still serves.
         let _ = file.set_modified(SystemTime::now());
-        Ok((
-            Self { file: Arc::new(Mutex::new(file)), path: path.to_owned(), offsets_start, count },
-            findings,
-        ))
+        let (file, path, digest) =
+            (Arc::new(Mutex::new(file)), path.to_owned(), hasher.finalize().to_string());
+        Ok((Self { file, path, offsets_start, count, digest, variation: None }, findings))
     }
+}
+
+fn cache_dir(options: &TrainingOptions) -> PathBuf {
+    options.example_cache.clone().unwrap_or_else(|| diptych_hub::cache_root().join(EXTENSION))
 }
 
 fn damaged() -> io::Error {
@@ -138,17 +188,17 @@ fn remove_unused(dir: &Path) {
     }
 }
 
-struct Writer<'a> {
+struct Writer<'a, W> {
     path: &'a Path,
-    file: DigestedWriter,
+    file: DigestedWriter<W>,
     /// The offsets wait in a file of their own until the records end.
     offsets: BufWriter<File>,
     count: u64,
 }
 
-impl<'a> Writer<'a> {
-    fn create(dir: &Path, path: &'a Path) -> Result<Self, Error> {
-        let file = DigestedWriter(AtomicFile::create(path)?, blake3::Hasher::new());
+impl<'a, W: Write> Writer<'a, W> {
+    fn create(dir: &Path, path: &'a Path, file: W) -> Result<Self, Error> {
+        let file = DigestedWriter(file, blake3::Hasher::new());
         let offsets = tempfile::tempfile_in(dir).map_err(Error::io("write in", dir))?;
         Ok(Self { path, file, offsets: BufWriter::new(offsets), count: 0 })
     }
@@ -160,7 +210,7 @@ impl<'a> Writer<'a> {
             .map_err(Error::io("write", self.path))
     }
 
-    fn finish(self, findings: &[u8]) -> Result<(), Error> {
+    fn finish(self, findings: &[u8]) -> Result<W, Error> {
         let Self { path, mut file, offsets, count } = self;
         let end = file.position().to_le_bytes();
         let write = || {
@@ -171,19 +221,19 @@ impl<'a> Writer<'a> {
             file.0.write_all(file.1.finalize().as_bytes())
         };
         write().map_err(Error::io("write", path))?;
-        Ok(file.0.commit()?)
+        Ok(file.0)
     }
 }
 
-struct DigestedWriter(AtomicFile, blake3::Hasher);
+struct DigestedWriter<W>(W, blake3::Hasher);
 
-impl DigestedWriter {
+impl<W> DigestedWriter<W> {
     fn position(&self) -> u64 {
         self.1.count()
     }
 }
 
-impl Write for DigestedWriter {
+impl<W: Write> Write for DigestedWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.0.write(bytes)?;
         self.1.update(&bytes[..written]);

@@ -7,6 +7,7 @@ mod shuffle;
 
 pub use batches::Batches;
 pub use cache::Examples;
+pub(crate) use shuffle::Shuffle;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::Error;
 use crate::step::Example;
 
-/// Turns a task's data into examples, with the labels that it declared to the [`Blueprint`](crate::Blueprint).
+/// Turns a task's data into examples that are worth keeping between jobs.
 pub trait Reader {
     /// Why reading can fail.
     type Error: From<Error>;

@@ -6,6 +6,8 @@ const INDEX: i32 = 0;
 const SCORE: i32 = 1;
 const TOKEN_INDICES: i32 = 2;
 const TOKEN_SCORES: i32 = 3;
+/// Starts each of the last two lists, if there is a second sequence.
+const SECOND: i32 = 4;
 
 pub(super) fn encode(example: &Example) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -24,6 +26,9 @@ pub(super) fn encode(example: &Example) -> Vec<u8> {
         };
         push(&[&[kind], values].concat());
     }
+    for ids in example.second.iter().flat_map(|(word_ids, type_ids)| [word_ids, type_ids]) {
+        push(&[&[SECOND], &ids[..]].concat());
+    }
     bytes
 }
 
@@ -34,6 +39,12 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Example> {
         lists.push(rest.split_off(..usize::try_from(length).ok()?)?);
     }
     let [word_ids, type_ids, labels @ ..] = &lists[..] else { return None };
+    let (labels, second) = match labels {
+        [labels @ .., [SECOND, word_ids @ ..], [SECOND, type_ids @ ..]] => {
+            (labels, Some((word_ids.to_vec(), type_ids.to_vec())))
+        }
+        labels => (labels, None),
+    };
     let label = |list: &&[i32]| match list {
         [INDEX, index] => Some(Label::Index(*index)),
         [SCORE, score] => Some(Label::Score(bytemuck::cast(*score))),
@@ -43,9 +54,6 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Example> {
         }
         _ => None,
     };
-    Some(Example::new(
-        word_ids.to_vec(),
-        type_ids.to_vec(),
-        labels.iter().map(label).collect::<Option<_>>()?,
-    ))
+    let labels = labels.iter().map(label).collect::<Option<_>>()?;
+    Some(Example { word_ids: word_ids.to_vec(), type_ids: type_ids.to_vec(), labels, second })
 }

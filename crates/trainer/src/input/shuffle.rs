@@ -6,7 +6,7 @@ const ROUNDS: u64 = 8;
 const MIN_HALF_BITS: u32 = 4;
 
 /// One epoch's order.
-pub(super) struct Shuffle {
+pub(crate) struct Shuffle {
     count: u64,
     half_bits: u32,
     key: u64,

@@ -3,23 +3,26 @@
 use std::io::Write;
 use std::path::Path;
 
-use diptych_artifact::{AtomicFile, TensorSpec};
+use diptych_artifact::AtomicFile;
 use serde_json::{Value, json};
 
 use super::plan::Plan;
-use crate::step::{Example, Label};
-use crate::{Error, Examples};
+use super::roster::Roster;
+use crate::Error;
+use crate::step::{Assembly, Example, Label};
 
 /// Each line has the `step`, its `learning_rate`, unpadded rows of ids, and a list for each label.
+/// It may also have the `task`, and the rows of second sequences.
 pub(super) fn write(
     path: &Path,
-    examples: &Examples,
+    roster: &Roster,
     plan: &Plan,
-    labels: &[TensorSpec],
+    assembly: &Assembly,
 ) -> Result<(), Error> {
     let mut file = AtomicFile::create(path)?;
-    for (update, step) in plan.updates(examples, 0)?.zip(1..) {
-        for batch in update?.chunks(plan.batch_size) {
+    for (update, step) in plan.updates(roster, 0)?.zip(1..) {
+        let update = update?;
+        for batch in update.batches() {
             let column =
                 |cell: &dyn Fn(&Example) -> Value| Value::from_iter(batch.iter().map(cell));
             let mut line = json!({
@@ -28,8 +31,17 @@ pub(super) fn write(
                 "input_word_ids": column(&|example| json!(example.word_ids)),
                 "input_type_ids": column(&|example| json!(example.type_ids)),
             });
-            for (index, label) in labels.iter().enumerate() {
-                line[&label.name] =
+            if roster.is_mixed() {
+                line["task"] = json!(roster.0[update.task].name);
+            }
+            if batch[0].second.is_some() {
+                line["second_word_ids"] =
+                    column(&|example| json!(example.second.as_ref().map(|ids| &ids.0)));
+                line["second_type_ids"] =
+                    column(&|example| json!(example.second.as_ref().map(|ids| &ids.1)));
+            }
+            for (index, label) in assembly.heads[update.task].labels.iter().enumerate() {
+                line[label.name] =
                     column(&|example| example.labels.get(index).map_or(Value::Null, label_json));
             }
             writeln!(file, "{line}").map_err(Error::io("write", path))?;

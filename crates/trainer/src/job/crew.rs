@@ -9,8 +9,10 @@ use std::time::Instant;
 use super::folder::MODEL;
 use super::plan::Plan;
 use super::progress::{Measurement, Meter};
+use super::roster::Roster;
 use super::{Description, Outcome, Progress};
-use crate::{Error, Examples, Trainer};
+use crate::step::PendingStep;
+use crate::{Error, Trainer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
@@ -63,12 +65,12 @@ pub(super) fn give(order: Order, trainer: &Trainer) -> Result<(), Error> {
 pub(super) fn follow(
     mut trainer: Trainer,
     plan: &Plan,
-    examples: &Examples,
+    roster: &Roster,
     out: &Path,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Outcome, Error> {
     let (total_steps, mut meter) = (plan.total_steps, Meter::new(plan.total_steps));
-    let mut batches = plan.updates(examples, trainer.steps_done())?;
+    let mut updates = plan.updates(roster, trainer.steps_done())?;
     loop {
         let step = trainer.steps_done();
         on_progress(meter.progress(step));
@@ -92,15 +94,17 @@ pub(super) fn follow(
             };
         }
         let (start, learning_rate) = (Instant::now(), plan.learning_rate(step + 1));
-        let examples = batches.next().expect("there is a batch for every step")?;
+        let update = updates.next().expect("there is an update for every step")?;
         match trainer
-            .step_accumulating(&Vec::from_iter(examples.chunks(plan.batch_size)), learning_rate)
+            .learner
+            .step_for(update.task, &update.batches(), learning_rate)
+            .and_then(PendingStep::wait)
         {
             Ok(report) => {
                 meter.push(Measurement {
                     loss: report.loss.into(),
                     learning_rate,
-                    examples: examples.len(),
+                    examples: update.examples.len(),
                     duration: start.elapsed(),
                 });
             }

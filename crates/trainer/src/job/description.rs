@@ -6,6 +6,7 @@ use diptych_encoder::EncoderOptions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::Mix;
 use crate::{Error, TrainingOptions};
 
 /// Settings that change neither the weights, beyond rounding and the draw of dropout masks,
@@ -29,12 +30,14 @@ const OVERRIDES: [(&str, &str); 4] = [
     ("save_ratio", "save_steps"),
 ];
 
-/// A job's inputs and settings, by their names in a job file.
-#[derive(Debug, Default)]
+/// A job's or a task's inputs and settings, by their names in a job file.
+#[derive(Clone, Debug, Default)]
 pub struct Description {
     /// The task and the paths, which lead the file.
     places: Map<String, Value>,
     settings: Map<String, Value>,
+    /// The table of each task, if there are several.
+    sections: Map<String, Value>,
     identity: Identity,
     pub(super) inputs: Vec<PathBuf>,
 }
@@ -47,16 +50,25 @@ pub(super) struct Identity {
 }
 
 impl Description {
-    /// Starts the description of a job for `task`.
-    pub fn new(
-        task: &str,
+    /// Starts the description of a task, such as `qa`.
+    pub fn of_task(task: &str) -> Self {
+        let mut description = Self::default();
+        description.places.insert("task".into(), task.into());
+        description.identity.settings.insert("task".into(), task.into());
+        description
+    }
+
+    /// Starts that of a job, which has no task yet.
+    pub(super) fn of_job(
         engine: &EncoderOptions,
         options: &TrainingOptions,
     ) -> Result<Self, Error> {
         let (engine, device, precision) = options.replicate(engine)?.checked_for_training()?;
         let mut description = Self::default();
-        description.places.insert("task".into(), task.into());
-        description.identity.settings.insert("task".into(), task.into());
+        description.add_settings(&json!({
+            "optimizer": options.optimizer.as_ref().map(|optimizer| optimizer.name()),
+            "custom_schedule": options.custom_schedule.as_ref().map(|schedule| schedule.name()),
+        }));
         description.add_settings(&json!({"engine": engine.name(), "device": device.name(), "precision": precision.name()}));
         let mut options = json!(options);
         for (winner, loser) in OVERRIDES {
@@ -95,6 +107,50 @@ impl Description {
         self.identity.inputs.extend(digest.map(|digest| (name.into(), digest.into())));
     }
 
+    /// Adds an input that has no path.
+    pub(super) fn add_digest(&mut self, name: &str, digest: &str) {
+        self.identity.inputs.insert(name.into(), digest.into());
+    }
+
+    /// Makes the task's keys the job's own.
+    pub(super) fn add_only_task(&mut self, name: &str, task: &Self, mix: &Mix) {
+        self.places.shift_insert(0, "task".into(), task.places["task"].clone());
+        self.places.extend(task.places.clone());
+        self.settings.extend(task.settings.clone());
+        self.add_identity("", task);
+        self.add_settings(&json!({
+            "head": (task.places["task"] != name).then_some(name),
+            "ratio": (mix.ratio != 1.0).then_some(mix.ratio),
+            "batch_size": mix.batch_size,
+        }));
+    }
+
+    /// Adds the table `[tasks.NAME]`.
+    pub(super) fn add_section(&mut self, name: &str, task: &Self, mix: &Mix) {
+        let mut task = task.clone();
+        task.add_settings(mix);
+        // The order decides the draw of tasks.
+        task.identity.settings.insert("position".into(), self.sections.len().into());
+        self.add_identity(&format!("{name}."), &task);
+        self.sections.insert(name.into(), task.places.into_iter().chain(task.settings).collect());
+    }
+
+    fn add_identity(&mut self, prefix: &str, task: &Self) {
+        let prefixed =
+            |(name, value): (&String, &Value)| (format!("{prefix}{name}"), value.clone());
+        self.identity.inputs.extend(task.identity.inputs.iter().map(prefixed));
+        self.identity.settings.extend(task.identity.settings.iter().map(prefixed));
+        self.inputs.extend(task.inputs.iter().cloned());
+    }
+
+    /// The path of the input with this name in an [`Identity`].
+    fn place_of(&self, name: &str) -> Option<&str> {
+        match name.split_once('.') {
+            Some((task, name)) => self.sections.get(task)?.get(name)?.as_str(),
+            None => self.places.get(name)?.as_str(),
+        }
+    }
+
     pub(super) fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -104,6 +160,9 @@ impl Description {
         let mut all = self.places.clone();
         all.insert("out".into(), absolute(out));
         all.extend(self.settings.clone());
+        if !self.sections.is_empty() {
+            all.insert("tasks".into(), self.sections.clone().into());
+        }
         toml::to_string(&all).expect("the settings were checked to be finite and in range")
     }
 
@@ -116,7 +175,7 @@ impl Description {
                     (_, None) => format!("{name} is no longer given"),
                     _ => format!(
                         "{name} ({}) has other content than before",
-                        self.places[name].as_str().unwrap_or_default()
+                        self.place_of(name).unwrap_or("from its reader")
                     ),
                 }
             });

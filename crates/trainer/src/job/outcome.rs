@@ -2,66 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use diptych_graph::CompiledModel;
 use serde::Serialize;
 use serde_json::Value;
-
-use super::folder::{self, Folder};
-use super::progress::{Meter, Progress};
-use crate::{Error, Trainer, TrainingOptions};
-
-/// How a job ended in this process.
-pub enum Ending {
-    /// It is the chief, or the only worker.
-    Led(Box<Finished>),
-    /// It is another of a cluster's workers.
-    Followed(Outcome),
-}
-
-/// A job that has saved its model, and still holds its folder and its device.
-pub struct Finished {
-    /// What to tell the caller.
-    pub outcome: Outcome,
-    /// The model after the last step.
-    pub trainer: Trainer,
-    /// The config of the saved head.
-    pub head_config: Value,
-    pub(super) total_steps: u64,
-    pub(super) options: TrainingOptions,
-    pub(super) folder: Folder,
-}
-
-impl Finished {
-    /// Where the predictions for a test file go.
-    pub fn test_dir(&self) -> PathBuf {
-        self.folder.path(folder::TEST)
-    }
-
-    /// The saved model, on the training device.
-    pub fn saved_model(&self) -> Result<CompiledModel, Error> {
-        if self.outcome.model_step == self.outcome.steps {
-            return Ok(self.trainer.learner.model());
-        }
-        self.trainer.load_saved_model(&self.outcome.model)
-    }
-
-    /// A function that fails once the stop flag is set.
-    pub fn stop_check(&self) -> impl Fn() -> Result<(), Error> + Send + Sync + use<> {
-        let (options, step, total_steps) =
-            (self.options.clone(), self.outcome.steps, self.total_steps);
-        move || {
-            if options.is_stopped() { Err(Error::Stopped { step, total_steps }) } else { Ok(()) }
-        }
-    }
-
-    /// The progress of predicting a test file.
-    pub fn progress(&self, done: usize, total: usize) -> Progress {
-        Progress {
-            predicting: Some((done, total)),
-            ..Meter::new(self.total_steps).progress(self.outcome.steps)
-        }
-    }
-}
 
 /// How a job ended. In JSON it has `model`, `steps`, `stopped_early`, `model_step` and, after an evaluation, `dev`.
 #[derive(Clone, Debug, Serialize)]
@@ -104,8 +46,9 @@ impl Outcome {
     }
 
     /// One of the saved model's dev scores, by its name in `metrics.json`, such as `f1`.
+    /// With several tasks, it is `task/f1`.
     pub fn dev_score(&self, name: &str) -> Option<f64> {
-        self.dev.as_ref()?.get(name)?.as_f64()
+        self.dev.as_ref()?.pointer(&format!("/{name}"))?.as_f64()
     }
 }
 

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::mix::{self, Mix};
+use super::roster::Roster;
 use crate::options::MAX_STEPS;
-use crate::{Batches, Error, Examples, Schedule, TrainingOptions};
+use crate::step::Example;
+use crate::{Error, TrainingOptions};
 
 /// With no interval set, a kill loses this much work at most.
 const SAVE_PERIOD: Duration = Duration::from_secs(600);
@@ -15,38 +18,91 @@ const ROUNDING_SLACK: f64 = 1e-6;
 #[derive(Debug)]
 pub(super) struct Plan {
     pub total_steps: u64,
-    pub batch_size: usize,
     pub checkpoints_kept: usize,
-    example_count: usize,
-    update_size: usize,
-    seed: Option<u64>,
+    lanes: Vec<Lane>,
+    options: TrainingOptions,
     steps_per_epoch: u64,
     warmup_steps: u64,
-    learning_rate: f64,
-    schedule: Schedule,
     // In these three, 0 is never.
     log_steps: u64,
     eval_steps: Option<u64>,
     save_steps: Option<u64>,
 }
 
+/// One task's part of the plan.
+#[derive(Debug)]
+struct Lane {
+    name: String,
+    example_count: usize,
+    batch_size: usize,
+    update_size: usize,
+    steps: u64,
+}
+
+/// The examples of one update, all of one task.
+pub(super) struct Update {
+    pub task: usize,
+    pub examples: Vec<Example>,
+    batch_size: usize,
+}
+
+impl Update {
+    pub fn batches(&self) -> Vec<&[Example]> {
+        self.examples.chunks(self.batch_size).collect()
+    }
+}
+
+pub(super) type Updates = Box<dyn Iterator<Item = Result<Update, Error>>>;
+
 impl Plan {
-    pub fn new(
+    pub fn of(options: &TrainingOptions, roster: &Roster) -> Result<Self, Error> {
+        let tasks = roster
+            .0
+            .iter()
+            .map(|member| (member.name.as_str(), member.mix, member.work.examples.len()));
+        Self::new(options, &Vec::from_iter(tasks), roster.has_dev())
+    }
+
+    /// Each task has a name, a mix and a number of examples.
+    fn new(
         options: &TrainingOptions,
-        example_count: usize,
+        tasks: &[(&str, Mix, usize)],
         has_dev: bool,
     ) -> Result<Self, Error> {
-        let update_size = options.batch_size.saturating_mul(options.accumulation_steps);
-        let steps_per_epoch = example_count.div_ceil(update_size).max(1) as u64;
-        let by_epochs =
-            (options.epochs * steps_per_epoch as f64 - ROUNDING_SLACK).ceil().max(1.0) as u64;
-        let total_steps = options.max_steps.unwrap_or(by_epochs);
-        Error::unless(
-            total_steps <= MAX_STEPS,
-            "epochs",
-            options.epochs,
-            format!("at most {}", MAX_STEPS / steps_per_epoch),
-        )?;
+        let mut lanes = Vec::from_iter(tasks.iter().map(|&(name, mix, example_count)| {
+            let batch_size = mix.batch_size.unwrap_or(options.batch_size);
+            let update_size = batch_size.saturating_mul(options.accumulation_steps);
+            Lane { name: name.to_owned(), example_count, batch_size, update_size, steps: 0 }
+        }));
+        let first = |is: fn(&Mix) -> bool| tasks.iter().position(|(_, mix, _)| is(mix));
+        let reference =
+            &lanes[first(|mix| mix.reference).or(first(|mix| !mix.auxiliary)).unwrap_or(0)];
+        let epoch = reference.example_count.div_ceil(reference.update_size).max(1) as f64;
+        let ratios = Vec::from_iter(tasks.iter().map(|(_, mix, _)| mix.ratio));
+        let quotas = match (options.max_steps, &ratios[..]) {
+            (Some(total), _) => mix::apportion(total, &ratios),
+            (None, [ratio]) => {
+                vec![(options.epochs * ratio * epoch - ROUNDING_SLACK).ceil().max(1.0) as u64]
+            }
+            (None, _) => ratios
+                .iter()
+                .map(|ratio| (options.epochs * ratio * epoch + ROUNDING_SLACK) as u64)
+                .collect(),
+        };
+        let total_steps = quotas.iter().fold(0, |total: u64, &quota| total.saturating_add(quota));
+        let steps_per_epoch = (ratios.iter().sum::<f64>() * epoch).round().max(1.0) as u64;
+        let most_epochs = format!("at most {}", MAX_STEPS / steps_per_epoch);
+        Error::unless(total_steps <= MAX_STEPS, "epochs", options.epochs, most_epochs)?;
+        for (lane, quota) in lanes.iter_mut().zip(quotas) {
+            let value = format!("too small for {} to get a step", lane.name);
+            Error::unless(
+                quota > 0 || options.max_steps == Some(0),
+                "ratio",
+                value,
+                "more, or train for longer",
+            )?;
+            lane.steps = quota;
+        }
 
         let share = |ratio: f64| (ratio * total_steps as f64 + ROUNDING_SLACK) as u64;
         let interval = |ratio: f64| if ratio > 0.0 { share(ratio).max(1) } else { 0 };
@@ -60,29 +116,47 @@ impl Plan {
         let kept = if save_steps.is_some() { usize::MAX } else { TIMED_CHECKPOINTS_KEPT };
         Ok(Self {
             total_steps,
-            batch_size: options.batch_size,
             checkpoints_kept: options.keep_checkpoints.unwrap_or(kept),
-            example_count,
-            update_size,
-            seed: options.shuffle.then_some(options.seed),
+            lanes,
+            options: options.clone(),
             steps_per_epoch,
             warmup_steps,
-            learning_rate: options.learning_rate,
-            schedule: options.schedule,
             log_steps: options.log_ratio.map_or(options.log_steps, interval),
             eval_steps: has_dev.then(|| options.eval_steps.unwrap_or(steps_per_epoch)),
             save_steps,
         })
     }
 
-    /// The examples of each update after the first `done`.
-    pub fn updates(&self, examples: &Examples, done: u64) -> Result<Batches, Error> {
-        examples.batches(self.update_size, self.seed, done..self.total_steps)
+    /// Each update after the first `done`.
+    pub fn updates(&self, roster: &Roster, done: u64) -> Result<Updates, Error> {
+        let TrainingOptions { shuffle, seed, .. } = self.options;
+        let mut draws = mix::draws(self.lanes.iter().map(|lane| lane.steps).collect(), seed);
+        let mut taken = vec![0; self.lanes.len()];
+        draws.by_ref().take(done as usize).for_each(|task| taken[task] += 1);
+        let mut streams = Vec::new();
+        for ((lane, member), taken) in self.lanes.iter().zip(&roster.0).zip(taken) {
+            let batches = member.work.examples.batches(
+                lane.update_size,
+                shuffle.then_some(seed),
+                taken..lane.steps,
+            )?;
+            streams.push((batches, lane.batch_size));
+        }
+        Ok(Box::new(draws.map(move |task| {
+            let (batches, batch_size) = &mut streams[task];
+            let examples = batches.next().expect("there is a batch for every step")?;
+            Ok(Update { task, examples, batch_size: *batch_size })
+        })))
     }
 
     /// The rate of update number `step`, counted from 1.
     pub fn learning_rate(&self, step: u64) -> f64 {
-        self.learning_rate * self.schedule.factor(step - 1, self.warmup_steps, self.total_steps)
+        let Self { options, warmup_steps, total_steps, .. } = self;
+        let factor = match &options.custom_schedule {
+            Some(schedule) => schedule.factor(step - 1, *warmup_steps, *total_steps),
+            None => options.schedule.factor(step - 1, *warmup_steps, *total_steps),
+        };
+        options.learning_rate * factor
     }
 
     pub fn epoch(&self, step: u64) -> f64 {
@@ -113,13 +187,16 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { example_count, update_size, steps_per_epoch, total_steps, warmup_steps, .. } =
-            self;
-        write!(
-            f,
-            "{example_count} examples, {update_size} a step; {total_steps} steps, {steps_per_epoch} an epoch, \
-             {warmup_steps} of warm-up"
-        )
+        let Self { lanes, steps_per_epoch, total_steps, warmup_steps, .. } = self;
+        for Lane { name, example_count, update_size, steps, .. } in lanes {
+            match lanes.len() {
+                1 => write!(f, "{example_count} examples, {update_size} a step; ")?,
+                _ => {
+                    write!(f, "{name}: {example_count} examples, {steps} steps of {update_size}; ")?
+                }
+            }
+        }
+        write!(f, "{total_steps} steps, {steps_per_epoch} an epoch, {warmup_steps} of warm-up")
     }
 }
 
@@ -128,7 +205,24 @@ mod tests {
     use super::*;
 
     fn plan(options: TrainingOptions, example_count: usize) -> Plan {
-        Plan::new(&options.batch_size(4), example_count, true).unwrap()
+        Plan::new(&options.batch_size(4), &[("only", Mix::new(), example_count)], true).unwrap()
+    }
+
+    #[test]
+    fn quotas_follow_the_reference_task_and_none_may_be_empty() {
+        let options = TrainingOptions::new().epochs(2.0).batch_size(10);
+        let quotas = |second: Mix| {
+            let plan = Plan::new(&options, &[("a", Mix::new(), 1000), ("b", second, 70)], false)?;
+            Ok::<_, Error>((plan.lanes[0].steps, plan.lanes[1].steps, plan.total_steps))
+        };
+        assert_eq!(quotas(Mix::new().ratio(0.5)).unwrap(), (200, 100, 300));
+        assert_eq!(quotas(Mix::new().reference(true).batch_size(7)).unwrap(), (20, 20, 40));
+        assert!(
+            quotas(Mix::new().ratio(0.001))
+                .unwrap_err()
+                .to_string()
+                .contains("for b to get a step")
+        );
     }
 
     #[test]

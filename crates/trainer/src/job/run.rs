@@ -3,31 +3,29 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::Value;
-
+use super::Progress;
 use super::crew::{self, Order};
 use super::folder::Folder;
-use super::plan::Plan;
+use super::plan::{Plan, Updates};
 use super::progress::{Measurement, Meter};
+use super::roster::Roster;
 use super::state::State;
-use super::{Evaluator, Progress};
 use crate::logs::{Entry, Logs};
 use crate::step::PendingStep;
-use crate::{Batches, Error, Trainer, TrainingOptions};
+use crate::{Error, Trainer, TrainingOptions};
 
-/// Layer norms can keep a ruined model's loss finite for ever. One that is this many times the
-/// first step's, or than 1 if that is more, counts as infinite.
+/// Layer norms can keep a ruined model's loss finite for ever. One that is this many times its
+/// task's first, or than 1 if that is more, counts as infinite.
 const DIVERGENCE_FACTOR: f64 = 1e4;
 
-pub(super) struct Run<'a, E> {
+pub(super) struct Run<'a> {
     pub options: &'a TrainingOptions,
-    pub evaluator: Option<&'a dyn Evaluator<E>>,
-    pub head_config: Value,
+    pub roster: &'a Roster,
     pub on_progress: &'a mut dyn FnMut(Progress),
     pub plan: Plan,
     pub folder: Folder,
     pub trainer: Trainer,
-    pub batches: Batches,
+    pub updates: Updates,
     pub logs: Logs,
     pub meter: Meter,
     pub state: State,
@@ -40,13 +38,14 @@ pub(super) struct Run<'a, E> {
 
 struct Launched {
     pending: PendingStep,
+    task: usize,
     learning_rate: f64,
     examples: usize,
     duration: Duration,
 }
 
-impl<E: From<Error>> Run<'_, E> {
-    pub fn train(&mut self) -> Result<(), E> {
+impl Run<'_> {
+    pub fn train(&mut self) -> Result<(), Error> {
         if !self.state.is_reviewed {
             self.review()?;
         }
@@ -54,7 +53,7 @@ impl<E: From<Error>> Run<'_, E> {
         while self.step < self.plan.total_steps && !self.is_out_of_patience() {
             let launched = match ahead.take() {
                 Some(launched) => launched,
-                None if self.options.is_stopped() => return Err(self.stop().into()),
+                None if self.options.is_stopped() => return Err(self.stop()),
                 None => self.launch()?,
             };
             // The next update starts before this one is awaited, unless this one's weights are wanted.
@@ -80,7 +79,7 @@ impl<E: From<Error>> Run<'_, E> {
         if self.plan.saves_at_end() {
             self.save()?;
         }
-        Ok(self.remove_old_checkpoints()?)
+        self.remove_old_checkpoints()
     }
 
     fn is_out_of_patience(&self) -> bool {
@@ -93,23 +92,28 @@ impl<E: From<Error>> Run<'_, E> {
         let start = Instant::now();
         self.ending = None;
         crew::give(Order::Step, &self.trainer)?;
-        let examples = self.batches.next().expect("there is a batch for every step")?;
+        let update = self.updates.next().expect("there is an update for every step")?;
         let learning_rate = self.plan.learning_rate(self.trainer.steps_done() + 1);
-        let pending = self
-            .trainer
-            .learner
-            .step(&Vec::from_iter(examples.chunks(self.plan.batch_size)), learning_rate)?;
+        let pending =
+            self.trainer.learner.step_for(update.task, &update.batches(), learning_rate)?;
         self.ending = Some(Order::Failed);
-        Ok(Launched { pending, learning_rate, examples: examples.len(), duration: start.elapsed() })
+        Ok(Launched {
+            pending,
+            task: update.task,
+            learning_rate,
+            examples: update.examples.len(),
+            duration: start.elapsed(),
+        })
     }
 
     fn wait(&mut self, launched: Launched) -> Result<(), Error> {
-        let Launched { pending, learning_rate, examples, duration } = launched;
+        let Launched { pending, task, learning_rate, examples, duration } = launched;
         let start = Instant::now();
         let report = pending.wait()?;
         // One engine works in the launch and another in the wait, so a step's time is that of both.
         let (duration, loss) = (duration + start.elapsed(), f64::from(report.loss));
-        let first_loss = *self.state.first_loss.get_or_insert(loss);
+        let name = &self.roster.0[task].name;
+        let first_loss = *self.state.first_losses.entry(name.clone()).or_insert(loss);
         if loss > DIVERGENCE_FACTOR * first_loss.abs().max(1.0) {
             return Err(Error::Diverged { step: report.step, first_loss, loss });
         }
@@ -125,15 +129,21 @@ impl<E: From<Error>> Run<'_, E> {
         unlogged.gradient_norm_sum += f64::from(report.gradient_norm);
         unlogged.examples += examples;
         unlogged.seconds += duration.as_secs_f64();
+        let own = unlogged.tasks.entry(name.clone()).or_default();
+        own.steps += 1;
+        own.loss_sum += loss;
+        if let Some(accuracy) = report.accuracy {
+            *own.accuracy_sum.get_or_insert(0.0) += f64::from(accuracy);
+        }
         self.meter.push(Measurement { loss, learning_rate, examples, duration });
         (self.on_progress)(self.meter.progress(self.step));
         Ok(())
     }
 
     /// Evaluates and logs the last step, if it is due for that.
-    fn review(&mut self) -> Result<(), E> {
-        if let Some(evaluator) = self.evaluator.filter(|_| self.plan.evaluates_after(self.step)) {
-            let scores = self.evaluate(evaluator)?;
+    fn review(&mut self) -> Result<(), Error> {
+        if self.plan.evaluates_after(self.step) {
+            let scores = self.evaluate()?;
             self.log(scores)?;
             self.logs.draw_chart()?;
         } else if self.plan.logs_after(self.step) {
@@ -143,16 +153,18 @@ impl<E: From<Error>> Run<'_, E> {
         Ok(())
     }
 
-    fn evaluate(&mut self, evaluator: &dyn Evaluator<E>) -> Result<BTreeMap<String, f64>, E> {
+    fn evaluate(&mut self) -> Result<BTreeMap<String, f64>, Error> {
         let (step, progress) = (self.step, self.meter.progress(self.step));
         let mut on_progress = |done, total| {
-            (self.on_progress)(Progress { predicting: Some((done, total)), ..progress });
-            !self.options.is_stopped()
+            (self.on_progress)(Progress { predicting: Some((done, total)), ..progress })
         };
-        let Some(evaluation) = evaluator.evaluate(&self.trainer, &mut on_progress)? else {
-            return Err(self.stop().into());
+        let evaluation = match self.roster.evaluate(&self.trainer, self.options, &mut on_progress) {
+            // The model refuses to run once the flag is set.
+            Err(_) if self.options.is_stopped() => return Err(self.stop()),
+            evaluation => evaluation?,
         };
-        let (scores, head_config) = (evaluation.scores.clone(), evaluation.head_config.clone());
+        let (scores, configs) =
+            (evaluation.scores.clone(), self.roster.head_configs(&self.trainer, Some(&evaluation)));
         let is_best = self.state.rank(step, evaluation);
         let listed =
             Vec::from_iter(scores.iter().map(|(name, score)| format!("{name} {score:.2}")));
@@ -162,7 +174,7 @@ impl<E: From<Error>> Run<'_, E> {
             if is_best { " (the best so far)" } else { "" }
         );
         if is_best {
-            self.trainer.save_model(&self.folder.best_model(step), &head_config)?;
+            self.trainer.save_model(&self.folder.best_model(step), &configs)?;
             self.folder.remove_unused_models(Some(step))?;
         }
         Ok(scores)
@@ -173,7 +185,13 @@ impl<E: From<Error>> Run<'_, E> {
         if unlogged.steps == 0 {
             return Ok(());
         }
+        let mut tasks = BTreeMap::from_iter(
+            unlogged.tasks.iter().map(|(name, sums)| (name.clone(), sums.means())),
+        );
+        let only = if self.roster.is_mixed() { None } else { tasks.pop_first() };
         self.logs.push(Entry {
+            accuracy: only.and_then(|(_, task)| task.accuracy),
+            tasks,
             step: self.step,
             epoch: self.plan.epoch(self.step),
             loss: unlogged.loss_sum / unlogged.steps as f64,

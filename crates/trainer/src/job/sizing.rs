@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::plan::Plan;
+use super::roster::Roster;
 use crate::step::Rehearsal;
-use crate::{Blueprint, Error, Examples, TrainingOptions};
+use crate::{Blueprint, Error, TrainingOptions};
 
 /// What a compiler says of a job's largest step. In JSON it has these fields.
 #[derive(Clone, Debug, Serialize)]
@@ -26,15 +27,14 @@ pub struct Sizing {
 
 impl Sizing {
     /// Packs every batch of the job, and compiles the largest step for `target`.
-    #[doc(hidden)]
-    pub fn of(
+    pub(super) fn of(
         blueprint: Blueprint,
-        examples: &Examples,
+        roster: &Roster,
         options: &TrainingOptions,
         target: &str,
     ) -> Result<Self, Error> {
-        let Blueprint { task, settings, engine, .. } = blueprint;
-        let plan = Plan::new(options, examples.len(), false)?;
+        let Blueprint { assembly, settings, engine, .. } = blueprint;
+        let plan = Plan::of(options, roster)?;
         Error::unless(
             plan.total_steps > 0,
             "max_steps",
@@ -42,20 +42,21 @@ impl Sizing {
             "1 or more, for there to be a step to compile",
         )?;
         let sizer = engine.open_sizer(target)?;
-        let (row_length, replicas) = (settings.max_seq_length, options.replicas);
+        let replicas = options.replicas;
         Error::unless(
             options.total_replicas()? == replicas,
             "TF_CONFIG",
             "a cluster",
             "nothing, to size a job on one machine",
         )?;
-        let mut rehearsal = Rehearsal::new(task, settings, replicas)?;
+        let mut rehearsal = Rehearsal::new(assembly, settings, replicas)?;
         log::info!("{plan}");
-        for examples in plan.updates(examples, 0)? {
-            rehearsal.step(&Vec::from_iter(examples?.chunks(plan.batch_size)))?;
+        for update in plan.updates(roster, 0)? {
+            let update = update?;
+            rehearsal.step(update.task, &update.batches())?;
         }
 
-        let tokens_per_device = rehearsal.most_rows() * row_length;
+        let tokens_per_device = rehearsal.most_tokens();
         log::info!(
             "compiling the largest step, of {tokens_per_device} tokens a device, for {target}"
         );

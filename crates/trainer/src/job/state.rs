@@ -2,17 +2,22 @@
 //!
 //! The place in the data, the learning rate and the dropout masks all follow from the step's number.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::description::Identity;
 use super::{Description, Evaluation};
+use crate::logs::TaskEntry;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct State {
     pub identity: Identity,
     /// Whether the last step has had its evaluation and its line of the log. A stop can come between.
     pub is_reviewed: bool,
-    pub first_loss: Option<f64>,
+    /// By task.
+    #[serde(default)]
+    pub first_losses: BTreeMap<String, f64>,
     pub unlogged: Unlogged,
     pub best: Option<Best>,
     pub evaluations_without_gain: u64,
@@ -26,6 +31,27 @@ pub(super) struct Unlogged {
     pub gradient_norm_sum: f64,
     pub examples: usize,
     pub seconds: f64,
+    #[serde(default)]
+    pub tasks: BTreeMap<String, TaskSums>,
+}
+
+/// Those of them that were for one task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct TaskSums {
+    pub steps: u64,
+    pub loss_sum: f64,
+    pub accuracy_sum: Option<f64>,
+}
+
+impl TaskSums {
+    pub fn means(&self) -> TaskEntry {
+        let steps = self.steps as f64;
+        TaskEntry {
+            steps: self.steps,
+            loss: self.loss_sum / steps,
+            accuracy: self.accuracy_sum.map(|sum| sum / steps),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,7 +66,7 @@ impl State {
         Self {
             identity,
             is_reviewed: false,
-            first_loss: None,
+            first_losses: BTreeMap::new(),
             unlogged: Unlogged::default(),
             best: None,
             evaluations_without_gain: 0,

@@ -12,26 +12,40 @@ const PANEL_SIZE: (u32, u32) = (840, 300);
 const MAX_POINTS: usize = 600;
 /// A curve of so few points has each marked.
 const MAX_MARKED_POINTS: usize = 40;
-const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+/// Okabe and Ito's, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+];
 
 type Curves<'a> = BTreeMap<&'a str, Vec<(u64, f64)>>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 pub(super) fn draw(entries: &[Entry]) -> String {
-    let mean = |run: &[Entry]| {
-        (
-            run[run.len() - 1].step,
-            run.iter().map(|entry| entry.loss).sum::<f64>() / run.len() as f64,
-        )
-    };
-    let losses = entries.chunks(entries.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect();
-    let mut scores = Curves::new();
+    let (mut losses, mut scores) = (Curves::new(), Curves::new());
     for entry in entries {
+        let only = entry.tasks.is_empty().then_some(("loss", entry.loss));
+        for (name, loss) in
+            entry.tasks.iter().map(|(name, task)| (name.as_str(), task.loss)).chain(only)
+        {
+            losses.entry(name).or_default().push((entry.step, loss));
+        }
         for (name, &score) in &entry.dev {
             scores.entry(name).or_default().push((entry.step, score));
         }
     }
-    let mut panels = vec![("Training loss", Curves::from([("loss", losses)]))];
+    let mean = |run: &[(u64, f64)]| {
+        (run[run.len() - 1].0, run.iter().map(|&(_, loss)| loss).sum::<f64>() / run.len() as f64)
+    };
+    for points in losses.values_mut() {
+        *points = points.chunks(points.len().div_ceil(MAX_POINTS)).map(mean).collect();
+    }
+    let mut panels = vec![("Training loss", losses)];
     panels.extend((!scores.is_empty()).then_some(("Dev scores", scores)));
 
     let mut svg = String::new();
@@ -104,16 +118,7 @@ mod tests {
 
     fn entry(step: u64, loss: f64) -> Entry {
         let dev = BTreeMap::from_iter(step.is_multiple_of(1000).then(|| ("f1".into(), 0.0)));
-        Entry {
-            step,
-            epoch: 0.0,
-            loss,
-            learning_rate: 0.0,
-            gradient_norm: 0.0,
-            examples_per_second: 0.0,
-            time: 0.0,
-            dev,
-        }
+        Entry { step, loss, dev, ..Entry::default() }
     }
 
     #[test]

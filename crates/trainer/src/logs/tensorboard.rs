@@ -50,6 +50,13 @@ pub(super) fn event(entry: &Entry) -> Vec<u8> {
         scalar("train", "gradient_norm", entry.gradient_norm),
         scalar("train", "examples_per_second", entry.examples_per_second),
     ];
+    values.extend(entry.accuracy.map(|accuracy| scalar("train", "accuracy", accuracy)));
+    for (name, task) in &entry.tasks {
+        values.push(scalar("train", &format!("{name}/loss"), task.loss));
+        values.extend(
+            task.accuracy.map(|accuracy| scalar("train", &format!("{name}/accuracy"), accuracy)),
+        );
+    }
     values.extend(entry.dev.iter().map(|(name, &score)| scalar("dev", name, score)));
     frame(&Event {
         wall_time: entry.time,
@@ -92,6 +99,7 @@ mod tests {
             examples_per_second: 8.0,
             time: 1e9,
             dev: [("f1".into(), 50.0)].into(),
+            ..Entry::default()
         };
         let bytes = [header(), event(&entry)].concat();
         assert_eq!(String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))), RECORDED);

@@ -7,7 +7,7 @@ use diptych_graph::Executor;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Learner, StepSettings, Task};
+use super::{Assembly, Learner, StepSettings};
 use crate::Error;
 
 const KIND: &str = "checkpoint";
@@ -51,17 +51,23 @@ impl<P: DeserializeOwned> Checkpoint<P> {
     pub fn resume(
         &self,
         executor: Box<dyn Executor>,
-        task: Task,
+        assembly: Assembly,
         settings: StepSettings,
     ) -> Result<Learner, Error> {
-        Learner::load(executor, task, settings, &self.part.weights()?, Some(self.config.updates))
+        Learner::load(
+            executor,
+            assembly,
+            settings,
+            &self.part.weights()?,
+            Some(self.config.updates),
+        )
     }
 }
 
 impl Learner {
     /// Saves weights and optimizer state atomically, unless any of it is not finite.
     pub fn save(&self, dir: impl AsRef<Path>, progress: &impl Serialize) -> Result<(), Error> {
-        let weights = self.task.schema.variables().map(|variable| {
+        let weights = self.assembly.schema.variables().map(|variable| {
             (self.model.weights().id(&variable), WeightSpec::new(variable.name, variable.shape))
         });
         let state = self.trainables.iter().flat_map(|trainable| {

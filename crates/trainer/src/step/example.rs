@@ -1,10 +1,14 @@
 //! Training examples, and their way into a launch's inputs.
 
-use diptych_artifact::{DataType, TensorSpec};
+use std::fmt;
+
+use diptych_encoder::{BackboneSpec, tokens};
 use diptych_graph::{Array, DType, PackedShape, Packing, TensorType};
 use diptych_ops::TokenBatch;
+use diptych_preprocessor::EncoderInputs;
 
-use super::Task;
+use super::Assembly;
+use super::assembly::TrainedHead;
 use crate::Error;
 
 /// One unpadded sequence and its labels.
@@ -15,14 +19,40 @@ pub struct Example {
     pub word_ids: Vec<i32>,
     /// The segment of each token.
     pub type_ids: Vec<i32>,
-    /// The labels, in the order of the reader's declaration.
+    /// The labels, in the order of [`Objective::labels`](super::Objective::labels).
     pub labels: Vec<Label>,
+    /// The word ids and type ids of a second sequence, for a loss that compares two.
+    pub second: Option<(Vec<i32>, Vec<i32>)>,
 }
 
 impl Example {
     /// An example of these tokens and labels.
     pub fn new(word_ids: Vec<i32>, type_ids: Vec<i32>, labels: Vec<Label>) -> Self {
-        Self { word_ids, type_ids, labels }
+        Self { word_ids, type_ids, labels, second: None }
+    }
+
+    /// An example of one row of a preprocessor's `inputs`, without its padding.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such row.
+    pub fn from_inputs(inputs: &EncoderInputs, row: usize, labels: Vec<Label>) -> Self {
+        let [word_ids, type_ids] = [inputs.input_word_ids(), inputs.input_type_ids()].map(|ids| {
+            let tokens = ids.row(row).into_iter().zip(inputs.input_mask().row(row));
+            tokens.filter(|&(_, &kept)| kept == 1).map(|(&id, _)| id).collect()
+        });
+        Self::new(word_ids, type_ids, labels)
+    }
+
+    /// Adds a second sequence, which passes through the backbone by itself and has no labels.
+    #[must_use]
+    pub fn with_second(self, word_ids: Vec<i32>, type_ids: Vec<i32>) -> Self {
+        Self { second: Some((word_ids, type_ids)), ..self }
+    }
+
+    fn sequences(&self) -> impl Iterator<Item = (&Vec<i32>, &Vec<i32>)> {
+        let second = self.second.iter().map(|(word_ids, type_ids)| (word_ids, type_ids));
+        std::iter::once((&self.word_ids, &self.type_ids)).chain(second)
     }
 }
 
@@ -40,13 +70,57 @@ pub enum Label {
     TokenScores(Vec<f32>),
 }
 
+/// The name and the kind of a label that a loss reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LabelSpec {
+    pub(crate) name: &'static str,
+    is_score: bool,
+    per_token: bool,
+}
+
+impl LabelSpec {
+    /// A [`Label::Index`].
+    pub fn index(name: &'static str) -> Self {
+        Self { name, is_score: false, per_token: false }
+    }
+
+    /// A [`Label::Score`].
+    pub fn score(name: &'static str) -> Self {
+        Self { name, is_score: true, per_token: false }
+    }
+
+    /// The same for each token: [`Label::TokenIndices`] or [`Label::TokenScores`].
+    #[must_use]
+    pub fn per_token(self) -> Self {
+        Self { per_token: true, ..self }
+    }
+
+    /// The type of its input to a launch.
+    pub(super) fn tensor_type(self, shape: PackedShape) -> TensorType {
+        let dtype = if self.is_score { DType::F32 } else { DType::I32 };
+        TensorType::new(dtype, [if self.per_token { shape.tokens() } else { shape.slots() }])
+    }
+}
+
+impl fmt::Display for LabelSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dtype = if self.is_score { "f32" } else { "i32" };
+        write!(
+            f,
+            "{}: {dtype} [batch{}]",
+            self.name,
+            if self.per_token { ", seq_length" } else { "" }
+        )
+    }
+}
+
 impl Label {
-    fn fits(&self, spec: &TensorSpec, token_count: usize) -> bool {
-        match (self, spec.dtype, is_per_token(spec)) {
-            (Self::Index(_), DataType::I32, false) => true,
-            (Self::Score(score), DataType::F32, false) => score.is_finite(),
-            (Self::TokenIndices(indices), DataType::I32, true) => indices.len() == token_count,
-            (Self::TokenScores(scores), DataType::F32, true) => {
+    fn fits(&self, spec: LabelSpec, token_count: usize) -> bool {
+        match (self, spec.is_score, spec.per_token) {
+            (Self::Index(_), false, false) => true,
+            (Self::Score(score), true, false) => score.is_finite(),
+            (Self::TokenIndices(indices), false, true) => indices.len() == token_count,
+            (Self::TokenScores(scores), true, true) => {
                 scores.len() == token_count && scores.iter().all(|score| score.is_finite())
             }
             _ => false,
@@ -63,84 +137,102 @@ impl Label {
     }
 }
 
-/// The examples' tokens, checked here because a device reads past a table without a word.
-pub(super) fn checked_tokens(
-    task: &Task,
-    examples: &[Example],
-    row_length: usize,
-) -> Result<TokenBatch, Error> {
-    let config = task.network.config();
-    let mut batch = TokenBatch::default();
-    for (index, example) in examples.iter().enumerate() {
-        check(task, example, row_length)
-            .map_err(|problem| Error::InvalidExample { index, problem })?;
-        let ids = example.word_ids.iter().zip(&example.type_ids);
-        batch.push(
-            ids.zip(config.first_position as i32..)
-                .map(|((&word, &kind), position)| (word, kind, position)),
-        );
+impl Assembly {
+    /// The examples' tokens, checked here because a device reads past a table without a word.
+    pub(super) fn checked_tokens(
+        &self,
+        head: usize,
+        examples: &[Example],
+    ) -> Result<TokenBatch, Error> {
+        let mut batch = TokenBatch::default();
+        for (index, example) in examples.iter().enumerate() {
+            self.check_example(head, example)
+                .map_err(|problem| Error::InvalidExample { index, problem })?;
+            for (word_ids, type_ids) in example.sequences() {
+                tokens::push_row(&self.backbone.spec, &mut batch, word_ids, type_ids);
+            }
+        }
+        Ok(batch)
     }
-    Ok(batch)
+
+    /// What keeps `head` from training on the example.
+    pub(crate) fn check_example(&self, head: usize, example: &Example) -> Result<(), String> {
+        let head = &self.heads[head];
+        for (word_ids, type_ids) in example.sequences() {
+            check_ids(&self.backbone.spec, head.max_seq_length, word_ids, type_ids)?;
+        }
+        let count = example.sequences().count();
+        if count != head.sequences {
+            return Err(format!("has {count} sequences, and the head takes {}", head.sequences));
+        }
+        if example.labels.len() != head.labels.len() {
+            let needed = Vec::from_iter(head.labels.iter().map(LabelSpec::to_string)).join("; ");
+            return Err(format!(
+                "has {} labels, and the head needs {needed}",
+                example.labels.len()
+            ));
+        }
+        let mut labels = example.labels.iter().zip(&head.labels);
+        if let Some((label, spec)) =
+            labels.find(|&(label, &spec)| !label.fits(spec, example.word_ids.len()))
+        {
+            return Err(format!("has the label {label:?}, and the head needs {spec}"));
+        }
+        head.objective.check(example)
+    }
 }
 
-fn check(task: &Task, example: &Example, row_length: usize) -> Result<(), String> {
-    let (config, length) = (task.network.config(), example.word_ids.len());
-    if !(1..=row_length).contains(&length) {
-        return Err(format!("has {length} tokens, not 1 to {row_length}"));
+fn check_ids(
+    backbone: &BackboneSpec,
+    longest: usize,
+    word_ids: &[i32],
+    type_ids: &[i32],
+) -> Result<(), String> {
+    let length = word_ids.len();
+    if !(1..=longest).contains(&length) {
+        return Err(format!("has {length} tokens, not 1 to {longest}"));
     }
-    if example.type_ids.len() != length {
-        return Err(format!("has {} type ids for {length} tokens", example.type_ids.len()));
+    if type_ids.len() != length {
+        return Err(format!("has {} type ids for {length} tokens", type_ids.len()));
     }
-    for (kind, ids, rows) in [
-        ("word", &example.word_ids, config.vocab_size),
-        ("type", &example.type_ids, config.type_vocab_size),
-    ] {
+    for (kind, ids, rows) in
+        [("word", word_ids, backbone.word_table.rows), ("type", type_ids, backbone.type_count)]
+    {
         if let Some(id) =
             ids.iter().find(|&&id| rows > 0 && !usize::try_from(id).is_ok_and(|id| id < rows))
         {
             return Err(format!("has the {kind} id {id}, and the table has {rows} rows"));
         }
     }
-    if example.labels.len() != task.labels.len() {
-        return Err(format!(
-            "has {} labels, and its reader declares {}",
-            example.labels.len(),
-            task.labels.len()
-        ));
+    Ok(())
+}
+
+impl TrainedHead {
+    /// Each slot's `share` of the loss, then each label: laid out as the tokens are, with zeros elsewhere.
+    pub(super) fn packed_labels(
+        &self,
+        examples: &[Example],
+        packing: &Packing<'_>,
+        share: f32,
+    ) -> Vec<Array> {
+        let places = || {
+            packing.places().iter().filter(|place| place.sequence.is_multiple_of(self.sequences))
+        };
+        let mut shares = vec![0.0; packing.shape().slots()];
+        places().for_each(|place| shares[place.slot] = share);
+        let pack = |(column, spec): (usize, &LabelSpec)| {
+            let mut array =
+                Array::zeros(&spec.tensor_type(packing.shape())).expect("labels are i32 or f32");
+            for place in places() {
+                let start = if spec.per_token { place.tokens.start } else { place.slot };
+                let bytes = examples[place.sequence / self.sequences].labels[column].bytes();
+                array.bytes_mut()[start * size_of::<i32>()..][..bytes.len()].copy_from_slice(bytes);
+            }
+            array
+        };
+        [Array::f32([shares.len()], shares)]
+            .into_iter()
+            .chain(self.labels.iter().enumerate().map(pack))
+            .collect()
     }
-    if let Some((label, spec)) =
-        example.labels.iter().zip(&task.labels).find(|(label, spec)| !label.fits(spec, length))
-    {
-        return Err(format!("has the label {label:?} for {spec}"));
-    }
-    task.objective.check(example)
-}
-
-fn is_per_token(label: &TensorSpec) -> bool {
-    label.shape.len() == 2
-}
-
-/// The type of a label's input to a launch.
-pub(super) fn label_type(label: &TensorSpec, shape: PackedShape) -> TensorType {
-    let dtype = if label.dtype == DataType::F32 { DType::F32 } else { DType::I32 };
-    TensorType::new(dtype, [if is_per_token(label) { shape.tokens() } else { shape.slots() }])
-}
-
-/// Each label of checked examples, laid out as their tokens are, with zeros elsewhere.
-pub(super) fn packed_labels(
-    task: &Task,
-    examples: &[Example],
-    packing: &Packing<'_>,
-) -> Vec<Array> {
-    let pack = |(column, spec): (usize, &TensorSpec)| {
-        let mut array =
-            Array::zeros(&label_type(spec, packing.shape())).expect("labels are i32 or f32");
-        for place in packing.places() {
-            let start = if is_per_token(spec) { place.tokens.start } else { place.slot };
-            let bytes = examples[place.sequence].labels[column].bytes();
-            array.bytes_mut()[start * size_of::<i32>()..][..bytes.len()].copy_from_slice(bytes);
-        }
-        array
-    };
-    task.labels.iter().enumerate().map(pack).collect()
 }

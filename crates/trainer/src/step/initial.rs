@@ -5,53 +5,56 @@ use diptych_ops::{Role, Variable};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Task;
+use super::Assembly;
 
 /// BERT's standard deviation for new weights.
 const DEVIATION: f64 = 0.02;
 
-/// A backbone's saved weights, joined with those of the task's head.
+/// A backbone's saved weights, joined with those of its heads.
 pub struct StartingWeights<'a> {
     backbone: &'a dyn WeightSource,
-    head: Vec<Variable>,
-    origin: HeadOrigin<'a>,
-}
-
-enum HeadOrigin<'a> {
-    Saved(&'a dyn WeightSource),
-    Seed(u64),
+    /// Each variable of a head, with its saved name and where it is saved.
+    heads: Vec<(Variable, String, Option<&'a dyn WeightSource>)>,
+    seed: u64,
 }
 
 impl<'a> StartingWeights<'a> {
-    /// With a head that was trained before.
-    pub fn saved(task: &Task, backbone: &'a dyn WeightSource, head: &'a dyn WeightSource) -> Self {
-        Self { backbone, head: task.head_variables(), origin: HeadOrigin::Saved(head) }
-    }
-
-    /// With a new head: kernels are normal, cut at two deviations; biases are 0 and scales 1.
-    pub fn fresh(task: &Task, backbone: &'a dyn WeightSource, seed: u64) -> Self {
-        Self { backbone, head: task.head_variables(), origin: HeadOrigin::Seed(seed) }
+    /// Each head has its saved weights in `heads`, or else new ones drawn from `seed`.
+    pub fn new(
+        assembly: &Assembly,
+        backbone: &'a dyn WeightSource,
+        heads: &[Option<&'a dyn WeightSource>],
+        seed: u64,
+    ) -> Self {
+        let variables = heads.iter().enumerate().flat_map(|(head, &saved)| {
+            assembly.head_variables(head).map(move |(variable, name)| (variable, name, saved))
+        });
+        Self { backbone, heads: variables.collect(), seed }
     }
 }
 
 impl WeightSource for StartingWeights<'_> {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-        let Some(index) = self.head.iter().position(|variable| variable.name == name) else {
-            return self.backbone.read(name, shape);
-        };
-        let seed = match self.origin {
-            HeadOrigin::Saved(head) => return head.read(name, shape),
-            HeadOrigin::Seed(seed) => seed,
-        };
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        random.set_stream(index as u64);
-        let value = || match self.head[index].role {
-            Role::Bias => 0.0,
-            Role::Scale => 1.0,
-            _ => (DEVIATION * truncated_normal(&mut random)) as f32,
-        };
-        Ok(std::iter::repeat_with(value).take(shape.iter().product()).collect())
+        match self.heads.iter().enumerate().find(|(_, (variable, ..))| variable.name == name) {
+            None => self.backbone.read(name, shape),
+            Some((_, (_, saved_name, Some(saved)))) => saved.read(saved_name, shape),
+            Some((index, (variable, _, None))) => {
+                Ok(fresh_values(variable, self.seed, index as u64))
+            }
+        }
     }
+}
+
+/// Kernels and tables are normal, cut at two deviations; biases are 0 and scales 1.
+pub(crate) fn fresh_values(variable: &Variable, seed: u64, stream: u64) -> Vec<f32> {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(stream);
+    let value = || match variable.role {
+        Role::Bias => 0.0,
+        Role::Scale => 1.0,
+        _ => (DEVIATION * truncated_normal(&mut random)) as f32,
+    };
+    std::iter::repeat_with(value).take(variable.shape.iter().product()).collect()
 }
 
 /// Rejection sampling: a uniform draw from ±2 is kept in proportion to the normal density.

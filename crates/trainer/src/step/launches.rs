@@ -2,7 +2,6 @@
 
 use diptych_graph::{Array, PackedShape, RandomKey, Replicas, Rows};
 
-use super::example::checked_tokens;
 use super::program::{Phase, Recipe};
 use super::{Adversarial, Example};
 use crate::Error;
@@ -33,7 +32,7 @@ impl Dealer<'_> {
         let most_rows = if self.is_accelerator || settings.adversarial != Adversarial::Off {
             usize::MAX
         } else {
-            (CPU_LAUNCH_TOKENS / settings.max_seq_length).max(1)
+            (CPU_LAUNCH_TOKENS / self.recipe.head().row_length()).max(1)
         };
         let mut launches = self.deal(batches, most_rows, self.replicas, Phase::Accumulate)?;
         match launches[..] {
@@ -65,27 +64,32 @@ impl Dealer<'_> {
         replicas: Replicas,
         phase: fn(PackedShape) -> Phase,
     ) -> Result<Vec<Launch>, Error> {
-        let Recipe { task, settings, .. } = self.recipe;
+        let (Recipe { assembly, settings, .. }, head) = (self.recipe, self.recipe.head());
         let smallest = batches.iter().map(|batch| batch.len()).min().unwrap_or(0);
         Error::unless(smallest > 0, "the batch size", 0, "1 or more")?;
-        let example_count = batches.iter().map(|batch| batch.len()).sum();
-        let (row_length, total) = (settings.max_seq_length, replicas.total());
+        let tokens =
+            batches.iter().map(|examples| assembly.checked_tokens(self.recipe.head, examples));
+        let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
+        let terms: usize = batches
+            .iter()
+            .copied()
+            .flatten()
+            .map(|example| head.objective.term_count(example))
+            .sum();
+        let (row_length, total) = (head.row_length(), replicas.total());
         let mut launches = Vec::new();
-        for examples in batches {
-            let tokens = checked_tokens(task, examples, row_length)?;
-            let rows = Rows::new(&tokens, row_length);
+        for (examples, tokens) in batches.iter().zip(&tokens) {
+            let rows = Rows::in_groups(tokens, row_length, head.sequences);
             for first in (0..rows.count()).step_by(most_rows.saturating_mul(total)) {
                 let count = padded_rows((rows.count() - first).div_ceil(total)).min(most_rows);
                 let inputs = replicas.own().map(|replica| {
                     let start = first + replica * count;
                     let pass = (self.updates << 32) | (launches.len() * total + replica) as u64;
                     let key = RandomKey::value(settings.seed, pass);
-                    self.recipe.batch_inputs(
-                        examples,
-                        &rows.launch(start..start + count),
-                        example_count,
-                        key,
-                    )
+                    // In the order in which a recipe's pass declares them.
+                    let packing = rows.launch(start..start + count);
+                    let labels = head.packed_labels(examples, &packing, 1.0 / terms.max(1) as f32);
+                    [vec![packing.input(), key], labels].concat()
                 });
                 let inputs = inputs.collect();
                 launches

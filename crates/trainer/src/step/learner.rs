@@ -12,51 +12,68 @@ use super::launches::{Dealer, Launch};
 use super::program::{Phase, Recipe};
 use super::report::floats;
 use super::state::{Trainable, zeros};
-use super::{Example, Gradients, PendingStep, StepSettings, Task};
+use super::{Assembly, Example, Gradients, PendingStep, StepSettings};
 use crate::Error;
 
 /// Weights and optimizer state on a device, and the compiled programs that update them.
 pub struct Learner {
-    pub(super) task: Task,
+    pub(super) assembly: Assembly,
     settings: StepSettings,
     pub(super) model: CompiledModel,
     pub(super) trainables: Vec<Trainable>,
-    /// Empty until an update has several launches, and zero between updates.
-    pub(super) accumulators: Vec<VariableId>,
-    /// By phase, and by whether dropout is on.
-    programs: HashMap<(Phase, bool), ProgramId>,
+    /// For each head, the indices of those that its updates change.
+    trained_by: Vec<Vec<usize>>,
+    /// By head, by phase, and by whether dropout is on.
+    programs: HashMap<(usize, Phase, bool), ProgramId>,
     updates: u64,
     replicas: Replicas,
     is_accelerator: bool,
 }
 
 impl Learner {
-    /// Starts from `weights`, which has every variable of the task's schema.
+    /// Starts from `weights`, which has every variable of the assembly's schema.
     pub fn new(
         executor: Box<dyn Executor>,
-        task: Task,
+        assembly: Assembly,
         settings: StepSettings,
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
-        Self::load(executor, task, settings, weights, None)
+        Self::load(executor, assembly, settings, weights, None)
     }
 
     /// Loads the weights, and with `saved_updates` the optimizer's state after that many updates.
     pub(super) fn load(
         executor: Box<dyn Executor>,
-        task: Task,
+        assembly: Assembly,
         settings: StepSettings,
         source: &dyn WeightSource,
         saved_updates: Option<u64>,
     ) -> Result<Self, Error> {
-        settings.check(&task)?;
+        settings.check(&assembly)?;
         let (replicas, is_accelerator) = (executor.replicas(), executor.is_accelerator());
-        let model = CompiledModel::load(executor, &task.schema, source, settings.precision)?;
-        let variables =
-            Recipe { task: &task, settings: &settings, weights: model.weights(), replicas: 1 }
-                .trainable_variables();
+        let model = CompiledModel::load(executor, &assembly.schema, source, settings.precision)?;
+        let by_head = Vec::from_iter((0..assembly.heads.len()).map(|head| {
+            Recipe {
+                assembly: &assembly,
+                head,
+                settings: &settings,
+                weights: model.weights(),
+                replicas: 1,
+            }
+            .trainable_variables()
+        }));
+        let variables = Vec::from_iter(
+            assembly
+                .schema
+                .variables()
+                .filter(|variable| by_head.iter().any(|own| own.contains(variable))),
+        );
+        let indices_of = |own: &Vec<Variable>| {
+            (0..variables.len()).filter(|&at| own.contains(&variables[at])).collect()
+        };
+        let trained_by = by_head.iter().map(indices_of).collect();
         Error::unless(
-            !variables.is_empty(),
+            by_head.iter().all(|own| !own.is_empty()),
             "the number of trainable weights",
             0,
             "1 or more, by freezing less",
@@ -76,11 +93,11 @@ impl Learner {
         })?;
         let updates = saved_updates.unwrap_or(0);
         Ok(Self {
-            task,
+            assembly,
             settings,
             model,
             trainables,
-            accumulators: Vec::new(),
+            trained_by,
             programs: HashMap::new(),
             updates,
             replicas,
@@ -114,8 +131,8 @@ impl Learner {
     }
 
     /// The parts that are being trained.
-    pub fn task(&self) -> &Task {
-        &self.task
+    pub fn assembly(&self) -> &Assembly {
+        &self.assembly
     }
 
     /// Turns dropout on or off for the steps that follow.
@@ -128,12 +145,22 @@ impl Learner {
         self.trainables.iter().map(|trainable| &trainable.variable)
     }
 
-    /// Starts one update on the mean loss over all the examples; the device takes one batch at a time.
+    /// [`Self::step_for`] the first head.
+    pub fn step(
+        &mut self,
+        batches: &[&[Example]],
+        learning_rate: f64,
+    ) -> Result<PendingStep, Error> {
+        self.step_for(0, batches, learning_rate)
+    }
+
+    /// Starts one update on a head's mean loss over all the examples; the device takes one batch at a time.
     ///
     /// Start the next update before waiting for this one, and the device never idles. Every worker
     /// of a cluster gives the same batches, and takes its own share of each.
-    pub fn step(
+    pub fn step_for(
         &mut self,
+        head: usize,
         batches: &[&[Example]],
         learning_rate: f64,
     ) -> Result<PendingStep, Error> {
@@ -144,29 +171,34 @@ impl Learner {
             "0 or more",
         )?;
         // Every batch is checked before the first launch, so a refused step changes nothing.
-        let launches = (self.launches(batches, learning_rate)?.into_iter())
-            .map(|launch| self.launch(launch))
+        let launches = (self.launches(head, batches, learning_rate)?.into_iter())
+            .map(|launch| self.launch(head, launch))
             .collect::<Result<_, _>>()?;
         self.updates += 1;
         Ok(PendingStep { launches, step: self.updates })
     }
 
-    /// The loss and gradients that the next update would start from, given this batch.
+    /// The loss and gradients that the first head's next update would start from, given this batch.
     pub fn gradients(&mut self, batch: &[Example]) -> Result<Gradients, Error> {
         let mut outputs =
-            self.launch(self.dealer().inspection(batch)?)?.wait()?.into_iter().map(floats);
+            self.launch(0, self.dealer(0).inspection(batch)?)?.wait()?.into_iter().map(floats);
         let loss = outputs.next().expect("the loss comes first")[0];
         Ok(Gradients {
             loss,
-            by_variable: self.trainable_variables().cloned().zip(outputs).collect(),
+            by_variable: self
+                .trainables_of(0)
+                .iter()
+                .map(|trainable| trainable.variable.clone())
+                .zip(outputs)
+                .collect(),
         })
     }
 
     /// The program and inputs behind [`Self::gradients`], for another differentiator to check.
     #[doc(hidden)]
     pub fn gradient_program(&self, batch: &[Example]) -> Result<(Program, Vec<Array>), Error> {
-        let Launch { phase, mut inputs } = self.dealer().inspection(batch)?;
-        Ok((self.program(phase), inputs.remove(0)))
+        let Launch { phase, mut inputs } = self.dealer(0).inspection(batch)?;
+        Ok((self.program(0, phase), inputs.remove(0)))
     }
 
     /// The model to evaluate and to save: the moving average if one is kept. It follows later updates.
@@ -197,49 +229,57 @@ impl Learner {
     /// The launches of the next update.
     pub(super) fn launches(
         &mut self,
+        head: usize,
         batches: &[&[Example]],
         learning_rate: f64,
     ) -> Result<Vec<Launch>, Error> {
-        let launches = self.dealer().update(batches, learning_rate)?;
+        let launches = self.dealer(head).update(batches, learning_rate)?;
         if launches.len() > 1 {
-            self.create_accumulators()?;
+            self.create_accumulators(head)?;
         }
         Ok(launches)
     }
 
-    pub(super) fn program(&self, phase: Phase) -> Program {
-        self.recipe().program(phase, &self.trainables, &self.accumulators)
+    pub(super) fn program(&self, head: usize, phase: Phase) -> Program {
+        self.recipe(head).program(phase, &self.trainables_of(head))
     }
 
-    fn recipe(&self) -> Recipe<'_> {
+    fn trainables_of(&self, head: usize) -> Vec<&Trainable> {
+        self.trained_by[head].iter().map(|&index| &self.trainables[index]).collect()
+    }
+
+    fn recipe(&self, head: usize) -> Recipe<'_> {
         let (weights, replicas) = (self.model.weights(), self.replicas.total());
-        Recipe { task: &self.task, settings: &self.settings, weights, replicas }
+        Recipe { assembly: &self.assembly, head, settings: &self.settings, weights, replicas }
     }
 
-    fn dealer(&self) -> Dealer<'_> {
+    fn dealer(&self, head: usize) -> Dealer<'_> {
         let Self { replicas, is_accelerator, updates, .. } = *self;
-        Dealer { recipe: self.recipe(), replicas, is_accelerator, updates }
+        Dealer { recipe: self.recipe(head), replicas, is_accelerator, updates }
     }
 
-    fn create_accumulators(&mut self) -> Result<(), Error> {
-        for trainable in &self.trainables[self.accumulators.len()..] {
-            self.accumulators.push(
-                self.model.with_executor(|executor| {
-                    executor.create_variable(zeros(&trainable.variable))
-                })?,
-            );
+    fn create_accumulators(&mut self, head: usize) -> Result<(), Error> {
+        for &index in &self.trained_by[head] {
+            let Trainable { variable, accumulator, .. } = &mut self.trainables[index];
+            if accumulator.is_none() {
+                *accumulator = Some(
+                    self.model
+                        .with_executor(|executor| executor.create_variable(zeros(variable)))?,
+                );
+            }
         }
         Ok(())
     }
 
     fn launch(
         &mut self,
+        head: usize,
         Launch { phase, inputs }: Launch,
     ) -> Result<Box<dyn PendingOutputs>, Error> {
-        let key = (phase, self.settings.dropout);
+        let key = (head, phase, self.settings.dropout);
         if !self.programs.contains_key(&key) {
             log::debug!("compiling {phase:?}");
-            let program = self.program(phase);
+            let program = self.program(head, phase);
             self.programs
                 .insert(key, self.model.with_executor(|executor| executor.compile(&program))?);
         }

@@ -1,15 +1,20 @@
 //! AdamW and its options, as graph code, so that weights and moments stay on the device.
 
-use diptych_graph::{Array, DType, Graph, Tensor, TensorType, VariableId};
-use diptych_ops::Role;
+use std::sync::Arc;
+
+use diptych_graph::{Array, DType, Tensor, TensorType, VariableId};
+use diptych_ops::{Role, Variable};
 
 use super::state::Trainable;
+use super::{Optimizer, WeightUpdate};
 use crate::Error;
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter 2019).
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AdamW {
+    /// What stands in for Adam itself, among all the rest.
+    pub replacement: Option<Arc<dyn Optimizer>>,
     /// The decay of the gradient's mean.
     pub beta1: f64,
     /// The decay of its mean square.
@@ -41,6 +46,7 @@ pub struct Lookahead {
 impl Default for AdamW {
     fn default() -> Self {
         Self {
+            replacement: None,
             beta1: 0.9,
             beta2: 0.999,
             epsilon: 1e-8,
@@ -61,13 +67,41 @@ impl Default for Lookahead {
 
 /// The numbers that change from update to update. They are an input, so one program serves all updates.
 struct Scalars<'g> {
-    step_size: Tensor<'g>,
+    of_rule: Vec<Tensor<'g>>,
     shrinkage: Tensor<'g>,
     lookahead_share: Tensor<'g>,
     average_share: Tensor<'g>,
 }
 
+impl Optimizer for AdamW {
+    fn name(&self) -> String {
+        "adamw".into()
+    }
+
+    fn state(&self) -> Vec<&'static str> {
+        vec!["first_moment", "second_moment"]
+    }
+
+    fn scalars(&self, step: u64, learning_rate: f64) -> Vec<f64> {
+        let t = step as f64;
+        vec![learning_rate * (1.0 - self.beta2.powf(t)).sqrt() / (1.0 - self.beta1.powf(t))]
+    }
+
+    fn update<'g>(
+        &self,
+        WeightUpdate { weight, gradient, state, scalars, .. }: WeightUpdate<'_, 'g>,
+    ) -> Tensor<'g> {
+        state[0] = state[0] * self.beta1 + gradient * (1.0 - self.beta1);
+        state[1] = state[1] * self.beta2 + gradient * gradient * (1.0 - self.beta2);
+        weight - state[0] * scalars[0] / (state[1].sqrt() + self.epsilon)
+    }
+}
+
 impl AdamW {
+    pub(super) fn rule(&self) -> &dyn Optimizer {
+        self.replacement.as_deref().unwrap_or(self)
+    }
+
     pub(super) fn check(&self) -> Result<(), Error> {
         for (name, value) in [
             ("beta1", Some(self.beta1)),
@@ -109,31 +143,36 @@ impl AdamW {
     /// The input that [`Self::record`] declares, for update number `update`, counted from 1.
     pub(super) fn input(&self, update: u64, learning_rate: f64) -> Array {
         let t = update as f64;
-        let step_size =
-            learning_rate * (1.0 - self.beta2.powf(t)).sqrt() / (1.0 - self.beta1.powf(t));
         let lookahead = self.lookahead.filter(|lookahead| update.is_multiple_of(lookahead.period));
         let average_decay = self.average_decay.unwrap_or(0.0).min((1.0 + t) / (10.0 + t));
         let scalars = [
-            step_size,
             learning_rate * self.weight_decay,
             lookahead.map_or(0.0, |lookahead| lookahead.share),
             1.0 - average_decay,
         ];
-        Array::f32([4], scalars.map(|scalar| scalar as f32).to_vec())
+        let scalars = scalars.into_iter().chain(self.rule().scalars(update, learning_rate));
+        let scalars = Vec::from_iter(scalars.map(|scalar| scalar as f32));
+        Array::f32([scalars.len()], scalars)
     }
 
     /// Records one update into `updates`, and gives the gradient's norm before clipping.
     pub(super) fn record<'g>(
         &self,
-        graph: &'g Graph,
-        trainables: &[Trainable],
+        trainables: &[&Trainable],
         gradients: &[Tensor<'g>],
+        rate_factor: &dyn Fn(&Variable) -> f64,
         updates: &mut Vec<(VariableId, Tensor<'g>)>,
     ) -> Tensor<'g> {
-        let input = graph.input(TensorType::new(DType::F32, [4]));
-        let [step_size, shrinkage, lookahead_share, average_share] =
-            [0, 1, 2, 3].map(|index| input.slice(0, index..index + 1));
-        let scalars = Scalars { step_size, shrinkage, lookahead_share, average_share };
+        let count = 3 + self.rule().scalars(1, 0.0).len();
+        let input = gradients[0].graph().input(TensorType::new(DType::F32, [count]));
+        let scalar = |index| input.slice(0, index..index + 1);
+        let [shrinkage, lookahead_share, average_share] = [0, 1, 2].map(scalar);
+        let scalars = Scalars {
+            of_rule: (3..count).map(scalar).collect(),
+            shrinkage,
+            lookahead_share,
+            average_share,
+        };
 
         let squares = Vec::from_iter(
             gradients.iter().map(|&gradient| (gradient * gradient).sum_all().reshape(&[1])),
@@ -145,6 +184,7 @@ impl AdamW {
             self.record_one(
                 trainable,
                 clipping.map_or(gradient, |factor| gradient * factor),
+                rate_factor(&trainable.variable),
                 &scalars,
                 updates,
             );
@@ -156,12 +196,14 @@ impl AdamW {
         &self,
         trainable: &Trainable,
         mut gradient: Tensor<'g>,
+        rate_factor: f64,
         scalars: &Scalars<'g>,
         updates: &mut Vec<(VariableId, Tensor<'g>)>,
     ) {
         let read = |variable| gradient.graph().variable(variable, &trainable.variable.shape);
-        let [mut weight, first, second] =
-            [trainable.weight, trainable.first_moment, trainable.second_moment].map(read);
+        let mut weight = read(trainable.weight);
+        let (before, mut state) =
+            (weight, Vec::from_iter(trainable.state.iter().map(|&(_, id)| read(id))));
         let [slow, average] =
             [trainable.slow, trainable.average].map(|variable| variable.map(|id| (id, read(id))));
         let is_matrix = matches!(trainable.variable.role, Role::Table | Role::Kernel);
@@ -172,9 +214,17 @@ impl AdamW {
             weight = weight - weight * scalars.shrinkage;
         }
 
-        let first = first * self.beta1 + gradient * (1.0 - self.beta1);
-        let second = second * self.beta2 + gradient * gradient * (1.0 - self.beta2);
-        weight = weight - first * scalars.step_size / (second.sqrt() + self.epsilon);
+        let (variable, of_rule) = (&trainable.variable, &scalars.of_rule);
+        weight = self.rule().update(WeightUpdate {
+            variable,
+            weight,
+            gradient,
+            state: &mut state,
+            scalars: of_rule,
+        });
+        if rate_factor != 1.0 {
+            weight = before + (weight - before) * rate_factor;
+        }
 
         if let Some((variable, slow)) = slow {
             let slow = slow + (weight - slow) * scalars.lookahead_share;
@@ -184,10 +234,7 @@ impl AdamW {
         if let Some((variable, average)) = average {
             updates.push((variable, average + (weight - average) * scalars.average_share));
         }
-        updates.extend([
-            (trainable.weight, weight),
-            (trainable.first_moment, first),
-            (trainable.second_moment, second),
-        ]);
+        updates.push((trainable.weight, weight));
+        updates.extend(trainable.state.iter().map(|&(_, id)| id).zip(state));
     }
 }

@@ -1,16 +1,16 @@
 //! The programs of a training job, and the inputs that they take.
 
 use diptych_graph::{
-    Array, DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Packing, Program,
-    RandomKey, Tensor, TensorType, VariableId,
+    DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Program, RandomKey, Tensor,
+    TensorType,
 };
 use diptych_ops::Variable;
 
-use super::example::{label_type, packed_labels};
+use super::assembly::TrainedHead;
 use super::state::Trainable;
-use super::{Example, Freeze, StepSettings, Task};
+use super::{Assembly, Freeze, StepSettings};
 
-/// What a program does.
+/// What a program does. Each loss is followed by the two sums of its accuracy, if it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Phase {
     /// A whole update from one batch. Gives the loss and the gradient's norm.
@@ -19,24 +19,25 @@ pub(super) enum Phase {
     Accumulate(PackedShape),
     /// An update from the accumulators, which it clears. Gives the gradient's norm.
     Apply,
-    /// Changes nothing, on one device. Gives the loss and each gradient.
+    /// Changes nothing, on one device. Gives the loss alone, and each gradient.
     Inspect(PackedShape),
 }
 
 impl Phase {
-    /// The rows that each device takes.
-    pub fn rows(self) -> usize {
+    /// The tokens that each device takes.
+    pub fn tokens(self) -> usize {
         match self {
-            Self::Update(shape) | Self::Accumulate(shape) | Self::Inspect(shape) => shape.rows,
+            Self::Update(shape) | Self::Accumulate(shape) | Self::Inspect(shape) => shape.tokens(),
             Self::Apply => 0,
         }
     }
 }
 
-/// What every program of a job is made from.
+/// What every program for one head is made from.
 #[derive(Clone, Copy)]
 pub(super) struct Recipe<'a> {
-    pub task: &'a Task,
+    pub assembly: &'a Assembly,
+    pub head: usize,
     pub settings: &'a StepSettings,
     pub weights: &'a DeviceWeights,
     /// The devices over all workers.
@@ -44,17 +45,20 @@ pub(super) struct Recipe<'a> {
 }
 
 impl<'a> Recipe<'a> {
+    pub fn head(&self) -> &'a TrainedHead {
+        &self.assembly.heads[self.head]
+    }
+
     /// The weights that are not frozen and that the loss depends on; a span head leaves out the pooler.
     pub fn trainable_variables(&self) -> Vec<Variable> {
-        let layers = self.task.schema.layers().iter().enumerate();
-        let candidates = Vec::from_iter(layers.flat_map(|(slot, layer)| {
-            let is_trained = move |variable: &Variable| {
-                slot >= self.task.backbone_layers || !self.settings.freeze.holds(&variable.name)
-            };
-            layer.variables().into_iter().filter(is_trained)
-        }));
+        let backbone = self.assembly.backbone.schema.variables();
+        let candidates = Vec::from_iter(
+            (backbone.filter(|variable| !self.settings.freeze.holds(&variable.name)))
+                .chain(self.assembly.head_variables(self.head).map(|(variable, _)| variable)),
+        );
         let graph = Graph::default();
-        let loss = self.pass(&graph, PackedShape { rows: 1, row_length: 1 }).loss();
+        let (loss, _) =
+            self.pass(&graph, PackedShape { rows: 1, row_length: self.head().row_length() }).loss();
         let gradients = loss.gradients(&Vec::from_iter(
             candidates.iter().map(|variable| self.weights.tensor(&graph, variable)),
         ));
@@ -65,75 +69,52 @@ impl<'a> Recipe<'a> {
             .collect()
     }
 
-    pub fn program(
-        &self,
-        phase: Phase,
-        trainables: &[Trainable],
-        accumulators: &[VariableId],
-    ) -> Program {
+    pub fn program(&self, phase: Phase, trainables: &[&Trainable]) -> Program {
         let graph = Graph::default();
         let sums = || {
-            trainables
-                .iter()
-                .zip(accumulators)
-                .map(|(trainable, &sum)| (sum, graph.variable(sum, &trainable.variable.shape)))
+            trainables.iter().map(|trainable| {
+                let sum =
+                    trainable.accumulator.expect("an update of several launches has accumulators");
+                (sum, graph.variable(sum, &trainable.variable.shape))
+            })
         };
-        let optimizer = &self.settings.optimizer;
+        let (optimizer, objective) = (&self.settings.optimizer, &self.head().objective);
+        let rate_factor = |variable: &Variable| objective.rate_factor(variable);
         let mut updates = Vec::new();
         let outputs = match phase {
             Phase::Update(shape) => {
-                let (loss, gradients) = self.loss_and_gradients(&graph, shape, trainables);
+                let (measures, gradients) = self.loss_and_gradients(&graph, shape, trainables);
                 let gradients =
                     Vec::from_iter(gradients.into_iter().map(|gradient| self.total(gradient)));
-                vec![loss, optimizer.record(&graph, trainables, &gradients, &mut updates)]
+                [
+                    measures,
+                    vec![optimizer.record(trainables, &gradients, &rate_factor, &mut updates)],
+                ]
+                .concat()
             }
             Phase::Accumulate(shape) => {
-                let (loss, gradients) = self.loss_and_gradients(&graph, shape, trainables);
+                let (measures, gradients) = self.loss_and_gradients(&graph, shape, trainables);
                 updates.extend(
                     sums()
                         .zip(gradients)
                         .map(|((variable, sum), gradient)| (variable, sum + gradient)),
                 );
-                vec![loss]
+                measures
             }
             Phase::Apply => {
                 updates.extend(
                     sums().map(|(variable, sum)| (variable, graph.filled(&sum.tensor_type(), 0.0))),
                 );
-                vec![optimizer.record(
-                    &graph,
-                    trainables,
-                    &Vec::from_iter(sums().map(|(_, sum)| self.total(sum))),
-                    &mut updates,
-                )]
+                let gradients = Vec::from_iter(sums().map(|(_, sum)| self.total(sum)));
+                vec![optimizer.record(trainables, &gradients, &rate_factor, &mut updates)]
             }
             Phase::Inspect(shape) => {
-                let (loss, gradients) =
+                let (measures, gradients) =
                     Self { replicas: 1, ..*self }.loss_and_gradients(&graph, shape, trainables);
-                [vec![loss], gradients].concat()
+                [&measures[..1], &gradients].concat()
             }
         };
         graph.finish(&outputs, &updates)
-    }
-
-    /// The inputs that [`Self::pass`] declares. Each example counts as one of `examples_in_update`.
-    pub fn batch_inputs(
-        &self,
-        examples: &[Example],
-        packing: &Packing<'_>,
-        examples_in_update: usize,
-        key: Array,
-    ) -> Vec<Array> {
-        let mut shares = vec![0.0; packing.shape().slots()];
-        packing
-            .places()
-            .iter()
-            .for_each(|place| shares[place.slot] = 1.0 / examples_in_update as f32);
-        [
-            vec![packing.input(), key, Array::f32([shares.len()], shares)],
-            packed_labels(self.task, examples, packing),
-        ]
-        .concat()
     }
 
     fn pass<'g>(&self, graph: &'g Graph, shape: PackedShape) -> Pass<'g>
@@ -145,15 +126,14 @@ impl<'a> Recipe<'a> {
                 .recomputing(self.settings.recompute);
         let key = RandomKey::input(graph);
         Pass {
-            task: self.task,
-            backbone_is_frozen: self.settings.freeze == Freeze::Encoder,
+            recipe: *self,
             ops: if self.settings.dropout { ops.training(key) } else { ops },
             shares: graph.input(TensorType::new(DType::F32, [shape.slots()])),
             labels: self
-                .task
+                .head()
                 .labels
                 .iter()
-                .map(|label| graph.input(label_type(label, shape)))
+                .map(|label| graph.input(label.tensor_type(shape)))
                 .collect(),
         }
     }
@@ -163,18 +143,18 @@ impl<'a> Recipe<'a> {
         if self.replicas > 1 { share.all_reduce() } else { share }
     }
 
-    /// The loss over all replicas, and this replica's share of each gradient.
+    /// The loss and its accuracy's sums over all replicas, and this replica's share of each gradient.
     fn loss_and_gradients<'g>(
         &self,
         graph: &'g Graph,
         shape: PackedShape,
-        trainables: &[Trainable],
-    ) -> (Tensor<'g>, Vec<Tensor<'g>>)
+        trainables: &[&Trainable],
+    ) -> (Vec<Tensor<'g>>, Vec<Tensor<'g>>)
     where
         'a: 'g,
     {
         // The word table comes last, for adversarial passes: they need its gradient even if it is frozen.
-        let word_table = self.task.network.word_table().weight();
+        let word_table = self.assembly.backbone.spec.word_table.weight();
         let variables = trainables.iter().map(|trainable| &trainable.variable).chain([&word_table]);
         let sources =
             Vec::from_iter(variables.map(|variable| self.weights.tensor(graph, variable)));
@@ -186,7 +166,7 @@ impl<'a> Recipe<'a> {
         };
 
         let mut pass = self.pass(graph, shape);
-        let loss = pass.loss();
+        let (loss, accuracy) = pass.loss();
         let mut gradients = differentiate(loss);
         let (mut perturbed, mut offset) = (None::<Vec<Tensor<'g>>>, None);
         for _ in 0..self.settings.adversarial.rounds() {
@@ -195,7 +175,7 @@ impl<'a> Recipe<'a> {
             pass.ops.perturb_words(
                 *offset.insert(self.settings.adversarial.next_offset(offset, word_gradient)),
             );
-            perturbed = Some(differentiate(pass.loss()));
+            perturbed = Some(differentiate(pass.loss().0));
         }
         for (gradient, extra) in gradients.iter_mut().zip(perturbed.unwrap_or_default()) {
             // Summed now, the first pass's gradients cross a stage's end, and are not derived again.
@@ -207,24 +187,29 @@ impl<'a> Recipe<'a> {
             *gradient = first + extra;
         }
         gradients.pop();
-        (self.total(loss), gradients)
+        ([loss].into_iter().chain(accuracy).map(|share| self.total(share)).collect(), gradients)
     }
 }
 
 /// One batch inside a graph.
 struct Pass<'g> {
-    task: &'g Task,
-    backbone_is_frozen: bool,
+    recipe: Recipe<'g>,
     ops: GraphOps<'g>,
-    /// Each slot's share of the update's mean loss; 0 for an empty slot.
+    /// What a term of each slot is worth in the update's mean loss; 0 for an empty slot.
     shares: Tensor<'g>,
     labels: Vec<Tensor<'g>>,
 }
 
 impl<'g> Pass<'g> {
     /// Records the forward computation, with new dropout masks each time.
-    fn loss(&mut self) -> Tensor<'g> {
-        (self.task.losses(&mut self.ops, &self.labels, self.backbone_is_frozen) * self.shares)
-            .sum_all()
+    fn loss(&mut self) -> (Tensor<'g>, Vec<Tensor<'g>>) {
+        let Recipe { assembly, settings, .. } = self.recipe;
+        let loss = assembly.loss(
+            self.recipe.head(),
+            &mut self.ops,
+            &self.labels,
+            settings.freeze == Freeze::Encoder,
+        );
+        loss.reduce(self.shares, self.ops.tokens())
     }
 }

@@ -19,12 +19,16 @@ pub struct PendingStep {
 impl PendingStep {
     /// Waits for the update. After a non-finite loss or gradient, the learner's weights are spoilt.
     pub fn wait(self) -> Result<StepReport, Error> {
-        let mut scalars = Vec::new();
+        let mut launches = Vec::new();
         for launch in self.launches {
-            scalars.extend(launch.wait()?.into_iter().flat_map(floats));
+            launches.push(Vec::from_iter(launch.wait()?.into_iter().flat_map(floats)));
         }
-        let gradient_norm = scalars.pop().expect("the norm follows each batch's loss");
-        let report = StepReport { step: self.step, loss: scalars.iter().sum(), gradient_norm };
+        let gradient_norm = launches.last_mut().and_then(Vec::pop).expect("the norm comes last");
+        let [loss, correct, counted]: [f32; 3] = std::array::from_fn(|index| {
+            launches.iter().filter_map(|measures| measures.get(index)).sum()
+        });
+        let accuracy = (counted > 0.0).then(|| 100.0 * correct / counted);
+        let report = StepReport { step: self.step, loss, accuracy, gradient_norm };
         match [("loss", report.loss), ("gradient", gradient_norm)]
             .into_iter()
             .find(|(_, value)| !value.is_finite())
@@ -45,6 +49,8 @@ pub struct StepReport {
     pub step: u64,
     /// The mean loss over its examples, before the update.
     pub loss: f32,
+    /// The percentage of its labels that were predicted, if the head counts them.
+    pub accuracy: Option<f32>,
     /// The gradient's Euclidean length, before clipping.
     pub gradient_norm: f32,
 }

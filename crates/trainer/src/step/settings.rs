@@ -2,15 +2,13 @@
 
 use diptych_graph::Precision;
 
-use super::{AdamW, Adversarial, Task};
+use super::{AdamW, Adversarial, Assembly};
 use crate::Error;
 
 /// How each update is made.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StepSettings {
-    /// The most tokens in an example. Examples are packed into rows of this length.
-    pub max_seq_length: usize,
     /// The optimizer.
     pub optimizer: AdamW,
     /// Which of the backbone's weights stay as they are.
@@ -27,11 +25,9 @@ pub struct StepSettings {
     pub seed: u64,
 }
 
-impl StepSettings {
-    /// The defaults for examples of up to `max_seq_length` tokens.
-    pub fn new(max_seq_length: usize) -> Self {
+impl Default for StepSettings {
+    fn default() -> Self {
         Self {
-            max_seq_length,
             optimizer: AdamW::default(),
             freeze: Freeze::Nothing,
             adversarial: Adversarial::Off,
@@ -41,28 +37,16 @@ impl StepSettings {
             seed: 42,
         }
     }
+}
 
-    pub(crate) fn check(&self, task: &Task) -> Result<(), Error> {
-        let config = task.network.config();
-        let longest = config.max_seq_length();
-        let length = self.max_seq_length;
-        Error::unless(
-            (1..=longest).contains(&length),
-            "max_seq_length",
-            length,
-            format!("1 to {longest}, the encoder's limit"),
-        )?;
-        for rate in [config.hidden_dropout, config.attention_dropout] {
-            Error::unless((0.0..1.0).contains(&rate), "dropout", rate, "at least 0 and below 1")?;
-        }
+impl StepSettings {
+    pub(crate) fn check(&self, assembly: &Assembly) -> Result<(), Error> {
         if let Freeze::Layers(count) = self.freeze {
-            let allowed = format!("at most {}, the encoder's depth", config.num_layers);
-            Error::unless(
-                count <= config.num_layers,
-                "the number of frozen layers",
-                count,
-                allowed,
-            )?;
+            let depth = assembly.backbone.bert.as_ref().map(|config| config.num_layers);
+            let allowed = depth.map_or("nothing, on this kind of backbone".into(), |depth| {
+                format!("at most {depth}, the encoder's depth")
+            });
+            Error::unless(Some(count) <= depth, "the number of frozen layers", count, allowed)?;
         }
         self.adversarial.check()?;
         self.optimizer.check()

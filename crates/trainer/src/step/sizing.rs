@@ -8,44 +8,49 @@ use diptych_graph::{
 };
 
 use super::program::Phase;
-use super::{Example, Learner, StepSettings, Task};
+use super::{Assembly, Example, Learner, StepSettings};
 use crate::Error;
 
 pub(crate) struct Rehearsal {
     learner: Learner,
-    phases: HashSet<Phase>,
+    /// Each with its head.
+    phases: HashSet<(usize, Phase)>,
 }
 
 impl Rehearsal {
-    pub fn new(task: Task, settings: StepSettings, replicas: usize) -> Result<Self, Error> {
+    pub fn new(assembly: Assembly, settings: StepSettings, replicas: usize) -> Result<Self, Error> {
         let ledger = Ledger { replicas, variables: Vec::new() };
         Ok(Self {
-            learner: Learner::new(Box::new(ledger), task, settings, &Zeros)?,
+            learner: Learner::new(Box::new(ledger), assembly, settings, &Zeros)?,
             phases: HashSet::new(),
         })
     }
 
     /// Notes what an update on these batches would launch.
-    pub fn step(&mut self, batches: &[&[Example]]) -> Result<(), Error> {
-        self.phases.extend(self.learner.launches(batches, 0.0)?.iter().map(|launch| launch.phase));
+    pub fn step(&mut self, head: usize, batches: &[&[Example]]) -> Result<(), Error> {
+        self.phases.extend(
+            self.learner.launches(head, batches, 0.0)?.iter().map(|launch| (head, launch.phase)),
+        );
         Ok(())
     }
 
-    /// The most rows that one device takes at once.
-    pub fn most_rows(&self) -> usize {
-        self.phases.iter().map(|phase| phase.rows()).max().unwrap_or(0)
+    /// The most tokens that one device takes at once.
+    pub fn most_tokens(&self) -> usize {
+        self.phases.iter().map(|(_, phase)| phase.tokens()).max().unwrap_or(0)
     }
 
-    /// The most bytes that a device holds, found by compiling the largest program of each kind.
+    /// The most bytes that a device holds, found by compiling each head's largest program of each kind.
     pub fn peak_memory(&self, sizer: &dyn Sizer) -> Result<u64, Error> {
-        let is_largest = |phase: &&Phase| {
-            let is_of_its_kind =
-                |other: &&Phase| std::mem::discriminant(*phase) == std::mem::discriminant(*other);
-            self.phases.iter().filter(is_of_its_kind).all(|other| other.rows() <= phase.rows())
+        let kind = |(head, phase): &(usize, Phase)| (*head, std::mem::discriminant(phase));
+        let is_largest = |own: &&(usize, Phase)| {
+            self.phases
+                .iter()
+                .filter(|other| kind(other) == kind(own))
+                .all(|other| other.1.tokens() <= own.1.tokens())
         };
         let mut peak = 0;
-        for &phase in self.phases.iter().filter(is_largest) {
-            let program = self.learner.program(phase);
+        for &(head, phase) in self.phases.iter().filter(is_largest) {
+            let program = self.learner.program(head, phase);
             peak = peak.max(sizer.memory_of(&program)? + self.bytes_unused_by(&program));
         }
         Ok(peak)
@@ -53,13 +58,15 @@ impl Rehearsal {
 
     /// Variables stay on the device whether or not a program takes them.
     fn bytes_unused_by(&self, program: &Program) -> u64 {
-        let Learner { task, model, trainables, accumulators, .. } = &self.learner;
+        let Learner { assembly, model, trainables, .. } = &self.learner;
         let mut shapes = BTreeMap::from_iter(
-            task.schema.variables().map(|variable| (model.weights().id(&variable), variable.shape)),
+            assembly
+                .schema
+                .variables()
+                .map(|variable| (model.weights().id(&variable), variable.shape)),
         );
-        for (index, trainable) in trainables.iter().enumerate() {
-            let ids =
-                trainable.named_state().map(|(_, id)| id).chain(accumulators.get(index).copied());
+        for trainable in trainables {
+            let ids = trainable.named_state().map(|(_, id)| id).chain(trainable.accumulator);
             shapes.extend(ids.map(|id| (id, trainable.variable.shape.clone())));
         }
         for node in &program.nodes {

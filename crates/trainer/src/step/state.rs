@@ -7,9 +7,7 @@ use diptych_ops::Variable;
 use super::AdamW;
 use crate::Error;
 
-// A checkpoint stores each of these under its weight's name, a slash and the suffix.
-const FIRST_MOMENT: &str = "first_moment";
-const SECOND_MOMENT: &str = "second_moment";
+// A checkpoint stores each piece of state under its weight's name, a slash and its own.
 const SLOW: &str = "slow";
 const AVERAGE: &str = "average";
 
@@ -18,8 +16,10 @@ const AVERAGE: &str = "average";
 pub(super) struct Trainable {
     pub variable: Variable,
     pub weight: VariableId,
-    pub first_moment: VariableId,
-    pub second_moment: VariableId,
+    /// What the optimizer's rule keeps, by name.
+    pub state: Vec<(&'static str, VariableId)>,
+    /// Absent until an update has several launches, and zero between updates.
+    pub accumulator: Option<VariableId>,
     /// Lookahead's slow copy.
     pub slow: Option<VariableId>,
     pub average: Option<VariableId>,
@@ -47,8 +47,13 @@ impl Trainable {
         };
         Ok(Self {
             weight,
-            first_moment: create(FIRST_MOMENT)?,
-            second_moment: create(SECOND_MOMENT)?,
+            state: optimizer
+                .rule()
+                .state()
+                .into_iter()
+                .map(|name| Ok((name, create(name)?)))
+                .collect::<Result<_, Error>>()?,
+            accumulator: None,
             slow: optimizer.lookahead.map(|_| create(SLOW)).transpose()?,
             average: optimizer.average_decay.map(|_| create(AVERAGE)).transpose()?,
             variable,
@@ -57,16 +62,14 @@ impl Trainable {
 
     /// The state, by its names in a checkpoint.
     pub fn named_state(&self) -> impl Iterator<Item = (String, VariableId)> {
-        [
-            (FIRST_MOMENT, Some(self.first_moment)),
-            (SECOND_MOMENT, Some(self.second_moment)),
-            (SLOW, self.slow),
-            (AVERAGE, self.average),
-        ]
-        .into_iter()
-        .filter_map(|(suffix, variable)| {
-            Some((format!("{}/{suffix}", self.variable.name), variable?))
-        })
+        let copies = [(SLOW, self.slow), (AVERAGE, self.average)]
+            .into_iter()
+            .filter_map(|(name, id)| Some((name, id?)));
+        self.state
+            .iter()
+            .copied()
+            .chain(copies)
+            .map(|(suffix, id)| (format!("{}/{suffix}", self.variable.name), id))
     }
 }
 

@@ -29,6 +29,7 @@ fn examples_are_read_once_and_again_if_their_file_is_damaged() {
     reader.examples.extend([
         Example::new(vec![7, i32::MAX], vec![0, 1], labels),
         Example::new(vec![], vec![], vec![]),
+        Example::new(vec![4], vec![0], vec![Label::Index(4)]).with_second(vec![5, 6], vec![0, 1]),
     ]);
     for _ in 0..2 {
         assert_eq!(all(&cached(&reader, dir.path())), reader.examples);

@@ -2,64 +2,55 @@ use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use diptych_artifact::{Part, Signature, TensorSpec};
-use diptych_encoder::EncoderOptions;
-use diptych_hub::Hub;
-use diptych_proptests::repository_path;
-use diptych_trainer::job::{Description, Ending, Evaluation, Evaluator, Finished, Job, Work};
+use diptych_artifact::Part;
+use diptych_encoder::{EncoderOptions, HeadedModel};
+use diptych_proptests::{TinyModel, repository_path};
+use diptych_trainer::step::{Example, Label};
 use diptych_trainer::{
-    Backbone, Blueprint, Error, Examples, HeadDescription, Trainer, TrainingOptions,
+    Error, Evaluation, Examples, Job, Outcome, Prepared, Task, TaskContext, TaskError,
+    TrainingOptions,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::task::{ListReader, Regression, score_spec};
+use crate::task::{ListReader, Regression};
 
-/// The dev score after each step.
-struct Script<'a>(&'a [f64]);
-
-impl Evaluator<Error> for Script<'_> {
-    fn evaluate(
-        &self,
-        trainer: &Trainer,
-        on_progress: &mut dyn FnMut(usize, usize) -> bool,
-    ) -> Result<Option<Evaluation>, Error> {
-        let step = trainer.steps_done();
-        let (score, report) = (self.0[step as usize - 1], json!({"step": step}));
-        let scores = [("score".into(), score)].into();
-        Ok(on_progress(0, 1).then(|| Evaluation {
-            score,
-            scores,
-            head_config: report.clone(),
-            report,
-        }))
-    }
+/// A task whose dev score after each step is fixed beforehand.
+#[derive(Clone, Default)]
+struct Script {
+    scores: Vec<f64>,
+    step: Arc<AtomicU64>,
+    config: Value,
+    examples: Vec<Example>,
 }
 
-fn blueprint(labels: &[TensorSpec], options: &TrainingOptions) -> Result<Blueprint, Error> {
-    let model = Hub::new().resolve(repository_path("artifacts/v1"))?;
-    let backbone =
-        Backbone::open(&model, model.encoder()?.preprocessor_fingerprint().unwrap(), options)?;
-    let head = HeadDescription {
-        name: "scorer",
-        kind: "regression",
-        signature: Signature::default(),
-        trained: None,
-    };
-    let (width, outputs) =
-        (backbone.hidden_size(), [&TensorSpec::encoder_inputs(), labels].concat());
-    let engine = EncoderOptions::new().install_runtime(true);
-    Blueprint::new(
-        &outputs,
-        8,
-        backbone,
-        head,
-        |schema| Regression(schema.dense("scorer", width, 1)),
-        &engine,
-        options,
-    )
+fn output(model: &HeadedModel<Regression>) -> Result<f32, TaskError> {
+    Ok(model.run_rows(&[([5; 8], [0; 8])])?[0].values[0])
+}
+
+impl Task for Script {
+    type Head = Regression;
+
+    fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<Regression>, TaskError> {
+        let examples = Examples::collect(
+            self.examples.iter().cloned().map(Ok::<_, Error>),
+            context.options(),
+        )?;
+        let script = self.clone();
+        let prepared =
+            Prepared::new(self.config.clone(), examples, 8).dev(move |model, on_progress| {
+                on_progress(0, 1);
+                let step = script.step.load(Ordering::Relaxed);
+                let report = json!({"step": step, "output": output(&model)?});
+                Ok(Evaluation::new("score", script.scores[step as usize - 1])
+                    .detailed(report.clone(), report))
+            });
+        Ok(prepared.test(|model, dir, _| {
+            Ok(fs::write(dir.with_extension("txt"), output(&model)?.to_string())?)
+        }))
+    }
 }
 
 struct Scratch {
@@ -78,7 +69,7 @@ impl Scratch {
     }
 
     /// Starts or resumes a job that has a step for each of `scores`.
-    fn run(&self, options: &TrainingOptions, scores: &[f64]) -> Result<Finished, Error> {
+    fn run(&self, options: &TrainingOptions, scores: &[f64]) -> Result<Outcome, Error> {
         let flag = Arc::new(AtomicBool::new(false));
         let options =
             options.clone().num_layers(1).freeze_encoder(true).batch_size(2).learning_rate(0.1);
@@ -87,32 +78,23 @@ impl Scratch {
             .eval_steps(1)
             .resume(true)
             .stop_flag(flag.clone());
-        let (examples, findings) = Examples::cached(
-            &ListReader::numbered(4),
-            &options.clone().example_cache(self.dir.path().into()),
-        )?;
-        let (blueprint, script) = (blueprint(&[score_spec()], &options)?, Script(scores));
-        let work = Work {
-            blueprint,
-            examples,
-            findings: json!(findings),
-            head_config: Value::Null,
-            evaluator: Some(&script),
+        let script = Script {
+            scores: scores.to_vec(),
+            examples: ListReader::numbered(4).examples,
+            ..Script::default()
         };
-        let (out, stop_at) = (self.path(""), self.stop_at.take());
-        let ending = Job::new(
-            &out,
-            &options,
-            Description::new("regress", &EncoderOptions::new(), &options)?,
-        )?
-        .run(work, &mut |progress| {
+        let (step, stop_at) = (script.step.clone(), self.stop_at.take());
+        let job = Job::new(repository_path("artifacts/v1"), self.path("")).task("scorer", script);
+        let job = job
+            .encoder(EncoderOptions::new().install_runtime(true))
+            .training(options.example_cache(self.dir.path().into()));
+        job.run_with_progress(|progress| {
+            step.store(progress.step, Ordering::Relaxed);
             flag.store(
                 progress.predicting.is_some() && Some(progress.step) == stop_at,
                 Ordering::Relaxed,
             );
-        })?;
-        let Ending::Led(finished) = ending else { panic!("a lone worker leads") };
-        Ok(*finished)
+        })
     }
 
     fn steps_in(&self, folder: &str) -> Vec<u64> {
@@ -132,9 +114,39 @@ impl Scratch {
 }
 
 #[test]
-fn a_reader_that_lacks_the_heads_label_is_refused() {
-    let error = blueprint(&[], &TrainingOptions::new()).err().unwrap();
-    assert!(error.to_string().starts_with("the head needs score: f32 [batch]"), "{error}");
+fn parts_that_do_not_fit_are_refused_by_name_before_anything_is_written() {
+    let (scratch, model) = (Scratch::new(), TinyModel::import("distilbert"));
+    let example = |labels| Example::new(vec![5], vec![0], labels);
+    let good = || example(vec![Label::Score(1.0)]);
+    for (config, second, cause) in [
+        (json!({"feature": "pooled_output"}), good(), "the regression head needs pooled_output"),
+        (json!({"width": 768}), good(), "scorer takes rows of 768 values, but is given rows of 32"),
+        (
+            json!({"name": "layers.0.attention.qkv"}),
+            good(),
+            "layers.0.attention.qkv.weight is taken",
+        ),
+        (
+            json!({}),
+            example(vec![]),
+            "scorer: example 1 has 0 labels, and the head needs score: f32 [batch]",
+        ),
+        (json!({}), example(vec![Label::Index(1)]), "Index(1), and the head needs score"),
+        (json!({}), example(vec![Label::TokenScores(vec![1.0])]), "and the head needs score"),
+        (json!({}), good().with_second(vec![5], vec![0]), "has 2 sequences"),
+    ] {
+        let script = Script { config, examples: vec![good(), second], ..Script::default() };
+        let job = Job::new(model.as_ref(), scratch.path("")).task("scorer", script);
+        let message = job
+            .training(TrainingOptions::new().example_cache(scratch.dir.path().into()))
+            .run()
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains(cause) && message.contains("\nhelp: ") && !scratch.path("").exists(),
+            "{message}"
+        );
+    }
 }
 
 #[test]
@@ -150,8 +162,7 @@ fn patience_outlasts_a_stop_and_the_later_of_equal_models_is_kept() {
 
     // A job that has ended resumes to the same end.
     for _ in 0..2 {
-        let finished = scratch.run(&options, &scores).unwrap();
-        let outcome = &finished.outcome;
+        let outcome = scratch.run(&options, &scores).unwrap();
         assert_eq!((outcome.steps(), outcome.stopped_early(), outcome.model_step()), (5, true, 3));
         assert_eq!((scratch.saved_step(), outcome.dev_score("step")), (json!(3), Some(3.0)));
         assert_eq!(
@@ -159,21 +170,9 @@ fn patience_outlasts_a_stop_and_the_later_of_equal_models_is_kept() {
             (scores[..5].to_vec(), vec![3])
         );
 
-        let (saved, last) = (finished.saved_model().unwrap(), finished.trainer.learner().model());
-        let bias = finished.trainer.variables().last().unwrap();
-        let read = |model: &diptych_graph::CompiledModel| {
-            model
-                .with_executor(|executor| executor.read_variable(model.weights().id(&bias)))
-                .unwrap()
-                .into_f32()
-                .unwrap()
-        };
-        let weights = Part::open(scratch.path("model/heads/scorer")).unwrap().weights().unwrap();
-        assert_eq!(
-            read(&saved),
-            diptych_artifact::WeightSource::read(&weights, &bias.name, &bias.shape).unwrap()
-        );
-        assert_ne!(read(&saved), read(&last));
+        // The test data is predicted by the best model, and not the last.
+        let tested: f32 = fs::read_to_string(scratch.path("test.txt")).unwrap().parse().unwrap();
+        assert_eq!(Some(tested.into()), outcome.dev_score("output"));
     }
 }
 

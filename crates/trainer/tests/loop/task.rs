@@ -1,10 +1,11 @@
 use std::cell::Cell;
 
-use diptych_artifact::{DataType, TensorSpec};
-use diptych_graph::{GraphOps, Tensor};
-use diptych_ops::{Activation, Dense, Ops};
-use diptych_trainer::step::{Example, Label, LossInputs, Objective};
+use diptych_encoder::{BackboneSpec, Feature, Features, Head};
+use diptych_graph::GraphOps;
+use diptych_ops::{Activation, Dense, Ops, Schema};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
 use diptych_trainer::{ContentDigest, Error, Reader};
+use serde_json::Value;
 
 /// Gives its examples, and counts how often it is asked to.
 pub struct ListReader {
@@ -36,26 +37,40 @@ impl Reader for ListReader {
     }
 }
 
-pub struct Regression(pub Dense);
+/// Its config may misdeclare its `name`, `width` or `feature`.
+pub struct Regression(Dense, Feature);
 
-pub fn score_spec() -> TensorSpec {
-    TensorSpec::new("score", DataType::F32, ["batch".into()])
+impl Head for Regression {
+    const KIND: &'static str = "regression";
+    type Config = Value;
+
+    fn declare(
+        config: &Value,
+        backbone: &BackboneSpec,
+        schema: &mut Schema,
+    ) -> Result<Self, String> {
+        let width = config["width"].as_u64().map_or(backbone.width, |width| width as usize);
+        let feature = config["feature"].as_str().unwrap_or("default").parse().unwrap();
+        Ok(Self(schema.dense(config["name"].as_str().unwrap_or("scorer"), width, 1), feature))
+    }
+
+    fn features(&self) -> Vec<Feature> {
+        vec![self.1]
+    }
+
+    fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
+        vec![ops.dense(features.get(self.1), &self.0, Activation::Identity)]
+    }
 }
 
 impl Objective for Regression {
-    fn inputs(&self) -> Vec<TensorSpec> {
-        vec![
-            TensorSpec::new("default", DataType::F32, ["batch".into(), self.0.inputs.into()]),
-            score_spec(),
-        ]
+    fn labels(&self) -> Vec<LabelSpec> {
+        vec![LabelSpec::score("score")]
     }
 
-    fn losses<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Tensor<'g> {
-        let (scores, predicted) = (
-            inputs.label("score"),
-            ops.dense(&inputs.feature("default"), &self.0, Activation::Identity),
-        );
-        let error = predicted.values().reshape(&scores.shape()) - scores;
-        error * error
+    fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
+        let error =
+            self.forward(ops, inputs.features())[0].values() - inputs.label("score").insert_axis(1);
+        Loss::per_example(error * error)
     }
 }

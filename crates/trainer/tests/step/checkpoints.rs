@@ -29,8 +29,9 @@ fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Eng
 
     let checkpoint = Checkpoint::<String>::open(path("middle")).unwrap();
     assert_eq!(checkpoint.progress(), "a loop's own state");
-    let resume =
-        |engine| checkpoint.resume(executor(engine), setup.task(), setup.settings.clone()).unwrap();
+    let resume = |engine| {
+        checkpoint.resume(executor(engine), setup.assembly(), setup.settings.clone()).unwrap()
+    };
     let mut resumed = resume(engine);
     assert_eq!(train_until(&mut resumed, 12), losses);
     resumed.save(path("resumed"), &()).unwrap();
@@ -51,7 +52,7 @@ fn a_checkpoint_without_the_optimizers_state_is_refused() {
 
     setup.settings.optimizer.average_decay = Some(0.9);
     let checkpoint = Checkpoint::<()>::open(&path).unwrap();
-    let error = checkpoint.resume(executor(Engine::Pjrt), setup.task(), setup.settings).err();
+    let error = checkpoint.resume(executor(Engine::Pjrt), setup.assembly(), setup.settings).err();
     assert!(error.unwrap().to_string().contains("embeddings.word.weight/average"));
 }
 

@@ -125,7 +125,7 @@ fn follow<'a>(
 
 /// A sample of each variable that PyTorch's model has, in order of their names.
 fn sample(setup: &Setup, learner: &Learner) -> Vec<f32> {
-    let mut variables = Vec::from_iter(setup.task().schema().variables());
+    let mut variables = Vec::from_iter(setup.assembly().schema().variables());
     variables.retain(|variable| !variable.name.starts_with("pooler."));
     variables.sort_by(|a, b| a.name.cmp(&b.name));
     let values = variables.iter().map(|variable| learner.read(variable).unwrap());

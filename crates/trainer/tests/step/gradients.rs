@@ -8,9 +8,8 @@ use diptych_encoder::network::Network;
 use diptych_graph::DeviceWeights;
 use diptych_hub::runtime::Runtime;
 use diptych_native::NativeModel;
-use diptych_ops::{Forward, Ops, Schema, TokenBatch};
+use diptych_ops::{Activation, Dense, Forward, Ops, Schema, TokenBatch};
 use diptych_proptests::FAMILIES;
-use diptych_qa::SpanHead;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 use diptych_trainer::step::{Example, Label, Learner};
 use rand::{RngExt, SeedableRng};
@@ -60,12 +59,12 @@ fn tensorflows_gradients(
     let library = Runtime::TensorFlow.ensure().unwrap();
     let mut oracle = TensorFlowExecutor::open(&library, TensorFlowOptions::new()).unwrap();
     // Loaded in the same order, the weights get the ids that the learner's program reads.
-    let (task, mut weights) = (setup.task(), DeviceWeights::default());
-    weights.load(&mut oracle, task.schema(), &setup.weights()).unwrap();
+    let (assembly, mut weights) = (setup.assembly(), DeviceWeights::default());
+    weights.load(&mut oracle, assembly.schema(), &setup.weights()).unwrap();
     let (program, inputs) = learner.gradient_program(examples).unwrap();
     let gradients =
         HashMap::<_, _>::from_iter(oracle.reference_gradients(&program, inputs).unwrap());
-    let named = task.schema().variables().filter_map(|variable| {
+    let named = assembly.schema().variables().filter_map(|variable| {
         let gradient = gradients.get(&weights.id(&variable))?.clone().into_f32()?;
         Some((variable.name, gradient))
     });
@@ -79,7 +78,7 @@ fn gradients_agree_with_finite_differences_on_the_native_engine(engine: Engine) 
     let gradients = HashMap::<_, _>::from_iter(gradients.into_iter().map(|(v, g)| (v.name, g)));
     let (weights, mut random) = (setup.weights(), ChaCha8Rng::seed_from_u64(0));
 
-    for variable in setup.task().schema().variables() {
+    for variable in setup.assembly().schema().variables() {
         let size = variable.shape.iter().product();
         let scale = (size as f32).sqrt().recip();
         let direction = Vec::from_iter((0..size).map(|_| random.random_range(-scale..scale) * 2.0));
@@ -119,20 +118,20 @@ impl WeightSource for Moved<'_> {
     }
 }
 
-struct SpanLogits(Network, SpanHead);
+struct SpanLogits(Network, Dense);
 
 impl Forward for SpanLogits {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
         let sequence = self.0.sequence_output(ops, drop);
-        vec![self.1.logits(ops, &sequence)]
+        vec![ops.dense(&sequence, &self.1, Activation::Identity)]
     }
 }
 
 /// The mean span loss, with no part of the compiled engines.
 fn native_loss(setup: &Setup, weights: &dyn WeightSource, examples: &[Example]) -> f64 {
     let (mut schema, mut tokens) = (Schema::default(), TokenBatch::default());
-    let network = Network::declare(&setup.config, &mut schema);
-    let forward = SpanLogits(network, SpanHead::declare(setup.config.hidden_size, &mut schema));
+    let network = Network::new(&setup.config, &mut schema);
+    let forward = SpanLogits(network, schema.dense("span", setup.config.hidden_size, 2));
     for Example { word_ids, type_ids, .. } in examples {
         tokens.push((0..word_ids.len()).map(|at| (word_ids[at], type_ids[at], at as i32)));
     }

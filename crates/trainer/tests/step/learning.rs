@@ -23,7 +23,7 @@ fn one_step_moves_every_weight_and_eight_examples_are_memorized(engine: Engine) 
     let first = step(&mut learner, &examples, 1e-2).loss;
     // The softmax is blind to these two, which add one number to all of a window's logits.
     let blind = ["layers.1.feed_forward.norm.bias", "span.bias"];
-    for variable in setup.task().schema().variables().filter(|v| !blind.contains(&&*v.name)) {
+    for variable in setup.assembly().schema().variables().filter(|v| !blind.contains(&&*v.name)) {
         let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
         let after = learner.read(&variable).unwrap();
         let moved = before.iter().zip(after).any(|(old, new)| (old - new).abs() > 5e-3);
@@ -47,7 +47,7 @@ fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
 
     let loss = step(&mut learner, &batch(0), 1e-2).loss;
     assert_close("the loss", &[loss], &recording("gradients/bert")["loss"], 1e-5);
-    for variable in setup.task().schema().variables().filter(|v| v.name != "span.bias") {
+    for variable in setup.assembly().schema().variables().filter(|v| v.name != "span.bias") {
         let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
         let is_same = learner.read(&variable).unwrap() == before;
         assert_eq!(is_same, variable.name != "span.weight", "{}", variable.name);

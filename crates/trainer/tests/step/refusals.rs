@@ -1,10 +1,8 @@
-//! Mismatched declarations, bad settings and bad examples. None of them reaches an engine.
+//! Bad settings and bad examples. None of them reaches an engine.
 
-use diptych_artifact::{DataType, TensorSpec};
 use diptych_encoder::Engine;
-use diptych_qa::SpanHead;
 use diptych_trainer::Error;
-use diptych_trainer::step::{Adversarial, Example, Freeze, Label, Lookahead, Task};
+use diptych_trainer::step::{Adversarial, Example, Freeze, Label, Lookahead};
 
 use crate::recorded::batch;
 use crate::setup::{ROW_LENGTH, Setup, executor, span_example, weight_bits};
@@ -19,28 +17,6 @@ fn assert_names(error: Option<Error>, cause: &str) {
 }
 
 #[test]
-fn declarations_that_do_not_fit_are_refused_by_name() {
-    let config = Setup::family("bert").config;
-    let refusal = |reader: &[TensorSpec], width| {
-        Task::new(reader, &config, |schema| SpanHead::declare(width, schema)).err()
-    };
-    let faults: [Fault<Vec<TensorSpec>>; 6] = [
-        ("backbone needs input_word_ids", |reader| reader[0].name = "token_ids".into()),
-        ("backbone needs input_mask", |reader| reader[1].dtype = DataType::F32),
-        ("head needs end_position", |reader| reader.truncate(4)),
-        ("head needs start_position", |reader| reader[3].dtype = DataType::F32),
-        ("head needs start_position", |reader| reader[3].shape.push("seq_length".into())),
-        ("a reader's label", |reader| reader[4].dtype = DataType::String),
-    ];
-    for (cause, spoil) in faults {
-        let mut reader = SpanHead::reader_outputs();
-        spoil(&mut reader);
-        assert_names(refusal(&reader, config.hidden_size), cause);
-    }
-    assert_names(refusal(&SpanHead::reader_outputs(), 768), "head needs sequence_output");
-}
-
-#[test]
 fn settings_out_of_range_are_refused_by_name() {
     fn lookahead(setup: &mut Setup) -> &mut Lookahead {
         setup.settings.optimizer.lookahead.insert(Lookahead::default())
@@ -49,8 +25,8 @@ fn settings_out_of_range_are_refused_by_name() {
         setup.settings.adversarial = Adversarial::Pgd { radius: 1.0, step, rounds };
     }
     let faults: [Fault<Setup>; 16] = [
-        ("max_seq_length is 0", |setup| setup.settings.max_seq_length = 0),
-        ("512", |setup| setup.settings.max_seq_length = 513),
+        ("max_seq_length is 0", |setup| setup.max_seq_length = 0),
+        ("512", |setup| setup.max_seq_length = 513),
         ("dropout", |setup| setup.config.hidden_dropout = 1.0),
         ("frozen layers", |setup| setup.settings.freeze = Freeze::Layers(3)),
         ("beta1", |setup| setup.settings.optimizer.beta1 = 1.0),

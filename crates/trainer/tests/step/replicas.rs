@@ -66,7 +66,7 @@ fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
     for executor in [replicated(Engine::TensorFlow, 2), executor(Engine::Pjrt)] {
         let resumed = Checkpoint::<()>::open(&path).unwrap().resume(
             executor,
-            setup.task(),
+            setup.assembly(),
             setup.settings.clone(),
         );
         assert_same_course(&train(&mut resumed.unwrap(), &updates), &expected);
@@ -83,6 +83,6 @@ fn each_replica_draws_its_own_dropout_masks() {
         let mut learner = setup.try_learner(replicated(Engine::Pjrt, copies)).unwrap();
         step(&mut learner, &vec![example.clone(); copies], 0.0).loss
     });
-    assert!(2 * example.word_ids.len() > setup.settings.max_seq_length);
+    assert!(2 * example.word_ids.len() > setup.max_seq_length);
     assert!((alone - twice).abs() > 1e-3, "{alone} beside {twice}");
 }

@@ -1,14 +1,14 @@
 //! A span model and its settings, which a test adjusts before it starts a learner.
 
 use diptych_artifact::{EncoderConfig, WeightSource, Weights};
-use diptych_encoder::{EncoderOptions, Engine};
+use diptych_encoder::{AnyBackbone, EncoderOptions, Engine};
 use diptych_graph::Executor;
 use diptych_hub::{Hub, ModelFolder};
 use diptych_proptests::family_dir;
 use diptych_qa::SpanHead;
 use diptych_trainer::Error;
 use diptych_trainer::step::{
-    Example, Label, Learner, StartingWeights, StepReport, StepSettings, Task,
+    Assembly, Example, Label, Learner, StartingWeights, StepReport, StepSettings,
 };
 
 use crate::recorded::INPUTS;
@@ -19,6 +19,7 @@ pub const ROW_LENGTH: usize = 24;
 pub struct Setup {
     pub config: EncoderConfig,
     pub settings: StepSettings,
+    pub max_seq_length: usize,
     encoder: Weights,
     head: Box<dyn WeightSource>,
 }
@@ -27,10 +28,10 @@ impl Setup {
     /// The encoder of `model` under `head`, with dropout off.
     pub fn new(model: &ModelFolder, head: Box<dyn WeightSource>, max_seq_length: usize) -> Self {
         let encoder = model.encoder().unwrap();
-        let mut settings = StepSettings::new(max_seq_length);
+        let mut settings = StepSettings::default();
         settings.dropout = false;
         let config = encoder.encoder_config().unwrap();
-        Self { config, settings, encoder: encoder.weights().unwrap(), head }
+        Self { config, settings, max_seq_length, encoder: encoder.weights().unwrap(), head }
     }
 
     /// A family's tiny checkpoint, without dropout, decay or clipping.
@@ -51,18 +52,24 @@ impl Setup {
         setup
     }
 
-    pub fn task(&self) -> Task {
-        let width = self.config.hidden_size;
-        Task::new(&SpanHead::reader_outputs(), &self.config, |s| SpanHead::declare(width, s))
-            .unwrap()
+    fn try_assembly(&self) -> Result<Assembly, Error> {
+        Assembly::new(AnyBackbone::bert(&self.config)?).with_head::<SpanHead>(
+            "",
+            &Default::default(),
+            self.max_seq_length,
+        )
+    }
+
+    pub fn assembly(&self) -> Assembly {
+        self.try_assembly().unwrap()
     }
 
     pub fn weights(&self) -> StartingWeights<'_> {
-        StartingWeights::saved(&self.task(), &self.encoder, self.head.as_ref())
+        StartingWeights::new(&self.assembly(), &self.encoder, &[Some(self.head.as_ref())], 0)
     }
 
     pub fn try_learner(&self, executor: Box<dyn Executor>) -> Result<Learner, Error> {
-        Learner::new(executor, self.task(), self.settings.clone(), &self.weights())
+        Learner::new(executor, self.try_assembly()?, self.settings.clone(), &self.weights())
     }
 
     pub fn learner(&self, engine: Engine) -> Learner {

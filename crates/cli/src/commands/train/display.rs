@@ -8,18 +8,18 @@ use crate::notices::Progress;
 pub struct Display {
     steps: Progress,
     /// Present during an evaluation.
-    questions: Option<Progress>,
+    records: Option<Progress>,
 }
 
 impl Display {
     pub fn new(progress: trainer::Progress) -> Self {
-        Self { steps: Progress::detailed("steps", progress.total_steps as usize), questions: None }
+        Self { steps: Progress::detailed("steps", progress.total_steps as usize), records: None }
     }
 
     pub fn show(&mut self, progress: trainer::Progress) {
         if let Some((done, total)) = progress.predicting {
-            self.questions.get_or_insert_with(|| Progress::new("questions", Some(total))).set(done);
-            self.questions.take_if(|_| done == total);
+            self.records.get_or_insert_with(|| Progress::new("records", Some(total))).set(done);
+            self.records.take_if(|_| done == total);
             return;
         }
         let detail = match (progress.loss, progress.time_left) {

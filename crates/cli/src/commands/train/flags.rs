@@ -30,7 +30,7 @@ pub struct TrainingFlags {
     /// Updates to make, in place of --epochs; 0 saves the starting model
     #[arg(long, value_name = "N", value_parser = step_limit, help_heading = BATCHES)]
     max_steps: Option<StepLimit>,
-    /// Windows that the devices take at once, between them [default: 8]
+    /// Examples that the devices take at once, between them [default: 8]
     #[arg(long, value_name = "N", help_heading = BATCHES)]
     batch_size: Option<usize>,
     /// Batches in an update [default: 1]
@@ -42,7 +42,7 @@ pub struct TrainingFlags {
     /// Decides the order, dropout and a new head's weights [default: 42]
     #[arg(long, value_name = "N", help_heading = BATCHES)]
     seed: Option<u64>,
-    /// Where tokenized windows are kept between jobs [default: the per-user cache]
+    /// Where tokenized examples are kept [default: the per-user cache]
     #[arg(long, value_name = "DIR", help_heading = BATCHES)]
     example_cache: Option<PathBuf>,
     /// Also write every batch to this file, as JSON Lines in training order

@@ -1,6 +1,7 @@
 //! A TOML job file. Its keys are the flags, so it is read by turning it into them.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +10,12 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, Args, CommandFactory, Parser};
 use diptych::data::Input;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
 use super::Train;
+use super::task::Section;
 use crate::Cli;
 use crate::commands::Command;
 use crate::failure::Usage;
@@ -28,43 +32,79 @@ const RIVALS: &[&[&str]] = &[
     &["resume", "overwrite"],
     &["adversarial", "do_fgm", "do_pgd"],
     &["device", "no_cuda"],
+    &["labels", "label_map"],
 ];
 /// These lie within `data_dir`, if there is one.
 const DATA_FILES: [&str; 3] = ["train", "dev", "test"];
 
-/// This process's command, with what it leaves unsaid taken from the job file at `path`.
-pub fn merge(path: &Path) -> Result<Train> {
+type Keys = BTreeMap<String, Spanned<Value>>;
+
+#[derive(Deserialize)]
+struct Sections {
+    #[serde(default)]
+    tasks: BTreeMap<String, Keys>,
+}
+
+/// This process's command, with what it leaves unsaid taken from the job file at `path`, and the file's tasks.
+pub fn merge(path: &Path) -> Result<(Train, Vec<(String, Section)>)> {
     let mut arguments = Vec::from_iter(std::env::args_os());
     let matches = Cli::command().try_get_matches_from(&arguments)?;
     let (_, given) = matches.subcommand().expect("the command is `train`");
     let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
 
+    let file = JobFile { path, text: Input::new(path).read_to_string()? };
+    let (mut keys, Sections { tasks }) = (file.parse::<Keys>()?, file.parse()?);
+    keys.remove("tasks");
     let flags = Train::augment_args(clap::Command::new("train"));
-    let settings = read(path, &flags)?;
+    let settings = file.settings(keys, &flags)?;
     let has_data_dir =
         is_given("data_dir") || settings.iter().any(|setting| setting.id() == "data_dir");
+    let as_flags = |setting: &Setting<'_>| {
+        let folder =
+            path.parent().filter(|_| !(has_data_dir && DATA_FILES.contains(&setting.id())));
+        setting.arguments(folder.unwrap_or(Path::new("")))
+    };
+    let refuse =
+        |error: clap::Error| refusal(&path.display().to_string(), &summary(&error), FLAGS_HELP);
     for setting in &settings {
         let id = setting.id();
         let rivals = RIVALS.iter().find(|group| group.contains(&id)).copied().unwrap_or_default();
         if !is_given(id) && !rivals.iter().any(|rival| is_given(rival)) {
-            let folder = path.parent().filter(|_| !(has_data_dir && DATA_FILES.contains(&id)));
-            arguments.push(setting.argument(folder.unwrap_or(Path::new(""))));
+            arguments.extend(as_flags(setting));
         }
     }
-    match Cli::try_parse_from(arguments).map(|cli| cli.command) {
-        Ok(Command::Train(train)) => Ok(*train),
-        Ok(_) => unreachable!("the command is still `train`"),
-        Err(error) => {
-            Err(refusal(&path.display().to_string(), &summary(&error), FLAGS_HELP).into())
+    let Command::Train(train) = Cli::try_parse_from(arguments).map_err(refuse)?.command else {
+        unreachable!("the command is still `train`")
+    };
+
+    let (mut tasks, flags, mut sections) = (Vec::from_iter(tasks), Section::command(), Vec::new());
+    tasks.sort_by_key(|(_, keys)| keys.values().map(|value| value.span().start).min());
+    for (name, keys) in tasks {
+        if let Some(key) =
+            ["task", "train"].into_iter().find(|&key| !keys.keys().any(|own| own.starts_with(key)))
+        {
+            let problem = format!("[tasks.{name}] has no `{key}`");
+            return Err(refusal(
+                &path.display().to_string(),
+                &problem,
+                "give each task a `task` and a `train`",
+            )
+            .into());
         }
+        let settings = file.settings(keys, &flags)?;
+        let arguments = ["task".into()].into_iter().chain(settings.iter().flat_map(as_flags));
+        sections.push((name, Section::try_parse_from(arguments).map_err(refuse)?));
     }
+    Ok((*train, sections))
 }
 
-const FLAGS_HELP: &str = "the keys and their values are those of `diptych train --help`";
+const FLAGS_HELP: &str = "the keys and their values are those of `diptych train --help`; a task's section has its \
+     data and head flags, `ratio`, `auxiliary`, `reference` and `batch_size`";
 
 struct Setting<'a> {
     arg: &'a Arg,
-    value: String,
+    /// Only `labels` has several.
+    values: Vec<String>,
 }
 
 impl Setting<'_> {
@@ -72,77 +112,96 @@ impl Setting<'_> {
         self.arg.get_id().as_str()
     }
 
-    /// The setting as a flag. A relative path starts from `folder`.
-    fn argument(&self, folder: &Path) -> OsString {
+    /// The setting as flags. A relative path starts from `folder`.
+    fn arguments(&self, folder: &Path) -> Vec<OsString> {
+        self.values.iter().map(|value| self.argument(value, folder)).collect()
+    }
+
+    fn argument(&self, value: &str, folder: &Path) -> OsString {
         let mut argument =
             OsString::from(self.arg.get_long().map_or(String::new(), |long| format!("--{long}=")));
         let is_path = self.arg.get_value_parser().type_id() == TypeId::of::<PathBuf>()
-            && !["", "-"].contains(&&*self.value);
+            && !["", "-"].contains(&value);
         // No shell has expanded this path.
         let in_home =
-            self.value.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let path = in_home.unwrap_or_else(|| folder.join(&self.value));
+            value.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = in_home.unwrap_or_else(|| folder.join(value));
         // A model that is no file is a name or a URL.
         if is_path && (self.id() != "model" || path.exists()) {
             argument.push(path);
         } else {
-            argument.push(&self.value);
+            argument.push(value);
         }
         argument
     }
 }
 
-fn read<'a>(path: &Path, flags: &'a clap::Command) -> Result<Vec<Setting<'a>>> {
-    let text = Input::new(path).read_to_string()?;
-    let place = |offset: usize| {
-        format!(
-            "{}, line {}",
-            path.display(),
-            1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
-        )
-    };
-    let table: std::collections::BTreeMap<String, Spanned<Value>> = toml::from_str(&text).map_err(|error| {
-        let remedy = "write a `key = value` a line, with text in quotes (single ones around backslashes)";
-        refusal(&place(error.span().unwrap_or_default().start), error.message().trim_end(), remedy)
-    })?;
+struct JobFile<'p> {
+    path: &'p Path,
+    text: String,
+}
 
-    let mut settings: Vec<Setting<'_>> = Vec::new();
-    for (key, value) in table {
-        let place = place(value.span().start);
-        let value = match value.into_inner() {
-            Value::String(text) => text,
-            Value::Table(_) | Value::Array(_) => {
-                let problem = format!("`{key}` is not a single value");
-                return Err(
-                    refusal(&place, &problem, "a job file has no sections and no lists").into()
-                );
-            }
-            value => value.to_string(),
-        };
-        let has_key = |arg: &&Arg| {
-            arg.get_id() == key.as_str()
-                || arg.get_long() == Some(&key)
-                || arg.get_all_aliases().unwrap_or_default().contains(&&*key)
-        };
-        let Some(arg) = flags.get_arguments().find(has_key).filter(|arg| arg.get_id() != "config")
-        else {
-            return Err(refusal(
-                &place,
-                &format!("there is no setting `{key}`"),
-                &suggestion(flags, &key),
-            )
-            .into());
-        };
-        let setting = Setting { arg, value };
-        if settings.iter().any(|earlier| earlier.id() == setting.id()) {
-            let problem = format!("`{}` is set twice, under two names", setting.id());
-            return Err(refusal(&place, &problem, "keep one").into());
-        } else if let Some(error) = parse_alone(flags, setting.argument(Path::new(""))) {
-            return Err(refusal(&place, &summary(&error), FLAGS_HELP).into());
-        }
-        settings.push(setting);
+impl JobFile<'_> {
+    fn place(&self, offset: usize) -> String {
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        format!("{}, line {line}", self.path.display())
     }
-    Ok(settings)
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<T, Usage> {
+        toml::from_str(&self.text).map_err(|error| {
+            let remedy = "write a `key = value` a line, with text in quotes (single ones around backslashes)";
+            refusal(&self.place(error.span().unwrap_or_default().start), error.message().trim_end(), remedy)
+        })
+    }
+
+    fn settings<'a>(&self, keys: Keys, flags: &'a clap::Command) -> Result<Vec<Setting<'a>>> {
+        let mut settings: Vec<Setting<'_>> = Vec::new();
+        for (key, value) in keys {
+            let place = self.place(value.span().start);
+            let spell = |value: Value| match value {
+                Value::String(text) => Ok(text),
+                Value::Table(_) | Value::Array(_) => {
+                    let remedy = "only `labels` is a list, and only [tasks.NAME] a section";
+                    Err(refusal(&place, &format!("`{key}` is not a single value"), remedy))
+                }
+                value => Ok(value.to_string()),
+            };
+            let values = match value.into_inner() {
+                Value::Array(names) if key == "labels" => {
+                    names.into_iter().map(spell).collect::<Result<_, _>>()?
+                }
+                value => vec![spell(value)?],
+            };
+            let has_key = |arg: &&Arg| {
+                arg.get_id() == key.as_str()
+                    || arg.get_long() == Some(&key)
+                    || arg.get_all_aliases().unwrap_or_default().contains(&&*key)
+            };
+            let Some(arg) =
+                flags.get_arguments().find(has_key).filter(|arg| arg.get_id() != "config")
+            else {
+                return Err(refusal(
+                    &place,
+                    &format!("there is no setting `{key}`"),
+                    &suggestion(flags, &key),
+                )
+                .into());
+            };
+            let setting = Setting { arg, values };
+            if settings.iter().any(|earlier| earlier.id() == setting.id()) {
+                let problem = format!("`{}` is set twice, under two names", setting.id());
+                return Err(refusal(&place, &problem, "keep one").into());
+            } else if let Some(error) = setting
+                .arguments(Path::new(""))
+                .into_iter()
+                .find_map(|flag| parse_alone(flags, flag))
+            {
+                return Err(refusal(&place, &summary(&error), FLAGS_HELP).into());
+            }
+            settings.push(setting);
+        }
+        Ok(settings)
+    }
 }
 
 /// What is wrong with one argument, taken by itself.

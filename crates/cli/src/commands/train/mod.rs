@@ -2,104 +2,99 @@ mod aliases;
 mod display;
 mod flags;
 mod job_file;
+mod task;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use diptych::qa::metrics::Metric;
-use diptych::qa::{self, QaJob};
-use diptych::trainer::{self, TrainingOptions};
+use clap::Args;
+use diptych::trainer::{self, Job, Mix, TrainingOptions};
 
 use crate::failure::{Interrupted, Usage};
-use crate::options::{EngineArgs, MODEL_HELP, WindowArgs, metric_parser, set};
+use crate::options::{EngineArgs, MODEL_HELP, given, refuse_flags, set};
 use crate::output::Output;
 use crate::signals::StopRequest;
+use task::{Section, TaskArgs};
 
 #[derive(Args)]
 #[command(mut_args = aliases::complete, args_override_self = true)]
+#[command(mut_arg("task", |arg| arg.required_unless_present("config")))]
+#[command(mut_arg("train", |arg| arg.required_unless_present("config")))]
 #[command(
     override_usage = "diptych train <TASK> --model <HANDLE> --train <FILE> --out <DIR> [OPTIONS]\n       \
                             diptych train --config <JOB.toml> [OPTIONS]"
 )]
 pub struct Train {
-    /// What to train the model for
-    #[arg(required_unless_present = "config")]
-    task: Option<Task>,
-    /// A TOML file of these options, such as an earlier job's job.toml; flags override it
+    /// A TOML file of these options, such as an earlier job's job.toml, or of several [tasks.NAME]; flags override it
     #[arg(long, value_name = "JOB.toml")]
     config: Option<PathBuf>,
     #[arg(long, value_name = "HANDLE", required_unless_present = "config", help = MODEL_HELP)]
     model: Option<PathBuf>,
-    /// Questions with answers: SQuAD-style JSON, or JSON Lines, CSV or TSV; `-` is standard input
-    #[arg(long, value_name = "FILE", required_unless_present = "config")]
-    train: Option<PathBuf>,
-    /// Questions to evaluate on; the model with the best F1 is kept
-    #[arg(long, value_name = "FILE")]
-    dev: Option<PathBuf>,
-    /// Questions for the kept model to answer, into DIR/test
-    #[arg(long, value_name = "FILE")]
-    test: Option<PathBuf>,
     /// The folder for the model, checkpoints and logs
     #[arg(long, value_name = "DIR", required_unless_present_any = ["config", "compile_only"])]
     out: Option<PathBuf>,
     /// Do not train: compile the largest step for a card (h100) or a TPU slice (v5e:2x2), and say whether it fits
     #[arg(long, value_name = "TARGET")]
     compile_only: Option<String>,
-    /// The metric [default: by the dev file's layout and language]
-    #[arg(long, value_parser = metric_parser())]
-    metric: Option<Metric>,
+    /// The name to save the head under [default: the task's]
+    #[arg(long, value_name = "NAME")]
+    head: Option<String>,
     #[command(flatten)]
     inherited: aliases::InheritedFlags,
     #[command(flatten)]
     training: flags::TrainingFlags,
     #[command(flatten)]
-    windows: WindowArgs,
+    task: TaskArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Task {
-    /// Extractive question answering
-    Qa,
+fn missing(key: &str) -> Usage {
+    Usage(format!("the job has no `{key}`\nhelp: set it in the job file, or on the command line"))
 }
 
 impl Train {
     pub fn run(self, offline: bool) -> Result<()> {
-        match &self.config {
-            Some(path) => job_file::merge(path)?.train(offline),
-            None => self.train(offline),
-        }
+        let (train, sections) = match &self.config {
+            Some(path) => job_file::merge(path)?,
+            None => (self, Vec::new()),
+        };
+        train.train(sections, offline)
     }
 
-    fn train(self, offline: bool) -> Result<()> {
-        let missing = |key: &str| {
-            Usage(format!(
-                "the job has no `{key}`\nhelp: set it in the job file, or on the command line"
-            ))
-        };
-        let Task::Qa = self.task.ok_or_else(|| missing("task"))?;
+    fn train(self, sections: Vec<(String, Section)>, offline: bool) -> Result<()> {
         let model = self.model.ok_or_else(|| missing("model"))?;
         let out = self
             .out
             .or(self.compile_only.as_ref().map(|_| PathBuf::new()))
             .ok_or_else(|| missing("out"))?;
-        let [train, dev, test] = self.inherited.place([self.train, self.dev, self.test])?;
-        let train = train.ok_or_else(|| missing("train"))?;
+        let mut tasks = Vec::from_iter(sections.into_iter().map(|(name, section)| {
+            (Some(name), section.mix(), section.auxiliary == Some(true), section.task)
+        }));
+        if tasks.is_empty() {
+            tasks.push((self.head, Mix::new(), false, self.task));
+        } else {
+            refuse_flags(
+                self.task.given().chain(given!(self: head)),
+                "a job whose [tasks.NAME] each have their own",
+            )?;
+        }
+        let (mut job, mut has_dev) = (Job::new(model, out), false);
+        for (name, mix, is_auxiliary, mut task) in tasks {
+            [task.train, task.dev, task.test] =
+                self.inherited.place([task.train, task.dev, task.test])?;
+            has_dev |= task.dev.is_some() && !is_auxiliary;
+            job = task.add_to(job, name, mix)?;
+        }
 
         let stop = StopRequest::default();
         let tf_config =
             std::env::var_os("TF_CONFIG").map(|text| text.to_string_lossy().into_owned());
         let training = set(self.training.into_options(), tf_config, TrainingOptions::cluster);
         let training = (self.inherited.apply(training.stop_flag(stop.flag.clone())))
-            .and_then(|training| training.check_job(dev.is_some()).map(|()| training))
+            .and_then(|training| training.check_job(has_dev).map(|()| training))
             .map_err(|error| Usage(error.to_string()))?;
-        let options = self.windows.apply(self.engine.apply_for_training(offline)?);
-        let mut job = QaJob::new(model, train, out).options(options).training(training);
-        job = set(job, dev, QaJob::dev);
-        job = set(job, test, QaJob::test);
-        job = set(job, self.metric, QaJob::metric);
+        let job = job.encoder(self.engine.apply_for_training(offline)?).training(training);
         if let Some(target) = self.compile_only {
             return Output::Stdout.json_lines([job.compile_only(&target)?]);
         }
@@ -116,9 +111,7 @@ impl Train {
         });
         drop(display);
         match result {
-            Err(qa::Error::Trainer(error @ trainer::Error::Stopped { .. }))
-                if stop.signal() != 0 =>
-            {
+            Err(error @ trainer::Error::Stopped { .. }) if stop.signal() != 0 => {
                 Err(Interrupted { message: error.to_string(), signal: stop.signal() }.into())
             }
             Ok(outcome) if !outcome.is_chief() => {

@@ -1,0 +1,141 @@
+//! The settings of the heads that Diptych brings, other than the span head.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Activation, Signature, TensorSpec};
+
+/// A head that gives a class or a score for a text or a pair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SequenceHeadConfig {
+    /// What it reads.
+    pub input: SequenceInput,
+    /// What its logits mean.
+    pub output: SequenceOutput,
+    /// Whether it was trained on pairs, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<bool>,
+    /// The length that it was trained at, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_seq_length: Option<usize>,
+}
+
+/// What a sequence head's last layer, `classifier`, reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "from", rename_all = "snake_case", deny_unknown_fields)]
+pub enum SequenceInput {
+    /// The encoder's `pooled_output`.
+    PooledOutput,
+    /// The first token's vector, through the head's own dense layer `transform`.
+    FirstToken {
+        /// What follows that layer.
+        activation: Activation,
+    },
+}
+
+/// What a sequence head's logits mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum SequenceOutput {
+    /// A logit for each label, under a softmax.
+    Classes {
+        /// Their names.
+        labels: Vec<String>,
+        /// Of two labels, the index of the one that means yes, if that is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        positive: Option<usize>,
+    },
+    /// One number, which is the prediction.
+    Score,
+    /// One logit, under a sigmoid.
+    Relevance {
+        /// The names for no and for yes.
+        labels: [String; 2],
+        /// Set if it was trained on better and worse candidates.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        margin: Option<f64>,
+    },
+}
+
+impl SequenceHeadConfig {
+    /// The number of logits.
+    pub fn logit_count(&self) -> usize {
+        match &self.output {
+            SequenceOutput::Classes { labels, .. } => labels.len(),
+            SequenceOutput::Score | SequenceOutput::Relevance { .. } => 1,
+        }
+    }
+
+    /// What it takes and gives, over an encoder of this `width`.
+    pub fn signature(&self, width: usize) -> Signature {
+        let input = match self.input {
+            SequenceInput::PooledOutput => "pooled_output",
+            SequenceInput::FirstToken { .. } => "first_token",
+        };
+        Signature {
+            inputs: vec![TensorSpec::features(input, false, width)],
+            outputs: vec![TensorSpec::features("logits", false, self.logit_count())],
+        }
+    }
+}
+
+/// A head that gives a tag for each word: the dense layer `classifier`, and perhaps a CRF.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenHeadConfig {
+    /// The tags' names.
+    pub labels: Vec<String>,
+    /// Set if the head has the table `transitions`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crf: Option<CrfConfig>,
+    /// The length of the windows that it was trained on, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_seq_length: Option<usize>,
+}
+
+/// A linear-chain CRF. Its table has a row and a column more than there are tags: the last row
+/// scores a text's first tag, and the last column its last.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CrfConfig {
+    /// What the learning rate was multiplied by for the table.
+    pub rate_factor: f64,
+}
+
+impl TokenHeadConfig {
+    /// What it takes and gives, over an encoder of this `width`.
+    pub fn signature(&self, width: usize) -> Signature {
+        per_token(width, self.labels.len())
+    }
+}
+
+/// A head that gives each token a logit for each word: the dense layer `transform`, the norm `norm`,
+/// and then the encoder's word table with the bias `decoder.bias`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MaskedLmConfig {
+    /// What follows `transform`.
+    pub activation: Activation,
+    /// Added to the variance in `norm`.
+    pub norm_epsilon: f32,
+    /// The share of tokens that it was trained to predict, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_ratio: Option<f64>,
+    /// The length that it was trained at, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_seq_length: Option<usize>,
+}
+
+impl MaskedLmConfig {
+    /// What it takes and gives, over an encoder of this `width` and vocabulary.
+    pub fn signature(&self, width: usize, vocab_size: usize) -> Signature {
+        per_token(width, vocab_size)
+    }
+}
+
+fn per_token(width: usize, logits: usize) -> Signature {
+    Signature {
+        inputs: vec![TensorSpec::sequence_output(width)],
+        outputs: vec![TensorSpec::features("logits", true, logits)],
+    }
+}

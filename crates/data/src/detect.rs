@@ -1,0 +1,90 @@
+//! Tells a file's format from its name, or from its first lines.
+
+use crate::error::{Problem, Result, excerpt};
+use crate::header::{HEADER_LOOKAHEAD, Header, KeyColumn, declared_separator};
+use crate::lines::{Line, Lines};
+use crate::table::split_line;
+use crate::text::TextFormat;
+
+pub(crate) fn format_of_extension(extension: &str) -> Option<TextFormat> {
+    match extension {
+        "json" | "jsonl" | "ndjson" => Some(TextFormat::Json),
+        "csv" | "tsv" => Some(TextFormat::Table),
+        _ => None,
+    }
+}
+
+pub(crate) fn detect_format(
+    lines: &mut Lines,
+    key: KeyColumn<'_>,
+    is_typed: bool,
+) -> Result<TextFormat> {
+    let Some(first) = lines.peek_filled()? else { return Ok(TextFormat::Lines) };
+    let (number, first) = (first.number, first.text.clone());
+    if opens_json(&first) {
+        return Ok(TextFormat::Json);
+    }
+    if declared_separator(&first).is_some() || plain_header(key, &first).is_some() {
+        return Ok(TextFormat::Table);
+    }
+    // Someone who types expects an answer to each line, and so cannot be asked for more.
+    if is_typed {
+        return Ok(TextFormat::Lines);
+    }
+    let opening: Vec<&Line> = lines.peek(1 + HEADER_LOOKAHEAD)?.collect();
+    let Some(doubt) = doubt_about_lines(key, &opening) else { return Ok(TextFormat::Lines) };
+    Err(lines.place(number).error(Problem::Ambiguous {
+        cause: format!("`{}` {doubt}", excerpt(&first)),
+        remedy: "name the format with `--input-format lines`, `table` or `json` (in Rust, \
+                 `TextRecords::open_as`); a table's header names `text`, or `text_a` and `text_b`",
+    }))
+}
+
+/// Why an input that opens with these lines may be something other than a text on each.
+fn doubt_about_lines(key: KeyColumn<'_>, opening: &[&Line]) -> Option<String> {
+    let (first, rest) = opening.split_first()?;
+    let first = first.text.as_str();
+    if !is_sentence(first) && !key.headers(first).is_empty() && !rest.is_empty() {
+        return Some("may be a table's header or a text".into());
+    }
+    let heads_rows = |pair: &&[&Line]| {
+        plain_header(key, &pair[0].text).is_some_and(|Header { separator, names, .. }| {
+            // A row that does not split has a quoted field of several lines.
+            split_line(&pair[1].text, separator).is_none_or(|cells| cells.len() == names.len())
+        })
+    };
+    if let Some(pair) = rest.windows(2).find(heads_rows) {
+        return Some(format!(
+            "may be a text, or a title above a header on line {}",
+            pair[0].number
+        ));
+    }
+    let is_comment = ["#", "//", "```"].iter().any(|mark| first.starts_with(mark));
+    if let Some(json) = rest.iter().find(|line| is_comment && opens_json(&line.text)) {
+        return Some(format!("may be a text, or a comment above JSON on line {}", json.number));
+    }
+    let is_row = tabs(first) > 0 && rest.iter().any(|line| tabs(&line.text) == tabs(first));
+    is_row.then(|| "looks like a table's row, but names no `text` column".into())
+}
+
+pub(crate) fn opens_json(line: &str) -> bool {
+    let opening: String = line.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    opening.starts_with("{\"") || ["[{\"", "[{", "["].contains(&opening.as_str())
+}
+
+/// `line` as a header of several columns, unless it reads like prose.
+pub(crate) fn plain_header(key: KeyColumn<'_>, line: &str) -> Option<Header> {
+    let is_short = |name: &String| name.split_whitespace().count() <= 2;
+    key.headers(line).into_iter().next().filter(|Header { separator, names, .. }| {
+        !is_sentence(line) && names.len() > 1 && (*separator == '\t' || names.iter().all(is_short))
+    })
+}
+
+/// A sentence, too, can have the word "text" between commas.
+fn is_sentence(line: &str) -> bool {
+    tabs(line) == 0 && line.trim_end().ends_with(['.', '?', '!'])
+}
+
+fn tabs(line: &str) -> usize {
+    line.trim().matches('\t').count()
+}

@@ -1,0 +1,132 @@
+//! Tables whose columns have no names that a reader knows. They are then called 1, 2 and so on.
+
+use std::collections::HashSet;
+
+use crate::columns::Columns;
+use crate::error::{Problem, Result, excerpt};
+use crate::header::{Header, SEPARATORS};
+use crate::labelled::parse_number;
+use crate::lines::Lines;
+use crate::table::split_line;
+
+const SAMPLE_LINES: usize = 1000;
+/// Among so many rows, a label that occurs in the first alone is more likely a column's name.
+const TELLING_ROWS: usize = 20;
+
+/// The first rows of such a table.
+pub(crate) struct Sample {
+    separator: char,
+    rows: Vec<Vec<String>>,
+}
+
+impl Sample {
+    /// Splits the coming lines, if one separator gives nearly all of them the same number of columns.
+    pub(crate) fn take(lines: &mut Lines, separators: &[char]) -> Result<Option<Self>> {
+        let sample = Vec::from_iter(lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank()));
+        let split_at = |&separator: &char| {
+            let split = |line: &str| match separator {
+                '\t' => Some(line.split('\t').map(str::to_owned).collect()),
+                _ => split_line(line, separator),
+            };
+            let width = split(&sample.first()?.text)?.len();
+            // The others are parts of rows with line breaks, or faulty rows that reading will name.
+            let rows =
+                sample.iter().filter_map(|line| split(&line.text)).filter(|row| row.len() == width);
+            let rows = Vec::from_iter(rows);
+            (width > 1 && 2 * rows.len() > sample.len()).then_some(Self { separator, rows })
+        };
+        // A decimal comma in every row must not beat the semicolons around it.
+        let widest = separators.iter().filter_map(split_at).max_by_key(|sample| {
+            (
+                sample.separator == '\t',
+                sample.rows.len(),
+                sample.rows[0].len(),
+                sample.separator == ';',
+            )
+        });
+        Ok(widest)
+    }
+
+    pub(crate) fn separators(is_known_table: bool) -> &'static [char] {
+        if is_known_table { &SEPARATORS } else { &SEPARATORS[..1] }
+    }
+
+    pub(crate) fn header(&self) -> Header {
+        let names = (1..=self.rows[0].len()).map(|number| number.to_string()).collect();
+        Header { separator: self.separator, names, has_quotes: false }
+    }
+
+    /// `columns` with the rest filled in: one or two texts, and a label before or after them.
+    pub(crate) fn complete(&self, mut columns: Columns, lines: &mut Lines) -> Result<Columns> {
+        let (number, first) =
+            lines.peek_filled()?.map(|line| (line.number, excerpt(&line.text))).unwrap_or_default();
+        let refuse = |cause: String, remedy| {
+            Err(lines.place(number).error(Problem::Ambiguous { cause, remedy }))
+        };
+        let (width, body) =
+            (self.rows[0].len(), &self.rows[usize::from(columns.header == Some(true))..]);
+        let chosen = columns
+            .label
+            .as_ref()
+            .and_then(|label| label.trim().parse::<usize>().ok()?.checked_sub(1));
+        if let Some(label) = chosen.filter(|&label| label < width)
+            && columns.header.is_none()
+            && body.len() >= TELLING_ROWS
+            && !starts_with_a_label(body, label)
+        {
+            return refuse(
+                format!("`{first}` may be a header or a record"),
+                "say which, with --header or --header=false",
+            );
+        }
+        if columns.text.is_none() {
+            let holds_labels =
+                |&column: &usize| starts_with_a_label(body, column) && is_label_like(body, column);
+            let ends = Vec::from_iter([0, width - 1].into_iter().filter(holds_labels));
+            let label = chosen.or(ends.first().copied().filter(|_| ends.len() == 1));
+            let texts = Vec::from_iter((0..width).filter(|&column| Some(column) != label));
+            let (Some(label), 1 | 2) = (label, texts.len()) else {
+                return refuse(
+                    format!(
+                        "`{first}` names no column that is known, and it is not plain which column is which"
+                    ),
+                    "add a header with `text` (or `text_a` and `text_b`) and `label`, or choose columns by name or \
+                     number, as in --text-column 1 --text-b-column 2 --label-column 3",
+                );
+            };
+            let [text, text_b, label] = [Some(&texts[0]), texts.get(1), Some(&label)]
+                .map(|column| column.map(|column| (column + 1).to_string()));
+            log::info!(
+                "{} has no known header, so column {} is taken as the label",
+                lines.name(),
+                label.as_deref().unwrap_or_default()
+            );
+            columns = Columns { text, text_b, label, ..columns };
+        }
+        Ok(columns)
+    }
+}
+
+fn starts_with_a_label(rows: &[Vec<String>], column: usize) -> bool {
+    rows.split_first().is_some_and(|(first, rest)| {
+        parse_number(&first[column]).is_some()
+            || rest.iter().any(|row| row[column] == first[column])
+    })
+}
+
+/// Numbers that do not merely count the rows, or a few short names.
+fn is_label_like(rows: &[Vec<String>], column: usize) -> bool {
+    let values = HashSet::<_>::from_iter(rows.iter().map(|row| row[column].trim()));
+    let numbers: Option<Vec<f64>> = rows.iter().map(|row| parse_number(&row[column])).collect();
+    match numbers {
+        Some(numbers) => {
+            rows.len() < 3
+                || values.len() < rows.len()
+                || numbers.iter().any(|number| number.fract() != 0.0)
+        }
+        None => {
+            2 * values.len() <= rows.len()
+                && values.iter().all(|value| value.split_whitespace().count() <= 2)
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! A whole model with one of its heads, loaded.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use diptych_artifact::{WeightSource, Weights};
+use diptych_graph::CompiledModel;
+use diptych_hub::ModelFolder;
+use diptych_ops::{Matrix, Table, TokenBatch};
+use diptych_preprocessor::{EncoderInputs, Preprocessor};
+use ndarray::Array2;
+
+use crate::backend::Backend;
+use crate::{AnyBackbone, BackboneSpec, EncoderOptions, Error, Head, declare_head, tokens};
+
+/// A stop waits for the batch in hand, so a training CPU gets small ones.
+const TRAINING_CPU_TOKENS: usize = 1 << 14;
+const TRAINING_ACCELERATOR_TOKENS: usize = 1 << 18;
+
+/// A preprocessor, a backbone and a head. The last two run as one pass, and any thread may call it.
+pub struct HeadedModel<H> {
+    preprocessor: Preprocessor,
+    backbone: AnyBackbone,
+    head: H,
+    backend: Backend,
+    token_budget: usize,
+    stop_flag: Arc<AtomicBool>,
+}
+
+impl<H: Head> HeadedModel<H> {
+    /// Loads a model with the head called `name`, or with its only head of this kind.
+    pub fn load(
+        handle: impl AsRef<Path>,
+        name: Option<&str>,
+        options: &EncoderOptions,
+    ) -> Result<Self, Error> {
+        options.checked_engine()?;
+        let model = options.hub().resolve(handle.as_ref())?;
+        let head = model.head(&model.choose_head(name, Some(H::KIND))?)?;
+        head.expect_kind(H::KIND)?;
+        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
+        Self::assemble(&model, preprocessor, &head.config()?, &head.weights()?, options)
+    }
+
+    /// Loads the backbone of `model` under a head of this `config`, with these `weights`.
+    #[doc(hidden)]
+    pub fn assemble(
+        model: &ModelFolder,
+        preprocessor: Preprocessor,
+        config: &H::Config,
+        weights: &dyn WeightSource,
+        options: &EncoderOptions,
+    ) -> Result<Self, Error> {
+        let part = model.encoder()?;
+        let backbone = options.backbone_of(&part, &preprocessor)?;
+        let mut schema = backbone.schema.clone();
+        let (head, _) = declare_head(config, &backbone.spec, &mut schema)?;
+        let names = backbone.schema.variables().map(|variable| variable.name).collect();
+        let backend = Backend::load(
+            options,
+            &schema,
+            &Joined { names, backbone: part.weights()?, head: weights },
+        )?;
+        let token_budget = backend.token_budget();
+        Ok(Self { preprocessor, backbone, head, backend, token_budget, stop_flag: Arc::default() })
+    }
+
+    /// A model on the weights of a training device. It fails once `stop_flag` is set.
+    #[doc(hidden)]
+    pub fn in_training(
+        model: CompiledModel,
+        (preprocessor, backbone, head): (Preprocessor, AnyBackbone, H),
+        max_seq_length: usize,
+        stop_flag: Arc<AtomicBool>,
+    ) -> Self {
+        // A device packs rows to the longest that it has seen. Telling it the longest possible makes
+        // a resumed job's logits round as an unbroken job's do.
+        model.expect_length(max_seq_length);
+        let is_accelerator = model.with_executor(|executor| executor.is_accelerator());
+        let token_budget =
+            if is_accelerator { TRAINING_ACCELERATOR_TOKENS } else { TRAINING_CPU_TOKENS };
+        Self {
+            preprocessor,
+            backbone,
+            head,
+            backend: Backend::Compiled(model),
+            token_budget,
+            stop_flag,
+        }
+    }
+
+    /// The head's outputs. Each has a row for every row of `inputs`, or for every token that is not padding.
+    pub fn run(&self, inputs: &EncoderInputs) -> Result<Vec<Array2<f32>>, Error> {
+        inputs
+            .fingerprint()
+            .map_or(Ok(()), |found| Error::unless_paired(self.preprocessor.fingerprint(), found))?;
+        let outputs = self.run_rows(&tokens::unpadded_rows(self.backbone(), inputs)?)?;
+        let array = |Matrix { width, values }| {
+            Array2::from_shape_vec((values.len() / width, width), values)
+                .expect("a matrix holds whole rows")
+        };
+        Ok(outputs.into_iter().map(array).collect())
+    }
+
+    /// [`Self::run`] for rows of word ids and type ids that have no padding.
+    #[doc(hidden)]
+    pub fn run_rows(
+        &self,
+        rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
+    ) -> Result<Vec<Matrix>, Error> {
+        let mut batches = tokens::batches(self.backbone(), rows, self.token_budget)?;
+        // Even with no rows, a pass tells how many outputs there are, and how wide.
+        let mut outputs = self.run_batch(&batches.next().unwrap_or_default())?;
+        for batch in batches {
+            for (output, mut more) in outputs.iter_mut().zip(self.run_batch(&batch)?) {
+                output.values.append(&mut more.values);
+            }
+        }
+        Ok(outputs)
+    }
+
+    /// The present values of a table of the head or the backbone, row after row.
+    pub fn read_table(&self, table: &Table) -> Result<Vec<f32>, Error> {
+        match &self.backend {
+            Backend::Native(model) => Ok(model.table(table).to_vec()),
+            Backend::Compiled(model) => Ok(model.read(&table.weight())?),
+        }
+    }
+
+    /// How many tokens the engine likes to be given at once.
+    #[doc(hidden)]
+    pub fn token_budget(&self) -> usize {
+        self.token_budget
+    }
+
+    /// What makes its inputs.
+    pub fn preprocessor(&self) -> &Preprocessor {
+        &self.preprocessor
+    }
+
+    /// What stands under the head.
+    pub fn backbone(&self) -> &BackboneSpec {
+        &self.backbone.spec
+    }
+
+    /// The head.
+    pub fn head(&self) -> &H {
+        &self.head
+    }
+
+    fn run_batch(&self, batch: &TokenBatch) -> Result<Vec<Matrix>, Error> {
+        if self.stop_flag.load(Ordering::Relaxed) {
+            return Err(Error::Stopped);
+        }
+        let (Self { backbone, head, .. }, wanted) = (self, self.head.features());
+        Ok(match &self.backend {
+            Backend::Native(model) => model.run_pass(batch, &|ops| {
+                let features = backbone.compute(ops, &wanted);
+                head.forward(ops, &features)
+            }),
+            Backend::Compiled(model) => model.run_pass(batch, &|ops| {
+                let features = backbone.record(ops, &wanted);
+                head.forward(ops, &features)
+            })?,
+        })
+    }
+}
+
+impl<H: Head> fmt::Debug for HeadedModel<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("HeadedModel");
+        fields
+            .field("kind", &H::KIND)
+            .field("engine", &self.backend.describe())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The backbone's weights for these `names`, and the head's for the others.
+struct Joined<'a> {
+    names: Vec<String>,
+    backbone: Weights,
+    head: &'a dyn WeightSource,
+}
+
+impl WeightSource for Joined<'_> {
+    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+        let source =
+            if self.names.iter().any(|known| known == name) { &self.backbone } else { self.head };
+        source.read(name, shape)
+    }
+}

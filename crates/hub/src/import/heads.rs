@@ -1,0 +1,209 @@
+//! The heads of transformers' task models.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use diptych_artifact::layout::{MASKED_LM, QA_HEAD, SEQUENCE, SPAN, TOKEN};
+use diptych_artifact::{
+    Activation, EncoderConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput,
+    Signature, TokenHeadConfig, config_value,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::checkpoint::Checkpoint;
+use super::weight_names::{Mapping, Weights};
+use crate::Error;
+
+/// A head that a checkpoint holds.
+pub(super) struct ImportedHead {
+    pub name: &'static str,
+    pub kind: &'static str,
+    pub config: Value,
+    pub signature: Signature,
+    pub weights: Vec<Mapping>,
+}
+
+/// A checkpoint whose encoder is known.
+pub(super) struct Source<'a> {
+    pub checkpoint: &'a Checkpoint,
+    pub encoder: &'a EncoderConfig,
+    /// What goes before the names of the encoder's tensors.
+    pub prefix: &'a str,
+    pub json: &'a Value,
+    pub json_file: &'a Path,
+}
+
+impl Source<'_> {
+    pub fn heads(&self) -> Result<Vec<ImportedHead>, Error> {
+        // A classifier's tensors have the same names, and maybe shapes, for tokens and for texts.
+        let class = self.json["architectures"][0].as_str().unwrap_or_default();
+        let classifier = match class.rsplit_once("For") {
+            Some((_, "SequenceClassification")) => self.sequence()?,
+            Some((_, "TokenClassification")) => Some(self.token()?),
+            _ => None,
+        };
+        Ok([self.span(), classifier, self.masked_lm()?].into_iter().flatten().collect())
+    }
+
+    fn span(&self) -> Option<ImportedHead> {
+        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
+        weights.layer("span", &["qa_outputs"], &[2, width]);
+        self.has("qa_outputs.")
+            .then(|| head(QA_HEAD, SPAN, &json!({}), Signature::span_head(width), weights))
+    }
+
+    fn sequence(&self) -> Result<Option<ImportedHead>, Error> {
+        if self.json["problem_type"] == "multi_label_classification" {
+            log::warn!(
+                "the classifier is left out: it gives several labels at once, which Diptych does not"
+            );
+            return Ok(None);
+        }
+        let (transform, classifier) = match self.encoder.family.as_str() {
+            "distilbert" => (Some(("pre_classifier", Activation::Relu)), "classifier"),
+            "roberta" | "xlm-roberta" => {
+                (Some(("classifier.dense", Activation::Tanh)), "classifier.out_proj")
+            }
+            "electra" => (Some(("classifier.dense", Activation::GeluErf)), "classifier.out_proj"),
+            _ => (None, "classifier"),
+        };
+        let labels = self.labels(classifier)?;
+        if labels.len() > 1 && self.json["problem_type"] == "regression" {
+            log::warn!(
+                "the classifier is left out: it gives several scores at once, which Diptych does not"
+            );
+            return Ok(None);
+        }
+        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
+        match transform {
+            Some((source, _)) => weights.layer("transform", &[source], &[width, width]),
+            None => drop(self.checkpoint.shape(&format!("{}pooler.dense.weight", self.prefix))?),
+        }
+        weights.layer("classifier", &[classifier], &[labels.len(), width]);
+
+        let is_cross_encoder = ["sbert_ce_default_activation_function", "sentence_transformers"]
+            .iter()
+            .any(|key| !self.json[key].is_null());
+        let config = SequenceHeadConfig {
+            input: transform.map_or(SequenceInput::PooledOutput, |(_, activation)| {
+                SequenceInput::FirstToken { activation }
+            }),
+            output: if labels.len() == 1 {
+                SequenceOutput::Score
+            } else {
+                SequenceOutput::Classes { labels, positive: None }
+            },
+            pairs: is_cross_encoder.then_some(true),
+            max_seq_length: None,
+        };
+        let name = if is_cross_encoder { "match" } else { "classify" };
+        Ok(Some(head(name, SEQUENCE, &config, config.signature(width), weights)))
+    }
+
+    fn token(&self) -> Result<ImportedHead, Error> {
+        let config =
+            TokenHeadConfig { labels: self.labels("classifier")?, crf: None, max_seq_length: None };
+        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
+        weights.layer("classifier", &["classifier"], &[config.labels.len(), width]);
+        Ok(head("tag", TOKEN, &config, config.signature(width), weights))
+    }
+
+    fn masked_lm(&self) -> Result<Option<ImportedHead>, Error> {
+        let EncoderConfig {
+            hidden_size, embedding_size, vocab_size, activation, norm_epsilon, ..
+        } = *self.encoder;
+        // The dense layer, the norm, the decoder, and where else its bias may be.
+        let (activation, [transform, norm, decoder, owner]) = match self.encoder.family.as_str() {
+            "distilbert" => (
+                activation,
+                ["vocab_transform", "vocab_layer_norm", "vocab_projector", "vocab_projector"],
+            ),
+            "roberta" | "xlm-roberta" => (
+                Activation::GeluErf,
+                ["lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head"],
+            ),
+            "electra" => (
+                Activation::GeluErf,
+                [
+                    "generator_predictions.dense",
+                    "generator_predictions.LayerNorm",
+                    "generator_lm_head",
+                    "generator_lm_head",
+                ],
+            ),
+            _ => (
+                activation,
+                [
+                    "cls.predictions.transform.dense",
+                    "cls.predictions.transform.LayerNorm",
+                    "cls.predictions.decoder",
+                    "cls.predictions",
+                ],
+            ),
+        };
+        let Some(bias) =
+            [owner, decoder].into_iter().find(|stem| self.has(&format!("{stem}.bias")))
+        else {
+            return Ok(None);
+        };
+        if !(self.has(transform) && self.has(norm)) {
+            return Ok(None);
+        } else if self.json["tie_word_embeddings"] == false {
+            log::warn!("the masked-LM head is left out: its decoder is not the word table");
+            return Ok(None);
+        }
+        let mut weights = Weights::default();
+        weights.layer("transform", &[transform], &[embedding_size, hidden_size]);
+        weights.layer("norm", &[norm], &[embedding_size]);
+        weights.push("decoder", &[bias], "bias", &[vocab_size]);
+        let config =
+            MaskedLmConfig { activation, norm_epsilon, mask_ratio: None, max_seq_length: None };
+        Ok(Some(head(
+            "mlm",
+            MASKED_LM,
+            &config,
+            config.signature(hidden_size, vocab_size),
+            weights,
+        )))
+    }
+
+    /// A name for each output of the dense layer `classifier`.
+    fn labels(&self, classifier: &str) -> Result<Vec<String>, Error> {
+        let count =
+            self.checkpoint.shape(&format!("{classifier}.weight"))?.first().copied().unwrap_or(0);
+        let refuse = |problem: String| {
+            Error::invalid_checkpoint(self.json_file, format!("id2label: {problem}"))
+        };
+        let names: Option<BTreeMap<usize, Value>> =
+            serde_json::from_value(self.json["id2label"].clone())
+                .map_err(|cause| refuse(cause.to_string()))?;
+        let Some(names) = names else {
+            return Ok((0..count).map(|index| format!("LABEL_{index}")).collect());
+        };
+        if count == 0 || !names.keys().copied().eq(0..count) {
+            return Err(refuse(format!(
+                "it should name the ids from 0 of the classifier's {count} outputs"
+            )));
+        }
+        Ok(names
+            .values()
+            .map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned))
+            .collect())
+    }
+
+    fn has(&self, stem: &str) -> bool {
+        self.checkpoint.names().any(|name| name.starts_with(stem))
+    }
+}
+
+fn head(
+    name: &'static str,
+    kind: &'static str,
+    config: &impl Serialize,
+    signature: Signature,
+    weights: Weights,
+) -> ImportedHead {
+    let config = config_value(config).expect("a config is plain data");
+    ImportedHead { name, kind, config, signature, weights: weights.mappings }
+}

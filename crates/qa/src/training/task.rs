@@ -1,0 +1,125 @@
+//! Question answering as one of a job's tasks.
+
+use std::path::PathBuf;
+
+use diptych_data::QaDataset;
+use diptych_trainer::{Description, Prepared, Task, TaskContext, TaskError};
+use serde_json::json;
+
+use super::dev::{Dev, check_predictable};
+use super::reader::content_digest;
+use super::setup::Setup;
+use crate::answerer::QaOptions;
+use crate::head::SpanHead;
+use crate::metrics::Metric;
+use crate::settings::Settings;
+
+/// Extractive question answering, for a [`Job`](diptych_trainer::Job) that has other tasks too.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct QaTask {
+    train: PathBuf,
+    pub(super) dev: Option<PathBuf>,
+    test: Option<PathBuf>,
+    metric: Option<Metric>,
+    settings: Settings,
+}
+
+impl QaTask {
+    /// Trains on the questions in this file.
+    pub fn new(train: impl Into<PathBuf>) -> Self {
+        Self {
+            train: train.into(),
+            dev: None,
+            test: None,
+            metric: None,
+            settings: Settings::default(),
+        }
+    }
+
+    /// Evaluates on this file. Its score is the F1.
+    pub fn dev(self, file: impl Into<PathBuf>) -> Self {
+        Self { dev: Some(file.into()), ..self }
+    }
+
+    /// Has the saved model answer this file.
+    pub fn test(self, file: impl Into<PathBuf>) -> Self {
+        Self { test: Some(file.into()), ..self }
+    }
+
+    /// The metric, in place of the one that suits the dev file's layout and language.
+    pub fn metric(self, metric: Metric) -> Self {
+        Self { metric: Some(metric), ..self }
+    }
+
+    /// Takes the window and answer settings, which the saved model remembers. The engine is the job's.
+    pub fn options(self, options: &QaOptions) -> Self {
+        Self { settings: options.settings, ..self }
+    }
+
+    fn metric_for(&self, dataset: &QaDataset) -> Metric {
+        self.metric.unwrap_or_else(|| Metric::for_dataset(dataset))
+    }
+
+    fn describe(&self, setup: &Setup, train: &QaDataset, dev: Option<&QaDataset>) -> Description {
+        let mut description = Description::of_task("qa");
+        description.add_input("train", &self.train, Some(content_digest(train)));
+        for (name, file, digest) in
+            [("dev", &self.dev, dev.map(content_digest)), ("test", &self.test, None)]
+        {
+            file.iter().for_each(|file| description.add_input(name, file, digest.clone()));
+        }
+        let metric = dev.map(|dev| self.metric_for(dev)).or(self.metric);
+        description.add_settings(&json!({"metric": metric.map(|metric| metric.to_string())}));
+        description.add_settings(&setup.settings);
+        if setup.chosen.doc_stride.is_none() {
+            description.leave_unsaid("doc_stride");
+        }
+        description
+    }
+}
+
+impl Task for QaTask {
+    type Head = SpanHead;
+
+    fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<SpanHead>, TaskError> {
+        let read = |file: &PathBuf| QaDataset::read(file).map_err(crate::Error::from);
+        let (train, [dev, test]) =
+            (read(&self.train)?, [&self.dev, &self.test].map(|file| file.as_ref().map(read)));
+        let (dev, test) = (dev.transpose()?, test.transpose()?);
+        let mut setup = Setup::new(
+            context.preprocessor(),
+            self.settings,
+            context.trained_config::<SpanHead>()?,
+        )?;
+        [&train].into_iter().chain(&dev).for_each(|dataset| setup.adapt_to(dataset));
+        let description = self.describe(&setup, &train, dev.as_ref());
+
+        // A test file with no labels may not show its layout, yet "no answer" must be spelled for it.
+        let test = test.map(|test| {
+            let telling = if test.is_labelled() { &test } else { dev.as_ref().unwrap_or(&train) };
+            (self.metric_for(telling), test)
+        });
+        let dev = dev.map(|dev| (self.metric_for(&dev), dev));
+        let dev = dev.map(|(metric, dev)| Dev::new(setup.clone(), dev, metric)).transpose()?;
+        test.iter().try_for_each(|(metric, test)| check_predictable(&setup, test, *metric))?;
+
+        let (examples, findings) = setup.examples(&train, context.options())?;
+        let mut prepared = Prepared::new(setup.settings, examples, setup.window_length())
+            .keep_trained_head(true)
+            .described(description, json!(findings));
+        if let Some(dev) = dev {
+            prepared =
+                prepared.dev(move |model, on_progress| Ok(dev.evaluate(model, on_progress)?));
+        }
+        if let Some((metric, test)) = test {
+            prepared = prepared.test(move |model, dir, on_progress| {
+                setup.answerer(model)?.predict_to_folder(&test, dir, Some(metric), |progress| {
+                    on_progress(progress.questions_done, progress.question_count);
+                })?;
+                Ok(())
+            });
+        }
+        Ok(prepared)
+    }
+}

@@ -1,0 +1,95 @@
+use std::path::PathBuf;
+
+use diptych_data::Place;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why texts could not be classified, tagged or filled. Each message ends with a remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Error {
+    #[error(transparent)]
+    Artifact(#[from] diptych_artifact::Error),
+
+    #[error(transparent)]
+    Preprocessor(#[from] diptych_preprocessor::Error),
+
+    #[error(transparent)]
+    Encoder(#[from] diptych_encoder::Error),
+
+    #[error(transparent)]
+    Data(#[from] diptych_data::Error),
+
+    #[error(transparent)]
+    Trainer(#[from] diptych_trainer::Error),
+
+    #[error(
+        "{place}: the label {label:?} is not one of {known}\nhelp: correct it, or train with every label in --labels"
+    )]
+    #[non_exhaustive]
+    UnknownLabel { place: Place, label: String, known: String },
+
+    #[error("{place}: {problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    InvalidRecord { place: Place, problem: String, remedy: &'static str },
+
+    #[error("{file}: {problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    InvalidFile { file: String, problem: String, remedy: &'static str },
+
+    #[error("{name} is {value}\nhelp: set it to {allowed}")]
+    #[non_exhaustive]
+    InvalidSetting { name: &'static str, value: String, allowed: String },
+
+    #[error("this model cannot {request}: {reason}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    Unsupported { request: &'static str, reason: String, remedy: &'static str },
+
+    #[error("the text has no {mask}\nhelp: put one in the place of each token to predict")]
+    #[non_exhaustive]
+    NoMask { mask: String },
+
+    #[error(
+        "a logit is infinite or not a number\n\
+         help: the model's weights may have diverged in training; use an earlier checkpoint"
+    )]
+    NonFiniteLogits,
+
+    #[error("the output would replace the input {}\nhelp: write to another folder", path.display())]
+    #[non_exhaustive]
+    OutputIsInput { path: PathBuf },
+}
+
+impl Error {
+    pub(crate) fn record(
+        file: &str,
+        line: usize,
+        problem: impl Into<String>,
+        remedy: &'static str,
+    ) -> Self {
+        Self::InvalidRecord { place: Place::line(file, line), problem: problem.into(), remedy }
+    }
+
+    pub(crate) fn file(file: &str, problem: impl Into<String>, remedy: &'static str) -> Self {
+        Self::InvalidFile { file: file.to_owned(), problem: problem.into(), remedy }
+    }
+
+    /// Refuses the setting `name` unless its value is `valid`.
+    pub(crate) fn unless(
+        valid: bool,
+        name: &'static str,
+        value: impl ToString,
+        allowed: impl ToString,
+    ) -> Result<()> {
+        if valid {
+            Ok(())
+        } else {
+            Err(Self::InvalidSetting {
+                name,
+                value: value.to_string(),
+                allowed: allowed.to_string(),
+            })
+        }
+    }
+}

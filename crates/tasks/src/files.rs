@@ -1,0 +1,157 @@
+//! A task's data files, and what is told of their content.
+
+use std::path::PathBuf;
+
+use diptych_data::{Columns, Input};
+use diptych_preprocessor::Preprocessor;
+use diptych_trainer::step::Example;
+use diptych_trainer::{ContentDigest, Description, Examples, TaskContext};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+
+/// What tasks train at, unless the model was trained at another length or takes less.
+pub(crate) const TRAINING_LENGTH: usize = 128;
+/// So many records are tokenized, and predicted, at a time.
+pub(crate) const CHUNK_RECORDS: usize = 512;
+
+/// What every task has.
+#[derive(Clone, Debug)]
+pub(crate) struct Files {
+    pub train: PathBuf,
+    pub dev: Option<PathBuf>,
+    pub test: Option<PathBuf>,
+    pub columns: Columns,
+    pub max_seq_length: Option<usize>,
+}
+
+impl Files {
+    pub fn new(train: PathBuf) -> Self {
+        Self { train, dev: None, test: None, columns: Columns::new(), max_seq_length: None }
+    }
+
+    /// Describes a task, given the digests of its train and dev data and its own `settings`.
+    pub fn describe(
+        &self,
+        task: &str,
+        (train, dev): (String, Option<String>),
+        length: usize,
+        settings: &Value,
+    ) -> Description {
+        let mut description = Description::of_task(task);
+        description.add_input("train", &self.train, Some(train));
+        for (name, file, digest) in [("dev", &self.dev, dev), ("test", &self.test, None)] {
+            file.iter().for_each(|file| description.add_input(name, file, digest.clone()));
+        }
+        description.add_settings(&self.columns);
+        description.add_settings(&json!({"max_seq_length": length}));
+        description.add_settings(settings);
+        description
+    }
+}
+
+/// The setters of a task with the field `files`.
+macro_rules! file_setters {
+    () => {
+        /// Evaluates on this file.
+        pub fn dev(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+            self.files.dev = Some(file.into());
+            self
+        }
+
+        /// Has the saved model predict this file.
+        pub fn test(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+            self.files.test = Some(file.into());
+            self
+        }
+
+        /// How the files are laid out, where they do not show it.
+        pub fn columns(mut self, columns: diptych_data::Columns) -> Self {
+            self.files.columns = columns;
+            self
+        }
+
+        /// The tokens in a row: as the model was last trained, or else 128.
+        pub fn max_seq_length(mut self, tokens: usize) -> Self {
+            self.files.max_seq_length = Some(tokens);
+            self
+        }
+    };
+}
+pub(crate) use file_setters;
+
+/// All the records of a file, which has at least one.
+pub(crate) struct Dataset<T> {
+    pub name: String,
+    pub records: Vec<T>,
+}
+
+impl<T> Dataset<T> {
+    pub fn read<R: Iterator<Item = Result<T, diptych_data::Error>>>(
+        input: Input,
+        open: impl FnOnce(Input) -> Result<R, diptych_data::Error>,
+    ) -> Result<Self> {
+        let name = input.name().to_owned();
+        let records = open(input)?.collect::<Result<Vec<_>, _>>()?;
+        if records.is_empty() {
+            return Err(Error::file(
+                &name,
+                "it holds no records",
+                "check that this is the file that you meant",
+            ));
+        }
+        Ok(Self { name, records })
+    }
+
+    /// Stands for each record's `content`, however the file is laid out or encoded.
+    pub fn digest(&self, content: impl Fn(&T) -> Value) -> String {
+        let mut digest = ContentDigest::default();
+        self.records.iter().for_each(|record| digest.add(content(record).to_string()));
+        digest.finish()
+    }
+}
+
+/// Writes examples to disk, a chunk at a time.
+pub(crate) fn collect_chunks(
+    chunks: impl Iterator<Item = Result<Vec<Example>>>,
+    context: &TaskContext<'_>,
+) -> Result<Examples> {
+    let examples = chunks.flat_map(|chunk| match chunk {
+        Ok(examples) => examples.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    Examples::collect(examples, context.options())
+}
+
+/// What tokenizing did to some texts.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub rows: usize,
+    pub cut: usize,
+    tokens: usize,
+    unknown: usize,
+}
+
+impl Tally {
+    pub fn add(&mut self, preprocessor: &Preprocessor, ids: &[i32], was_cut: bool) {
+        self.rows += 1;
+        self.cut += usize::from(was_cut);
+        self.tokens += ids.len();
+        self.unknown += ids.iter().filter(|&&id| Some(id) == preprocessor.unknown_id()).count();
+    }
+
+    /// Warns of what was lost from the texts of `source`, in rows of this `length`.
+    pub fn report(&self, source: &str, length: usize) {
+        let Self { rows, cut, tokens, unknown } = *self;
+        if cut > 0 {
+            log::warn!(
+                "{source}: {cut} of {rows} rows were cut to {length} tokens; max_seq_length sets that"
+            );
+        }
+        if unknown as f64 > Preprocessor::UNKNOWN_SHARE_LIMIT * tokens as f64 {
+            log::warn!(
+                "{source}: {unknown} of {tokens} tokens are unknown; the model may not cover this language"
+            );
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Label names, and the ways in which files spell them.
+
+use std::collections::HashMap;
+
+use diptych_data::{Place, excerpt, parse_number};
+
+use crate::error::{Error, Result};
+
+/// Names that mean no and yes.
+const OPPOSITES: [[&str; 2]; 7] = [
+    ["0", "1"],
+    ["-1", "1"],
+    ["false", "true"],
+    ["no", "yes"],
+    ["negative", "positive"],
+    ["neg", "pos"],
+    ["irrelevant", "relevant"],
+];
+
+/// The names of a head's outputs.
+#[derive(Clone, Debug)]
+pub(crate) struct Labels {
+    pub names: Vec<String>,
+    /// By [`key`], for the names that have one to themselves.
+    indices: HashMap<String, Option<usize>>,
+}
+
+impl Labels {
+    pub fn new(names: Vec<String>) -> Self {
+        let mut indices = HashMap::new();
+        for (index, name) in names.iter().enumerate() {
+            indices.entry(key(name)).and_modify(|shared| *shared = None).or_insert(Some(index));
+        }
+        Self { names, indices }
+    }
+
+    /// Names that the user listed.
+    pub fn chosen(names: &[String]) -> Result<Self> {
+        let is_distinct = names
+            .iter()
+            .enumerate()
+            .all(|(index, name)| !name.is_empty() && !names[..index].contains(name));
+        Error::unless(
+            names.len() > 1 && is_distinct,
+            "labels",
+            format!("{names:?}"),
+            "two or more different names",
+        )?;
+        Ok(Self::new(names.to_vec()))
+    }
+
+    /// The different labels among `spellings`, each as it is first spelled: numbers in order, then names.
+    pub fn found<'a>(spellings: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut names = HashMap::new();
+        for spelling in spellings {
+            names.entry(key(spelling)).or_insert(spelling);
+        }
+        let mut names = Vec::from_iter(names);
+        let number = |key: &str| parse_number(key).unwrap_or(f64::INFINITY);
+        names.sort_by(|(a, _), (b, _)| number(a).total_cmp(&number(b)).then(a.cmp(b)));
+        // A number is named in its plainest form, so `1.0` is `1`.
+        let name = |(key, spelling): (String, &str)| {
+            if parse_number(spelling).is_some() { key } else { spelling.to_owned() }
+        };
+        Self::new(names.into_iter().map(name).collect())
+    }
+
+    /// The index of a name, in any case.
+    pub fn find(&self, spelling: &str) -> Option<usize> {
+        self.indices
+            .get(&key(spelling))?
+            .or_else(|| self.names.iter().position(|name| name == spelling))
+    }
+
+    /// The same, or a number as an index if no name is a number.
+    pub fn index(&self, spelling: &str, file: &str, line: usize) -> Result<usize> {
+        let as_index = || {
+            let has_numbers = self.indices.keys().any(|key| parse_number(key).is_some());
+            key(spelling).parse().ok().filter(|&index| index < self.names.len() && !has_numbers)
+        };
+        self.find(spelling).or_else(as_index).ok_or_else(|| Error::UnknownLabel {
+            place: Place::line(file, line),
+            label: excerpt(spelling),
+            known: excerpt(&self.names.join(", ")),
+        })
+    }
+
+    /// Whether every one of `other`'s names is one of these.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.names.iter().all(|name| self.find(name).is_some())
+    }
+
+    /// Of two labels, the one that means yes, if their names tell.
+    pub fn positive(&self) -> Option<usize> {
+        let [first, second] = &self.names[..] else { return None };
+        let keys = [key(first), key(second)];
+        [1, 0].into_iter().find(|&yes| {
+            let (no, yes) = (keys[1 - yes].as_str(), keys[yes].as_str());
+            let negated = ["not", "non", "no"].iter().filter_map(|prefix| no.strip_prefix(prefix));
+            OPPOSITES.contains(&[no, yes])
+                || negated
+                    .map(|rest| rest.trim_start_matches(['_', '-', ' ']))
+                    .any(|rest| rest == yes)
+        })
+    }
+}
+
+/// What spellings of one label share. transformers calls the label 1 `LABEL_1`.
+fn key(spelling: &str) -> String {
+    let lower = spelling.trim().to_lowercase();
+    // Beyond this, two ids may round to one number.
+    let number = parse_number(lower.strip_prefix("label_").unwrap_or(&lower))
+        .filter(|number| number.abs() < 1e15);
+    number.map_or(lower.clone(), |number| (number + 0.0).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_label_are_one_label() {
+        assert_eq!(
+            Labels::found(["10", "1.0", "2", "1", "Pos", "pos", "neg"]).names,
+            ["1", "2", "10", "neg", "Pos"]
+        );
+        let imported = Labels::new(vec!["NEGATIVE".into(), "POSITIVE".into()]);
+        assert_eq!(
+            ["positive", "0", "1.0"].map(|label| imported.index(label, "", 1).unwrap()),
+            [1, 0, 1]
+        );
+        assert!(
+            imported.index("2", "", 1).is_err() && !imported.covers(&Labels::found(["0", "1"]))
+        );
+        assert!(Labels::found(["1", "2"]).index("0", "", 1).is_err());
+    }
+
+    #[test]
+    fn yes_is_told_from_no_only_by_name() {
+        let positive = |names: [&str; 2]| Labels::new(names.map(String::from).into()).positive();
+        assert_eq!(positive(["LABEL_0", "LABEL_1"]), Some(1));
+        assert_eq!(positive(["entailment", "not_entailment"]), Some(0));
+        assert_eq!(positive(["different", "same"]), None);
+    }
+}

@@ -1,0 +1,191 @@
+use std::path::Path;
+
+use diptych_data::{Columns, Input, LabelledRecords, LabelledText};
+use diptych_encoder::HeadedModel;
+use diptych_preprocessor::PackedRow;
+use diptych_trainer::OnProgress;
+use serde::Serialize;
+use serde_json::json;
+
+use super::MaskedLmHead;
+use super::masking::Masking;
+use crate::error::{Error, Result};
+use crate::files::Dataset;
+use crate::logits::{logits, softmax};
+use crate::options::{HeadOptions, row_length};
+use crate::output::PredictionFile;
+
+/// The mask in any model's spelling.
+const BERT_MASK: &str = "[MASK]";
+/// Each token has a logit for every word, so a pass takes only about this many.
+const PASS_TOKENS: usize = 512;
+
+/// A model that predicts the tokens behind masks.
+#[derive(Debug)]
+pub struct MaskFiller {
+    model: HeadedModel<MaskedLmHead>,
+    mask_id: i32,
+    mask: String,
+    length: usize,
+}
+
+/// A token that may stand behind a mask.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// As the vocabulary spells it, such as `##ing`.
+    pub token: String,
+    /// Its id.
+    pub id: i32,
+    /// Its share of the softmax over the vocabulary.
+    pub probability: f32,
+}
+
+impl MaskFiller {
+    /// Loads a model from any handle. [`HeadOptions`] has the other choices.
+    pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
+        HeadOptions::new().load_mask_filler(handle)
+    }
+
+    pub(crate) fn new(model: HeadedModel<MaskedLmHead>, length: Option<usize>) -> Result<Self> {
+        let preprocessor = model.preprocessor();
+        let length =
+            row_length(length, model.head().config.max_seq_length, preprocessor, model.backbone())?;
+        let mask_id = Masking::new(preprocessor, 0.0)?.mask;
+        Ok(Self {
+            mask: preprocessor.id_to_token(mask_id).unwrap_or_default(),
+            mask_id,
+            length,
+            model,
+        })
+    }
+
+    /// The `count` likeliest tokens for each `[MASK]` in `text`, or each of the model's own mask token.
+    ///
+    /// In a text that is too long, each mask is seen in the middle of a window.
+    pub fn fill(&self, text: &str, count: usize) -> Result<Vec<Vec<Candidate>>> {
+        let mut found = Vec::new();
+        for_each_place(&self.model, self.rows(text)?, |logits| {
+            found.push(self.best(logits, count))
+        })?;
+        Ok(found)
+    }
+
+    /// Writes `predictions.jsonl` for a file of texts with masks, with `count` candidates for each.
+    /// `on_progress` takes the records that are done, and their total.
+    pub fn predict_to_folder(
+        &self,
+        input: impl Into<Input>,
+        columns: &Columns,
+        dir: impl AsRef<Path>,
+        count: usize,
+        mut on_progress: impl FnMut(usize, usize),
+    ) -> Result<()> {
+        let texts = Dataset::read(input.into(), |input| LabelledRecords::open(input, columns))?;
+        check_masks(&texts, &self.mask)?;
+        self.write(&texts, dir.as_ref(), count, &mut on_progress)
+    }
+
+    pub(super) fn write(
+        &self,
+        texts: &Dataset<LabelledText>,
+        dir: &Path,
+        count: usize,
+        on_progress: OnProgress<'_>,
+    ) -> Result<()> {
+        let mut file = PredictionFile::create(dir, &texts.name)?;
+        for (done, record) in texts.records.iter().enumerate() {
+            on_progress(done, texts.records.len());
+            let masks = self.fill(&record.text, count.max(1))?;
+            let label = Vec::from_iter(masks.iter().map(|candidates| &candidates[0].token));
+            let masks = diptych_artifact::config_value(&masks).unwrap_or_default();
+            file.push(record.id.as_deref(), json!({"label": label, "masks": masks}))?;
+        }
+        on_progress(texts.records.len(), texts.records.len());
+        file.finish(None)
+    }
+
+    /// Rows, each with the places of the masks that it is for.
+    fn rows(&self, text: &str) -> Result<Vec<(PackedRow, Vec<usize>)>> {
+        let preprocessor = self.model.preprocessor();
+        let (layout, tokens) = (
+            preprocessor.row_layout()?,
+            preprocessor.tokenize(&[text.replace(BERT_MASK, &self.mask)])?,
+        );
+        let (ids, room) = (tokens[0].ids(), self.length - layout.special_token_count(1));
+        let masks = Vec::from_iter((0..ids.len()).filter(|&token| ids[token] == self.mask_id));
+        if masks.is_empty() {
+            return Err(Error::NoMask { mask: self.mask.clone() });
+        }
+        let start_for =
+            |mask: usize| mask.saturating_sub(room / 2).min(ids.len().saturating_sub(room));
+        let row = |masks: &[usize]| {
+            let start = start_for(masks[0]);
+            let row = layout.lay_out(&[&ids[start..ids.len().min(start + room)]]);
+            let places = masks.iter().map(|mask| row.segment_starts[0] + mask - start).collect();
+            (row, places)
+        };
+        Ok(masks.chunk_by(|&a, &b| start_for(a) == start_for(b)).map(row).collect())
+    }
+
+    fn best(&self, logits: &[f32], count: usize) -> Vec<Candidate> {
+        let (probabilities, mut ids) = (softmax(logits), Vec::from_iter(0..logits.len()));
+        ids.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+        // A table may have more rows than the vocabulary has tokens.
+        let candidate = |id: usize| {
+            Some(Candidate {
+                token: self.model.preprocessor().id_to_token(id as i32)?,
+                id: id as i32,
+                probability: probabilities[id],
+            })
+        };
+        ids.into_iter().filter_map(candidate).take(count).collect()
+    }
+}
+
+/// Refuses a file with a text that has nothing to fill.
+pub(super) fn check_masks(texts: &Dataset<LabelledText>, mask: &str) -> Result<()> {
+    let refuse = |record: &LabelledText, problem: String, remedy| {
+        Err(Error::record(&texts.name, record.line, problem, remedy))
+    };
+    for record in &texts.records {
+        if record.text_b.is_some() {
+            return refuse(
+                record,
+                "this is a pair, and masks are filled in single texts".into(),
+                "choose one, with --text-column",
+            );
+        } else if !record.text.contains(mask) && !record.text.contains(BERT_MASK) {
+            return refuse(
+                record,
+                format!("the text has no {mask}"),
+                "put one in the place of each token to predict",
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Calls `visit` with the logits at each row's places, in turn.
+pub(super) fn for_each_place(
+    model: &HeadedModel<MaskedLmHead>,
+    rows: Vec<(PackedRow, Vec<usize>)>,
+    mut visit: impl FnMut(&[f32]),
+) -> Result<()> {
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let (mut pass, mut tokens) = (Vec::new(), 0);
+        while let Some((row, places)) = rows.next_if(|_| tokens < PASS_TOKENS) {
+            let start = tokens;
+            tokens += row.word_ids.len();
+            pass.push((row, start, places));
+        }
+        let logits = logits(model, pass.iter().map(|(row, ..)| row))?;
+        for (_, start, places) in pass {
+            places.iter().for_each(|place| {
+                visit(&logits.values[(start + place) * logits.width..][..logits.width])
+            });
+        }
+    }
+    Ok(())
+}

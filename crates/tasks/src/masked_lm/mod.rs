@@ -1,0 +1,10 @@
+//! Predicting masked tokens: continued pre-training, and filling a mask.
+
+mod filler;
+mod head;
+mod masking;
+mod task;
+
+pub use filler::{Candidate, MaskFiller};
+pub use head::MaskedLmHead;
+pub use task::MaskedLmTask;

@@ -1,0 +1,187 @@
+//! The usual scores, in percent, as scikit-learn and SciPy compute them.
+
+use diptych_trainer::Evaluation;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+/// How well predictions agree with labels. In JSON it is what `metrics.json` holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Scores(Map<String, Value>);
+
+impl Scores {
+    /// A score by its name, such as `accuracy`.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.0.get(name)?.as_f64()
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.0.insert(name.to_owned(), json!(value));
+        self
+    }
+
+    /// What the trainer needs: the score that is `deciding`, then the other fractional ones.
+    pub(crate) fn evaluation(&self, deciding: &str) -> Evaluation {
+        let others = self
+            .0
+            .iter()
+            .filter(|(_, value)| value.is_f64())
+            .filter_map(|(name, value)| Some((name, value.as_f64()?)));
+        let first = Evaluation::new(deciding, self.get(deciding).unwrap_or(f64::NAN));
+        others
+            .fold(first, |evaluation, (name, score)| evaluation.with(name, score))
+            .detailed(json!(self), Value::Null)
+    }
+}
+
+/// How often something was predicted, was true, and was both.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    pub predicted: usize,
+    pub gold: usize,
+    pub correct: usize,
+}
+
+impl Counts {
+    pub fn f1(self) -> f64 {
+        percent(2 * self.correct, self.predicted + self.gold)
+    }
+
+    pub fn scores(self) -> Scores {
+        let (precision, recall) =
+            (percent(self.correct, self.predicted), percent(self.correct, self.gold));
+        Scores::default()
+            .with("precision", precision)
+            .with("recall", recall)
+            .with("f1", self.f1())
+            .with("support", self.gold)
+    }
+}
+
+pub(crate) fn percent(part: usize, whole: usize) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+/// The scores of `(predicted, gold)` classes. `macro_f1` is over the labels that occur among either.
+pub(crate) fn of_classes(
+    pairs: &[(usize, usize)],
+    labels: &[String],
+    positive: Option<usize>,
+) -> Scores {
+    let mut counts = vec![Counts::default(); labels.len()];
+    for &(predicted, gold) in pairs {
+        counts[predicted].predicted += 1;
+        counts[gold].gold += 1;
+        counts[gold].correct += usize::from(predicted == gold);
+    }
+    let occurring = Vec::from_iter(
+        labels.iter().zip(&counts).filter(|(_, counts)| counts.predicted + counts.gold > 0),
+    );
+    let mut scores = Scores::default()
+        .with("accuracy", percent(counts.iter().map(|counts| counts.correct).sum(), pairs.len()))
+        .with(
+            "macro_f1",
+            occurring.iter().map(|(_, counts)| counts.f1()).sum::<f64>() / occurring.len() as f64,
+        );
+    if let Some(positive) = positive {
+        scores = scores.with("f1", counts[positive].f1());
+    }
+    let by_label = Map::from_iter(
+        occurring.into_iter().map(|(label, counts)| (label.clone(), json!(counts.scores()))),
+    );
+    scores.with("total", pairs.len()).with("labels", by_label)
+}
+
+pub(crate) fn of_numbers(predicted: &[f64], gold: &[f64]) -> Scores {
+    let squares: f64 =
+        predicted.iter().zip(gold).map(|(predicted, gold)| (predicted - gold).powi(2)).sum();
+    Scores::default()
+        .with("pearson", correlation(predicted, gold))
+        .with("spearman", correlation(&ranks(predicted), &ranks(gold)))
+        .with("mse", squares / gold.len() as f64)
+        .with("total", gold.len())
+}
+
+/// The chance that a positive outscores a negative, or 50 if either is lacking.
+pub(crate) fn area_under_curve(scores: &[f64], is_positive: &[bool]) -> f64 {
+    let positives = is_positive.iter().filter(|&&positive| positive).count() as f64;
+    let pairs = positives * (scores.len() as f64 - positives);
+    let rank_sum: f64 = ranks(scores)
+        .iter()
+        .zip(is_positive)
+        .filter(|&(_, &positive)| positive)
+        .map(|(rank, _)| rank)
+        .sum();
+    if pairs > 0.0 {
+        100.0 * (rank_sum - positives * (positives - 1.0) / 2.0) / pairs
+    } else {
+        50.0
+    }
+}
+
+/// Pearson's, or 0 if either side is constant.
+fn correlation(a: &[f64], b: &[f64]) -> f64 {
+    let [a, b] = [a, b].map(|values| {
+        // Taking off the first value keeps a constant exactly 0.
+        let mean = values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64;
+        Vec::from_iter(values.iter().map(|value| value - values[0] - mean))
+    });
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let spread = (dot(&a, &a) * dot(&b, &b)).sqrt();
+    if spread > 0.0 { 100.0 * dot(&a, &b) / spread } else { 0.0 }
+}
+
+/// Each value's rank from 0. Equal values share the mean of theirs.
+fn ranks(values: &[f64]) -> Vec<f64> {
+    let mut order = Vec::from_iter(0..values.len());
+    order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+    let (mut ranks, mut below) = (vec![0.0; values.len()], 0);
+    for equals in order.chunk_by(|&a, &b| values[a] == values[b]) {
+        equals
+            .iter()
+            .for_each(|&index| ranks[index] = below as f64 + (equals.len() - 1) as f64 / 2.0);
+        below += equals.len();
+    }
+    ranks
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde::de::DeserializeOwned;
+
+    use super::*;
+
+    /// A part of what `scripts/record_task_metrics.py` recorded.
+    pub fn recorded<T: DeserializeOwned>(name: &str) -> T {
+        let text = std::fs::read(diptych_proptests::repository_path("fixtures/tasks/metrics.json"))
+            .unwrap();
+        serde_json::from_value(serde_json::from_slice::<Value>(&text).unwrap()[name].take())
+            .unwrap()
+    }
+
+    pub fn assert_agree(scores: &Scores, expected: &Map<String, Value>) {
+        for (name, expected) in expected {
+            assert!(
+                (scores.get(name).unwrap() - expected.as_f64().unwrap()).abs() < 1e-9,
+                "{name}: {scores:?}"
+            );
+        }
+    }
+
+    type Cases<T> = Vec<(Vec<T>, Vec<T>, Map<String, Value>)>;
+
+    #[test]
+    fn scores_are_those_of_scikit_learn_and_scipy() {
+        let labels = Vec::from_iter((0..5).map(|label| label.to_string()));
+        for (predicted, gold, expected) in recorded::<Cases<usize>>("classes") {
+            assert_agree(
+                &of_classes(&Vec::from_iter(predicted.into_iter().zip(gold)), &labels, Some(1)),
+                &expected,
+            );
+        }
+        for (predicted, gold, expected) in recorded::<Cases<f64>>("numbers") {
+            let area =
+                area_under_curve(&predicted, &Vec::from_iter(gold.iter().map(|&gold| gold > 2.0)));
+            assert_agree(&of_numbers(&predicted, &gold).with("auc", area), &expected);
+        }
+    }
+}

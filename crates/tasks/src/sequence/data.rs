@@ -1,0 +1,168 @@
+//! Labelled texts as rows of ids and as a head's labels.
+
+use diptych_artifact::SequenceHeadConfig;
+use diptych_data::{Columns, Input, LabelledRecords, LabelledText, excerpt, parse_number};
+use diptych_preprocessor::{PackedRow, Preprocessor};
+use diptych_trainer::step::Label;
+use serde_json::json;
+
+use super::prediction::Meaning;
+use crate::error::{Error, Result};
+use crate::files::{Dataset, Tally};
+
+pub(super) type Texts = Dataset<LabelledText>;
+/// A text, and the second of its pair.
+pub(super) type Item<'a> = (&'a str, Option<&'a str>);
+
+impl Texts {
+    /// Reads a file whose records all have the same texts.
+    pub fn open(input: impl Into<Input>, columns: &Columns) -> Result<Self> {
+        let texts = Self::read(input.into(), |input| LabelledRecords::open(input, columns))?;
+        let shape = |record: &LabelledText| (record.text_b.is_some(), record.text_b_neg.is_some());
+        let first = &texts.records[0];
+        if let Some(other) = texts.records.iter().find(|record| shape(record) != shape(first)) {
+            let problem =
+                format!("the record has more or fewer texts than that on line {}", first.line);
+            return Err(Error::record(
+                &texts.name,
+                other.line,
+                problem,
+                "give every record the same fields",
+            ));
+        }
+        Ok(texts)
+    }
+
+    pub fn has_pairs(&self) -> bool {
+        self.records[0].text_b.is_some()
+    }
+
+    pub fn has_negatives(&self) -> bool {
+        self.has_pairs() && self.records[0].text_b_neg.is_some()
+    }
+
+    pub fn content_digest(&self) -> String {
+        self.digest(|record| json!([record.text, record.text_b, record.text_b_neg, record.label]))
+    }
+
+    /// Refuses single texts for a head that was trained on pairs, and the reverse.
+    pub fn check_pairs(&self, pairs: Option<bool>) -> Result<()> {
+        let (problem, remedy) = match (pairs, self.has_pairs()) {
+            (Some(true), false) => (
+                "there is no `text_b`, and the model takes pairs",
+                "add that column, or choose one with --text-b-column",
+            ),
+            (Some(false), true) => (
+                "this is a pair, and the model takes single texts",
+                "choose the one to read, with --text-column",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::record(&self.name, self.records[0].line, problem, remedy))
+    }
+
+    /// Each record's label, which all must have.
+    pub fn spellings(&self) -> Result<Vec<&str>> {
+        let missing = |line| {
+            Error::record(
+                &self.name,
+                line,
+                "there is no `label`",
+                "give every record one, or choose its column with --label-column",
+            )
+        };
+        self.records
+            .iter()
+            .map(|record| record.label.as_deref().ok_or_else(|| missing(record.line)))
+            .collect()
+    }
+
+    /// Each record's class or score.
+    pub(super) fn gold(&self, meaning: &Meaning) -> Result<Vec<Label>> {
+        let label = |(spelling, record): (&str, &LabelledText)| {
+            if !meaning.is_score() {
+                return Ok(Label::Index(
+                    meaning.labels.index(spelling, &self.name, record.line)? as i32
+                ));
+            }
+            let score =
+                parse_number(spelling).map(|score| score as f32).filter(|score| score.is_finite());
+            let problem = || format!("the label `{}` is not a number", excerpt(spelling));
+            score.map(Label::Score).ok_or_else(|| {
+                Error::record(&self.name, record.line, problem(), "give each record a score")
+            })
+        };
+        self.spellings()?.into_iter().zip(&self.records).map(label).collect()
+    }
+
+    /// The same, unless the file is not wholly labelled. GLUE's hidden labels are all -1.
+    pub(super) fn gold_if_any(&self, meaning: &Meaning) -> Result<Option<Vec<Label>>> {
+        let is_hidden = |record: &LabelledText| {
+            record.label.as_deref().is_none_or(|label| parse_number(label) == Some(-1.0))
+        };
+        if self.records.iter().all(is_hidden)
+            && (meaning.labels.find("-1").is_none() || self.records[0].label.is_none())
+        {
+            return Ok(None);
+        } else if let Some(record) = self.records.iter().find(|record| record.label.is_none()) {
+            log::warn!("{} will not be scored: line {} has no label", self.name, record.line);
+            return Ok(None);
+        }
+        self.gold(meaning).map(Some)
+    }
+}
+
+pub(super) fn item(record: &LabelledText) -> Item<'_> {
+    (&record.text, record.text_b.as_deref())
+}
+
+pub(super) fn worse_item(record: &LabelledText) -> Item<'_> {
+    (&record.text, record.text_b_neg.as_deref())
+}
+
+/// A row of at most `length` tokens for each item.
+pub(super) fn rows(
+    preprocessor: &Preprocessor,
+    items: &[Item<'_>],
+    length: usize,
+    tally: &mut Tally,
+) -> Result<Vec<PackedRow>> {
+    let texts =
+        Vec::from_iter(items.iter().flat_map(|&(text, text_b)| [Some(text), text_b]).flatten());
+    let tokenized = preprocessor.tokenize(&texts)?;
+    let mut tokenized = tokenized.iter();
+    let row = |(_, text_b): &Item<'_>| {
+        let segments = Vec::from_iter(
+            tokenized.by_ref().take(1 + usize::from(text_b.is_some())).map(|text| text.ids()),
+        );
+        let (row, dropped) = preprocessor.pack_row(&segments, length)?;
+        tally.add(preprocessor, &row.word_ids, dropped > 0);
+        Ok(row)
+    };
+    items.iter().map(row).collect()
+}
+
+/// A file that is known to suit a head, with its labels if it has them.
+pub(super) struct Labelled {
+    pub texts: Texts,
+    pub gold: Option<Vec<Label>>,
+}
+
+impl Labelled {
+    pub fn new(texts: Texts, config: &SequenceHeadConfig, must_score: bool) -> Result<Self> {
+        texts.check_pairs(config.pairs)?;
+        let meaning = Meaning::of(&config.output);
+        let unscored = Self { texts, gold: None };
+        let gold = match unscored.compares(&meaning) {
+            true => None,
+            false if must_score => Some(unscored.texts.gold(&meaning)?),
+            false => unscored.texts.gold_if_any(&meaning)?,
+        };
+        Ok(Self { gold, ..unscored })
+    }
+
+    /// Whether it is scored by how often `text_b` beats `text_b_neg`.
+    pub fn compares(&self, meaning: &Meaning) -> bool {
+        self.texts.has_negatives() && (meaning.is_score() || meaning.positive.is_some())
+    }
+}

@@ -1,0 +1,12 @@
+//! A class or a score for a text or a pair: classifying, and matching.
+
+mod classifier;
+mod data;
+mod head;
+mod prediction;
+mod task;
+
+pub use classifier::Classifier;
+pub use head::SequenceHead;
+pub use prediction::{Classification, Ranked};
+pub use task::{ClassifyTask, MatchTask};

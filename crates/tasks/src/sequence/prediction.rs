@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use diptych_artifact::SequenceOutput;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::labels::Labels;
+use crate::logits::{argmax, softmax};
+use crate::output::number;
+
+/// What a head's logits mean.
+#[derive(Debug)]
+pub(super) struct Meaning {
+    /// Empty for a head that gives a score.
+    pub labels: Labels,
+    pub positive: Option<usize>,
+}
+
+impl Meaning {
+    pub fn of(output: &SequenceOutput) -> Self {
+        let (names, positive) = match output {
+            SequenceOutput::Classes { labels, positive } => (labels.clone(), *positive),
+            SequenceOutput::Relevance { labels, .. } => (labels.to_vec(), Some(1)),
+            SequenceOutput::Score => (Vec::new(), None),
+        };
+        let labels = Labels::new(names);
+        Self { positive: positive.or(labels.positive()), labels }
+    }
+
+    pub fn is_score(&self) -> bool {
+        self.labels.names.is_empty()
+    }
+}
+
+/// What a [`Classifier`](crate::Classifier) says of one text or pair.
+#[derive(Clone, Debug)]
+pub struct Classification {
+    meaning: Arc<Meaning>,
+    logits: Vec<f32>,
+    probabilities: Vec<f32>,
+}
+
+impl Classification {
+    pub(super) fn new(meaning: &Arc<Meaning>, logits: &[f32]) -> Self {
+        let probabilities = match *logits {
+            _ if meaning.is_score() => Vec::new(),
+            [yes] => softmax(&[0.0, yes]),
+            _ => softmax(logits),
+        };
+        Self { meaning: Arc::clone(meaning), logits: logits.to_vec(), probabilities }
+    }
+
+    /// The likeliest label, unless the model gives a score alone.
+    pub fn label(&self) -> Option<&str> {
+        self.meaning.labels.names.get(self.class()).map(String::as_str)
+    }
+
+    /// A regression's prediction, or the probability of the label that means yes, if one of two does.
+    pub fn score(&self) -> Option<f32> {
+        if self.meaning.is_score() {
+            Some(self.logits[0])
+        } else {
+            Some(self.probabilities[self.meaning.positive?])
+        }
+    }
+
+    /// Each label with its probability, in the order of [`Classifier::labels`](crate::Classifier::labels).
+    pub fn probabilities(&self) -> impl Iterator<Item = (&str, f32)> {
+        self.meaning.labels.names.iter().map(String::as_str).zip(self.probabilities.iter().copied())
+    }
+
+    /// The head's outputs.
+    pub fn logits(&self) -> &[f32] {
+        &self.logits
+    }
+
+    pub(super) fn class(&self) -> usize {
+        argmax(&self.probabilities)
+    }
+
+    /// It rises with the score, and still tells apart probabilities that round to 1.
+    pub(super) fn odds(&self) -> f64 {
+        match (&self.logits[..], self.meaning.positive) {
+            (&[first, second], Some(1)) => f64::from(second - first),
+            (&[first, second], _) => f64::from(first - second),
+            _ => self.logits[0].into(),
+        }
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let mut line = json!({"label": self.label().map_or(number(self.logits[0]), Value::from)});
+        if let Some(score) = self.score() {
+            line["score"] = number(score);
+        }
+        if !self.meaning.is_score() {
+            line["probabilities"] = Map::from_iter(
+                self.probabilities().map(|(label, share)| (label.to_owned(), number(share))),
+            )
+            .into();
+        }
+        line["logits"] = self.logits.iter().copied().map(number).collect();
+        line
+    }
+}
+
+/// A candidate's place in a ranking.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Ranked {
+    /// Its index among the candidates.
+    pub index: usize,
+    /// Its [`Classification::score`] with the query.
+    pub score: f32,
+}

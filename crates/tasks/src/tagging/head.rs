@@ -1,0 +1,114 @@
+//! The layers, and their loss.
+
+use diptych_artifact::layout::TOKEN;
+use diptych_artifact::{Signature, TokenHeadConfig};
+use diptych_encoder::{BackboneSpec, Feature, Features, Head};
+use diptych_graph::{GraphOps, PackedShape};
+use diptych_ops::{Activation, Dense, Ops, Schema, Table, Variable};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
+
+use super::crf;
+
+const TAGS: &str = "tags";
+const PREVIOUS_TAGS: &str = "previous_tags";
+
+/// Dropout and a dense layer on each token: `[T, H]` to `[T, C]`. A word's logits are its first token's.
+#[derive(Debug)]
+pub struct TokenHead {
+    pub(super) config: TokenHeadConfig,
+    pub(super) transitions: Option<Table>,
+    classifier: Dense,
+    dropout: f32,
+}
+
+impl TokenHead {
+    /// The labels of a row whose tokens have these `tags`, or −1 where they start no word, as the last does not.
+    pub fn labels_for(config: &TokenHeadConfig, mut tags: Vec<i32>) -> Vec<Label> {
+        if config.crf.is_none() {
+            return vec![Label::TokenIndices(tags)];
+        }
+        let boundary = config.labels.len() as i32;
+        *tags.last_mut().expect("a row has its special tokens") = boundary;
+        let mut last = boundary;
+        let previous = tags
+            .iter()
+            .map(|&tag| if tag < 0 { -1 } else { std::mem::replace(&mut last, tag) })
+            .collect();
+        vec![Label::TokenIndices(tags), Label::TokenIndices(previous)]
+    }
+}
+
+impl Head for TokenHead {
+    const KIND: &'static str = TOKEN;
+    type Config = TokenHeadConfig;
+
+    fn declare(
+        config: &TokenHeadConfig,
+        backbone: &BackboneSpec,
+        schema: &mut Schema,
+    ) -> Result<Self, String> {
+        let tags = config.labels.len();
+        let classifier = schema.dense("classifier", backbone.width, tags);
+        let transitions = config.crf.map(|_| schema.table("transitions", tags + 1, tags + 1));
+        Ok(Self { config: config.clone(), transitions, classifier, dropout: backbone.dropout })
+    }
+
+    fn features(&self) -> Vec<Feature> {
+        vec![Feature::SequenceOutput]
+    }
+
+    fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
+        let x = ops.dropout(features.get(Feature::SequenceOutput), self.dropout);
+        vec![ops.dense(&x, &self.classifier, Activation::Identity)]
+    }
+
+    fn signature(&self) -> Option<Signature> {
+        Some(self.config.signature(self.classifier.inputs))
+    }
+}
+
+impl Objective for TokenHead {
+    fn labels(&self) -> Vec<LabelSpec> {
+        let names = [TAGS].into_iter().chain(self.config.crf.map(|_| PREVIOUS_TAGS));
+        names.map(|name| LabelSpec::index(name).per_token()).collect()
+    }
+
+    /// The mean is over words, but a CRF's is over texts.
+    fn term_count(&self, example: &Example) -> usize {
+        match &example.labels[..] {
+            [Label::TokenIndices(tags)] => tags.iter().filter(|&&tag| tag >= 0).count(),
+            _ => 1,
+        }
+    }
+
+    fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
+        let (logits, tokens, count) = (
+            self.forward(ops, inputs.features())[0].values(),
+            ops.tokens(),
+            self.classifier.outputs,
+        );
+        let tags = tokens.presence().select(inputs.label(TAGS), inputs.label(TAGS).constant(-1.0));
+        let terms = match &self.transitions {
+            None => logits.cross_entropy(tags),
+            Some(transitions) => {
+                let PackedShape { rows, row_length } = tokens.shape();
+                let (emissions, transitions) =
+                    (logits.reshape(&[rows, row_length, count]), ops.weight(&transitions.weight()));
+                crf::negative_log_likelihood(
+                    emissions,
+                    transitions,
+                    tags,
+                    inputs.label(PREVIOUS_TAGS),
+                )
+            }
+        };
+        Loss::summed(terms)
+            .with_accuracy(logits.predicts(tags), tags.one_hot(count).to_f32().sum(&[1]))
+    }
+
+    fn rate_factor(&self, variable: &Variable) -> f64 {
+        let is_transitions =
+            self.transitions.as_ref().is_some_and(|table| table.weight() == *variable);
+        self.config.crf.filter(|_| is_transitions).map_or(1.0, |crf| crf.rate_factor)
+    }
+}

@@ -1,0 +1,175 @@
+//! Heads from transformers' checkpoints, against the logits that `scripts/record_task_heads.py` recorded.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use diptych_encoder::{EncoderOptions, Engine, Head, HeadedModel};
+use diptych_hub::Hub;
+use diptych_proptests::{copy_dir, family_dir, repository_path};
+use diptych_tasks::{
+    Classifier, HeadOptions, MaskFiller, MaskedLmHead, SequenceHead, Tagger, TokenHead,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::support::Scratch;
+
+#[derive(Deserialize)]
+struct Case {
+    model: String,
+    task: String,
+    architecture: Option<String>,
+    text: String,
+    text_b: Option<String>,
+    step: usize,
+    logits: Vec<f32>,
+}
+
+impl Case {
+    fn all(file: &str) -> Vec<Self> {
+        fs::read_to_string(repository_path(file))
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    fn largest_error(&self, model: &Path, options: &EncoderOptions) -> f32 {
+        match self.task.as_str() {
+            "classify" => self.error::<SequenceHead>(model, options),
+            "tag" => self.error::<TokenHead>(model, options),
+            _ => self.error::<MaskedLmHead>(model, options),
+        }
+    }
+
+    fn error<H: Head>(&self, model: &Path, options: &EncoderOptions) -> f32 {
+        let model = HeadedModel::<H>::load(model, None, options).unwrap();
+        let tokenize = |text: &String| model.preprocessor().tokenize(&[text]).unwrap();
+        let segments = Vec::from_iter([&self.text].into_iter().chain(&self.text_b).map(tokenize));
+        let logits = model
+            .run(&model.preprocessor().bert_pack_inputs(&segments, 64).unwrap())
+            .unwrap()
+            .remove(0);
+        assert_eq!(logits.len().div_ceil(self.step), self.logits.len());
+        let errors = logits
+            .iter()
+            .step_by(self.step)
+            .zip(&self.logits)
+            .map(|(found, expected)| (found - expected).abs());
+        errors.max_by(f32::total_cmp).unwrap()
+    }
+}
+
+/// A family's checkpoint with the tensors of a head as a second shard.
+fn checkpoint(scratch: &Scratch, family: &str, head: &str, architecture: &str) -> PathBuf {
+    let dir = scratch.path(&format!("{family}-{architecture}"));
+    copy_dir(&family_dir(family), &dir);
+    fs::rename(dir.join("model.safetensors"), dir.join("encoder.safetensors")).unwrap();
+    fs::copy(
+        repository_path(&format!("fixtures/tasks/heads/{head}.safetensors")),
+        dir.join("head.safetensors"),
+    )
+    .unwrap();
+    let index = json!({"weight_map": {"a": "encoder.safetensors", "b": "head.safetensors"}});
+    fs::write(dir.join("model.safetensors.index.json"), index.to_string()).unwrap();
+    let mut config: Value =
+        serde_json::from_slice(&fs::read(dir.join("config.json")).unwrap()).unwrap();
+    config["architectures"] = json!([architecture]);
+    fs::write(dir.join("config.json"), config.to_string()).unwrap();
+    dir
+}
+
+fn options(scratch: &Scratch, engine: Engine) -> EncoderOptions {
+    EncoderOptions::new()
+        .engine(engine)
+        .install_runtime(true)
+        .with_hub(Hub::new().cache_dir(scratch.path("cache")))
+}
+
+#[test]
+fn each_head_of_each_family_gives_transformers_logits() {
+    let (scratch, cases) = (Scratch::new(), Case::all("fixtures/tasks/heads/expected.jsonl"));
+    assert_eq!(cases.len(), 18);
+    for case in cases {
+        let head = format!("{}-{}", case.model, case.task);
+        let model = checkpoint(&scratch, &case.model, &head, case.architecture.as_ref().unwrap());
+        let engines = if case.model == "electra" { Engine::ALL } else { &[Engine::Native] };
+        for &engine in engines {
+            let error = case.largest_error(&model, &options(&scratch, engine));
+            assert!(error < 1e-4, "{head} on {engine}: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_classifier_without_its_pooler_is_refused() {
+    // This family's encoder has BERT's names, and no pooler.
+    let scratch = Scratch::new();
+    let model = checkpoint(&scratch, "roberta", "bert-classify", "BertForSequenceClassification");
+    let config = fs::read_to_string(model.join("config.json")).unwrap();
+    fs::write(
+        model.join("config.json"),
+        config.replace(r#""model_type":"roberta""#, r#""model_type":"bert""#),
+    )
+    .unwrap();
+    let error = HeadOptions::new()
+        .encoder(options(&scratch, Engine::Native))
+        .load_classifier(model)
+        .unwrap_err();
+    assert!(error.to_string().contains("pooler.dense.weight"), "{error}");
+}
+
+#[test]
+#[ignore = "needs pretrained models"]
+fn pretrained_heads_give_transformers_logits() {
+    for case in Case::all("fixtures/pretrained/heads.jsonl") {
+        for engine in [Engine::Native, Engine::TensorFlow] {
+            let error = case.largest_error(
+                Path::new(&case.model),
+                &EncoderOptions::new().engine(engine).install_runtime(true),
+            );
+            println!("{} on {engine}: {error:.1e}", case.model);
+            assert!(error < 1e-3);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs pretrained models"]
+fn pretrained_heads_do_their_jobs() {
+    let classifier =
+        Classifier::load("distilbert/distilbert-base-uncased-finetuned-sst-2-english").unwrap();
+    let found = classifier.classify(&["A charming journey.", "Dull and far too long."]).unwrap();
+    assert_eq!([found[0].label(), found[1].label()], [Some("POSITIVE"), Some("NEGATIVE")]);
+
+    let ranker = Classifier::load("cross-encoder/ms-marco-MiniLM-L6-v2").unwrap();
+    let ranking = ranker.rank(
+        "When does the ferry leave?",
+        &["Soup is served.", "It leaves at dawn, from pier 2.", "A ferry is a boat."],
+    );
+    assert_eq!(ranking.unwrap()[0].index, 1);
+
+    // The second sentence lies beyond the first window.
+    let text = format!(
+        "Café 🚢 Ingrid Johansson left. {}They reached Bergen.",
+        "It rained all day. ".repeat(120)
+    );
+    let tagging = Tagger::load("dslim/bert-base-NER").unwrap().tag(&[&text]).unwrap().remove(0);
+    let entities = Vec::from_iter(
+        tagging
+            .entities
+            .iter()
+            .map(|entity| (entity.label.as_str(), &text[entity.byte_range.clone()])),
+    );
+    assert!(
+        entities.last() == Some(&("LOC", "Bergen"))
+            && entities.iter().any(|(_, text)| text.ends_with("Johansson")),
+        "{entities:?}"
+    );
+
+    let masks = MaskFiller::load("google-bert/bert-base-uncased")
+        .unwrap()
+        .fill("The capital of Norway is [MASK].", 3)
+        .unwrap();
+    assert_eq!(masks[0][0].token, "oslo");
+}

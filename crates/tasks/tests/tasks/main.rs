@@ -1,0 +1,9 @@
+//! The heads against transformers, PyTorch and brute force, and their jobs on tiny models.
+
+mod crf;
+mod imported;
+mod losses;
+mod mixed;
+mod refusals;
+mod support;
+mod training;

@@ -1,0 +1,255 @@
+//! What a task brings to a job: examples, a head, and a way to score it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use diptych_artifact::{Part, config_value};
+use diptych_encoder::{BackboneSpec, Head, HeadedModel};
+use diptych_graph::CompiledModel;
+use diptych_preprocessor::Preprocessor;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Description;
+use crate::step::Objective;
+use crate::{Blueprint, Error, Examples, TaskError, Trainer, TrainingOptions};
+
+/// Something to train a head for. It joins a reader to the head.
+pub trait Task: Send + Sync + 'static {
+    /// The head.
+    type Head: Objective;
+
+    /// Reads and checks the data. Nothing has been written or trained yet.
+    fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<Self::Head>, TaskError>;
+}
+
+/// What a [`Task`] may know of its job.
+pub struct TaskContext<'a> {
+    pub(super) name: &'a str,
+    pub(super) blueprint: &'a Blueprint,
+    pub(super) options: &'a TrainingOptions,
+}
+
+impl TaskContext<'_> {
+    /// The model's preprocessor.
+    pub fn preprocessor(&self) -> &Preprocessor {
+        self.blueprint.preprocessor()
+    }
+
+    /// What the backbone takes and offers.
+    pub fn backbone(&self) -> &BackboneSpec {
+        self.blueprint.backbone()
+    }
+
+    /// The job's options, for [`Examples::collect`].
+    pub fn options(&self) -> &TrainingOptions {
+        self.options
+    }
+
+    /// The job's seed.
+    pub fn seed(&self) -> u64 {
+        self.options.seed
+    }
+
+    /// The config of the starting model's head of this kind: the one with the task's name, or the only one.
+    pub fn trained_config<H: Head>(&self) -> Result<Option<H::Config>, Error> {
+        Ok(self.blueprint.trained_head::<H>(self.name)?.as_ref().map(Part::config).transpose()?)
+    }
+
+    /// Whether the job asks for new heads, whatever the model has.
+    #[doc(hidden)]
+    pub fn wants_new_head(&self) -> bool {
+        self.options.new_head
+    }
+}
+
+/// Takes the items that are done, and their total.
+pub type OnProgress<'a> = &'a mut dyn FnMut(usize, usize);
+
+type Evaluate<H> = dyn Fn(HeadedModel<H>, OnProgress<'_>) -> Result<Evaluation, TaskError>;
+type Predict<H> = dyn Fn(HeadedModel<H>, &Path, OnProgress<'_>) -> Result<(), TaskError>;
+
+/// A task that is ready to train.
+#[must_use]
+pub struct Prepared<H: Head> {
+    config: H::Config,
+    examples: Examples,
+    max_seq_length: usize,
+    keeps_trained_head: Option<bool>,
+    findings: Value,
+    description: Option<Description>,
+    evaluate: Option<Box<Evaluate<H>>>,
+    predict: Option<Box<Predict<H>>>,
+}
+
+impl<H: Objective> Prepared<H> {
+    /// A head of this `config`, to train on `examples` whose sequences have up to `max_seq_length` tokens.
+    pub fn new(config: H::Config, examples: Examples, max_seq_length: usize) -> Self {
+        let (keeps_trained_head, description, evaluate, predict) = Default::default();
+        let findings = json!({"examples": examples.len()});
+        Self {
+            config,
+            examples,
+            max_seq_length,
+            keeps_trained_head,
+            findings,
+            description,
+            evaluate,
+            predict,
+        }
+    }
+
+    /// Whether to start from the weights behind [`TaskContext::trained_config`]: yes if the configs are equal.
+    pub fn keep_trained_head(self, keep: bool) -> Self {
+        Self { keeps_trained_head: Some(keep), ..self }
+    }
+
+    /// Scores the model on dev data, at each evaluation. The model with the best score is the one that is saved.
+    pub fn dev(
+        self,
+        evaluate: impl Fn(HeadedModel<H>, OnProgress<'_>) -> Result<Evaluation, TaskError> + 'static,
+    ) -> Self {
+        Self { evaluate: Some(Box::new(evaluate)), ..self }
+    }
+
+    /// Has the saved model write its predictions for test data into a folder, which may not exist yet.
+    pub fn test(
+        self,
+        predict: impl Fn(HeadedModel<H>, &Path, OnProgress<'_>) -> Result<(), TaskError> + 'static,
+    ) -> Self {
+        Self { predict: Some(Box::new(predict)), ..self }
+    }
+
+    /// What `job.toml` says of the task, and what `data_report.json` holds.
+    #[doc(hidden)]
+    pub fn described(self, description: Description, findings: Value) -> Self {
+        Self { description: Some(description), findings, ..self }
+    }
+}
+
+/// What an evaluation found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use]
+pub struct Evaluation {
+    /// What makes a model the best; higher is better.
+    pub(super) score: f64,
+    /// What the logs show.
+    pub(super) scores: BTreeMap<String, f64>,
+    /// What `metrics.json` holds.
+    pub(super) report: Value,
+    /// The head's config, if something in it was tuned on the dev data.
+    pub(super) head_config: Value,
+}
+
+impl Evaluation {
+    /// The score that makes a model the best, by being higher. Tasks that train together are averaged,
+    /// and Diptych's own give percentages.
+    pub fn new(name: &str, score: f64) -> Self {
+        Self { score, scores: BTreeMap::new(), report: json!({}), head_config: Value::Null }
+            .with(name, score)
+    }
+
+    /// Another score, for the logs and `metrics.json`. One that is not finite is left out.
+    pub fn with(mut self, name: &str, score: f64) -> Self {
+        if score.is_finite() {
+            self.scores.insert(name.to_owned(), score);
+            self.report[name] = score.into();
+        }
+        self
+    }
+
+    /// Replaces what `metrics.json` holds, and the head's config unless that is null.
+    #[doc(hidden)]
+    pub fn detailed(self, report: Value, head_config: Value) -> Self {
+        Self { report, head_config, ..self }
+    }
+}
+
+/// One head on some weights of a training device.
+pub(super) struct Subject<'a> {
+    pub trainer: &'a Trainer,
+    pub head: usize,
+    pub config: &'a Value,
+    pub weights: CompiledModel,
+    pub options: &'a TrainingOptions,
+}
+
+impl Subject<'_> {
+    fn model<H: Head>(self) -> Result<HeadedModel<H>, TaskError> {
+        let config = H::Config::deserialize(self.config)?;
+        Ok(self.trainer.headed(self.head, &config, self.weights, self.options.stop_flag.clone())?)
+    }
+}
+
+type EvaluateAny = dyn Fn(Subject<'_>, OnProgress<'_>) -> Result<Evaluation, TaskError>;
+type PredictAny = dyn Fn(Subject<'_>, &Path, OnProgress<'_>) -> Result<(), TaskError>;
+
+/// A prepared task whose head is in the blueprint.
+pub(super) struct Work {
+    pub examples: Examples,
+    pub findings: Value,
+    pub description: Description,
+    pub evaluate: Option<Box<EvaluateAny>>,
+    pub predict: Option<Box<PredictAny>>,
+}
+
+/// A [`Task`] without its type.
+pub(super) trait AnyTask: Send + Sync {
+    fn join(
+        &self,
+        blueprint: Blueprint,
+        name: &str,
+        scope: &str,
+        options: &TrainingOptions,
+    ) -> Result<(Blueprint, Work), Error>;
+}
+
+impl<T: Task> AnyTask for T {
+    fn join(
+        &self,
+        blueprint: Blueprint,
+        name: &str,
+        scope: &str,
+        options: &TrainingOptions,
+    ) -> Result<(Blueprint, Work), Error> {
+        let Prepared {
+            config,
+            examples,
+            max_seq_length,
+            keeps_trained_head,
+            findings,
+            description,
+            evaluate,
+            predict,
+        } = self.prepare(&TaskContext { name, blueprint: &blueprint, options })?;
+        let saved_config = config_value(&config).map_err(TaskError::from)?;
+        let keeps =
+            |head: &Part| keeps_trained_head.unwrap_or(head.manifest().config == saved_config);
+        let trained = blueprint.trained_head::<T::Head>(name)?.filter(keeps);
+        let blueprint =
+            blueprint.with_head::<T::Head>((name, scope), &config, max_seq_length, trained)?;
+
+        Error::unless(!examples.is_empty(), "the number of examples", 0, "1 or more")?;
+        for index in 0..examples.len() {
+            (blueprint
+                .assembly
+                .check_example(blueprint.parts.heads.len() - 1, &examples.read(0, index as u64)?))
+            .map_err(|problem| Error::Mismatch { task: name.to_owned(), index, problem })?;
+        }
+        let description = description.unwrap_or_else(|| {
+            let mut description = Description::of_task(T::Head::KIND);
+            description.add_settings(
+                &json!({"head_config": saved_config.to_string(), "max_seq_length": max_seq_length}),
+            );
+            description.add_digest("examples", examples.digest());
+            description
+        });
+        let evaluate = evaluate.map(|evaluate| -> Box<EvaluateAny> {
+            Box::new(move |subject, on_progress| evaluate(subject.model()?, on_progress))
+        });
+        let predict = predict.map(|predict| -> Box<PredictAny> {
+            Box::new(move |subject, dir, on_progress| predict(subject.model()?, dir, on_progress))
+        });
+        Ok((blueprint, Work { examples, findings, description, evaluate, predict }))
+    }
+}
