@@ -2,6 +2,13 @@
 
 pub mod checkpoint;
 pub mod checksum;
+mod element;
+mod input;
+mod outline;
 pub mod pickle;
 pub mod saved_model;
 pub mod tfrecord;
+
+pub use element::{ElementType, transpose};
+pub use input::{ReadError, read_limited};
+pub use outline::Outline;
