@@ -17,6 +17,7 @@ mod tensor_file;
 mod unfinished;
 mod weight_source;
 mod weights;
+mod word_piece;
 mod writer;
 
 pub use atomic::{AtomicFile, StagedDir};

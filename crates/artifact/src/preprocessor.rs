@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::word_piece::{WordPiece, WordPieceError};
 use crate::{DataType, Error, Part, PartWriter, Signature, TensorSpec, layout};
 
 /// The file that holds the vocabulary and the rules for cutting text, in the `tokenizers` format.
+/// Of that file, the other dialects use only the WordPiece model.
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
 
 /// Everything about a preprocessor but its vocabulary.
@@ -37,6 +39,10 @@ pub struct PreprocessorConfig {
 pub enum Dialect {
     /// Hugging Face's `tokenizers`.
     HuggingFace,
+    /// TF Text's `BertTokenizer`, which TF Hub's preprocessors run.
+    TfText,
+    /// `tokenization.py` of Google's BERT.
+    Original,
 }
 
 /// The ids that have a role. A token that the vocabulary lacks has no id.
@@ -119,6 +125,8 @@ impl PreprocessorFiles {
         // Saved encoders record this value, so the recipe is spelled out here and must never change.
         let dialect = match self.config.dialect {
             Dialect::HuggingFace => "hugging_face",
+            Dialect::TfText => "tf_text",
+            Dialect::Original => "original",
         };
         let SpecialIds { start_of_sequence, end_of_segment, padding, mask, unknown } =
             self.config.special_ids;

@@ -58,11 +58,9 @@ impl Preprocessor {
     #[doc(hidden)]
     pub fn from_part(part: Part) -> Result<Self, Error> {
         let files = PreprocessorFiles::read(&part)?;
-        let tokenizer = Tokenizer::from_json(&files.tokenizer_json).map_err(|cause| {
-            Error::InvalidTokenizer {
-                file: part.dir().join(TOKENIZER_FILE),
-                reason: cause.to_string(),
-            }
+        let tokenizer = Tokenizer::new(&files).map_err(|cause| Error::InvalidTokenizer {
+            file: part.dir().join(TOKENIZER_FILE),
+            reason: cause.to_string(),
         })?;
         Ok(Self {
             tokenizer: tokenizer.into(),

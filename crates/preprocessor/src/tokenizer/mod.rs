@@ -1,31 +1,49 @@
-//! Cuts text into tokens, with the `tokenizers` crate and a faster path for BERT.
+//! Cuts text into tokens, with the `tokenizers` crate and a faster path for BERT, or by Google's rules.
 
 mod chunks;
 mod general;
+mod google;
 mod offsets;
 mod pieces;
+mod speller;
 #[cfg(test)]
 mod tests;
+mod unicode;
 mod wordpiece;
 
+use diptych_artifact::preprocessor::PreprocessorFiles;
 use tokenizers::Result;
 
 use crate::TokenizedText;
+use google::{GoogleTokenizer, Rules};
 use offsets::TokenSink;
 use wordpiece::FastWordPiece;
 
 pub(crate) struct Tokenizer {
     general: tokenizers::Tokenizer,
     fast: Option<FastWordPiece>,
+    /// If there is one, `general` serves only as the vocabulary.
+    google: Option<GoogleTokenizer>,
     /// Long texts are cut into chunks of about this size.
     chunk_bytes: usize,
 }
 
 impl Tokenizer {
-    pub fn from_json(json: &str) -> Result<Self> {
+    pub fn new(files: &PreprocessorFiles) -> Result<Self> {
+        let Some(rules) = Rules::of(files.config.dialect, files.config.lower_case) else {
+            return Self::from_json(&files.tokenizer_json);
+        };
+        let general = tokenizers::Tokenizer::from_bytes(&files.tokenizer_json)?;
+        let google = GoogleTokenizer::new(&general, rules)
+            .ok_or("its dialect needs a WordPiece vocabulary with an unknown token")?;
+        Ok(Self { general, fast: None, google: Some(google), chunk_bytes: usize::MAX })
+    }
+
+    fn from_json(json: &str) -> Result<Self> {
         let general = tokenizers::Tokenizer::from_bytes(json)?;
         Ok(Self {
             fast: FastWordPiece::new(&general),
+            google: None,
             chunk_bytes: chunks::size_for(&general),
             general,
         })
@@ -33,6 +51,10 @@ impl Tokenizer {
 
     pub fn tokenize(&self, text: &str) -> Result<TokenizedText> {
         let mut sink = TokenSink::new(text);
+        if let Some(google) = &self.google {
+            google.tokenize(text, &mut sink);
+            return Ok(sink.finish());
+        }
         for (start, chunk) in chunks::split(text, self.chunk_bytes) {
             let before = sink.len();
             if self.fast.as_ref().and_then(|fast| fast.tokenize(chunk, start, &mut sink)).is_none()

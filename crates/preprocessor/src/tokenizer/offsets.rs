@@ -49,7 +49,7 @@ impl<'a> TokenSink<'a> {
         self.push_exact(id, range.clone(), starts_word && !is_attached());
     }
 
-    /// Adds a token of whole characters, after the last one, with no space and no leading mark.
+    /// Adds a token whose range and word need no mending: whole characters, not before the last token's.
     #[inline]
     pub fn push_exact(&mut self, id: i32, range: Range<usize>, starts_word: bool) {
         let word = self.tokens.word_ids.last().map_or(0, |word| word + usize::from(starts_word));

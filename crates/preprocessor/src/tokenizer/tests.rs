@@ -12,7 +12,12 @@ use super::*;
 fn quick_and_plain(json: &str) -> (Tokenizer, Tokenizer) {
     let quick = Tokenizer::from_json(json).unwrap();
     assert!(quick.chunk_bytes < usize::MAX);
-    let plain = Tokenizer { general: quick.general.clone(), fast: None, chunk_bytes: usize::MAX };
+    let plain = Tokenizer {
+        general: quick.general.clone(),
+        fast: None,
+        google: None,
+        chunk_bytes: usize::MAX,
+    };
     (Tokenizer { chunk_bytes: 1, ..quick }, plain)
 }
 

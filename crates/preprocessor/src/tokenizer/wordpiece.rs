@@ -10,7 +10,8 @@ use unicode_categories::UnicodeCategories;
 use unicode_normalization_alignments::char::{canonical_combining_class, decompose_canonical};
 
 use super::offsets::TokenSink;
-use super::pieces::{Pieces, SHORT, first_bytes};
+use super::pieces::{SHORT, first_bytes};
+use super::speller::{Speller, Word};
 
 // What a character does. One that is a word and a token by itself has that token's id instead.
 const UNSEEN: i32 = -1;
@@ -23,10 +24,7 @@ pub(super) struct FastWordPiece {
     strip_accents: bool,
     split_ideographs: bool,
     max_word_chars: usize,
-    unknown_id: i32,
-    first_pieces: Pieces,
-    /// Keyed without the `##`.
-    later_pieces: Pieces,
+    speller: Speller,
     added_tokens: AhoCorasick,
     /// What each character of the Basic Multilingual Plane does, noted when it is first met.
     roles: Box<[AtomicI32]>,
@@ -47,22 +45,12 @@ impl FastWordPiece {
         if !normalizer.clean_text || added.values().any(|token| token.normalized) {
             return None;
         }
-        let (mut first_pieces, mut later_pieces) = (Pieces::default(), Pieces::default());
-        for (piece, id) in tokenizer.get_vocab(false) {
-            let id = id.try_into().ok()?;
-            if let Some(rest) = piece.strip_prefix(&model.continuing_subword_prefix) {
-                later_pieces.insert(rest, id);
-            }
-            first_pieces.insert(&piece, id);
-        }
         Some(Self {
             lower_case: normalizer.lowercase,
             strip_accents: normalizer.strip_accents.unwrap_or(normalizer.lowercase),
             split_ideographs: normalizer.handle_chinese_chars,
             max_word_chars: model.max_input_chars_per_word,
-            unknown_id: first_pieces.get(&model.unk_token)?,
-            first_pieces,
-            later_pieces,
+            speller: Speller::new(model)?,
             added_tokens: AhoCorasick::new(added.values().map(|token| &token.content)).ok()?,
             roles: std::iter::repeat_with(|| AtomicI32::new(UNSEEN)).take(1 << 16).collect(),
         })
@@ -122,11 +110,12 @@ impl FastWordPiece {
         }
         let (before, mut done) = (sink.len(), 0);
         while done < length {
-            let pieces = if done == 0 { &self.first_pieces } else { &self.later_pieces };
+            let pieces =
+                if done == 0 { &self.speller.first_pieces } else { &self.speller.later_pieces };
             let Some((id, size)) = pieces.longest_short_prefix(bytes >> (8 * done), length - done)
             else {
                 sink.truncate(before);
-                sink.push_exact(self.unknown_id, start..start + length, true);
+                sink.push_exact(self.speller.unknown_id, start..start + length, true);
                 break;
             };
             sink.push_exact(id, start + done..start + done + size, done == 0);
@@ -239,50 +228,8 @@ impl FastWordPiece {
     }
 
     fn push_word(&self, word: &mut Word, sink: &mut TokenSink) {
-        let before = sink.len();
-        if word.chars > self.max_word_chars || self.push_pieces(word, sink).is_none() {
-            sink.truncate(before);
-            sink.push(self.unknown_id, word.source(0..word.text.len()), true);
-        }
+        self.speller.spell(word, word.chars > self.max_word_chars, sink, TokenSink::push);
         word.clear();
-    }
-
-    /// Takes the longest piece from the left, again and again. Gives `None` if some part of the word has no piece.
-    fn push_pieces(&self, word: &Word, sink: &mut TokenSink) -> Option<()> {
-        let mut start = 0;
-        while start < word.text.len() {
-            let pieces = if start == 0 { &self.first_pieces } else { &self.later_pieces };
-            let (id, length) = pieces.longest_prefix(&word.text.as_bytes()[start..])?;
-            sink.push(id, word.source(start..start + length), start == 0);
-            start += length;
-        }
-        Some(())
-    }
-}
-
-/// A normalized word, and where each of its bytes came from.
-#[derive(Default)]
-struct Word {
-    text: String,
-    sources: Vec<Range<usize>>,
-    chars: usize,
-}
-
-impl Word {
-    fn push(&mut self, character: char, source: Range<usize>) {
-        self.text.push(character);
-        self.sources.resize(self.text.len(), source);
-        self.chars += 1;
-    }
-
-    fn source(&self, bytes: Range<usize>) -> Range<usize> {
-        self.sources[bytes.start].start..self.sources[bytes.end - 1].end
-    }
-
-    fn clear(&mut self) {
-        self.text.clear();
-        self.sources.clear();
-        self.chars = 0;
     }
 }
 
@@ -305,15 +252,5 @@ fn is_punctuation(character: char) -> bool {
 
 /// Hugging Face's ranges, of which the sixth starts later than the original BERT's.
 fn is_ideograph(character: char) -> bool {
-    matches!(
-        u32::from(character),
-        0x4E00..=0x9FFF
-            | 0x3400..=0x4DBF
-            | 0x20000..=0x2A6DF
-            | 0x2A700..=0x2B73F
-            | 0x2B740..=0x2B81F
-            | 0x2B920..=0x2CEAF
-            | 0xF900..=0xFAFF
-            | 0x2F800..=0x2FA1F
-    )
+    super::unicode::is_ideograph(character) && !('\u{2b820}'..'\u{2b920}').contains(&character)
 }

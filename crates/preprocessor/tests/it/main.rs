@@ -1,5 +1,6 @@
 //! The preprocessor as its callers see it.
 
+mod dialects;
 mod editing;
 mod long_input;
 mod offsets;
