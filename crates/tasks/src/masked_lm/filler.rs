@@ -105,14 +105,19 @@ impl MaskFiller {
         file.finish(None)
     }
 
+    fn ids(&self, text: &str) -> Result<Vec<i32>> {
+        let (preprocessor, text) = (self.model.preprocessor(), text.replace(BERT_MASK, &self.mask));
+        // Google's tokenizers cut a mask at its brackets, so they get only the text between masks.
+        let keeps_masks = preprocessor.tokenize(&[&self.mask])?[0].ids() == [self.mask_id];
+        let stretches = if keeps_masks { vec![&*text] } else { text.split(&self.mask).collect() };
+        let tokens = preprocessor.tokenize(&stretches)?;
+        Ok(Vec::from_iter(tokens.iter().map(|stretch| stretch.ids())).join(&self.mask_id))
+    }
+
     /// Rows, each with the places of the masks that it is for.
     fn rows(&self, text: &str) -> Result<Vec<(PackedRow, Vec<usize>)>> {
-        let preprocessor = self.model.preprocessor();
-        let (layout, tokens) = (
-            preprocessor.row_layout()?,
-            preprocessor.tokenize(&[text.replace(BERT_MASK, &self.mask)])?,
-        );
-        let (ids, room) = (tokens[0].ids(), self.length - layout.special_token_count(1));
+        let layout = self.model.preprocessor().row_layout()?;
+        let (ids, room) = (self.ids(text)?, self.length - layout.special_token_count(1));
         let masks = Vec::from_iter((0..ids.len()).filter(|&token| ids[token] == self.mask_id));
         if masks.is_empty() {
             return Err(Error::NoMask { mask: self.mask.clone() });
