@@ -100,7 +100,7 @@ class Optimizer:
     """PyTorch's fused AdamW with clipping, set up to make the updates that Diptych defines."""
 
     def __init__(
-        self, model: torch.nn.Module, weight_decay: float = 0.0, epsilon: float = 1e-8, max_gradient_norm: float = 1.0
+        self, model: SpanModel, weight_decay: float = 0.0, epsilon: float = 1e-8, max_gradient_norm: float = 1.0
     ) -> None:
         self.parameters = list(model.parameters())
         groups = [

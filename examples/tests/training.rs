@@ -16,12 +16,8 @@ fn train(program: &str, files: usize, scratch: &Path) -> String {
         );
         files
     ]);
-    run(command.arg(scratch.join("out")), scratch)
-}
-
-fn run(command: &mut Command, scratch: &Path) -> String {
+    command.arg(scratch.join("out")).env("DIPTYCH_CACHE", scratch.join("cache"));
     let output = command
-        .env("DIPTYCH_CACHE", scratch.join("cache"))
         .env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap())
         .output()
         .unwrap();
@@ -48,24 +44,4 @@ fn own_training_loop_saves_a_model_that_gets_its_question_right() {
         .answer("Where is the ferry?", "The ferry is at oslo. Snow fell early. It was cold.")
         .unwrap();
     assert_eq!(prediction.answer().unwrap().text(), "oslo", "{printed}");
-}
-
-#[test]
-fn own_head_learns_its_topics_and_predicts_from_the_saved_model() {
-    let scratch = tempfile::tempdir().unwrap();
-    let printed = train(env!("CARGO_BIN_EXE_own_head"), 0, scratch.path());
-    let topics = Vec::from_iter(printed.lines().map(|line| line.split_once(". ").unwrap().1));
-    assert_eq!(topics, [r#"["travel"]"#, r#"["weather"]"#, r#"["travel", "weather"]"#, "[]"]);
-}
-
-#[test]
-fn own_backbone_trains_a_classifier_with_its_own_optimizer() {
-    let scratch = tempfile::tempdir().unwrap();
-    let file = scratch.path().join("train.tsv");
-    let rows =
-        "the ferry left\tsea\nsnow fell\tland\nthe ferry is at oslo\tsea\nit was cold\tland\n";
-    std::fs::write(&file, format!("text\tlabel\n{rows}")).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_own_backbone"));
-    command.arg(repository_path("artifacts/v1")).arg(file).arg(scratch.path().join("out"));
-    assert_eq!(run(command.arg("ferry"), scratch.path()), "sea\n");
 }

@@ -124,6 +124,7 @@ impl Error {
         move |cause| match cause.kind() {
             io::ErrorKind::NotFound => Self::damaged(file, "the file is missing"),
             io::ErrorKind::UnexpectedEof => Self::damaged(file, "the file ends too soon"),
+            io::ErrorKind::FileTooLarge => Self::damaged(file, cause),
             _ => Self::io("read", file)(cause),
         }
     }

@@ -9,6 +9,7 @@ mod error;
 mod hashing;
 mod head_config;
 pub mod layout;
+pub mod limits;
 mod manifest;
 mod part;
 pub mod preprocessor;

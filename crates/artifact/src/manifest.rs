@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::limits::{self, MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
 use crate::{Error, Signature, layout};
 
 /// The format that this build writes. It reads every earlier one.
@@ -39,7 +40,8 @@ impl Manifest {
     /// Reads and checks the manifest in `dir`, without looking at the files that it lists.
     pub fn read(dir: &Path) -> Result<Self, Error> {
         let file = dir.join(layout::MANIFEST);
-        let bytes = fs::read(&file).map_err(Error::unreadable(&file))?;
+        let bytes =
+            limits::read_limited(&file, MAX_SETTINGS_BYTES).map_err(Error::unreadable(&file))?;
         let damaged = |problem: &dyn ToString| Error::damaged(&file, problem.to_string());
         let text = std::str::from_utf8(&bytes).map_err(|cause| damaged(&cause))?;
         let json: Value = serde_json::from_str(text).map_err(|cause| damaged(&cause))?;
@@ -57,10 +59,17 @@ impl Manifest {
             return Err(damaged(&"it has changed since it was saved"));
         }
         let manifest: Self = serde_json::from_value(json).map_err(|cause| damaged(&cause))?;
-        match manifest.files.keys().find(|name| !layout::is_plain_name(name)) {
-            Some(name) => Err(damaged(&format!("it lists {name:?}, which is not a file name"))),
-            None => Ok(manifest),
+        for (name, FileDigest { size, .. }) in &manifest.files {
+            if !layout::is_plain_name(name) {
+                return Err(damaged(&format!("it lists {name:?}, which is not a file name")));
+            } else if *size > MAX_FILE_BYTES {
+                return Err(damaged(&format!(
+                    "it gives {name} {size} bytes, {}",
+                    limits::over(MAX_FILE_BYTES)
+                )));
+            }
         }
+        Ok(manifest)
     }
 
     pub(crate) fn to_text(&self) -> serde_json::Result<String> {

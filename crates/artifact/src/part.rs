@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::{EncoderConfig, Error, Manifest, TensorFile, Weights, layout};
 
 /// A preprocessor, encoder or head on disk, whose digests held when it was opened.
@@ -89,6 +90,12 @@ impl Part {
     /// The whole of one of the part's files.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
         let file = self.file(name)?;
+        if file.size > MAX_WHOLE_FILE_BYTES {
+            return Err(Error::damaged(
+                &file.path,
+                format!("it is {}", limits::over(MAX_WHOLE_FILE_BYTES)),
+            ));
+        }
         let mut bytes = vec![0; file.size as usize];
         file.read_at(0, &mut bytes)?;
         Ok(bytes)

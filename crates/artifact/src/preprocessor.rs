@@ -105,7 +105,14 @@ impl PreprocessorFiles {
         part.expect_kind(layout::PREPROCESSOR)?;
         let tokenizer_json = String::from_utf8(part.read(TOKENIZER_FILE)?)
             .map_err(|cause| Error::damaged(&part.dir().join(TOKENIZER_FILE), cause.to_string()))?;
-        Ok(Self { config: part.config()?, tokenizer_json })
+        let config: PreprocessorConfig = part.config()?;
+        let (length, limit) = (config.default_seq_length, crate::limits::MAX_DEFAULT_SEQ_LENGTH);
+        if length > limit {
+            return Err(part.invalid_config(format!(
+                "default_seq_length is {length}, over the limit of {limit}"
+            )));
+        }
+        Ok(Self { config, tokenizer_json })
     }
 
     /// Saves the whole part in `dir`, which must be absent or empty.

@@ -6,11 +6,9 @@ use std::sync::Arc;
 
 use safetensors::tensor::{Metadata, TensorInfo};
 
+use crate::limits::{self, MAX_SETTINGS_BYTES};
 use crate::part::OpenFile;
 use crate::{Error, WeightSpec};
-
-/// The format's own limit on the length of a header.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// A safetensors file of any element types, ours or another program's.
 #[derive(Clone, Debug)]
@@ -36,8 +34,13 @@ impl TensorFile {
             return Err(Error::damaged(&file.path, problem));
         }
         let length = u64::from_le_bytes(length);
-        if length > MAX_HEADER_BYTES.min(file.size) {
+        if length > file.size {
             return Err(Error::damaged(&file.path, "it has no whole safetensors header"));
+        } else if length > MAX_SETTINGS_BYTES {
+            return Err(Error::damaged(
+                &file.path,
+                format!("its header is {}", limits::over(MAX_SETTINGS_BYTES)),
+            ));
         }
         let mut json = vec![0; length as usize];
         file.read_at(8, &mut json)?;

@@ -7,6 +7,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
 use serde::Serialize;
 
+use crate::limits::{self, MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
 use crate::writer::DigestedFile;
 use crate::{Error, Manifest, TensorFile, WeightSource, layout};
 
@@ -80,7 +81,14 @@ impl<'part> WeightsWriter<'part> {
             let start = end;
             end = (shape.iter().try_fold(size_of::<f32>(), |bytes, &size| bytes.checked_mul(size)))
                 .and_then(|bytes| bytes.checked_add(start))
-                .ok_or_else(|| Error::invalid_save(&path, format!("{name} is too large")))?;
+                .filter(|&end| end as u64 <= MAX_FILE_BYTES - 2 * MAX_SETTINGS_BYTES)
+                .ok_or_else(|| {
+                    let problem = format!(
+                        "{name} is too large: the file would be {}",
+                        limits::over(MAX_FILE_BYTES)
+                    );
+                    Error::invalid_save(&path, problem)
+                })?;
             let info =
                 TensorInfo { dtype: Dtype::F32, shape: shape.clone(), data_offsets: (start, end) };
             if header.insert(name, info).is_some() {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::limits::{self, MAX_SETTINGS_BYTES};
 use crate::{
     EncoderConfig, Error, FORMAT_VERSION, FileDigest, Manifest, Part, Signature, StagedDir,
     WeightSource, WeightSpec, WeightsWriter, layout,
@@ -118,6 +119,12 @@ impl PartWriter {
     pub fn finish(self) -> Result<(), Error> {
         let path = self.dir.path().join(layout::MANIFEST);
         let text = self.manifest.to_text().map_err(|cause| Error::invalid_save(&path, cause))?;
+        if text.len() as u64 > MAX_SETTINGS_BYTES {
+            return Err(Error::invalid_save(
+                &path,
+                format!("it would be {}", limits::over(MAX_SETTINGS_BYTES)),
+            ));
+        }
         let mut file = DigestedFile::create(path)?;
         file.write(text.as_bytes())?;
         file.finish()?;

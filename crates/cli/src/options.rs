@@ -14,7 +14,8 @@ use diptych::qa::{QaOptions, QuestionAnswerer};
 use crate::failure::Usage;
 
 pub const DEFAULT_QA_MODEL: &str = "distilbert/distilbert-base-cased-distilled-squad";
-pub const MODEL_HELP: &str = "A folder, a .tar.gz, a URL, or ORG/NAME[@REVISION] on huggingface.co";
+pub const MODEL_HELP: &str =
+    "A folder, an archive, a URL, or ORG/NAME[@REVISION] on huggingface.co";
 
 /// For each named flag that the user gave, calls the builder's setter of that name.
 macro_rules! set_each {

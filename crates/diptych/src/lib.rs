@@ -128,5 +128,5 @@ pub mod hub {
     pub use diptych_hub::runtime::{
         Origin as RuntimeOrigin, Runtime, RuntimeError, Status as RuntimeStatus,
     };
-    pub use diptych_hub::{CachedModel, Error, Hub, Inspection, cache_root};
+    pub use diptych_hub::{CachedModel, Error, Hub, ImportOptions, Inspection, cache_root};
 }

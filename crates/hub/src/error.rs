@@ -13,6 +13,33 @@ pub enum Error {
     /// A tokenizer could not be imported.
     #[error(transparent)]
     Tokenizer(#[from] TokenizerImportError),
+    /// A file of TensorFlow's or PyTorch's could not be read.
+    #[error(transparent)]
+    Unreadable(#[from] diptych_formats::ReadError),
+    /// A SavedModel holds some other network or tokenizer than BERT's.
+    #[error(
+        "{} is not a SavedModel of BERT that Diptych can import: {problem}\n\
+         help: if you trust it, `diptych encode --run-saved-model` runs it as it is, as a program",
+        dir.display()
+    )]
+    #[non_exhaustive]
+    NotBert {
+        /// The SavedModel's folder.
+        dir: PathBuf,
+        /// What sets it apart.
+        problem: String,
+    },
+    /// Nothing says whether a model's text is lower-cased.
+    #[error(
+        "{} does not say whether the model is cased\n\
+         help: run `diptych import` on it with --casing uncased or --casing cased, as its publisher states",
+        dir.display()
+    )]
+    #[non_exhaustive]
+    UnknownCasing {
+        /// The model's folder.
+        dir: PathBuf,
+    },
     /// The handle names nothing that can be had.
     #[error("cannot find the model {handle}: {reason}\nhelp: {remedy}")]
     #[non_exhaustive]
@@ -79,8 +106,8 @@ pub enum Error {
     },
     /// A checkpoint has no weights in a format that Diptych reads.
     #[error(
-        "{} has neither model.safetensors nor model.safetensors.index.json\n\
-         help: if its weights are in another format, such as pytorch_model.bin, load it with \
+        "{} has no model.safetensors, pytorch_model.bin or bert_model.ckpt.index\n\
+         help: if its weights are in another format, such as tf_model.h5, load it with \
          transformers and call `save_pretrained`",
         dir.display()
     )]
@@ -121,6 +148,17 @@ pub enum Error {
     Archive {
         /// The archive's path or URL.
         archive: String,
+        /// What is wrong.
+        problem: String,
+        /// What to do.
+        remedy: &'static str,
+    },
+    /// A folder cannot be packed into an archive.
+    #[error("cannot pack {}: {problem}\nhelp: {remedy}", dir.display())]
+    #[non_exhaustive]
+    Pack {
+        /// The folder.
+        dir: PathBuf,
         /// What is wrong.
         problem: String,
         /// What to do.
@@ -212,15 +250,20 @@ impl Error {
     }
 
     pub(crate) fn not_a_model(dir: &Path) -> Self {
-        let is_tensorflow = ["saved_model.pb", "bert_config.json"].map(|name| dir.join(name));
-        let (problem, remedy) = if is_tensorflow.iter().any(|file| file.exists()) {
+        let has = |name| dir.join(name).exists();
+        let (problem, remedy) = if has(crate::import::TF1_MODULE) {
             (
-                "it is in a TensorFlow format, which Diptych does not import",
-                "use the same model's Hugging Face checkpoint",
+                "it is in TF Hub's format for TensorFlow 1",
+                "use the same model's TF2 SavedModel, or its bert_model.ckpt",
+            )
+        } else if has("saved_model.pbtxt") {
+            (
+                "its SavedModel is in the text format",
+                "load it in TensorFlow and save it again, which writes saved_model.pb",
             )
         } else {
             (
-                "it has no config.json, no manifest.json and no encoder folder",
+                "it has no config.json, bert_config.json, saved_model.pb, manifest.json or encoder folder",
                 "name a folder that `diptych import` or transformers' `save_pretrained` made",
             )
         };

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
+use crate::archive::is_archive_name;
 
 const DEFAULT_REVISION: &str = "main";
 
@@ -31,12 +32,19 @@ impl Handle {
         if let Some(repo) = text.strip_prefix("https://huggingface.co/").and_then(Repo::parse) {
             return Ok(Self::Repo(repo));
         }
-        if text.starts_with("https://") || text.starts_with("http://") {
+        if ["https://", "http://", "gs://"].iter().any(|scheme| text.starts_with(scheme)) {
             return Ok(Self::Url(text.into_owned()));
         }
         match fs::metadata(handle) {
             Ok(found) if found.is_dir() => Ok(Self::Folder(handle.to_owned())),
             Ok(_) => Ok(Self::Archive(handle.to_owned())),
+            Err(_) if diptych_formats::checkpoint::index_path(handle).is_file() => {
+                Err(Error::NotFound {
+                    handle: text.to_string(),
+                    reason: "that names only a checkpoint's weights".into(),
+                    remedy: "name their folder, with bert_config.json and vocab.txt in it".into(),
+                })
+            }
             Err(cause) => match Repo::parse(&text).filter(|_| !is_archive_name(&text)) {
                 Some(repo) => Ok(Self::Repo(repo)),
                 None => Err(Error::NotFound {
@@ -46,7 +54,7 @@ impl Handle {
                         _ => cause.to_string(),
                     },
                     remedy: did_you_mean(handle).unwrap_or_else(|| {
-                        "name a folder, a .tar.gz file, its http(s) URL, or a model on \
+                        "name a folder, an archive of one, its http(s) URL, or a model on \
                          huggingface.co as org/name, such as google-bert/bert-base-uncased"
                             .into()
                     }),
@@ -109,10 +117,6 @@ impl fmt::Display for Repo {
             revision => write!(f, "{}@{revision}", self.id),
         }
     }
-}
-
-fn is_archive_name(text: &str) -> bool {
-    text.ends_with(".tar.gz") || text.ends_with(".tgz")
 }
 
 /// Suggests a path that exists and differs from `path` by a slip or two in some of its names.

@@ -4,18 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use diptych_artifact::{ModelWriter, Part, StagedDir};
+use serde_json::Value;
 
+use crate::archive::{self, Unpacked};
 use crate::cache::{self, CachedModel, Conversion, Entry};
 use crate::download::{self, RepoFiles, Settings};
 use crate::handle::Handle;
+use crate::import::Choices;
 use crate::original::{Original, Scope};
-use crate::{Error, Inspection, ModelFolder};
+use crate::{Error, ImportOptions, Inspection, ModelFolder, local};
 
 /// Turns handles into models.
 ///
-/// A handle is a folder (Diptych's, one of its parts, or Hugging Face's), a `.tar.gz` of one, the
-/// URL of such an archive, or `org/name[@revision]` on huggingface.co. All but Diptych's own
-/// folders are converted once, into the cache.
+/// A handle is a folder (Diptych's, one of its parts, a checkpoint of transformers or of Google's
+/// BERT, or a SavedModel of TF Hub), an archive of one, the URL of such an archive, or
+/// `org/name[@revision]` on huggingface.co. All but Diptych's own folders are converted once, into the cache.
 #[derive(Clone, Debug)]
 pub struct Hub {
     cache: PathBuf,
@@ -110,19 +113,75 @@ impl Hub {
         preprocessor: Option<&Path>,
         out: impl AsRef<Path>,
     ) -> Result<(), Error> {
+        let options =
+            ImportOptions { preprocessor: preprocessor.map(Path::to_owned), lower_case: None };
+        self.import_with(handle, &options, out)
+    }
+
+    /// Like [`import`](Self::import), with every option.
+    pub fn import_with(
+        &self,
+        handle: impl AsRef<Path>,
+        options: &ImportOptions,
+        out: impl AsRef<Path>,
+    ) -> Result<(), Error> {
         StagedDir::check_vacant(out.as_ref())?;
-        let handle = self.parse(handle.as_ref())?;
-        let offered = preprocessor.map(|other| {
+        let (handle, lower_case) = (self.parse(handle.as_ref())?, options.lower_case);
+        let offered = options.preprocessor.as_ref().map(|other| {
             let other = self.parse(other)?;
-            let config = self.with_original(&handle, Original::hugging_face_config)?;
-            self.with_original(&other, |other| other.preprocessor(&config))
+            // An archive is unpacked anew for each look, so the model is asked only if the tokenizer needs it.
+            let config = match self.with_original(&other, Original::lacks_config)? {
+                true => self.with_original(&handle, Original::hugging_face_config)?,
+                false => Value::Null,
+            };
+            self.with_original(&other, |other| other.preprocessor(&config, lower_case))
         });
-        let offered = offered.transpose()?;
+        let choices = Choices { preprocessor: offered.transpose()?, lower_case };
         self.with_original(&handle, |original| {
             let model = ModelWriter::create(out)?;
-            original.import(offered, &model)?;
+            original.import(&handle.to_string(), choices, &model)?;
             Ok(model.finish()?)
         })
+    }
+
+    /// The folder that `handle` names, unconverted. An archive is unpacked into the cache, and verified on each use.
+    #[doc(hidden)]
+    pub fn unpacked(&self, handle: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let handle = Handle::parse(handle.as_ref())?;
+        let (settings, name, entry) =
+            (self.settings(), handle.to_string(), Entry::of(&self.cache, &handle));
+        let stamp = || local::stamp(&handle, Scope::Model);
+        match &handle {
+            Handle::Folder(dir) => Ok(dir.clone()),
+            Handle::Archive(file) => cache::keep_unpacked(&entry, &stamp()?, |entry| {
+                Unpacked::from_file(&settings, &name, file, entry)
+            }),
+            Handle::Url(url) => cache::keep_unpacked(&entry, &stamp()?, |entry| {
+                Unpacked::from_url(&settings, &name, url, entry)
+            }),
+            Handle::Repo(repo) => Err(repo.not_found(
+                "a SavedModel is not fetched by its name on huggingface.co",
+                "name its folder, an archive of that, or the archive's URL",
+            )),
+        }
+    }
+
+    /// Packs a model's `folder`, of any format, into the `.tar.gz` file `out`, and gives that file's SHA-256.
+    ///
+    /// Any web server can serve the archive, and its URL is then a handle. With `#sha256=DIGEST` at its end, the URL
+    /// accepts no other bytes. Hidden files are left out and links are followed. The same files give the same archive.
+    pub fn pack(&self, folder: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<String, Error> {
+        let dir = folder.as_ref();
+        if !dir.is_dir() {
+            let remedy = "name a model's folder, such as one that `diptych import` made";
+            return Err(Error::Pack {
+                dir: dir.to_owned(),
+                problem: "it is not a folder".into(),
+                remedy,
+            });
+        }
+        Original::in_folder(&dir.display().to_string(), dir)?.verify()?;
+        archive::pack(dir, out.as_ref())
     }
 
     /// Describes the model that `handle` names. Damage is reported, and is not repaired.
@@ -135,7 +194,13 @@ impl Hub {
         cache::list(&self.cache)
     }
 
-    /// Removes a model from the cache, so that the next load fetches its latest version.
+    /// The examples that training jobs have left in the cache, as one entry with the handle `training-examples`.
+    pub fn cached_examples(&self) -> Option<CachedModel> {
+        cache::examples::find(&self.cache)
+    }
+
+    /// Removes a model from the cache, so that the next load fetches its latest version. The handle
+    /// `training-examples` removes those.
     pub fn remove_cached(&self, handle: impl AsRef<Path>) -> Result<CachedModel, Error> {
         cache::remove(&self.cache, handle.as_ref())
     }

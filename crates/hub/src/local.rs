@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::handle::Handle;
-use crate::import::{self, Files, Plan};
+use crate::import::{ConfigFile, Files, Plan, SavedModels};
 use crate::original::Scope;
 use crate::{Error, download};
 
@@ -35,6 +35,13 @@ impl Files for LocalFiles {
         // A dangling link counts as present, so that reading it fails instead of passing for absent.
         Ok(path.symlink_metadata().is_ok().then_some(path))
     }
+
+    fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        Vec::from_iter(BTreeSet::from_iter(
+            entries.filter_map(|entry| entry.file_name().into_string().ok()),
+        ))
+    }
 }
 
 /// A short text that changes when any file that a conversion reads does. It reads no weights.
@@ -42,11 +49,17 @@ pub(crate) fn stamp(handle: &Handle, scope: Scope) -> Result<String, Error> {
     let versions = match handle {
         Handle::Url(_) | Handle::Repo(_) => return Ok("remote".into()),
         Handle::Archive(archive) => version(archive).unwrap_or_default(),
+        Handle::Folder(dir) if let Some(models) = SavedModels::find(dir) => {
+            let line = |file: &PathBuf| {
+                Some(format!("{} {}\n", file.strip_prefix(dir).ok()?.display(), version(file)?))
+            };
+            models.files().iter().filter_map(line).collect()
+        }
         Handle::Folder(dir) => {
             let mut files = LocalFiles { checks_blobs: false, ..LocalFiles::new(dir) };
             match scope {
                 Scope::Model => drop(Plan::fetch(&mut files)?),
-                Scope::Preprocessor => drop(import::fetch_tokenizer(&mut files)?),
+                Scope::Preprocessor => drop(ConfigFile::fetch_with_tokenizer(&mut files)?),
             }
             let line = |name: &String| Some(format!("{name} {}\n", version(&dir.join(name))?));
             files.asked.iter().filter_map(line).collect()

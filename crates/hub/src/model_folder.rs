@@ -10,6 +10,7 @@ use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR, QA_HEAD, 
 use diptych_artifact::{Error as ArtifactError, Manifest, Part};
 
 use crate::Error;
+use crate::import::{FOREIGN_MARKS, SavedModels};
 
 /// Makes a cached model again after the part in the given folder failed to open, and opens that.
 pub(crate) type Repair = Box<dyn Fn(&Path) -> Result<Part, Error> + Send + Sync>;
@@ -98,7 +99,8 @@ impl ModelFolder {
             }
         }
         // Other programs use these names too, so a folder with their config needs a manifest.
-        let is_foreign = dir.join("config.json").exists();
+        let is_foreign = FOREIGN_MARKS.iter().any(|name| dir.join(name).exists())
+            || SavedModels::find(dir).is_some();
         if is_foreign && !parts.values().any(|part| part.join(MANIFEST).exists()) {
             return Ok(None);
         }

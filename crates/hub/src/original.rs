@@ -9,12 +9,13 @@ use diptych_artifact::{ModelWriter, PartWriter};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::archive::Unpacked;
 use crate::cache::LockedEntry;
-use crate::download::{self, Client, Expected, RepoFiles, Settings};
+use crate::download::{RepoFiles, Settings};
 use crate::handle::Handle;
-use crate::import::{self, Files, Plan};
+use crate::import::{Choices, ConfigFile, Files, Plan, SavedModels};
 use crate::local::LocalFiles;
-use crate::{Error, ModelFolder, archive, tokenizer_import};
+use crate::{Error, ModelFolder};
 
 /// How much of a model is wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +32,9 @@ pub(crate) struct Original {
 
 enum Contents {
     Ours(ModelFolder),
-    HuggingFace(Box<dyn Files>),
+    /// A checkpoint of transformers, or of Google's BERT.
+    Checkpoint(Box<dyn Files>),
+    SavedModels(SavedModels),
 }
 
 impl Original {
@@ -48,7 +51,8 @@ impl Original {
             result => return result,
         };
         // Its publisher may mend a model that was refused, so the next load must ask again.
-        if !settings.offline && !entry.has_conversion() {
+        let needs_only_an_option = matches!(error, Error::UnknownCasing { .. });
+        if !needs_only_an_option && !settings.offline && !entry.has_conversion() {
             match handle {
                 Handle::Repo(_) => RepoFiles::forget(entry),
                 _ => drop(fs::remove_dir_all(entry.downloads())),
@@ -68,11 +72,13 @@ impl Original {
         let name = handle.to_string();
         match handle {
             Handle::Folder(dir) => Self::in_folder(&name, dir),
-            Handle::Archive(archive) => Self::in_archive(settings, &name, archive, entry),
-            Handle::Url(url) => Self::at_url(settings, &name, url, entry),
+            Handle::Archive(file) => {
+                Self::of(&name, Unpacked::from_file(settings, &name, file, entry)?)
+            }
+            Handle::Url(url) => Self::of(&name, Unpacked::from_url(settings, &name, url, entry)?),
             Handle::Repo(repo) => {
                 let files = Box::new(RepoFiles::open(settings, repo, entry)?);
-                Ok(Self { contents: Contents::HuggingFace(files), unpacked: None })
+                Ok(Self { contents: Contents::Checkpoint(files), unpacked: None })
             }
         }
     }
@@ -80,100 +86,99 @@ impl Original {
     pub fn in_folder(name: &str, dir: &Path) -> Result<Self, Error> {
         let contents = match ModelFolder::discover(name, dir)? {
             Some(model) => Contents::Ours(model),
-            None => Contents::HuggingFace(Box::new(LocalFiles::new(dir))),
+            None if let Some(models) = SavedModels::find(dir) => Contents::SavedModels(models),
+            None => Contents::Checkpoint(Box::new(LocalFiles::new(dir))),
         };
         Ok(Self { contents, unpacked: None })
     }
 
-    fn in_archive(
-        settings: &Settings,
-        name: &str,
-        archive: &Path,
-        entry: &LockedEntry,
-    ) -> Result<Self, Error> {
-        let scratch = entry.scratch()?;
-        let dir = archive::unpack(archive, name, scratch.path(), settings.size_limit)?;
+    fn of(name: &str, Unpacked { scratch, dir }: Unpacked) -> Result<Self, Error> {
         Ok(Self { unpacked: Some(scratch), ..Self::in_folder(name, &dir)? })
     }
 
-    /// A plain server announces no digest, so the archive's own checksum verifies it.
-    fn at_url(
-        settings: &Settings,
-        name: &str,
-        url: &str,
-        entry: &LockedEntry,
-    ) -> Result<Self, Error> {
-        let archive = entry.downloads().join("model.tar.gz");
-        let mut state = "missing";
-        if archive.exists() {
-            match Self::in_archive(settings, name, &archive, entry) {
-                Err(Error::Archive { .. }) => state = "damaged",
-                result => return result,
+    /// Checks as much as needs no conversion: our parts' digests, or that a checkpoint has its files.
+    pub fn verify(&mut self) -> Result<(), Error> {
+        match &mut self.contents {
+            Contents::Ours(model) => {
+                model.places().try_for_each(|place| model.part(place).map(drop))
             }
+            Contents::Checkpoint(files) => Plan::fetch(&mut **files).map(drop),
+            Contents::SavedModels(_) => Ok(()),
         }
-        if settings.offline {
-            return Err(Error::Offline { file: archive, state });
-        }
-        download::download(&Client::new(settings), url, name, &Expected::default(), &archive)?;
-        let result = Self::in_archive(settings, name, &archive, entry);
-        if let Err(Error::Archive { .. }) = result {
-            fs::remove_file(&archive).map_err(Error::cache(&archive))?;
-        }
-        result
     }
 
     /// Writes what the cache keeps for `scope`.
     pub fn convert(&mut self, scope: Scope, out: &ModelWriter) -> Result<(), Error> {
         match (&mut self.contents, scope) {
             (_, Scope::Preprocessor) => {
-                Ok(self.preprocessor(&Value::Null)?.write(out.preprocessor_dir())?)
+                Ok(self.preprocessor(&Value::Null, None)?.write(out.preprocessor_dir())?)
             }
             (Contents::Ours(model), Scope::Model) => copy_parts(model, model.places(), out),
-            (Contents::HuggingFace(files), Scope::Model) => {
-                Plan::fetch(&mut **files)?.write(None, out)
+            (Contents::Checkpoint(files), Scope::Model) => {
+                Plan::fetch(&mut **files)?.write(Choices::default(), out)
+            }
+            (Contents::SavedModels(models), Scope::Model) => {
+                models.write(Choices::default(), out).map(drop)
             }
         }
     }
 
-    /// Writes a whole model. `offered` is a preprocessor that the user named.
-    pub fn import(
-        &mut self,
-        offered: Option<PreprocessorFiles>,
-        out: &ModelWriter,
-    ) -> Result<(), Error> {
-        let model = match &mut self.contents {
-            Contents::HuggingFace(files) => return Plan::fetch(&mut **files)?.write(offered, out),
-            Contents::Ours(model) => model,
-        };
-        let encoder = model.part(ENCODER)?;
-        let preprocessor = match offered {
-            Some(offered) => offered,
-            None => PreprocessorFiles::read(&model.preprocessor()?)?,
-        };
-        if encoder.preprocessor_fingerprint() != Some(&preprocessor.fingerprint()) {
-            return Err(Error::other_fingerprint(encoder.dir()));
+    /// Writes a whole model, which the user knows as `name`.
+    pub fn import(&mut self, name: &str, choices: Choices, out: &ModelWriter) -> Result<(), Error> {
+        match &mut self.contents {
+            Contents::Ours(model) => {
+                let encoder = model.part(ENCODER)?;
+                let own = || Ok(PreprocessorFiles::read(&model.preprocessor()?)?);
+                let preprocessor = choices.for_fingerprint(
+                    encoder.dir(),
+                    encoder.preprocessor_fingerprint(),
+                    own,
+                )?;
+                preprocessor.write(out.preprocessor_dir())?;
+                copy_parts(model, model.places().filter(|place| *place != PREPROCESSOR), out)
+            }
+            Contents::Checkpoint(files) => Plan::fetch(&mut **files)?.write(choices, out),
+            Contents::SavedModels(models) => {
+                models.write(choices, out)?.then_some(()).ok_or_else(|| Error::MissingPart {
+                    handle: name.to_owned(),
+                    wanted: ENCODER.into(),
+                    present: vec![PREPROCESSOR.into()],
+                    remedy: "name the encoder first, and this one with --preprocessor",
+                })
+            }
         }
-        preprocessor.write(out.preprocessor_dir())?;
-        copy_parts(model, model.places().filter(|place| *place != PREPROCESSOR), out)
+    }
+
+    /// Whether this is a tokenizer's files with no `config.json`.
+    pub fn lacks_config(&mut self) -> Result<bool, Error> {
+        Ok(matches!(self.contents, Contents::Checkpoint(_))
+            && self.hugging_face_config()?.is_null())
     }
 
     /// The model's `config.json`, or null if it has none.
     pub fn hugging_face_config(&mut self) -> Result<Value, Error> {
         match &mut self.contents {
-            Contents::Ours(_) => Ok(Value::Null),
-            Contents::HuggingFace(files) => import::fetch_config(&mut **files),
+            Contents::Checkpoint(files) => Ok(ConfigFile::fetch(&mut **files)?.json),
+            Contents::Ours(_) | Contents::SavedModels(_) => Ok(Value::Null),
         }
     }
 
-    /// The preprocessor. `model_config` stands in if a tokenizer comes with no `config.json`.
-    pub fn preprocessor(&mut self, model_config: &Value) -> Result<PreprocessorFiles, Error> {
+    /// The preprocessor. `model_config` and `lower_case` stand in for what a tokenizer's own files do not say.
+    pub fn preprocessor(
+        &mut self,
+        model_config: &Value,
+        lower_case: Option<bool>,
+    ) -> Result<PreprocessorFiles, Error> {
         match &mut self.contents {
             Contents::Ours(model) => Ok(PreprocessorFiles::read(&model.preprocessor()?)?),
-            Contents::HuggingFace(files) => {
-                let own_config = import::fetch_tokenizer(&mut **files)?;
-                let config = if own_config.is_null() { model_config } else { &own_config };
-                Ok(tokenizer_import::import(files.dir(), config)?)
+            Contents::Checkpoint(files) => {
+                let mut config = ConfigFile::fetch_with_tokenizer(&mut **files)?;
+                if config.json.is_null() {
+                    config.json = model_config.clone();
+                }
+                config.preprocessor(lower_case)
             }
+            Contents::SavedModels(models) => models.preprocessor(lower_case),
         }
     }
 }

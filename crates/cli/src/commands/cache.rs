@@ -2,22 +2,25 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
-use diptych::hub::{Hub, cache_root};
+use diptych::hub::{CachedModel, Hub, cache_root};
 use indicatif::HumanBytes;
 
 use crate::output::Output;
 
 #[derive(Subcommand)]
+#[command(after_help = "Example:\n  diptych cache list")]
 pub enum CacheCommand {
-    /// Show each cached model's size and handle
+    /// Show the size and handle of each cached model, and of the examples that training keeps
+    #[command(after_help = "Example:\n  diptych cache list --json")]
     List {
         /// Print a JSON line for each, which also has its folder
         #[arg(long)]
         json: bool,
     },
     /// Remove models from the cache, so that their next use fetches or converts them again
+    #[command(after_help = "Example:\n  diptych cache remove deepset/roberta-base-squad2")]
     Remove {
-        /// The models, as `cache list` names them
+        /// The models as `cache list` names them, or training-examples
         #[arg(value_name = "HANDLE", required = true)]
         handles: Vec<PathBuf>,
     },
@@ -26,9 +29,9 @@ pub enum CacheCommand {
 impl CacheCommand {
     pub fn run(self, hub: &Hub) -> Result<()> {
         match self {
-            Self::List { json: true } => Output::Stdout.json_lines(hub.cached_models()?),
+            Self::List { json: true } => Output::Stdout.json_lines(entries(hub)?),
             Self::List { json: false } => {
-                let models = hub.cached_models()?;
+                let models = entries(hub)?;
                 for model in &models {
                     Output::Stdout.line(&format!(
                         "{:>11}  {}",
@@ -37,7 +40,7 @@ impl CacheCommand {
                     ))?;
                 }
                 let total = HumanBytes(models.iter().map(|model| model.size).sum());
-                log::info!("{total} of models in {}", cache_root().display());
+                log::info!("{total} in {}", cache_root().display());
                 Ok(())
             }
             Self::Remove { handles } => handles.iter().try_for_each(|handle| {
@@ -47,4 +50,8 @@ impl CacheCommand {
             }),
         }
     }
+}
+
+fn entries(hub: &Hub) -> Result<Vec<CachedModel>> {
+    Ok(hub.cached_models()?.into_iter().chain(hub.cached_examples()).collect())
 }

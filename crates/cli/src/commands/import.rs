@@ -1,26 +1,50 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Args;
-use diptych::hub::Hub;
+use clap::{Args, ValueEnum};
+use diptych::hub::{Hub, ImportOptions};
 
 use crate::options::MODEL_HELP;
 
+const EXAMPLES: &str = "Examples:
+  diptych import deepset/roberta-base-squad2 --out reader
+  diptych import bert_encoder.tar.gz --preprocessor bert_preprocess.tar.gz --out model
+  diptych import uncased_L-12_H-768_A-12.zip --casing uncased --out model";
+
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Import {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,
-    /// Where to take the preprocessor from, if the model has none
+    /// Where to take the preprocessor from: that of a TF Hub pair, or another model's
     #[arg(long, value_name = "HANDLE")]
     preprocessor: Option<PathBuf>,
+    /// The model's casing, if its files do not say, as Google's original checkpoints do not
+    #[arg(long)]
+    casing: Option<Casing>,
     /// The folder to make; it must be absent or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Casing {
+    /// Text stays as it is
+    Cased,
+    /// Text is lower-cased, and loses its accents
+    Uncased,
+}
+
 impl Import {
     pub fn run(self, hub: &Hub) -> Result<()> {
-        hub.import(&self.handle, self.preprocessor.as_deref(), &self.out)?;
+        let mut options = ImportOptions::new();
+        if let Some(handle) = self.preprocessor {
+            options = options.preprocessor(handle);
+        }
+        if let Some(casing) = self.casing {
+            options = options.lower_case(casing == Casing::Uncased);
+        }
+        hub.import_with(&self.handle, &options, &self.out)?;
         log::info!("saved the model in {}", self.out.display());
         Ok(())
     }

@@ -7,6 +7,7 @@ mod encode;
 mod evaluate;
 mod import;
 mod inspect;
+mod pack;
 mod predict;
 mod preprocess;
 mod rank;
@@ -43,6 +44,8 @@ pub enum Command {
     Import(import::Import),
     /// Show a model's parts, signatures and variables, and check its digests
     Inspect(inspect::Inspect),
+    /// Pack a model's folder into an archive that a URL can serve
+    Pack(pack::Pack),
     /// Install or find the libraries that the tensorflow and pjrt engines open
     #[command(subcommand)]
     Runtime(runtime::RuntimeCommand),
@@ -69,6 +72,7 @@ impl Command {
             Self::Preprocess(command) => command.run(&hub),
             Self::Import(command) => command.run(&hub),
             Self::Inspect(command) => command.run(&hub),
+            Self::Pack(command) => command.run(&hub),
             Self::Runtime(command) => command.run(offline),
             Self::Cache(command) => command.run(&hub),
         }

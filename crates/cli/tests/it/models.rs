@@ -1,10 +1,10 @@
-//! `import`, `inspect` and `cache`, and what every command makes of a bad model.
+//! `import`, `inspect`, `pack` and `cache`, and what every command makes of a bad model.
 
 use std::fs;
 
-use diptych_proptests::copy_dir;
+use diptych_proptests::{copy_dir, repository_path};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{JOB, Sandbox, assert_close};
 
 const USES_OF_THE_ENCODER: [&str; 3] = [
     "inspect model",
@@ -43,6 +43,47 @@ fn a_checkpoint_without_a_tokenizer_can_borrow_one() {
     assert!(!sandbox.path("saved").exists());
     sandbox.run("import electra --preprocessor bert --out saved", &[]).succeeds();
     sandbox.run("encode --model saved snow", &[]).succeeds();
+}
+
+/// The sandbox has no Python, no TensorFlow and no TF Text.
+#[test]
+fn a_tf_hub_pair_imports_and_packs_with_no_runtime() {
+    let sandbox = Sandbox::new();
+    copy_dir(&repository_path("fixtures/tf-hub/uncased"), &sandbox.path("."));
+    sandbox
+        .run("import encoder.tar.gz --preprocessor preprocessor.tar.gz --out saved", &[])
+        .succeeds();
+    let digest = sandbox.run("pack saved --out saved.tar.gz", &[]).succeeds().stdout;
+    assert_eq!(digest.trim().len(), 64);
+
+    let case = &sandbox.json("expected.json")["cases"][2];
+    let text = case["texts"][0].as_str().unwrap();
+    for handle in ["saved", "preprocessor.tar.gz"] {
+        let row = sandbox.run("preprocess --model", &[handle, text]).json().remove(0);
+        assert_eq!(row["input_word_ids"], case["input_word_ids"]);
+    }
+    let outputs = sandbox.run("encode --model saved.tar.gz", &[text]).json().remove(0);
+    assert_close(&outputs["default"], &case["pooled_output"]);
+}
+
+#[test]
+fn an_original_checkpoint_asks_for_its_casing() {
+    let sandbox = Sandbox::new();
+    copy_dir(&repository_path("fixtures/checkpoints/tensorflow1"), &sandbox.path("bert"));
+    sandbox.run("import bert --out saved", &[]).fails(1, &["--casing"]);
+    for (casing, id) in [("cased", 6), ("uncased", 5)] {
+        sandbox.run("import bert --casing", &[casing, "--out", casing]).succeeds();
+        assert_eq!(sandbox.run("tokenize The --model", &[casing]).json()[0]["ids"][0], id);
+    }
+}
+
+#[test]
+fn the_cache_lists_and_removes_a_jobs_examples() {
+    let sandbox = Sandbox::new().with_questions();
+    sandbox.train(&format!("{JOB} --max-steps 0 --out run")).succeeds();
+    assert_eq!(sandbox.run("cache list --json", &[]).json()[0]["handle"], "training-examples");
+    sandbox.run("cache remove training-examples", &[]).succeeds();
+    assert!(sandbox.list("cache/examples").is_empty());
 }
 
 #[test]

@@ -11,6 +11,8 @@ use diptych_artifact::{Error, ModelWriter, PartWriter, Signature, WeightSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::transpose;
+
 /// The name, in `assets/`, of the file that holds a [`Description`] as JSON.
 pub const DESCRIPTION_ASSET: &str = "diptych.json";
 
@@ -102,8 +104,4 @@ impl StoredWeight {
     fn width(&self) -> usize {
         self.shape.last().map_or(1, |&width| width.max(1))
     }
-}
-
-fn transpose(rows: &[f32], width: usize) -> Vec<f32> {
-    (0..width).flat_map(|column| rows.iter().skip(column).step_by(width).copied()).collect()
 }

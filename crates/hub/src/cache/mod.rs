@@ -1,6 +1,8 @@
 //! The per-user cache: a folder for each handle, with its downloads and what they were converted to.
 
+mod contents;
 mod conversion;
+pub(crate) mod examples;
 pub(crate) mod record;
 
 use std::fs::{self, File, TryLockError};
@@ -12,6 +14,7 @@ use tempfile::TempDir;
 
 use crate::Error;
 use crate::handle::Handle;
+pub(crate) use contents::keep_unpacked;
 pub(crate) use conversion::Conversion;
 
 const MODELS: &str = "models";
@@ -27,7 +30,7 @@ pub fn cache_root() -> PathBuf {
     }
 }
 
-/// A model in the cache.
+/// A model in the cache, or the examples that training keeps there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CachedModel {
@@ -62,11 +65,18 @@ pub(crate) fn list(root: &Path) -> Result<Vec<CachedModel>, Error> {
 
 /// Removes the model that is listed as `handle`, or that `handle` names.
 pub(crate) fn remove(root: &Path, handle: &Path) -> Result<CachedModel, Error> {
+    if let Some(examples) =
+        examples::find(root).filter(|found| handle.as_os_str() == found.handle.as_str())
+    {
+        return examples::remove(&examples).map(|()| examples);
+    }
     let named = Handle::parse(handle).ok().map(|handle| Entry::of(root, &handle).dir);
     let absolute = std::path::absolute(handle).unwrap_or_default();
-    let model = list(root)?.into_iter().find(|model| {
-        Some(&model.dir) == named.as_ref() || [handle, &absolute].contains(&model.handle.as_ref())
-    });
+    let models = list(root)?;
+    // URLs that differ only in their query or digest are listed alike, so the very one comes first.
+    let model = models.iter().find(|model| Some(&model.dir) == named.as_ref());
+    let is_listed_so = |model: &&CachedModel| [handle, &absolute].contains(&model.handle.as_ref());
+    let model = model.or_else(|| models.iter().find(is_listed_so)).cloned();
     let model = model.ok_or_else(|| Error::NotFound {
         handle: handle.display().to_string(),
         reason: "it is not in the cache".into(),

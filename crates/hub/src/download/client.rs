@@ -18,8 +18,7 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_RETRIES: u32 = 4;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
-const CHECK_NETWORK: &str =
-    "check the network and any proxy, and try again; a partial download is resumed";
+const CHECK_NETWORK: &str = "check the network and any proxy, and try again";
 pub(super) const CHECK_ADDRESS: &str = "check the address";
 
 /// Why one attempt failed.

@@ -24,6 +24,10 @@ impl Digest {
         is_digest.then(|| Self(digits.to_ascii_lowercase()))
     }
 
+    pub fn parse_sha256(digits: &str) -> Option<Self> {
+        Self::parse(digits).filter(|digest| digest.0.len() == Self::SHA256_DIGITS)
+    }
+
     pub fn sha256_of(path: &Path) -> io::Result<Self> {
         hash::<Sha256>("", path).map(Self)
     }
@@ -51,7 +55,11 @@ fn hash<H: sha2::Digest>(header: &str, path: &Path) -> io::Result<String> {
         let count = chunk.len();
         reader.consume(count);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex(&hasher.finalize()))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

@@ -45,14 +45,15 @@ pub(crate) fn download(
             }
             result => result?,
         }
-        if expected.digest.as_ref().is_none_or(|digest| digest.matches(&transfer.partial.data)) {
-            return Ok(());
-        }
+        let unmet =
+            expected.digest.as_ref().filter(|digest| !digest.matches(&transfer.partial.data));
+        let Some(digest) = unmet else { return Ok(()) };
         // Once may be a stale partial file or a slip on the way; twice is the server.
         transfer.partial.discard();
-        let problem = "what arrived does not have the digest that the server announced";
+        let problem = format!("what arrived does not have the digest {}", digest.as_str());
         if std::mem::replace(&mut was_wrong, true) {
-            return Err(Failure::lasting(problem, "try again later, or try another mirror"));
+            let remedy = "check the digest if you gave one, try again later, or try another mirror";
+            return Err(Failure::lasting(problem, remedy));
         }
         Err(Failure::passing(problem))
     })?;

@@ -1,32 +1,41 @@
-//! Converts a Hugging Face checkpoint into Diptych's format.
+//! Converts other programs' models into Diptych's format.
 
 mod checkpoint;
 mod config;
 mod heads;
+mod original_bert;
 mod pairing;
+mod parts;
+mod saved_model;
 mod sentence_transformers;
+mod weight_files;
 mod weight_names;
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::layout::MASKED_LM;
+use diptych_artifact::limits::MAX_SETTINGS_BYTES;
 use diptych_artifact::preprocessor::PreprocessorFiles;
-use diptych_artifact::{
-    DefaultOutput, EncoderConfig, Error as ArtifactError, ModelWriter, PartWriter,
-};
+use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, ModelWriter};
+use diptych_formats::read_limited;
+use diptych_formats::saved_model::GRAPH_FILE;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{Error, tokenizer_import};
 use checkpoint::Checkpoint;
-use weight_names::Mapping;
+pub(crate) use pairing::Choices;
+use parts::Parts;
+pub(crate) use saved_model::SavedModels;
+use weight_files::WeightFiles;
 
 /// Part of every cache key. Raise it whenever the same files would convert to other bytes.
 pub(crate) const CONVERTER_VERSION: u32 = 2;
 
 pub(crate) const CONFIG: &str = "config.json";
+/// Marks TF Hub's format for TensorFlow 1, which is not read.
+pub(crate) const TF1_MODULE: &str = "tfhub_module.pb";
+/// A folder with any of these files holds another program's model.
+pub(crate) const FOREIGN_MARKS: [&str; 3] = [CONFIG, original_bert::CONFIG, GRAPH_FILE];
 
 /// A checkpoint's files, which may have to be downloaded.
 pub(crate) trait Files {
@@ -35,147 +44,111 @@ pub(crate) trait Files {
 
     /// Makes the file `name` present in that folder, or says that the checkpoint has none.
     fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>, Error>;
-}
 
-/// A checkpoint's `config.json`, or null if it has none.
-pub(crate) fn fetch_config(files: &mut dyn Files) -> Result<Value, Error> {
-    Ok(fetch_json(files, CONFIG)?.unwrap_or_default())
-}
-
-/// Fetches a checkpoint's tokenizer, and gives its `config.json` as [`fetch_config`] does.
-pub(crate) fn fetch_tokenizer(files: &mut dyn Files) -> Result<Value, Error> {
-    for name in tokenizer_import::FILES {
-        files.fetch(name)?;
+    /// The names of its files, sorted, where those can be listed.
+    fn names(&self) -> Vec<String> {
+        Vec::new()
     }
-    fetch_config(files)
+}
+
+/// A checkpoint's `config.json`, or else its `bert_config.json`.
+pub(crate) struct ConfigFile {
+    path: PathBuf,
+    /// Null if it has neither.
+    pub json: Value,
+}
+
+impl ConfigFile {
+    pub fn fetch(files: &mut dyn Files) -> Result<Self, Error> {
+        if let Some(json) = fetch_json(files, CONFIG)? {
+            return Ok(Self { path: files.dir().join(CONFIG), json });
+        }
+        Ok(match fetch_json::<serde_json::Map<_, _>>(files, original_bert::CONFIG)? {
+            Some(mut json) => {
+                json.entry("model_type").or_insert("bert".into());
+                Self { path: files.dir().join(original_bert::CONFIG), json: json.into() }
+            }
+            None => Self { path: files.dir().join(CONFIG), json: Value::Null },
+        })
+    }
+
+    /// Fetches the checkpoint's tokenizer too.
+    pub fn fetch_with_tokenizer(files: &mut dyn Files) -> Result<Self, Error> {
+        fetch_tokenizer(files)?;
+        Self::fetch(files)
+    }
+
+    /// The tokenizer beside this file. `lower_case` stands in if its files do not say.
+    pub fn preprocessor(&self, lower_case: Option<bool>) -> Result<PreprocessorFiles, Error> {
+        let dir = self.path.parent().unwrap_or(&self.path);
+        if self.is_original() {
+            return original_bert::preprocessor(dir, &self.json, lower_case);
+        }
+        Ok(tokenizer_import::import(dir, &self.json, lower_case)?)
+    }
+
+    fn is_original(&self) -> bool {
+        self.path.ends_with(original_bert::CONFIG)
+    }
+}
+
+fn fetch_tokenizer(files: &mut dyn Files) -> Result<(), Error> {
+    tokenizer_import::FILES.iter().try_for_each(|name| files.fetch(name).map(drop))
 }
 
 /// A checkpoint whose files are all present, and whose settings Diptych supports.
 pub(crate) struct Plan {
     dir: PathBuf,
-    json: Value,
+    file: ConfigFile,
     config: EncoderConfig,
     sentence_output: Option<DefaultOutput>,
-    shards: Vec<PathBuf>,
+    weights: WeightFiles,
 }
 
 impl Plan {
     /// Fetches the weights last, so that an unsupported model is refused before a long download.
     pub fn fetch(files: &mut dyn Files) -> Result<Self, Error> {
         let dir = files.dir().to_owned();
-        let json = fetch_json(files, CONFIG)?.ok_or_else(|| Error::not_a_model(&dir))?;
-        let config = config::translate(&json, &dir.join(CONFIG))?;
+        let file = ConfigFile::fetch(files)?;
+        if file.json.is_null() {
+            return Err(Error::not_a_model(&dir));
+        }
+        let mut config = config::translate(&file.json, &file.path)?;
         let sentence_output = sentence_transformers::default_output(files)?;
         fetch_tokenizer(files)?;
-        let shards = checkpoint::fetch_shards(files)?;
-        Ok(Self { dir, json, config, sentence_output, shards })
-    }
-
-    /// Writes the model's parts. `offered` is a preprocessor that the user named.
-    pub fn write(
-        mut self,
-        offered: Option<PreprocessorFiles>,
-        model: &ModelWriter,
-    ) -> Result<(), Error> {
-        let preprocessor = pairing::choose(&self, offered)?;
-        let checkpoint = Checkpoint::open(&self.dir, &self.shards)?;
-        let prefix = weight_names::prefix(&checkpoint, &self.config.family);
-
-        if checkpoint.names().any(|name| name.starts_with(&format!("{prefix}pooler.dense."))) {
-            self.config.has_pooler = true;
-            self.config.default_output = DefaultOutput::PooledOutput;
-        }
-        self.config.default_output = self.sentence_output.unwrap_or(self.config.default_output);
-
-        let encoder_weights = weight_names::encoder(&self.config, &prefix);
-        let (json, json_file) = (&self.json, &self.dir.join(CONFIG));
-        let heads = heads::Source {
-            checkpoint: &checkpoint,
-            encoder: &self.config,
-            prefix: &prefix,
-            json,
-            json_file,
-        }
-        .heads()?;
-        let mut unused = checkpoint
-            .check(encoder_weights.iter().chain(heads.iter().flat_map(|head| &head.weights)))?;
-        if heads.iter().any(|head| head.kind == MASKED_LM) {
-            unused.retain(|name| !is_tied_copy(name));
-        }
-
-        preprocessor.write(model.preprocessor_dir())?;
-        let fingerprint = preprocessor.fingerprint();
-        let encoder = PartWriter::encoder(model.encoder_dir(), &self.config, &fingerprint)?;
-        write_weights(encoder, &checkpoint, &encoder_weights)?;
-        for head in heads {
-            let part = PartWriter::create(
-                model.head_dir(head.name)?,
-                head.kind,
-                &head.config,
-                head.signature,
-            )?;
-            write_weights(part, &checkpoint, &head.weights)?;
-        }
-        // A bias starts at zero, and the first step of training moves it.
-        if self.config.default_output == DefaultOutput::PooledOutput
-            && checkpoint.is_zero(&format!("{prefix}pooler.dense.bias"))?
+        let weights = WeightFiles::fetch(files)?;
+        // By `gelu`, Google's code means the tanh form.
+        if matches!(weights, WeightFiles::TensorFlow(_)) && config.activation == Activation::GeluErf
         {
-            log::warn!(
-                "this checkpoint's pooler was never trained, so its pooled_output and default \
-                 outputs are a random projection until it is fine-tuned"
-            );
+            config.activation = Activation::GeluTanh;
         }
-        report_unused(&unused, &prefix);
-        sentence_transformers::report_prompt(&self.dir);
+        Ok(Self { dir, file, config, sentence_output, weights })
+    }
+
+    /// Writes the model's parts.
+    pub fn write(self, choices: Choices, model: &ModelWriter) -> Result<(), Error> {
+        let Self { dir, file, config, sentence_output, weights } = self;
+        let offered_casing = choices.preprocessor.as_ref().map(|offered| offered.config.lower_case);
+        let own =
+            file.preprocessor(choices.lower_case.or(offered_casing.filter(|_| file.is_original())));
+        let encoder = pairing::Encoder {
+            dir: &dir,
+            config: &config,
+            padding: file.json["pad_token_id"].as_i64(),
+        };
+        let preprocessor = encoder.pair(own, choices)?;
+
+        let checkpoint = &Checkpoint::open(&dir, weights)?;
+        let parts = Parts {
+            checkpoint,
+            config,
+            default_output: sentence_output,
+            json: &file.json,
+            config_file: &file.path,
+        };
+        parts.write(&preprocessor, model)?;
+        sentence_transformers::report_prompt(&dir);
         Ok(())
-    }
-}
-
-fn write_weights(
-    mut part: PartWriter,
-    checkpoint: &Checkpoint,
-    mappings: &[Mapping],
-) -> Result<(), Error> {
-    let specs: Vec<_> = mappings.iter().map(Mapping::spec).collect();
-    let mut weights = part.stream_weights(&specs)?;
-    for source in mappings.iter().flat_map(|mapping| &mapping.sources) {
-        checkpoint.copy(source, &mut weights)?;
-    }
-    weights.finish()?;
-    Ok(part.finish()?)
-}
-
-/// Some checkpoints hold the word table and the bias a second time, as the masked-LM head's decoder.
-fn is_tied_copy(name: &str) -> bool {
-    name.contains(".decoder.")
-        || ["vocab_projector.weight", "generator_lm_head.weight"].contains(&name)
-}
-
-/// Tells the user what the checkpoint has that the imported model lacks.
-fn report_unused(unused: &[&str], prefix: &str) {
-    let mut heads = BTreeSet::new();
-    let mut in_encoder = Vec::new();
-    for name in unused {
-        let local_name = name.strip_prefix(prefix).unwrap_or(name);
-        match local_name.split('.').next().unwrap_or(local_name) {
-            // Ranges that older versions of transformers saved beside the weights.
-            _ if name.ends_with(".position_ids") || name.ends_with(".token_type_ids") => {}
-            "embeddings" | "encoder" | "transformer" => in_encoder.push(*name),
-            "cls" => {
-                heads.insert(local_name.trim_end_matches(".weight").trim_end_matches(".bias"));
-            }
-            head => {
-                heads.insert(head);
-            }
-        }
-    }
-    if let Some(first) = in_encoder.first() {
-        let count = in_encoder.len();
-        log::warn!("left out {count} tensors that config.json has no place for, such as {first}");
-    }
-    if !heads.is_empty() {
-        let heads = Vec::from_iter(heads).join(", ");
-        log::info!("left out heads that Diptych does not import: {heads}");
     }
 }
 
@@ -184,7 +157,7 @@ fn fetch_json<T: DeserializeOwned>(files: &mut dyn Files, name: &str) -> Result<
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let bytes = fs::read(path).map_err(ArtifactError::io("read", path))?;
+    let bytes = read_limited(path, MAX_SETTINGS_BYTES)?;
     let without_mark = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     serde_json::from_slice(without_mark).map_err(|cause| Error::invalid_checkpoint(path, cause))
 }

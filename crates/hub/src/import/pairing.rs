@@ -1,69 +1,139 @@
 //! Which preprocessor an imported encoder is paired with.
 
-use diptych_artifact::preprocessor::PreprocessorFiles;
+use std::path::Path;
 
-use super::Plan;
+use diptych_artifact::EncoderConfig;
+use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles};
+use serde_json::Value;
+
 use crate::Error;
-use crate::tokenizer_import::{self, TokenizerImportError};
+use crate::tokenizer_import::TokenizerImportError::{Missing, Unsupported};
 
-/// The checkpoint's own tokenizer, which an `offered` one must equal; failing that, the offered one.
-pub(super) fn choose(
-    plan: &Plan,
-    offered: Option<PreprocessorFiles>,
-) -> Result<PreprocessorFiles, Error> {
-    use TokenizerImportError::{Missing, Unsupported};
-    let (chosen, is_own) = match (tokenizer_import::import(&plan.dir, &plan.json), offered) {
-        (Ok(own), Some(offered)) if own.fingerprint() != offered.fingerprint() => {
-            return Err(mismatch(plan, difference(&own, &offered)));
+/// What the user said of a model's preprocessor.
+#[derive(Default)]
+pub(crate) struct Choices {
+    pub preprocessor: Option<PreprocessorFiles>,
+    pub lower_case: Option<bool>,
+}
+
+impl Choices {
+    /// The preprocessor for the encoder in `dir`, which records the `fingerprint` of its own.
+    pub fn for_fingerprint(
+        mut self,
+        dir: &Path,
+        fingerprint: Option<&str>,
+        own: impl FnOnce() -> Result<PreprocessorFiles, Error>,
+    ) -> Result<PreprocessorFiles, Error> {
+        let chosen = self.preprocessor.take().map_or_else(own, Ok)?;
+        if fingerprint != Some(&chosen.fingerprint()) {
+            return Err(Error::other_fingerprint(dir));
         }
-        (Ok(own), _) => (own, true),
-        (Err(Missing { .. } | Unsupported { .. }), Some(offered)) => (adopt(plan, offered)?, false),
-        (Err(error), _) => return Err(error.into()),
+        self.check_casing(dir, chosen)
+    }
+
+    fn check_casing(
+        &self,
+        dir: &Path,
+        chosen: PreprocessorFiles,
+    ) -> Result<PreprocessorFiles, Error> {
+        match self.lower_case {
+            Some(asked) if asked != chosen.config.lower_case => {
+                let [given, own] =
+                    [asked, !asked].map(|lower_case| if lower_case { "uncased" } else { "cased" });
+                Err(mismatch(
+                    dir,
+                    format!("the casing was given as {given}, but the tokenizer's files say {own}"),
+                ))
+            }
+            _ => Ok(chosen),
+        }
+    }
+}
+
+/// Another program's encoder, which records no fingerprint.
+pub(super) struct Encoder<'a> {
+    pub dir: &'a Path,
+    pub config: &'a EncoderConfig,
+    /// The padding id that its settings state.
+    pub padding: Option<i64>,
+}
+
+impl Encoder<'_> {
+    /// The model's `own` preprocessor, which an offered one must agree with; failing that, the offered one.
+    pub fn pair(
+        &self,
+        own: Result<PreprocessorFiles, Error>,
+        mut choices: Choices,
+    ) -> Result<PreprocessorFiles, Error> {
+        let (chosen, is_checked) = match (own, choices.preprocessor.take()) {
+            (Ok(own), None) => (own, true),
+            (Ok(own), Some(offered))
+                if own.config.dialect == Dialect::HuggingFace
+                    && own.fingerprint() == offered.fingerprint() =>
+            {
+                (own, true)
+            }
+            (Ok(own), Some(offered)) => match difference(&own, &offered) {
+                Some(problem) => return Err(mismatch(self.dir, problem)),
+                None => (self.adopt(offered)?, true),
+            },
+            (Err(Error::Tokenizer(Missing { .. } | Unsupported { .. })), Some(offered)) => {
+                (self.adopt(offered)?, false)
+            }
+            (Err(error), _) => return Err(error),
+        };
+        let (entries, rows) = (chosen.vocab_size(), self.config.vocab_size);
+        if entries > rows {
+            let problem =
+                format!("the vocabulary has {entries} entries, but the word table {rows} rows");
+            return Err(mismatch(self.dir, problem));
+        }
+        if !is_checked {
+            log::warn!(
+                "the checkpoint has no tokenizer to compare with: taking it on trust that the given \
+                 vocabulary ({entries} entries) is the one that its word table ({rows} rows) learned"
+            );
+        }
+        choices.check_casing(self.dir, chosen)
+    }
+
+    /// Fits another model's preprocessor to this encoder's positions, unless its padding id betrays it.
+    fn adopt(&self, mut offered: PreprocessorFiles) -> Result<PreprocessorFiles, Error> {
+        let config = &mut offered.config;
+        if let (Some(own), Some(given)) = (self.padding, config.special_ids.padding)
+            && own != i64::from(given)
+        {
+            return Err(mismatch(
+                self.dir,
+                format!("it pads with id {given}, but the model with id {own}"),
+            ));
+        }
+        config.max_seq_length = self.config.max_seq_length();
+        config.default_seq_length = config.default_seq_length.min(config.max_seq_length);
+        Ok(offered)
+    }
+}
+
+/// A model of TensorFlow's carries only a vocabulary and a casing, so those are all that it can demand.
+fn difference(own: &PreprocessorFiles, offered: &PreprocessorFiles) -> Option<String> {
+    let vocabulary = |files: &PreprocessorFiles| {
+        serde_json::from_str::<Value>(&files.tokenizer_json)
+            .ok()?
+            .pointer_mut("/model/vocab")
+            .map(Value::take)
     };
-    let (entries, rows) = (chosen.vocab_size(), plan.config.vocab_size);
-    if entries > rows {
-        let problem =
-            format!("the vocabulary has {entries} entries, but the word table {rows} rows");
-        return Err(mismatch(plan, problem));
-    }
-    if !is_own {
-        log::warn!(
-            "the checkpoint has no tokenizer to compare with: taking it on trust that the given \
-             vocabulary ({entries} entries) is the one that its word table ({rows} rows) learned"
-        );
-    }
-    Ok(chosen)
-}
-
-/// Fits another model's preprocessor to this encoder's positions, unless its padding id betrays it.
-fn adopt(plan: &Plan, mut offered: PreprocessorFiles) -> Result<PreprocessorFiles, Error> {
-    let config = &mut offered.config;
-    if let (Some(own), Some(given)) =
-        (plan.json["pad_token_id"].as_i64(), config.special_ids.padding)
-        && own != i64::from(given)
-    {
-        return Err(mismatch(
-            plan,
-            format!("it pads with id {given}, but the model with id {own}"),
-        ));
-    }
-    config.max_seq_length = config.max_seq_length.min(plan.config.max_seq_length());
-    config.default_seq_length = config.default_seq_length.min(config.max_seq_length);
-    Ok(offered)
-}
-
-fn difference(own: &PreprocessorFiles, offered: &PreprocessorFiles) -> String {
-    let (own, offered) = (&own.config, &offered.config);
-    if own.vocab_size != offered.vocab_size {
-        let (given, expected) = (offered.vocab_size, own.vocab_size);
-        format!("it has {given} entries, but the model's own tokenizer has {expected}")
-    } else if own.lower_case != offered.lower_case {
-        "it differs from the model's own tokenizer in lower-casing".into()
+    let (given, expected) = (offered.vocab_size(), own.vocab_size());
+    if given != expected {
+        Some(format!("it has {given} entries, but the model's own tokenizer has {expected}"))
+    } else if own.config.lower_case != offered.config.lower_case {
+        Some("it differs from the model's own tokenizer in lower-casing".into())
+    } else if own.config.dialect == Dialect::HuggingFace || vocabulary(own) != vocabulary(offered) {
+        Some("its vocabulary or its rules differ from those of the model's own tokenizer".into())
     } else {
-        "its vocabulary or its rules differ from those of the model's own tokenizer".into()
+        None
     }
 }
 
-fn mismatch(plan: &Plan, problem: String) -> Error {
-    Error::MismatchedPair { model: plan.dir.clone(), problem }
+fn mismatch(dir: &Path, problem: String) -> Error {
+    Error::MismatchedPair { model: dir.to_owned(), problem }
 }

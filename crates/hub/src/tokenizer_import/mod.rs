@@ -23,6 +23,7 @@ use tokenizers::Tokenizer;
 use added_tokens::AddedToken;
 use pipeline::Pipeline;
 use source::Source;
+pub(crate) use vocabulary::VOCAB_TXT;
 
 /// The files that an import reads, where they exist.
 pub(crate) const FILES: &[&str] = &[
@@ -35,6 +36,8 @@ pub(crate) const FILES: &[&str] = &[
     vocabulary::VOCAB_JSON,
     vocabulary::MERGES_TXT,
 ];
+
+const LOWER_CASE: &str = "do_lower_case";
 
 /// Why a tokenizer could not be imported.
 #[derive(Debug, thiserror::Error)]
@@ -85,8 +88,16 @@ pub enum TokenizerImportError {
 type Result<T> = std::result::Result<T, TokenizerImportError>;
 
 /// Imports the tokenizer in `folder`. `model_config` is the model's `config.json`, or null if there is none.
-pub(crate) fn import(folder: &Path, model_config: &Value) -> Result<PreprocessorFiles> {
+/// `lower_case` stands in if the tokenizer's settings do not say.
+pub(crate) fn import(
+    folder: &Path,
+    model_config: &Value,
+    lower_case: Option<bool>,
+) -> Result<PreprocessorFiles> {
     let mut source = Source::read(folder)?;
+    if let (None, Some(lower_case)) = (source.flag(LOWER_CASE)?, lower_case) {
+        source.settings[LOWER_CASE] = lower_case.into();
+    }
     let mut pipeline = Pipeline::build(&mut source, model_config)?;
     if model_config["type_vocab_size"] == 1 {
         // Some RoBERTa networks were trained with a BERT tokenizer; they have no row for type id 1.
@@ -123,6 +134,18 @@ pub(crate) fn import(folder: &Path, model_config: &Value) -> Result<Preprocessor
         max_seq_length,
     };
     Ok(PreprocessorFiles { config, tokenizer_json })
+}
+
+/// The lines of the WordPiece vocabulary `name` in `folder`.
+pub(crate) fn tokens(folder: &Path, name: &str) -> Result<Vec<String>> {
+    let source = Source::empty(folder);
+    Ok(vocabulary::tokens(&source.text(name)?.ok_or_else(|| source.missing("its vocab.txt"))?)
+        .collect())
+}
+
+/// Whether the tokenizer's settings in `folder` say that text is lower-cased.
+pub(crate) fn stated_lower_case(folder: &Path) -> Result<Option<bool>> {
+    Source::read(folder)?.flag(LOWER_CASE)
 }
 
 /// Truncation, padding and special tokens are the packer's work, so the stored tokenizer does none of them.

@@ -101,11 +101,11 @@ fn bert(source: &mut Source) -> Result<Pipeline> {
             source.invalid("", format!("the vocabulary lacks the unknown token {unknown:?}"))
         );
     }
-    let stated_casing = source.flag("do_lower_case")?;
+    let stated_casing = source.flag(super::LOWER_CASE)?;
     if stated_casing.is_none() && looks_cased(&vocabulary) {
         log::warn!(
             "{}: the vocabulary has capitals, but text will be lower-cased, as in transformers; \
-             if the model is cased, put \"do_lower_case\": false in tokenizer_config.json",
+             if the model is cased, import it with --casing cased",
             source.folder().display()
         );
     }

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use diptych_artifact::limits::{MAX_WHOLE_FILE_BYTES, read_limited};
 use serde_json::{Map, Value};
 
 use super::{Result, TokenizerImportError};
@@ -23,13 +24,17 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn read(folder: &Path) -> Result<Self> {
-        let mut source = Self {
+    pub fn empty(folder: &Path) -> Self {
+        Self {
             folder: folder.into(),
             tokenizer: Value::Null,
             settings: Value::Null,
             sentence_bert: Value::Null,
-        };
+        }
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let mut source = Self::empty(folder);
         source.tokenizer = source.object(TOKENIZER)?.into();
         source.settings = source.object(TOKENIZER_CONFIG)?.into();
         source.sentence_bert = source.object(SENTENCE_BERT_CONFIG)?.into();
@@ -52,7 +57,8 @@ impl Source {
     /// The text of a file, without any byte-order mark.
     pub fn text(&self, name: &str) -> Result<Option<String>> {
         let file = self.folder.join(name);
-        match std::fs::read_to_string(&file) {
+        let as_text = |bytes| String::from_utf8(bytes).map_err(std::io::Error::other);
+        match read_limited(&file, MAX_WHOLE_FILE_BYTES).and_then(as_text) {
             Ok(text) => Ok(Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(TokenizerImportError::Unreadable { file, cause }),

@@ -12,7 +12,7 @@ fn import_files(files: &[(&str, &str)], model_config: Value) -> Result<Preproces
         assert!(FILES.contains(name));
         fs::write(folder.path().join(name), content).unwrap();
     }
-    import(folder.path(), &model_config)
+    import(folder.path(), &model_config, None)
 }
 
 fn import_bert(files: &[(&str, &str)]) -> PreprocessorFiles {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Result;
 use super::source::{Source, TOKENIZER};
 
-pub(super) const VOCAB_TXT: &str = "vocab.txt";
+pub(crate) const VOCAB_TXT: &str = "vocab.txt";
 pub(super) const VOCAB_JSON: &str = "vocab.json";
 pub(super) const MERGES_TXT: &str = "merges.txt";
 
@@ -22,11 +22,15 @@ pub(super) fn word_pieces(source: &mut Source) -> Result<Vocabulary> {
     }
     let text =
         source.text(VOCAB_TXT)?.ok_or_else(|| source.missing("tokenizer.json or vocab.txt"))?;
-    let token = |line: &str| match line.trim_ascii_end() {
+    Ok(tokens(&text).zip(0..).collect())
+}
+
+/// The tokens of a file that has one on each line.
+pub(super) fn tokens(text: &str) -> impl Iterator<Item = String> {
+    lines(text).map(|line| match line.trim_ascii_end() {
         "" => line.to_owned(),
         trimmed => trimmed.to_owned(),
-    };
-    Ok(lines(&text).map(token).zip(0..).collect())
+    })
 }
 
 /// The byte-pair vocabulary, and its merges by priority.

@@ -66,6 +66,9 @@ fn a_bad_archive_is_refused_and_leaves_the_cache_clean() {
         (lone_entry("/notes.txt", EntryType::Regular, 1), "model.tar.gz holds no model"),
         (whole[..whole.len() / 2].to_vec(), "damaged"),
         (bad_checksum, "damaged"),
+        (zip(&Tree::from([("escaped".into(), vec![1])]), "../../../.."), "leads out of its folder"),
+        (zip(&Tree::from([("large".into(), vec![0; 500_001])]), "."), "more than 500000 bytes"),
+        (zip(&read_tree(&saved_v1()), "model")[..9000].to_vec(), "damaged"),
         (b"<html>Sign in</html>".to_vec(), "not a .tar.gz"),
     ] {
         let sandbox = Sandbox::new();

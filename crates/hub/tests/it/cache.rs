@@ -101,6 +101,20 @@ fn cached_models_are_listed_and_removed() {
 }
 
 #[test]
+fn the_trainers_examples_are_listed_and_removed_as_one() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.hub().cached_examples(), None);
+    for name in ["a.examples", "b.examples", ".being-written.tmp"] {
+        write(&sandbox.path("cache/examples").join(name), "12345");
+    }
+    let examples = sandbox.hub().cached_examples().unwrap();
+    assert_eq!((examples.handle.as_str(), examples.size), ("training-examples", 10));
+    assert_eq!(sandbox.hub().remove_cached(&examples.handle).unwrap(), examples);
+    assert_eq!(Vec::from_iter(read_tree(&examples.dir).into_keys()), [".being-written.tmp"]);
+    assert_refused(sandbox.hub().remove_cached(&examples.handle), &["not in the cache"]);
+}
+
+#[test]
 fn an_unusable_cache_is_named_and_stops_only_what_needs_it() {
     let sandbox = Sandbox::new();
     write(&sandbox.path("cache"), "a file");

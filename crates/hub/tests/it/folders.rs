@@ -59,7 +59,7 @@ fn a_newer_format_asks_for_an_upgrade() {
 fn what_is_not_a_model_is_explained() {
     let sandbox = Sandbox::new();
     let hub = sandbox.hub().offline(true);
-    write(&sandbox.path("models/reader/saved_model.pb"), "");
+    write(&sandbox.path("models/reader/tfhub_module.pb"), "");
     let suggestion = format!("did you mean {}?", sandbox.path("models/reader").display());
     assert_refused(hub.resolve(sandbox.path("modles/raeder")), &[&suggestion]);
     assert_refused(hub.resolve("bert-base-uncased"), &["no such file", "org/name"]);

@@ -169,6 +169,8 @@ fn unusable_files_are_named() {
     write_tensors(&weights, &read_tensors(&weights), Dtype::I32);
     assert_refused(sandbox.import(&checkpoint, None), &["I32", "float32"]);
     fs::rename(&weights, checkpoint.join("pytorch_model.bin")).unwrap();
+    assert_refused(sandbox.import(&checkpoint, None), &["pytorch_model.bin", "does not begin as"]);
+    fs::rename(checkpoint.join("pytorch_model.bin"), checkpoint.join("tf_model.h5")).unwrap();
     assert_refused(sandbox.import(&checkpoint, None), &[WEIGHTS, "save_pretrained"]);
     for text in ["{\"model_type\": ", "[]"] {
         write(&checkpoint.join("config.json"), text);

@@ -2,12 +2,17 @@
 
 mod archives;
 mod cache;
+mod checkpoints;
 mod downloads;
 mod folders;
 mod import;
+mod limits;
 mod mock;
 mod notices;
+mod packing;
 mod pairing;
 mod pretrained;
 mod sentence_transformers;
 mod support;
+mod tf_hub;
+mod urls;

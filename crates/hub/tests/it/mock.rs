@@ -38,6 +38,8 @@ pub struct State {
     pub requests: Vec<Request>,
     /// The server to which large files are redirected, as the real hub redirects them.
     pub storage: Option<String>,
+    /// Paths, with their queries, that are redirected elsewhere.
+    pub redirects: BTreeMap<String, String>,
     pub required_token: Option<&'static str>,
 }
 
@@ -156,6 +158,9 @@ fn respond(request: &Request, state: &State, fault: Option<Fault>) -> (u16, Stri
     }
     if let Some(Fault::Status(status)) = fault {
         return empty(status);
+    }
+    if let Some(target) = state.redirects.get(&request.path) {
+        return (302, format!("location: {target}\r\n"), Vec::new());
     }
     let Some((name, file)) = request.file_name().and_then(|name| state.files.get_key_value(name))
     else {

@@ -46,7 +46,7 @@ fn what_is_left_out_or_untrained_is_reported() {
     add("bert.pooler.dense.bias");
     set_config(&checkpoint, "num_hidden_layers", 1.into());
     let notices = notices_of_import(&sandbox, &checkpoint);
-    for words in ["does not import: cls\n", "never trained", "left out 16 tensors"] {
+    for words in ["does not import: cls.predictions\n", "never trained", "left out 16 tensors"] {
         assert!(notices.contains(words), "{notices}");
     }
 }

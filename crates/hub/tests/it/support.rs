@@ -19,8 +19,13 @@ pub type Tensors = BTreeMap<String, (Vec<usize>, Vec<f32>)>;
 
 pub const WEIGHTS: &str = "model.safetensors";
 
+/// A file or folder under `fixtures/`.
+pub fn fixture_path(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").join(path)
+}
+
 pub fn fixture(family: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/families").join(family)
+    fixture_path("families").join(family)
 }
 
 /// The `bert` fixture, as format version 1 saved it.
@@ -65,6 +70,21 @@ impl Sandbox {
         let result = self.hub().import(handle, preprocessor, &out);
         assert!(result.is_ok() || read_tree(&out).is_empty(), "a failed import left files");
         result.map(|()| read_tree(&out))
+    }
+
+    /// The files of an archive under `fixtures/`.
+    pub fn unpack(&self, archive: &str) -> Tree {
+        let dir = self.folder(&Tree::new());
+        let file = fs::File::open(fixture_path(archive)).unwrap();
+        tar::Archive::new(flate2::read::GzDecoder::new(file)).unpack(&dir).unwrap();
+        read_tree(&dir)
+    }
+
+    #[track_caller]
+    pub fn assert_cache_is_clean(&self) {
+        let names = Vec::from_iter(read_tree(&self.path("cache")).into_keys());
+        assert!(names.iter().all(|name| name.starts_with("locks/")), "{names:?}");
+        assert_eq!(self.hub().cached_models().unwrap(), []);
     }
 
     pub fn encoder_config(&self, handle: &Path) -> Result<EncoderConfig, Error> {
@@ -210,4 +230,23 @@ pub fn tar_gz(fill: impl FnOnce(&mut tar::Builder<GzEncoder<Vec<u8>>>)) -> Vec<u
 /// An archive that holds `dir` under the name `inner`.
 pub fn pack(dir: &Path, inner: &str) -> Vec<u8> {
     tar_gz(|tar| tar.append_dir_all(inner, dir).unwrap())
+}
+
+/// A zip file that holds `tree` in the folder `inner`.
+pub fn zip(tree: &Tree, inner: &str) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in tree {
+        zip.start_file(format!("{inner}/{name}"), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        std::io::Write::write_all(&mut zip, bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+/// Replaces each occurrence of `old` in `bytes`, which must have one, by `new` of the same length.
+pub fn overwrite(bytes: &mut [u8], old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) {
+    let (old, new) = (old.as_ref(), new.as_ref());
+    let places = Vec::from_iter((0..bytes.len()).filter(|&place| bytes[place..].starts_with(old)));
+    assert!(!places.is_empty(), "there is no {}", old.escape_ascii());
+    places.into_iter().for_each(|place| bytes[place..][..old.len()].copy_from_slice(new));
 }

@@ -6,4 +6,5 @@ mod losses;
 mod mixed;
 mod refusals;
 mod support;
+mod tf_hub;
 mod training;

@@ -19,7 +19,8 @@ use crate::{Error, TrainingOptions};
 
 /// Changes with the file's layout. Readers put a version of their own in the key.
 const LAYOUT: &str = "examples 1";
-const EXTENSION: &str = "examples";
+/// Also the name of the folder in the cache, where the hub lists and removes these files.
+const EXTENSION: &str = diptych_hub::EXAMPLES;
 const WORD: u64 = size_of::<u64>() as u64;
 const DIGEST: u64 = blake3::OUT_LEN as u64;
 /// A file that no job has opened for this long is removed when another is written.
