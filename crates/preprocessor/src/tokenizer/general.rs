@@ -1,6 +1,7 @@
 //! Runs any tokenizer through the stages of the `tokenizers` crate.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use tokenizers::{
     Model, NormalizedString, Normalizer, NormalizerWrapper, OffsetType, PreTokenizer, Result,
@@ -8,14 +9,40 @@ use tokenizers::{
 };
 
 use super::offsets::TokenSink;
+use super::overlaps::{GROWTH, join_parts};
 
-/// Tokenizes `chunk`, which starts at byte `start` of the sink's text.
+#[derive(PartialEq)]
+pub(super) struct Token {
+    id: i32,
+    pub(super) bytes: Range<usize>,
+    starts_word: bool,
+}
+
+/// Tokenizes `chunk`, which starts at byte `start` of the sink's text, in parts of `part_bytes` if it can.
 pub(super) fn tokenize(
     tokenizer: &Tokenizer,
-    chunk: &str,
-    start: usize,
+    (start, chunk): (usize, &str),
+    mut part_bytes: usize,
     sink: &mut TokenSink,
 ) -> Result<()> {
+    let before = sink.len();
+    loop {
+        let tokenize = |part: Range<usize>| tokens(tokenizer, &chunk[part.clone()], part.start);
+        let emit = |tokens: &[Token]| {
+            for Token { id, bytes, starts_word } in tokens {
+                sink.push(*id, start + bytes.start..start + bytes.end, *starts_word);
+            }
+        };
+        if join_parts(chunk, part_bytes, tokenize, emit)? {
+            return Ok(());
+        }
+        sink.truncate(before);
+        part_bytes = part_bytes.saturating_mul(GROWTH);
+    }
+}
+
+/// The tokens of a `chunk` that starts at byte `start`.
+fn tokens(tokenizer: &Tokenizer, chunk: &str, start: usize) -> Result<Vec<Token>> {
     let normalizer = tokenizer.get_normalizer().map(AlignedNormalizer);
     let mut words =
         tokenizer.get_added_vocabulary().extract_and_normalize(normalizer.as_ref(), chunk);
@@ -25,14 +52,18 @@ pub(super) fn tokenize(
     words.tokenize(|word| tokenizer.get_model().tokenize(word.get()))?;
     let encoding = words.into_encoding(None, 0, OffsetType::Byte)?;
 
-    let mut previous_word = None;
+    let (mut tokens, mut previous_word) = (Vec::with_capacity(encoding.len()), None);
     for ((&id, &(from, to)), &word) in
         encoding.get_ids().iter().zip(encoding.get_offsets()).zip(encoding.get_word_ids())
     {
-        sink.push(id.try_into()?, start + from..start + to, word != previous_word);
+        tokens.push(Token {
+            id: id.try_into()?,
+            bytes: start + from..start + to,
+            starts_word: word != previous_word,
+        });
         previous_word = word;
     }
-    Ok(())
+    Ok(tokens)
 }
 
 /// SentencePiece's normalizer loses count when it deletes a text's first character, and every later offset is then

@@ -4,6 +4,7 @@ mod chunks;
 mod general;
 mod google;
 mod offsets;
+mod overlaps;
 mod pieces;
 mod speller;
 #[cfg(test)]
@@ -60,7 +61,7 @@ impl Tokenizer {
             if self.fast.as_ref().and_then(|fast| fast.tokenize(chunk, start, &mut sink)).is_none()
             {
                 sink.truncate(before);
-                general::tokenize(&self.general, chunk, start, &mut sink)?;
+                general::tokenize(&self.general, (start, chunk), overlaps::PART_BYTES, &mut sink)?;
             }
         }
         Ok(sink.finish())

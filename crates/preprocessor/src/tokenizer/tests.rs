@@ -76,3 +76,23 @@ fn chunking_changes_no_token() {
         });
     }
 }
+
+#[test]
+fn overlapping_parts_give_the_tokens_of_the_whole() {
+    let cache = tempfile::tempdir().unwrap();
+    for family in ["bert", "roberta", "xlm-roberta"] {
+        let part = Hub::new().cache_dir(cache.path()).preprocessor(family_dir(family)).unwrap();
+        let json = PreprocessorFiles::read(&part).unwrap().tokenizer_json;
+        let tokenizer = tokenizers::Tokenizer::from_bytes(json).unwrap();
+        proptest!(seeded(12), |(text in difficult_text(4000), run in 0..3000_usize)| {
+            // Only a larger part gets past the run.
+            let text = format!("{0}{1}{0}", text.replace(char::is_whitespace, ""), "e".repeat(run));
+            let [in_parts, whole] = [4096, usize::MAX].map(|part_bytes| {
+                let mut sink = TokenSink::new(&text);
+                general::tokenize(&tokenizer, (0, &text), part_bytes, &mut sink).unwrap();
+                sink.finish()
+            });
+            prop_assert!(in_parts == whole, "{}", family);
+        });
+    }
+}
