@@ -24,6 +24,16 @@ pub struct Interrupted {
     pub signal: u8,
 }
 
+/// The library turns some panics of a file's decoder into errors, which then say all there is to say.
+pub fn hide_expected_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !diptych::data::is_panic_expected() {
+            usual(panic);
+        }
+    }));
+}
+
 pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<ClosedPipe>() {
         return ExitCode::SUCCESS;

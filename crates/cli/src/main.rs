@@ -7,6 +7,7 @@ mod notices;
 mod options;
 mod output;
 mod packing;
+mod reading;
 mod records;
 mod signals;
 mod table_job;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Err(error) => return failure::report_parse_error(&error),
     };
     notices::init(cli.quiet);
+    failure::hide_expected_panics();
     match cli.command.run(cli.offline) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => failure::report(&error),

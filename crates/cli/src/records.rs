@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use diptych::data::{Input, TextFormat, TextRecords};
+use diptych::data::{TextFormat, TextRecords};
 
 use crate::failure::Usage;
 use crate::notices::Progress;
+use crate::reading::ReadArgs;
 
 /// A chunk ends at this much text: enough to keep an engine busy, little enough that results come steadily.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -21,12 +22,14 @@ pub struct TextArgs {
     /// Take the texts two at a time, as pairs
     #[arg(long, conflicts_with = "input")]
     pairs: bool,
-    /// A text per line, or JSON, CSV or TSV with `text` (and `text_b` for a pair); `-` is standard input
+    /// A text per line, or JSON, CSV, TSV or Parquet with `text` (and `text_b` for a pair); `-` is standard input
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
     /// How to read the input [default: by its name, or its first lines]
     #[arg(long, value_name = "FORMAT", requires = "input", conflicts_with = "texts")]
     input_format: Option<InputFormat>,
+    #[command(flatten)]
+    reading: ReadArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,6 +45,8 @@ pub struct Record {
     pub text_b: Option<String>,
     /// Its line in the file, or its place among the arguments, from 1.
     pub number: usize,
+    /// Its place among the records, from 0. Skipped ones count.
+    pub index: usize,
 }
 
 pub struct Records {
@@ -63,11 +68,16 @@ impl TextArgs {
             InputFormat::Json => TextFormat::Json,
             InputFormat::Table => TextFormat::Table,
         });
-        let input = Input::new(path);
+        let input = self.reading.input(path);
         let (file, is_typed) = (Some(input.name().to_owned()), input.is_typed());
         let records = TextRecords::open_as(input, format)?.map(|record| {
             let record = record?;
-            Ok(Record { text: record.text, text_b: record.text_b, number: record.line })
+            Ok(Record {
+                text: record.text,
+                text_b: record.text_b,
+                number: record.line,
+                index: record.index,
+            })
         });
         Ok(Records { records: Box::new(records), file, is_typed })
     }
@@ -81,8 +91,13 @@ fn from_arguments(texts: Vec<String>, pairs: bool) -> Result<Records> {
         ))
         .into());
     }
-    let record = |(texts, number): (&[String], _)| {
-        Ok(Record { text: texts[0].clone(), text_b: texts.get(1).cloned(), number })
+    let record = |(texts, number): (&[String], usize)| {
+        Ok(Record {
+            text: texts[0].clone(),
+            text_b: texts.get(1).cloned(),
+            number,
+            index: number - 1,
+        })
     };
     let records: Vec<_> = texts.chunks(if pairs { 2 } else { 1 }).zip(1..).map(record).collect();
     Ok(Records { records: Box::new(records.into_iter()), file: None, is_typed: false })

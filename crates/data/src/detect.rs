@@ -3,7 +3,7 @@
 use crate::error::{Problem, Result, excerpt};
 use crate::header::{HEADER_LOOKAHEAD, Header, KeyColumn, declared_separator};
 use crate::lines::{Line, Lines};
-use crate::table::split_line;
+use crate::splitter::split_line;
 use crate::text::TextFormat;
 
 pub(crate) fn format_of_extension(extension: &str) -> Option<TextFormat> {
@@ -20,21 +20,22 @@ pub(crate) fn detect_format(
     is_typed: bool,
 ) -> Result<TextFormat> {
     let Some(first) = lines.peek_filled()? else { return Ok(TextFormat::Lines) };
-    let (number, first) = (first.number, first.text.clone());
-    if opens_json(&first) {
+    let (number, first) = (first.number, first.text.as_str());
+    if opens_json(first) {
         return Ok(TextFormat::Json);
     }
-    if declared_separator(&first).is_some() || plain_header(key, &first).is_some() {
+    if declared_separator(first).is_some() || plain_header(key, first).is_some() {
         return Ok(TextFormat::Table);
     }
     // Someone who types expects an answer to each line, and so cannot be asked for more.
     if is_typed {
         return Ok(TextFormat::Lines);
     }
+    let first = excerpt(first);
     let opening: Vec<&Line> = lines.peek(1 + HEADER_LOOKAHEAD)?.collect();
     let Some(doubt) = doubt_about_lines(key, &opening) else { return Ok(TextFormat::Lines) };
     Err(lines.place(number).error(Problem::Ambiguous {
-        cause: format!("`{}` {doubt}", excerpt(&first)),
+        cause: format!("`{first}` {doubt}"),
         remedy: "name the format with `--input-format lines`, `table` or `json` (in Rust, \
                  `TextRecords::open_as`); a table's header names `text`, or `text_a` and `text_b`",
     }))

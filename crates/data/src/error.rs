@@ -1,21 +1,42 @@
 use std::{fmt, io};
 
+use crate::encoding::Encoding;
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A file that could not be read: where, and why.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {}", .0.0, .0.1)]
-pub struct Error(Box<(Place, Problem)>);
+#[error("{}: {}{}", .0.place, .0.problem, if .0.is_in_record { SKIP_HINT } else { "" })]
+pub struct Error(Box<Details>);
+
+const SKIP_HINT: &str = "\nhelp: or leave such records out, with --skip-invalid";
+
+#[derive(Debug)]
+struct Details {
+    place: Place,
+    problem: Problem,
+    is_in_record: bool,
+}
 
 impl Error {
     /// Where the problem is.
     pub fn place(&self) -> &Place {
-        &self.0.0
+        &self.0.place
     }
 
     /// What the problem is.
     pub fn problem(&self) -> &Problem {
-        &self.0.1
+        &self.0.problem
+    }
+
+    /// Marks the fault as one record's, after which the next can be read.
+    pub(crate) fn in_record(mut self) -> Self {
+        self.0.is_in_record = true;
+        self
+    }
+
+    pub(crate) fn is_in_record(&self) -> bool {
+        self.0.is_in_record
     }
 }
 
@@ -25,7 +46,7 @@ impl Error {
 pub struct Place {
     /// The path, or `standard input`.
     pub file: String,
-    /// The line, counted from 1.
+    /// The line, or a Parquet file's row, counted from 1.
     pub line: Option<usize>,
     /// The record: a question's id, or a path such as `data[3].paragraphs[0]`.
     pub record: Option<String>,
@@ -43,7 +64,7 @@ impl Place {
     }
 
     pub(crate) fn error(self, problem: Problem) -> Error {
-        Error(Box::new((self, problem)))
+        Error(Box::new(Details { place: self, problem, is_in_record: false }))
     }
 }
 
@@ -68,16 +89,46 @@ pub enum Problem {
     #[error("the gzip data is damaged or cut short ({0})\nhelp: download or compress it again")]
     DamagedGzip(io::Error),
 
-    #[error("this is {kind}\nhelp: save the data as UTF-8 text, plain or gzipped")]
+    #[error(
+        "this is {kind}\nhelp: save the data as UTF-8 text, such as CSV or JSON Lines, plain or gzipped"
+    )]
     #[non_exhaustive]
     UnsupportedFile { kind: &'static str },
 
     #[error(
         "the text is not valid {encoding}\n\
-         help: save the file as UTF-8, for example with `iconv -f GB18030 -t UTF-8`"
+         help: save the file as UTF-8, or name its encoding with --encoding{}",
+        .guess.map_or(String::new(), |guess| format!("; it may be {guess}"))
     )]
     #[non_exhaustive]
-    InvalidText { encoding: &'static str },
+    InvalidText { encoding: &'static str, guess: Option<Encoding> },
+
+    #[error(
+        "the text holds a NUL character\n\
+         help: remove it, or if the file is UTF-16 say so with --encoding utf-16le"
+    )]
+    Nul,
+
+    #[error(
+        "the Parquet data cannot be read: {cause}\n\
+         help: check that the file is whole, and not encrypted, and compressed with Snappy, Zstandard or gzip"
+    )]
+    #[non_exhaustive]
+    InvalidParquet { cause: String },
+
+    #[error("this is a Parquet file\nhelp: turn on the Cargo feature `parquet` of `diptych`")]
+    ParquetFeature,
+
+    #[error("{excess}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    TooLarge { excess: &'static str, remedy: &'static str },
+
+    #[error(
+        "all of its {skipped} records are invalid\n\
+         help: read it without --skip-invalid, for the first fault and its remedy"
+    )]
+    #[non_exhaustive]
+    AllInvalid { skipped: usize },
 
     #[error(
         "invalid JSON: {cause}\n\
@@ -120,8 +171,9 @@ pub enum Problem {
     Ambiguous { cause: String, remedy: &'static str },
 
     #[error(
-        "the id {id:?} is used more than once (repeats in the file: {repeats})\n\
-         help: give each question an id of its own; predictions are stored by id"
+        "the id \"{}\" is used more than once (repeats in the file: {repeats})\n\
+         help: give each question an id of its own; predictions are stored by id",
+        excerpt(.id)
     )]
     #[non_exhaustive]
     RepeatedId { id: String, repeats: usize },
@@ -133,6 +185,11 @@ pub enum Problem {
     #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
     #[non_exhaustive]
     Empty { wanted: &'static str },
+}
+
+/// A message up to its remedy.
+pub(crate) fn without_remedy(message: &str) -> &str {
+    message.split_once("\nhelp: ").map_or(message, |(fault, _)| fault)
 }
 
 /// The start of `text`, fit for one line of a terminal.

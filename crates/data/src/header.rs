@@ -3,7 +3,7 @@
 use crate::error::{Problem, Result, excerpt};
 use crate::lines::{Line, Lines};
 use crate::record::canonical_name;
-use crate::table::split_line;
+use crate::splitter::{is_padded, split_line};
 
 pub(crate) const SEPARATORS: [char; 3] = ['\t', ',', ';'];
 
@@ -22,6 +22,17 @@ pub(crate) struct Header {
     pub(crate) separator: char,
     pub(crate) names: Vec<String>,
     pub(crate) has_quotes: bool,
+    /// Whether a space follows each separator.
+    pub(crate) is_padded: bool,
+    pub(crate) is_in_file: bool,
+}
+
+impl Header {
+    /// One that is made up, with the names 1, 2 and so on.
+    pub(crate) fn numbered(separator: char, width: usize) -> Self {
+        let names = (1..=width).map(|number| number.to_string()).collect();
+        Self { separator, names, has_quotes: false, is_padded: false, is_in_file: false }
+    }
 }
 
 impl KeyColumn<'_> {
@@ -34,10 +45,10 @@ impl KeyColumn<'_> {
     pub(crate) fn read_header(&self, lines: &mut Lines) -> Result<Option<Header>> {
         let declared = lines.peek_filled()?.and_then(|line| declared_separator(&line.text));
         if declared.is_some() {
-            lines.next()?;
+            lines.next_heading()?;
         }
         let separators = if declared.is_some() { declared.as_slice() } else { &SEPARATORS };
-        let Some(mut line) = lines.next_filled()? else { return Ok(None) };
+        let Some(mut line) = lines.next_heading()? else { return Ok(None) };
         if self.headers_split_at(&line.text, separators).is_empty() {
             line = self.skip_titles(lines, &line, separators)?;
         }
@@ -58,7 +69,13 @@ impl KeyColumn<'_> {
         let split = |&separator| {
             let names = split_line(line, separator)?;
             let has_key = names.iter().any(|name| self.names.contains(&&*canonical_name(name)));
-            has_key.then(|| Header { separator, names, has_quotes: line.contains('"') })
+            has_key.then(|| Header {
+                separator,
+                names,
+                has_quotes: line.contains('"'),
+                is_padded: is_padded(line, separator),
+                is_in_file: true,
+            })
         };
         separators.iter().filter_map(split).collect()
     }
@@ -89,10 +106,12 @@ impl KeyColumn<'_> {
             }));
         }
         log::warn!("{}: the header is on line {number}; what is above is skipped", lines.name());
-        for _ in 0..index {
-            lines.next()?;
+        while let Some(line) = lines.next_heading()? {
+            if line.number == number {
+                return Ok(line);
+            }
         }
-        lines.next()?.ok_or(missing)
+        Err(missing)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::error::{Problem, Result, excerpt};
 use crate::header::{Header, SEPARATORS};
 use crate::labelled::parse_number;
 use crate::lines::Lines;
-use crate::table::split_line;
+use crate::splitter::{is_padded, split_line, split_plainly};
 
 const SAMPLE_LINES: usize = 1000;
 /// Among so many rows, a label that occurs in the first alone is more likely a column's name.
@@ -16,6 +16,7 @@ const TELLING_ROWS: usize = 20;
 /// The first rows of such a table.
 pub(crate) struct Sample {
     separator: char,
+    is_padded: bool,
     rows: Vec<Vec<String>>,
 }
 
@@ -25,7 +26,7 @@ impl Sample {
         let sample = Vec::from_iter(lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank()));
         let split_at = |&separator: &char| {
             let split = |line: &str| match separator {
-                '\t' => Some(line.split('\t').map(str::to_owned).collect()),
+                '\t' => split_plainly(line, separator).ok(),
                 _ => split_line(line, separator),
             };
             let width = split(&sample.first()?.text)?.len();
@@ -33,7 +34,14 @@ impl Sample {
             let rows =
                 sample.iter().filter_map(|line| split(&line.text)).filter(|row| row.len() == width);
             let rows = Vec::from_iter(rows);
-            (width > 1 && 2 * rows.len() > sample.len()).then_some(Self { separator, rows })
+            let is_padded =
+                2 * sample.iter().filter(|line| is_padded(&line.text, separator)).count()
+                    > sample.len();
+            (width > 1 && 2 * rows.len() > sample.len()).then_some(Self {
+                separator,
+                is_padded,
+                rows,
+            })
         };
         // A decimal comma in every row must not beat the semicolons around it.
         let widest = separators.iter().filter_map(split_at).max_by_key(|sample| {
@@ -52,8 +60,7 @@ impl Sample {
     }
 
     pub(crate) fn header(&self) -> Header {
-        let names = (1..=self.rows[0].len()).map(|number| number.to_string()).collect();
-        Header { separator: self.separator, names, has_quotes: false }
+        Header { is_padded: self.is_padded, ..Header::numbered(self.separator, self.rows[0].len()) }
     }
 
     /// `columns` with the rest filled in: one or two texts, and a label before or after them.
@@ -63,8 +70,10 @@ impl Sample {
         let refuse = |cause: String, remedy| {
             Err(lines.place(number).error(Problem::Ambiguous { cause, remedy }))
         };
-        let (width, body) =
-            (self.rows[0].len(), &self.rows[usize::from(columns.header == Some(true))..]);
+        let body = &self.rows[usize::from(columns.header == Some(true))..];
+        // A separator at the end of each row starts no column.
+        let last_filled = |row: &Vec<String>| row.iter().rposition(|cell| !cell.trim().is_empty());
+        let width = 1 + self.rows.iter().filter_map(last_filled).max().unwrap_or(0);
         let chosen = columns
             .label
             .as_ref()
@@ -116,6 +125,7 @@ fn starts_with_a_label(rows: &[Vec<String>], column: usize) -> bool {
 
 /// Numbers that do not merely count the rows, or a few short names.
 fn is_label_like(rows: &[Vec<String>], column: usize) -> bool {
+    let rows = Vec::from_iter(rows.iter().filter(|row| !row[column].trim().is_empty()));
     let values = HashSet::<_>::from_iter(rows.iter().map(|row| row[column].trim()));
     let numbers: Option<Vec<f64>> = rows.iter().map(|row| parse_number(&row[column])).collect();
     match numbers {

@@ -1,14 +1,13 @@
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use flate2::bufread::MultiGzDecoder;
-
-use crate::error::{Error, Place, Problem, Result};
-use crate::utf16::Utf16Reader;
-
-type Bytes = Box<dyn BufRead + Send>;
+use crate::encoding::Encoding;
+use crate::error::{Place, Problem, Result};
+use crate::options::ReadOptions;
+use crate::skipped::Skipped;
+use crate::stream::TextStream;
 
 /// Where data comes from: a path, standard input or any reader.
 ///
@@ -17,6 +16,8 @@ pub struct Input {
     name: String,
     source: Source,
     is_typed: bool,
+    encoding: Option<Encoding>,
+    skipped: Skipped,
 }
 
 enum Source {
@@ -32,22 +33,35 @@ impl Input {
                 is_typed: io::stdin().is_terminal(),
                 ..Self::reader("standard input", io::stdin())
             },
-            path => Self {
-                name: path.display().to_string(),
-                source: Source::Path(path.into()),
-                is_typed: false,
-            },
+            path => Self::named(path.display().to_string(), Source::Path(path.into())),
         }
     }
 
     /// The bytes of `reader`, treated as a file called `name`.
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Self { name: name.into(), source: Source::Reader(Box::new(reader)), is_typed: false }
+        Self::named(name.into(), Source::Reader(Box::new(reader)))
+    }
+
+    fn named(name: String, source: Source) -> Self {
+        Self { skipped: Skipped::new(&name), name, source, is_typed: false, encoding: None }
+    }
+
+    /// Sets the encoding, and whether bad records are skipped.
+    #[must_use]
+    pub fn options(mut self, options: &ReadOptions) -> Self {
+        self.encoding = options.encoding;
+        self.skipped.is_allowed = options.skip_invalid;
+        self
     }
 
     /// What messages call this input.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The count of skipped records, to keep while a reader takes the input.
+    pub fn skipped(&self) -> Skipped {
+        self.skipped.clone()
     }
 
     /// Whether it is standard input, and that is a terminal.
@@ -56,7 +70,7 @@ impl Input {
         self.is_typed
     }
 
-    /// The whole text, with its line ends as they are and without a byte-order mark.
+    /// The whole text, of up to 64 MiB, with its line ends as they are and without a byte-order mark.
     pub fn read_to_string(self) -> Result<String> {
         self.open()?.read_to_string()
     }
@@ -69,33 +83,17 @@ impl Input {
     }
 
     pub(crate) fn open(self) -> Result<TextStream> {
-        let Self { name, source, .. } = self;
-        let bytes: Bytes = match source {
-            Source::Reader(reader) => Box::new(BufReader::new(reader)),
-            Source::Path(path) => match File::open(path) {
-                Ok(file) => Box::new(BufReader::new(file)),
-                Err(error) => return Err(Place::file(&name).error(Problem::Io(error))),
-            },
+        let (bytes, plain_file) = match self.source {
+            Source::Reader(reader) => (reader, None),
+            Source::Path(path) => {
+                let unreadable = |error| Place::file(&self.name).error(Problem::Io(error));
+                let file = File::open(path).map_err(unreadable)?;
+                let is_plain = file.metadata().is_ok_and(|metadata| metadata.is_file());
+                let again = is_plain.then(|| file.try_clone()).transpose().map_err(unreadable)?;
+                (Box::new(file) as Box<dyn Read + Send>, again)
+            }
         };
-        let mut stream = TextStream { name, bytes, encoding: "UTF-8", gzipped: false };
-        let mut magic = stream.peek()?;
-        if magic.starts_with(&[0x1F, 0x8B]) {
-            stream.bytes = Box::new(BufReader::new(MultiGzDecoder::new(stream.bytes)));
-            stream.gzipped = true;
-            magic = stream.peek()?;
-        }
-        if let Some(kind) = unsupported_kind(&magic) {
-            return Err(Place::file(&stream.name).error(Problem::UnsupportedFile { kind }));
-        }
-        // With no mark, UTF-16 shows in the zero half of a first character that is ASCII.
-        let unit: fn([u8; 2]) -> u16 = match magic[..] {
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => u16::from_le_bytes,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => u16::from_be_bytes,
-            _ => return Ok(stream),
-        };
-        stream.bytes = Box::new(BufReader::new(Utf16Reader::new(stream.bytes, unit)));
-        stream.encoding = "UTF-16";
-        Ok(stream)
+        TextStream::open(self.name, bytes, plain_file, self.encoding, self.is_typed)
     }
 }
 
@@ -108,68 +106,5 @@ impl<P: AsRef<Path>> From<P> for Input {
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Input").field(&self.name).finish()
-    }
-}
-
-fn unsupported_kind(magic: &[u8]) -> Option<&'static str> {
-    Some(match magic {
-        [b'P', b'K', 3, 4, ..] => "a zip archive or an Excel workbook",
-        [b'P', b'A', b'R', b'1', 0x15] => "a Parquet file",
-        [0x28, 0xB5, 0x2F, 0xFD, ..] => "compressed with Zstandard",
-        [0xFD, b'7', b'z', b'X', ..] => "compressed with xz",
-        [0x1F, 0x8B, ..] => "gzipped twice",
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => "UTF-32 text",
-        _ => return None,
-    })
-}
-
-/// An opened input, as bytes that should be UTF-8.
-pub(crate) struct TextStream {
-    pub(crate) name: String,
-    pub(crate) bytes: Bytes,
-    encoding: &'static str,
-    gzipped: bool,
-}
-
-impl TextStream {
-    pub(crate) fn read_error(&self, error: io::Error) -> Error {
-        let damaged = self.gzipped && error.raw_os_error().is_none();
-        let problem = if damaged { Problem::DamagedGzip(error) } else { Problem::Io(error) };
-        Place::file(&self.name).error(problem)
-    }
-
-    /// Checks `bytes`, which start on line `first_line`, and drops a byte-order mark.
-    pub(crate) fn validate(&self, bytes: Vec<u8>, first_line: usize) -> Result<String> {
-        let invalid_after = |valid: &[u8]| {
-            let line = first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
-            Place::line(&self.name, line).error(Problem::InvalidText { encoding: self.encoding })
-        };
-        let mut text = String::from_utf8(bytes).map_err(|error| {
-            invalid_after(&error.as_bytes()[..error.utf8_error().valid_up_to()])
-        })?;
-        // A NUL is valid UTF-8, but means a binary file or UTF-16 with no mark.
-        if let Some(position) = text.find('\0') {
-            return Err(invalid_after(&text.as_bytes()[..position]));
-        }
-        if text.starts_with('\u{FEFF}') {
-            text.remove(0);
-        }
-        Ok(text)
-    }
-
-    fn read_to_string(mut self) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.bytes.read_to_end(&mut bytes).map_err(|error| self.read_error(error))?;
-        self.validate(bytes, 1)
-    }
-
-    /// The first few bytes, which stay in the stream. A pipe may deliver them one by one.
-    fn peek(&mut self) -> Result<Vec<u8>> {
-        let mut magic = Vec::new();
-        let read = self.bytes.by_ref().take(5).read_to_end(&mut magic);
-        read.map_err(|error| self.read_error(error))?;
-        let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
-        self.bytes = Box::new(io::Cursor::new(magic.clone()).chain(rest));
-        Ok(magic)
     }
 }

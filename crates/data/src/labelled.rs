@@ -3,14 +3,14 @@
 use std::fmt;
 
 use crate::columns::Columns;
-use crate::detect::{detect_format, format_of_extension, opens_json, plain_header};
+use crate::detect::{detect_format, opens_json, plain_header};
 use crate::error::Result;
 use crate::header::{HEADER_LOOKAHEAD, KeyColumn};
 use crate::headerless::Sample;
 use crate::input::Input;
 use crate::lines::Lines;
 use crate::record::{Record, canonical_name};
-use crate::records::Records;
+use crate::records::{Item, Records};
 use crate::table::Table;
 use crate::text::TextFormat;
 
@@ -49,6 +49,14 @@ pub struct LabelledText {
     pub label: Option<String>,
     /// The line that the record starts on, counted from 1.
     pub line: usize,
+    /// Its place among the file's records, from 0. Skipped ones count.
+    pub index: usize,
+}
+
+impl Item for LabelledText {
+    fn with_index(self, index: usize) -> Self {
+        Self { index, ..self }
+    }
 }
 
 /// A stream of [`LabelledText`]s, which ends after its first error.
@@ -58,7 +66,7 @@ impl LabelledRecords {
     /// Opens a table with or without a header, JSON Lines, a JSON list, or a text on each line.
     pub fn open(input: impl Into<Input>, columns: &Columns) -> Result<Self> {
         let input = input.into();
-        let (extension, is_typed) = (input.extension(), input.is_typed());
+        let is_typed = input.is_typed();
         let mut lines = Lines::open(input)?;
         let chosen = Vec::from_iter(columns.names().map(canonical_name));
         let known = SINGLES.into_iter().chain(PAIRS.map(|[first, _]| first));
@@ -67,21 +75,19 @@ impl LabelledRecords {
             names: &names,
             needed: "`text` (or `text_a` and `text_b`) and `label`, or the chosen columns",
         };
-        let convert = |columns: Columns| {
-            Box::new(move |record: &Record<'_>, line| from_fields(record, line, &columns))
-        };
+        let convert = |columns: Columns| move |record: &Record<'_>| from_fields(record, &columns);
 
-        let format = columns.format.or(format_of_extension(&extension));
+        let format = lines.format(columns.format);
         if chosen.is_empty() && !is_typed && lacks_header(&mut lines, format, key, columns.header)?
         {
             let is_table = format.is_some() || columns.text.is_some();
             if let Some(sample) = Sample::take(&mut lines, Sample::separators(is_table))? {
                 let columns = sample.complete(columns.clone(), &mut lines)?;
                 if columns.header == Some(true) {
-                    lines.next_filled()?;
+                    lines.next_heading()?;
                 }
                 return Ok(Self(Records::of_table(
-                    Table::under(sample.header(), lines, &extension),
+                    Table::under(sample.header(), lines),
                     convert(columns),
                 )));
             }
@@ -92,7 +98,7 @@ impl LabelledRecords {
             (None, Some(true)) => TextFormat::Table,
             (None, _) => detect_format(&mut lines, key, is_typed)?,
         };
-        Records::open(lines, (format, &extension), key, convert(columns.clone())).map(Self)
+        Records::open(lines, format, key, convert(columns.clone())).map(Self)
     }
 }
 
@@ -134,7 +140,7 @@ pub(crate) fn lacks_header(
     Ok(header == Some(false) || !has_header)
 }
 
-fn from_fields(record: &Record<'_>, line: usize, columns: &Columns) -> Result<LabelledText> {
+fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<LabelledText> {
     let chosen = |choice: &Option<String>| choice.as_ref().map(|choice| record.chosen(choice));
     let known = |names: &[&str]| record.first_of(names).map(str::to_owned);
     let pair = PAIRS
@@ -153,11 +159,12 @@ fn from_fields(record: &Record<'_>, line: usize, columns: &Columns) -> Result<La
     let text_b_neg = optional(&columns.text_b_neg, known(&NEGATIVES))?;
     let label = optional(&columns.label, known(&LABELS))?.filter(|label| !label.is_empty_cell());
     Ok(LabelledText {
-        id: record.optional_text(record.first_of(&IDS).as_slice())?,
+        id: record.optional_name(record.first_of(&IDS).as_slice())?,
         text: text.text()?,
         text_b: text_b.map(|value| value.text()).transpose()?,
         text_b_neg: text_b_neg.map(|value| value.text()).transpose()?,
         label: label.map(|value| value.text()).transpose()?.map(|label| label.trim().to_owned()),
-        line,
+        line: record.line(),
+        index: 0,
     })
 }

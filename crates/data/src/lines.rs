@@ -1,37 +1,87 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
 
-use crate::error::{Place, Result};
-use crate::input::{Input, TextStream};
+use crate::detect::format_of_extension;
+use crate::error::{Error, Place, Problem, Result};
+use crate::input::Input;
+use crate::limits::{DOCUMENT_BYTES, RECORD_BYTES};
+use crate::skipped::Skipped;
+use crate::stream::TextStream;
+use crate::text::TextFormat;
 
 /// A line without its end.
 pub(crate) struct Line {
     pub(crate) number: usize,
     pub(crate) text: String,
+    /// Why it could not be decoded. That is put off only if records may be skipped.
+    pub(crate) fault: Option<Error>,
 }
 
 impl Line {
     pub(crate) fn is_blank(&self) -> bool {
         self.text.trim().is_empty()
     }
+
+    /// Fails the record that holds this line, if the line is invalid.
+    pub(crate) fn check(&mut self) -> Result<()> {
+        self.fault.take().map_or(Ok(()), |fault| Err(fault.in_record()))
+    }
 }
 
 /// The lines of an input, ended by LF, CRLF or CR, with a view of those to come.
 pub(crate) struct Lines {
     stream: TextStream,
+    extension: String,
+    skipped: Skipped,
     ahead: VecDeque<Line>,
+    ahead_bytes: usize,
     lines_read: usize,
+    has_ended: bool,
     after_carriage_return: bool,
+    /// Whether this may be one JSON document, whose lines can hold many records. The first byte that
+    /// is not a space tells.
+    may_be_document: Option<bool>,
 }
 
 impl Lines {
     pub(crate) fn open(input: Input) -> Result<Self> {
+        let (extension, skipped) = (input.extension(), input.skipped());
         let stream = input.open()?;
-        Ok(Self { stream, ahead: VecDeque::new(), lines_read: 0, after_carriage_return: false })
+        let extension = if stream.is_parquet { "jsonl".into() } else { extension };
+        let mut lines = Self {
+            stream,
+            extension,
+            skipped,
+            ahead: VecDeque::new(),
+            ahead_bytes: 0,
+            lines_read: 0,
+            has_ended: false,
+            after_carriage_return: false,
+            may_be_document: None,
+        };
+        lines.may_be_document = lines.is_named_json_lines().then_some(false);
+        Ok(lines)
     }
 
     pub(crate) fn name(&self) -> &str {
         &self.stream.name
+    }
+
+    pub(crate) fn extension(&self) -> &str {
+        &self.extension
+    }
+
+    pub(crate) fn is_named_json_lines(&self) -> bool {
+        ["jsonl", "ndjson"].contains(&self.extension())
+    }
+
+    /// The format that the user `chose`, or else the one that the file's name gives.
+    pub(crate) fn format(&self, chose: Option<TextFormat>) -> Option<TextFormat> {
+        chose.filter(|_| !self.stream.is_parquet).or(format_of_extension(&self.extension))
+    }
+
+    pub(crate) fn skipped(&self) -> &Skipped {
+        &self.skipped
     }
 
     pub(crate) fn place(&self, line: usize) -> Place {
@@ -39,70 +89,117 @@ impl Lines {
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Line>> {
-        self.ahead.pop_front().map_or_else(|| self.read_line(), |line| Ok(Some(line)))
+        let Some(line) = self.ahead.pop_front() else { return self.read_line() };
+        self.ahead_bytes -= line.text.len();
+        Ok(Some(line))
+    }
+
+    /// Makes a line that was taken the next one again.
+    pub(crate) fn put_back(&mut self, line: Line) {
+        self.ahead_bytes += line.text.len();
+        self.ahead.push_front(line);
     }
 
     /// Skips blank lines, and shows the line after them.
     pub(crate) fn peek_filled(&mut self) -> Result<Option<&Line>> {
-        while self.peek(1)?.next().is_some_and(Line::is_blank) {
-            self.ahead.pop_front();
+        if let Some(line) = self.next_filled()? {
+            self.put_back(line);
         }
         Ok(self.ahead.front())
     }
 
     pub(crate) fn next_filled(&mut self) -> Result<Option<Line>> {
-        self.peek_filled()?;
-        Ok(self.ahead.pop_front())
+        loop {
+            match self.next()? {
+                Some(line) if line.is_blank() => {}
+                line => return Ok(line),
+            }
+        }
     }
 
-    /// Up to `count` of the coming lines.
+    /// The next line that is not blank, which is no record and so cannot be skipped if it is invalid.
+    pub(crate) fn next_heading(&mut self) -> Result<Option<Line>> {
+        let mut line = self.next_filled()?;
+        line.as_mut().and_then(|line| line.fault.take()).map_or(Ok(line), Err)
+    }
+
+    /// Up to `count` of the coming lines, or fewer if they are very long.
     pub(crate) fn peek(&mut self, count: usize) -> Result<impl Iterator<Item = &Line>> {
-        while self.ahead.len() < count {
+        while self.ahead.len() < count && self.ahead_bytes < RECORD_BYTES.most {
             let Some(line) = self.read_line()? else { break };
+            self.ahead_bytes += line.text.len();
             self.ahead.push_back(line);
         }
         Ok(self.ahead.iter().take(count))
     }
 
-    /// All that is left, with empty lines in place of those already taken, so that numbers hold.
-    pub(crate) fn rest(&mut self) -> Result<String> {
-        let mut text = "\n".repeat(self.lines_read - self.ahead.len());
+    /// Whether peeking has reached the end.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Adds all that is left to the `first` line of a document.
+    pub(crate) fn rest(&mut self, first: Line) -> Result<String> {
+        let mut text = first.fault.map_or(Ok(first.text), Err)?;
         while let Some(line) = self.next()? {
-            text.push_str(&line.text);
             text.push('\n');
+            text.push_str(&line.fault.map_or(Ok(line.text), Err)?);
+            self.check_document(text.len())
+                .map_err(|problem| Place::file(self.name()).error(problem))?;
         }
         Ok(text)
     }
 
-    fn read_line(&mut self) -> Result<Option<Line>> {
-        let bytes = self.read_line_bytes().map_err(|error| self.stream.read_error(error))?;
-        let Some(bytes) = bytes else { return Ok(None) };
-        self.lines_read += 1;
-        let number = self.lines_read;
-        Ok(Some(Line { number, text: self.stream.validate(bytes, number)? }))
+    /// Once a document has a `length` that no record has, the file's size tells whether it will fit.
+    fn check_document(&self, length: usize) -> std::result::Result<(), Problem> {
+        let size = self.stream.size.filter(|_| length > RECORD_BYTES.most).unwrap_or(0);
+        DOCUMENT_BYTES.check(length.max(size.try_into().unwrap_or(usize::MAX)))
     }
 
-    fn read_line_bytes(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let mut line = Vec::new();
-        loop {
+    fn read_line(&mut self) -> Result<Option<Line>> {
+        let Some(bytes) = self.read_line_bytes()? else { return Ok(None) };
+        self.lines_read += 1;
+        match self.stream.decode(bytes, self.lines_read)? {
+            (_, Some(fault)) if !self.skipped.is_allowed => Err(fault),
+            (text, fault) => Ok(Some(Line { number: self.lines_read, text, fault })),
+        }
+    }
+
+    fn read_line_bytes(&mut self) -> Result<Option<Vec<u8>>> {
+        // In a document, the record limit is on the stretch from one quote to the next.
+        let (mut line, mut stretch_start) = (Vec::new(), 0);
+        while !self.has_ended {
             let block = match self.stream.bytes.fill_buf() {
-                Ok([]) => return Ok((!line.is_empty()).then_some(line)),
                 Ok(block) => block,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(error),
+                Err(error) => return Err(self.stream.read_error(error)),
             };
-            if std::mem::take(&mut self.after_carriage_return) && block[0] == b'\n' {
+            self.has_ended = block.is_empty();
+            if std::mem::take(&mut self.after_carriage_return) && block.starts_with(b"\n") {
                 self.stream.bytes.consume(1);
                 continue;
             }
-            let end = block.iter().position(|&byte| byte == b'\n' || byte == b'\r');
-            let length = end.unwrap_or(block.len());
-            line.extend_from_slice(&block[..length]);
-            self.after_carriage_return = block.get(length) == Some(&b'\r');
-            self.stream.bytes.consume(length + usize::from(end.is_some()));
+            let end = memchr::memchr2(b'\n', b'\r', block);
+            let part = &block[..end.unwrap_or(block.len())];
+            // A byte-order mark is not ASCII.
+            let first = || part.iter().find(|byte| byte.is_ascii_graphic());
+            self.may_be_document = self.may_be_document.or_else(|| Some(b"{[".contains(first()?)));
+            if self.may_be_document == Some(true) && end.is_none() {
+                stretch_start =
+                    memchr::memrchr(b'"', part).map_or(stretch_start, |at| line.len() + at);
+            }
+            line.extend_from_slice(part);
+            self.after_carriage_return = end.is_some_and(|end| block[end] == b'\r');
+            let taken = part.len() + usize::from(end.is_some());
+            self.stream.bytes.consume(taken);
+            let checked = RECORD_BYTES
+                .check(line.len() - stretch_start)
+                .and_then(|()| self.check_document(line.len()));
+            checked.map_err(|problem| self.place(self.lines_read + 1).error(problem))?;
             if end.is_some() {
                 return Ok(Some(line));
             }
         }
+        Ok((!line.is_empty()).then_some(line))
     }
 }

@@ -1,113 +1,130 @@
 //! A file's records in any format, each made into a `T` from its named fields.
 
-use crate::error::{Problem, Result};
+use std::collections::VecDeque;
+
+use crate::error::{Error, Problem, Result};
 use crate::header::KeyColumn;
+use crate::json::JsonFile;
 use crate::lines::Lines;
-use crate::record::{Record, Source};
+use crate::record::Record;
+use crate::skipped::Skipped;
 use crate::table::Table;
 use crate::text::TextFormat;
 
 /// The field that a plain line is.
-pub(crate) const LINE_FIELD: &str = "text";
+const LINE_FIELD: &str = "text";
 
-/// Takes a record and the line that it starts on.
-type Convert<T> = Box<dyn Fn(&Record<'_>, usize) -> Result<T> + Send>;
+/// What a stream holds.
+pub(crate) trait Item: Send + 'static {
+    /// Sets its place among the file's records.
+    fn with_index(self, index: usize) -> Self;
+}
 
-/// A stream that ends after its first error. Blank lines are skipped.
+/// A stream that ends after the first error that is not skipped. Blank lines are no records.
 pub(crate) struct Records<T> {
-    reader: Reader<T>,
-    convert: Convert<T>,
+    /// Gives the next record. It is dropped at the end.
+    read: Option<Box<dyn FnMut() -> Result<Option<T>> + Send>>,
+    skipped: Skipped,
+    seen: usize,
+    kept: usize,
 }
 
-enum Reader<T> {
-    Lines(Lines),
-    JsonLines(Lines),
-    Table(Table),
-    Buffered(std::vec::IntoIter<T>),
-}
-
-impl<T> Records<T> {
+impl<T: Item> Records<T> {
     pub(crate) fn open(
         mut lines: Lines,
-        (format, extension): (TextFormat, &str),
+        format: TextFormat,
         key: KeyColumn<'_>,
-        convert: Convert<T>,
+        convert: impl Fn(&Record<'_>) -> Result<T> + Send + 'static,
     ) -> Result<Self> {
-        let is_list =
-            lines.peek_filled()?.is_some_and(|line| line.text.trim_start().starts_with('['));
-        let reader = match format {
-            TextFormat::Lines => Reader::Lines(lines),
-            TextFormat::Json if is_list => {
-                Reader::Buffered(read_list(lines, &convert)?.into_iter())
+        let skipped = lines.skipped().clone();
+        Ok(match format {
+            TextFormat::Lines => {
+                let header = [LINE_FIELD.to_owned()];
+                Self::new(skipped, move || {
+                    let Some(mut line) = lines.next_filled()? else { return Ok(None) };
+                    line.check()?;
+                    convert(&Record::row(lines.name(), line.number, &header, &[line.text]))
+                        .map(Some)
+                })
             }
-            TextFormat::Json => Reader::JsonLines(lines),
-            TextFormat::Table => Reader::Table(Table::open(lines, key, extension)?),
+            TextFormat::Json => Self::of_json(JsonFile::open(lines)?, skipped, convert),
+            TextFormat::Table => Self::of_table(Table::open(lines, key)?, convert),
             TextFormat::Conll => {
                 return Err(lines.place(1).error(Problem::Ambiguous {
                     cause: "CoNLL holds words and tags, not texts".into(),
                     remedy: "use it for tagging, or name another format",
                 }));
             }
-        };
-        Ok(Self { reader, convert })
+        })
     }
 
-    pub(crate) fn of_table(table: Table, convert: Convert<T>) -> Self {
-        Self { reader: Reader::Table(table), convert }
+    pub(crate) fn new(
+        skipped: Skipped,
+        read: impl FnMut() -> Result<Option<T>> + Send + 'static,
+    ) -> Self {
+        Self { read: Some(Box::new(read)), skipped, seen: 0, kept: 0 }
+    }
+
+    pub(crate) fn of_table(
+        mut table: Table,
+        convert: impl Fn(&Record<'_>) -> Result<T> + Send + 'static,
+    ) -> Self {
+        Self::new(table.skipped().clone(), move || {
+            table.next_row()?.map(|row| convert(&row).map_err(Error::in_record)).transpose()
+        })
+    }
+
+    fn of_json(
+        mut file: JsonFile,
+        skipped: Skipped,
+        convert: impl Fn(&Record<'_>) -> Result<T> + Send + 'static,
+    ) -> Self {
+        let (mut pending, may_skip) = (VecDeque::new(), skipped.is_allowed());
+        Self::new(skipped, move || {
+            while pending.is_empty()
+                && file.read(|value| {
+                    for item in value.one_or_many()? {
+                        match item
+                            .record()
+                            .and_then(|record| convert(&record))
+                            .map_err(Error::in_record)
+                        {
+                            Err(error) if !may_skip => return Err(error),
+                            record => pending.push_back(record),
+                        }
+                    }
+                    Ok(())
+                })?
+            {}
+            pending.pop_front().transpose()
+        })
     }
 
     fn read(&mut self) -> Result<Option<T>> {
-        let convert = &self.convert;
-        match &mut self.reader {
-            Reader::Lines(lines) => {
-                let Some(line) = lines.next_filled()? else { return Ok(None) };
-                convert(
-                    &Record::row(lines.name(), line.number, &[LINE_FIELD.into()], &[line.text]),
-                    line.number,
-                )
-                .map(Some)
-            }
-            Reader::JsonLines(lines) => {
-                let Some(line) = lines.next_filled()? else { return Ok(None) };
-                let source =
-                    Source { file: lines.name(), text: &line.text, first_line: line.number };
-                match &source.json_values().collect::<Result<Vec<_>>>()?[..] {
-                    [value] => convert(&value.record()?, line.number).map(Some),
-                    _ => Err(lines.place(line.number).error(Problem::InvalidJson {
-                        cause: "the line holds more than one value".into(),
-                    })),
+        while let Some(read) = &mut self.read {
+            let index = self.seen;
+            self.seen += 1;
+            match self.skipped.sift(read())? {
+                Some(Some(record)) => {
+                    self.kept += 1;
+                    return Ok(Some(record.with_index(index)));
                 }
+                Some(None) => return self.skipped.conclude(self.kept).map(|()| None),
+                None => {}
             }
-            Reader::Table(table) => {
-                table.next_row()?.map(|(line, record)| convert(&record, line)).transpose()
-            }
-            Reader::Buffered(records) => Ok(records.next()),
         }
+        Ok(None)
     }
 }
 
-impl<T> Iterator for Records<T> {
+impl<T: Item> Iterator for Records<T> {
     type Item = Result<T>;
 
-    fn next(&mut self) -> Option<Self::Item> {
+    fn next(&mut self) -> Option<Result<T>> {
         let record = self.read();
         if !matches!(record, Ok(Some(_))) {
-            self.reader = Reader::Buffered(Vec::new().into_iter());
+            self.read = None;
         }
         record.transpose()
     }
-}
-
-fn read_list<T>(mut lines: Lines, convert: &Convert<T>) -> Result<Vec<T>> {
-    let text = lines.rest()?;
-    let mut records = Vec::new();
-    let (mut line, mut counted) = (1, 0);
-    for list in (Source { file: lines.name(), text: &text, first_line: 1 }).json_values() {
-        for item in list?.list()? {
-            line += text[counted..item.offset()].matches('\n').count();
-            counted = item.offset();
-            records.push(convert(&item.record()?, line)?);
-        }
-    }
-    Ok(records)
 }

@@ -1,12 +1,12 @@
-//! CSV and TSV.
-//!
-//! The `csv` crate accepts every input by design: an unclosed quote takes in the rest of the file,
-//! and `"Go," he said` loses its quotes. Here both must be noticed, so rows are split strictly.
+//! The rows of CSV and TSV.
 
-use crate::error::{Problem, Result};
+use crate::error::{Place, Problem, Result};
 use crate::header::{Header, KeyColumn};
+use crate::limits::RECORD_BYTES;
 use crate::lines::{Line, Lines};
-use crate::record::Record;
+use crate::record::{Record, canonical_name};
+use crate::skipped::Skipped;
+use crate::splitter::{RowSplitter, split_plainly};
 
 /// How many lines are searched for a sign of what a TSV file's quotes mean.
 const QUOTE_LOOKAHEAD: usize = 1000;
@@ -23,164 +23,152 @@ enum Quotes {
 
 pub(crate) struct Table {
     lines: Lines,
-    header: Vec<String>,
-    separator: char,
+    header: Header,
+    /// The header's, in canonical form.
+    names: Vec<String>,
     quotes: Quotes,
     cells: Vec<String>,
+    /// The last line that a faulty quote took in. Those before it are being read a second time.
+    reread_until: usize,
 }
 
 impl Table {
     /// Reads the header. A file with no lines is a table with no rows.
-    pub(crate) fn open(mut lines: Lines, key: KeyColumn<'_>, extension: &str) -> Result<Self> {
-        let none = || Header { separator: ',', names: Vec::new(), has_quotes: false };
-        let header = key.read_header(&mut lines)?.unwrap_or_else(none);
-        Ok(Self::under(header, lines, extension))
+    pub(crate) fn open(mut lines: Lines, key: KeyColumn<'_>) -> Result<Self> {
+        let header = key.read_header(&mut lines)?.unwrap_or_else(|| Header::numbered(',', 0));
+        Ok(Self::under(header, lines))
     }
 
     /// The rows of `lines`, whose header has been taken or made up.
-    pub(crate) fn under(
-        Header { separator, names, has_quotes }: Header,
-        lines: Lines,
-        extension: &str,
-    ) -> Self {
-        let is_tabbed = separator == '\t' || extension == "tsv" && names.len() == 1;
-        let quotes = if is_tabbed && !has_quotes { Quotes::Undecided } else { Quotes::Enclose };
+    pub(crate) fn under(mut header: Header, lines: Lines) -> Self {
+        let names = Vec::from_iter(header.names.iter().map(|name| canonical_name(name)));
+        let is_tabbed = header.separator == '\t' || lines.extension() == "tsv" && names.len() == 1;
+        let quotes =
+            if is_tabbed && !header.has_quotes { Quotes::Undecided } else { Quotes::Enclose };
         // Nothing separates one column, so a comma in it is text.
-        let separator = if names.len() == 1 { '\n' } else { separator };
-        Self { lines, header: names, separator, quotes, cells: Vec::new() }
+        if names.len() == 1 {
+            header.separator = '\n';
+        }
+        Self { lines, header, names, quotes, cells: Vec::new(), reread_until: 0 }
     }
 
-    /// The next row that has any text, and the line that it starts on.
-    pub(crate) fn next_row(&mut self) -> Result<Option<(usize, Record<'_>)>> {
+    pub(crate) fn skipped(&self) -> &Skipped {
+        self.lines.skipped()
+    }
+
+    /// The next row that has any text.
+    pub(crate) fn next_row(&mut self) -> Result<Option<Record<'_>>> {
         while let Some(line) = self.lines.next_filled()? {
-            let number = line.number;
-            self.cells = self.split(line)?;
+            let first = line.number;
+            let last = self.split(line)?;
             if self.cells.iter().all(|cell| cell.trim().is_empty()) {
                 continue;
             }
-            let (expected, found) = (self.header.len(), self.cells.len());
-            if found != expected {
-                let problem = Problem::FieldCount { expected, found, separator: self.separator };
-                return Err(self.lines.place(number).error(problem));
-            }
-            let record = Record::row(self.lines.name(), number, &self.header, &self.cells);
-            return Ok(Some((number, record)));
+            let (expected, found) = (self.names.len(), self.cells.len());
+            let problem = if found != expected {
+                Problem::FieldCount { expected, found, separator: self.header.separator }
+            } else if self.is_header_again() {
+                Problem::Ambiguous {
+                    cause: "the row repeats the header, as when files have been joined".into(),
+                    remedy: "remove it",
+                }
+            } else {
+                return Ok(Some(Record::row(self.lines.name(), first, &self.names, &self.cells)));
+            };
+            let record = (last > first).then(|| format!("through line {last}"));
+            return Err(Place { record, ..self.lines.place(first) }.error(problem).in_record());
         }
         Ok(None)
     }
 
-    fn split(&mut self, mut line: Line) -> Result<Vec<String>> {
+    /// In a table of one column, or with numbers for names, such a row may well be a record.
+    fn is_header_again(&self) -> bool {
+        let is_same = |(cell, name): (&String, &String)| cell.trim() == name.trim();
+        self.header.is_in_file
+            && self.names.len() > 1
+            && self.cells.iter().zip(&self.header.names).all(is_same)
+    }
+
+    /// Fills `cells` with the row that starts with `line`, and gives the number of its last line.
+    fn split(&mut self, mut line: Line) -> Result<usize> {
         if self.quotes == Quotes::Undecided && line.text.contains('"') {
             self.quotes = self.decide_quotes(&line)?;
         }
-        if self.quotes != Quotes::Enclose {
-            return Ok(line.text.split(self.separator).map(str::to_owned).collect());
+        if self.quotes == Quotes::Enclose {
+            return self.split_quoted(line);
         }
-        let first_line = line.number;
-        let mut row = RowSplitter::new(self.separator);
-        let cause = loop {
+        line.check()?;
+        let cells = split_plainly(&line.text, self.header.separator);
+        self.cells =
+            cells.map_err(|problem| self.lines.place(line.number).error(problem).in_record())?;
+        Ok(line.number)
+    }
+
+    fn split_quoted(&mut self, first: Line) -> Result<usize> {
+        let mut row = RowSplitter {
+            is_padded: self.header.is_padded,
+            ..RowSplitter::new(self.header.separator)
+        };
+        let (start, mut taken, mut size) = (first.number, vec![first], 0);
+        let problem = loop {
+            let line = &taken[taken.len() - 1];
+            // Each line counts for what holding it costs, so that empty ones add up too.
+            size += line.text.len() + size_of::<Line>();
             match row.push_line(&line.text) {
-                Ok(true) => return Ok(row.fields),
-                Ok(false) => match self.lines.next()? {
-                    Some(next) => line = next,
-                    None => break "a quote is never closed",
-                },
-                Err(cause) => break cause,
+                Ok(true) => {
+                    self.cells = row.fields;
+                    taken.iter_mut().try_for_each(Line::check)?;
+                    return Ok(start + taken.len() - 1);
+                }
+                Ok(false) if size > RECORD_BYTES.most => break RECORD_BYTES.passed(),
+                Ok(false) => {}
+                Err(problem) => break problem,
+            }
+            // No line is read a third time, which keeps skipping linear.
+            let next = if start < self.reread_until { None } else { self.lines.next()? };
+            match next {
+                Some(next) => taken.push(next),
+                None => break Problem::InvalidQuoting { cause: "a quote is never closed" },
             }
         };
-        Err(self.lines.place(first_line).error(Problem::InvalidQuoting { cause }))
+        // A stray quote must not take the rows below it along.
+        self.reread_until = self.reread_until.max(start + taken.len() - 1);
+        taken.drain(1..).rev().for_each(|line| self.lines.put_back(line));
+        Err(self.lines.place(start).error(problem).in_record())
     }
 
     /// Judges from `first` and the lines after it whether a program that quotes wrote this file.
     fn decide_quotes(&mut self, first: &Line) -> Result<Quotes> {
-        let (separator, columns) = (self.separator, self.header.len());
-        let place = self.lines.place(first.number);
-        let sample: Vec<&Line> =
-            std::iter::once(first).chain(self.lines.peek(QUOTE_LOOKAHEAD)?).collect();
-        let mut row = RowSplitter::new(separator);
-        for line in &sample {
-            if row.push_line(&line.text).is_err() || row.saw_bare_quote {
+        let (separator, columns) = (self.header.separator, self.names.len());
+        let (mut row, mut lines_are_rows) = (RowSplitter::new(separator), true);
+        let (mut has_inner_quote, mut has_needless_quotes) = (false, false);
+        for line in std::iter::once(first).chain(self.lines.peek(QUOTE_LOOKAHEAD)?) {
+            let Ok(is_whole) = row.push_line(&line.text) else { return Ok(Quotes::Literal) };
+            if row.saw_bare_quote {
                 return Ok(Quotes::Literal);
             }
-        }
-        let lines_are_rows =
-            sample.iter().all(|l| l.is_blank() || l.text.split(separator).count() == columns);
-        if row.in_quotes && (lines_are_rows || sample.len() <= QUOTE_LOOKAHEAD) {
-            return Ok(Quotes::Literal);
-        }
-        let quoted = || row.quoted.iter().map(|&index| &row.fields[index]);
-        if !lines_are_rows || quoted().any(|field| field.contains('"')) {
-            return Ok(Quotes::Enclose);
-        }
-        // Spreadsheets also quote a field for its commas. Nothing quotes one for no reason.
-        if quoted().any(|field| !field.contains([',', ';', '\n'])) {
-            return Ok(Quotes::Literal);
-        }
-        Err(place.error(Problem::Ambiguous {
-            cause: "the quotes in this row may be part of the text, or may enclose a field".into(),
-            remedy: "if they enclose fields, put the header's names in quotes too; \
-                     if they are text, save the file as CSV or JSON Lines",
-        }))
-    }
-}
-
-/// The fields of `line`, if it is a whole row.
-pub(crate) fn split_line(line: &str, separator: char) -> Option<Vec<String>> {
-    let mut row = RowSplitter::new(separator);
-    row.push_line(line).ok()?.then_some(row.fields)
-}
-
-/// Splits lines into fields. A field that starts with a quote runs to the closing one.
-struct RowSplitter {
-    separator: char,
-    fields: Vec<String>,
-    /// The indices of the fields that were in quotes.
-    quoted: Vec<usize>,
-    in_quotes: bool,
-    saw_bare_quote: bool,
-}
-
-impl RowSplitter {
-    fn new(separator: char) -> Self {
-        let (fields, quoted) = (Vec::new(), Vec::new());
-        Self { separator, fields, quoted, in_quotes: false, saw_bare_quote: false }
-    }
-
-    /// Takes one line; true if the row ends with it.
-    fn push_line(&mut self, mut rest: &str) -> std::result::Result<bool, &'static str> {
-        loop {
-            if self.in_quotes {
-                let field = self.fields.last_mut().expect("an open quote has a field");
-                let Some((text, after)) = rest.split_once('"') else {
-                    field.extend([rest, "\n"]);
-                    return Ok(false);
-                };
-                field.push_str(text);
-                if let Some(after) = after.strip_prefix('"') {
-                    field.push('"');
-                    rest = after;
-                    continue;
-                }
-                self.in_quotes = false;
-                match after.trim_start_matches(' ') {
-                    "" => return Ok(true),
-                    after => match after.strip_prefix(self.separator) {
-                        Some(after) => rest = after,
-                        None => return Err("text follows a field's closing quote"),
-                    },
-                }
-            } else if let Some(after) = rest.trim_start_matches(' ').strip_prefix('"') {
-                self.quoted.push(self.fields.len());
-                self.fields.push(String::new());
-                (self.in_quotes, rest) = (true, after);
-            } else {
-                let split = rest.split_once(self.separator);
-                let field = split.map_or(rest, |(field, _)| field);
-                self.saw_bare_quote |= field.contains('"');
-                self.fields.push(field.to_owned());
-                let Some((_, after)) = split else { return Ok(true) };
-                rest = after;
+            lines_are_rows &= line.is_blank() || line.text.split(separator).count() == columns;
+            if is_whole {
+                let whole = std::mem::replace(&mut row, RowSplitter::new(separator));
+                let quoted = || whole.quoted.iter().map(|&index| &whole.fields[index]);
+                has_inner_quote |= quoted().any(|field| field.contains('"'));
+                // Spreadsheets also quote a field for its commas. Nothing quotes one for no reason.
+                has_needless_quotes |= quoted().any(|field| !field.contains([',', ';', '\n']));
             }
+        }
+        if row.in_quotes && (lines_are_rows || self.lines.has_ended()) {
+            Ok(Quotes::Literal)
+        } else if !lines_are_rows || has_inner_quote {
+            Ok(Quotes::Enclose)
+        } else if has_needless_quotes {
+            Ok(Quotes::Literal)
+        } else {
+            Err(self.lines.place(first.number).error(Problem::Ambiguous {
+                cause: "the quotes in this row may be part of the text, or may enclose a field"
+                    .into(),
+                remedy: "if they enclose fields, put the header's names in quotes too; \
+                         if they are text, save the file as CSV or JSON Lines",
+            }))
         }
     }
 }

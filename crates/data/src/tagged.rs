@@ -4,22 +4,22 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::columns::Columns;
-use crate::detect::{detect_format, format_of_extension};
-use crate::error::{Place, Problem, Result};
+use crate::conll::{Conll, is_conll};
+use crate::detect::detect_format;
+use crate::error::{Problem, Result};
 use crate::header::KeyColumn;
 use crate::input::Input;
-use crate::labelled::{IDS, lacks_header};
+use crate::labelled::IDS;
 use crate::lines::Lines;
-use crate::record::{Record, Value, canonical_name};
-use crate::records::Records;
+use crate::record::{Record, canonical_name};
+use crate::records::{Item, Records};
 use crate::text::TextFormat;
+use crate::value::Value;
 
 const WORDS: [&str; 5] = ["tokens", "words", "text_a", "text", "sentence"];
 const TAGS: [&str; 5] = ["ner_tags", "tags", "label", "labels", "ner"];
 /// What PaddlePALM puts between the items of a cell.
-const ITEM_SEPARATOR: char = '\u{2}';
-const DOCUMENT_MARK: &str = "-DOCSTART-";
-const SAMPLE_LINES: usize = 50;
+pub(crate) const ITEM_SEPARATOR: char = '\u{2}';
 
 /// A text, perhaps cut into words, which perhaps have tags.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +35,14 @@ pub struct TaggedText {
     pub tags: Option<Vec<(String, usize)>>,
     /// The line that the record starts on, counted from 1.
     pub line: usize,
+    /// Its place among the file's records, from 0. Skipped ones count.
+    pub index: usize,
+}
+
+impl Item for TaggedText {
+    fn with_index(self, index: usize) -> Self {
+        Self { index, ..self }
+    }
 }
 
 impl TaggedText {
@@ -46,30 +54,27 @@ impl TaggedText {
             ranges.push(text.len()..text.len() + word.len());
             text.push_str(word);
         }
-        Self { id: None, text, words: Some(ranges), tags: None, line: 1 }
+        Self { id: None, text, words: Some(ranges), tags: None, line: 1, index: 0 }
     }
 }
 
 /// A stream of [`TaggedText`]s, which ends after its first error.
-pub struct TaggedRecords(Box<dyn Iterator<Item = Result<TaggedText>> + Send>);
+pub struct TaggedRecords(Records<TaggedText>);
 
 impl TaggedRecords {
     /// Opens CoNLL, a table, JSON, or a text on each line. Of `columns`, the text and the label count.
     pub fn open(input: impl Into<Input>, columns: &Columns) -> Result<Self> {
         let input = input.into();
-        let (extension, is_typed) = (input.extension(), input.is_typed());
+        let is_typed = input.is_typed();
         let mut lines = Lines::open(input)?;
         let chosen = Vec::from_iter(columns.names().map(canonical_name));
         let names = Vec::from_iter(chosen.iter().map(String::as_str).chain(WORDS));
         let key =
             KeyColumn { names: &names, needed: "`text_a` and `label`, or the chosen columns" };
 
-        let named = if extension.starts_with("conll") {
-            Some(TextFormat::Conll)
-        } else {
-            format_of_extension(&extension)
-        };
-        let format = match columns.format {
+        let named =
+            lines.format(lines.extension().starts_with("conll").then_some(TextFormat::Conll));
+        let format = match columns.format.and(lines.format(columns.format)) {
             Some(format) => format,
             None if !is_typed && chosen.is_empty() && is_conll(&mut lines, named, key)? => {
                 TextFormat::Conll
@@ -78,16 +83,10 @@ impl TaggedRecords {
         };
         let columns = columns.clone();
         if format == TextFormat::Conll {
-            let mut reader = Some(Conll::new(lines, &columns)?);
-            return Ok(Self(Box::new(std::iter::from_fn(move || {
-                let sentence = reader.as_mut()?.sentence();
-                reader.take_if(|_| sentence.is_err());
-                sentence.transpose()
-            }))));
+            let (skipped, mut reader) = (lines.skipped().clone(), Conll::new(lines, &columns)?);
+            return Ok(Self(Records::new(skipped, move || reader.sentence())));
         }
-        let convert =
-            Box::new(move |record: &Record<'_>, line| from_fields(record, line, &columns));
-        Ok(Self(Box::new(Records::open(lines, (format, &extension), key, convert)?)))
+        Records::open(lines, format, key, move |record| from_fields(record, &columns)).map(Self)
     }
 }
 
@@ -105,7 +104,7 @@ impl fmt::Debug for TaggedRecords {
     }
 }
 
-fn from_fields(record: &Record<'_>, line: usize, columns: &Columns) -> Result<TaggedText> {
+fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<TaggedText> {
     let field = |choice: &Option<String>, usual: &[&str]| {
         choice
             .as_ref()
@@ -117,9 +116,13 @@ fn from_fields(record: &Record<'_>, line: usize, columns: &Columns) -> Result<Ta
         Some(name) => record.require(&[&name]).and_then(|_| record.filled(&[&name]))?,
         None => None,
     };
-    let id = record.optional_text(record.first_of(&IDS).as_slice())?;
+    let (id, line) = (record.optional_name(record.first_of(&IDS).as_slice())?, record.line());
+    let mut storage = [String::new(), String::new()];
+    let [for_words, for_tags] = &mut storage;
+    let (words, tags) =
+        (as_list(words, for_words)?, tags.map(|tags| as_list(tags, for_tags)).transpose()?);
     if tags.is_none() && !words.is_list() && !words.text()?.contains(ITEM_SEPARATOR) {
-        return Ok(TaggedText { id, text: words.text()?, words: None, tags: None, line });
+        return Ok(TaggedText { id, text: words.text()?, words: None, tags: None, line, index: 0 });
     }
     let (words, tags) = (items(&words)?, tags.as_ref().map(items).transpose()?);
     if let Some(tags) = tags.as_ref().filter(|tags| tags.len() != words.len()) {
@@ -131,105 +134,26 @@ fn from_fields(record: &Record<'_>, line: usize, columns: &Columns) -> Result<Ta
     Ok(TaggedText { id, tags, line, ..TaggedText::from_words(&words) })
 }
 
+/// Reads a cell such as `['to', 'Oslo']` as that list. A text may start with a bracket too.
+fn as_list<'a>(value: Value<'a>, storage: &'a mut String) -> Result<Value<'a>> {
+    let text = if value.is_list() { String::new() } else { value.text()? };
+    let first_item = text.trim().strip_prefix('[').filter(|_| text.trim().ends_with(']'));
+    match first_item.is_some_and(|rest| {
+        rest.trim_start().starts_with(|c: char| "'\"]".contains(c) || c.is_ascii_digit())
+    }) {
+        true => value.nested(storage, "a whole list, or items with spaces between them"),
+        false => Ok(value),
+    }
+}
+
 /// A list, or a string with U+0002 or else spaces between its items.
 fn items(value: &Value<'_>) -> Result<Vec<String>> {
     if value.is_list() {
-        return value.list()?.iter().map(Value::text).collect();
+        return value.list()?.map(|item| item.text()).collect();
     }
     let text = value.text()?;
     Ok(match text.contains(ITEM_SEPARATOR) {
         true => text.split(ITEM_SEPARATOR).map(str::to_owned).collect(),
         false => text.split_whitespace().map(str::to_owned).collect(),
     })
-}
-
-fn fields(line: &str) -> Vec<&str> {
-    match line.contains('\t') {
-        true => line.trim_end().split('\t').collect(),
-        false => line.split(' ').filter(|field| !field.is_empty()).collect(),
-    }
-}
-
-/// A hash with a tag after it is a word.
-fn is_comment(line: &str) -> bool {
-    line.starts_with(DOCUMENT_MARK)
-        || line.starts_with("# ") && !line.contains('\t') && !ends_in_tag(line)
-}
-
-fn ends_in_tag(line: &str) -> bool {
-    let is_tag =
-        |tag: &str| tag == "O" || matches!(tag.as_bytes(), [b'A'..=b'Z', b'-' | b'_', _, ..]);
-    matches!(fields(line)[..], [_, .., last] if is_tag(last))
-}
-
-fn is_conll(lines: &mut Lines, named: Option<TextFormat>, key: KeyColumn<'_>) -> Result<bool> {
-    if !lacks_header(lines, named, key, None)? {
-        return Ok(false);
-    }
-    let sample = Vec::from_iter(
-        lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !is_comment(&line.text)),
-    );
-    let is_row = |line: &str| {
-        !line.contains(ITEM_SEPARATOR)
-            && (ends_in_tag(line) || line.contains('\t') && !line.contains(' '))
-    };
-    Ok(2 * sample.iter().filter(|line| is_row(&line.text)).count() > sample.len())
-}
-
-struct Conll {
-    lines: Lines,
-    word_column: usize,
-    /// The last, unless it is chosen.
-    tag_column: Option<usize>,
-    /// That of the first word's line.
-    width: Option<usize>,
-}
-
-impl Conll {
-    fn new(lines: Lines, columns: &Columns) -> Result<Self> {
-        let number = |choice: &String| {
-            let column =
-                choice.trim().parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-            let problem = Problem::InvalidField {
-                field: "the chosen column".into(),
-                found: format!("`{choice}`"),
-                expected: "a number from 1, since CoNLL has no header",
-            };
-            column.ok_or_else(|| Place::file(lines.name()).error(problem))
-        };
-        let [word_column, tag_column] =
-            [&columns.text, &columns.label].map(|choice| choice.as_ref().map(number).transpose());
-        Ok(Self {
-            word_column: word_column?.unwrap_or(0),
-            tag_column: tag_column?,
-            width: None,
-            lines,
-        })
-    }
-
-    fn sentence(&mut self) -> Result<Option<TaggedText>> {
-        let (mut words, mut tags, mut first_line) = (Vec::new(), Vec::new(), None);
-        while let Some(line) = self.lines.next()? {
-            if line.is_blank() && !words.is_empty() {
-                break;
-            } else if line.is_blank() || is_comment(&line.text) {
-                continue;
-            }
-            let fields = fields(&line.text);
-            let needed = 1 + self.word_column.max(self.tag_column.unwrap_or(0));
-            let width = *self.width.get_or_insert(fields.len().max(needed));
-            if fields.len() != width {
-                return Err(self.lines.place(line.number).error(Problem::Ambiguous {
-                    cause: format!("the line has {} columns, where {width} are expected", fields.len()),
-                    remedy: "give each line a word and its tag, with a tab between them if the word holds a space",
-                }));
-            }
-            first_line.get_or_insert(line.number);
-            words.push(fields[self.word_column].to_owned());
-            let tag = self.tag_column.or((width - 1 != self.word_column).then_some(width - 1));
-            tags.extend(tag.map(|column| (fields[column].trim().to_owned(), line.number)));
-        }
-        let tags = (!tags.is_empty()).then_some(tags);
-        Ok(first_line.map(|line| TaggedText { tags, line, ..TaggedText::from_words(&words) }))
-    }
 }

@@ -1,12 +1,12 @@
 use std::fmt;
 
-use crate::detect::{detect_format, format_of_extension};
+use crate::detect::detect_format;
 use crate::error::Result;
 use crate::header::KeyColumn;
 use crate::input::Input;
 use crate::lines::Lines;
 use crate::record::Record;
-use crate::records::Records;
+use crate::records::{Item, Records};
 
 const TEXT: KeyColumn =
     KeyColumn { names: &["text", "text_a"], needed: "`text`, or `text_a` and `text_b` for pairs" };
@@ -21,13 +21,21 @@ pub struct TextRecord {
     pub text_b: Option<String>,
     /// The line that the record starts on, counted from 1.
     pub line: usize,
+    /// Its place among the file's records, from 0. Skipped ones count.
+    pub index: usize,
+}
+
+impl Item for TextRecord {
+    fn with_index(self, index: usize) -> Self {
+        Self { index, ..self }
+    }
 }
 
 impl TextRecord {
-    fn from_fields(record: &Record<'_>, line: usize) -> Result<Self> {
+    fn from_fields(record: &Record<'_>) -> Result<Self> {
         let text = record.require(TEXT.names)?.text()?;
         let text_b = record.get(&["text_b"])?.map(|value| value.text()).transpose()?;
-        Ok(Self { text, text_b, line })
+        Ok(Self { text, text_b, line: record.line(), index: 0 })
     }
 }
 
@@ -58,12 +66,11 @@ impl TextRecords {
     /// Opens `input` as `format`, if that is given.
     pub fn open_as(input: impl Into<Input>, format: Option<TextFormat>) -> Result<Self> {
         let input = input.into();
-        let (extension, is_typed) = (input.extension(), input.is_typed());
+        let is_typed = input.is_typed();
         let mut lines = Lines::open(input)?;
-        let format = format.or(format_of_extension(&extension));
-        let format = format.map_or_else(|| detect_format(&mut lines, TEXT, is_typed), Ok)?;
-        Records::open(lines, (format, &extension), TEXT, Box::new(TextRecord::from_fields))
-            .map(Self)
+        let format =
+            lines.format(format).map_or_else(|| detect_format(&mut lines, TEXT, is_typed), Ok)?;
+        Records::open(lines, format, TEXT, TextRecord::from_fields).map(Self)
     }
 }
 

@@ -116,10 +116,12 @@ pub mod trainer {
 
 /// Texts, questions and predictions, read from files as users save them.
 pub mod data {
+    #[doc(hidden)]
+    pub use diptych_data::is_panic_expected;
     pub use diptych_data::{
-        Columns, Error, GoldAnswer, Input, LabelledRecords, LabelledText, NullOdds, Place,
-        PredictedTexts, Problem, QaDataset, QaExample, QaLayout, QaRecords, TaggedRecords,
-        TaggedText, TextFormat, TextRecord, TextRecords,
+        Columns, Encoding, Error, GoldAnswer, Input, LabelledRecords, LabelledText, NullOdds,
+        Place, PredictedTexts, Problem, QaDataset, QaExample, QaLayout, QaRecords, ReadOptions,
+        Skipped, TaggedRecords, TaggedText, TextFormat, TextRecord, TextRecords, UnknownEncoding,
     };
 }
 

@@ -173,7 +173,11 @@ pub enum Error {
          help: give each question an answer that is in its context; for English text, use --preset english"
     )]
     #[non_exhaustive]
-    EmptyCorpus { reasons: String },
+    EmptyCorpus {
+        reasons: String,
+        /// Every record, as [`Corpus::write_dropped`](crate::corpus::Corpus::write_dropped) writes it.
+        dropped: Vec<u8>,
+    },
 }
 
 impl Error {

@@ -1,8 +1,8 @@
 //! A task's data files, and what is told of their content.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use diptych_data::{Columns, Input};
+use diptych_data::{Columns, Input, ReadOptions, Skipped};
 use diptych_preprocessor::Preprocessor;
 use diptych_trainer::step::Example;
 use diptych_trainer::{ContentDigest, Description, Examples, TaskContext};
@@ -22,12 +22,24 @@ pub(crate) struct Files {
     pub dev: Option<PathBuf>,
     pub test: Option<PathBuf>,
     pub columns: Columns,
+    pub reading: ReadOptions,
     pub max_seq_length: Option<usize>,
 }
 
 impl Files {
     pub fn new(train: PathBuf) -> Self {
-        Self { train, dev: None, test: None, columns: Columns::new(), max_seq_length: None }
+        Self {
+            train,
+            dev: None,
+            test: None,
+            columns: Columns::new(),
+            reading: ReadOptions::new(),
+            max_seq_length: None,
+        }
+    }
+
+    pub fn input(&self, file: &Path) -> Input {
+        Input::new(file).options(&self.reading)
     }
 
     /// Describes a task, given the digests of its train and dev data and its own `settings`.
@@ -44,6 +56,7 @@ impl Files {
             file.iter().for_each(|file| description.add_input(name, file, digest.clone()));
         }
         description.add_settings(&self.columns);
+        description.add_settings(&self.reading);
         description.add_settings(&json!({"max_seq_length": length}));
         description.add_settings(settings);
         description
@@ -71,6 +84,12 @@ macro_rules! file_setters {
             self
         }
 
+        /// The files' encoding, and whether their bad records are skipped.
+        pub fn reading(mut self, reading: diptych_data::ReadOptions) -> Self {
+            self.files.reading = reading;
+            self
+        }
+
         /// The tokens in a row: as the model was last trained, or else 128.
         pub fn max_seq_length(mut self, tokens: usize) -> Self {
             self.files.max_seq_length = Some(tokens);
@@ -84,6 +103,7 @@ pub(crate) use file_setters;
 pub(crate) struct Dataset<T> {
     pub name: String,
     pub records: Vec<T>,
+    skipped: Skipped,
 }
 
 impl<T> Dataset<T> {
@@ -91,7 +111,7 @@ impl<T> Dataset<T> {
         input: Input,
         open: impl FnOnce(Input) -> Result<R, diptych_data::Error>,
     ) -> Result<Self> {
-        let name = input.name().to_owned();
+        let (name, skipped) = (input.name().to_owned(), input.skipped());
         let records = open(input)?.collect::<Result<Vec<_>, _>>()?;
         if records.is_empty() {
             return Err(Error::file(
@@ -100,7 +120,24 @@ impl<T> Dataset<T> {
                 "check that this is the file that you meant",
             ));
         }
-        Ok(Self { name, records })
+        Ok(Self { name, records, skipped })
+    }
+
+    /// What `read` makes of each record, given the file's name. A record that it refuses is an error,
+    /// or is left out if the user asked for that.
+    pub fn sift<U>(&mut self, read: impl Fn(&str, &T) -> Result<U>) -> Result<Vec<U>> {
+        let mut values = Vec::with_capacity(self.records.len());
+        for record in std::mem::take(&mut self.records) {
+            match read(&self.name, &record) {
+                Err(fault) if self.skipped.is_allowed() => self.skipped.add(1, &fault),
+                value => {
+                    values.push(value?);
+                    self.records.push(record);
+                }
+            }
+        }
+        self.skipped.conclude(values.len())?;
+        Ok(values)
     }
 
     /// Stands for each record's `content`, however the file is laid out or encoded.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use diptych_data::{Place, excerpt, parse_number};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{Error, Result};
 
@@ -107,7 +108,7 @@ impl Labels {
 
 /// What spellings of one label share. transformers calls the label 1 `LABEL_1`.
 fn key(spelling: &str) -> String {
-    let lower = spelling.trim().to_lowercase();
+    let lower = spelling.trim().nfkc().collect::<String>().to_lowercase();
     // Beyond this, two ids may round to one number.
     let number = parse_number(lower.strip_prefix("label_").unwrap_or(&lower))
         .filter(|number| number.abs() < 1e15);
@@ -124,6 +125,7 @@ mod tests {
             Labels::found(["10", "1.0", "2", "1", "Pos", "pos", "neg"]).names,
             ["1", "2", "10", "neg", "Pos"]
         );
+        assert_eq!(Labels::found(["café", "cafe\u{301}", "ＣＡＦÉ"]).names, ["café"]);
         let imported = Labels::new(vec!["NEGATIVE".into(), "POSITIVE".into()]);
         assert_eq!(
             ["positive", "0", "1.0"].map(|label| imported.index(label, "", 1).unwrap()),

@@ -15,7 +15,6 @@ const METRICS: &str = "metrics.json";
 pub(crate) struct PredictionFile {
     dir: PathBuf,
     file: AtomicFile,
-    count: usize,
 }
 
 impl PredictionFile {
@@ -27,17 +26,16 @@ impl PredictionFile {
         }) {
             return Err(Error::OutputIsInput { path: input.into() });
         }
-        Ok(Self { dir: dir.to_owned(), file: AtomicFile::create(dir.join(PREDICTIONS))?, count: 0 })
+        Ok(Self { dir: dir.to_owned(), file: AtomicFile::create(dir.join(PREDICTIONS))? })
     }
 
-    /// Writes the next record's index and id, then `fields`.
-    pub fn push(&mut self, id: Option<&str>, fields: Value) -> Result<()> {
-        let mut line = json!({"index": self.count});
+    /// Writes a record's index and id, then `fields`.
+    pub fn push(&mut self, index: usize, id: Option<&str>, fields: Value) -> Result<()> {
+        let mut line = json!({"index": index});
         let members = id.map(|id| ("id".to_owned(), id.into())).into_iter();
         if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
             line.extend(members.chain(fields));
         }
-        self.count += 1;
         Ok(writeln!(self.file, "{line}")
             .map_err(FileError::io("write", &self.dir.join(PREDICTIONS)))?)
     }

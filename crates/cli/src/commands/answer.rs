@@ -3,7 +3,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use diptych::data::Input;
 use diptych::qa::Prediction;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -11,6 +10,7 @@ use crate::failure::Usage;
 use crate::notices::Progress;
 use crate::options::ModelArgs;
 use crate::output::Output;
+use crate::reading::EncodingArg;
 use crate::terminal::printable;
 
 /// How far from the answer its sentence is followed, in bytes.
@@ -36,6 +36,8 @@ pub struct Answer {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    encoding: EncodingArg,
+    #[command(flatten)]
     model: ModelArgs,
 }
 
@@ -47,7 +49,7 @@ impl Answer {
             );
         }
         let context = match self.context_file {
-            Some(file) => Input::new(file).read_to_string()?,
+            Some(file) => self.encoding.read(&file)?,
             None => self.context.unwrap_or_default(),
         };
         let answerer = self.model.load(offline)?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use diptych::data::QaRecords;
+use diptych::qa;
 use diptych::qa::corpus::CorpusOptions;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -12,6 +13,7 @@ use flate2::write::GzEncoder;
 use crate::failure::Usage;
 use crate::options::{limit_tokenizer_threads, set_each};
 use crate::output::{Output, refuse_to_replace};
+use crate::reading::ReadArgs;
 
 const FILTER: &str = "Filter (lengths are in characters)";
 const ANSWERS: &str = "Repair and locate";
@@ -26,7 +28,7 @@ pub enum CorpusCommand {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Build {
-    /// Questions with contexts and answers: JSON Lines, CSV, TSV or SQuAD-style JSON; `-` is standard input
+    /// Questions with contexts and answers: JSON Lines, CSV, TSV, Parquet or SQuAD-style JSON; `-` is standard input
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     input: Vec<PathBuf>,
     /// The SQuAD 2.0 file; it is compressed if its name ends in .gz
@@ -44,6 +46,8 @@ pub struct Build {
     /// Threads [default: one per core]. They do not change the result
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    reading: ReadArgs,
     #[command(flatten)]
     steps: Steps,
 }
@@ -115,7 +119,7 @@ struct Steps {
 
 impl CorpusCommand {
     pub fn run(self) -> Result<()> {
-        let Self::Build(Build { input, out, dropped, dev, preset, threads, steps }) = self;
+        let Self::Build(Build { input, out, dropped, dev, preset, threads, reading, steps }) = self;
         let options = steps.apply(preset);
         options.check().map_err(|error| Usage(error.to_string()))?;
         let dropped = dropped.unwrap_or_else(|| dropped_beside(&out));
@@ -127,10 +131,23 @@ impl CorpusCommand {
         let (mut corpus_file, mut dropped_file) =
             (Output::create(Some(&out))?, Output::create(Some(&dropped))?);
 
-        let read =
-            |files: &[PathBuf]| files.iter().map(QaRecords::read).collect::<Result<Vec<_>, _>>();
+        let read = |files: &[PathBuf]| {
+            files
+                .iter()
+                .map(|file| QaRecords::read(reading.input(file)))
+                .collect::<Result<Vec<_>, _>>()
+        };
         let sources = read(&input)?;
-        let corpus = options.build(&sources, &read(&dev)?)?;
+        let built = options.build(&sources, &read(&dev)?);
+        if let Err(qa::Error::EmptyCorpus { dropped: lines, .. }) = &built {
+            dropped_file.write_with(|file| {
+                compress_by_name(&dropped, file, |writer| writer.write_all(lines))
+            })?;
+            dropped_file.finish()?;
+            log::warn!("every record was dropped; {} has the reason for each", dropped.display());
+            return Ok(built.map(drop)?);
+        }
+        let corpus = built?;
         corpus_file
             .write_with(|file| compress_by_name(&out, file, |writer| corpus.write(writer)))?;
         dropped_file.write_with(|file| {

@@ -8,6 +8,7 @@ use diptych::qa::metrics::{Evaluation, Metric};
 use crate::failure::Usage;
 use crate::options::{metric_parser, set};
 use crate::output::Output;
+use crate::reading::ReadArgs;
 
 #[derive(Args)]
 pub struct Evaluate {
@@ -26,6 +27,8 @@ pub struct Evaluate {
     /// Score only the questions whose `type` starts with this, as in DuReader checklist
     #[arg(long)]
     tag: Option<String>,
+    #[command(flatten)]
+    reading: ReadArgs,
 }
 
 impl Evaluate {
@@ -37,9 +40,13 @@ impl Evaluate {
             )
             .into());
         }
-        let dataset = QaDataset::read(&self.input)?;
-        let predicted = PredictedTexts::read(&self.predictions)?;
-        let null_odds = self.null_odds.as_ref().map(NullOdds::read).transpose()?;
+        let dataset = QaDataset::read(self.reading.input(&self.input))?;
+        let predicted = PredictedTexts::read(self.reading.input(&self.predictions))?;
+        let null_odds = self
+            .null_odds
+            .as_ref()
+            .map(|file| NullOdds::read(self.reading.input(file)))
+            .transpose()?;
         let mut evaluation =
             set(Evaluation::new(&dataset, &predicted), self.metric, Evaluation::metric);
         evaluation = set(evaluation, null_odds.as_ref(), Evaluation::null_odds);

@@ -14,6 +14,7 @@ use crate::failure::Usage;
 use crate::notices::Progress;
 use crate::options::{ModelArgs, given, metric_parser, refuse_flags, set};
 use crate::output::{Output, refuse_to_replace};
+use crate::reading::ReadArgs;
 
 const FILES: [&str; 5] = [
     "predictions.json",
@@ -38,6 +39,8 @@ pub struct Predict {
     /// For masks: the candidates to list [default: 5]
     #[arg(long, value_name = "N")]
     top_k: Option<NonZeroUsize>,
+    #[command(flatten)]
+    reading: ReadArgs,
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
@@ -68,7 +71,7 @@ impl Predict {
 
     fn answer(self, offline: bool) -> Result<()> {
         refuse_flags(self.columns.given(), "questions")?;
-        let dataset = QaDataset::read(&self.input)?;
+        let dataset = QaDataset::read(self.reading.input(&self.input))?;
         let answerer = self.model.load(offline)?;
         let count = dataset.examples().len();
         let mut progress = Progress::new("questions", Some(count));
@@ -97,7 +100,7 @@ impl Predict {
         let options =
             set(options, windows.max_seq_length.map(usize::from), HeadOptions::max_seq_length);
         let (input, out, columns, mut progress) =
-            (&self.input, &self.out, &self.columns.into_columns(), None);
+            (self.reading.input(&self.input), &self.out, &self.columns.into_columns(), None);
         let show = move |done, total| {
             progress.get_or_insert_with(|| Progress::new("records", Some(total))).set(done)
         };

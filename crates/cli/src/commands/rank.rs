@@ -50,18 +50,19 @@ impl Rank {
         );
         let options =
             set(options, self.max_seq_length.map(usize::from), HeadOptions::max_seq_length);
-        let mut texts = Vec::new();
+        let (mut texts, mut indices) = (Vec::new(), Vec::new());
         self.candidates.open()?.for_each_chunk(CHUNK_RECORDS, true, |records| {
             if records.iter().any(|record| record.text_b.is_some()) {
                 return Err(Usage("the candidates are pairs\nhelp: give single texts, or score pairs with `predict`".into()).into());
             }
             texts.extend(records.iter().map(|record| record.text.clone()));
+            indices.extend(records.iter().map(|record| record.index));
             Ok(())
         })?;
         let ranking = options.load_classifier(&self.model)?.rank(&self.query, &texts)?;
         let best = ranking.iter().take(self.top_k.map_or(usize::MAX, usize::from));
         Output::Stdout.json_lines(best.map(|found| Line {
-            index: found.index,
+            index: indices[found.index],
             score: found.score,
             text: &texts[found.index],
         }))

@@ -69,9 +69,26 @@ fn a_refused_build_writes_nothing() {
         ("--out out.json --repair-min-f1 80", 2, "0 to 1"),
         ("--out out.json --random-share 0 --deleted-share 0 --retrieved-share 0", 2, "shares is 0"),
         ("--out out.json --input broken.jsonl", 1, "broken.jsonl"),
-        ("--out out.json --dev raw.csv", 1, "in 3, the context is in a dev file"),
     ] {
         sandbox.run(&format!("corpus build --input raw.csv {flags}"), &[]).fails(code, &[phrase]);
         assert_eq!(sandbox.list(""), ["broken.jsonl", "model", "raw.csv"], "{flags}");
     }
+}
+
+#[test]
+fn dropped_records_are_written_even_if_none_is_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw.csv", TABLE);
+    sandbox.write("gaps.jsonl", "{\"question\": \"Who?\"}\n{\"context\": \"Eve.\"}\n{\"question\": \"Who?\", \"context\": \"Eve.\"}");
+    sandbox.run("corpus build --input raw.csv gaps.jsonl --dev raw.csv --out out.json", &[]).fails(
+        1,
+        &[
+            "in 3, the context is in a dev file",
+            "in 1, the context is empty",
+            "in 1, the question is empty",
+            "out.dropped.jsonl",
+        ],
+    );
+    assert_eq!(sandbox.list(""), ["gaps.jsonl", "model", "out.dropped.jsonl", "raw.csv"]);
+    assert_eq!(String::from_utf8(sandbox.read("out.dropped.jsonl")).unwrap().lines().count(), 6);
 }

@@ -1,8 +1,11 @@
 //! The many spellings of a question's label.
 
+use std::collections::HashMap;
+
 use super::GoldAnswer;
 use crate::error::{Problem, Result};
-use crate::record::{Record, Value};
+use crate::record::Record;
+use crate::value::Value;
 
 const START: &[&str] = &["answer_start", "answers.answer_start"];
 
@@ -42,20 +45,23 @@ pub(super) fn read_label(question: &Record<'_>) -> Result<Label> {
 fn read_answers(question: &Record<'_>) -> Result<Option<Vec<GoldAnswer>>> {
     const ONE: [&str; 2] = ["answer", "answer_text"];
     const MANY: [&str; 2] = ["answers", "answers.text"];
+    let mut storage = String::new();
     let Some(mut value) = question.get([ONE, MANY].as_flattened())? else {
         // `"answer": null` says that there is none; `"answers": null` says nothing.
         return Ok(ONE.iter().any(|name| question.has(name)).then(Vec::new));
     };
     if question.get(&MANY)?.is_some() {
-        value = value.nested()?;
+        value = value.nested(
+            &mut storage,
+            "JSON or a Python literal; plain text goes in an `answer` column",
+        )?;
     }
     if value.is_empty_cell() {
         return Ok(Some(Vec::new()));
     }
-    let items = value.clone().one_or_many()?;
-    if items.iter().any(Value::is_object) {
+    if value.clone().one_or_many()?.any(|item| item.is_object()) {
         let mut answers = Vec::new();
-        for item in items {
+        for item in value.one_or_many()? {
             let answer = item.record()?;
             answers.extend(pair_up(answer.require(&["text"])?, answer.filled(START)?)?);
         }
@@ -73,32 +79,31 @@ fn pair_up(texts: Value<'_>, starts: Option<Value<'_>>) -> Result<Vec<GoldAnswer
     let texts = texts.one_or_many()?;
     let mut offsets = vec![None; texts.len()];
     if let Some(starts) = starts {
-        let items = starts.clone().nested()?.one_or_many()?;
-        if !items.is_empty() && items.len() != texts.len() {
+        let mut storage = String::new();
+        let items =
+            starts.clone().nested(&mut storage, "an offset, or a list of them")?.one_or_many()?;
+        if ![0, texts.len()].contains(&items.len()) {
             return Err(starts.invalid("hold one offset for each answer"));
         }
         for (offset, item) in offsets.iter_mut().zip(items) {
             *offset = (!item.is_null()).then(|| item.integer()).transpose()?;
         }
     }
-    texts
-        .iter()
-        .zip(offsets)
-        .map(|(text, start)| Ok(GoldAnswer::new(text.text()?, start)))
-        .collect()
+    texts.zip(offsets).map(|(text, start)| Ok(GoldAnswer::new(text.text()?, start))).collect()
 }
 
 /// MRQA scores against `answers`, and lists apart where each was found.
 fn add_detected_starts(answers: &mut [GoldAnswer], detected: &Value<'_>) -> Result<()> {
+    let mut starts = HashMap::new();
     for found in detected.list()? {
         let found = found.record()?;
         let text = found.require(&["text"])?.text()?;
-        let spans = found.require(&["char_spans"])?.list()?;
-        let Some(span) = spans.first() else { continue };
-        let start = span.list()?.first().ok_or_else(|| span.invalid("[first, last]"))?.integer()?;
-        for answer in answers.iter_mut().filter(|a| a.start().is_none() && a.text() == text) {
-            *answer = GoldAnswer::new(&text, Some(start));
-        }
+        let Some(span) = found.require(&["char_spans"])?.list()?.next() else { continue };
+        let start = span.list()?.next().ok_or_else(|| span.invalid("[first, last]"))?.integer()?;
+        starts.entry(text).or_insert(start);
+    }
+    for answer in answers.iter_mut().filter(|answer| answer.start().is_none()) {
+        *answer = GoldAnswer::new(answer.text(), starts.get(answer.text()).copied());
     }
     Ok(())
 }

@@ -1,8 +1,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::reader::{self, Gaps, Questions};
 use crate::error::Result;
 use crate::input::Input;
+use crate::skipped::Skipped;
 
 /// An answer that a data set holds to be right.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,22 +166,34 @@ pub enum QaLayout {
     Flat,
 }
 
-/// The questions of one file as they are, before any check. Ids may repeat.
+/// The questions of one file as they are, before any check. Ids may repeat, and a question or a
+/// context that is missing is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QaRecords {
     name: String,
     examples: Vec<QaExample>,
+    skipped: usize,
 }
 
 impl QaRecords {
     /// Reads a file in any [`QaLayout`].
     pub fn read(input: impl Into<Input>) -> Result<Self> {
-        Ok(super::reader::read(input.into())?.0)
+        let input = input.into();
+        let (name, skipped) = (input.name().to_owned(), input.skipped());
+        let examples = reader::read(input, Gaps::Empty)?.examples;
+        skipped.conclude(examples.len())?;
+        super::check_filled(&name, &examples)?;
+        Ok(Self { name, examples, skipped: skipped.count() })
     }
 
     /// Takes examples that a program made, as a file called `name`.
     pub fn new(name: impl Into<String>, examples: Vec<QaExample>) -> Self {
-        Self { name: name.into(), examples }
+        Self { name: name.into(), examples, skipped: 0 }
+    }
+
+    /// How many of the file's records were skipped as invalid.
+    pub fn skipped(&self) -> usize {
+        self.skipped
     }
 
     /// What messages call the file.
@@ -204,15 +218,20 @@ pub struct QaDataset {
 impl QaDataset {
     /// Reads a file in any [`QaLayout`], which is told from its content.
     pub fn read(input: impl Into<Input>) -> Result<Self> {
-        let (QaRecords { name, examples }, layout) = super::reader::read(input.into())?;
-        Ok(Self { layout, ..Self::new(name, examples)? })
+        let input = input.into();
+        let (name, skipped) = (input.name().to_owned(), input.skipped());
+        let Questions { mut examples, lines, layout } = reader::read(input, Gaps::Invalid)?;
+        super::make_unique(&name, &mut examples, &lines, &skipped)?;
+        skipped.conclude(examples.len())?;
+        super::check_filled(&name, &examples)?;
+        Ok(Self { name, layout, examples })
     }
 
     /// Takes examples that a program made, as a flat file called `name`.
-    pub fn new(name: impl Into<String>, examples: Vec<QaExample>) -> Result<Self> {
+    pub fn new(name: impl Into<String>, mut examples: Vec<QaExample>) -> Result<Self> {
         let name = name.into();
         super::check_filled(&name, &examples)?;
-        super::check_unique(&name, examples.iter().map(QaExample::id))?;
+        super::make_unique(&name, &mut examples, &[], &Skipped::new(&name))?;
         Ok(Self { name, layout: QaLayout::Flat, examples })
     }
 

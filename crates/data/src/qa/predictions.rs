@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::error::Result;
+use crate::error::{Error, Place, Problem, Result};
 use crate::input::Input;
-use crate::record::{Source, Value};
+use crate::json::JsonFile;
+use crate::lines::Lines;
+use crate::value::Value;
 
 /// The predicted answer for each question id, as in `predictions.json`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,25 +64,37 @@ fn read_by_id<T>(
     names: &[&'static str],
     convert: impl Fn(&Value<'_>) -> Result<T>,
 ) -> Result<HashMap<String, T>> {
-    let file = input.name().to_owned();
-    let text = input.read_to_string()?;
-    let mut entries = Vec::new();
-    for value in (Source { file: &file, text: &text, first_line: 1 }).json_values() {
-        let value = value?;
-        let in_list = value.is_list();
-        for item in value.one_or_many()? {
-            let record = item.record()?;
-            let name = names.iter().find(|name| record.has(name));
-            if !in_list && (name.is_none() || !record.has("id")) {
-                for (id, value) in item.entries()? {
-                    entries.push((id, convert(&value)?));
-                }
-                continue;
-            }
-            let value = record.require(&[name.unwrap_or(&names[0])])?;
-            entries.push((record.require(&["id"])?.text()?, convert(&value)?));
+    let (file, skipped) = (input.name().to_owned(), input.skipped());
+    let (mut json, mut entries) = (JsonFile::open(Lines::open(input)?)?, Vec::new());
+    let mut add = |entry: Result<(String, T)>| {
+        skipped.sift(entry.map_err(Error::in_record)).map(|entry| entries.extend(entry))
+    };
+    let mut read = |value: Value<'_>| {
+        let is_record = |value: &Value<'_>| {
+            value
+                .record()
+                .map_or(true, |record| record.has("id") && record.first_of(names).is_some())
+        };
+        if !is_record(&value) {
+            return value
+                .entries()?
+                .try_for_each(|(id, value)| add(convert(&value).map(|value| (id, value))));
         }
+        value.one_or_many()?.try_for_each(|item| {
+            add(item.record().and_then(|record| {
+                let value = record.require(&[record.first_of(names).unwrap_or(names[0])])?;
+                Ok((record.require(&["id"])?.text()?, convert(&value)?))
+            }))
+        })
+    };
+    while skipped.sift(json.read(&mut read))? != Some(false) {}
+    // Nothing tells which of two predictions is meant, so neither is skipped.
+    let repeats = super::find_repeats(entries.iter().map(|(id, _)| id.as_str()));
+    if let Some(&first) = repeats.first() {
+        let problem =
+            Problem::RepeatedId { id: entries.swap_remove(first).0, repeats: repeats.len() };
+        return Err(Place::file(&file).error(problem));
     }
-    super::check_unique(&file, entries.iter().map(|(id, _)| id.as_str()))?;
+    skipped.conclude(entries.len())?;
     Ok(entries.into_iter().collect())
 }

@@ -1,15 +1,8 @@
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Cursor, Read};
 
 use diptych_data::{Input, QaDataset};
-use flate2::{Compression, write::GzEncoder};
 
-use crate::{assert_refused, file, read_texts};
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
+use crate::{assert_refused, file, gzip, read_texts};
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes).collect()

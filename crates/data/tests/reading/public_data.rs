@@ -1,7 +1,7 @@
-use diptych_data::{QaDataset, QaExample, QaLayout};
+use diptych_data::{Input, QaDataset, QaExample, QaLayout};
 use diptych_proptests::data_file;
 
-use crate::read_texts;
+use crate::{file, read_texts};
 
 #[test]
 #[ignore = "needs the data sets in $DIPTYCH_DATA"]
@@ -58,5 +58,35 @@ fn text_tables_have_their_published_counts() {
         ("msra-ner/test.tsv.gz", 4_636),
     ] {
         assert_eq!(read_texts(data_file(name).into()).unwrap().len(), rows, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the data sets in $DIPTYCH_DATA"]
+fn real_text_in_a_legacy_encoding_is_read_rightly_or_refused() {
+    for (name, encoding) in [
+        ("chnsenticorp/dev.tsv", encoding_rs::GB18030),
+        ("afqmc/dev.tsv", encoding_rs::GB18030),
+        ("stsb/stsb-en-train.csv", encoding_rs::WINDOWS_1252),
+        ("sst2/dev.tsv", encoding_rs::WINDOWS_1252),
+    ] {
+        let text = Input::new(data_file(name)).read_to_string().unwrap();
+        let lines = Vec::from_iter(text.lines().filter(|line| {
+            // Text that was garbled once before becomes valid UTF-8 again.
+            let (bytes, _, is_lossy) = encoding.encode(line);
+            !is_lossy && str::from_utf8(&bytes).is_err()
+        }));
+        let lines = &lines[..lines.len().min(1000)];
+        for size in [1, 10, lines.len()] {
+            let read = |lines: &&[&str]| {
+                let text = lines.join("\n");
+                let found = file("a.txt", encoding.encode(&text).0).read_to_string();
+                found.map(|found| assert_eq!(found, text, "{name}")).is_ok()
+            };
+            let (certain, all) =
+                (lines.chunks(size).filter(read).count(), lines.chunks(size).len());
+            println!("{name}: {certain} of {all} files of {size} lines are certain");
+            assert!(certain == all || size < 32, "{name}");
+        }
     }
 }

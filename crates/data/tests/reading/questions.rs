@@ -149,6 +149,22 @@ fn errors_name_the_record_and_the_field() {
     assert_refused(read(r#"{"data": []}"#), &["no questions"]);
     assert_refused(read(""), &["no questions"]);
     assert_refused(read("question,text\na,b"), &["line 2", "`context`", "question, text"]);
-    assert_refused(read("question,context,answers\na,b,['b']"), &["line 2", "`answers`", "JSON"]);
-    assert_refused(read(&"[".repeat(100_000)), &["invalid JSON"]);
+    assert_refused(read("question,context,answers\na,b,['b"), &["line 2", "`answers`", "JSON"]);
+    assert_refused(read(&"[".repeat(100_000)), &["nested more than 128"]);
+}
+
+#[test]
+fn answers_are_read_as_pandas_and_datasets_write_them() {
+    let expected = [GoldAnswer::new("Ada's", Some(0))];
+    for content in [
+        r#"question,context,answers
+Who?,Ada's,"{'text': array([""Ada's""], dtype=object), 'answer_start': array([0], dtype=int32)}""#,
+        r#"question,context,answers
+Who?,Ada's,"[{'text': 'Ada\'s', 'answer_start': 0}]""#,
+        r#"question,context,answers.text,answers.answer_start
+Who?,Ada's,"[""Ada's""]",[0]"#,
+        r#"{"question": "Who?", "context": "Ada's", "answers": "{'text': [\"Ada's\"], 'answer_start': [0]}"}"#,
+    ] {
+        assert_eq!(read(content).unwrap().examples()[0].answers(), expected, "{content}");
+    }
 }

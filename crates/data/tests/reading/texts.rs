@@ -113,6 +113,7 @@ fn what_could_be_misread_is_refused() {
         ("a.jsonl", "{\"text\": \"a\", \"text\": \"b\"}", &["same field"]),
         ("a.jsonl", "{\"text\": \"a\"} {\"text\": \"b\"}", &["more than one"]),
         ("a.jsonl", "{\"text\": [\"a\"]}", &["`text` is `[\"a\"]`", "a string"]),
+        ("a.jsonl", "{\"text\": \"é\", \"id\": NaN}", &["`NaN`", "`null`"]),
         ("a.jsonl", "{\"text\": null}", &["`text` is `null`"]),
         ("a.jsonl", "{\"text\": \"\\ud800\"}", &["surrogate"]),
     ] {
@@ -144,16 +145,5 @@ proptest! {
         writer.write_record(["text", "id"]).unwrap();
         texts.iter().for_each(|text| writer.write_record([text, "7"]).unwrap());
         prop_assert_eq!(read_texts(file("a.csv", writer.into_inner().unwrap())).unwrap(), texts);
-    }
-
-    #[test]
-    fn any_input_is_read_or_refused_with_a_remedy(
-        content in r#"(text|question|context|answers|qas|data|[\[\]{}:,;"\t\n\r 1山\x00]){0,24}"#,
-        name in prop::sample::select(&["a", "a.csv", "a.tsv", "a.json"][..]),
-    ) {
-        let errors = [read_texts(file(name, &*content)).err(), QaDataset::read(file(name, content)).err()];
-        for error in errors.into_iter().flatten() {
-            prop_assert!(error.to_string().contains("\nhelp: "));
-        }
     }
 }

@@ -27,7 +27,7 @@ mod report;
 mod sentences;
 mod units;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use diptych_data::{QaExample, QaRecords};
 use rayon::prelude::*;
@@ -38,7 +38,7 @@ pub use options::CorpusOptions;
 pub use repair::closest_span;
 pub use report::{DropReason, NegativeCounts, Report};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use filter::Filter;
 use labels::Labels;
 use negatives::Negative;
@@ -112,7 +112,17 @@ impl CorpusOptions {
             }
         }
 
-        let mut report = Report::new(&kept, dropped.iter().map(|&(_, _, reason)| reason))?;
+        let mut counts = BTreeMap::new();
+        dropped.iter().for_each(|&(_, _, reason)| *counts.entry(reason).or_insert(0) += 1);
+        if kept.is_empty() {
+            let reasons = Vec::from_iter(
+                counts.iter().map(|(reason, count)| format!("in {count}, {reason}")),
+            );
+            let mut lines = Vec::new();
+            output::write_dropped(&dropped, &mut lines).expect("memory takes every write");
+            return Err(Error::EmptyCorpus { reasons: reasons.join("; "), dropped: lines });
+        }
+        let mut report = Report::new(&kept, counts, sources.iter().map(QaRecords::skipped).sum());
         let pairs = (records.iter().zip(context_numbers)).filter_map(|((_, example), context)| {
             Some((example.question(), passage_of_context[context]?))
         });

@@ -7,8 +7,8 @@ use diptych_data::QaExample;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Corpus;
 use super::negatives::Context;
+use super::{Corpus, DropReason};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -75,27 +75,7 @@ impl Corpus<'_> {
 
     /// Writes a JSON line for each dropped record, with its `reason` and `file`. Once mended, the lines are an input.
     pub fn write_dropped(&self, writer: impl Write) -> io::Result<()> {
-        let mut writer = BufWriter::new(writer);
-        for (file, example, reason) in &self.dropped {
-            let answers = example
-                .answers()
-                .iter()
-                .map(|answer| json!({"text": answer.text(), "answer_start": answer.start()}));
-            let mut record = json!({
-                "reason": reason,
-                "file": file,
-                "id": example.id(),
-                "title": example.title(),
-                "question": example.question(),
-                "context": example.context(),
-                "answers": example.is_labelled().then(|| Vec::from_iter(answers)),
-                "type": example.tag(),
-                "is_entity": example.is_entity().then_some(true),
-            });
-            record.as_object_mut().expect("it is an object").retain(|_, value| !value.is_null());
-            writeln!(writer, "{record}")?;
-        }
-        writer.flush()
+        write_dropped(&self.dropped, writer)
     }
 
     fn paragraphs(&self) -> Vec<Paragraph<'_>> {
@@ -147,6 +127,33 @@ impl Corpus<'_> {
         }
         paragraphs
     }
+}
+
+pub(super) fn write_dropped(
+    dropped: &[(&str, &QaExample, DropReason)],
+    writer: impl Write,
+) -> io::Result<()> {
+    let mut writer = BufWriter::new(writer);
+    for (file, example, reason) in dropped {
+        let answers = example
+            .answers()
+            .iter()
+            .map(|answer| json!({"text": answer.text(), "answer_start": answer.start()}));
+        let mut record = json!({
+            "reason": reason,
+            "file": file,
+            "id": example.id(),
+            "title": example.title(),
+            "question": example.question(),
+            "context": example.context(),
+            "answers": example.is_labelled().then(|| Vec::from_iter(answers)),
+            "type": example.tag(),
+            "is_entity": example.is_entity().then_some(true),
+        });
+        record.as_object_mut().expect("it is an object").retain(|_, value| !value.is_null());
+        writeln!(writer, "{record}")?;
+    }
+    writer.flush()
 }
 
 /// Groups paragraphs by their article's title, in the order in which the titles first come.

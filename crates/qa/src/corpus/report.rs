@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::Kept;
 use super::labels::Origin;
-use crate::error::{Error, Result};
 
 /// A filter that drops more than one in this many records draws a warning.
 const SUSPICIOUS_ONE_IN: usize = 5;
@@ -95,6 +94,8 @@ pub struct NegativeCounts {
 pub struct Report {
     /// The records of all inputs.
     pub read: usize,
+    /// Further records, which could not be read.
+    pub skipped_invalid: usize,
     /// Those that are in the corpus.
     pub kept: usize,
     /// The others, by reason.
@@ -116,19 +117,12 @@ pub struct Report {
 }
 
 impl Report {
-    /// Counts the records, and warns of a filter that took too many.
+    /// Counts the records, of which some were kept, and warns of a filter that took too many.
     pub(super) fn new(
         kept: &[Kept<'_>],
-        reasons: impl Iterator<Item = DropReason>,
-    ) -> Result<Self> {
-        let mut dropped = BTreeMap::new();
-        reasons.for_each(|reason| *dropped.entry(reason).or_insert(0) += 1);
-        if kept.is_empty() {
-            let reasons = Vec::from_iter(
-                dropped.iter().map(|(reason, count)| format!("in {count}, {reason}")),
-            );
-            return Err(Error::EmptyCorpus { reasons: reasons.join("; ") });
-        }
+        dropped: BTreeMap<DropReason, usize>,
+        skipped_invalid: usize,
+    ) -> Self {
         let read = kept.len() + dropped.values().sum::<usize>();
         for (reason, count) in dropped.iter().filter(|&(_, count)| count * SUSPICIOUS_ONE_IN > read)
         {
@@ -138,8 +132,9 @@ impl Report {
             );
         }
         let with = |origin| kept.iter().filter(|record| record.labels.origin == origin).count();
-        Ok(Self {
+        Self {
             read,
+            skipped_invalid,
             kept: kept.len(),
             dropped,
             repaired: with(Origin::Repaired),
@@ -148,7 +143,7 @@ impl Report {
             answers_left_out: kept.iter().map(|record| record.labels.lost).sum(),
             unanswerable: kept.iter().filter(|record| record.labels.spans.is_empty()).count(),
             ..Self::default()
-        })
+        }
     }
 }
 
@@ -160,6 +155,7 @@ impl fmt::Display for Report {
         }
         let (made, not_possible) = (self.negatives, self.negatives_not_possible);
         let lines = [
+            (self.skipped_invalid, "more were skipped as invalid"),
             (self.repaired, "answers repaired"),
             (self.located, "answers located"),
             (self.located_among_several, "of them among several occurrences"),

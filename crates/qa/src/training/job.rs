@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use diptych_artifact::layout::QA_HEAD;
+use diptych_data::ReadOptions;
 use diptych_trainer::{Job, Outcome, Progress, Sizing, TrainingOptions};
 
 use super::QaTask;
@@ -49,6 +50,11 @@ impl QaJob {
     /// Has the saved model answer this file, into the folder `test`.
     pub fn test(self, file: impl Into<PathBuf>) -> Self {
         Self { task: self.task.test(file), ..self }
+    }
+
+    /// The files' encoding, and whether their bad records are skipped.
+    pub fn reading(self, reading: ReadOptions) -> Self {
+        Self { task: self.task.reading(reading), ..self }
     }
 
     /// The metric, in place of the one that suits the dev file's layout and language.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use diptych_data::QaDataset;
+use diptych_data::{Input, QaDataset, ReadOptions};
 use diptych_trainer::{Description, Prepared, Task, TaskContext, TaskError};
 use serde_json::json;
 
@@ -21,6 +21,7 @@ pub struct QaTask {
     train: PathBuf,
     pub(super) dev: Option<PathBuf>,
     test: Option<PathBuf>,
+    reading: ReadOptions,
     metric: Option<Metric>,
     settings: Settings,
 }
@@ -32,6 +33,7 @@ impl QaTask {
             train: train.into(),
             dev: None,
             test: None,
+            reading: ReadOptions::new(),
             metric: None,
             settings: Settings::default(),
         }
@@ -45,6 +47,11 @@ impl QaTask {
     /// Has the saved model answer this file.
     pub fn test(self, file: impl Into<PathBuf>) -> Self {
         Self { test: Some(file.into()), ..self }
+    }
+
+    /// The files' encoding, and whether their bad records are skipped.
+    pub fn reading(self, reading: ReadOptions) -> Self {
+        Self { reading, ..self }
     }
 
     /// The metric, in place of the one that suits the dev file's layout and language.
@@ -71,6 +78,7 @@ impl QaTask {
         }
         let metric = dev.map(|dev| self.metric_for(dev)).or(self.metric);
         description.add_settings(&json!({"metric": metric.map(|metric| metric.to_string())}));
+        description.add_settings(&self.reading);
         description.add_settings(&setup.settings);
         if setup.chosen.doc_stride.is_none() {
             description.leave_unsaid("doc_stride");
@@ -83,7 +91,9 @@ impl Task for QaTask {
     type Head = SpanHead;
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<SpanHead>, TaskError> {
-        let read = |file: &PathBuf| QaDataset::read(file).map_err(crate::Error::from);
+        let read = |file: &PathBuf| {
+            QaDataset::read(Input::new(file).options(&self.reading)).map_err(crate::Error::from)
+        };
         let (train, [dev, test]) =
             (read(&self.train)?, [&self.dev, &self.test].map(|file| file.as_ref().map(read)));
         let (dev, test) = (dev.transpose()?, test.transpose()?);

@@ -81,8 +81,8 @@ impl MaskFiller {
         count: usize,
         mut on_progress: impl FnMut(usize, usize),
     ) -> Result<()> {
-        let texts = Dataset::read(input.into(), |input| LabelledRecords::open(input, columns))?;
-        check_masks(&texts, &self.mask)?;
+        let mut texts = Dataset::read(input.into(), |input| LabelledRecords::open(input, columns))?;
+        check_masks(&mut texts, &self.mask)?;
         self.write(&texts, dir.as_ref(), count, &mut on_progress)
     }
 
@@ -99,7 +99,7 @@ impl MaskFiller {
             let masks = self.fill(&record.text, count.max(1))?;
             let label = Vec::from_iter(masks.iter().map(|candidates| &candidates[0].token));
             let masks = diptych_artifact::config_value(&masks).unwrap_or_default();
-            file.push(record.id.as_deref(), json!({"label": label, "masks": masks}))?;
+            file.push(record.index, record.id.as_deref(), json!({"label": label, "masks": masks}))?;
         }
         on_progress(texts.records.len(), texts.records.len());
         file.finish(None)
@@ -148,27 +148,22 @@ impl MaskFiller {
     }
 }
 
-/// Refuses a file with a text that has nothing to fill.
-pub(super) fn check_masks(texts: &Dataset<LabelledText>, mask: &str) -> Result<()> {
-    let refuse = |record: &LabelledText, problem: String, remedy| {
-        Err(Error::record(&texts.name, record.line, problem, remedy))
-    };
-    for record in &texts.records {
-        if record.text_b.is_some() {
-            return refuse(
-                record,
+/// Refuses a text that has nothing to fill.
+pub(super) fn check_masks(texts: &mut Dataset<LabelledText>, mask: &str) -> Result<()> {
+    let check = |file: &str, record: &LabelledText| {
+        let (problem, remedy) = if record.text_b.is_some() {
+            (
                 "this is a pair, and masks are filled in single texts".into(),
                 "choose one, with --text-column",
-            );
+            )
         } else if !record.text.contains(mask) && !record.text.contains(BERT_MASK) {
-            return refuse(
-                record,
-                format!("the text has no {mask}"),
-                "put one in the place of each token to predict",
-            );
-        }
-    }
-    Ok(())
+            (format!("the text has no {mask}"), "put one in the place of each token to predict")
+        } else {
+            return Ok(());
+        };
+        Err(Error::record(file, record.line, problem, remedy))
+    };
+    texts.sift(check).map(drop)
 }
 
 /// Calls `visit` with the logits at each row's places, in turn.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::{Activation, MaskedLmConfig};
-use diptych_data::{Input, LabelledRecords, LabelledText};
+use diptych_data::{LabelledRecords, LabelledText};
 use diptych_encoder::HeadedModel;
 use diptych_preprocessor::PackedRow;
 use diptych_trainer::step::Example;
@@ -77,15 +77,17 @@ impl MaskedLmTask {
             max_seq_length: Some(length),
         };
 
-        let test = files
+        let mut test = files
             .test
             .as_ref()
             .map(|file| {
-                Dataset::read(file.into(), |input| LabelledRecords::open(input, &files.columns))
+                Dataset::read(files.input(file), |input| {
+                    LabelledRecords::open(input, &files.columns)
+                })
             })
             .transpose()?;
         let mask = context.preprocessor().id_to_token(masking.mask).unwrap_or_default();
-        test.iter().try_for_each(|test| check_masks(test, &mask))?;
+        test.iter_mut().try_for_each(|test| check_masks(test, &mask))?;
         let dev = files
             .dev
             .as_ref()
@@ -126,7 +128,7 @@ impl MaskedLmTask {
         length: usize,
         context: &TaskContext<'_>,
     ) -> Result<(Examples, String, Value)> {
-        let (preprocessor, input) = (context.preprocessor(), Input::new(file));
+        let (preprocessor, input) = (context.preprocessor(), self.files.input(file));
         let (name, layout) = (input.name().to_owned(), preprocessor.row_layout()?);
         let mut records = LabelledRecords::open(input, &self.files.columns)?.peekable();
         let (mut digest, mut tally, mut count, mut empty) =

@@ -110,7 +110,7 @@ impl Classifier {
         let (found, scores, tally) = self.predict(data, on_progress)?;
         tally.report(&data.texts.name, self.length);
         for (record, found) in data.texts.records.iter().zip(found) {
-            file.push(record.id.as_deref(), found.to_json())?;
+            file.push(record.index, record.id.as_deref(), found.to_json())?;
         }
         file.finish(scores.as_ref())?;
         Ok(scores)

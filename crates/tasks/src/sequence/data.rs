@@ -1,5 +1,8 @@
 //! Labelled texts as rows of ids and as a head's labels.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use diptych_artifact::SequenceHeadConfig;
 use diptych_data::{Columns, Input, LabelledRecords, LabelledText, excerpt, parse_number};
 use diptych_preprocessor::{PackedRow, Preprocessor};
@@ -17,18 +20,29 @@ pub(super) type Item<'a> = (&'a str, Option<&'a str>);
 impl Texts {
     /// Reads a file whose records all have the same texts.
     pub fn open(input: impl Into<Input>, columns: &Columns) -> Result<Self> {
-        let texts = Self::read(input.into(), |input| LabelledRecords::open(input, columns))?;
+        let mut texts = Self::read(input.into(), |input| LabelledRecords::open(input, columns))?;
         let shape = |record: &LabelledText| (record.text_b.is_some(), record.text_b_neg.is_some());
-        let first = &texts.records[0];
-        if let Some(other) = texts.records.iter().find(|record| shape(record) != shape(first)) {
-            let problem =
-                format!("the record has more or fewer texts than that on line {}", first.line);
-            return Err(Error::record(
-                &texts.name,
-                other.line,
-                problem,
-                "give every record the same fields",
-            ));
+        let mut shapes = HashMap::new();
+        for record in &texts.records {
+            shapes.entry(shape(record)).or_insert((0, Reverse(record.index), record.line)).0 += 1;
+        }
+        // Of equally common ones, the first.
+        let (usual, (_, _, line)) =
+            shapes.into_iter().max_by_key(|&(_, rank)| rank).expect("there is a record");
+        texts.sift(|file, record| {
+            if shape(record) == usual {
+                return Ok(());
+            }
+            let problem = format!("the record has more or fewer texts than that on line {line}");
+            Err(Error::record(file, record.line, problem, "give every record the same fields"))
+        })?;
+        let has_gap = |record: &&LabelledText| {
+            [&record.text].into_iter().chain(&record.text_b).any(|text| text.trim().is_empty())
+        };
+        let mut gaps = texts.records.iter().filter(has_gap);
+        if let Some(first) = gaps.next() {
+            let (file, count, line) = (&texts.name, 1 + gaps.count(), first.line);
+            log::warn!("{file}: {count} records have an empty text, the first on line {line}");
         }
         Ok(texts)
     }
@@ -62,41 +76,28 @@ impl Texts {
     }
 
     /// Each record's label, which all must have.
-    pub fn spellings(&self) -> Result<Vec<&str>> {
-        let missing = |line| {
-            Error::record(
-                &self.name,
-                line,
-                "there is no `label`",
-                "give every record one, or choose its column with --label-column",
-            )
-        };
-        self.records
-            .iter()
-            .map(|record| record.label.as_deref().ok_or_else(|| missing(record.line)))
-            .collect()
+    pub fn spellings(&mut self) -> Result<Vec<String>> {
+        self.sift(|file, record| spelling(file, record).map(str::to_owned))
     }
 
     /// Each record's class or score.
-    pub(super) fn gold(&self, meaning: &Meaning) -> Result<Vec<Label>> {
-        let label = |(spelling, record): (&str, &LabelledText)| {
+    pub(super) fn gold(&mut self, meaning: &Meaning) -> Result<Vec<Label>> {
+        self.sift(|file, record| {
+            let spelling = spelling(file, record)?;
             if !meaning.is_score() {
-                return Ok(Label::Index(
-                    meaning.labels.index(spelling, &self.name, record.line)? as i32
-                ));
+                return Ok(Label::Index(meaning.labels.index(spelling, file, record.line)? as i32));
             }
             let score =
                 parse_number(spelling).map(|score| score as f32).filter(|score| score.is_finite());
-            let problem = || format!("the label `{}` is not a number", excerpt(spelling));
             score.map(Label::Score).ok_or_else(|| {
-                Error::record(&self.name, record.line, problem(), "give each record a score")
+                let problem = format!("the label `{}` is not a number", excerpt(spelling));
+                Error::record(file, record.line, problem, "give each record a score")
             })
-        };
-        self.spellings()?.into_iter().zip(&self.records).map(label).collect()
+        })
     }
 
     /// The same, unless the file is not wholly labelled. GLUE's hidden labels are all -1.
-    pub(super) fn gold_if_any(&self, meaning: &Meaning) -> Result<Option<Vec<Label>>> {
+    pub(super) fn gold_if_any(&mut self, meaning: &Meaning) -> Result<Option<Vec<Label>>> {
         let is_hidden = |record: &LabelledText| {
             record.label.as_deref().is_none_or(|label| parse_number(label) == Some(-1.0))
         };
@@ -110,6 +111,14 @@ impl Texts {
         }
         self.gold(meaning).map(Some)
     }
+}
+
+fn spelling<'a>(file: &str, record: &'a LabelledText) -> Result<&'a str> {
+    let remedy = "give every record one, or choose its column with --label-column";
+    record
+        .label
+        .as_deref()
+        .ok_or_else(|| Error::record(file, record.line, "there is no `label`", remedy))
 }
 
 pub(super) fn item(record: &LabelledText) -> Item<'_> {
@@ -152,7 +161,7 @@ impl Labelled {
     pub fn new(texts: Texts, config: &SequenceHeadConfig, must_score: bool) -> Result<Self> {
         texts.check_pairs(config.pairs)?;
         let meaning = Meaning::of(&config.output);
-        let unscored = Self { texts, gold: None };
+        let mut unscored = Self { texts, gold: None };
         let gold = match unscored.compares(&meaning) {
             true => None,
             false if must_score => Some(unscored.texts.gold(&meaning)?),

@@ -101,7 +101,8 @@ fn prepare(
     choices: &Choices,
     context: &TaskContext<'_>,
 ) -> Result<Prepared<SequenceHead>> {
-    let (is_match, train) = (task == "match", Texts::open(&files.train, &files.columns)?);
+    let read = |file: &PathBuf| Texts::open(files.input(file), &files.columns);
+    let (is_match, mut train) = (task == "match", read(&files.train)?);
     train.check_pairs(is_match.then_some(true))?;
     let trained = context.trained_config::<SequenceHead>()?;
     let remembered = trained.as_ref().and_then(|config| config.max_seq_length);
@@ -111,8 +112,12 @@ fn prepare(
 
     let trained = trained
         .filter(|config| !context.wants_new_head() && config.pairs != Some(!train.has_pairs()));
-    let (output, keeps) =
-        choose_output(&train, choices, is_match, trained.as_ref().map(|config| &config.output))?;
+    let (output, keeps) = choose_output(
+        &mut train,
+        choices,
+        is_match,
+        trained.as_ref().map(|config| &config.output),
+    )?;
     let input = match trained {
         Some(config) if keeps => config.input,
         _ if context.backbone().features.contains(&Feature::PooledOutput) => {
@@ -128,15 +133,13 @@ fn prepare(
     };
     let meaning = Meaning::of(&config.output);
     let open = |file: &Option<PathBuf>, must_score| {
-        file.as_ref()
-            .map(|file| Labelled::new(Texts::open(file, &files.columns)?, &config, must_score))
-            .transpose()
+        file.as_ref().map(|file| Labelled::new(read(file)?, &config, must_score)).transpose()
     };
     let (dev, test) = (open(&files.dev, true)?, open(&files.test, false)?);
 
     let is_pairwise = matches!(config.output, SequenceOutput::Relevance { margin: Some(_), .. });
     let (examples, findings) =
-        examples(&train, (!is_pairwise).then_some(&meaning), length, context)?;
+        examples(&mut train, (!is_pairwise).then_some(&meaning), length, context)?;
     let digests = (train.content_digest(), dev.as_ref().map(|dev| dev.texts.content_digest()));
     let description = files.describe(task, digests, length, &json!(choices));
     let mut prepared = Prepared::new(config, examples, length)
@@ -172,7 +175,7 @@ fn prepare(
 
 /// What the head should give for this file, and whether a head that gave `trained` can go on to that.
 fn choose_output(
-    train: &Texts,
+    train: &mut Texts,
     choices: &Choices,
     is_match: bool,
     trained: Option<&SequenceOutput>,
@@ -207,6 +210,7 @@ fn choose_output(
     unset("margin", choices.margin.is_some(), "the file has no `text_b_neg`")?;
 
     let spellings = train.spellings()?;
+    let found = || Labels::found(spellings.iter().map(String::as_str));
     let numbers = Vec::from_iter(spellings.iter().filter_map(|spelling| parse_number(spelling)));
     // Mostly numbers, so that a stray `n/a` among scores is named, and is not made a class.
     let are_scores =
@@ -220,10 +224,8 @@ fn choose_output(
     let known = trained.map(Meaning::of);
     let labels = match (&choices.labels, &known) {
         (Some(names), _) => Labels::chosen(names)?,
-        (None, Some(known)) if known.labels.covers(&Labels::found(spellings.iter().copied())) => {
-            known.labels.clone()
-        }
-        (None, _) => Labels::found(spellings),
+        (None, Some(known)) if known.labels.covers(&found()) => known.labels.clone(),
+        (None, _) => found(),
     };
     if labels.names.len() < 2 {
         let problem = format!("every record has the label {:?}", labels.names[0]);
@@ -256,7 +258,7 @@ fn choose_output(
 
 /// The file's examples, and what `data_report.json` says of them. With no `meaning` they are pairwise.
 fn examples(
-    train: &Texts,
+    train: &mut Texts,
     meaning: Option<&Meaning>,
     length: usize,
     context: &TaskContext<'_>,
@@ -267,6 +269,14 @@ fn examples(
         if let (Label::Index(class), Some(meaning)) = (label, meaning) {
             *counts.entry(&meaning.labels.names[*class as usize]).or_insert(0) += 1;
         }
+    }
+    // A mistyped label is a class of its own, which shows in its count.
+    if let Some((name, count)) = counts.iter().min_by_key(|&(_, count)| count) {
+        let (file, labels) = (&train.name, counts.len());
+        log::info!(
+            "{file}: of {labels} labels, the rarest is {name:?}, in {count} of {} records",
+            gold.len()
+        );
     }
     let (mut gold, mut tally) = (gold.iter().cloned(), Tally::default());
     let mut read = |records: &[LabelledText]| -> Result<Vec<Example>> {

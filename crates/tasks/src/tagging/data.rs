@@ -14,19 +14,17 @@ impl Tagged {
     }
 
     /// The index of each word's tag, which all records must have.
-    pub fn gold_tags(&self, labels: &Labels) -> Result<Vec<Vec<usize>>> {
-        let indices = |record: &TaggedText| {
+    pub fn gold_tags(&mut self, labels: &Labels) -> Result<Vec<Vec<usize>>> {
+        self.sift(|file, record| {
             let remedy = "give each word a tag, or choose their column with --label-column";
-            let tags = record.tags.as_ref().ok_or_else(|| {
-                Error::record(&self.name, record.line, "there is no `label`", remedy)
-            })?;
-            tags.iter().map(|(tag, line)| labels.index(tag, &self.name, *line)).collect()
-        };
-        self.records.iter().map(indices).collect()
+            let missing = || Error::record(file, record.line, "there is no `label`", remedy);
+            let tags = record.tags.as_ref().ok_or_else(missing)?;
+            tags.iter().map(|(tag, line)| labels.index(tag, file, *line)).collect()
+        })
     }
 
     /// The same, unless the file is not wholly tagged.
-    pub fn gold_tags_if_any(&self, labels: &Labels) -> Result<Option<Vec<Vec<usize>>>> {
+    pub fn gold_tags_if_any(&mut self, labels: &Labels) -> Result<Option<Vec<Vec<usize>>>> {
         let Some(untagged) = self.records.iter().find(|record| record.tags.is_none()) else {
             return self.gold_tags(labels).map(Some);
         };

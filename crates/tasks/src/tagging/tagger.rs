@@ -104,13 +104,9 @@ impl Tagger {
         dir: impl AsRef<Path>,
         mut on_progress: impl FnMut(usize, usize),
     ) -> Result<Option<Scores>> {
-        let data = Tagged::open_tagged(input, columns)?;
-        self.predict(
-            &data,
-            data.gold_tags_if_any(&self.labels)?.as_deref(),
-            Some(dir.as_ref()),
-            &mut on_progress,
-        )
+        let mut data = Tagged::open_tagged(input, columns)?;
+        let gold = data.gold_tags_if_any(&self.labels)?;
+        self.predict(&data, gold.as_deref(), Some(dir.as_ref()), &mut on_progress)
     }
 
     /// Scores the file if it has `gold` tags, and writes the predictions if there is a `dir`.
@@ -135,7 +131,7 @@ impl Tagger {
                     scorer.push(&Vec::from_iter(found.tags.iter().map(String::as_str)), &gold);
                 }
                 file.iter_mut().try_for_each(|file| {
-                    file.push(record.id.as_deref(), found.to_json(&record.text))
+                    file.push(record.index, record.id.as_deref(), found.to_json(&record.text))
                 })?;
                 done += 1;
             }

@@ -103,17 +103,19 @@ impl TagTask {
     }
 
     fn prepared(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>> {
-        let open = |file: &PathBuf| Tagged::open_tagged(file, &self.files.columns);
-        let train = open(&self.files.train)?;
+        let open =
+            |file: &PathBuf| Tagged::open_tagged(self.files.input(file), &self.files.columns);
+        let mut train = open(&self.files.train)?;
         let (config, keeps) = self.config(&train, context)?;
         let (labels, length) =
             (Labels::new(config.labels.clone()), config.max_seq_length.unwrap_or_default());
         let gold = train.gold_tags(&labels)?;
         let dev = self.files.dev.as_ref().map(open).transpose()?;
-        let dev = dev.map(|dev| dev.gold_tags(&labels).map(|gold| (dev, gold))).transpose()?;
+        let dev = dev.map(|mut dev| dev.gold_tags(&labels).map(|gold| (dev, gold))).transpose()?;
         let test = self.files.test.as_ref().map(open).transpose()?;
-        let test =
-            test.map(|test| test.gold_tags_if_any(&labels).map(|gold| (test, gold))).transpose()?;
+        let test = test
+            .map(|mut test| test.gold_tags_if_any(&labels).map(|gold| (test, gold)))
+            .transpose()?;
 
         let (examples, untagged) = examples(&train, &gold, &config, context)?;
         let digest = |data: &Tagged| {

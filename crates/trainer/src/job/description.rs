@@ -11,7 +11,10 @@ use crate::{Error, TrainingOptions};
 
 /// Settings that change neither the weights, beyond rounding and the draw of dropout masks,
 /// nor the choice of the best model.
-const FREE_SETTINGS: [&str; 9] = [
+const FREE_SETTINGS: [&str; 11] = [
+    // A file counts by the records that were read from it.
+    "encoding",
+    "skip_invalid",
     "engine",
     "device",
     "replicas",

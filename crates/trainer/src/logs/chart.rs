@@ -122,6 +122,14 @@ mod tests {
     }
 
     #[test]
+    fn a_name_is_text_and_never_markup() {
+        let dev = BTreeMap::from([("f1".into(), 1.0), ("<script>&".into(), 2.0)]);
+        assert!(
+            draw(&[Entry { step: 1, dev, ..Entry::default() }]).contains("&lt;script&gt;&amp;")
+        );
+    }
+
+    #[test]
     fn any_history_gives_a_small_chart() {
         for count in [0, 1, 2, 7, 20_000] {
             for loss in [0.0, 1e-40, 2.5, 3e38] {

@@ -9,7 +9,6 @@ use anyhow::Result;
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, Args, CommandFactory, Parser};
-use diptych::data::Input;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
@@ -19,6 +18,7 @@ use super::task::Section;
 use crate::Cli;
 use crate::commands::Command;
 use crate::failure::Usage;
+use crate::reading::EncodingArg;
 
 /// One of a group on the command line overrides the others in the file.
 const RIVALS: &[&[&str]] = &[
@@ -46,13 +46,13 @@ struct Sections {
 }
 
 /// This process's command, with what it leaves unsaid taken from the job file at `path`, and the file's tasks.
-pub fn merge(path: &Path) -> Result<(Train, Vec<(String, Section)>)> {
+pub fn merge(path: &Path, encoding: EncodingArg) -> Result<(Train, Vec<(String, Section)>)> {
     let mut arguments = Vec::from_iter(std::env::args_os());
     let matches = Cli::command().try_get_matches_from(&arguments)?;
     let (_, given) = matches.subcommand().expect("the command is `train`");
     let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
 
-    let file = JobFile { path, text: Input::new(path).read_to_string()? };
+    let file = JobFile { path, text: encoding.read(path)? };
     let (mut keys, Sections { tasks }) = (file.parse::<Keys>()?, file.parse()?);
     keys.remove("tasks");
     let flags = Train::augment_args(clap::Command::new("train"));

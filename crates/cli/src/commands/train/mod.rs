@@ -56,7 +56,7 @@ fn missing(key: &str) -> Usage {
 impl Train {
     pub fn run(self, offline: bool) -> Result<()> {
         let (train, sections) = match &self.config {
-            Some(path) => job_file::merge(path)?,
+            Some(path) => job_file::merge(path, self.task.reading.encoding)?,
             None => (self, Vec::new()),
         };
         train.train(sections, offline)
@@ -71,6 +71,7 @@ impl Train {
         let mut tasks = Vec::from_iter(sections.into_iter().map(|(name, section)| {
             (Some(name), section.mix(), section.auxiliary == Some(true), section.task)
         }));
+        let reading = self.task.reading;
         if tasks.is_empty() {
             tasks.push((self.head, Mix::new(), false, self.task));
         } else {
@@ -83,6 +84,7 @@ impl Train {
         for (name, mix, is_auxiliary, mut task) in tasks {
             [task.train, task.dev, task.test] =
                 self.inherited.place([task.train, task.dev, task.test])?;
+            task.reading = task.reading.or(reading);
             has_dev |= task.dev.is_some() && !is_auxiliary;
             job = task.add_to(job, name, mix)?;
         }

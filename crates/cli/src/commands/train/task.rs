@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use clap::{Args, Parser, ValueEnum};
-use diptych::data::Input;
 use diptych::qa::QaTask;
 use diptych::qa::metrics::Metric;
 use diptych::tasks::{ClassifyTask, MaskedLmTask, MatchTask, TagTask};
@@ -14,6 +13,7 @@ use diptych::trainer::{Job, Mix};
 use super::{aliases, missing};
 use crate::columns::ColumnArgs;
 use crate::options::{WindowArgs, given, metric_parser, refuse_flags, set, set_each};
+use crate::reading::{EncodingArg, ReadArgs};
 
 const HEADS: &str = "Labels and heads";
 
@@ -58,6 +58,8 @@ pub struct TaskArgs {
     /// mlm: the share of tokens to predict [default: 0.15]
     #[arg(long, value_name = "X", help_heading = HEADS)]
     mask_ratio: Option<f64>,
+    #[command(flatten)]
+    pub reading: ReadArgs,
     #[command(flatten)]
     columns: ColumnArgs,
     #[command(flatten)]
@@ -129,7 +131,7 @@ impl TaskArgs {
         let (name, train) =
             (name.unwrap_or(task_name), self.train.ok_or_else(|| missing("train"))?);
         let labels = match (self.label_map, self.labels) {
-            (Some(file), _) => Some(read_label_map(&file)?),
+            (Some(file), _) => Some(read_label_map(&file, self.reading.encoding)?),
             // A job file lists them one by one, so a label there may hold a comma.
             (_, Some(list)) if list.len() == 1 => {
                 Some(list[0].split(',').map(|name| name.trim().to_owned()).collect())
@@ -140,7 +142,7 @@ impl TaskArgs {
             (self.columns.into_columns(), self.windows.max_seq_length.map(usize::from));
         macro_rules! add {
             ($task:ident: $($value:expr => $setter:ident),*) => {{
-                let task = set(set($task::new(train), self.dev, $task::dev), self.test, $task::test);
+                let task = set(set($task::new(train).reading(self.reading.options()), self.dev, $task::dev), self.test, $task::test);
                 $(let task = set(task, $value, $task::$setter);)*
                 job.mixed_task(name, task, mix)
             }};
@@ -184,7 +186,7 @@ impl Task {
     }
 }
 
-fn read_label_map(file: &Path) -> Result<Vec<String>> {
+fn read_label_map(file: &Path, encoding: EncodingArg) -> Result<Vec<String>> {
     let refuse = |problem: String| {
         anyhow!(
             "{}: {problem}\nhelp: give each label its own index from 0, as in {{\"O\": 0, \"B-PER\": 1}}",
@@ -192,8 +194,7 @@ fn read_label_map(file: &Path) -> Result<Vec<String>> {
         )
     };
     let indices: BTreeMap<String, usize> =
-        serde_json::from_str(&Input::new(file).read_to_string()?)
-            .map_err(|cause| refuse(cause.to_string()))?;
+        serde_json::from_str(&encoding.read(file)?).map_err(|cause| refuse(cause.to_string()))?;
     let names = BTreeMap::from_iter(indices.iter().map(|(name, &index)| (index, name.clone())));
     if !names.keys().copied().eq(0..indices.len()) {
         return Err(refuse("its indices repeat, or leave a gap".into()));

@@ -1,0 +1,126 @@
+//! CoNLL: a word and its tag on each line, and a blank line after each sentence.
+
+use crate::columns::Columns;
+use crate::error::{Place, Problem, Result, excerpt};
+use crate::header::KeyColumn;
+use crate::labelled::lacks_header;
+use crate::limits::{COLUMNS, RECORD_BYTES};
+use crate::lines::{Line, Lines};
+use crate::tagged::{ITEM_SEPARATOR, TaggedText};
+use crate::text::TextFormat;
+
+const DOCUMENT_MARK: &str = "-DOCSTART-";
+const SAMPLE_LINES: usize = 50;
+
+fn fields(line: &str) -> Vec<&str> {
+    match line.contains('\t') {
+        true => line.trim_end().splitn(COLUMNS.most, '\t').collect(),
+        false => line.split(' ').filter(|field| !field.is_empty()).take(COLUMNS.most).collect(),
+    }
+}
+
+/// A hash with a tag after it is a word.
+fn is_comment(line: &str) -> bool {
+    line.starts_with(DOCUMENT_MARK)
+        || line.starts_with("# ") && !line.contains('\t') && !ends_in_tag(line)
+}
+
+fn ends_in_tag(line: &str) -> bool {
+    let is_tag =
+        |tag: &str| tag == "O" || matches!(tag.as_bytes(), [b'A'..=b'Z', b'-' | b'_', _, ..]);
+    matches!(fields(line)[..], [_, .., last] if is_tag(last))
+}
+
+pub(crate) fn is_conll(
+    lines: &mut Lines,
+    named: Option<TextFormat>,
+    key: KeyColumn<'_>,
+) -> Result<bool> {
+    if !lacks_header(lines, named, key, None)? {
+        return Ok(false);
+    }
+    let sample = Vec::from_iter(
+        lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !is_comment(&line.text)),
+    );
+    let is_row = |line: &str| {
+        !line.contains(ITEM_SEPARATOR)
+            && (ends_in_tag(line) || line.contains('\t') && !line.contains(' '))
+    };
+    Ok(2 * sample.iter().filter(|line| is_row(&line.text)).count() > sample.len())
+}
+
+pub(crate) struct Conll {
+    lines: Lines,
+    word_column: usize,
+    /// The last, unless it is chosen.
+    tag_column: Option<usize>,
+    /// The number of columns that most of the first lines have.
+    width: usize,
+}
+
+impl Conll {
+    pub(crate) fn new(mut lines: Lines, columns: &Columns) -> Result<Self> {
+        let number = |choice: &String| {
+            let column =
+                choice.trim().parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+            let problem = Problem::InvalidField {
+                field: "the chosen column".into(),
+                found: format!("`{}`", excerpt(choice)),
+                expected: "a number from 1, since CoNLL has no header",
+            };
+            column.ok_or_else(|| Place::file(lines.name()).error(problem))
+        };
+        let [word_column, tag_column] =
+            [&columns.text, &columns.label].map(|choice| choice.as_ref().map(number).transpose());
+        let (word_column, tag_column) = (word_column?.unwrap_or(0), tag_column?);
+        lines.peek_filled()?;
+        let sample =
+            lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !is_comment(&line.text));
+        let widths = Vec::from_iter(sample.map(|line| fields(&line.text).len()));
+        // Of equally common ones, the first.
+        let usual = widths
+            .iter()
+            .rev()
+            .max_by_key(|&width| widths.iter().filter(|&other| other == width).count());
+        let width =
+            usual.map_or(2, |&width| width).max(1 + word_column.max(tag_column.unwrap_or(0)));
+        Ok(Self { lines, word_column, tag_column, width })
+    }
+
+    pub(crate) fn sentence(&mut self) -> Result<Option<TaggedText>> {
+        let (mut words, mut tags, mut first_line, mut size) = (Vec::new(), Vec::new(), None, 0);
+        // After a bad line the rest of its sentence is still taken, so that all of it can be skipped.
+        let mut outcome = Ok(());
+        while let Some(mut line) = self.lines.next()? {
+            if line.is_blank() && first_line.is_some() {
+                break;
+            } else if line.is_blank() || line.fault.is_none() && is_comment(&line.text) {
+                continue;
+            }
+            let start = *first_line.get_or_insert(line.number);
+            size += line.text.len() + size_of::<Line>();
+            RECORD_BYTES.check(size).map_err(|problem| self.lines.place(start).error(problem))?;
+            outcome = outcome.and_then(|()| line.check()).and_then(|()| {
+                let (word, tag) = self.word_and_tag(&line)?;
+                words.push(word.to_owned());
+                tags.extend(tag.map(|tag| (tag.trim().to_owned(), line.number)));
+                Ok(())
+            });
+        }
+        let tags = outcome.map(|()| (!tags.is_empty()).then_some(tags))?;
+        Ok(first_line.map(|line| TaggedText { tags, line, ..TaggedText::from_words(&words) }))
+    }
+
+    fn word_and_tag<'a>(&self, line: &'a Line) -> Result<(&'a str, Option<&'a str>)> {
+        let (fields, width) = (fields(&line.text), self.width);
+        if fields.len() != width {
+            let problem = Problem::Ambiguous {
+                cause: format!("the line has {} columns, where {width} are expected", fields.len()),
+                remedy: "give each line a word and its tag, with a tab between them if the word holds a space",
+            };
+            return Err(self.lines.place(line.number).error(problem).in_record());
+        }
+        let tag = self.tag_column.or((width - 1 != self.word_column).then_some(width - 1));
+        Ok((fields[self.word_column], tag.map(|column| fields[column])))
+    }
+}
