@@ -43,14 +43,7 @@ impl Embedder {
             let outputs = self.encoder.encode_outputs(&inputs, &[Output::Default])?;
             embeddings.assign(outputs.default_output()?);
         }
-        if cut > 0 {
-            let (length, limit) =
-                (self.preprocessor.default_seq_length(), self.encoder.max_seq_length());
-            let count = texts.len();
-            log::warn!(
-                "{cut} of {count} texts were cut to {length} tokens; the model takes {limit}"
-            );
-        }
+        warn_of_cuts(cut, texts.len(), &self.preprocessor, self.encoder.max_seq_length());
         Ok(embeddings)
     }
 
@@ -62,5 +55,12 @@ impl Embedder {
     /// The second part.
     pub fn encoder(&self) -> &Encoder {
         &self.encoder
+    }
+}
+
+pub(crate) fn warn_of_cuts(cut: usize, count: usize, preprocessor: &Preprocessor, limit: usize) {
+    if cut > 0 {
+        let length = preprocessor.default_seq_length();
+        log::warn!("{cut} of {count} texts were cut to {length} tokens; the model takes {limit}");
     }
 }

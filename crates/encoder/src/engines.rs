@@ -58,6 +58,13 @@ impl EncoderOptions {
 
     #[cfg(feature = "tensorflow")]
     fn open_tensorflow(&self) -> Result<Box<dyn Executor>, Error> {
+        let (library, options) = self.tensorflow()?;
+        Ok(Box::new(TensorFlowExecutor::open(&library, options)?))
+    }
+
+    /// TensorFlow's library for the device, and the options for its session.
+    #[cfg(feature = "tensorflow")]
+    pub(crate) fn tensorflow(&self) -> Result<(std::path::PathBuf, TensorFlowOptions), Error> {
         let gpu = self.device == Device::Gpu;
         // This one is gigabytes, and is not the default, so it is installed only on request.
         let library = if gpu {
@@ -67,8 +74,7 @@ impl EncoderOptions {
         };
         let options =
             TensorFlowOptions::new().gpu(gpu).devices(self.replicas).cluster(self.cluster.clone());
-        let options = self.threads.into_iter().fold(options, TensorFlowOptions::threads);
-        Ok(Box::new(TensorFlowExecutor::open(&library, options)?))
+        Ok((library, self.threads.into_iter().fold(options, TensorFlowOptions::threads)))
     }
 
     #[cfg(feature = "pjrt")]

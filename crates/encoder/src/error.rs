@@ -138,6 +138,11 @@ pub enum Error {
     #[non_exhaustive]
     UnknownKind { dir: PathBuf, kind: String },
 
+    /// A SavedModel does not follow the text API, or does not go with its preprocessor.
+    #[error("{}: {problem}\nhelp: {remedy}", model.display())]
+    #[non_exhaustive]
+    UnfitSavedModel { model: PathBuf, problem: String, remedy: &'static str },
+
     /// The training job that this model belongs to was asked to stop.
     #[error("the job was asked to stop\nhelp: resume it")]
     Stopped,

@@ -28,6 +28,10 @@ mod headed;
 pub mod network;
 mod options;
 mod outputs;
+#[cfg(feature = "tensorflow")]
+mod saved_model;
+#[cfg(feature = "tensorflow")]
+mod saved_model_options;
 #[doc(hidden)]
 pub mod tokens;
 
@@ -46,3 +50,5 @@ pub use options::EncoderOptions;
 pub use outputs::{EncoderOutputs, Output};
 #[doc(hidden)]
 pub use {backbone::AnyBackbone, head::declare_head};
+#[cfg(feature = "tensorflow")]
+pub use {saved_model::SavedModel, saved_model_options::SavedModelOptions};

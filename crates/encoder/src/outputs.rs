@@ -102,6 +102,41 @@ impl EncoderOutputs {
     }
 }
 
+/// Outputs that another program computed.
+#[cfg(feature = "tensorflow")]
+impl EncoderOutputs {
+    pub(crate) fn none(has_pooler: bool) -> Self {
+        Self { sequence: None, pooled: None, default: None, layers: None, has_pooler }
+    }
+
+    /// Takes an array whose first axis is the row, and clears its padding. `None` if it has the wrong rank.
+    pub(crate) fn set(
+        &mut self,
+        output: Output,
+        values: ndarray::ArrayD<f32>,
+        mask: Option<&Array2<i32>>,
+    ) -> Option<()> {
+        let clear = |mut values: ArrayViewMut3<'_, f32>| {
+            let mask = mask.filter(|mask| mask.shape() == &values.shape()[..2]);
+            let tokens = values.rows_mut().into_iter().zip(mask.into_iter().flatten());
+            tokens.filter(|&(_, &mask)| mask == 0).for_each(|(mut token, _)| token.fill(0.0));
+        };
+        match output {
+            Output::Default => self.default = Some(values.into_dimensionality().ok()?),
+            Output::PooledOutput => self.pooled = Some(values.into_dimensionality().ok()?),
+            Output::SequenceOutput => {
+                clear(self.sequence.insert(values.into_dimensionality().ok()?).view_mut());
+            }
+            Output::EncoderOutputs => {
+                let by_row: Array4<f32> = values.into_dimensionality().ok()?;
+                let layers = by_row.permuted_axes([1, 0, 2, 3]).as_standard_layout().into_owned();
+                self.layers.insert(layers).outer_iter_mut().for_each(clear);
+            }
+        }
+        Some(())
+    }
+}
+
 fn computed<T>(value: &Option<T>, output: Output) -> Result<&T, Error> {
     value.as_ref().ok_or(Error::NotComputed { output })
 }

@@ -16,6 +16,8 @@ pub(crate) struct ConfigProto {
     pub inter_op_threads: i32,
     #[prost(message, required, tag = "6")]
     pub gpu: GpuOptions,
+    #[prost(bool, tag = "7")]
+    pub allow_soft_placement: bool,
     #[prost(bool, tag = "9")]
     pub use_per_session_threads: bool,
     #[prost(message, required, tag = "10")]
@@ -47,6 +49,19 @@ pub(crate) struct RewriterConfig {
 pub(crate) struct CollectiveOptions {
     #[prost(string, tag = "1")]
     pub group_leader: String,
+}
+
+#[derive(Message)]
+pub(crate) struct OpList {
+    #[prost(message, repeated, tag = "1")]
+    pub operations: Vec<OpName>,
+}
+
+/// `OpDef`.
+#[derive(Message)]
+pub(crate) struct OpName {
+    #[prost(string, tag = "1")]
+    pub name: String,
 }
 
 #[derive(Message)]

@@ -255,7 +255,11 @@ fn start_session(
     Session::new(&session_options, graph).map_err(not_started)
 }
 
-fn check_gpus(session: &Session, wanted: usize, version: &str) -> Result<(), EngineError> {
+pub(crate) fn check_gpus(
+    session: &Session,
+    wanted: usize,
+    version: &str,
+) -> Result<(), EngineError> {
     let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
     match devices.iter().filter(|device| device.device_type == "GPU").count() {
         0 => Err(failure("use a GPU", format!("TensorFlow {version} sees none")).with_help(

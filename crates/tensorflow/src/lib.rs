@@ -12,6 +12,7 @@ mod function;
 mod library;
 mod options;
 mod run;
+mod saved_model;
 mod tensor;
 mod translate;
 mod workers;
@@ -20,6 +21,7 @@ use diptych_graph::EngineError;
 
 pub use executor::{TensorFlowExecutor, list_devices};
 pub use options::TensorFlowOptions;
+pub use saved_model::{SavedModelSession, Value};
 
 /// Reports that `action` failed.
 fn failure(action: impl Into<String>, cause: impl ToString) -> EngineError {

@@ -1,8 +1,9 @@
 //! Opens TensorFlow's library and hands it to the `tensorflow` crate, whose every call would
 //! otherwise panic.
 
+use std::collections::HashSet;
 use std::env::{self, consts};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 #[cfg(unix)]
@@ -14,9 +15,14 @@ use std::sync::{Mutex, OnceLock};
 
 use diptych_environment::{unless_set, with_variables};
 use diptych_graph::EngineError;
+use prost::Message;
 use tensorflow::{Graph, Session};
 
+use crate::config::OpList;
 use crate::{TensorFlowOptions, failure};
+
+/// Any of the C API's opaque types.
+type Object = *mut c_void;
 
 const TESTED_VERSION: &str = "2.22";
 const REMEDY: &str =
@@ -89,32 +95,74 @@ impl Library {
     /// Starts the server that a `ServerDef` describes, and gives the target for its sessions.
     /// TensorFlow cannot stop a server, so it listens until the process ends.
     pub fn start_server(&self, definition: &[u8]) -> Result<String, String> {
-        type Object = *mut c_void;
         // SAFETY: each function has its signature in `c_api.h`. The definition outlives the call that
-        // reads it, the server is used only once its status is good, and each string is copied while
-        // its owner lives. Neither the server nor the status is ever freed.
+        // reads it, and the server is used only once its status is good, and is never freed.
         unsafe {
-            let status = self.function::<unsafe extern "C" fn() -> Object>("TF_NewStatus")?();
-            let code = self.function::<unsafe extern "C" fn(Object) -> c_int>("TF_GetCode")?;
-            let text = |name, owner| -> Result<String, String> {
-                let text =
-                    self.function::<unsafe extern "C" fn(Object) -> *const c_char>(name)?(owner);
-                Ok(CStr::from_ptr(text).to_string_lossy().into_owned())
-            };
-            let check =
-                || if code(status) == 0 { Ok(()) } else { Err(text("TF_Message", status)?) };
-
             let create = self
                 .function::<unsafe extern "C" fn(*const u8, usize, Object) -> Object>(
                     "TF_NewServer",
                 )?;
-            let server = create(definition.as_ptr(), definition.len(), status);
-            check()?;
-            self.function::<unsafe extern "C" fn(Object, Object)>("TF_ServerStart")?(
-                server, status,
+            let start = self.function::<unsafe extern "C" fn(Object, Object)>("TF_ServerStart")?;
+            let target =
+                self.function::<unsafe extern "C" fn(Object) -> *const c_char>("TF_ServerTarget")?;
+            let server =
+                self.with_status(|status| create(definition.as_ptr(), definition.len(), status))?;
+            self.with_status(|status| start(server, status))?;
+            Ok(CStr::from_ptr(target(server)).to_string_lossy().into_owned())
+        }
+    }
+
+    /// Registers the custom operations in the library `file`, for the rest of the process.
+    pub fn load_operations(&self, file: &Path) -> Result<(), String> {
+        if is_truncated(file).unwrap_or(false) {
+            return Err("the file is cut short".into());
+        }
+        let name =
+            CString::new(file.as_os_str().as_encoded_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: this is the function's signature in `c_api.h`, and the name outlives the call. Opening a
+        // library runs its initializers, and the user chose this one to be run.
+        let load = unsafe {
+            self.function::<extern "C" fn(*const c_char, Object) -> Object>("TF_LoadLibrary")
+        }?;
+        self.with_status(|status| load(name.as_ptr(), status)).map(drop)
+    }
+
+    /// The names of the operations that are registered now.
+    pub fn operations(&self) -> Result<HashSet<String>, String> {
+        /// The start of a `TF_Buffer`.
+        #[repr(C)]
+        struct Buffer {
+            data: *const u8,
+            length: usize,
+        }
+        // SAFETY: each function has its signature in `c_api.h`. The list is never empty, and is freed only
+        // after it has been decoded.
+        let list = unsafe {
+            let buffer =
+                self.function::<unsafe extern "C" fn() -> *mut Buffer>("TF_GetAllOpList")?();
+            let list = OpList::decode(std::slice::from_raw_parts((*buffer).data, (*buffer).length));
+            self.function::<unsafe extern "C" fn(*mut Buffer)>("TF_DeleteBuffer")?(buffer);
+            list
+        };
+        let list = list.map_err(|error| error.to_string())?;
+        Ok(list.operations.into_iter().map(|operation| operation.name).collect())
+    }
+
+    /// Lends `call` a `TF_Status`, and gives its result if that is still good afterwards.
+    fn with_status<T>(&self, call: impl FnOnce(Object) -> T) -> Result<T, String> {
+        // SAFETY: each function has its signature in `c_api.h`, and the message is copied before its status is freed.
+        unsafe {
+            let status = self.function::<unsafe extern "C" fn() -> Object>("TF_NewStatus")?();
+            let result = call(status);
+            let code =
+                self.function::<unsafe extern "C" fn(Object) -> c_int>("TF_GetCode")?(status);
+            let message = self
+                .function::<unsafe extern "C" fn(Object) -> *const c_char>("TF_Message")?(
+                status
             );
-            check()?;
-            text("TF_ServerTarget", server)
+            let message = CStr::from_ptr(message).to_string_lossy().into_owned();
+            self.function::<unsafe extern "C" fn(Object)>("TF_DeleteStatus")?(status);
+            if code == 0 { Ok(result) } else { Err(message) }
         }
     }
 

@@ -79,11 +79,16 @@ impl TensorFlowOptions {
 
     pub(crate) fn session_options(&self) -> Result<SessionOptions, Status> {
         // Without the filter a session waits for every other worker as it starts.
-        let config =
-            ConfigProto { device_filters: Vec::from_iter(self.own_task()), ..self.config() };
-        let mut options = SessionOptions::new();
-        options.set_config(&config.encode_to_vec())?;
-        Ok(options)
+        encoded(&ConfigProto { device_filters: Vec::from_iter(self.own_task()), ..self.config() })
+    }
+
+    /// As in Python, the graph is optimized, and what cannot run where it was saved runs elsewhere.
+    pub(crate) fn saved_model_options(&self) -> Result<SessionOptions, Status> {
+        encoded(&ConfigProto {
+            allow_soft_placement: true,
+            graph: GraphOptions::default(),
+            ..self.config()
+        })
     }
 
     pub(crate) fn server_definition(&self, cluster: &Cluster) -> Vec<u8> {
@@ -112,6 +117,7 @@ impl TensorFlowOptions {
             // Each replica's step holds a thread, and a cluster's heartbeat must not wait for one.
             inter_op_threads: devices + if self.cluster.is_some() { 2 } else { 0 },
             gpu: GpuOptions { allow_growth: true },
+            allow_soft_placement: false,
             // A server has one pool for all of its sessions.
             use_per_session_threads: self.cluster.is_none(),
             // XLA does that work.
@@ -121,6 +127,12 @@ impl TensorFlowOptions {
             },
         }
     }
+}
+
+fn encoded(config: &ConfigProto) -> Result<SessionOptions, Status> {
+    let mut options = SessionOptions::new();
+    options.set_config(&config.encode_to_vec())?;
+    Ok(options)
 }
 
 fn task_name(worker: usize) -> String {
