@@ -32,6 +32,18 @@ fn embed_sentences_prints_a_cosine_for_each_two() {
 }
 
 #[test]
+fn stream_batches_reads_every_record_with_its_label() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("reviews.csv");
+    // Both classes have the same texts, in the same shares.
+    let rows = "Snow fell.,bad\nSnow fell.,good\nThe ferry left.,good\nThe ferry left.,bad\nSnow fell.,good\nThe ferry left.,good\n";
+    std::fs::write(&file, format!("text,label\n{}", rows.repeat(40))).unwrap();
+    let arguments = [family_dir("bert"), file, "bad".into(), "good".into()];
+    let lines = lines(run(env!("CARGO_BIN_EXE_stream_batches"), &arguments));
+    assert_eq!(lines, ["80 bad, 160 good", "cosine of their means: 1.000"]);
+}
+
+#[test]
 fn pack_a_pair_prints_the_row() {
     let lines = lines(run(env!("CARGO_BIN_EXE_pack_a_pair"), &[family_dir("bert")]));
     assert!(

@@ -3,10 +3,10 @@
 mod columns;
 mod commands;
 mod failure;
+mod labels;
 mod notices;
 mod options;
 mod output;
-mod packing;
 mod reading;
 mod records;
 mod signals;

@@ -52,4 +52,4 @@ pub use skipped::Skipped;
 pub use tagged::{TaggedRecords, TaggedText};
 pub use text::{TextFormat, TextRecord, TextRecords};
 #[doc(hidden)]
-pub use {error::excerpt, labelled::parse_number, panics::is_panic_expected};
+pub use {error::excerpt, labelled::parse_number, panics::is_panic_expected, qa::QaExamples};

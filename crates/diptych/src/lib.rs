@@ -44,12 +44,19 @@ pub mod preprocessor {
     };
 }
 
+/// Files of any size as a stream of such inputs, with their labels.
+pub mod pipeline {
+    pub use diptych_pipeline::{Batch, Batches, Error, Feature, Pipeline};
+}
+
 /// From those inputs to embeddings, on a choice of engines.
 pub mod encoder {
     pub use diptych_encoder::{
         Device, Embedder, Encoder, EncoderOptions, EncoderOutputs, Engine, Error, Output,
         Precision, Variable,
     };
+    #[cfg(feature = "tensorflow")]
+    pub use diptych_encoder::{SavedModel, SavedModelOptions};
 }
 
 /// Extractive question answering over contexts of any length.

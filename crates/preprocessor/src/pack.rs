@@ -1,5 +1,6 @@
 //! Truncates, joins and pads a batch of segments.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use diptych_artifact::preprocessor::PreprocessorConfig;
@@ -17,25 +18,38 @@ pub(crate) fn pack(
     let batch = segments.first().ok_or(Error::NoSegments)?.len();
     let budget = budget(config, segments.len(), seq_length)?;
     let layout = RowLayout::new(config)?;
-    let padding = config
-        .special_ids
-        .padding
-        .ok_or(Error::MissingSpecialToken { role: "padding", setting: "pad_token" })?;
     for (index, segment) in segments.iter().enumerate() {
         check_segment(index, segment, batch, fingerprint, config.vocab_size)?;
     }
 
-    let shape = (batch, seq_length);
+    let rows = (0..batch).map(|row| {
+        let ids = Vec::from_iter(segments.iter().map(|segment| segment[row].ids()));
+        pack_row(config, layout, &ids, budget)
+    });
+    pad(config, fingerprint, rows, seq_length)
+}
+
+/// Stacks rows of at most `seq_length` tokens. Each comes with the number of tokens that it lost.
+pub(crate) fn pad(
+    config: &PreprocessorConfig,
+    fingerprint: &Arc<str>,
+    rows: impl ExactSizeIterator<Item = (impl Borrow<PackedRow>, usize)>,
+    seq_length: usize,
+) -> Result<EncoderInputs, Error> {
+    let padding = config
+        .special_ids
+        .padding
+        .ok_or(Error::MissingSpecialToken { role: "padding", setting: "pad_token" })?;
+    let shape = (rows.len(), seq_length);
     let mut inputs = EncoderInputs {
         word_ids: Array2::from_elem(shape, padding),
         mask: Array2::zeros(shape),
         type_ids: Array2::zeros(shape),
-        dropped_tokens: Vec::with_capacity(batch),
+        dropped_tokens: Vec::with_capacity(rows.len()),
         fingerprint: Some(fingerprint.clone()),
     };
-    for row in 0..batch {
-        let ids = Vec::from_iter(segments.iter().map(|segment| segment[row].ids()));
-        let (packed, dropped) = pack_row(config, layout, &ids, budget);
+    for (row, (packed, dropped)) in rows.enumerate() {
+        let packed = packed.borrow();
         let tokens = s![row, ..packed.word_ids.len()];
         inputs.word_ids.slice_mut(tokens).assign(&aview1(&packed.word_ids));
         inputs.type_ids.slice_mut(tokens).assign(&aview1(&packed.type_ids));

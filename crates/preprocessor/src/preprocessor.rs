@@ -169,6 +169,16 @@ impl Preprocessor {
         Ok(pack::pack_row(&self.config, self.row_layout()?, segments, budget))
     }
 
+    /// Pads and stacks rows of this preprocessor's ids, none longer than `seq_length`, each with the tokens that it lost.
+    #[doc(hidden)]
+    pub fn pad_rows<'a>(
+        &self,
+        rows: impl ExactSizeIterator<Item = (&'a PackedRow, usize)>,
+        seq_length: usize,
+    ) -> Result<EncoderInputs, Error> {
+        pack::pad(&self.config, &self.fingerprint, rows, seq_length)
+    }
+
     /// Joins single rows, without truncation or padding.
     #[doc(hidden)]
     pub fn row_layout(&self) -> Result<RowLayout, Error> {

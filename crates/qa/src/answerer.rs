@@ -3,6 +3,7 @@ use std::path::Path;
 
 use diptych_data::{QaDataset, QaExample};
 use diptych_encoder::EncoderOptions;
+use diptych_preprocessor::Preprocessor;
 
 use crate::decoder::{DecoderSettings, RowLogits};
 use crate::ensemble::{Ensemble, Member};
@@ -94,6 +95,12 @@ impl QaOptions {
     pub fn use_title(mut self, use_title: bool) -> Self {
         self.settings.use_title = Some(use_title);
         self
+    }
+
+    /// The windows that these options give with no model.
+    #[doc(hidden)]
+    pub fn windowing(&self, preprocessor: Preprocessor) -> Result<Windowing> {
+        self.settings.windowing(&Settings::default(), preprocessor)
     }
 
     /// Loads a model that has a span head, from a folder or a name on huggingface.co.

@@ -48,5 +48,6 @@ pub use {
     head::SpanHead,
     settings::Settings,
     stream::SpanScorer,
+    training::{LabelledQuestion, label_paragraph},
     windowing::{Question, Row, Windowing},
 };

@@ -68,6 +68,22 @@ impl Windowing {
         &self.preprocessor
     }
 
+    /// The tokens in a window.
+    pub fn max_seq_length(&self) -> usize {
+        self.max_seq_length
+    }
+
+    /// The [`question`](Self::question) of `example`, whose id is in any error.
+    pub fn question_of(&self, example: &QaExample) -> Result<Question> {
+        self.question(example.question()).map_err(Error::in_question(example.id()))
+    }
+
+    /// Its context, after its title if titles are read.
+    pub fn passage_of<'t>(&self, example: &'t QaExample) -> Result<Passage<'t>> {
+        self.titled_passage(self.title(example), example.context())
+            .map_err(Error::in_question(example.id()))
+    }
+
     /// Tokenizes a question, and checks that its windows can cover any passage.
     pub fn question(&self, text: &str) -> Result<Question> {
         let tokenized = self.preprocessor.tokenize(&[text])?;

@@ -20,14 +20,15 @@ const OPPOSITES: [[&str; 2]; 7] = [
 
 /// The names of a head's outputs.
 #[derive(Clone, Debug)]
-pub(crate) struct Labels {
+pub struct Labels {
+    /// By index.
     pub names: Vec<String>,
-    /// By [`key`], for the names that have one to themselves.
+    /// By `key`, for the names that have one to themselves.
     indices: HashMap<String, Option<usize>>,
 }
 
 impl Labels {
-    pub fn new(names: Vec<String>) -> Self {
+    pub(crate) fn new(names: Vec<String>) -> Self {
         let mut indices = HashMap::new();
         for (index, name) in names.iter().enumerate() {
             indices.entry(key(name)).and_modify(|shared| *shared = None).or_insert(Some(index));

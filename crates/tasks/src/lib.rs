@@ -31,10 +31,11 @@ pub use options::HeadOptions;
 pub use sequence::{Classification, Classifier, ClassifyTask, MatchTask, Ranked};
 pub use tagging::{Entity, TagTask, Tagger, Tagging};
 
-// For tests that compare logits and losses.
+// For input pipelines, and for tests that compare logits and losses.
 #[doc(hidden)]
 pub use {
+    labels::Labels,
     masked_lm::MaskedLmHead,
     sequence::SequenceHead,
-    tagging::{TokenHead, crf},
+    tagging::{TokenHead, crf, tagged_rows},
 };

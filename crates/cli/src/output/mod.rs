@@ -1,6 +1,9 @@
 //! Where results go: standard output, or a file that appears whole or not at all.
 
+mod column;
+mod format;
 mod guard;
+mod gzip;
 mod table;
 mod tensor_file;
 
@@ -13,8 +16,10 @@ use serde::Serialize;
 
 use crate::failure::ClosedPipe;
 use crate::terminal;
+pub use column::{Column, Values};
+pub use format::{Format, shard_name};
 pub use guard::refuse_to_replace;
-pub use table::{Column, Format, Table};
+pub use table::Table;
 
 pub enum Output {
     Stdout,

@@ -1,131 +1,138 @@
-//! Named arrays with a row per record, written in the format that the file's name asks for.
+//! Named arrays with a row per record, written to one file or dealt among several.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use diptych::ndarray::{ArrayView, ArrayViewD, Axis, Dimension, Slice};
-use serde::{Serialize, Serializer};
+use flate2::Crc;
 
-use super::Output;
-use super::tensor_file::{Container, Element, TensorFile};
-use crate::failure::Usage;
+use super::column::{Column, Record};
+use super::format::{Format, Syntax};
+use super::tensor_file::{Rows, TensorFile};
+use super::{Output, gzip};
+use crate::terminal;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    JsonLines,
-    Tensors(Container),
+/// Turns rows into each shard's bytes. That is most of the work of writing, and any thread can do it.
+#[derive(Clone, Copy)]
+pub struct Serializer {
+    format: Format,
+    shards: usize,
 }
 
-impl Format {
-    /// The format of the file `path`, which is to hold `arrays` arrays.
-    pub fn of(path: Option<&Path>, arrays: usize) -> Result<Self, Usage> {
-        let Some(path) = path else { return Ok(Self::JsonLines) };
-        let refuse = |problem: &str| Err(Usage(format!("{}: {problem}", path.display())));
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "" | "jsonl" | "ndjson" => Ok(Self::JsonLines),
-            "npy" if arrays > 1 => refuse(&format!(
-                "a .npy file holds one array, not {arrays}\nhelp: write a .npz or .safetensors file"
-            )),
-            "npy" => Ok(Self::Tensors(Container::Npy)),
-            "npz" => Ok(Self::Tensors(Container::Npz)),
-            "safetensors" => Ok(Self::Tensors(Container::Safetensors)),
-            _ => refuse(
-                "the name gives no known format\nhelp: end it with .jsonl, .npy, .npz or .safetensors",
-            ),
-        }
-    }
-
-    pub fn holds_several_tensors(self) -> bool {
-        matches!(self, Self::Tensors(Container::Npz | Container::Safetensors))
-    }
+/// Some rows of one shard.
+pub enum Piece {
+    /// With the checksum of what they hold, if they are compressed.
+    Bytes(Vec<u8>, Option<Crc>),
+    Tensors(Vec<Rows>),
 }
 
-/// One array for a chunk of records, whose first axis is the record.
-pub struct Column<'a, T> {
-    name: &'a str,
-    values: ArrayViewD<'a, T>,
-    unpadded: Option<(Axis, &'a [usize])>,
-}
-
-impl<'a, T> Column<'a, T> {
-    pub fn new(name: &'a str, values: ArrayView<'a, T, impl Dimension>) -> Self {
-        Self { name, values: values.into_dyn(), unpadded: None }
-    }
-
-    /// In JSON, cuts an `axis` of each record's value to that record's length. Tensor files keep the padding.
-    pub fn unpadded(self, axis: Axis, lengths: &'a [usize]) -> Self {
-        Self { unpadded: Some((axis, lengths)), ..self }
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.values.iter()
-    }
-
-    fn record(&self, row: usize) -> Nested<'_, T> {
-        let mut values = self.values.index_axis(Axis(0), row);
-        if let Some((axis, lengths)) = self.unpadded {
-            values.slice_axis_inplace(axis, Slice::from(..lengths[row]));
-        }
-        Nested(values)
+impl Serializer {
+    /// Row `n` of the whole table goes to shard `n % shards`. These rows start at `first_row`.
+    pub fn pieces(self, columns: &[Column], first_row: usize) -> Result<Vec<Piece>> {
+        let count = columns.first().map_or(0, Column::rows);
+        let piece = |shard: usize| {
+            let first = (shard + self.shards - first_row % self.shards) % self.shards;
+            let rows = (first..count).step_by(self.shards);
+            let Format::Records { syntax, is_gzipped } = self.format else {
+                return Ok(Piece::Tensors(
+                    columns.iter().filter_map(|column| Rows::of(column, rows.clone())).collect(),
+                ));
+            };
+            let mut bytes = Vec::new();
+            for record in rows.map(|row| Record { columns, row }) {
+                match syntax {
+                    Syntax::JsonLines => terminal::push_json_line(&mut bytes, &record)?,
+                    Syntax::TfRecord => record.example().write(&mut bytes),
+                }
+            }
+            if !is_gzipped || bytes.is_empty() {
+                return Ok(Piece::Bytes(bytes, None));
+            }
+            let (bytes, checksum) = gzip::compress(&bytes)?;
+            Ok(Piece::Bytes(bytes, Some(checksum)))
+        };
+        (0..self.shards).map(piece).collect()
     }
 }
 
 pub struct Table {
+    format: Format,
+    shards: Vec<Shard>,
+}
+
+struct Shard {
     output: Output,
     tensors: Option<TensorFile>,
+    checksum: Option<Crc>,
 }
 
 impl Table {
-    pub fn create(path: Option<&Path>, format: Format) -> Result<Self> {
-        let tensors = match (format, path) {
-            (Format::Tensors(container), Some(path)) => Some(TensorFile::new(container, path)),
-            _ => None,
+    /// A table in these files, or on standard output if there are none.
+    pub fn create(paths: &[PathBuf], format: Format) -> Result<Self> {
+        let shards = match paths {
+            [] => vec![Shard::create(None, format)?],
+            _ => {
+                paths.iter().map(|path| Shard::create(Some(path), format)).collect::<Result<_>>()?
+            }
         };
-        Ok(Self { output: Output::create(path)?, tensors })
+        Ok(Self { format, shards })
     }
 
     pub fn is_terminal(&self) -> bool {
-        self.output.is_terminal()
+        self.shards[0].output.is_terminal()
     }
 
-    pub fn append<T: Element + Serialize>(&mut self, columns: &[Column<T>]) -> Result<()> {
-        if let Some(tensors) = &mut self.tensors {
-            return columns
-                .iter()
-                .try_for_each(|column| tensors.append(column.name, &column.values));
-        }
-        let rows = columns.first().map_or(0, |column| column.values.len_of(Axis(0)));
-        self.output.json_lines((0..rows).map(|row| JsonRecord { columns, row }))
+    pub fn serializer(&self) -> Serializer {
+        Serializer { format: self.format, shards: self.shards.len() }
     }
 
+    pub fn append(&mut self, pieces: Vec<Piece>) -> Result<()> {
+        self.shards.iter_mut().zip(pieces).try_for_each(|(shard, piece)| shard.append(piece))
+    }
+
+    /// No shard takes its name until all have been written.
     pub fn finish(mut self) -> Result<()> {
-        if let Some(tensors) = self.tensors {
+        self.shards.iter_mut().try_for_each(Shard::end)?;
+        self.shards.into_iter().try_for_each(|shard| shard.output.finish())
+    }
+}
+
+impl Shard {
+    fn create(path: Option<&Path>, format: Format) -> Result<Self> {
+        let mut shard = Self { output: Output::create(path)?, tensors: None, checksum: None };
+        match (format, path) {
+            (Format::Tensors(container), Some(path)) => {
+                shard.tensors = Some(TensorFile::new(container, path))
+            }
+            (Format::Records { is_gzipped: true, .. }, _) => {
+                shard.output.bytes(&gzip::HEADER)?;
+                shard.checksum = Some(Crc::new());
+            }
+            _ => {}
+        }
+        Ok(shard)
+    }
+
+    fn append(&mut self, piece: Piece) -> Result<()> {
+        match piece {
+            Piece::Bytes(bytes, checksum) => {
+                if let (Some(whole), Some(part)) = (&mut self.checksum, checksum) {
+                    whole.combine(&part);
+                }
+                self.output.bytes(&bytes)
+            }
+            Piece::Tensors(columns) => self
+                .tensors
+                .as_mut()
+                .map_or(Ok(()), |file| columns.into_iter().try_for_each(|rows| file.append(rows))),
+        }
+    }
+
+    fn end(&mut self) -> Result<()> {
+        if let Some(tensors) = self.tensors.take() {
             self.output.write_with(|writer| tensors.write(writer))?;
+        } else if let Some(checksum) = &self.checksum {
+            self.output.bytes(&gzip::trailer(checksum))?;
         }
-        self.output.finish()
-    }
-}
-
-struct JsonRecord<'a, 'b, T> {
-    columns: &'a [Column<'b, T>],
-    row: usize,
-}
-
-impl<T: Serialize> Serialize for JsonRecord<'_, '_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .collect_map(self.columns.iter().map(|column| (column.name, column.record(self.row))))
-    }
-}
-
-/// An array as lists within lists.
-struct Nested<'a, T>(ArrayViewD<'a, T>);
-
-impl<T: Serialize> Serialize for Nested<'_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.ndim() {
-            0 | 1 => serializer.collect_seq(&self.0),
-            _ => serializer.collect_seq(self.0.outer_iter().map(Nested)),
-        }
+        self.output.write_with(|writer| writer.flush())
     }
 }

@@ -6,12 +6,13 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use diptych::ndarray::ArrayViewD;
 use serde_json::{Map, Value, json};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+use super::column::{Column, Values, flat};
 use super::write_error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,26 +22,44 @@ pub enum Container {
     Safetensors,
 }
 
-pub trait Element: Copy {
-    const NUMPY_TYPE: &str;
-    const SAFETENSORS_TYPE: &str;
-    fn to_le_bytes(self) -> [u8; 4];
+/// What a format's header says of a tensor.
+struct Description {
+    name: String,
+    numpy_type: &'static str,
+    safetensors_type: &'static str,
+    shape: Vec<usize>,
 }
 
-impl Element for f32 {
-    const NUMPY_TYPE: &str = "<f4";
-    const SAFETENSORS_TYPE: &str = "F32";
-    fn to_le_bytes(self) -> [u8; 4] {
-        f32::to_le_bytes(self)
+/// Some rows of a tensor.
+pub struct Rows {
+    description: Description,
+    bytes: Vec<u8>,
+}
+
+impl Rows {
+    /// Those `rows` of a column of numbers.
+    pub fn of(column: &Column, rows: impl ExactSizeIterator<Item = usize>) -> Option<Self> {
+        let count = rows.len();
+        let (numpy_type, safetensors_type, shape, bytes) = match &column.values {
+            Values::Ints(values) => {
+                ("<i4", "I32", values.shape(), gather(values, rows, i32::to_le_bytes))
+            }
+            Values::Floats(values) => {
+                ("<f4", "F32", values.shape(), gather(values, rows, f32::to_le_bytes))
+            }
+            Values::Texts(_) => return None,
+        };
+        let (name, shape) = (column.name.to_owned(), [&[count], &shape[1..]].concat());
+        Some(Self { description: Description { name, numpy_type, safetensors_type, shape }, bytes })
     }
 }
 
-impl Element for i32 {
-    const NUMPY_TYPE: &str = "<i4";
-    const SAFETENSORS_TYPE: &str = "I32";
-    fn to_le_bytes(self) -> [u8; 4] {
-        i32::to_le_bytes(self)
-    }
+fn gather<T: Copy>(
+    values: &ArrayViewD<T>,
+    rows: impl Iterator<Item = usize>,
+    to_bytes: impl Fn(T) -> [u8; 4],
+) -> Vec<u8> {
+    Vec::from_iter(rows.flat_map(|row| flat(values, row)).map(to_bytes)).into_flattened()
 }
 
 pub struct TensorFile {
@@ -50,10 +69,7 @@ pub struct TensorFile {
 }
 
 struct Tensor {
-    name: String,
-    numpy_type: &'static str,
-    safetensors_type: &'static str,
-    shape: Vec<usize>,
+    description: Description,
     values: File,
 }
 
@@ -62,31 +78,30 @@ impl TensorFile {
         Self { container, path: path.to_owned(), tensors: Vec::new() }
     }
 
-    /// Extends the tensor `name` along its first axis.
-    pub fn append<T: Element>(&mut self, name: &str, values: &ArrayViewD<T>) -> Result<()> {
-        let mut append = || {
-            let index = self
-                .tensors
-                .iter()
-                .position(|tensor| tensor.name == name)
-                .unwrap_or(self.tensors.len());
-            if index == self.tensors.len() {
-                self.tensors.push(Tensor {
-                    name: name.to_owned(),
-                    numpy_type: T::NUMPY_TYPE,
-                    safetensors_type: T::SAFETENSORS_TYPE,
-                    shape: [&[0], &values.shape()[1..]].concat(),
-                    // Beside the destination, because the system's temporary folder is often held in memory.
-                    values: tempfile::tempfile_in(self.path.with_file_name("."))
-                        .or_else(|_| tempfile::tempfile())?,
-                });
-            }
-            let tensor = &mut self.tensors[index];
-            tensor.shape[0] += values.shape()[0];
-            let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-            tensor.values.write_all(&bytes)
+    /// Extends a tensor along its first axis.
+    pub fn append(&mut self, Rows { description, bytes }: Rows) -> Result<()> {
+        let failed = |cause| write_error(&self.path, cause);
+        let Some(tensor) =
+            self.tensors.iter_mut().find(|tensor| tensor.description.name == description.name)
+        else {
+            // Beside the destination, because the system's temporary folder is often held in memory.
+            let values = tempfile::tempfile_in(self.path.with_file_name("."))
+                .or_else(|_| tempfile::tempfile());
+            let mut values = values.map_err(failed)?;
+            values.write_all(&bytes).map_err(failed)?;
+            self.tensors.push(Tensor { description, values });
+            return Ok(());
         };
-        append().map_err(|cause| write_error(&self.path, cause))
+        let (Description { name, shape, .. }, whole) = (description, &mut tensor.description.shape);
+        if whole[1..] != shape[1..] {
+            bail!(
+                "{name} is {:?} for some records and {:?} for others\nhelp: write it as .jsonl",
+                &whole[1..],
+                &shape[1..]
+            );
+        }
+        whole[0] += shape[0];
+        tensor.values.write_all(&bytes).map_err(failed)
     }
 
     pub fn write(mut self, writer: &mut dyn Write) -> io::Result<()> {
@@ -100,7 +115,7 @@ impl TensorFile {
                     .compression_method(CompressionMethod::Stored)
                     .large_file(true);
                 for tensor in &mut self.tensors {
-                    archive.start_file(format!("{}.npy", tensor.name), stored)?;
+                    archive.start_file(format!("{}.npy", tensor.description.name), stored)?;
                     tensor.write_npy(&mut archive)?;
                 }
                 archive.finish()?.flush()
@@ -116,10 +131,10 @@ impl TensorFile {
 impl Tensor {
     fn write_npy(&mut self, writer: &mut dyn Write) -> io::Result<()> {
         const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-        let axes: String = self.shape.iter().map(|size| format!("{size}, ")).collect();
+        let axes: String = self.description.shape.iter().map(|size| format!("{size}, ")).collect();
         let header = format!(
             "{{'descr': '{}', 'fortran_order': False, 'shape': ({axes})}}",
-            self.numpy_type
+            self.description.numpy_type
         );
         // Spaces and a line end bring the values to a multiple of 64 bytes.
         let preamble = MAGIC.len() + size_of::<u16>();
@@ -139,7 +154,9 @@ impl Tensor {
 fn safetensors_header(tensors: &[Tensor]) -> Vec<u8> {
     let mut entries = Map::new();
     let mut start = 0;
-    for Tensor { name, safetensors_type, shape, .. } in tensors {
+    for Description { name, safetensors_type, shape, .. } in
+        tensors.iter().map(|tensor| &tensor.description)
+    {
         let end = start + 4 * shape.iter().product::<usize>();
         entries.insert(
             name.clone(),

@@ -22,7 +22,7 @@ fn wrong_usage_exits_with_2_and_prints_no_result() {
         "encode snow",
         "encode --model model",
         "encode --model model snow --input texts.txt",
-        "encode --model model snow --precision int8",
+        "encode --model model snow --precision int8 --engine tensorflow",
         "encode --model model snow --threads 0",
         "encode --model model snow --engine native --device gpu",
         "encode --model model snow --output logits",

@@ -4,9 +4,11 @@ mod answers;
 mod example;
 mod predictions;
 mod reader;
+mod stream;
 
 pub use example::{GoldAnswer, QaDataset, QaExample, QaLayout, QaRecords};
 pub use predictions::{NullOdds, PredictedTexts};
+pub use stream::QaExamples;
 
 use std::collections::HashSet;
 

@@ -36,21 +36,9 @@ pub(super) struct Questions {
 }
 
 pub(super) fn read(input: Input, gaps: Gaps) -> Result<Questions> {
-    let (skipped, mut lines) = (input.skipped(), Lines::open(input)?);
-    let mut reader = Reader::new(skipped.clone(), gaps);
-    let opens_as_json =
-        lines.peek_filled()?.is_some_and(|line| line.text.trim_start().starts_with(['{', '[']));
-    if opens_as_json || lines.format(None) == Some(TextFormat::Json) {
-        let mut file = JsonFile::open(lines)?;
-        while skipped.sift(file.read(|value| reader.top_level(value)))? != Some(false) {}
-    } else {
-        let mut table = Table::open(lines, QUESTION)?;
-        let mut read_row = || {
-            let row = table.next_row()?;
-            row.map_or(Ok(false), |row| reader.flat(row).map(|()| true).map_err(Error::in_record))
-        };
-        while skipped.sift(read_row())? != Some(false) {}
-    }
+    let mut reader = Reader::new(input.skipped(), gaps);
+    let mut file = QuestionFile::open(input)?;
+    while file.read(&mut reader)? {}
     let layout = reader.layout();
     match reader.first_gap {
         Some(gap) if !reader.has_whole_record => Err(gap),
@@ -58,7 +46,40 @@ pub(super) fn read(input: Input, gaps: Gaps) -> Result<Questions> {
     }
 }
 
-struct Reader {
+pub(super) enum QuestionFile {
+    Json(JsonFile),
+    Table(Table),
+}
+
+impl QuestionFile {
+    pub(super) fn open(input: Input) -> Result<Self> {
+        let mut lines = Lines::open(input)?;
+        let opens_as_json =
+            lines.peek_filled()?.is_some_and(|line| line.text.trim_start().starts_with(['{', '[']));
+        if opens_as_json || lines.format(None) == Some(TextFormat::Json) {
+            JsonFile::open(lines).map(Self::Json)
+        } else {
+            Table::open(lines, QUESTION).map(Self::Table)
+        }
+    }
+
+    /// Gives `reader` the next line or row, or a whole document. It is false at the end.
+    pub(super) fn read(&mut self, reader: &mut Reader) -> Result<bool> {
+        let result = match self {
+            Self::Json(file) => file.read(|value| reader.top_level(value)),
+            Self::Table(table) => table.next_row().and_then(|row| {
+                row.map_or(Ok(false), |row| {
+                    reader.flat(row).map(|()| true).map_err(Error::in_record)
+                })
+            }),
+        };
+        Ok(reader.skipped.sift(result)? != Some(false))
+    }
+}
+
+pub(super) struct Reader {
+    /// How many examples came before those that are held.
+    taken: usize,
     examples: Vec<QaExample>,
     lines: Vec<usize>,
     skipped: Skipped,
@@ -84,8 +105,9 @@ struct Passage {
 }
 
 impl Reader {
-    fn new(skipped: Skipped, gaps: Gaps) -> Self {
+    pub(super) fn new(skipped: Skipped, gaps: Gaps) -> Self {
         Self {
+            taken: 0,
             examples: Vec::new(),
             lines: Vec::new(),
             skipped,
@@ -100,6 +122,14 @@ impl Reader {
             has_article_title: false,
             has_paragraphs: false,
         }
+    }
+
+    /// The examples that are held, which are then forgotten.
+    pub(super) fn take(&mut self) -> Vec<QaExample> {
+        self.taken += self.examples.len();
+        self.lines.clear();
+        self.contexts.clear();
+        std::mem::take(&mut self.examples)
     }
 
     fn layout(&self) -> QaLayout {
@@ -218,7 +248,7 @@ impl Reader {
                 return Ok(id);
             }
         }
-        Ok((self.examples.len() + self.skipped.count() + 1).to_string())
+        Ok((self.taken + self.examples.len() + self.skipped.count() + 1).to_string())
     }
 
     fn question(

@@ -105,7 +105,7 @@ impl Dev {
 /// Refuses a file with a question that the windows cannot fit, or that the metric cannot score.
 pub(super) fn check_predictable(setup: &Setup, dataset: &QaDataset, metric: Metric) -> Result<()> {
     for example in dataset.examples() {
-        setup.windowing.question(example.question()).map_err(Error::in_question(example.id()))?;
+        setup.windowing.question_of(example)?;
     }
     metric.check_can_score(dataset)
 }

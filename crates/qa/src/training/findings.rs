@@ -25,7 +25,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    fn description(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::AnswerMoved => {
                 "the answer is not at its answer_start, and was moved to where its text is"

@@ -3,6 +3,7 @@
 mod dev;
 mod findings;
 mod job;
+mod labelling;
 mod locate;
 mod own_loop;
 mod reader;
@@ -10,5 +11,6 @@ mod setup;
 mod task;
 
 pub use job::QaJob;
+pub use labelling::{LabelledQuestion, label_paragraph};
 pub use own_loop::QaTrainer;
 pub use task::QaTask;

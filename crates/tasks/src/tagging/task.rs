@@ -9,8 +9,7 @@ use diptych_trainer::{Examples, Prepared, Task, TaskContext, TaskError};
 use serde_json::json;
 
 use super::data::Tagged;
-use super::words::words;
-use super::{Tagger, TokenHead};
+use super::{Tagger, TokenHead, tagged_rows};
 use crate::error::{Error, Result};
 use crate::files::{CHUNK_RECORDS, Files, TRAINING_LENGTH, Tally, collect_chunks, file_setters};
 use crate::labels::Labels;
@@ -179,7 +178,6 @@ fn examples(
     let (preprocessor, length) =
         (context.preprocessor(), config.max_seq_length.unwrap_or_default());
     let layout = preprocessor.row_layout()?;
-    let room = length - layout.special_token_count(1);
     let (mut tally, mut untagged) = (Tally::default(), 0);
     let read = |(records, gold): (&[TaggedText], &[Vec<usize>])| {
         let tokenized =
@@ -187,25 +185,13 @@ fn examples(
         let mut examples = Vec::new();
         for ((record, tokens), gold) in records.iter().zip(&tokenized).zip(gold) {
             tally.add(preprocessor, tokens.ids(), false);
-            let mut tags = vec![-1; tokens.len()];
-            for (word, &tag) in
-                words(&record.text, tokens, record.words.as_deref()).iter().zip(gold)
-            {
-                word.first_token.map_or_else(|| untagged += 1, |token| tags[token] = tag as i32);
-            }
-            for (ids, tags) in tokens
-                .ids()
-                .chunks(room)
-                .zip(tags.chunks(room))
-                .filter(|(_, tags)| tags.iter().any(|&tag| tag >= 0))
-            {
-                let row = layout.lay_out(&[ids]);
-                let mut padded = vec![-1; row.word_ids.len()];
-                padded[row.segment_starts[0]..][..tags.len()].copy_from_slice(tags);
+            let (rows, without_tokens) = tagged_rows(layout, length, record, tokens, gold);
+            untagged += without_tokens;
+            for (row, tags) in rows {
                 examples.push(Example::new(
                     row.word_ids,
                     row.type_ids,
-                    TokenHead::labels_for(config, padded),
+                    TokenHead::labels_for(config, tags),
                 ));
             }
         }

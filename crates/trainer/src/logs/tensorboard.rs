@@ -1,6 +1,6 @@
 //! TensorBoard's event files: TFRecord frames around the few fields of `Event` that scalars need.
 
-use crc::{CRC_32_ISCSI, Crc};
+use diptych_formats::tfrecord::push_record;
 use prost::Message;
 
 use super::Entry;
@@ -67,14 +67,9 @@ pub(super) fn event(entry: &Entry) -> Vec<u8> {
 }
 
 fn frame(event: &Event) -> Vec<u8> {
-    let data = event.encode_to_vec();
-    let length = (data.len() as u64).to_le_bytes();
-    [&length[..], &masked_crc(&length), &data, &masked_crc(&data)].concat()
-}
-
-fn masked_crc(bytes: &[u8]) -> [u8; 4] {
-    const CASTAGNOLI: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
-    CASTAGNOLI.checksum(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
+    let mut record = Vec::new();
+    push_record(&mut record, &event.encode_to_vec());
+    record
 }
 
 #[cfg(test)]

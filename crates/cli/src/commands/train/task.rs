@@ -1,9 +1,8 @@
 //! The flags of one task, which are also the keys of a job file's `[tasks.NAME]`.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::{Args, Parser, ValueEnum};
 use diptych::qa::QaTask;
 use diptych::qa::metrics::Metric;
@@ -12,8 +11,9 @@ use diptych::trainer::{Job, Mix};
 
 use super::{aliases, missing};
 use crate::columns::ColumnArgs;
+use crate::labels::listed_labels;
 use crate::options::{WindowArgs, given, metric_parser, refuse_flags, set, set_each};
-use crate::reading::{EncodingArg, ReadArgs};
+use crate::reading::ReadArgs;
 
 const HEADS: &str = "Labels and heads";
 
@@ -130,14 +130,7 @@ impl TaskArgs {
         )?;
         let (name, train) =
             (name.unwrap_or(task_name), self.train.ok_or_else(|| missing("train"))?);
-        let labels = match (self.label_map, self.labels) {
-            (Some(file), _) => Some(read_label_map(&file, self.reading.encoding)?),
-            // A job file lists them one by one, so a label there may hold a comma.
-            (_, Some(list)) if list.len() == 1 => {
-                Some(list[0].split(',').map(|name| name.trim().to_owned()).collect())
-            }
-            (_, list) => list,
-        };
+        let labels = listed_labels(self.labels, self.label_map.as_deref(), self.reading.encoding)?;
         let (columns, length) =
             (self.columns.into_columns(), self.windows.max_seq_length.map(usize::from));
         macro_rules! add {
@@ -184,20 +177,4 @@ impl Task {
             _ => matches!(self, Qa),
         }
     }
-}
-
-fn read_label_map(file: &Path, encoding: EncodingArg) -> Result<Vec<String>> {
-    let refuse = |problem: String| {
-        anyhow!(
-            "{}: {problem}\nhelp: give each label its own index from 0, as in {{\"O\": 0, \"B-PER\": 1}}",
-            file.display()
-        )
-    };
-    let indices: BTreeMap<String, usize> =
-        serde_json::from_str(&encoding.read(file)?).map_err(|cause| refuse(cause.to_string()))?;
-    let names = BTreeMap::from_iter(indices.iter().map(|(name, &index)| (index, name.clone())));
-    if !names.keys().copied().eq(0..indices.len()) {
-        return Err(refuse("its indices repeat, or leave a gap".into()));
-    }
-    Ok(names.into_values().collect())
 }

@@ -1,0 +1,67 @@
+use diptych_data::Place;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a pipeline could not start, or go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Error {
+    #[error(transparent)]
+    Data(#[from] diptych_data::Error),
+
+    #[error(transparent)]
+    Preprocessor(#[from] diptych_preprocessor::Error),
+
+    #[error(transparent)]
+    Labels(#[from] diptych_tasks::Error),
+
+    #[error(transparent)]
+    Windows(#[from] diptych_qa::Error),
+
+    #[error("{place}: {problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    InvalidRecord { place: Place, problem: String, remedy: &'static str },
+
+    #[error(
+        "{file}: every record was left out\nhelp: see the warnings; a file without labels needs no --task, or --no-labels"
+    )]
+    #[non_exhaustive]
+    NothingLeft { file: String },
+
+    #[error("a row has no room for a word\nhelp: ask for a length of {least} or more")]
+    #[non_exhaustive]
+    NoRoom { least: usize },
+
+    #[error("{name} is 0\nhelp: set it to 1 or more")]
+    #[non_exhaustive]
+    ZeroSetting { name: &'static str },
+
+    #[error("the batch has no {kind} called {name:?}\nhelp: it has {known}")]
+    #[non_exhaustive]
+    UnknownFeature { kind: &'static str, name: String, known: String },
+
+    #[error("a thread could not be started: {cause}\nhelp: ask for fewer threads")]
+    #[non_exhaustive]
+    Threads { cause: std::io::Error },
+}
+
+impl Error {
+    pub(crate) fn record(
+        file: &str,
+        line: usize,
+        problem: impl Into<String>,
+        remedy: &'static str,
+    ) -> Self {
+        Self::InvalidRecord { place: Place::line(file, line), problem: problem.into(), remedy }
+    }
+
+    pub(crate) fn no_label(file: &str, line: usize) -> Self {
+        Self::record(
+            file,
+            line,
+            "there is no `label`",
+            "give every record one, or choose its column with --label-column",
+        )
+    }
+}
