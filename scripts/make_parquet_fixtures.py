@@ -6,8 +6,8 @@ python scripts/make_parquet_fixtures.py
 
 import datetime
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -36,7 +36,7 @@ TAGS = [
 ]
 
 
-def write(name: str, rows: list[dict[str, Any]], table: pa.Table, **options: Any) -> None:
+def write(name: str, rows: Sequence[object], table: pa.Table, **options: object) -> None:
     """Writes a table, and beside it the rows that it should be read as."""
     pq.write_table(table, FOLDER / f"{name}.parquet", store_schema=False, **options)
     lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
