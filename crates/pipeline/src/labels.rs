@@ -17,7 +17,11 @@ impl Classes {
 
     pub fn id(&self, label: &str, file: &str, line: usize) -> Result<i32> {
         if let Some(labels) = &self.0 {
-            return Ok(labels.index(label, file, line)? as i32);
+            return labels.index(label, file, line).map(|index| index as i32).map_err(|_| {
+                let (label, known) = (excerpt(label), excerpt(&labels.names.join(", ")));
+                let problem = format!("the label `{label}` is not one of {known}");
+                Error::record(file, line, problem, "correct it, or add it to --labels")
+            });
         }
         let id = parse_number(label)
             .filter(|&number| number >= 0.0 && f64::from(number as i32) == number);
