@@ -12,11 +12,14 @@ use diptych_formats::checkpoint::Checkpoint;
 use diptych_formats::checksum::masked_crc32c;
 use diptych_formats::pickle::TorchFile;
 use diptych_formats::{Outline, ReadError};
-use diptych_hub::Hub;
+use diptych_hub::{Hub, ImportOptions};
 use diptych_proptests::{copy_dir, repository_path, seeded};
+use diptych_qa::QaOptions;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
+
+const PARTS: [&str; 3] = ["preprocessor", "encoder", "heads/qa"];
 
 /// Writes some bytes over a file, or in between its own.
 #[derive(Clone, Debug)]
@@ -186,6 +189,9 @@ fn use_model(part: &str, change: impl FnOnce(Value) -> Vec<u8>) -> Result<(), St
     let file = model.join(part).join("manifest.json");
     let mut manifest: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     manifest.as_object_mut().unwrap().remove("manifest_blake3");
+    if part == "heads/qa" {
+        manifest["config"] = json!({"max_seq_length": 32, "doc_stride": 8, "max_query_length": 8, "max_answer_length": 4, "n_best_size": 2});
+    }
     let mut body = change(manifest);
     body.pop();
     body.push(b',');
@@ -201,7 +207,30 @@ fn use_model(part: &str, change: impl FnOnce(Value) -> Vec<u8>) -> Result<(), St
         .preprocessor()
         .preprocess(&["The ferry left."])
         .map_err(|error| error.to_string())?;
-    embedder.encoder().encode(&inputs).map(drop).map_err(|error| error.to_string())
+    embedder.encoder().encode(&inputs).map_err(|error| error.to_string())?;
+    let answerer = QaOptions::new().encoder(options).load(&model);
+    let answer = answerer.and_then(|answerer| answerer.answer("What left?", "The ferry left."));
+    answer.map(drop).map_err(|error| error.to_string())
+}
+
+/// Imports a checkpoint's `folder`, with `bytes` as the file `name` and with no safetensors.
+fn import(folder: &str, name: &str, bytes: &[u8]) -> Result<(), diptych_hub::Error> {
+    let dir = tempfile::tempdir().unwrap();
+    let original = dir.path().join("original");
+    copy_dir(&repository_path("fixtures/checkpoints").join(folder), &original);
+    let _ = fs::remove_file(original.join("model.safetensors"));
+    fs::write(original.join(name), bytes).unwrap();
+    let hub = Hub::new().cache_dir(dir.path().join("cache"));
+    hub.import_with(original, &ImportOptions::new().lower_case(true), dir.path().join("model"))
+}
+
+fn import_original(edits: &[Edit]) -> Result<(), diptych_hub::Error> {
+    let entries = entries_of(&fixture("tensorflow1/bert_model.ckpt.index"));
+    import("tensorflow1", "bert_model.ckpt.index", &index_of(&edited(entries, edits), &[]))
+}
+
+fn import_pytorch(edits: &[Edit]) -> Result<(), diptych_hub::Error> {
+    import("safetensors", "pytorch_model.bin", &edited(fixture("pytorch/legacy.bin"), edits))
 }
 
 /// The two protocol buffers of a SavedModel.
@@ -227,7 +256,9 @@ fn read_outline(dir: &Path, damaged: usize, edits: &[Edit]) -> Result<(), ReadEr
 fn files_that_are_sealed_again_undamaged_are_read() {
     let entries = entries_of(&fixture("plain/values.index"));
     assert_eq!(read_checkpoint("plain/values", &index_of(&entries, &[])).unwrap(), 22);
-    use_model("encoder", |manifest| manifest.to_string().into()).unwrap();
+    use_model("heads/qa", |manifest| manifest.to_string().into()).unwrap();
+    import_original(&[]).unwrap();
+    import_pytorch(&[]).unwrap();
 }
 
 proptest! {
@@ -255,7 +286,7 @@ proptest! {
     #![proptest_config(seeded(100))]
 
     #[test]
-    fn manifest_values(part in select(vec!["preprocessor", "encoder"]), changes in prop::collection::vec((any::<Index>(), odd_value()), 1..3)) {
+    fn manifest_values(part in select(&PARTS), changes in prop::collection::vec((any::<Index>(), odd_value()), 1..3)) {
         check(use_model(part, |mut manifest| {
             for (place, value) in changes {
                 let mut places = pointers(&manifest, String::new());
@@ -268,8 +299,14 @@ proptest! {
     }
 
     #[test]
-    fn manifest_text(part in select(vec!["preprocessor", "encoder"]), edits in edits()) {
+    fn manifest_text(part in select(&PARTS), edits in edits()) {
         check(use_model(part, |manifest| edited(manifest.to_string().into(), &edits)))?;
+    }
+
+    #[test]
+    fn whole_import(edits in edits()) {
+        check(import_original(&edits))?;
+        check(import_pytorch(&edits))?;
     }
 
     #[test]
