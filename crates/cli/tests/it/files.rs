@@ -1,5 +1,6 @@
 //! Bad records, encodings and odd labels, in each command that reads a file.
 
+use diptych_proptests::{copy_dir, repository_path};
 use serde_json::{Value, json};
 
 use crate::sandbox::{JOB, Sandbox};
@@ -110,4 +111,26 @@ fn label_names_stay_text() {
     sandbox
         .train(&format!("classify {TRAIN} --train a.jsonl --out other --head ../up"))
         .fails(1, &["name"]);
+}
+
+#[test]
+fn parquet_is_read_and_damage_in_it_is_an_ordinary_error() {
+    let sandbox = Sandbox::new();
+    copy_dir(&repository_path("fixtures/parquet"), &sandbox.path("data"));
+    let predict = |file| sandbox.run("predict --model model --out run --input", &[file]);
+    assert_eq!(
+        predict("data/questions.polars.parquet").json(),
+        predict("data/questions.jsonl").json()
+    );
+    let tags = "tag --train data/tags.parquet --labels O,B-LOC --out tags";
+    sandbox.train(&format!("{tags} {TRAIN}")).succeeds();
+    assert_eq!(sandbox.json("tags/data_report.json")["words"], 3);
+
+    // A column's offset becomes negative, which the decoder meets with a panic.
+    let mut bytes = sandbox.read("data/texts.parquet");
+    let offset = bytes.windows(2).position(|field| field == b"\x26\x08").unwrap();
+    bytes[offset + 1] |= 1;
+    sandbox.write("damaged.parquet", bytes);
+    let run = sandbox.run("tokenize --model model --input damaged.parquet", &[]);
+    assert!(run.fails(1, &["it is damaged"]).stderr.starts_with("error: damaged.parquet"));
 }
