@@ -33,7 +33,7 @@ MOST_LOGITS = 300
 
 
 @torch.no_grad()
-def record(model: Any, source: str | Path, text: str, text_b: str | None) -> dict[str, object]:
+def record(model: transformers.PreTrainedModel, source: str | Path, text: str, text_b: str | None) -> dict[str, object]:
     inputs = transformers.AutoTokenizer.from_pretrained(source)(text, text_b, return_tensors="pt")
     if model.config.model_type == "distilbert":
         inputs.pop("token_type_ids", None)
@@ -47,7 +47,8 @@ def tiny(family: Path, task: str, out: Path) -> dict[str, object]:
     model = CLASSES[task].from_pretrained(family, num_labels=3)
     known, generator, added = load_file(family / "model.safetensors"), torch.Generator().manual_seed(0), {}
     for name, weight in sorted(model.named_parameters()):
-        if name not in known:
+        # The tied word table may be listed under the decoder's name.
+        if name not in known and weight is not model.get_input_embeddings().weight:
             weight.data = added[name] = torch.randn(weight.shape, generator=generator) * 0.3
     save_file(added, out / f"{family.name}-{task}.safetensors")
     names = {"model": family.name, "task": task, "architecture": type(model).__name__}

@@ -1,6 +1,7 @@
 //! Seeded property tests across Diptych's crates. The tests are in `tests/`; this holds what they share,
 //! with each other and with the crates' own tests.
 
+pub mod manual;
 mod process;
 mod tiny_model;
 mod tolerance;
@@ -40,6 +41,12 @@ pub fn seeded(cases: u32) -> Config {
 /// A path given from the root of the repository.
 pub fn repository_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+/// The folders `artifacts/{prefix}1`, `{prefix}2` and so on: one for each format version there has been.
+pub fn committed_artifacts(prefix: &str) -> impl Iterator<Item = String> {
+    (1..=diptych_artifact::FORMAT_VERSION)
+        .map(move |version| format!("artifacts/{prefix}{version}"))
 }
 
 /// The folder of one of the [`FAMILIES`].

@@ -2,6 +2,7 @@
 
 mod columns;
 mod commands;
+mod examples;
 mod failure;
 mod labels;
 mod notices;
@@ -15,7 +16,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use commands::Command;
 
@@ -35,8 +36,12 @@ struct Cli {
     quiet: bool,
 }
 
+fn program() -> clap::Command {
+    examples::attach(Cli::command())
+}
+
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match program().try_get_matches().and_then(|found| Cli::from_arg_matches(&found)) {
         Ok(cli) => cli,
         Err(error) => return failure::report_parse_error(&error),
     };

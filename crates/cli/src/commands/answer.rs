@@ -64,8 +64,10 @@ impl Answer {
         if self.json {
             Output::Stdout.json_lines([prediction])
         } else {
-            Output::Stdout
-                .bytes(describe(&prediction, &context, console::colors_enabled()).as_bytes())
+            // `console` lets CLICOLOR_FORCE overrule NO_COLOR.
+            let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+            let colour = console::colors_enabled() && !is_refused;
+            Output::Stdout.bytes(describe(&prediction, &context, colour).as_bytes())
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod cache;
+mod completions;
 mod corpus;
 mod encode;
 mod evaluate;
@@ -52,6 +53,8 @@ pub enum Command {
     /// List or remove cached models
     #[command(subcommand)]
     Cache(cache::CacheCommand),
+    /// Print a script with which a shell completes commands and options
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -75,6 +78,7 @@ impl Command {
             Self::Pack(command) => command.run(&hub),
             Self::Runtime(command) => command.run(offline),
             Self::Cache(command) => command.run(&hub),
+            Self::Completions(command) => command.run(),
         }
     }
 }

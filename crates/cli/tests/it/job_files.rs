@@ -90,7 +90,7 @@ fn a_fault_in_a_job_file_is_named_with_its_line() {
         ("batch_size = 2.5", &["line 2", "2.5", "batch-size"]),
         ("schedule = 'cosine'", &["line 2", "linear, triangular, constant"]),
         ("model = bert-base", &["line 2", "quotes"]),
-        ("[optimizer]\nweight_decay = 0.1", &["line 2", "no sections"]),
+        ("[optimizer]\nweight_decay = 0.1", &["line 2", "only [tasks.NAME] a section"]),
         ("epochs = 1\nnum_train_epochs = 2", &["line 3", "twice"]),
         ("doc_stride = 8\ndoc_overlap = 8", &["job.toml", "doc-stride", "doc-overlap"]),
         ("config = 'job.toml'", &["no setting `config`"]),

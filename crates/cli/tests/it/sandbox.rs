@@ -103,11 +103,7 @@ impl Sandbox {
     pub fn train_command(&self, words: &str) -> Command {
         let mut command = self.command("train", &[]);
         command.args(words.split_whitespace());
-        if words.contains("--engine pjrt") {
-            command.arg("--plugin").arg(Runtime::PjrtCpu.ensure().unwrap());
-        } else {
-            command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
-        }
+        lend_runtime(&mut command, words);
         command
     }
 
@@ -134,6 +130,15 @@ impl Sandbox {
 
     pub fn run(&self, words: &str, arguments: &[&str]) -> Run {
         Run::of(&mut self.command(words, arguments))
+    }
+}
+
+/// Points `command` at the runtime that its `words` call for, in the user's own cache.
+pub fn lend_runtime(command: &mut Command, words: &str) {
+    if words.contains("--engine pjrt") {
+        command.arg("--plugin").arg(Runtime::PjrtCpu.ensure().unwrap());
+    } else {
+        command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
     }
 }
 

@@ -54,18 +54,18 @@ fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
 }
 
 #[test]
-fn the_committed_job_resumes_on_either_engine() {
-    for engine in ["tensorflow", "pjrt"] {
+fn a_job_of_every_format_version_resumes_on_either_engine() {
+    let jobs = diptych_proptests::committed_artifacts("job-v");
+    for (job, engine) in jobs.flat_map(|job| [(job.clone(), "tensorflow"), (job, "pjrt")]) {
         let sandbox = Sandbox::new();
         copy_dir(&repository_path("artifacts"), &sandbox.path("artifacts"));
-        fs::rename(sandbox.path("artifacts/job-v1/expected.jsonl"), sandbox.path("log.jsonl"))
-            .unwrap();
+        fs::rename(sandbox.path(&job).join("expected.jsonl"), sandbox.path("log.jsonl")).unwrap();
         let run = sandbox
-            .train(&format!("--config artifacts/job-v1/job.toml --resume --engine {engine}"))
+            .train(&format!("--config {job}/job.toml --resume --engine {engine}"))
             .succeeds();
         assert!(run.stderr.contains("resuming after step 8"), "{run:?}");
 
-        let [found, expected] = ["artifacts/job-v1/run", "."].map(|job| {
+        let [found, expected] = [&format!("{job}/run"), "."].map(|job| {
             let values = |entry: &Value| {
                 ["step", "loss", "gradient_norm"].map(|name| entry[name].as_f64().unwrap() as f32)
             };

@@ -13,7 +13,10 @@ use serde::Deserialize;
 
 use crate::support::{TOLERANCE, family, load, options, raw_inputs};
 
-on_every_engine!(every_family_matches_pytorch, a_version_1_artifact_still_gives_its_outputs);
+on_every_engine!(
+    every_family_matches_pytorch,
+    an_artifact_of_every_format_version_still_gives_its_outputs
+);
 
 #[derive(Deserialize)]
 struct Recording {
@@ -118,9 +121,11 @@ fn every_family_matches_pytorch(engine: Engine) {
     }
 }
 
-fn a_version_1_artifact_still_gives_its_outputs(engine: Engine) {
-    let model = repository_path("artifacts/v1");
-    check_recording(&model, &model, engine);
+fn an_artifact_of_every_format_version_still_gives_its_outputs(engine: Engine) {
+    for folder in diptych_proptests::committed_artifacts("v") {
+        let model = repository_path(&folder);
+        check_recording(&model, &model, engine);
+    }
 }
 
 #[test]

@@ -125,6 +125,13 @@ impl Checkpoint {
         Ok(file.read_whole(&stored.key)?.iter().all(|&value| value == 0.0))
     }
 
+    /// Whether two tensors hold the same values.
+    pub fn are_equal(&self, names: [&str; 2]) -> Result<bool, Error> {
+        let [first, second] = names
+            .map(|name| self.find(name).and_then(|(file, stored)| file.read_whole(&stored.key)));
+        Ok(first? == second?)
+    }
+
     fn find(&self, name: &str) -> Result<(&WeightFile, &Stored), Error> {
         let missing = || Error::MissingTensor { dir: self.dir.clone(), name: name.to_owned() };
         let (file, stored) = self.tensors.get(name).ok_or_else(missing)?;

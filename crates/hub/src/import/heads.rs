@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::checkpoint::Checkpoint;
-use super::weight_names::{Mapping, Weights};
+use super::weight_names::{Mapping, WORD_TABLE, Weights};
 use crate::Error;
 
 /// A head that a checkpoint holds.
@@ -149,7 +149,7 @@ impl Source<'_> {
         };
         if !(self.has(transform) && self.has(norm)) {
             return Ok(None);
-        } else if self.json["tie_word_embeddings"] == false {
+        } else if !self.is_word_table(&format!("{decoder}.weight"))? {
             log::warn!("the masked-LM head is left out: its decoder is not the word table");
             return Ok(None);
         }
@@ -166,6 +166,14 @@ impl Source<'_> {
             config.signature(hidden_size, vocab_size),
             weights,
         )))
+    }
+
+    /// transformers unties a stored decoder that differs from the table, whatever the config says.
+    fn is_word_table(&self, decoder: &str) -> Result<bool, Error> {
+        if self.has(decoder) {
+            return self.checkpoint.are_equal([decoder, &format!("{}{WORD_TABLE}", self.prefix)]);
+        }
+        Ok(self.json["tie_word_embeddings"] != false)
     }
 
     /// A name for each output of the dense layer `classifier`.

@@ -4,7 +4,7 @@ use diptych_artifact::{EncoderConfig, WeightSpec};
 
 use super::checkpoint::Checkpoint;
 
-const WORD_TABLE: &str = "embeddings.word_embeddings.weight";
+pub(super) const WORD_TABLE: &str = "embeddings.word_embeddings.weight";
 
 /// One weight: the checkpoint's tensors `sources`, each of `source_shape`, stacked on the first axis.
 pub(super) struct Mapping {

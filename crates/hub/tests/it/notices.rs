@@ -43,10 +43,18 @@ fn what_is_left_out_or_untrained_is_reported() {
     assert_eq!(notices_of_import(&sandbox, &checkpoint), "");
 
     add("cls.predictions.bias");
+    for name in ["transform.dense.bias", "transform.LayerNorm.bias", "decoder.weight"] {
+        add(&format!("cls.predictions.{name}"));
+    }
     add("bert.pooler.dense.bias");
     set_config(&checkpoint, "num_hidden_layers", 1.into());
     let notices = notices_of_import(&sandbox, &checkpoint);
-    for words in ["does not import: cls.predictions\n", "never trained", "left out 16 tensors"] {
+    for words in [
+        "does not import: cls.predictions,",
+        "decoder is not the word table",
+        "never trained",
+        "left out 16 tensors",
+    ] {
         assert!(notices.contains(words), "{notices}");
     }
 }

@@ -105,11 +105,12 @@ fn each_head_of_each_family_gives_transformers_logits() {
 fn a_classifier_without_its_pooler_is_refused() {
     // This family's encoder has BERT's names, and no pooler.
     let scratch = Scratch::new();
-    let model = checkpoint(&scratch, "roberta", "bert-classify", "BertForSequenceClassification");
+    let model =
+        checkpoint(&scratch, "xlm-roberta", "bert-classify", "BertForSequenceClassification");
     let config = fs::read_to_string(model.join("config.json")).unwrap();
     fs::write(
         model.join("config.json"),
-        config.replace(r#""model_type":"roberta""#, r#""model_type":"bert""#),
+        config.replace(r#""model_type":"xlm-roberta""#, r#""model_type":"bert""#),
     )
     .unwrap();
     let error = HeadOptions::new()

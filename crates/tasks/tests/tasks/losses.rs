@@ -90,8 +90,9 @@ fn classes_and_scores() {
     step.logs_cross_entropy(step.column("label"));
 
     let scratch = Scratch::new();
-    let file = scratch
-        .scenes("scores.csv", "", |thing, place| format!("{thing};{place};{},5", place.len()));
+    let file = scratch.scenes("scores.csv", "text_a;text_b;score\n", |thing, place| {
+        format!("{thing};{place};{},5", place.len())
+    });
     let step = FirstStep::<SequenceHead>::of(&scratch, ClassifyTask::new(file).max_seq_length(24));
     step.logs(
         "loss",

@@ -62,7 +62,7 @@ fn a_pairwise_matcher_ranks_and_then_goes_on_from_labels() {
         .unwrap();
     assert!(ranking[0].index == 1 && ranking[0].score - ranking[1].score > 0.4, "{ranking:?}");
 
-    let pairs = scratch.scenes("pairs.tsv", "", |thing, place| {
+    let pairs = scratch.scenes("pairs.tsv", "text_a\ttext_b\tlabel\n", |thing, place| {
         format!("{thing}\t{place} opens\tyes\n{thing}\t{place} is closed\tno")
     });
     let job = scratch.job_from(

@@ -1,0 +1,72 @@
+//! The examples at the end of each `--help`.
+
+use clap::Command;
+
+/// A command shows those that begin with its name.
+const EXAMPLES: &[&str] = &[
+    r#"answer --question "Where are tickets sold?" --context "Tickets are sold on board.""#,
+    "predict --input dev-v1.1.json --out results",
+    "predict --model dslim/bert-base-NER --input news.txt --out entities",
+    r#"rank --query "When does the ferry leave?" "Soup is served." "It leaves at dawn.""#,
+    "evaluate --input dev-v1.1.json --predictions results/predictions.json",
+    "train qa --model google-bert/bert-base-uncased --train train-v1.1.json --dev dev-v1.1.json --out run",
+    "train classify --model google-bert/bert-base-uncased --train train.tsv --out reviews",
+    "train --config run/job.toml --resume",
+    "corpus build --input crawled.jsonl faq.csv --preset english --out corpus.json",
+    r#"encode --model sentence-transformers/all-MiniLM-L6-v2 "The ferry left at dawn.""#,
+    "encode --model sentence-transformers/all-MiniLM-L6-v2 --input sentences.txt --out vectors.npy",
+    r#"tokenize --model google-bert/bert-base-uncased "The ferry left at dawn.""#,
+    r#"preprocess --model google-bert/bert-base-uncased --pairs "Who won?" "Ada did""#,
+    "import deepset/roberta-base-squad2 --out reader",
+    "inspect run/model",
+    "runtime install tensorflow",
+    "runtime status",
+    "cache list",
+    "cache remove deepset/roberta-base-squad2",
+    "completions bash",
+];
+
+/// Gives `program` its first example, and each of its commands their own.
+pub fn attach(program: Command) -> Command {
+    attach_below(program.after_help(section(&EXAMPLES[..1])), "")
+}
+
+fn attach_below(parent: Command, parent_path: &str) -> Command {
+    parent.mut_subcommands(|command| {
+        let path = format!("{parent_path}{} ", command.get_name());
+        let is_own = |example: &&str| format!("{example} ").starts_with(&path);
+        let own = Vec::from_iter(EXAMPLES.iter().copied().filter(is_own));
+        attach_below(command.after_help(section(&own)), &path)
+    })
+}
+
+fn section(examples: &[&str]) -> String {
+    let lines = examples.iter().map(|example| format!("\n  diptych {example}"));
+    format!("Example:{}", String::from_iter(lines))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_examples(command: &Command) {
+        let help = command.get_after_help().unwrap().to_string();
+        assert!(help.contains("\n  diptych "), "{} has no example", command.get_name());
+        command.get_subcommands().filter(|below| !below.is_hide_set()).for_each(assert_examples);
+    }
+
+    #[test]
+    fn every_command_has_an_example() {
+        assert_examples(&crate::program());
+    }
+
+    #[test]
+    fn every_example_parses() {
+        for example in EXAMPLES {
+            let words = shlex::split(&format!("diptych {example}")).unwrap();
+            if let Err(error) = crate::program().try_get_matches_from(words) {
+                panic!("{example}: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs the `diptych` commands of the manual, each page's in order, on tiny stand-ins for its models and files.
+
+use diptych_proptests::manual::{Block, blocks, write_stand_ins};
+use diptych_proptests::repository_path;
+
+use crate::sandbox::{Run, Sandbox, lend_runtime};
+
+/// A command with one of these needs a download or a compiler for other hardware, so it is only parsed.
+const PARSED_ONLY: [&str; 5] = ["://", "--compile-only", "runtime ", "cache remove", "/shared/"];
+
+/// The arguments of each `diptych` command in `block`, with the CPU in place of a GPU.
+fn commands(block: &Block) -> Vec<String> {
+    let text = block.text.replace("\\\n", "").replace("--device gpu", "--device cpu");
+    let prefix = if block.language == "console" { "$ diptych " } else { "diptych " };
+    text.lines().filter_map(|line| Some(line.strip_prefix(prefix)?.to_owned())).collect()
+}
+
+/// A sandbox with the stand-ins, among them those heads that the tiny model lacks, if `page` names them.
+fn sandbox_for(page: &[Block]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    write_stand_ins(&sandbox.path(""));
+    sandbox.write("words.conll", "in O\nOslo B-LOC\n");
+    for (mention, name, job) in [
+        ("dslim/", "dslim/bert-base-NER", "tag --train words.conll"),
+        ("diptych rank", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
+    ] {
+        if page.iter().any(|block| block.text.contains(mention)) {
+            sandbox
+                .train(&format!("{job} --model model --max-steps 0 --out head --overwrite"))
+                .succeeds();
+            diptych_proptests::copy_dir(&sandbox.path("head/model"), &sandbox.path(name));
+        }
+    }
+    std::fs::remove_dir_all(sandbox.path("model")).unwrap();
+    sandbox
+}
+
+#[test]
+fn every_command_of_the_manual_runs() {
+    let (mut count, mut failures) = (0, Vec::new());
+    for page in blocks(&repository_path("")).chunk_by(|a, b| a.page == b.page) {
+        let mut sandbox = None;
+        for block in page {
+            let is_job = block.language == "toml" && block.text.contains("model = ");
+            if is_job {
+                // A job file opens a new topic, and may reuse the names of earlier outputs.
+                sandbox.insert(sandbox_for(page)).write("job.toml", &block.text);
+            }
+            for arguments in commands(block) {
+                let sandbox = sandbox.get_or_insert_with(|| sandbox_for(page));
+                let mut command = sandbox.command("", &[]);
+                command.args(shlex::split(&arguments).unwrap());
+                lend_runtime(&mut command, &arguments);
+                if PARSED_ONLY.iter().any(|sign| arguments.contains(sign)) {
+                    command.arg("--help");
+                }
+                let run = Run::of(&mut command);
+                if run.code != Some(0) {
+                    failures
+                        .push(format!("{}.md: diptych {arguments}\n{}", block.page, run.stderr));
+                }
+                count += 1;
+            }
+        }
+    }
+    assert!(count >= 30 && failures.is_empty(), "{count} commands\n{}", failures.join("\n"));
+}

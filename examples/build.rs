@@ -1,0 +1,16 @@
+//! Turns each Rust block of the manual into a function, for `tests/manual.rs`.
+
+#[path = "../proptests/src/manual/blocks.rs"]
+mod blocks;
+
+use std::path::Path;
+
+fn main() {
+    println!("cargo::rerun-if-changed=../README.md\ncargo::rerun-if-changed=../docs");
+    let entries =
+        blocks::blocks(Path::new("..")).into_iter().filter(|block| block.language == "rust");
+    let entries =
+        entries.map(|block| format!("({:?}, || {{\n{}\nOk(())\n}}),\n", block.page, block.text));
+    let file = Path::new(&std::env::var_os("OUT_DIR").unwrap()).join("manual.rs");
+    std::fs::write(file, format!("&[\n{}]", String::from_iter(entries))).unwrap();
+}

@@ -1,0 +1,30 @@
+//! Runs the manual's Rust blocks as they are written. It changes the working folder, so it is this program's only test.
+
+use diptych::hub::Runtime;
+use diptych_proptests::in_fresh_process;
+use diptych_proptests::manual::write_stand_ins;
+
+type Snippet = fn() -> Result<(), Box<dyn std::error::Error>>;
+
+#[allow(unused_variables, reason = "a block may end by naming its result")]
+const SNIPPETS: &[(&str, Snippet)] = include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+
+#[test]
+fn every_rust_block_runs() {
+    assert!(SNIPPETS.len() >= 10);
+    let (library, cache) = (Runtime::TensorFlow.ensure().unwrap(), tempfile::tempdir().unwrap());
+    let variables = [
+        ("TENSORFLOW_DIR", library.parent().unwrap().to_str().unwrap()),
+        ("DIPTYCH_CACHE", cache.path().to_str().unwrap()),
+        ("HF_HUB_OFFLINE", "1"),
+    ];
+    in_fresh_process(&variables, || {
+        let failures = Vec::from_iter(SNIPPETS.iter().filter_map(|(page, snippet)| {
+            let folder = tempfile::tempdir().unwrap();
+            write_stand_ins(folder.path());
+            std::env::set_current_dir(folder.path()).unwrap();
+            snippet().err().map(|error| format!("{page}.md: {error}"))
+        }));
+        assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    });
+}
