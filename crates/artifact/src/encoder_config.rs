@@ -6,7 +6,7 @@ use crate::{DataType, Signature, TensorSpec};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct EncoderConfig {
-    /// The family that the weights came from, such as `bert`. It changes no computation.
+    /// The family that the weights came from, such as `bert`. It changes only the layers of a new head.
     pub family: String,
     /// Rows of the word table.
     pub vocab_size: usize,
@@ -46,6 +46,23 @@ impl EncoderConfig {
     /// The most tokens that one sequence may have.
     pub fn max_seq_length(&self) -> usize {
         self.position_table_size.saturating_sub(self.first_position)
+    }
+
+    /// What follows the first dense layer of the family's classifier in transformers.
+    pub fn classifier_activation(&self) -> Activation {
+        match self.family.as_str() {
+            "distilbert" => Activation::Relu,
+            "electra" => Activation::GeluErf,
+            _ => Activation::Tanh,
+        }
+    }
+
+    /// What follows the dense layer of the family's masked-LM head in transformers.
+    pub fn masked_lm_activation(&self) -> Activation {
+        match self.family.as_str() {
+            "roberta" | "xlm-roberta" | "electra" => Activation::GeluErf,
+            _ => self.activation,
+        }
     }
 
     /// Says what is wrong, if no network can be built from these settings.

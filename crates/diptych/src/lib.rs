@@ -2,7 +2,7 @@
 //!
 //! A model has two parts. The [`preprocessor`] turns strings into tensors, and the [`encoder`] turns those into
 //! embeddings. Heads sit on top: [`qa`] answers questions, and [`tasks`] classify, match, tag and fill masks.
-//! [`trainer`] fine-tunes them, and [`custom`] takes parts of your own.
+//! [`trainer`] fine-tunes them, [`custom`] takes parts of your own, and [`export`] hands a model to other programs.
 //!
 //! ```
 //! use diptych::encoder::Encoder;
@@ -130,6 +130,11 @@ pub mod data {
         Place, PredictedTexts, Problem, QaDataset, QaExample, QaLayout, QaRecords, ReadOptions,
         Skipped, TaggedRecords, TaggedText, TextFormat, TextRecord, TextRecords, UnknownEncoding,
     };
+}
+
+/// A model for TensorFlow or for transformers, written with neither present.
+pub mod export {
+    pub use diptych_export::{Error, Exporter, Format};
 }
 
 /// Importing and inspecting models, their cache, and the engines' runtimes.

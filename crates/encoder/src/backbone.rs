@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use diptych_artifact::{EncoderConfig, Part, Signature, TensorSpec, layout};
+use diptych_artifact::{Activation, EncoderConfig, Part, Signature, TensorSpec, layout};
 use diptych_graph::{Activations, GraphOps};
 use diptych_native::Pass;
 use diptych_ops::{Ops, Schema, Shape, ShapeCheck, Table};
@@ -51,6 +51,12 @@ pub struct BackboneSpec {
     pub type_count: usize,
     /// The dropout rate that suits a head.
     pub dropout: f32,
+    /// What follows the first dense layer of a new classifier.
+    #[doc(hidden)]
+    pub classifier_activation: Activation,
+    /// The activation and the norm's epsilon of a new masked-LM head.
+    #[doc(hidden)]
+    pub masked_lm: (Activation, f32),
     pub(crate) first_position: usize,
 }
 
@@ -70,6 +76,8 @@ impl BackboneSpec {
             features,
             type_count: 0,
             dropout: 0.0,
+            classifier_activation: Activation::Tanh,
+            masked_lm: (Activation::GeluErf, 1e-12),
             first_position: 0,
         }
     }

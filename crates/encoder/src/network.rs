@@ -154,6 +154,9 @@ impl Backbone for Network {
         BackboneSpec {
             type_count: config.type_vocab_size,
             dropout: config.hidden_dropout,
+            // The family's own layers, so that transformers can load a head that Diptych trains.
+            classifier_activation: config.classifier_activation(),
+            masked_lm: (config.masked_lm_activation(), config.norm_epsilon),
             first_position: config.first_position,
             ..BackboneSpec::new(
                 &self.tables[0].0,

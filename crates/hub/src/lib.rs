@@ -19,6 +19,8 @@ pub use cache::examples::EXAMPLES;
 pub use cache::{CachedModel, cache_root};
 pub use error::Error;
 pub use hub::Hub;
+#[doc(hidden)]
+pub use import::transformers_names;
 pub use import_options::ImportOptions;
 pub use inspect::{Inspection, PartInspection};
 pub use model_folder::ModelFolder;

@@ -101,7 +101,8 @@ impl Settings {
         self.allow_no_answer.or(self.null_score_diff_threshold.map(|_| true))
     }
 
-    pub(crate) fn window_length(&self, preprocessor: &Preprocessor) -> usize {
+    /// The most tokens in a window, the question and special tokens included.
+    pub fn window_length(&self, preprocessor: &Preprocessor) -> usize {
         self.max_seq_length.unwrap_or(DEFAULT_MAX_SEQ_LENGTH.min(preprocessor.max_seq_length()))
     }
 

@@ -6,6 +6,7 @@ mod completions;
 mod corpus;
 mod encode;
 mod evaluate;
+mod export;
 mod import;
 mod inspect;
 mod pack;
@@ -43,6 +44,8 @@ pub enum Command {
     Preprocess(preprocess::Preprocess),
     /// Save a model as a folder in Diptych's format
     Import(import::Import),
+    /// Save a model for TensorFlow or transformers
+    Export(export::Export),
     /// Show a model's parts, signatures and variables, and check its digests
     Inspect(inspect::Inspect),
     /// Pack a model's folder into an archive that a URL can serve
@@ -74,6 +77,7 @@ impl Command {
             Self::Tokenize(command) => command.run(&hub),
             Self::Preprocess(command) => command.run(&hub),
             Self::Import(command) => command.run(&hub),
+            Self::Export(command) => command.run(hub),
             Self::Inspect(command) => command.run(&hub),
             Self::Pack(command) => command.run(&hub),
             Self::Runtime(command) => command.run(offline),

@@ -4,6 +4,7 @@ mod background;
 mod cluster;
 mod conduct;
 mod corpus;
+mod export;
 mod files;
 mod interruptions;
 mod job_files;

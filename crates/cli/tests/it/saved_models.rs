@@ -143,3 +143,22 @@ fn what_does_not_fit_is_explained() {
         encode(&sandbox, &format!("{words} snow")).fails(code, &[phrase]);
     }
 }
+
+#[test]
+fn our_own_encoders_run_without_tf_text() {
+    for family in ["bert", "electra", "xlm-roberta"] {
+        let sandbox = Sandbox::new().with_family(family);
+        sandbox.write("texts.txt", "Snow fell.\nThe ferry left the old town at dawn.\n");
+        sandbox.run(&format!("export {family} --format saved-model --out out"), &[]).succeeds();
+        let words = "--input texts.txt --output default --output sequence_output";
+        let found =
+            encode(&sandbox, &format!("--model out/encoder --preprocessor {family} {words}"))
+                .json();
+        let expected = sandbox.run(&format!("encode --model {family} {words}"), &[]).json();
+        for output in ["default", "sequence_output"] {
+            let [found, expected] = [&found, &expected]
+                .map(|lines| lines.iter().map(|line| line[output].clone()).collect());
+            assert_close(&found, &expected);
+        }
+    }
+}

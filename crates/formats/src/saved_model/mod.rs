@@ -21,9 +21,9 @@ pub use meta_graph::{
     SignatureDef, TensorInfo,
 };
 pub use objects::{
-    FunctionSpec, ObjectKind, ObjectReference, SavedAsset, SavedBareConcreteFunction,
-    SavedConcreteFunction, SavedConstant, SavedFunction, SavedObject, SavedObjectGraph,
-    SavedResource, SavedUserObject, SavedVariable,
+    FunctionSpec, ObjectKind, SavedAsset, SavedBareConcreteFunction, SavedConcreteFunction,
+    SavedConstant, SavedFunction, SavedObject, SavedObjectGraph, SavedResource, SavedUserObject,
+    SavedVariable,
 };
 pub use prost::{DecodeError, Message};
 pub use structure::{

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use prost::{Message, Oneof};
 
 use super::{DataType, StructuredValue, TensorShapeProto, VersionDef};
+use crate::checkpoint::ObjectReference;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct SavedObjectGraph {
@@ -32,14 +33,6 @@ pub struct SavedObject {
     pub children: Vec<ObjectReference>,
     #[prost(oneof = "ObjectKind", tags = "4, 5, 6, 7, 8, 9, 10")]
     pub kind: Option<ObjectKind>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ObjectReference {
-    #[prost(int32, tag = "1")]
-    pub node_id: i32,
-    #[prost(string, tag = "2")]
-    pub local_name: String,
 }
 
 #[derive(Clone, PartialEq, Oneof)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::Error;
 
 /// Each family's `model_type`, and how the names of its classes begin.
-const FAMILIES: [(&str, &str); 6] = [
+pub const FAMILIES: [(&str, &str); 6] = [
     ("bert", "Bert"),
     ("distilbert", "DistilBert"),
     ("roberta", "Roberta"),

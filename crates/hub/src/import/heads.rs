@@ -5,13 +5,14 @@ use std::path::Path;
 
 use diptych_artifact::layout::{MASKED_LM, QA_HEAD, SEQUENCE, SPAN, TOKEN};
 use diptych_artifact::{
-    Activation, EncoderConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput,
-    Signature, TokenHeadConfig, config_value,
+    EncoderConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, Signature,
+    TokenHeadConfig, config_value,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::checkpoint::Checkpoint;
+use super::head_names;
 use super::weight_names::{Mapping, WORD_TABLE, Weights};
 use crate::Error;
 
@@ -47,8 +48,7 @@ impl Source<'_> {
     }
 
     fn span(&self) -> Option<ImportedHead> {
-        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
-        weights.layer("span", &["qa_outputs"], &[2, width]);
+        let (width, weights) = (self.encoder.hidden_size, head_names::span(self.encoder));
         self.has("qa_outputs.")
             .then(|| head(QA_HEAD, SPAN, &json!({}), Signature::span_head(width), weights))
     }
@@ -60,14 +60,7 @@ impl Source<'_> {
             );
             return Ok(None);
         }
-        let (transform, classifier) = match self.encoder.family.as_str() {
-            "distilbert" => (Some(("pre_classifier", Activation::Relu)), "classifier"),
-            "roberta" | "xlm-roberta" => {
-                (Some(("classifier.dense", Activation::Tanh)), "classifier.out_proj")
-            }
-            "electra" => (Some(("classifier.dense", Activation::GeluErf)), "classifier.out_proj"),
-            _ => (None, "classifier"),
-        };
+        let (transform, classifier) = head_names::sequence_layers(&self.encoder.family);
         let labels = self.labels(classifier)?;
         if labels.len() > 1 && self.json["problem_type"] == "regression" {
             log::warn!(
@@ -75,20 +68,18 @@ impl Source<'_> {
             );
             return Ok(None);
         }
-        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
-        match transform {
-            Some((source, _)) => weights.layer("transform", &[source], &[width, width]),
-            None => drop(self.checkpoint.shape(&format!("{}pooler.dense.weight", self.prefix))?),
+        if transform.is_none() {
+            self.checkpoint.shape(&format!("{}pooler.dense.weight", self.prefix))?;
         }
-        weights.layer("classifier", &[classifier], &[labels.len(), width]);
+        let (width, activation) = (self.encoder.hidden_size, self.encoder.classifier_activation());
+        let weights = head_names::classifier(self.encoder, transform, classifier, labels.len());
 
         let is_cross_encoder = ["sbert_ce_default_activation_function", "sentence_transformers"]
             .iter()
             .any(|key| !self.json[key].is_null());
         let config = SequenceHeadConfig {
-            input: transform.map_or(SequenceInput::PooledOutput, |(_, activation)| {
-                SequenceInput::FirstToken { activation }
-            }),
+            input: transform
+                .map_or(SequenceInput::PooledOutput, |_| SequenceInput::FirstToken { activation }),
             output: if labels.len() == 1 {
                 SequenceOutput::Score
             } else {
@@ -104,44 +95,14 @@ impl Source<'_> {
     fn token(&self) -> Result<ImportedHead, Error> {
         let config =
             TokenHeadConfig { labels: self.labels("classifier")?, crf: None, max_seq_length: None };
-        let (width, mut weights) = (self.encoder.hidden_size, Weights::default());
-        weights.layer("classifier", &["classifier"], &[config.labels.len(), width]);
+        let width = self.encoder.hidden_size;
+        let weights = head_names::classifier(self.encoder, None, "classifier", config.labels.len());
         Ok(head("tag", TOKEN, &config, config.signature(width), weights))
     }
 
     fn masked_lm(&self) -> Result<Option<ImportedHead>, Error> {
-        let EncoderConfig {
-            hidden_size, embedding_size, vocab_size, activation, norm_epsilon, ..
-        } = *self.encoder;
-        // The dense layer, the norm, the decoder, and where else its bias may be.
-        let (activation, [transform, norm, decoder, owner]) = match self.encoder.family.as_str() {
-            "distilbert" => (
-                activation,
-                ["vocab_transform", "vocab_layer_norm", "vocab_projector", "vocab_projector"],
-            ),
-            "roberta" | "xlm-roberta" => (
-                Activation::GeluErf,
-                ["lm_head.dense", "lm_head.layer_norm", "lm_head.decoder", "lm_head"],
-            ),
-            "electra" => (
-                Activation::GeluErf,
-                [
-                    "generator_predictions.dense",
-                    "generator_predictions.LayerNorm",
-                    "generator_lm_head",
-                    "generator_lm_head",
-                ],
-            ),
-            _ => (
-                activation,
-                [
-                    "cls.predictions.transform.dense",
-                    "cls.predictions.transform.LayerNorm",
-                    "cls.predictions.decoder",
-                    "cls.predictions",
-                ],
-            ),
-        };
+        let EncoderConfig { hidden_size, vocab_size, norm_epsilon, .. } = *self.encoder;
+        let [transform, norm, decoder, owner] = head_names::masked_lm_layers(&self.encoder.family);
         let Some(bias) =
             [owner, decoder].into_iter().find(|stem| self.has(&format!("{stem}.bias")))
         else {
@@ -153,10 +114,8 @@ impl Source<'_> {
             log::warn!("the masked-LM head is left out: its decoder is not the word table");
             return Ok(None);
         }
-        let mut weights = Weights::default();
-        weights.layer("transform", &[transform], &[embedding_size, hidden_size]);
-        weights.layer("norm", &[norm], &[embedding_size]);
-        weights.push("decoder", &[bias], "bias", &[vocab_size]);
+        let (weights, activation) =
+            (head_names::masked_lm(self.encoder, bias), self.encoder.masked_lm_activation());
         let config =
             MaskedLmConfig { activation, norm_epsilon, mask_ratio: None, max_seq_length: None };
         Ok(Some(head(
@@ -210,8 +169,8 @@ fn head(
     kind: &'static str,
     config: &impl Serialize,
     signature: Signature,
-    weights: Weights,
+    weights: Vec<Mapping>,
 ) -> ImportedHead {
     let config = config_value(config).expect("a config is plain data");
-    ImportedHead { name, kind, config, signature, weights: weights.mappings }
+    ImportedHead { name, kind, config, signature, weights }
 }

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod config;
+mod head_names;
 mod heads;
 mod original_bert;
 mod pairing;
@@ -27,6 +28,13 @@ pub(crate) use pairing::Choices;
 use parts::Parts;
 pub(crate) use saved_model::SavedModels;
 use weight_files::WeightFiles;
+
+/// transformers' names for classes and weights, which an export writes as an import reads them.
+pub mod transformers_names {
+    pub use super::config::FAMILIES;
+    pub use super::head_names::{classifier, masked_lm, masked_lm_layers, sequence_layers, span};
+    pub use super::weight_names::{Mapping, encoder, usual_prefix};
+}
 
 /// Part of every cache key. Raise it whenever the same files would convert to other bytes.
 pub(crate) const CONVERTER_VERSION: u32 = 2;

@@ -7,13 +7,16 @@ use super::checkpoint::Checkpoint;
 pub(super) const WORD_TABLE: &str = "embeddings.word_embeddings.weight";
 
 /// One weight: the checkpoint's tensors `sources`, each of `source_shape`, stacked on the first axis.
-pub(super) struct Mapping {
+pub struct Mapping {
     name: String,
+    /// The tensors' names.
     pub sources: Vec<String>,
+    /// The shape of each.
     pub source_shape: Vec<usize>,
 }
 
 impl Mapping {
+    /// The weight's own name and shape.
     pub fn spec(&self) -> WeightSpec {
         let mut shape = self.source_shape.clone();
         shape[0] *= self.sources.len();
@@ -60,12 +63,17 @@ pub(super) fn prefix(checkpoint: &Checkpoint, family: &str) -> String {
     match prefixes[..] {
         [only] => only.to_owned(),
         _ if checkpoint.names().any(|name| name.starts_with("embeddings.")) => String::new(),
-        _ => format!("{}.", family.trim_start_matches("xlm-")),
+        _ => usual_prefix(family),
     }
 }
 
+/// What transformers' task models put before the encoder's names.
+pub fn usual_prefix(family: &str) -> String {
+    format!("{}.", family.trim_start_matches("xlm-"))
+}
+
 /// The encoder's weights, in the order in which the network declares them.
-pub(super) fn encoder(config: &EncoderConfig, prefix: &str) -> Vec<Mapping> {
+pub fn encoder(config: &EncoderConfig, prefix: &str) -> Vec<Mapping> {
     let (width, hidden, inner) =
         (config.embedding_size, config.hidden_size, config.intermediate_size);
     let mut weights = Weights { prefix: prefix.to_owned(), mappings: Vec::new() };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::{Activation, MaskedLmConfig};
+use diptych_artifact::MaskedLmConfig;
 use diptych_data::{LabelledRecords, LabelledText};
 use diptych_encoder::HeadedModel;
 use diptych_preprocessor::PackedRow;
@@ -67,7 +67,7 @@ impl MaskedLmTask {
             trained.as_ref().and_then(|config| config.max_seq_length).or(Some(TRAINING_LENGTH));
         let length =
             row_length(files.max_seq_length, usual, context.preprocessor(), context.backbone())?;
-        let (activation, norm_epsilon) = trained.map_or((Activation::GeluErf, 1e-12), |config| {
+        let (activation, norm_epsilon) = trained.map_or(context.backbone().masked_lm, |config| {
             (config.activation, config.norm_epsilon)
         });
         let config = MaskedLmConfig {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use diptych_artifact::{Activation, SequenceHeadConfig, SequenceInput, SequenceOutput};
+use diptych_artifact::{SequenceHeadConfig, SequenceInput, SequenceOutput};
 use diptych_data::{LabelledText, parse_number};
 use diptych_encoder::Feature;
 use diptych_trainer::step::{Example, Label};
@@ -123,7 +123,7 @@ fn prepare(
         _ if context.backbone().features.contains(&Feature::PooledOutput) => {
             SequenceInput::PooledOutput
         }
-        _ => SequenceInput::FirstToken { activation: Activation::Tanh },
+        _ => SequenceInput::FirstToken { activation: context.backbone().classifier_activation },
     };
     let config = SequenceHeadConfig {
         input,

@@ -1,0 +1,145 @@
+//! `tokenizer.json` and the files beside it.
+
+use std::path::Path;
+
+use diptych_artifact::AtomicFile;
+use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, TOKENIZER_FILE};
+use serde_json::{Value, json};
+
+use super::{extend, save_json};
+use crate::characters;
+use crate::error::Result;
+use crate::model::Model;
+
+pub(super) fn write(model: &Model, out: &Path) -> Result<()> {
+    let config = &model.files.config;
+    let mut tokenizer: Value = serde_json::from_str(&model.files.tokenizer_json)
+        .expect("the tokenizer was loaded from it");
+    let mut settings = settings(model, &tokenizer);
+    tokenizer["post_processor"] = post_processor(model)?;
+    tokenizer["decoder"] = decoder(&tokenizer);
+    if let Some(difference) = imitate_dialect(config, &mut tokenizer) {
+        log::warn!("the exported tokenizer differs from Diptych's: {difference}");
+    }
+    if let Some(lines) = model.vocabulary_lines() {
+        AtomicFile::save(out.join("vocab.txt"), lines.as_bytes())?;
+    }
+    let ids = config.special_ids;
+    let roles = [
+        ("cls_token", ids.start_of_sequence),
+        ("sep_token", ids.end_of_segment),
+        ("pad_token", ids.padding),
+        ("mask_token", ids.mask),
+        ("unk_token", ids.unknown),
+    ];
+    for (role, id) in roles {
+        settings[role] = id.and_then(|id| model.preprocessor.id_to_token(id)).into();
+    }
+    AtomicFile::save(out.join(TOKENIZER_FILE), tokenizer.to_string().as_bytes())?;
+    save_json(&out.join("tokenizer_config.json"), &settings)
+}
+
+fn settings(model: &Model, tokenizer: &Value) -> Value {
+    let config = &model.files.config;
+    let has_types = config.pair_layout.segment_type_ids && model.config().type_vocab_size > 0;
+    let inputs = ["input_ids", "token_type_ids", "attention_mask"].into_iter();
+    // Google's dialects cut a literal `[MASK]` at its brackets, which would leave a masked LM nothing to fill.
+    let added = model.tokenizer.get_added_tokens_decoder();
+    let finds_specials = model.masked_lm().is_some() || added.values().any(|token| token.special);
+    let mut settings = json!({
+        // A family's own class would rebuild the stages from a few flags. This one runs them as they are saved.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_max_length": model.seq_length.unwrap_or(config.max_seq_length),
+        "model_input_names": Vec::from_iter(inputs.filter(|&name| has_types || name != "token_type_ids")),
+        "split_special_tokens": !finds_specials,
+        "do_lower_case": config.lower_case,
+    });
+    // For a caller who names the family's class all the same.
+    let (normalizer, pre_tokenizer) = (&tokenizer["normalizer"], &tokenizer["pre_tokenizer"]);
+    if normalizer["type"] == "BertNormalizer" {
+        let flags = json!({"strip_accents": normalizer["strip_accents"], "tokenize_chinese_chars": normalizer["handle_chinese_chars"]});
+        extend(&mut settings, flags);
+    }
+    if pre_tokenizer["type"] == "ByteLevel" {
+        settings["add_prefix_space"] = pre_tokenizer["add_prefix_space"].clone();
+    }
+    settings
+}
+
+/// The special tokens and type ids of a row, as Diptych lays one out.
+fn post_processor(model: &Model) -> Result<Value> {
+    const TEXTS: [i32; 2] = [-1, -2];
+    let layout = model.preprocessor.row_layout()?;
+    let mut special_tokens = json!({});
+    let [single, pair] = [1, 2].map(|count| {
+        let row = layout.lay_out(&Vec::from_iter(TEXTS[..count].chunks(1)));
+        Value::from_iter(row.word_ids.into_iter().zip(row.type_ids).map(|(id, type_id)| {
+            let Some(token) = model.preprocessor.id_to_token(id) else {
+                return json!({"Sequence": {"id": if id == TEXTS[0] { "A" } else { "B" }, "type_id": type_id}});
+            };
+            special_tokens[&token] = json!({"id": token, "ids": [id], "tokens": [token]});
+            json!({"SpecialToken": {"id": token, "type_id": type_id}})
+        }))
+    });
+    let template = json!({"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": special_tokens});
+    Ok(match model.tokenizer.get_pre_tokenizer() {
+        // This takes the space before a word out of its offsets, as RoBERTa's own class does.
+        Some(tokenizers::PreTokenizerWrapper::ByteLevel(bytes)) => {
+            json!({"type": "Sequence", "processors": [bytes, template]})
+        }
+        _ => template,
+    })
+}
+
+fn decoder(tokenizer: &Value) -> Value {
+    let (model, pre_tokenizer) = (&tokenizer["model"], &tokenizer["pre_tokenizer"]);
+    if model["type"] == "WordPiece" {
+        return json!({"type": "WordPiece", "prefix": model["continuing_subword_prefix"], "cleanup": true});
+    }
+    // These two stages undo themselves.
+    let mut stages =
+        pre_tokenizer["pretokenizers"].as_array().into_iter().flatten().chain([pre_tokenizer]);
+    stages
+        .find(|stage| stage["type"] == "ByteLevel" || stage["type"] == "Metaspace")
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// Brings BERT's stages as near to one of Google's dialects as `tokenizers` allows, and says what still differs.
+fn imitate_dialect(config: &PreprocessorConfig, tokenizer: &mut Value) -> Option<&'static str> {
+    let replace = |pattern: &str, with: &str| json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": with});
+    let split = |pattern: &str, behavior: &str| json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": false});
+    let mut stages = Vec::new();
+    let (whitespace, difference) = match config.dialect {
+        Dialect::HuggingFace => return None,
+        Dialect::Original => {
+            stages.extend([replace(r"[\t\n\r]", " "), replace(r"[\p{Cc}\p{Cf}\x{FFFD}]", "")]);
+            if config.lower_case {
+                stages.push(replace(r"(?<=\p{Cased})Σ(?!\p{Case_Ignorable}*\p{Cased})", "ς"));
+            }
+            (
+                r"\s+",
+                "`tokenizers` has its own Unicode tables, so recently added characters may get other ids",
+            )
+        }
+        Dialect::TfText => {
+            if config.lower_case {
+                stages.push(replace(r"\p{Default_Ignorable_Code_Point}", ""));
+                stages.extend([json!({"type": "NFKD"}), json!({"type": "Lowercase"})]);
+                stages.extend([replace("ß", "ss"), replace("ς", "σ"), replace(r"\x{345}", "ι")]);
+            }
+            stages.push(replace(r"[\p{Cc}\p{Cf}]", " "));
+            (
+                " +",
+                "`tokenizers` limits a word in characters rather than bytes, and has simpler case folding than \
+                 TF Text, so very long words and some rare letters get other ids",
+            )
+        }
+    };
+    tokenizer["normalizer"]["clean_text"] = false.into();
+    stages.push(tokenizer["normalizer"].take());
+    tokenizer["normalizer"] = json!({"type": "Sequence", "normalizers": stages});
+    let cuts = [split(whitespace, "Removed"), split(&characters::google_lone(), "Isolated")];
+    tokenizer["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": cuts});
+    Some(difference)
+}

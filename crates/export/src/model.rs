@@ -1,0 +1,74 @@
+//! A model that has been opened and checked.
+
+use diptych_artifact::preprocessor::PreprocessorFiles;
+use diptych_artifact::{EncoderConfig, Part, layout};
+use diptych_encoder::network::Network;
+use diptych_encoder::{Backbone, EncoderOptions};
+use diptych_hub::ModelFolder;
+use diptych_ops::Schema;
+use diptych_preprocessor::Preprocessor;
+use tokenizers::{ModelWrapper, Tokenizer};
+
+use crate::error::{Error, Result};
+use crate::head::NamedHead;
+
+pub(crate) struct Model {
+    pub preprocessor: Preprocessor,
+    pub files: PreprocessorFiles,
+    pub tokenizer: Tokenizer,
+    pub encoder: Part,
+    pub network: Network,
+    pub schema: Schema,
+    pub heads: Vec<NamedHead>,
+    /// The length that the user chose, which overrides those that heads remember.
+    pub seq_length: Option<usize>,
+}
+
+impl Model {
+    pub fn open(folder: &ModelFolder, heads: &[String], seq_length: Option<usize>) -> Result<Self> {
+        let (encoder, part) = (folder.encoder()?, folder.preprocessor()?);
+        if encoder.kind() != layout::ENCODER {
+            let problem =
+                format!("its backbone is a program's own, of the kind {:?}", encoder.kind());
+            return Err(Error::unsupported(problem, "export a model of the BERT family"));
+        }
+        let mut files = PreprocessorFiles::read(&part)?;
+        let tokenizer = Tokenizer::from_bytes(&files.tokenizer_json)
+            .map_err(|cause| part.invalid_config(cause))?;
+        let mut preprocessor = Preprocessor::from_part(part)?;
+        if let Some(seq_length) = seq_length {
+            preprocessor = preprocessor.with_seq_length(seq_length)?;
+            files.config.default_seq_length = seq_length;
+        }
+        // This refuses a preprocessor that is not the encoder's own.
+        EncoderOptions::default().backbone_of(&encoder, &preprocessor)?;
+
+        let mut schema = Schema::default();
+        let network = Network::new(&encoder.encoder_config()?, &mut schema);
+        let open =
+            |name: &String| NamedHead::declare(name, folder.head(name)?, &network.spec(), &schema);
+        let heads = heads.iter().map(open).collect::<Result<_>>()?;
+        Ok(Self { preprocessor, files, tokenizer, encoder, network, schema, heads, seq_length })
+    }
+
+    pub fn config(&self) -> &EncoderConfig {
+        self.network.config()
+    }
+
+    /// The first masked-LM head.
+    pub fn masked_lm(&self) -> Option<&NamedHead> {
+        self.heads.iter().find(|head| head.is_masked_lm())
+    }
+
+    /// The lines of a `vocab.txt`, if the tokenizer is WordPiece and each id has a token that fits on a line.
+    pub fn vocabulary_lines(&self) -> Option<String> {
+        let ModelWrapper::WordPiece(_) = self.tokenizer.get_model() else { return None };
+        let line = |id| {
+            self.tokenizer
+                .id_to_token(id)
+                .filter(|token| !token.contains('\n'))
+                .map(|token| token + "\n")
+        };
+        (0..self.files.config.vocab_size as u32).map(line).collect()
+    }
+}

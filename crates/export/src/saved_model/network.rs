@@ -1,0 +1,270 @@
+//! [`Ops`] as TensorFlow's nodes, for padded rows of any number and length.
+//!
+//! B = rows, L = their length, A = attention heads. A matrix has B × L rows, or B once it is pooled.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use diptych_artifact::EncoderConfig;
+use diptych_formats::saved_model::DataType;
+use diptych_ops::{
+    Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Role, Sealed, Table, Variable,
+};
+
+use super::graph::{FREE, Nodes, Tensors, Value};
+use super::variables::Variables;
+
+/// Added to the scores of padding. It is Model Garden's value.
+const HIDDEN: f32 = -1e9;
+
+/// An encoder's inputs, each `i32 [B, L]`.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'n> {
+    pub word_ids: Value<'n>,
+    pub mask: Value<'n>,
+    pub type_ids: Value<'n>,
+}
+
+impl<'n> Rows<'n> {
+    const NAMES: [&'static str; 3] = ["input_word_ids", "input_mask", "input_type_ids"];
+
+    pub fn arguments(nodes: &'n Nodes) -> Self {
+        let [word_ids, mask, type_ids] =
+            Self::NAMES.map(|name| nodes.argument(name, DataType::Int32));
+        Self { word_ids, mask, type_ids }
+    }
+
+    pub fn named(self, length: i64) -> Tensors<'n> {
+        let values = [self.word_ids, self.mask, self.type_ids];
+        Self::NAMES
+            .into_iter()
+            .zip(values)
+            .map(|(name, value)| (name, (value, vec![FREE, length])))
+            .collect()
+    }
+}
+
+/// Blocks of columns that are joined only if need be, so the query, the key and the value never are.
+#[derive(Clone)]
+pub(super) struct Matrix<'n> {
+    blocks: Vec<Value<'n>>,
+    pub width: usize,
+}
+
+impl<'n> Matrix<'n> {
+    pub fn new(value: Value<'n>, width: usize) -> Self {
+        Self { blocks: vec![value], width }
+    }
+
+    pub fn value(&self) -> Value<'n> {
+        if let [only] = self.blocks[..] { only } else { Value::concat(&self.blocks, 1) }
+    }
+
+    fn with(&self, value: Value<'n>) -> Self {
+        Self::new(value, self.width)
+    }
+}
+
+pub(super) struct NodeOps<'n, 'v> {
+    nodes: &'n Nodes,
+    variables: &'v Variables,
+    training: bool,
+    rows: Rows<'n>,
+    first_position: i32,
+    batch: Value<'n>,
+    length: Value<'n>,
+    /// 1 on tokens and 0 on padding: `[B, L, 1]`.
+    pub presence: Value<'n>,
+}
+
+impl<'n, 'v> NodeOps<'n, 'v> {
+    pub fn new(
+        config: &EncoderConfig,
+        variables: &'v Variables,
+        rows: Rows<'n>,
+        training: bool,
+    ) -> Self {
+        let (nodes, length, limit) =
+            (rows.mask.nodes, rows.word_ids.size(1), config.max_seq_length());
+        // A GPU would look up zeros beyond the position table.
+        let message =
+            format!("this encoder takes rows of at most {limit} tokens, but their length is");
+        let length = length.after(&[nodes.require(
+            length.is("LessEqual", limit as i32),
+            &message,
+            &[length],
+        )]);
+        let presence = rows.mask.cast(DataType::Float).insert_axis(2);
+        let first_position = config.first_position as i32;
+        Self {
+            nodes,
+            variables,
+            training,
+            rows,
+            first_position,
+            batch: rows.word_ids.size(0),
+            length,
+            presence,
+        }
+    }
+
+    /// A matrix with a row for each token, as `[B, L, width]`.
+    pub fn by_row(&self, x: &Matrix<'n>) -> Value<'n> {
+        x.value().reshape(&[self.batch, self.length, self.nodes.int(x.width as i32)])
+    }
+
+    /// A weight that one variable holds as it is.
+    pub fn weight(&self, weight: &Variable) -> Value<'n> {
+        self.nodes.read(&self.variables.of(weight)[0])
+    }
+
+    /// The positions that `diptych_encoder::tokens::push_row` gives: `[B, L]`.
+    fn positions(&self) -> Value<'n> {
+        if self.first_position == 0 {
+            return self.length.range().broadcast_to(&[self.batch, self.length]);
+        }
+        let padding_id = self.first_position - 1;
+        let counts = self.rows.word_ids.is("NotEqual", padding_id).cast(DataType::Int32);
+        counts.op("Cumsum", &[self.nodes.int(1)]).output("out", DataType::Int32) * counts
+            + padding_id
+    }
+
+    fn drop_out(&self, x: Value<'n>, rate: f32) -> Value<'n> {
+        if !self.training || rate == 0.0 {
+            return x;
+        }
+        let noise = x
+            .shape()
+            .op("RandomUniform", &[])
+            .set("dtype", DataType::Float)
+            .output("output", DataType::Float);
+        x * (noise.is("GreaterEqual", rate).cast(DataType::Float) * (1.0 - rate).recip())
+    }
+}
+
+impl Sealed for NodeOps<'_, '_> {}
+
+impl<'n> Ops for NodeOps<'n, '_> {
+    type Tensor = Matrix<'n>;
+
+    fn embed(&mut self, tables: &[(Table, Lookup)]) -> Matrix<'n> {
+        let rows = tables.iter().map(|(table, lookup)| {
+            let ids = match *lookup {
+                Lookup::Word => self.rows.word_ids,
+                Lookup::Position => self.positions(),
+                Lookup::Type => self.rows.type_ids,
+                Lookup::Row(row) => self.nodes.int(row as i32),
+            };
+            let handle = self.nodes.capture(&self.variables.of(&table.weight())[0]);
+            let node = self
+                .nodes
+                .op("ResourceGather", &[handle, ids.reshape(&[-1])])
+                .set("Tindices", DataType::Int32);
+            node.set("dtype", DataType::Float).output("output", DataType::Float)
+        });
+        Matrix::new(
+            rows.reduce(|sum, rows| sum + rows).expect("an embedding has a table"),
+            tables[0].0.width,
+        )
+    }
+
+    fn dense(&mut self, x: &Matrix<'n>, dense: &Dense, activation: Activation) -> Matrix<'n> {
+        let (x, weight) = (x.value(), dense.weight());
+        let is_table = weight.role == Role::Table;
+        let block = |(kernel, bias)| {
+            let kernel = self.nodes.read(kernel);
+            let kernel = if is_table { kernel } else { kernel.reshape(&[dense.inputs as i32, -1]) };
+            let product =
+                x.op("MatMul", &[kernel]).set("transpose_b", is_table).output("product", x.dtype);
+            activate(
+                product
+                    .op("BiasAdd", &[self.nodes.read(bias).reshape(&[-1])])
+                    .output("output", x.dtype),
+                activation,
+            )
+        };
+        let blocks = self
+            .variables
+            .of(&weight)
+            .iter()
+            .zip(self.variables.of(&dense.bias()))
+            .map(block)
+            .collect();
+        Matrix { blocks, width: dense.outputs }
+    }
+
+    fn norm(&mut self, x: Matrix<'n>, norm: &Norm) -> Matrix<'n> {
+        let values = x.value();
+        let centered = values - values.reduce("Mean", 1);
+        let scale = (centered.map("Square").reduce("Mean", 1) + norm.epsilon).map("Rsqrt");
+        x.with(centered * scale * self.weight(&norm.weight()) + self.weight(&norm.bias()))
+    }
+
+    fn dense_add_norm(
+        &mut self,
+        x: &Matrix<'n>,
+        dense: &Dense,
+        dropout: f32,
+        residual: &Matrix<'n>,
+        norm: &Norm,
+    ) -> Matrix<'n> {
+        let update = self.dense(x, dense, Activation::Identity).value();
+        self.norm(residual.with(residual.value() + self.drop_out(update, dropout)), norm)
+    }
+
+    fn self_attention(&mut self, qkv: &Matrix<'n>, heads: usize, dropout: f32) -> Matrix<'n> {
+        let width = qkv.width / 3;
+        let shape = [
+            self.batch,
+            self.length,
+            self.nodes.int(heads as i32),
+            self.nodes.int((width / heads) as i32),
+        ];
+        let [query, key, value] =
+            [0, 1, 2].map(|part| qkv.blocks[part].reshape(&shape).transpose(&[0, 2, 1, 3])); // [B, A, L, D]
+        let query = query * ((width / heads) as f32).sqrt().recip();
+        let scores =
+            query.op("BatchMatMulV2", &[key]).set("adj_y", true).output("output", key.dtype); // [B, A, L, L]
+        let bias = ((self.presence - 1.0) * -HIDDEN).transpose(&[0, 2, 1]).insert_axis(1); // [B, 1, 1, L]
+        let probabilities = (scores + bias).op("Softmax", &[]).output("softmax", key.dtype);
+        let context = self
+            .drop_out(probabilities, dropout)
+            .op("BatchMatMulV2", &[value])
+            .output("output", key.dtype);
+        Matrix::new(context.transpose(&[0, 2, 1, 3]).reshape(&[-1, width as i32]), width)
+    }
+
+    fn dropout(&mut self, x: &Matrix<'n>, rate: f32) -> Matrix<'n> {
+        x.with(self.drop_out(x.value(), rate))
+    }
+
+    fn pool(&mut self, x: &Matrix<'n>, pooling: Pooling) -> Matrix<'n> {
+        let rows = self.by_row(x);
+        let sum = || (rows * self.presence).reduce("Sum", 1);
+        let count = || self.presence.reduce("Sum", 1).combine("Maximum", 1.0);
+        let pooled = match pooling {
+            Pooling::First => rows,
+            Pooling::Mean => sum() / count(),
+            Pooling::MeanSqrtLength => sum() / count().map("Sqrt"),
+            Pooling::Max => self.presence.is("Greater", 0.0).select(rows, HIDDEN).reduce("Max", 1),
+        };
+        x.with(pooled.at(1, 0))
+    }
+
+    fn l2_normalize(&mut self, x: Matrix<'n>) -> Matrix<'n> {
+        let squared_length = x.value().map("Square").reduce("Sum", 1);
+        x.with(x.value() * squared_length.combine("Maximum", MIN_LENGTH * MIN_LENGTH).map("Rsqrt"))
+    }
+}
+
+fn activate(x: Value<'_>, activation: Activation) -> Value<'_> {
+    match activation {
+        Activation::Identity => x,
+        Activation::GeluErf => x * 0.5 * ((x * FRAC_1_SQRT_2).map("Erf") + 1.0),
+        Activation::GeluTanh => {
+            let inner = (x + x.map("Square") * x * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            x * 0.5 * (inner.map("Tanh") + 1.0)
+        }
+        Activation::Relu => x.op("Relu", &[]).output("activations", x.dtype),
+        Activation::Tanh => x.map("Tanh"),
+    }
+}

@@ -1,0 +1,81 @@
+"""Makes the models that are exported: `tuned`, `projected`, and those in `families/` and `dialects/`."""
+
+import json
+import shutil
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+from cli import Workspace
+from safetensors.numpy import load_file, save_file
+from texts import LENGTH, REPOSITORY, difficult_texts
+
+FAMILIES = REPOSITORY / "fixtures/families"
+HUB_PAIRS = REPOSITORY / "fixtures/tf-hub"
+WORD_TABLE = "bert.embeddings.word_embeddings.weight"
+
+DATA = {
+    "pairs.tsv": "text_a\ttext_b\tlabel\nthe ferry\ta ferry\tnear\nthe ferry\tsnow\tfar\nsnow\tcold\tunclear\n",
+    "words.conll": "The B-THING\nferry B-PLACE\nleft B-DEED\n",
+    "texts.txt": "The ferry left at dawn. It was early.\nSnow fell on the old town.\n",
+}
+TASKS = {
+    "match": 'task = "classify"\ntrain = "pairs.tsv"',
+    "mlm": 'task = "mlm"\ntrain = "texts.txt"',
+    "qa": f'task = "qa"\ntrain = {json.dumps(str(REPOSITORY / "artifacts/job-v1/train.jsonl"))}',
+    "tag": 'task = "tag"\ntrain = "words.conll"',
+}
+# TensorFlow allows no such name in a graph. The table learns fast, so that it decides some tags.
+CRF = {"标签": TASKS["tag"] + "\ncrf = true\ncrf_rate_factor = 100"}
+
+
+def make_models(workspace: Workspace, model: str | None, preprocessor: str | None) -> None:
+    if model is None:
+        model, preprocessor = (str(HUB_PAIRS / f"uncased/{part}.tar.gz") for part in ["encoder", "preprocessor"])
+    start = workspace.imported(model, *(["--preprocessor", preprocessor] if preprocessor else []))
+    # Its embeddings are narrower than its layers.
+    workspace.imported(HUB_PAIRS / "cased/encoder.tar.gz", name="projected")
+    train(workspace, start.dir, "tuned", TASKS | CRF, steps=2 * len(TASKS | CRF))
+    for family in sorted(FAMILIES.glob("*/")):
+        train(workspace, family, f"families/{family.name}", TASKS, steps=0)
+    for casing in ["cased", "uncased"]:
+        make_dialects(workspace, casing)
+
+
+def train(workspace: Workspace, start: Path, name: str, heads: dict[str, str], steps: int) -> None:
+    job = workspace.scratch()
+    for file, content in DATA.items():
+        (job / file).write_text(content)
+    tasks = "".join(f'[tasks."{head}"]\n{task}\nmax_seq_length = {LENGTH}\n' for head, task in heads.items())
+    (job / "job.toml").write_text(f"batch_size = 2\nlearning_rate = 3e-3\nmax_steps = {steps}\n{tasks}", "utf-8")
+    workspace.run("train", "--config", job / "job.toml", "--model", start, "--out", job / "run")
+    shutil.copytree(job / "run/model", workspace.dir / name)
+
+
+def make_dialects(workspace: Workspace, casing: str) -> None:
+    """One model in each dialect, whose vocabulary can spell the difficult texts, so that a wrong letter shows."""
+    text = "".join(difficult_texts())
+    forms = [unicodedata.normalize(form, text) for form in ["NFD", "NFKC", "NFKD"]]
+    letters = {letter for form in [text, *forms] for letter in form + form.lower() + form.casefold()}
+    pieces = sorted(letter for letter in letters if letter.isprintable() and letter != " ")
+    preprocessor = workspace.scratch()
+    shutil.unpack_archive(HUB_PAIRS / casing / "preprocessor.tar.gz", preprocessor)
+    (vocabulary,) = preprocessor.glob("assets/*")
+    tokens = list(dict.fromkeys([*vocabulary.read_text("utf-8").splitlines(), *pieces, *("##" + p for p in pieces)]))
+    vocabulary.write_text("\n".join(tokens) + "\n", encoding="utf-8")
+
+    folder = workspace.scratch()
+    shutil.copy(vocabulary, folder / "vocab.txt")
+    weights = load_file(FAMILIES / "bert/model.safetensors")
+    weights[WORD_TABLE] = np.resize(weights[WORD_TABLE], (len(tokens), weights[WORD_TABLE].shape[1]))
+    save_file(weights, folder / "model.safetensors")
+    config = json.loads((FAMILIES / "bert/config.json").read_text())
+    config |= {"vocab_size": len(tokens), "pad_token_id": tokens.index("[PAD]")}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": casing == "uncased"}))
+    workspace.imported(folder, name=f"dialects/hugging_face-{casing}")
+
+    (folder / "config.json").rename(folder / "bert_config.json")
+    workspace.imported(folder, name=f"dialects/original-{casing}")
+    (folder / "vocab.txt").unlink()
+    workspace.imported(folder, "--preprocessor", preprocessor, name=f"dialects/tf_text-{casing}")
