@@ -176,6 +176,9 @@ def packing(workspace: Workspace) -> None:
     expect_failure(partial(preprocessor.bert_pack_inputs, [words[0], words[1][:1]]), "unequal numbers of rows")
     assert preprocessor(tf.zeros([0], tf.string))["input_mask"].shape == (0, 20)
 
+    as_trained = hub.load(str(model.export("saved-model") / "preprocessor"))
+    expect_rows("the classifier's length", as_trained(columns(TEXTS)[0]), model.preprocess(TEXTS, LENGTH))
+
     pairs = dict(zip(["sentences", "sentences_b"], columns(PAIRS), strict=True))
     expect_rows("the signature for pairs", serve(folder, "pairs", pairs), model.preprocess(PAIRS, 20))
     found = serve(folder, "serving_default", {"sentences": columns(TEXTS)[0]})

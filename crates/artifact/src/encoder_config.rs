@@ -126,6 +126,7 @@ impl EncoderConfig {
 /// An elementwise function after a dense layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Activation {
     /// No function.
     Identity,
@@ -142,6 +143,7 @@ pub enum Activation {
 /// How a sequence's token vectors become one vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Pooling {
     /// The first token's vector.
     First,

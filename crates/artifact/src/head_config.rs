@@ -88,6 +88,9 @@ pub struct TokenHeadConfig {
     /// Set if the head has the table `transitions`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crf: Option<CrfConfig>,
+    /// Whether it was trained with a space around each Chinese character.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub splits_chinese: bool,
     /// The length of the windows that it was trained on, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_seq_length: Option<usize>,

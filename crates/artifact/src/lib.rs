@@ -13,6 +13,7 @@ pub mod limits;
 mod manifest;
 mod part;
 pub mod preprocessor;
+pub mod results;
 mod signature;
 mod tensor_file;
 mod unfinished;

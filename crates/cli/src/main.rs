@@ -3,6 +3,7 @@
 mod columns;
 mod commands;
 mod examples;
+mod excerpt;
 mod failure;
 mod labels;
 mod notices;

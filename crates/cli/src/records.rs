@@ -17,7 +17,8 @@ pub const CHUNK_RECORDS: usize = 1024;
 #[derive(Args)]
 pub struct SourceArgs {
     /// The texts
-    #[arg(value_name = "TEXT", required_unless_present = "input", conflicts_with = "input")]
+    #[arg(value_name = "TEXT", required_unless_present = "input")]
+    #[arg(conflicts_with_all = ["input", "encoding", "skip_invalid"])]
     texts: Vec<String>,
     /// Take the texts two at a time, as pairs
     #[arg(long, conflicts_with = "input")]

@@ -21,6 +21,8 @@ pub struct Columns {
     pub(crate) header: Option<bool>,
     #[serde(rename = "input_format")]
     pub(crate) format: Option<TextFormat>,
+    #[serde(skip)]
+    pub(crate) ignores_labels: bool,
 }
 
 impl Columns {
@@ -47,6 +49,11 @@ impl Columns {
     /// The label, the score, or the tags.
     pub fn label(self, column: impl Into<String>) -> Self {
         Self { label: Some(column.into()), ..self }
+    }
+
+    /// Reads no label, tag or worse text, whatever the file has.
+    pub fn without_labels(self) -> Self {
+        Self { ignores_labels: true, ..self }
     }
 
     /// Whether a table's first row names its columns, where the file does not show that.

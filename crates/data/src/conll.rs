@@ -19,10 +19,19 @@ fn fields(line: &str) -> Vec<&str> {
     }
 }
 
-/// A hash with a tag after it is a word.
-fn is_comment(line: &str) -> bool {
+/// Whether the line may be something other than a word, and so says nothing of the file's columns.
+fn may_be_comment(line: &str) -> bool {
+    line.starts_with(DOCUMENT_MARK) || line.starts_with("# ")
+}
+
+/// A hash is a word if its line has the file's `width`, unless it opens a sentence and reads as a comment does.
+fn is_comment(line: &str, width: usize, opens_sentence: bool) -> bool {
+    let is_prose = || {
+        line.contains('=')
+            || line[2..].bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b' '))
+    };
     line.starts_with(DOCUMENT_MARK)
-        || line.starts_with("# ") && !line.contains('\t') && !ends_in_tag(line)
+        || line.starts_with("# ") && (fields(line).len() != width || opens_sentence && is_prose())
 }
 
 fn ends_in_tag(line: &str) -> bool {
@@ -40,7 +49,7 @@ pub(crate) fn is_conll(
         return Ok(false);
     }
     let sample = Vec::from_iter(
-        lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !is_comment(&line.text)),
+        lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !may_be_comment(&line.text)),
     );
     let is_row = |line: &str| {
         !line.contains(ITEM_SEPARATOR)
@@ -56,6 +65,7 @@ pub(crate) struct Conll {
     tag_column: Option<usize>,
     /// The number of columns that most of the first lines have.
     width: usize,
+    ignores_tags: bool,
 }
 
 impl Conll {
@@ -74,8 +84,9 @@ impl Conll {
             [&columns.text, &columns.label].map(|choice| choice.as_ref().map(number).transpose());
         let (word_column, tag_column) = (word_column?.unwrap_or(0), tag_column?);
         lines.peek_filled()?;
-        let sample =
-            lines.peek(SAMPLE_LINES)?.filter(|line| !line.is_blank() && !is_comment(&line.text));
+        let sample = lines
+            .peek(SAMPLE_LINES)?
+            .filter(|line| !line.is_blank() && !may_be_comment(&line.text));
         let widths = Vec::from_iter(sample.map(|line| fields(&line.text).len()));
         // Of equally common ones, the first.
         let usual = widths
@@ -84,7 +95,7 @@ impl Conll {
             .max_by_key(|&width| widths.iter().filter(|&other| other == width).count());
         let width =
             usual.map_or(2, |&width| width).max(1 + word_column.max(tag_column.unwrap_or(0)));
-        Ok(Self { lines, word_column, tag_column, width })
+        Ok(Self { lines, word_column, tag_column, width, ignores_tags: columns.ignores_labels })
     }
 
     pub(crate) fn sentence(&mut self) -> Result<Option<TaggedText>> {
@@ -94,7 +105,9 @@ impl Conll {
         while let Some(mut line) = self.lines.next()? {
             if line.is_blank() && first_line.is_some() {
                 break;
-            } else if line.is_blank() || line.fault.is_none() && is_comment(&line.text) {
+            } else if line.is_blank()
+                || line.fault.is_none() && is_comment(&line.text, self.width, first_line.is_none())
+            {
                 continue;
             }
             let start = *first_line.get_or_insert(line.number);
@@ -121,6 +134,9 @@ impl Conll {
             return Err(self.lines.place(line.number).error(problem).in_record());
         }
         let tag = self.tag_column.or((width - 1 != self.word_column).then_some(width - 1));
-        Ok((fields[self.word_column], tag.map(|column| fields[column])))
+        Ok((
+            fields[self.word_column],
+            tag.filter(|_| !self.ignores_tags).map(|column| fields[column]),
+        ))
     }
 }

@@ -93,7 +93,8 @@ impl Sample {
                 |&column: &usize| starts_with_a_label(body, column) && is_label_like(body, column);
             let ends = Vec::from_iter([0, width - 1].into_iter().filter(holds_labels));
             let label = chosen.or(ends.first().copied().filter(|_| ends.len() == 1));
-            let texts = Vec::from_iter((0..width).filter(|&column| Some(column) != label));
+            let is_text = |&column: &usize| Some(column) != label && !is_id_like(body, column);
+            let texts = Vec::from_iter((0..width).filter(is_text));
             let (Some(label), 1 | 2) = (label, texts.len()) else {
                 return refuse(
                     format!(
@@ -106,9 +107,10 @@ impl Sample {
             let [text, text_b, label] = [Some(&texts[0]), texts.get(1), Some(&label)]
                 .map(|column| column.map(|column| (column + 1).to_string()));
             log::info!(
-                "{} has no known header, so column {} is taken as the label",
+                "{} has no known header, so the label is taken from column {} and the text from {}",
                 lines.name(),
-                label.as_deref().unwrap_or_default()
+                label.as_deref().unwrap_or_default(),
+                Vec::from_iter(text.iter().chain(&text_b).cloned()).join(" and ")
             );
             columns = Columns { text, text_b, label, ..columns };
         }
@@ -121,6 +123,15 @@ fn starts_with_a_label(rows: &[Vec<String>], column: usize) -> bool {
         parse_number(&first[column]).is_some()
             || rest.iter().any(|row| row[column] == first[column])
     })
+}
+
+/// Numbers, or codes such as `doc-17`, in every row.
+fn is_id_like(rows: &[Vec<String>], column: usize) -> bool {
+    let is_code = |cell: &str| {
+        cell.bytes().all(|byte| byte.is_ascii_graphic())
+            && cell.bytes().any(|byte| byte.is_ascii_digit())
+    };
+    !rows.is_empty() && rows.iter().all(|row| is_code(row[column].trim()))
 }
 
 /// Numbers that do not merely count the rows, or a few short names.

@@ -156,8 +156,13 @@ fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<LabelledText> {
         None => usual.map_or(Ok(None), |name| record.get(&[&name])),
     };
     let text_b = optional(&columns.text_b, pair.map(|pair| pair[1].to_owned()))?;
-    let text_b_neg = optional(&columns.text_b_neg, known(&NEGATIVES))?;
-    let label = optional(&columns.label, known(&LABELS))?.filter(|label| !label.is_empty_cell());
+    let (text_b_neg, label) = match columns.ignores_labels {
+        true => (None, None),
+        false => (
+            optional(&columns.text_b_neg, known(&NEGATIVES))?,
+            optional(&columns.label, known(&LABELS))?.filter(|label| !label.is_empty_cell()),
+        ),
+    };
     Ok(LabelledText {
         id: record.optional_name(record.first_of(&IDS).as_slice())?,
         text: text.text()?,

@@ -31,6 +31,9 @@ pub struct TaggedText {
     pub text: String,
     /// The bytes of each word, if the record came in words.
     pub words: Option<Vec<Range<usize>>>,
+    /// The record's own text and each word's bytes in that, if it has a text which the words spell.
+    #[doc(hidden)]
+    pub original: Option<(String, Vec<Range<usize>>)>,
     /// Each word's tag, and the line that it is on.
     pub tags: Option<Vec<(String, usize)>>,
     /// The line that the record starts on, counted from 1.
@@ -47,6 +50,7 @@ impl Item for TaggedText {
 
 impl TaggedText {
     /// A text of these words, with no tags.
+    #[doc(hidden)]
     pub fn from_words(words: &[impl AsRef<str>]) -> Self {
         let (mut text, mut ranges) = (String::new(), Vec::new());
         for word in words.iter().map(AsRef::as_ref) {
@@ -54,7 +58,7 @@ impl TaggedText {
             ranges.push(text.len()..text.len() + word.len());
             text.push_str(word);
         }
-        Self { id: None, text, words: Some(ranges), tags: None, line: 1, index: 0 }
+        Self { id: None, text, words: Some(ranges), original: None, tags: None, line: 1, index: 0 }
     }
 }
 
@@ -112,7 +116,7 @@ fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<TaggedText> {
             .or(record.first_of(usual).map(str::to_owned))
     };
     let words = record.require(&[field(&columns.text, &WORDS).as_deref().unwrap_or("text")])?;
-    let tags = match field(&columns.label, &TAGS) {
+    let tags = match field(&columns.label, &TAGS).filter(|_| !columns.ignores_labels) {
         Some(name) => record.require(&[&name]).and_then(|_| record.filled(&[&name]))?,
         None => None,
     };
@@ -122,8 +126,21 @@ fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<TaggedText> {
     let (words, tags) =
         (as_list(words, for_words)?, tags.map(|tags| as_list(tags, for_tags)).transpose()?);
     if tags.is_none() && !words.is_list() && !words.text()?.contains(ITEM_SEPARATOR) {
-        return Ok(TaggedText { id, text: words.text()?, words: None, tags: None, line, index: 0 });
+        return Ok(TaggedText {
+            id,
+            text: words.text()?,
+            words: None,
+            original: None,
+            tags: None,
+            line,
+            index: 0,
+        });
     }
+    // Beside a list, `text` may well be something else, which is then of no use.
+    let whole = match words.is_list() {
+        true => record.optional_text(record.first_of(&WORDS[2..]).as_slice()).unwrap_or(None),
+        false => Some(words.text()?),
+    };
     let (words, tags) = (items(&words)?, tags.as_ref().map(items).transpose()?);
     if let Some(tags) = tags.as_ref().filter(|tags| tags.len() != words.len()) {
         return Err(record
@@ -131,7 +148,20 @@ fn from_fields(record: &Record<'_>, columns: &Columns) -> Result<TaggedText> {
             .error(Problem::TagCount { words: words.len(), tags: tags.len() }));
     }
     let tags = tags.map(|tags| tags.iter().map(|tag| (tag.trim().to_owned(), line)).collect());
-    Ok(TaggedText { id, tags, line, ..TaggedText::from_words(&words) })
+    let original = whole.and_then(|text| find_words(&text, &words).map(|ranges| (text, ranges)));
+    Ok(TaggedText { id, original, tags, line, ..TaggedText::from_words(&words) })
+}
+
+/// The bytes of each word, if `text` is these words and white space.
+fn find_words(text: &str, words: &[String]) -> Option<Vec<Range<usize>>> {
+    let mut rest = text;
+    let find = |word: &String| {
+        rest = rest.trim_start().strip_prefix(word.trim())?;
+        let end = text.len() - rest.len();
+        Some(end - word.trim().len()..end)
+    };
+    let ranges = words.iter().map(find).collect::<Option<_>>()?;
+    rest.trim().is_empty().then_some(ranges)
 }
 
 /// Reads a cell such as `['to', 'Oslo']` as that list. A text may start with a bracket too.

@@ -42,6 +42,7 @@ fn every_layout_of_pairs_gives_the_same_records() {
         ("qnli.tsv", "index\tquestion\tsentence\tlabel\n0\ta, x\tb\t1\n1\tc\td\t0\n", found()),
         ("qqp.csv", "Export\nid;Question1;question2;is_duplicate\n0;a, x;b;1\n1;c;d;0\n", found()),
         ("bare.csv", "\"a, x\",b,1\nc,d,0\n", found()),
+        ("ids.tsv", "101\ta, x\tb\t1\n102\tc\td\t0\n", found().label("4")),
         ("bare", "1\ta, x\tb\n0\tc\td\n", found()),
         ("wide.tsv", "s\t1\ta, x\tb\nt\t0\tc\td\n", chosen()),
         ("wide.tsv", "w\tx\ty\tz\ns\t1\ta, x\tb\nt\t0\tc\td\n", chosen().header(true)),
@@ -66,6 +67,30 @@ fn every_layout_of_pairs_gives_the_same_records() {
         texts("plain.txt", "a, b, 1\nc, d, 0\n", &found()).unwrap(),
         ["a, b, 1||", "c, d, 0||"]
     );
+}
+
+#[test]
+fn a_column_of_ids_is_no_text() {
+    for id in ["10", "doc-"] {
+        let content = format!("{id}1\ta\t1\n{id}2\tb\t0\n{id}3\tc\t0\n");
+        assert_eq!(texts("ids.tsv", &content, &Columns::new()).unwrap(), ["a||1", "b||0", "c||0"]);
+    }
+}
+
+#[test]
+fn labels_of_any_shape_can_be_ignored() {
+    let columns = Columns::new().without_labels();
+    assert_eq!(texts("a.jsonl", r#"{"text": "a", "labels": [1, 2]}"#, &columns).unwrap(), ["a||"]);
+    let mut words = TaggedRecords::open(input("a.conll", "Oslo B-LOC\n"), &columns).unwrap();
+    assert_eq!(words.next().unwrap().unwrap().tags, None);
+}
+
+#[test]
+fn a_hash_is_a_word_where_it_has_the_columns_of_one() {
+    let spaced =
+        "# newdoc\n# newdoc id = A-12\n# text = I met Jackie O\nI PRON\n# SYM\n# #\n\n# 0\n1 NUM\n";
+    assert_eq!(tagged("pos.conll", spaced).unwrap(), ["I # #|PRON SYM #", "# 1|0 NUM"]);
+    assert_eq!(tagged("a.conll", "# id 7\tdomain=en\nOslo\tB-LOC\n").unwrap(), ["Oslo|B-LOC"]);
 }
 
 #[test]

@@ -27,12 +27,13 @@
 //!
 //! # Features
 //!
-//! The `native` engine is always there. These add the others; neither links or downloads anything while building.
+//! The `native` engine is always there. No feature links or downloads anything while building.
 //!
-//! | Feature | Engine |
+//! | Feature | Adds |
 //! |---|---|
 //! | `tensorflow` | TensorFlow with XLA, on the CPU or a GPU |
 //! | `pjrt` | An XLA plugin, on a GPU, a TPU or the CPU |
+//! | `parquet` | Reading Parquet files |
 
 /// The version of `ndarray` whose arrays this crate takes and gives.
 pub use ndarray;

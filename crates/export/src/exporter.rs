@@ -52,7 +52,7 @@ impl Exporter {
     }
 
     /// Resolves handles with `hub`.
-    pub fn hub(self, hub: Hub) -> Self {
+    pub fn with_hub(self, hub: Hub) -> Self {
         Self { hub, ..self }
     }
 

@@ -10,7 +10,7 @@ use diptych_preprocessor::Preprocessor;
 use tokenizers::{ModelWrapper, Tokenizer};
 
 use crate::error::{Error, Result};
-use crate::head::NamedHead;
+use crate::head::{Kind, NamedHead};
 
 pub(crate) struct Model {
     pub preprocessor: Preprocessor,
@@ -53,6 +53,15 @@ impl Model {
 
     pub fn config(&self) -> &EncoderConfig {
         self.network.config()
+    }
+
+    /// The length to cut strings to: the user's, or else the longest that a classifier was trained at.
+    pub fn cut_length(&self) -> Option<usize> {
+        let trained = |head: &NamedHead| match &head.kind {
+            Kind::Sequence(_, config) => config.max_seq_length,
+            _ => None,
+        };
+        self.seq_length.or(self.heads.iter().filter_map(trained).max())
     }
 
     /// The first masked-LM head.

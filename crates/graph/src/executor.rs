@@ -94,6 +94,7 @@ impl EngineError {
     }
 
     /// Adds the remedy.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }

@@ -150,6 +150,7 @@ impl Tensor<'_> {
             }
             Activation::Relu => self.maximum(self.constant(0.0)),
             Activation::Tanh => self.unary(UnaryOp::Tanh),
+            _ => unreachable!("an unknown activation"),
         }
     }
 

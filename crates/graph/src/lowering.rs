@@ -148,6 +148,7 @@ impl<'g> Ops for GraphOps<'g> {
                 Lookup::Row(row) => weight
                     .slice(0, row..row + 1)
                     .broadcast_to(&[self.tokens.shape.tokens(), table.width]),
+                _ => unreachable!("an unknown lookup"),
             }
         });
         let tensor =
@@ -227,6 +228,7 @@ impl<'g> Ops for GraphOps<'g> {
                 // Zeros in the empty slots keep later layers finite there.
                 maxima * shares.max(&[2]).insert_axis(2)
             }
+            _ => unreachable!("an unknown pooling"),
         };
         Activations { tensor: pooled.reshape(&[shape.slots(), width]), per_sequence: true }
     }

@@ -63,6 +63,7 @@ impl<'a> Ops for Pass<'a> {
                     Lookup::Position => batch.positions()[token] as usize,
                     Lookup::Type => batch.type_ids()[token] as usize,
                     Lookup::Row(row) => row,
+                    _ => unreachable!("an unknown lookup"),
                 };
                 assert!(row < table.rows, "an unchecked id is beyond {}", table.name);
                 rows::add(sum, &self.weights.table(table)[row * width..][..width]);

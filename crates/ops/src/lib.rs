@@ -16,6 +16,7 @@ pub use shapes::{Shape, ShapeCheck};
 
 /// Which row of a table each token takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lookup {
     /// The row of its word id.
     Word,

@@ -165,7 +165,11 @@ impl Pipeline {
 
     fn labelled(&self, input: Input, target: Target) -> Result<Batches> {
         let (file, skips_invalid) = (input.name().to_owned(), input.skipped().is_allowed());
-        let records = LabelledRecords::open(input, &self.columns.clone().unwrap_or_default())?;
+        let mut columns = self.columns.clone().unwrap_or_default();
+        if matches!(target, Target::Nothing) {
+            columns = columns.without_labels();
+        }
+        let records = LabelledRecords::open(input, &columns)?;
         let recipe = Texts {
             file: Some(file.clone()),
             preprocessor: self.preprocessor.clone(),

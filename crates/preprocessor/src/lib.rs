@@ -30,3 +30,5 @@ pub use inputs::EncoderInputs;
 pub use layout::{PackedRow, RowLayout};
 pub use preprocessor::{Preprocessor, SpecialTokens};
 pub use tokenized::{Tokenized, TokenizedText};
+#[doc(hidden)]
+pub use tokenizer::unicode::{is_ideograph, is_punctuation};

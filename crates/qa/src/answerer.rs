@@ -229,6 +229,7 @@ impl QuestionAnswerer {
     }
 }
 
+#[doc(hidden)]
 impl SpanScorer for QuestionAnswerer {
     fn batch_tokens(&self) -> usize {
         self.scorer.batch_tokens()

@@ -176,6 +176,7 @@ pub enum Error {
     EmptyCorpus {
         reasons: String,
         /// Every record, as [`Corpus::write_dropped`](crate::corpus::Corpus::write_dropped) writes it.
+        #[doc(hidden)]
         dropped: Vec<u8>,
     },
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use diptych_artifact::results::{self, ANSWERS, N_BEST, NULL_ODDS};
 use diptych_artifact::{AtomicFile, Error as FileError};
 use diptych_data::{NullOdds, PredictedTexts, QaDataset};
 use serde::Serialize;
@@ -13,10 +14,6 @@ use crate::error::{Error, Result};
 use crate::metrics::{Evaluation, Metric, Report};
 use crate::prediction::{Prediction, Span};
 
-const PREDICTIONS: &str = "predictions.json";
-const N_BEST: &str = "nbest_predictions.json";
-const NULL_ODDS: &str = "null_odds.json";
-const METRICS: &str = "metrics.json";
 const INDENT: &str = "    ";
 
 /// What the metrics need of a run's predictions.
@@ -76,7 +73,7 @@ impl PredictionWriter {
             dir: dir.to_owned(),
             no_answer_text: metric.no_answer_text(),
             ids: HashSet::new(),
-            predictions: ObjectFile::create(dir.join(PREDICTIONS))?,
+            predictions: ObjectFile::create(dir.join(ANSWERS))?,
             n_best: ObjectFile::create(dir.join(N_BEST))?,
             null_odds: ObjectFile::create(dir.join(NULL_ODDS))?,
         })
@@ -113,15 +110,7 @@ impl PredictionWriter {
         for file in [&mut self.n_best, &mut self.null_odds, &mut self.predictions] {
             file.close()?;
         }
-        let metrics = self.dir.join(METRICS);
-        match report {
-            Some(report) => AtomicFile::save(&metrics, (pretty(report) + "\n").as_bytes())?,
-            None if metrics.is_file() && self.dir.join(PREDICTIONS).is_file() => {
-                std::fs::remove_file(&metrics).map_err(FileError::io("remove", &metrics))?;
-                log::info!("removed {}, which scored earlier predictions", metrics.display());
-            }
-            None => {}
-        }
+        results::replace_metrics(&self.dir.join(ANSWERS), report.map(pretty))?;
         for file in [self.n_best, self.null_odds, self.predictions] {
             file.file.commit()?;
         }
@@ -130,9 +119,7 @@ impl PredictionWriter {
 
     /// Refuses a `dir` in which one of the files is `input` itself.
     pub(crate) fn check_spares(dir: &Path, input: &Path) -> Result<()> {
-        let Ok(real_input) = input.canonicalize() else { return Ok(()) };
-        let is_input = |name| dir.join(name).canonicalize().is_ok_and(|path| path == real_input);
-        match [PREDICTIONS, N_BEST, NULL_ODDS, METRICS].into_iter().any(is_input) {
+        match results::holds(dir, input) {
             true => Err(Error::OutputIsInput { path: input.to_owned() }),
             false => Ok(()),
         }

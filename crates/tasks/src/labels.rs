@@ -107,12 +107,17 @@ impl Labels {
     }
 }
 
+/// Whether these are the same labels in the same order, however they are spelled.
+pub(crate) fn are_alike(names: &[String], others: &[String]) -> bool {
+    names.iter().map(|name| key(name)).eq(others.iter().map(|name| key(name)))
+}
+
 /// What spellings of one label share. transformers calls the label 1 `LABEL_1`.
 fn key(spelling: &str) -> String {
     let lower = spelling.trim().nfkc().collect::<String>().to_lowercase();
-    // Beyond this, two ids may round to one number.
+    // Two large ids may round to one number, and the classes 1.1 and 1.10 are not one.
     let number = parse_number(lower.strip_prefix("label_").unwrap_or(&lower))
-        .filter(|number| number.abs() < 1e15);
+        .filter(|number| number.abs() < 1e15 && number.fract() == 0.0);
     number.map_or(lower.clone(), |number| (number + 0.0).to_string())
 }
 
@@ -127,6 +132,8 @@ mod tests {
             ["1", "2", "10", "neg", "Pos"]
         );
         assert_eq!(Labels::found(["café", "cafe\u{301}", "ＣＡＦÉ"]).names, ["café"]);
+        assert_eq!(Labels::found(["1.10", "1.1"]).names, ["1.1", "1.10"]);
+        assert!(are_alike(&["NO".into(), "LABEL_1".into()], &["no".into(), "1".into()]));
         let imported = Labels::new(vec!["NEGATIVE".into(), "POSITIVE".into()]);
         assert_eq!(
             ["positive", "0", "1.0"].map(|label| imported.index(label, "", 1).unwrap()),

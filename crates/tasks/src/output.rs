@@ -3,14 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use diptych_artifact::results::{self, RECORDS};
 use diptych_artifact::{AtomicFile, Error as FileError};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::metrics::Scores;
-
-const PREDICTIONS: &str = "predictions.jsonl";
-const METRICS: &str = "metrics.json";
 
 pub(crate) struct PredictionFile {
     dir: PathBuf,
@@ -20,13 +18,10 @@ pub(crate) struct PredictionFile {
 impl PredictionFile {
     /// Starts the predictions for the file called `input`, making `dir` if need be.
     pub fn create(dir: &Path, input: &str) -> Result<Self> {
-        let real = |path: PathBuf| path.canonicalize().ok();
-        if real(input.into()).is_some_and(|input| {
-            [PREDICTIONS, METRICS].iter().any(|name| real(dir.join(name)).as_ref() == Some(&input))
-        }) {
+        if results::holds(dir, input.as_ref()) {
             return Err(Error::OutputIsInput { path: input.into() });
         }
-        Ok(Self { dir: dir.to_owned(), file: AtomicFile::create(dir.join(PREDICTIONS))? })
+        Ok(Self { dir: dir.to_owned(), file: AtomicFile::create(dir.join(RECORDS))? })
     }
 
     /// Writes a record's index and id, then `fields`.
@@ -37,23 +32,17 @@ impl PredictionFile {
             line.extend(members.chain(fields));
         }
         Ok(writeln!(self.file, "{line}")
-            .map_err(FileError::io("write", &self.dir.join(PREDICTIONS)))?)
+            .map_err(FileError::io("write", &self.dir.join(RECORDS)))?)
     }
 
     /// Publishes the files. With no `scores`, those of the predictions that these replace are removed.
     pub fn finish(mut self, scores: Option<&Scores>) -> Result<()> {
-        let (predictions, metrics) = (self.dir.join(PREDICTIONS), self.dir.join(METRICS));
+        let predictions = self.dir.join(RECORDS);
         self.file.flush().map_err(FileError::io("write", &predictions))?;
-        match scores {
-            Some(scores) => {
-                AtomicFile::save(&metrics, format!("{:#}\n", json!(scores)).as_bytes())?
-            }
-            None if metrics.is_file() && predictions.is_file() => {
-                std::fs::remove_file(&metrics).map_err(FileError::io("remove", &metrics))?;
-                log::info!("removed {}, which scored earlier predictions", metrics.display());
-            }
-            None => {}
-        }
+        results::replace_metrics(
+            &predictions,
+            scores.map(|scores| format!("{:#}", json!(scores))),
+        )?;
         Ok(self.file.commit()?)
     }
 }

@@ -206,6 +206,7 @@ impl From<TaskError> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<diptych_graph::Error> for Error {
     fn from(error: diptych_graph::Error) -> Self {
         match error {

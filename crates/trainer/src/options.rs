@@ -252,6 +252,7 @@ impl TrainingOptions {
             format!("1 to {MAX_STEPS} seconds"),
         )?;
         self.parsed_cluster()?;
+        self.check_switches()?;
         // TOML's integers are signed.
         Error::unless(
             i64::try_from(self.seed).is_ok(),
@@ -272,6 +273,31 @@ impl TrainingOptions {
             "on, and freeze_layers is set",
             "off, or leave freeze_layers out",
         )
+    }
+
+    /// Refuses a setting of a method that is off. A saved job spells out the defaults, so those pass.
+    fn check_switches(&self) -> Result<(), Error> {
+        let (usual, is_pgd) = (Self::default(), self.adversarial == Some(Perturbation::Pgd));
+        let has_usual_share = self.lookahead_share == usual.lookahead_share;
+        let has_usual_radius = self.adversarial_radius == usual.adversarial_radius;
+        for (name, is_fine, switch) in [
+            (
+                "lookahead_share",
+                has_usual_share || self.lookahead_steps.is_some(),
+                "lookahead_steps",
+            ),
+            ("adversarial_radius", has_usual_radius || self.adversarial.is_some(), "adversarial"),
+            ("pgd_step", is_pgd || self.pgd_step == usual.pgd_step, "adversarial to pgd"),
+            ("pgd_rounds", is_pgd || self.pgd_rounds == usual.pgd_rounds, "adversarial to pgd"),
+        ] {
+            Error::unless(
+                is_fine,
+                name,
+                "set, but has no effect",
+                format!("nothing, or set {switch}"),
+            )?;
+        }
+        Ok(())
     }
 
     /// Also refuses what needs dev data, in a job that has none.

@@ -34,18 +34,19 @@ const QUESTION_FILES: [&str; 12] = [
     "questions.jsonl",
 ];
 
-const QUESTION: &str = r#"{"id": "ID", "question": "Where is the ferry?", "context": "The ferry of ID is at oslo.", "answer": "oslo"}"#;
+const QUESTION: &str = r#"{"id": "ID", "question": "Where is the ferry of ID?", "context": "The ferry of ID is at oslo.", "answer": "oslo"}"#;
 const LABELLED: &str = "text\tlabel\nthe ferry left\t1\nsnow fell\t0\n";
 const PAIRS: &str = "text_a\ttext_b\tlabel\nthe ferry\ta ferry\t1\nthe ferry\tsnow\t0\n";
 const TEXTS: &str = "The ferry left at dawn.\nIt was early.\n";
 
-const OTHER_FILES: [(&str, &str); 9] = [
+const OTHER_FILES: [(&str, &str); 10] = [
     ("afqmc/train.tsv", PAIRS),
     ("dev.tsv", LABELLED),
     ("faq.csv", "question,context,answer\nWhen did it leave?,It left at dawn.,at dawn\n"),
     ("news.txt", TEXTS),
     ("pairs.tsv", PAIRS),
     ("reviews.csv", "text\nA charming journey.\n"),
+    ("reviews.tsv", "sentence\tlabel\nA fine day.\tgood\nSnow again.\tbad\n"),
     ("sentences.txt", TEXTS),
     ("test.tsv", LABELLED),
     ("train.tsv", LABELLED),
@@ -57,6 +58,14 @@ pub fn write_stand_ins(folder: &Path) {
         copy_dir(&repository_path("artifacts/v1"), &folder.join(name));
     }
     copy_dir(&family_dir("bert"), &folder.join("weights-only"));
+    copy_dir(
+        &repository_path("fixtures/checkpoints/tensorflow1"),
+        &folder.join("uncased_L-12_H-768_A-12"),
+    );
+    for (part, name) in [("encoder", "bert_encoder"), ("preprocessor", "bert_preprocess")] {
+        let archive = repository_path(&format!("fixtures/tf-hub/cased/{part}.tar.gz"));
+        fs::copy(archive, folder.join(format!("{name}.tar.gz"))).unwrap();
+    }
     let questions = QUESTION_FILES.map(|name| (name, QUESTION.replace("ID", name)));
     for (name, text) in
         questions.into_iter().chain(OTHER_FILES.map(|(name, text)| (name, text.into())))

@@ -8,17 +8,14 @@ use indicatif::HumanBytes;
 use crate::output::Output;
 
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  diptych cache list")]
 pub enum CacheCommand {
     /// Show the size and handle of each cached model, and of the examples that training keeps
-    #[command(after_help = "Example:\n  diptych cache list --json")]
     List {
         /// Print a JSON line for each, which also has its folder
         #[arg(long)]
         json: bool,
     },
     /// Remove models from the cache, so that their next use fetches or converts them again
-    #[command(after_help = "Example:\n  diptych cache remove deepset/roberta-base-squad2")]
     Remove {
         /// The models as `cache list` names them, or training-examples
         #[arg(value_name = "HANDLE", required = true)]

@@ -64,6 +64,7 @@ enum Preset {
 struct Steps {
     /// Keep long records, markup and duplicates
     #[arg(long, help_heading = FILTER)]
+    #[arg(conflicts_with_all = ["max_context_length", "max_question_length", "max_markup_share"])]
     no_filter: bool,
     /// The longest context [default: 1024, or 4096 for English]
     #[arg(long, value_name = "N", help_heading = FILTER)]
@@ -82,7 +83,7 @@ struct Steps {
     drop_unanswerable: bool,
 
     /// Drop every answer that is not in its context
-    #[arg(long, help_heading = ANSWERS)]
+    #[arg(long, help_heading = ANSWERS, conflicts_with_all = ["repair_min_length", "repair_min_f1"])]
     no_repair: bool,
     /// Such an answer becomes the closest span if it is longer than this [default: 64]
     #[arg(long, value_name = "N", help_heading = ANSWERS)]
@@ -91,7 +92,7 @@ struct Steps {
     #[arg(long, value_name = "X", help_heading = ANSWERS)]
     repair_min_f1: Option<f64>,
     /// Take the first occurrence of an answer that has no offset
-    #[arg(long, help_heading = ANSWERS)]
+    #[arg(long, help_heading = ANSWERS, conflicts_with = "locate_radius")]
     no_locate: bool,
     /// Otherwise compare this many characters on each side with the question [default: 48, or 96 for English]
     #[arg(long, value_name = "N", help_heading = ANSWERS)]

@@ -20,10 +20,6 @@ const SAVED_MODEL_RECORDS: usize = 32;
 const SAVED_MODELS: &str = "SavedModels that cannot be imported";
 
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  diptych encode --model sentence-transformers/all-MiniLM-L6-v2 \
-                        --input sentences.txt --out vectors.npy"
-)]
 pub struct Encode {
     #[command(flatten)]
     job: TableJob,

@@ -8,12 +8,7 @@ use diptych::hub::Hub;
 use crate::failure::Usage;
 use crate::options::MODEL_HELP;
 
-const EXAMPLES: &str = "Example:
-  diptych export run/model --format saved-model --out serving
-  diptych export run/model --format hf --out checkpoint";
-
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Export {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,
@@ -32,7 +27,7 @@ pub struct Export {
     /// Export the encoder without its heads
     #[arg(long, conflicts_with = "head")]
     no_head: bool,
-    /// The length of the rows that the export makes of strings [default: the model's own]
+    /// The length of the rows that the export makes of strings [default: a classifier's training length, or the model's own]
     #[arg(long, value_name = "TOKENS")]
     seq_length: Option<usize>,
 }
@@ -55,7 +50,7 @@ impl Export {
                 return Err(Usage("--end-to-end is not for transformers\nhelp: leave it out, or use --format saved-model".into()).into());
             }
         };
-        let mut exporter = Exporter::new(format).hub(hub);
+        let mut exporter = Exporter::new(format).with_hub(hub);
         if self.no_head || !self.head.is_empty() {
             exporter = exporter.heads(self.head);
         }

@@ -6,13 +6,7 @@ use diptych::hub::{Hub, ImportOptions};
 
 use crate::options::MODEL_HELP;
 
-const EXAMPLES: &str = "Examples:
-  diptych import deepset/roberta-base-squad2 --out reader
-  diptych import bert_encoder.tar.gz --preprocessor bert_preprocess.tar.gz --out model
-  diptych import uncased_L-12_H-768_A-12.zip --casing uncased --out model";
-
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Import {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,

@@ -8,7 +8,6 @@ use crate::options::MODEL_HELP;
 use crate::output::Output;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  diptych inspect model")]
 pub struct Inspect {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,

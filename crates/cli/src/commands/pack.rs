@@ -7,7 +7,6 @@ use diptych::hub::Hub;
 use crate::output::Output;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  diptych pack model --out model.tar.gz")]
 pub struct Pack {
     /// A model's folder: Diptych's, a SavedModel, or a checkpoint
     #[arg(value_name = "DIR")]

@@ -8,6 +8,7 @@ use diptych::hub::Hub;
 use diptych::qa::metrics::Metric;
 use diptych::tasks::HeadOptions;
 use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
+use diptych_artifact::results::FILES;
 
 use crate::columns::ColumnArgs;
 use crate::failure::Usage;
@@ -16,13 +17,6 @@ use crate::options::{ModelArgs, given, metric_parser, refuse_flags, set};
 use crate::output::{Output, refuse_to_replace};
 use crate::reading::ReadArgs;
 
-const FILES: [&str; 5] = [
-    "predictions.json",
-    "nbest_predictions.json",
-    "null_odds.json",
-    "predictions.jsonl",
-    "metrics.json",
-];
 const DEFAULT_TOP_K: usize = 5;
 
 #[derive(Args)]
@@ -39,6 +33,9 @@ pub struct Predict {
     /// For masks: the candidates to list [default: 5]
     #[arg(long, value_name = "N")]
     top_k: Option<NonZeroUsize>,
+    /// Read no labels or tags, and so give no scores, whatever columns the file has
+    #[arg(long, conflicts_with_all = ["label_column", "negative_column"])]
+    no_labels: bool,
     #[command(flatten)]
     reading: ReadArgs,
     #[command(flatten)]
@@ -70,7 +67,10 @@ impl Predict {
     }
 
     fn answer(self, offline: bool) -> Result<()> {
-        refuse_flags(self.columns.given(), "questions")?;
+        refuse_flags(
+            self.columns.given().chain(self.no_labels.then_some("no_labels")),
+            "questions",
+        )?;
         let dataset = QaDataset::read(self.reading.input(&self.input))?;
         let answerer = self.model.load(offline)?;
         let count = dataset.examples().len();
@@ -99,8 +99,9 @@ impl Predict {
             set(HeadOptions::new().encoder(engine.apply(offline)?), head, HeadOptions::head);
         let options =
             set(options, windows.max_seq_length.map(usize::from), HeadOptions::max_seq_length);
-        let (input, out, columns, mut progress) =
-            (self.reading.input(&self.input), &self.out, &self.columns.into_columns(), None);
+        let columns = self.columns.into_columns();
+        let columns = &if self.no_labels { columns.without_labels() } else { columns };
+        let (input, out, mut progress) = (self.reading.input(&self.input), &self.out, None);
         let show = move |done, total| {
             progress.get_or_insert_with(|| Progress::new("records", Some(total))).set(done)
         };

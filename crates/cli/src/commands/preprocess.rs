@@ -21,10 +21,6 @@ const LABELS: &str = "Labels";
 const WINDOWS: &str = "Windows, for --task qa (--seq-length is then 384)";
 
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  diptych preprocess --model google-bert/bert-base-uncased --task classify \
-                        --input train.tsv --out train.tfrecord.gz --shards 8"
-)]
 #[command(mut_arg("negative_column", |arg| arg.hide(true)))]
 pub struct Preprocess {
     #[command(flatten)]

@@ -13,9 +13,6 @@ use crate::output::Output;
 use crate::records::{CHUNK_RECORDS, TextArgs};
 
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  diptych tokenize --model google-bert/bert-base-uncased \"The ferry left at dawn.\""
-)]
 pub struct Tokenize {
     #[arg(long, value_name = "HANDLE", help = MODEL_HELP)]
     model: PathBuf,

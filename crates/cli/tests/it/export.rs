@@ -113,6 +113,22 @@ fn transformers_gets_one_head_with_its_familys_layers() {
 }
 
 #[test]
+fn a_matcher_keeps_its_length_and_its_meaning_in_transformers() {
+    let sandbox = Sandbox::new();
+    let long = "snow fell on the old town ".repeat(9);
+    sandbox.write("a.csv", format!("text_a,text_b,text_b_neg\nthe ferry,{long},a dog\n"));
+    sandbox
+        .train("match --model model --train a.csv --max-seq-length 16 --max-steps 0 --out run")
+        .succeeds();
+    sandbox.run("export run/model --format hf --out hf", &[]).succeeds();
+    let [found, expected] = ["hf", "run/model"].map(|model| {
+        sandbox.run(&format!("predict --model {model} --input a.csv --out out"), &[]).succeeds();
+        sandbox.json("out/predictions.jsonl")
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn only_word_pieces_become_a_preprocessor() {
     let sandbox = Sandbox::new().with_family("roberta");
     let run = sandbox.run("export roberta --format saved-model --out out", &[]).succeeds();

@@ -104,6 +104,24 @@ fn a_model_that_answers_questions_starts_a_classifier_whose_saved_job_runs_again
 }
 
 #[test]
+fn labels_are_scored_before_an_order_and_can_be_ignored() {
+    let sandbox = sandbox();
+    sandbox
+        .write("a.csv", "text_a,text_b,negative,label\nferry,ferry,snow,yes\nferry,dog,soup,no\n");
+    sandbox.train("classify --model model --train a.csv --max-steps 0 --out first").succeeds();
+    let weights = |run| sandbox.read(&format!("{run}/model/heads/classify/weights.safetensors"));
+    sandbox.train("classify --model first/model --train a.csv --labels NO,YES --max-steps 0 --seed 1 --out run").succeeds();
+    assert!(weights("run") == weights("first"));
+
+    let predict =
+        |flags: &str| sandbox.run(&format!("predict --model run/model --out out {flags}"), &[]);
+    assert!(predict("--input a.csv").json()[0]["macro_f1"].is_number());
+    sandbox.write("b.csv", "text_a,text_b,score\nferry,snow,12.7\n");
+    predict("--input b.csv").fails(1, &["12.7"]);
+    assert!(predict("--input b.csv --no-labels").json().is_empty());
+}
+
+#[test]
 fn flags_and_keys_of_other_tasks_are_refused() {
     let sandbox = sandbox();
     let train = |words: &str| sandbox.train(&format!("{words} --model model --out run"));
@@ -111,6 +129,7 @@ fn flags_and_keys_of_other_tasks_are_refused() {
         .fails(2, &["--crf does not apply to the task classify"]);
     train("tag --train words.conll --doc-stride 4")
         .fails(2, &["--doc-stride does not apply to the task tag"]);
+    train("qa --train train.jsonl --pgd-rounds 5").fails(2, &["has no effect"]);
     train("qa --train train.jsonl --labels a,b").fails(2, &["--labels does not apply"]);
     train("--config job.toml --train pairs.csv")
         .fails(2, &["--train does not apply", "[tasks.NAME]"]);

@@ -55,6 +55,7 @@ fn layers(encoder: &EncoderConfig) -> Value {
         Activation::GeluTanh => "gelu_pytorch_tanh",
         Activation::Relu => "relu",
         Activation::Tanh => "tanh",
+        _ => unreachable!("an unknown activation"),
     };
     let key = |bert, distilbert| if encoder.family == "distilbert" { distilbert } else { bert };
     let mut json = json!({

@@ -49,7 +49,7 @@ fn settings(model: &Model, tokenizer: &Value) -> Value {
     let mut settings = json!({
         // A family's own class would rebuild the stages from a few flags. This one runs them as they are saved.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_max_length": model.seq_length.unwrap_or(config.max_seq_length),
+        "model_max_length": model.cut_length().unwrap_or(config.max_seq_length),
         "model_input_names": Vec::from_iter(inputs.filter(|&name| has_types || name != "token_type_ids")),
         "split_special_tokens": !finds_specials,
         "do_lower_case": config.lower_case,

@@ -153,6 +153,7 @@ impl<'n> Ops for NodeOps<'n, '_> {
                 Lookup::Position => self.positions(),
                 Lookup::Type => self.rows.type_ids,
                 Lookup::Row(row) => self.nodes.int(row as i32),
+                _ => unreachable!("an unknown lookup"),
             };
             let handle = self.nodes.capture(&self.variables.of(&table.weight())[0]);
             let node = self
@@ -246,6 +247,7 @@ impl<'n> Ops for NodeOps<'n, '_> {
             Pooling::Mean => sum() / count(),
             Pooling::MeanSqrtLength => sum() / count().map("Sqrt"),
             Pooling::Max => self.presence.is("Greater", 0.0).select(rows, HIDDEN).reduce("Max", 1),
+            _ => unreachable!("an unknown pooling"),
         };
         x.with(pooled.at(1, 0))
     }
@@ -266,5 +268,6 @@ fn activate(x: Value<'_>, activation: Activation) -> Value<'_> {
         }
         Activation::Relu => x.op("Relu", &[]).output("activations", x.dtype),
         Activation::Tanh => x.map("Tanh"),
+        _ => unreachable!("an unknown activation"),
     }
 }

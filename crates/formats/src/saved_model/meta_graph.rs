@@ -1,10 +1,10 @@
-//! The outermost messages of `saved_model.pb` and `keras_metadata.pb`.
+//! The outermost messages of `saved_model.pb`.
 
 use std::collections::BTreeMap;
 
 use prost::Message;
 
-use super::{DataType, GraphDef, SERVE_TAG, SavedObjectGraph, TensorShapeProto};
+use super::{DataType, GraphDef, SavedObjectGraph, TensorShapeProto};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct SavedModel {
@@ -12,14 +12,6 @@ pub struct SavedModel {
     pub saved_model_schema_version: i64,
     #[prost(message, repeated, tag = "2")]
     pub meta_graphs: Vec<MetaGraphDef>,
-}
-
-impl SavedModel {
-    /// The graph whose only tag is `serve`.
-    pub fn serving_graph(&self) -> Option<&MetaGraphDef> {
-        let serves = |info: &MetaInfoDef| info.tags == [SERVE_TAG];
-        self.meta_graphs.iter().find(|graph| graph.meta_info_def.as_ref().is_some_and(serves))
-    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -90,24 +82,4 @@ pub struct AssetFileDef {
     pub tensor_info: Option<TensorInfo>,
     #[prost(string, tag = "2")]
     pub filename: String,
-}
-
-/// The content of `keras_metadata.pb`.
-#[derive(Clone, PartialEq, Message)]
-pub struct SavedMetadata {
-    #[prost(message, repeated, tag = "1")]
-    pub nodes: Vec<KerasObject>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct KerasObject {
-    #[prost(int32, tag = "2")]
-    pub node_id: i32,
-    #[prost(string, tag = "3")]
-    pub node_path: String,
-    #[prost(string, tag = "4")]
-    pub identifier: String,
-    /// JSON, with `class_name` and `config`.
-    #[prost(string, tag = "5")]
-    pub metadata: String,
 }

@@ -17,8 +17,7 @@ pub use graph::{
     HandleData, NameAttrList, NodeDef, OpDef, VersionDef,
 };
 pub use meta_graph::{
-    AssetFileDef, KerasObject, MetaGraphDef, MetaInfoDef, SavedMetadata, SavedModel, SaverDef,
-    SignatureDef, TensorInfo,
+    AssetFileDef, MetaGraphDef, MetaInfoDef, SavedModel, SaverDef, SignatureDef, TensorInfo,
 };
 pub use objects::{
     FunctionSpec, ObjectKind, SavedAsset, SavedBareConcreteFunction, SavedConcreteFunction,
@@ -34,7 +33,7 @@ pub use tensor::{DataType, Dim, TensorProto, TensorShapeProto};
 
 /// The file that holds a [`SavedModel`].
 pub const GRAPH_FILE: &str = "saved_model.pb";
-/// The file that holds [`SavedMetadata`], if Keras did the saving.
+/// The file that holds Keras' settings, if Keras did the saving.
 pub const KERAS_FILE: &str = "keras_metadata.pb";
 /// What the names of the checkpoint's files start with.
 pub const CHECKPOINT_PREFIX: &str = "variables/variables";

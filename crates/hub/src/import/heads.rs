@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::checkpoint::Checkpoint;
 use super::head_names;
-use super::weight_names::{Mapping, WORD_TABLE, Weights};
+use super::weight_names::{Mapping, WORD_TABLE};
 use crate::Error;
 
 /// A head that a checkpoint holds.
@@ -80,11 +80,7 @@ impl Source<'_> {
         let config = SequenceHeadConfig {
             input: transform
                 .map_or(SequenceInput::PooledOutput, |_| SequenceInput::FirstToken { activation }),
-            output: if labels.len() == 1 {
-                SequenceOutput::Score
-            } else {
-                SequenceOutput::Classes { labels, positive: None }
-            },
+            output: self.sequence_output(labels),
             pairs: is_cross_encoder.then_some(true),
             max_seq_length: None,
         };
@@ -92,9 +88,29 @@ impl Source<'_> {
         Ok(Some(head(name, SEQUENCE, &config, config.signature(width), weights)))
     }
 
+    /// A lone logit is a score, unless it has a name and is put through a sigmoid.
+    fn sequence_output(&self, labels: Vec<String>) -> SequenceOutput {
+        let activation = self.json["sentence_transformers"]["activation_fn"].as_str();
+        match &labels[..] {
+            [yes]
+                if yes != "LABEL_0"
+                    && activation.is_some_and(|name| name.ends_with(".Sigmoid")) =>
+            {
+                let no = if yes == "1" { "0".to_owned() } else { format!("not_{yes}") };
+                SequenceOutput::Relevance { labels: [no, yes.clone()], margin: None }
+            }
+            [_] => SequenceOutput::Score,
+            _ => SequenceOutput::Classes { labels, positive: None },
+        }
+    }
+
     fn token(&self) -> Result<ImportedHead, Error> {
-        let config =
-            TokenHeadConfig { labels: self.labels("classifier")?, crf: None, max_seq_length: None };
+        let config = TokenHeadConfig {
+            labels: self.labels("classifier")?,
+            crf: None,
+            splits_chinese: false,
+            max_seq_length: None,
+        };
         let width = self.encoder.hidden_size;
         let weights = head_names::classifier(self.encoder, None, "classifier", config.labels.len());
         Ok(head("tag", TOKEN, &config, config.signature(width), weights))

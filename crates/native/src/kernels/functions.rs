@@ -24,6 +24,7 @@ pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<
         }
         Activation::Relu => x.if_below(0.0, x.constant(0.0), x),
         Activation::Tanh => tanh(x),
+        _ => unreachable!("an unknown activation"),
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) fn pool(sequence: &[f32], pooling: Pooling, output: &mut [f32]) {
                 }
             }
         }
+        _ => unreachable!("an unknown pooling"),
     }
 }
 

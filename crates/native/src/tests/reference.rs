@@ -38,6 +38,7 @@ fn activate(activation: Activation, x: f64) -> f64 {
         }
         Activation::Relu => x.max(0.0),
         Activation::Tanh => x.tanh(),
+        _ => unreachable!("an unknown activation"),
     }
 }
 
@@ -57,6 +58,7 @@ impl Ops for Reference<'_> {
                     Lookup::Position => self.batch.positions()[token] as usize,
                     Lookup::Type => self.batch.type_ids()[token] as usize,
                     Lookup::Row(id) => id,
+                    _ => unreachable!("an unknown lookup"),
                 };
                 add(row, &values[id * width..], 1.0);
             }
@@ -133,6 +135,7 @@ impl Ops for Reference<'_> {
                 Pooling::Mean => values.sum::<f64>() / rows.len() as f64,
                 Pooling::MeanSqrtLength => values.sum::<f64>() / (rows.len() as f64).sqrt(),
                 Pooling::Max => values.fold(f64::MIN, f64::max),
+                _ => unreachable!("an unknown pooling"),
             }
         };
         let pool = |rows| (0..x[0].len()).map(|column| reduce(rows, column)).collect();

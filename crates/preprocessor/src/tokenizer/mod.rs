@@ -9,7 +9,7 @@ mod pieces;
 mod speller;
 #[cfg(test)]
 mod tests;
-mod unicode;
+pub(crate) mod unicode;
 mod wordpiece;
 
 use diptych_artifact::preprocessor::PreprocessorFiles;

@@ -50,7 +50,7 @@ pub(super) fn is_control(character: char) -> bool {
 }
 
 /// The categories P*, and ASCII's symbols.
-pub(super) fn is_punctuation(character: char) -> bool {
+pub fn is_punctuation(character: char) -> bool {
     if character.is_ascii() {
         return character.is_ascii_punctuation();
     }
@@ -63,7 +63,7 @@ pub(super) fn is_accent(character: char) -> bool {
 }
 
 /// The ranges that BERT calls Chinese characters.
-pub(super) fn is_ideograph(character: char) -> bool {
+pub fn is_ideograph(character: char) -> bool {
     matches!(
         u32::from(character),
         0x4E00..=0x9FFF

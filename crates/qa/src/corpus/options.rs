@@ -69,7 +69,7 @@ options! {
 }
 
 impl CorpusOptions {
-    /// The recipe as it was described.
+    /// The defaults, which suit Chinese.
     pub fn new() -> Self {
         Self::default()
     }

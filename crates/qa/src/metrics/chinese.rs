@@ -7,7 +7,7 @@ const SHARED_PUNCTUATION: &str = "，。：？！“”；’《》·、「」�
 const CMRC_PUNCTUATION: &str = r"-:_*^/\~`+=";
 const DUREADER_PUNCTUATION: &str = ":_`(),|";
 
-/// The ranges of DuReader's script. The preprocessor's are Hugging Face's, which lack U+2B820 to U+2B91F.
+/// The ranges of DuReader's script. A score must follow that script, whatever a tokenizer comes to do.
 pub(crate) fn is_ideograph(character: char) -> bool {
     matches!(
         u32::from(character),

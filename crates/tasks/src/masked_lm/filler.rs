@@ -81,7 +81,9 @@ impl MaskFiller {
         count: usize,
         mut on_progress: impl FnMut(usize, usize),
     ) -> Result<()> {
-        let mut texts = Dataset::read(input.into(), |input| LabelledRecords::open(input, columns))?;
+        let mut texts = Dataset::read(input.into(), |input| {
+            LabelledRecords::open(input, &columns.clone().without_labels())
+        })?;
         check_masks(&mut texts, &self.mask)?;
         self.write(&texts, dir.as_ref(), count, &mut on_progress)
     }

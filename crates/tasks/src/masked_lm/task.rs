@@ -82,7 +82,7 @@ impl MaskedLmTask {
             .as_ref()
             .map(|file| {
                 Dataset::read(files.input(file), |input| {
-                    LabelledRecords::open(input, &files.columns)
+                    LabelledRecords::open(input, &files.columns.clone().without_labels())
                 })
             })
             .transpose()?;
@@ -130,7 +130,8 @@ impl MaskedLmTask {
     ) -> Result<(Examples, String, Value)> {
         let (preprocessor, input) = (context.preprocessor(), self.files.input(file));
         let (name, layout) = (input.name().to_owned(), preprocessor.row_layout()?);
-        let mut records = LabelledRecords::open(input, &self.files.columns)?.peekable();
+        let mut records =
+            LabelledRecords::open(input, &self.files.columns.clone().without_labels())?.peekable();
         let (mut digest, mut tally, mut count, mut empty) =
             (ContentDigest::default(), Tally::default(), 0, 0);
         let mut read = |records: Vec<LabelledText>| {

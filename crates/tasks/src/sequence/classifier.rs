@@ -122,7 +122,7 @@ impl Classifier {
         on_progress: OnProgress<'_>,
     ) -> Result<(Vec<Classification>, Option<Scores>, Tally)> {
         let (records, mut tally) = (&data.texts.records, Tally::default());
-        let compares = data.compares(&self.meaning);
+        let compares = data.compares;
         let worse = records.iter().filter(|_| compares).map(data::worse_item);
         let items = Vec::from_iter(records.iter().map(data::item).chain(worse));
         let mut found = self.run(&items, &mut tally, &mut |done, total| {

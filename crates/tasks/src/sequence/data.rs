@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use diptych_artifact::SequenceHeadConfig;
+use diptych_artifact::{SequenceHeadConfig, SequenceOutput};
 use diptych_data::{Columns, Input, LabelledRecords, LabelledText, excerpt, parse_number};
 use diptych_preprocessor::{PackedRow, Preprocessor};
 use diptych_trainer::step::Label;
@@ -155,23 +155,24 @@ pub(super) fn rows(
 pub(super) struct Labelled {
     pub texts: Texts,
     pub gold: Option<Vec<Label>>,
+    /// Whether it is scored by how often `text_b` beats `text_b_neg`.
+    pub compares: bool,
 }
 
 impl Labelled {
-    pub fn new(texts: Texts, config: &SequenceHeadConfig, must_score: bool) -> Result<Self> {
+    pub fn new(mut texts: Texts, config: &SequenceHeadConfig, must_score: bool) -> Result<Self> {
         texts.check_pairs(config.pairs)?;
         let meaning = Meaning::of(&config.output);
-        let mut unscored = Self { texts, gold: None };
-        let gold = match unscored.compares(&meaning) {
+        let is_pairwise =
+            matches!(config.output, SequenceOutput::Relevance { margin: Some(_), .. });
+        let compares = texts.has_negatives()
+            && (meaning.is_score() || meaning.positive.is_some())
+            && (is_pairwise || texts.records.iter().all(|record| record.label.is_none()));
+        let gold = match compares {
             true => None,
-            false if must_score => Some(unscored.texts.gold(&meaning)?),
-            false => unscored.texts.gold_if_any(&meaning)?,
+            false if must_score => Some(texts.gold(&meaning)?),
+            false => texts.gold_if_any(&meaning)?,
         };
-        Ok(Self { gold, ..unscored })
-    }
-
-    /// Whether it is scored by how often `text_b` beats `text_b_neg`.
-    pub fn compares(&self, meaning: &Meaning) -> bool {
-        self.texts.has_negatives() && (meaning.is_score() || meaning.positive.is_some())
+        Ok(Self { texts, gold, compares })
     }
 }

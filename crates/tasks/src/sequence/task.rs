@@ -16,7 +16,7 @@ use super::prediction::Meaning;
 use super::{Classifier, SequenceHead};
 use crate::error::{Error, Result};
 use crate::files::{CHUNK_RECORDS, Files, TRAINING_LENGTH, Tally, collect_chunks, file_setters};
-use crate::labels::Labels;
+use crate::labels::{Labels, are_alike};
 use crate::options::row_length;
 
 const DEFAULT_MARGIN: f64 = 0.5;
@@ -211,11 +211,11 @@ fn choose_output(
 
     let spellings = train.spellings()?;
     let found = || Labels::found(spellings.iter().map(String::as_str));
-    let numbers = Vec::from_iter(spellings.iter().filter_map(|spelling| parse_number(spelling)));
-    // Mostly numbers, so that a stray `n/a` among scores is named, and is not made a class.
-    let are_scores =
-        2 * numbers.len() > spellings.len() && numbers.iter().any(|number| number.fract() != 0.0);
-    if choices.regression.unwrap_or(are_scores && !names_labels) {
+    let is_regression = match choices.regression {
+        Some(chosen) => chosen,
+        None => !names_labels && are_scores(&spellings, &train.name)?,
+    };
+    if is_regression {
         unset("a label's name", names_labels, "labels are scores")?;
         log::info!("{}: the labels are scores, so this is a regression", train.name);
         return Ok((SequenceOutput::Score, matches!(trained, Some(SequenceOutput::Score))));
@@ -231,7 +231,13 @@ fn choose_output(
         let problem = format!("every record has the label {:?}", labels.names[0]);
         return Err(Error::file(&train.name, problem, "give records of at least two labels"));
     }
-    let same = known.filter(|known| known.labels.names == labels.names);
+    if choices.labels.is_none() && ["-1", "0"].iter().all(|name| labels.find(name).is_some()) {
+        log::warn!(
+            "{}: -1 is taken as a class; if it marks records with no label, leave it out of --labels and add --skip-invalid",
+            train.name
+        );
+    }
+    let same = known.filter(|known| are_alike(&known.labels.names, &labels.names));
     let positive = match &choices.positive_label {
         Some(name) => {
             let index = labels.find(name).filter(|_| labels.names.len() == 2);
@@ -254,6 +260,29 @@ fn choose_output(
             same.is_some() && !has_one_logit,
         ),
     })
+}
+
+/// Whether any label has a fraction. Most must be numbers, so that a stray `n/a` is named, and is not made a class.
+fn are_scores(spellings: &[String], file: &str) -> Result<bool> {
+    let numbers = Vec::from_iter(
+        spellings.iter().filter_map(|spelling| Some((spelling, parse_number(spelling)?))),
+    );
+    let fractions = Vec::from_iter(numbers.iter().filter(|(_, number)| number.fract() != 0.0));
+    let Some((first, _)) = fractions.first().filter(|_| 2 * numbers.len() > spellings.len()) else {
+        return Ok(false);
+    };
+    if 3 * fractions.len() < numbers.len()
+        && fractions.iter().all(|(spelling, _)| spelling.contains(','))
+    {
+        let problem =
+            format!("among whole numbers, the label `{first}` may be a score or two classes");
+        return Err(Error::file(
+            file,
+            problem,
+            "add --regression for scores, or give each record one class",
+        ));
+    }
+    Ok(true)
 }
 
 /// The file's examples, and what `data_report.json` says of them. With no `meaning` they are pairwise.

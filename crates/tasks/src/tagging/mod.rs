@@ -5,6 +5,7 @@ mod data;
 mod entities;
 mod head;
 mod rows;
+mod spacing;
 mod tagger;
 mod task;
 mod words;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::data::Tagged;
 use super::entities::{OUTSIDE, Scorer, entities};
+use super::spacing::Spaced;
 use super::words::{Word, windows, words};
 use super::{TokenHead, crf};
 use crate::error::Result;
@@ -131,7 +132,7 @@ impl Tagger {
                     scorer.push(&Vec::from_iter(found.tags.iter().map(String::as_str)), &gold);
                 }
                 file.iter_mut().try_for_each(|file| {
-                    file.push(record.index, record.id.as_deref(), found.to_json(&record.text))
+                    file.push(record.index, record.id.as_deref(), found.to_json(record))
                 })?;
                 done += 1;
             }
@@ -147,9 +148,13 @@ impl Tagger {
 
     fn run(&self, items: &[Item<'_>], tally: &mut Tally) -> Result<Vec<Tagging>> {
         let preprocessor = self.model.preprocessor();
+        let splits = self.model.head().config.splits_chinese;
+        let spaced = Vec::from_iter(
+            items.iter().map(|(text, given)| Spaced::new(text, splits && given.is_none())),
+        );
         let (layout, tokenized) = (
             preprocessor.row_layout()?,
-            preprocessor.tokenize(&Vec::from_iter(items.iter().map(|item| item.0)))?,
+            preprocessor.tokenize(&Vec::from_iter(spaced.iter().map(|spaced| &spaced.text)))?,
         );
         let room = self.length - layout.special_token_count(1);
         // For each token of each text, its row of the logits.
@@ -166,14 +171,17 @@ impl Tagger {
             places.push(own);
         }
         let logits = logits(&self.model, &rows)?;
-        let tagging = |((&(text, given), tokens), places): ((&Item<'_>, _), Vec<usize>)| {
-            let words = words(text, tokens, given);
+        let tagging = |index: usize| {
+            let ((text, given), spaced, places) = (items[index], &spaced[index], &places[index]);
+            let mut words = words(&spaced.text, &tokenized[index], given);
+            words.iter_mut().for_each(|word| word.bytes = spaced.original(&word.bytes));
+            words.retain(|word| given.is_some() || !word.bytes.is_empty());
             let emissions = words.iter().filter_map(|word| {
                 Some(&logits.values[places[word.first_token?] * logits.width..][..logits.width])
             });
             self.decode(text, &words, &Vec::from_iter(emissions))
         };
-        Ok(items.iter().zip(&tokenized).zip(places).map(tagging).collect())
+        Ok((0..items.len()).map(tagging).collect())
     }
 
     /// `emissions` are the logits of the words that have a token. The others are outside.
@@ -213,18 +221,28 @@ fn item(record: &TaggedText) -> Item<'_> {
 }
 
 impl Tagging {
-    /// Offsets are in code points, as in SQuAD.
-    fn to_json(&self, text: &str) -> Value {
+    /// Offsets are in code points, as in SQuAD. Words with no text of their own are given one.
+    fn to_json(&self, record: &TaggedText) -> Value {
+        let (text, ranges) = match &record.original {
+            Some((text, ranges)) => (text, ranges),
+            None => (&record.text, &self.words),
+        };
         let (mut byte, mut characters) = (0, 0);
         let mut count_to = |end: usize| {
             characters += text[std::mem::replace(&mut byte, end)..end].chars().count();
             characters
         };
-        let entities = self.entities.iter().map(|Entity { label, text, byte_range, probability, .. }| {
-            let [start, end] = [byte_range.start, byte_range.end].map(&mut count_to);
-            json!({"label": label, "text": text, "start": start, "end": end, "probability": number(*probability)})
+        let entities = self.entities.iter().map(|Entity { label, words, probability, .. }| {
+            let bytes = ranges[words.start].start..ranges[words.end - 1].end;
+            let [start, end] = [bytes.start, bytes.end].map(&mut count_to);
+            json!({"label": label, "text": text[bytes], "start": start, "end": end, "probability": number(*probability)})
         });
-        let words = Vec::from_iter(self.words.iter().map(|bytes| &text[bytes.clone()]));
-        json!({"label": self.tags, "words": words, "entities": Vec::from_iter(entities)})
+        let words = Vec::from_iter(self.words.iter().map(|bytes| &record.text[bytes.clone()]));
+        let mut json =
+            json!({"label": self.tags, "words": words, "entities": Vec::from_iter(entities)});
+        if record.words.is_some() && record.original.is_none() {
+            json["text"] = text.as_str().into();
+        }
+        json
     }
 }

@@ -9,10 +9,11 @@ use diptych_trainer::{Examples, Prepared, Task, TaskContext, TaskError};
 use serde_json::json;
 
 use super::data::Tagged;
+use super::spacing::splits_chinese;
 use super::{Tagger, TokenHead, tagged_rows};
 use crate::error::{Error, Result};
 use crate::files::{CHUNK_RECORDS, Files, TRAINING_LENGTH, Tally, collect_chunks, file_setters};
-use crate::labels::Labels;
+use crate::labels::{Labels, are_alike};
 use crate::options::row_length;
 
 /// A tag for each word. Its score is the F1 of whole entities.
@@ -84,7 +85,7 @@ impl TagTask {
             }
             (None, _) => found.names,
         };
-        let trained = trained.filter(|trained| trained.labels == labels);
+        let trained = trained.filter(|trained| are_alike(&trained.labels, &labels));
         let had_crf = trained.map(|trained| trained.crf.is_some());
         let (has_crf, factor) = (self.crf.or(had_crf).unwrap_or(false), self.crf_rate_factor);
         let is_valid = factor.is_none_or(|factor| has_crf && factor > 0.0 && factor.is_finite());
@@ -96,7 +97,12 @@ impl TagTask {
         )?;
         let crf = has_crf.then_some(CrfConfig { rate_factor: factor.unwrap_or(1.0) });
         Ok((
-            TokenHeadConfig { labels, crf, max_seq_length: Some(length) },
+            TokenHeadConfig {
+                labels,
+                crf,
+                splits_chinese: splits_chinese(&train.records),
+                max_seq_length: Some(length),
+            },
             had_crf == Some(has_crf),
         ))
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use diptych_preprocessor::TokenizedText;
+use diptych_preprocessor::{TokenizedText, is_ideograph, is_punctuation};
 
 /// A word's bytes in its text, and its first token. A word of control characters has none.
 pub(super) struct Word {
@@ -31,10 +31,7 @@ pub(super) fn words(
 
 /// SentencePiece ends words at spaces alone, so they are also ended where BERT's tokenizer would.
 fn own_words(text: &str, tokens: &TokenizedText) -> Vec<Word> {
-    let stands_alone = |character: char| {
-        character.is_ascii_punctuation()
-            || matches!(character, '\u{3001}'..='\u{303f}' | '\u{3400}'..='\u{9fff}' | '\u{ff01}'..='\u{ff0f}' | '\u{ff1a}'..='\u{ff1f}')
-    };
+    let stands_alone = |character| is_punctuation(character) || is_ideograph(character);
     let mut words: Vec<Word> = Vec::new();
     for (token, bytes) in tokens.offsets().iter().enumerate() {
         let continues = |word: &&mut Word| {
@@ -101,6 +98,8 @@ mod tests {
                 Vec::from_iter(found.iter().map(|word| text[word.bytes.clone()].to_owned()))
             };
             assert_eq!(spell("the ferry, left"), ["the", "ferry", ",", "left"], "{family}");
+            let cut = spell("the “ferry” left");
+            assert!(cut.iter().any(|word| word == "ferry"), "{family}: {cut:?}");
             proptest!(seeded(100), |(text in difficult_text(12))| prop_assert!(spell(&text).iter().all(|word| !word.is_empty())));
         }
     }

@@ -21,6 +21,8 @@ fn labels_and_columns() {
     let scratch = Scratch::new();
     let (topics, file) = (scratch.topics(), |content: &str| scratch.write("bad.tsv", content));
     let classify = || ClassifyTask::new(&topics);
+    let several = file("text\tlabel\na\t1\nb\t2\nc\t1\nd\t8,20\n");
+    assert_refused(&scratch, ClassifyTask::new(several), "`8,20` may be a score or two classes");
     assert_refused(
         &scratch,
         classify().dev(file("text\tlabel\na\tfox\nb\tcat\n")),

@@ -1,7 +1,7 @@
 //! Each head learns a small task, and its saved model predicts it on the native engine.
 
 use diptych_data::Columns;
-use diptych_proptests::TinyModel;
+use diptych_proptests::{TinyModel, family_dir};
 use diptych_tasks::{
     Classifier, ClassifyTask, MaskFiller, MaskedLmTask, MatchTask, TagTask, Tagger,
 };
@@ -108,12 +108,36 @@ fn a_tagger_finds_entities_by_their_offsets_with_or_without_a_crf() {
             [json!("the old town"), json!(9), json!(21)]
         );
         assert_eq!(lines[1]["label"].as_array().unwrap().len(), 120);
+        let records = [
+            json!({"text": "Dógs  in oslo.", "tokens": ["Dógs", "in", "oslo", "."]}),
+            json!({"tokens": ["Dógs", "in", "oslo", "."]}),
+        ];
+        let input = scratch.write("words.jsonl", json!(records).to_string());
+        tagger.predict_to_folder(input, &Columns::new(), scratch.path("out"), |_, _| {}).unwrap();
+        let lines = scratch.lines("out/predictions.jsonl");
+        assert_eq!([0, 1].map(|line| lines[line]["entities"][0]["start"].clone()), [9, 8]);
+        assert_eq!(lines[1]["text"], "Dógs in oslo .");
         assert_eq!(tagger.tag(&["Dógs in oslo."]).unwrap()[0].entities[0].byte_range, 9..13);
         assert_eq!(
             tagger.tag_words(&["dogs", "in", "\u{200b}", "oslo", "."]).unwrap().tags,
             ["O", "O", "O", "B-LOC", "O"]
         );
     }
+}
+
+#[test]
+fn a_tagger_of_chinese_characters_reads_plain_text_as_it_was_trained() {
+    let scratch = Scratch::new();
+    // With no tag for "outside", every word is an entity with its probability.
+    let task = TagTask::new(scratch.write("a.conll", "北 B-A\n京 B-B\n"));
+    let job = scratch.job_from(family_dir("xlm-roberta"), "run", scratch.options().max_steps(0));
+    let tagger = Tagger::load(job.task("tag", task).run().unwrap().model_dir()).unwrap();
+    let plain = tagger.tag(&["the北京left"]).unwrap().remove(0);
+    let given = tagger.tag_words(&["the", "北", "京", "left"]).unwrap();
+    assert_eq!(plain.words, [0..3, 3..6, 6..9, 9..13]);
+    let [plain, given] = [plain, given]
+        .map(|found| Vec::from_iter(found.entities.iter().map(|entity| entity.probability)));
+    assert_eq!(plain, given);
 }
 
 #[test]

@@ -28,11 +28,6 @@ pub enum Adversarial {
 }
 
 impl Adversarial {
-    /// FGM with its usual radius.
-    pub const FGM: Self = Self::Fgm { radius: 1.0 };
-    /// PGD with its usual settings.
-    pub const PGD: Self = Self::Pgd { radius: 1.0, step: 0.33, rounds: 3 };
-
     pub(super) fn rounds(self) -> usize {
         match self {
             Self::Off => 0,

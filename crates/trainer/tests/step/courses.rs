@@ -65,7 +65,7 @@ fn the_moving_average_follows_pytorch(engine: Engine) {
 }
 
 fn fgm_follows_pytorch(engine: Engine) {
-    follow_adversarial("fgm", engine, Adversarial::FGM);
+    follow_adversarial("fgm", engine, Adversarial::Fgm { radius: 1.0 });
 }
 
 fn pgd_follows_pytorch(engine: Engine) {

@@ -57,7 +57,7 @@ fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
 #[test]
 fn a_frozen_word_table_is_still_perturbed() {
     let mut setup = Setup::one_layer();
-    setup.settings.adversarial = Adversarial::FGM;
+    setup.settings.adversarial = Adversarial::Fgm { radius: 1.0 };
     let [free, frozen] = [Freeze::Nothing, Freeze::Layers(0)].map(|freeze| {
         setup.settings.freeze = freeze;
         setup.learner(Engine::Pjrt).gradients(&batch(0)).unwrap().by_variable

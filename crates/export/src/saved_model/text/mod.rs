@@ -42,7 +42,9 @@ impl Text {
         let (tokens, ids): (Vec<_>, Vec<_>) =
             rules.vocabulary.iter().map(|(token, &id)| (token.clone(), id as i32)).unzip();
         let vocabulary = builder.table("vocabulary", &tokens, &ids);
-        Ok(Self { config: model.files.config.clone(), rules, vocabulary, packer })
+        let mut config = model.files.config.clone();
+        config.default_seq_length = model.cut_length().unwrap_or(config.default_seq_length);
+        Ok(Self { config, rules, vocabulary, packer })
     }
 
     /// The arguments that hold a batch of texts or of pairs, and the rows that they give.
