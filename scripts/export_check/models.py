@@ -55,7 +55,7 @@ def train(workspace: Workspace, start: Path, name: str, heads: dict[str, str], s
 def make_dialects(workspace: Workspace, casing: str) -> None:
     """One model in each dialect, whose vocabulary can spell the difficult texts, so that a wrong letter shows."""
     text = "".join(difficult_texts())
-    forms = [unicodedata.normalize(form, text) for form in ["NFD", "NFKC", "NFKD"]]
+    forms = [unicodedata.normalize(form, text) for form in ("NFD", "NFKC", "NFKD")]
     letters = {letter for form in [text, *forms] for letter in form + form.lower() + form.casefold()}
     pieces = sorted(letter for letter in letters if letter.isprintable() and letter != " ")
     preprocessor = workspace.scratch()
