@@ -31,6 +31,8 @@ pub(super) struct Source<'a> {
     pub encoder: &'a EncoderConfig,
     /// What goes before the names of the encoder's tensors.
     pub prefix: &'a str,
+    /// Where a classifier's rows are cut, if that is short of the encoder's limit.
+    pub cut_length: Option<usize>,
     pub json: &'a Value,
     pub json_file: &'a Path,
 }
@@ -82,7 +84,7 @@ impl Source<'_> {
                 .map_or(SequenceInput::PooledOutput, |_| SequenceInput::FirstToken { activation }),
             output: self.sequence_output(labels),
             pairs: is_cross_encoder.then_some(true),
-            max_seq_length: None,
+            max_seq_length: self.cut_length,
         };
         let name = if is_cross_encoder { "match" } else { "classify" };
         Ok(Some(head(name, SEQUENCE, &config, config.signature(width), weights)))

@@ -37,7 +37,7 @@ pub mod transformers_names {
 }
 
 /// Part of every cache key. Raise it whenever the same files would convert to other bytes.
-pub(crate) const CONVERTER_VERSION: u32 = 2;
+pub(crate) const CONVERTER_VERSION: u32 = 3;
 
 pub(crate) const CONFIG: &str = "config.json";
 /// Marks TF Hub's format for TensorFlow 1, which is not read.
@@ -151,6 +151,7 @@ impl Plan {
             checkpoint,
             config,
             default_output: sentence_output,
+            cut_length: tokenizer_import::cut_length(&dir)?,
             json: &file.json,
             config_file: &file.path,
         };

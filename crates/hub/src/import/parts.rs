@@ -20,6 +20,8 @@ pub(super) struct Parts<'a> {
     pub config: EncoderConfig,
     /// What `default` is, if not the pooler's output.
     pub default_output: Option<DefaultOutput>,
+    /// Where the checkpoint's own tokenizer cuts a row.
+    pub cut_length: Option<usize>,
     /// What transformers' `config.json` says of the heads.
     pub json: &'a Value,
     pub config_file: &'a Path,
@@ -27,7 +29,7 @@ pub(super) struct Parts<'a> {
 
 impl Parts<'_> {
     pub fn write(self, preprocessor: &PreprocessorFiles, model: &ModelWriter) -> Result<(), Error> {
-        let Self { checkpoint, mut config, default_output, json, config_file } = self;
+        let Self { checkpoint, mut config, default_output, cut_length, json, config_file } = self;
         let prefix = weight_names::prefix(checkpoint, &config.family);
         if checkpoint.names().any(|name| name.starts_with(&format!("{prefix}pooler.dense."))) {
             config.has_pooler = true;
@@ -40,6 +42,7 @@ impl Parts<'_> {
             checkpoint,
             encoder: &config,
             prefix: &prefix,
+            cut_length: cut_length.filter(|&length| length < config.max_seq_length()),
             json,
             json_file: config_file,
         }

@@ -19,7 +19,7 @@ pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
     };
     length(&model_config["max_position_embeddings"])
         .map(|rows| rows.saturating_sub(first_position))
-        .or_else(|| length(&source.settings["model_max_length"]))
+        .or_else(|| stated(source))
         .unwrap_or(USUAL_MAX_SEQ_LENGTH)
 }
 
@@ -27,12 +27,17 @@ pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
 pub(super) fn default(source: &Source, maximum: usize) -> usize {
     let wanted = if source.sentence_bert.is_object() {
         length(&source.sentence_bert["max_seq_length"])
-            .or_else(|| length(&source.settings["model_max_length"]))
+            .or_else(|| stated(source))
             .unwrap_or(maximum)
     } else {
         DEFAULT_SEQ_LENGTH
     };
     wanted.min(maximum)
+}
+
+/// Where transformers cuts a row.
+pub(super) fn stated(source: &Source) -> Option<usize> {
+    length(&source.settings["model_max_length"])
 }
 
 /// transformers writes "no limit" as 1e30, which is no length.

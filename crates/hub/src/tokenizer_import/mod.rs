@@ -136,6 +136,13 @@ pub(crate) fn import(
     Ok(PreprocessorFiles { config, tokenizer_json })
 }
 
+/// The length that transformers cuts a row to with the tokenizer in `folder`, if its settings give one.
+pub(crate) fn cut_length(folder: &Path) -> Result<Option<usize>> {
+    let mut source = Source::empty(folder);
+    source.settings = source.object(source::TOKENIZER_CONFIG)?.into();
+    Ok(lengths::stated(&source))
+}
+
 /// The lines of the WordPiece vocabulary `name` in `folder`.
 pub(crate) fn tokens(folder: &Path, name: &str) -> Result<Vec<String>> {
     let source = Source::empty(folder);

@@ -99,6 +99,7 @@ impl<'a> HubEncoder<'a> {
             checkpoint: &checkpoint,
             config,
             default_output: None,
+            cut_length: None,
             json: &Value::Null,
             config_file,
         };
