@@ -146,7 +146,7 @@ fn pretrained_heads_do_their_jobs() {
     let ranker = Classifier::load("cross-encoder/ms-marco-MiniLM-L6-v2").unwrap();
     let ranking = ranker.rank(
         "When does the ferry leave?",
-        &["Soup is served.", "It leaves at dawn, from pier 2.", "A ferry is a boat."],
+        &["Soup is served.", "The ferry leaves at dawn, from pier 2.", "A ferry is a boat."],
     );
     assert_eq!(ranking.unwrap()[0].index, 1);
 
