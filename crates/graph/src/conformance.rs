@@ -9,6 +9,7 @@ pub fn check_primitives(executor: &mut dyn Executor) {
     check_floats(executor);
     check_integers(executor);
     check_variables(executor);
+    check_products_follow_updates(executor);
 }
 
 fn check_floats(executor: &mut dyn Executor) {
@@ -129,6 +130,36 @@ fn check_variables(executor: &mut dyn Executor) {
         "updates take effect together"
     );
     assert!(executor.run(program, vec![pair(0.0)]).is_err(), "an unexpected input is refused");
+}
+
+/// A matrix library may pack an operand once and keep it, though its buffer is then written in place.
+fn check_products_follow_updates(executor: &mut dyn Executor) {
+    // XLA chooses the library by the processor and the shapes. These are BERT-Tiny's.
+    const ROWS: usize = 768;
+    for [inputs, outputs] in [[128, 512], [512, 128]] {
+        let ones = Array::f32([inputs, outputs], vec![1.0; inputs * outputs]);
+        let variable = executor.create_variable(ones).expect("a variable is created");
+        let graph = Graph::default();
+        let weight = graph.variable(variable, &[inputs, outputs]);
+        let forward = graph.input(TensorType::new(DType::F32, [ROWS, inputs])).matmul(weight);
+        let backward = forward.product(weight, [false, true], DType::F32);
+        // As in training, the update waits for the products, so that they need no copy of the weight.
+        let total = backward.sum_all();
+        let one = total.constant(0.0).less(total).convert(DType::F32);
+        let updated = weight + one.broadcast_axes(&[], &[inputs, outputs]);
+        let program = graph.finish(&[backward], &[(variable, updated)]);
+        let program = executor.compile(&program).expect("products compile");
+        for value in [1.0, 2.0, 3.0] {
+            let x = Array::f32([ROWS, inputs], vec![1.0; ROWS * inputs]);
+            let found = executor.run(program, vec![x]).expect("products run").remove(0);
+            let found = found.into_f32().expect("a product is f32")[0];
+            assert_eq!(
+                found,
+                (inputs * outputs) as f32 * value * value,
+                "a product with weights of {value}"
+            );
+        }
+    }
 }
 
 /// Holds sums over the replicas of one process, and the copies of a variable, to the host's values.

@@ -114,12 +114,17 @@ impl Client {
     }
 
     /// Compiles a module for this client's first devices, one for each of its replicas.
-    pub fn compile(self: &Arc<Self>, module: &Module) -> Result<Executable, String> {
+    /// XLA's flag `turned_off` is off, if the plugin has it.
+    pub fn compile(
+        self: &Arc<Self>,
+        module: &Module,
+        turned_off: Option<&str>,
+    ) -> Result<Executable, String> {
         let program = ffi::Program::mlir(module.text());
         let replicas = module.replicas();
         // Left to itself, a TPU gives the replicas to its devices in another order.
         let ids = self.devices()?[..replicas].iter().map(|&(id, _)| id).collect();
-        let options = compile_options::encode(replicas, Some(ids));
+        let options = compile_options::encode(replicas, Some(ids), turned_off);
         let arguments = ffi::ClientCompile {
             client: self.handle.0,
             program: &raw const program,
@@ -127,7 +132,16 @@ impl Client {
             ..Default::default()
         };
         // SAFETY: the client is alive, and `program`, its text and `options` outlive the call.
-        let handle = unsafe { self.plugin.call(arguments) }?.executable;
+        let handle = match unsafe { self.plugin.call(arguments) } {
+            Err(cause)
+                if turned_off.is_some_and(|flag| {
+                    cause.contains(&format!("No such compile option: '{flag}'"))
+                }) =>
+            {
+                return self.compile(module, None);
+            }
+            results => results?.executable,
+        };
         Ok(Executable {
             client: Arc::clone(self),
             handle: Shared(handle),

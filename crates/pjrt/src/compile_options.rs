@@ -6,6 +6,23 @@ use prost::Message;
 struct CompileOptions {
     #[prost(message, required, tag = "3")]
     build: BuildOptions,
+    #[prost(message, optional, tag = "7")]
+    flag: Option<Flag>,
+}
+
+/// An entry of a map. prost's own maps leave out a value of `false`, which XLA requires.
+#[derive(Message)]
+struct Flag {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, required, tag = "2")]
+    value: FlagValue,
+}
+
+#[derive(Message)]
+struct FlagValue {
+    #[prost(bool, required, tag = "2")]
+    is_on: bool,
 }
 
 #[derive(Message)]
@@ -35,12 +52,15 @@ struct Partition {
 }
 
 /// Options for this many replicas: on the devices with these ids, or else where the plugin likes.
-pub fn encode(replicas: usize, device_ids: Option<Vec<i64>>) -> Vec<u8> {
+/// `turned_off` names one of XLA's flags.
+pub fn encode(replicas: usize, device_ids: Option<Vec<i64>>, turned_off: Option<&str>) -> Vec<u8> {
     let assignment = device_ids.map(|device_ids| Assignment {
         replicas: replicas as i32,
         partitions: 1,
         partition: Partition { device_ids },
     });
     let build = BuildOptions { replicas: replicas as i64, partitions: 1, assignment };
-    CompileOptions { build }.encode_to_vec()
+    let flag =
+        turned_off.map(|name| Flag { name: name.to_owned(), value: FlagValue { is_on: false } });
+    CompileOptions { build, flag }.encode_to_vec()
 }

@@ -133,7 +133,7 @@ impl Executor for PjrtExecutor {
         self.programs.push(Compiled {
             executable: self
                 .client
-                .compile(&module)
+                .compile(&module, self.platform.faulty_flag())
                 .map_err(|cause| device_failure("compile a program", cause))?,
             replicas: module.replicas(),
             inputs: program.inputs.clone(),

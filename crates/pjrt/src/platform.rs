@@ -47,6 +47,12 @@ impl Platform {
         }
     }
 
+    /// An XLA flag that must be off for results to be right.
+    pub(crate) fn faulty_flag(self) -> Option<&'static str> {
+        // XNNPACK's products go on using the weights that they packed before an update.
+        (self == Self::Cpu).then_some("xla_cpu_use_xnnpack")
+    }
+
     /// Refuses a platform that this machine plainly lacks, before its plugin is fetched or loaded.
     pub fn check_present(self) -> Result<(), EngineError> {
         let action = match self {
