@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use diptych_encoder::{EncoderOptions, Engine, Head, HeadedModel};
 use diptych_hub::Hub;
 use diptych_proptests::{copy_dir, family_dir, repository_path};
-use diptych_tasks::{
-    Classifier, HeadOptions, MaskFiller, MaskedLmHead, SequenceHead, Tagger, TokenHead,
-};
+use diptych_tasks::{Classifier, HeadOptions, MaskFiller, MaskedLmHead, SequenceHead, TokenHead};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -150,12 +148,13 @@ fn pretrained_heads_do_their_jobs() {
     );
     assert_eq!(ranking.unwrap()[0].index, 1);
 
-    // The second sentence lies beyond the first window.
+    // The last sentence lies beyond the first window. In a full one of such repeats, transformers finds nothing either.
     let text = format!(
         "Café 🚢 Ingrid Johansson left. {}They reached Bergen.",
         "It rained all day. ".repeat(120)
     );
-    let tagging = Tagger::load("dslim/bert-base-NER").unwrap().tag(&[&text]).unwrap().remove(0);
+    let tagger = HeadOptions::new().max_seq_length(128).load_tagger("dslim/bert-base-NER").unwrap();
+    let tagging = tagger.tag(&[&text]).unwrap().remove(0);
     let entities = Vec::from_iter(
         tagging
             .entities

@@ -19,7 +19,7 @@ mod checkpoints;
 mod courses;
 mod gradients;
 mod learning;
-mod pretrained;
+mod public_data;
 mod recomputation;
 mod recorded;
 mod refusals;
