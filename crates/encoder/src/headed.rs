@@ -13,7 +13,10 @@ use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::Array2;
 
 use crate::backend::Backend;
-use crate::{AnyBackbone, BackboneSpec, EncoderOptions, Error, Head, declare_head, tokens};
+use crate::{
+    AnyBackbone, BackboneSpec, EncoderOptions, Error, Head, declare_head,
+    open_preprocessor_and_encoder, tokens,
+};
 
 /// A stop waits for the batch in hand, so a training CPU gets small ones.
 const TRAINING_CPU_TOKENS: usize = 1 << 14;
@@ -40,7 +43,7 @@ impl<H: Head> HeadedModel<H> {
         let model = options.hub().resolve(handle.as_ref())?;
         let head = model.head(&model.choose_head(name, Some(H::KIND))?)?;
         head.expect_kind(H::KIND)?;
-        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
+        let preprocessor = open_preprocessor_and_encoder(&model)?;
         Self::assemble(&model, preprocessor, &head.config()?, &head.weights()?, options)
     }
 

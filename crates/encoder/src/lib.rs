@@ -26,6 +26,7 @@ mod head;
 mod headed;
 #[doc(hidden)]
 pub mod network;
+mod opening;
 mod options;
 mod outputs;
 #[cfg(feature = "tensorflow")]
@@ -49,6 +50,6 @@ pub use headed::HeadedModel;
 pub use options::EncoderOptions;
 pub use outputs::{EncoderOutputs, Output};
 #[doc(hidden)]
-pub use {backbone::AnyBackbone, head::declare_head};
+pub use {backbone::AnyBackbone, head::declare_head, opening::open_preprocessor_and_encoder};
 #[cfg(feature = "tensorflow")]
 pub use {saved_model::SavedModel, saved_model_options::SavedModelOptions};

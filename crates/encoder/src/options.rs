@@ -9,6 +9,7 @@ use diptych_hub::runtime::{Origin, Runtime};
 use diptych_preprocessor::Preprocessor;
 
 use crate::backbone::Loader;
+use crate::opening::open_preprocessor_and_encoder;
 use crate::{AnyBackbone, Backbone, Device, Embedder, Encoder, Engine, Error, Precision};
 
 /// How to load an encoder. What cannot be had as asked is an error; nothing falls back.
@@ -110,7 +111,7 @@ impl EncoderOptions {
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.checked_engine()?;
         let model = self.hub().resolve(handle.as_ref())?;
-        let preprocessor = Preprocessor::from_part(model.preprocessor()?)?;
+        let preprocessor = open_preprocessor_and_encoder(&model)?;
         Embedder::new(preprocessor, self.load_part(model.encoder()?)?)
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use diptych_artifact::Part;
 use diptych_artifact::layout::SPAN;
-use diptych_encoder::{EncoderOptions, HeadedModel};
+use diptych_encoder::{EncoderOptions, HeadedModel, open_preprocessor_and_encoder};
 use diptych_hub::ModelFolder;
 use diptych_preprocessor::Preprocessor;
 use serde_json::json;
@@ -29,8 +29,7 @@ impl Member {
     pub fn open(model: ModelFolder, handle: &Path, head: Option<&str>) -> Result<Self> {
         let head = model.head(&model.choose_head(head, Some(SPAN))?)?;
         head.expect_kind(SPAN)?;
-        let (remembered, preprocessor) =
-            (head.config()?, Preprocessor::from_part(model.preprocessor()?)?);
+        let (remembered, preprocessor) = (head.config()?, open_preprocessor_and_encoder(&model)?);
         Ok(Self { name: handle.display().to_string(), model, head, remembered, preprocessor })
     }
 
