@@ -14,8 +14,11 @@ use crate::labels::listed_labels;
 use crate::notices::Progress;
 use crate::options::{given, refuse_flags, set, set_each};
 use crate::output::{Column, Table};
-use crate::records::{CHUNK_RECORDS, Source, SourceArgs};
+use crate::records::{Source, SourceArgs};
 use crate::table_job::TableJob;
+
+/// Rows are padded, and several batches wait between the threads, so a large one costs memory.
+const BATCH_ROWS: usize = 128;
 
 const LABELS: &str = "Labels";
 const WINDOWS: &str = "Windows, for --task qa (--seq-length is then 384)";
@@ -89,10 +92,8 @@ impl Preprocess {
         let pace = source.pace();
 
         let preprocessor = self.job.configure(Preprocessor::load_with(&self.job.model, hub)?)?;
-        let mut pipeline = Pipeline::new(preprocessor)
-            .threads(threads)
-            .batch_size(pace.chunk(CHUNK_RECORDS))
-            .eager();
+        let mut pipeline =
+            Pipeline::new(preprocessor).threads(threads).batch_size(pace.chunk(BATCH_ROWS)).eager();
         pipeline = set(pipeline, labels, Pipeline::labels);
         if has_columns || self.task.is_some() {
             pipeline = pipeline.columns(self.columns.into_columns());
