@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{DataType, Signature, TensorSpec};
+use crate::{Activation, DataType, Pooling, Signature, TensorSpec};
 
 /// The shape of an encoder. A model family is a value of this type, not another network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,38 +121,6 @@ impl EncoderConfig {
         outputs.push(TensorSpec::new("encoder_outputs", DataType::F32, layers));
         Signature { inputs: TensorSpec::encoder_inputs(), outputs }
     }
-}
-
-/// An elementwise function after a dense layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Activation {
-    /// No function.
-    Identity,
-    /// `x/2 (1 + erf(x/√2))`, which Hugging Face calls `gelu`.
-    GeluErf,
-    /// The tanh approximation, which TensorFlow calls `gelu`.
-    GeluTanh,
-    /// `max(x, 0)`.
-    Relu,
-    /// The hyperbolic tangent.
-    Tanh,
-}
-
-/// How a sequence's token vectors become one vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Pooling {
-    /// The first token's vector.
-    First,
-    /// The mean over tokens.
-    Mean,
-    /// The sum over tokens, divided by the square root of their number.
-    MeanSqrtLength,
-    /// The elementwise maximum over tokens.
-    Max,
 }
 
 /// The encoder's `default` output.

@@ -6,6 +6,7 @@
 mod atomic;
 mod encoder_config;
 mod error;
+pub mod functions;
 mod hashing;
 mod head_config;
 pub mod layout;
@@ -23,8 +24,9 @@ mod word_piece;
 mod writer;
 
 pub use atomic::{AtomicFile, StagedDir};
-pub use encoder_config::{Activation, DefaultOutput, EncoderConfig, Pooling};
+pub use encoder_config::{DefaultOutput, EncoderConfig};
 pub use error::Error;
+pub use functions::{Activation, Pooling};
 pub use head_config::{
     CrfConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, TokenHeadConfig,
 };
