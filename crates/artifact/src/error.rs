@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use diptych_error::ErrorKind;
+
 /// Why an artifact could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -13,6 +15,7 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
     /// A file is missing, or is not what was saved.
@@ -104,7 +107,23 @@ pub enum Error {
     },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } => ErrorKind::Io,
+            Self::Damaged { .. }
+            | Self::InvalidConfig { .. }
+            | Self::MissingWeight { .. }
+            | Self::WrongShape { .. } => ErrorKind::DamagedModel,
+            Self::NewerFormat { .. } | Self::WrongKind { .. } => ErrorKind::WrongModel,
+            Self::Occupied { .. } => ErrorKind::BadSetting,
+            Self::InvalidSave { .. } => ErrorKind::BadInput,
+        }
+    }
+
     /// For `map_err`: names the action and the path of a failed system call.
     #[doc(hidden)]
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {

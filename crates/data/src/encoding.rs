@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use diptych_error::ErrorKind;
 use encoding_rs::{GBK, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::{Serialize, Serializer};
 
@@ -53,6 +54,15 @@ impl Encoding {
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a known encoding\nhelp: name one such as gb18030, windows-1252 or utf-16le")]
 pub struct UnknownEncoding(String);
+
+diptych_error::impl_reason_and_remedy!(UnknownEncoding);
+
+impl UnknownEncoding {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        ErrorKind::BadSetting
+    }
+}
 
 impl FromStr for Encoding {
     type Err = UnknownEncoding;

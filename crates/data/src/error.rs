@@ -1,5 +1,7 @@
 use std::{fmt, io};
 
+use diptych_error::ErrorKind;
+
 use crate::encoding::Encoding;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -8,6 +10,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {}{}", .0.place, .0.problem, if .0.is_in_record { SKIP_HINT } else { "" })]
 pub struct Error(Box<Details>);
+
+diptych_error::impl_reason_and_remedy!(Error);
 
 const SKIP_HINT: &str = "\nhelp: or leave such records out, with --skip-invalid";
 
@@ -19,6 +23,11 @@ struct Details {
 }
 
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.problem().kind()
+    }
+
     /// Where the problem is.
     pub fn place(&self) -> &Place {
         &self.0.place
@@ -185,6 +194,35 @@ pub enum Problem {
     #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
     #[non_exhaustive]
     Empty { wanted: &'static str },
+}
+
+diptych_error::impl_reason_and_remedy!(Problem);
+
+impl Problem {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io(_) => ErrorKind::Io,
+            Self::ParquetFeature => ErrorKind::MissingRuntime,
+            Self::DamagedGzip(_)
+            | Self::UnsupportedFile { .. }
+            | Self::InvalidText { .. }
+            | Self::Nul
+            | Self::InvalidParquet { .. }
+            | Self::TooLarge { .. }
+            | Self::AllInvalid { .. }
+            | Self::InvalidJson { .. }
+            | Self::InvalidQuoting { .. }
+            | Self::FieldCount { .. }
+            | Self::MissingColumn { .. }
+            | Self::MissingField { .. }
+            | Self::InvalidField { .. }
+            | Self::Ambiguous { .. }
+            | Self::RepeatedId { .. }
+            | Self::TagCount { .. }
+            | Self::Empty { .. } => ErrorKind::BadInput,
+        }
+    }
 }
 
 /// A message up to its remedy.

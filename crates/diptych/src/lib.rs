@@ -38,6 +38,7 @@
 pub mod custom;
 pub mod data;
 pub mod encoder;
+mod error;
 pub mod export;
 pub mod hub;
 pub mod pipeline;
@@ -47,5 +48,6 @@ pub mod tasks;
 pub mod trainer;
 
 pub use diptych_error::ErrorKind;
+pub use error::Error;
 /// The version of `ndarray` whose arrays this crate takes and gives.
 pub use ndarray;

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use diptych_error::ErrorKind;
+
 use crate::{Engine, Feature, Output};
 
 /// Why an encoder could not be loaded or run. Rows and positions count from 0.
@@ -146,6 +148,39 @@ pub enum Error {
     /// The training job that this model belongs to was asked to stop.
     #[error("the job was asked to stop\nhelp: resume it")]
     Stopped,
+}
+
+diptych_error::impl_reason_and_remedy!(Error);
+
+impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Hub(error) => error.kind(),
+            Self::Artifact(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Runtime(error) => error.kind(),
+            Self::Engine(error) => error.kind(),
+            Self::EngineNotBuilt { .. } => ErrorKind::MissingRuntime,
+            Self::Unsupported { .. }
+            | Self::UnknownName { .. }
+            | Self::UnknownVariable { .. }
+            | Self::NotComputed { .. }
+            | Self::Misdeclared { .. } => ErrorKind::BadSetting,
+            Self::WrongPreprocessor { .. }
+            | Self::NoPooler
+            | Self::MissingFeature { .. }
+            | Self::UnknownKind { .. }
+            | Self::UnfitSavedModel { .. } => ErrorKind::WrongModel,
+            Self::TooLong { .. }
+            | Self::WordIdOutOfRange { .. }
+            | Self::TypeIdOutOfRange { .. }
+            | Self::UnequalRow { .. }
+            | Self::EmptyRow { .. }
+            | Self::PaddingBeforeToken { .. } => ErrorKind::BadInput,
+            Self::Stopped => ErrorKind::Stopped,
+        }
+    }
 }
 
 #[doc(hidden)]

@@ -1,3 +1,5 @@
+use diptych_error::ErrorKind;
+
 /// Why a model could not be exported.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -25,7 +27,20 @@ pub enum Error {
     },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Hub(error) => error.kind(),
+            Self::Artifact(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Encoder(error) => error.kind(),
+            Self::Unsupported { .. } => ErrorKind::WrongModel,
+        }
+    }
+
     pub(crate) fn unsupported(problem: impl ToString, remedy: &'static str) -> Self {
         Self::Unsupported { problem: problem.to_string(), remedy }
     }

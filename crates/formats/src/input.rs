@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use diptych_error::ErrorKind;
+
 /// How many bytes of a tensor are in memory at once. Every type's width divides it.
 pub(crate) const PIECE_BYTES: u64 = 1 << 20;
 
@@ -18,6 +20,7 @@ pub enum ReadError {
         /// The file.
         file: PathBuf,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
     /// It is cut short, altered, or not what its name says.
@@ -42,7 +45,18 @@ pub enum ReadError {
     },
 }
 
+diptych_error::impl_reason_and_remedy!(ReadError);
+
 impl ReadError {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } => ErrorKind::Io,
+            Self::Damaged { .. } => ErrorKind::DamagedModel,
+            Self::Unsupported { .. } => ErrorKind::WrongModel,
+        }
+    }
+
     /// The error for a `file` that is not as its format demands.
     pub fn damaged(file: &Path, problem: impl ToString) -> Self {
         Self::Damaged { file: file.to_owned(), problem: problem.to_string() }

@@ -1,5 +1,7 @@
 //! What a compiled engine offers.
 
+use diptych_error::ErrorKind;
+
 use crate::{Array, Program, Replicas};
 
 /// A variable's index in its executor, counted from 0 in order of creation.
@@ -87,7 +89,14 @@ pub struct EngineError {
     help: Option<String>,
 }
 
+diptych_error::impl_reason_and_remedy!(EngineError);
+
 impl EngineError {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        ErrorKind::Engine
+    }
+
     /// `engine` could not do `action`, such as "compile a program", because of `cause`.
     pub fn new(engine: &'static str, action: impl Into<String>, cause: impl ToString) -> Self {
         Self { engine, action: action.into(), cause: cause.to_string(), help: None }

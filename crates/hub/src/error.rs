@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use diptych_error::ErrorKind;
+
 use crate::tokenizer_import::TokenizerImportError;
 
 /// Why a handle gave no model.
@@ -173,6 +175,7 @@ pub enum Error {
         /// The temporary folder that `cause` speaks of.
         unpacked_at: PathBuf,
         /// What is wrong.
+        #[source]
         cause: Box<Error>,
     },
     /// A request failed, after retries where those could help.
@@ -206,6 +209,7 @@ pub enum Error {
         /// The file, and what is wrong with it.
         damage: String,
         /// Why the repair failed.
+        #[source]
         cause: Box<Error>,
     },
     /// The cache could not be used.
@@ -219,11 +223,40 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Artifact(error) => error.kind(),
+            Self::Tokenizer(error) => error.kind(),
+            Self::Unreadable(error) => error.kind(),
+            Self::InArchive { cause, .. } => cause.kind(),
+            Self::NotFound { .. } | Self::NotAModel { .. } | Self::Offline { .. } => {
+                ErrorKind::MissingModel
+            }
+            Self::NotBert { .. }
+            | Self::MissingPart { .. }
+            | Self::Unsupported { .. }
+            | Self::NoWeights { .. }
+            | Self::MismatchedPair { .. } => ErrorKind::WrongModel,
+            Self::InvalidCheckpoint { .. }
+            | Self::MissingTensor { .. }
+            | Self::Archive { .. }
+            | Self::Unrepaired { .. } => ErrorKind::DamagedModel,
+            Self::UnknownCasing { .. } | Self::SeveralHeads { .. } => ErrorKind::BadSetting,
+            Self::Pack { .. } => ErrorKind::BadInput,
+            Self::Download { .. } => ErrorKind::Network,
+            Self::Cache { .. } => ErrorKind::Io,
+        }
+    }
+
     pub(crate) fn cache(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Cache { path: path.to_owned(), cause }
     }

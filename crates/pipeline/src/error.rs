@@ -1,4 +1,5 @@
 use diptych_data::Place;
+use diptych_error::ErrorKind;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -43,10 +44,30 @@ pub enum Error {
 
     #[error("a thread could not be started: {cause}\nhelp: ask for fewer threads")]
     #[non_exhaustive]
-    Threads { cause: std::io::Error },
+    Threads {
+        #[source]
+        cause: std::io::Error,
+    },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Data(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Labels(error) => error.kind(),
+            Self::Windows(error) => error.kind(),
+            Self::InvalidRecord { .. } | Self::NothingLeft { .. } => ErrorKind::BadInput,
+            Self::NoRoom { .. } | Self::ZeroSetting { .. } | Self::UnknownFeature { .. } => {
+                ErrorKind::BadSetting
+            }
+            Self::Threads { .. } => ErrorKind::Io,
+        }
+    }
+
     pub(crate) fn record(
         file: &str,
         line: usize,

@@ -1,3 +1,5 @@
+use diptych_error::ErrorKind;
+
 /// Why a preprocessor could not be loaded, or text could not be tokenized or packed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -127,4 +129,26 @@ pub enum Error {
         /// What is there.
         value: i32,
     },
+}
+
+diptych_error::impl_reason_and_remedy!(Error);
+
+impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Hub(error) => error.kind(),
+            Self::Artifact(error) => error.kind(),
+            Self::InvalidTokenizer { .. } => ErrorKind::DamagedModel,
+            Self::MissingSpecialToken { .. } => ErrorKind::WrongModel,
+            Self::SeqLengthTooShort { .. } | Self::SeqLengthTooLong { .. } => ErrorKind::BadSetting,
+            Self::Tokenize { .. }
+            | Self::NoSegments
+            | Self::UnequalBatches { .. }
+            | Self::ForeignSegment { .. }
+            | Self::IdOutOfRange { .. }
+            | Self::UnequalShapes { .. }
+            | Self::InvalidMask { .. } => ErrorKind::BadInput,
+        }
+    }
 }

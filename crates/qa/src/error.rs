@@ -1,6 +1,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use diptych_error::ErrorKind;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why questions could not be answered or scored. Each message ends with a remedy.
@@ -28,7 +30,11 @@ pub enum Error {
 
     #[error("question {id:?}: {cause}")]
     #[non_exhaustive]
-    InQuestion { id: String, cause: Box<Error> },
+    InQuestion {
+        id: String,
+        #[source]
+        cause: Box<Error>,
+    },
 
     #[error("the question is empty\nhelp: give a question with at least one word")]
     EmptyQuestion,
@@ -181,7 +187,47 @@ pub enum Error {
     },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Artifact(error) => error.kind(),
+            Self::Hub(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Encoder(error) => error.kind(),
+            Self::Data(error) => error.kind(),
+            Self::Trainer(error) => error.kind(),
+            Self::InQuestion { cause, .. } => cause.kind(),
+            Self::ZeroOption { .. }
+            | Self::InvalidThreshold
+            | Self::ConflictingOptions { .. }
+            | Self::WindowTooLong { .. }
+            | Self::NoRoom { .. }
+            | Self::StepTooLarge { .. }
+            | Self::OverlapTooLarge { .. }
+            | Self::UnknownMetric { .. }
+            | Self::UnknownTag { .. }
+            | Self::CannotScoreUnanswerable { .. }
+            | Self::OutputIsInput { .. }
+            | Self::EmptyEnsemble
+            | Self::DifferentSettings { .. }
+            | Self::InvalidCorpusSetting { .. } => ErrorKind::BadSetting,
+            Self::EmptyQuestion
+            | Self::InvalidOffsets { .. }
+            | Self::TooFewLogits { .. }
+            | Self::Unlabelled { .. }
+            | Self::NoPredictions { .. }
+            | Self::MissingNullOdds { .. }
+            | Self::RepeatedId { .. }
+            | Self::NothingToTrainOn { .. }
+            | Self::EmptyCorpus { .. } => ErrorKind::BadInput,
+            Self::NonFiniteLogits => ErrorKind::DamagedModel,
+            Self::DifferentVocabularies { .. } => ErrorKind::WrongModel,
+        }
+    }
+
     pub(crate) fn in_question(id: &str) -> impl FnOnce(Self) -> Self {
         move |cause| Self::InQuestion { id: id.to_owned(), cause: Box::new(cause) }
     }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use diptych_data::Place;
+use diptych_error::ErrorKind;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -61,7 +62,27 @@ pub enum Error {
     OutputIsInput { path: PathBuf },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Artifact(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Encoder(error) => error.kind(),
+            Self::Data(error) => error.kind(),
+            Self::Trainer(error) => error.kind(),
+            Self::UnknownLabel { .. }
+            | Self::InvalidRecord { .. }
+            | Self::InvalidFile { .. }
+            | Self::NoMask { .. } => ErrorKind::BadInput,
+            Self::InvalidSetting { .. } | Self::OutputIsInput { .. } => ErrorKind::BadSetting,
+            Self::Unsupported { .. } => ErrorKind::WrongModel,
+            Self::NonFiniteLogits => ErrorKind::DamagedModel,
+        }
+    }
+
     pub(crate) fn record(
         file: &str,
         line: usize,

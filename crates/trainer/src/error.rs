@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use diptych_error::ErrorKind;
+
 /// Whatever a [`Task`](crate::Task) fails with.
 pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -175,7 +177,33 @@ pub enum Error {
     },
 }
 
+diptych_error::impl_reason_and_remedy!(Error);
+
 impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Artifact(error) => error.kind(),
+            Self::Hub(error) => error.kind(),
+            Self::Encoder(error) => error.kind(),
+            Self::Engine(error) => error.kind(),
+            Self::Preprocessor(error) => error.kind(),
+            Self::Task(_) => ErrorKind::Other,
+            Self::InvalidSetting { .. }
+            | Self::Occupied { .. }
+            | Self::Foreign { .. }
+            | Self::InUse { .. }
+            | Self::OutputIsInput { .. }
+            | Self::Changed { .. }
+            | Self::InvalidCluster { .. }
+            | Self::Workers { .. } => ErrorKind::BadSetting,
+            Self::Mismatch { .. } | Self::InvalidExample { .. } => ErrorKind::BadInput,
+            Self::NotFinite { .. } | Self::Diverged { .. } => ErrorKind::Diverged,
+            Self::Unresumable { .. } => ErrorKind::DamagedModel,
+            Self::Stopped { .. } => ErrorKind::Stopped,
+        }
+    }
+
     /// For `map_err`: names the action and the path of a failed system call.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| diptych_artifact::Error::io(action, path)(cause).into()

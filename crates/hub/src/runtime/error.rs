@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use diptych_error::ErrorKind;
+
 use super::Runtime;
 
 /// Why a runtime could not be found or installed.
@@ -58,7 +60,28 @@ pub enum RuntimeError {
         path.display()
     )]
     #[non_exhaustive]
-    Io { path: PathBuf, cause: io::Error },
+    Io {
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
+}
+
+diptych_error::impl_reason_and_remedy!(RuntimeError);
+
+impl RuntimeError {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Missing { .. }
+            | Self::Damaged { .. }
+            | Self::WrongFolder { .. }
+            | Self::UnsupportedPlatform { .. } => ErrorKind::MissingRuntime,
+            Self::Download { .. } => ErrorKind::Network,
+            Self::BadWheel { .. } => ErrorKind::BadInput,
+            Self::Io { .. } => ErrorKind::Io,
+        }
+    }
 }
 
 /// Names the file in an error from writing to the cache.

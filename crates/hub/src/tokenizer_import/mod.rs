@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use diptych_artifact::preprocessor::{
     Dialect, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator,
 };
+use diptych_error::ErrorKind;
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
@@ -62,6 +63,7 @@ pub enum TokenizerImportError {
         /// The file.
         file: PathBuf,
         /// The system's reason.
+        #[source]
         cause: std::io::Error,
     },
     /// The files are damaged or contradict each other.
@@ -83,6 +85,19 @@ pub enum TokenizerImportError {
         /// The feature in question.
         what: String,
     },
+}
+
+diptych_error::impl_reason_and_remedy!(TokenizerImportError);
+
+impl TokenizerImportError {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unreadable { .. } => ErrorKind::Io,
+            Self::Invalid { .. } => ErrorKind::DamagedModel,
+            Self::Missing { .. } | Self::Unsupported { .. } => ErrorKind::WrongModel,
+        }
+    }
 }
 
 type Result<T> = std::result::Result<T, TokenizerImportError>;
