@@ -1,0 +1,127 @@
+//! The keys of transformers' `config.json`. A family lists them once, and that list both reads and writes them.
+
+use diptych_artifact::{Activation, config_value};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The names that transformers accepts for each activation. An export writes the first.
+///
+/// `gelu` is the erf form here, although in TensorFlow's configs it is the tanh form.
+const ACTIVATIONS: [(&str, Activation); 10] = [
+    ("gelu", Activation::GeluErf),
+    ("gelu_python", Activation::GeluErf),
+    ("gelu_pytorch_tanh", Activation::GeluTanh),
+    ("gelu_python_tanh", Activation::GeluTanh),
+    ("gelu_new", Activation::GeluTanh),
+    ("gelu_fast", Activation::GeluTanh),
+    ("gelu_accurate", Activation::GeluTanh),
+    ("relu", Activation::Relu),
+    ("tanh", Activation::Tanh),
+    ("linear", Activation::Identity),
+];
+
+/// Why a `config.json` describes no encoder that Diptych runs. The importer adds the file and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConfigError {
+    /// The file is incomplete or contradicts itself. The text says how.
+    Invalid(String),
+    /// This setting, as `key = value`, asks for another network.
+    UnsupportedNetwork(String),
+    /// This setting, as `key = value`, asks for an activation that Diptych lacks.
+    UnsupportedActivation(String),
+}
+
+pub(crate) type Result<T = ()> = std::result::Result<T, ConfigError>;
+
+/// A `config.json`. Each method ties a key to a field: it fills the field when reading, and the key when writing.
+pub(crate) enum ConfigKeys<'a> {
+    Read(&'a Value),
+    Write(&'a mut Value),
+}
+
+impl ConfigKeys<'_> {
+    /// A key that a file must have.
+    pub fn required<T: Serialize + DeserializeOwned>(
+        &mut self,
+        key: &str,
+        field: &mut T,
+    ) -> Result {
+        self.tie(key, field, None)
+    }
+
+    /// A key that a file may leave out. The `default` is that of transformers.
+    pub fn or<T: Serialize + DeserializeOwned>(
+        &mut self,
+        key: &str,
+        field: &mut T,
+        default: T,
+    ) -> Result {
+        self.tie(key, field, Some(default))
+    }
+
+    /// A key that is false if it is left out, and is written only if it is true. It returns the key's value.
+    pub fn flag(&mut self, key: &str, mut is_set: bool) -> Result<bool> {
+        if is_set || matches!(self, Self::Read(_)) {
+            self.or(key, &mut is_set, false)?;
+        }
+        Ok(is_set)
+    }
+
+    /// A key that names an activation. The `default` is that of transformers.
+    pub fn activation(&mut self, key: &str, field: &mut Activation, default: &str) -> Result {
+        let known = ACTIVATIONS.iter().find(|(_, activation)| activation == field);
+        let mut name = known.map_or_else(|| format!("{field:?}"), |(name, _)| name.to_string());
+        self.or(key, &mut name, default.to_owned())?;
+        let unsupported = || ConfigError::UnsupportedActivation(format!("{key} = {name:?}"));
+        *field = ACTIVATIONS.iter().find(|(known, _)| *known == name).ok_or_else(unsupported)?.1;
+        Ok(())
+    }
+
+    /// A key that changes the computation unless it has its `usual` value. It is never written.
+    pub fn only<T: DeserializeOwned + PartialEq>(&self, key: &str, usual: T) -> Result {
+        match self {
+            Self::Read(json) if read::<T>(json, key)?.is_some_and(|found| found != usual) => {
+                Err(unsupported(json, key))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses to write a file from which transformers could not build a working model, for this `reason`.
+    pub fn refuse_to_write_if(&self, condition: bool, reason: &str) -> Result {
+        match self {
+            Self::Write(_) if condition => Err(ConfigError::Invalid(reason.to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    fn tie<T: Serialize + DeserializeOwned>(
+        &mut self,
+        key: &str,
+        field: &mut T,
+        default: Option<T>,
+    ) -> Result {
+        match self {
+            Self::Read(json) => {
+                let missing = || ConfigError::Invalid(format!("it has no {key:?}"));
+                *field = read(json, key)?.or(default).ok_or_else(missing)?;
+            }
+            Self::Write(json) => json[key] = config_value(field).map_err(invalid(key))?,
+        }
+        Ok(())
+    }
+}
+
+/// The value of `key`, unless it is absent or null.
+pub(crate) fn read<T: DeserializeOwned>(json: &Value, key: &str) -> Result<Option<T>> {
+    serde_json::from_value(json[key].clone()).map_err(invalid(key))
+}
+
+pub(crate) fn unsupported(json: &Value, key: &str) -> ConfigError {
+    ConfigError::UnsupportedNetwork(format!("{key} = {}", json[key]))
+}
+
+fn invalid(key: &str) -> impl FnOnce(serde_json::Error) -> ConfigError {
+    move |cause| ConfigError::Invalid(format!("{key}: {cause}"))
+}

@@ -1,0 +1,29 @@
+//! ERNIE (Sun et al. 2019): BERT with an optional table of task embeddings.
+
+use diptych_artifact::EncoderConfig;
+
+use super::bert::{self, BERT};
+use crate::config_keys::{ConfigKeys, Result};
+use crate::family::Family;
+use crate::names::LayerNames;
+
+pub(super) const ERNIE: Family = Family {
+    name: "ERNIE",
+    model_type: "ernie",
+    class: "Ernie",
+    config_keys,
+    prefix: "ernie.",
+    layers: LayerNames {
+        outer: &[bert::OUTER_LAYERS, &[("embeddings.task", "embeddings.task_type_embeddings")]],
+        ..BERT.layers
+    },
+    ..BERT
+};
+
+fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
+    bert::config_keys(keys, config)?;
+    if keys.flag("use_task_id", config.task_vocab_size > 0)? {
+        keys.or("task_type_vocab_size", &mut config.task_vocab_size, 3)?;
+    }
+    Ok(())
+}

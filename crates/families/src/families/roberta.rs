@@ -1,0 +1,45 @@
+//! RoBERTa (Liu et al. 2019): BERT with fairseq's positions and heads, and byte-level BPE.
+
+use diptych_artifact::preprocessor::PairLayout;
+use diptych_artifact::{Activation, EncoderConfig};
+
+use super::bert::{self, BERT};
+use crate::config_keys::{ConfigKeys, Result};
+use crate::family::{Algorithm, Family, MaskedLmHead, SequenceHead, Tokenizer};
+
+/// RoBERTa, whose tokenizer is also that of a folder with only `vocab.json` and `merges.txt`.
+pub const ROBERTA: Family = Family {
+    name: "RoBERTa",
+    model_type: "roberta",
+    class: "Roberta",
+    config_keys,
+    positions_follow_padding: true,
+    related_types: &["camembert"],
+    prefix: "roberta.",
+    sequence_head: SequenceHead {
+        transform: Some("classifier.dense"),
+        activation: Activation::Tanh,
+        classifier: "classifier.out_proj",
+    },
+    masked_lm_head: MaskedLmHead {
+        transform: "lm_head.dense",
+        activation: Some(Activation::GeluErf),
+        norm: "lm_head.layer_norm",
+        decoder: "lm_head.decoder",
+        bias_owner: "lm_head",
+    },
+    tokenizer: Tokenizer {
+        algorithm: Algorithm::ByteLevelBpe,
+        special_tokens: ["<s>", "</s>", "<pad>", "<mask>", "<unk>"],
+        pair_layout: PairLayout::ROBERTA,
+    },
+    ..BERT
+};
+
+fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
+    bert::config_keys(keys, config)?;
+    let mut padding_id = config.first_position.saturating_sub(1);
+    keys.or("pad_token_id", &mut padding_id, 1)?;
+    config.first_position = padding_id.saturating_add(1);
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! XLM-R (Conneau et al. 2020): RoBERTa with a multilingual SentencePiece vocabulary.
+
+use super::roberta::ROBERTA;
+use crate::family::{Algorithm, Family, Tokenizer};
+
+pub(super) const XLM_ROBERTA: Family = Family {
+    name: "XLM-R",
+    model_type: "xlm-roberta",
+    class: "XLMRoberta",
+    tokenizer: Tokenizer { algorithm: Algorithm::Unigram, ..ROBERTA.tokenizer },
+    ..ROBERTA
+};

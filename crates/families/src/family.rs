@@ -1,0 +1,211 @@
+//! What Diptych must know of a family of models in transformers.
+
+use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
+use diptych_artifact::preprocessor::PairLayout;
+use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
+use diptych_ops::Layer;
+use serde_json::Value;
+
+use crate::config_keys::{self, ConfigError, ConfigKeys};
+use crate::names::{LayerNames, Mapping, POOLER, WORD_TABLE, shares};
+
+/// A family of models, as transformers defines it.
+#[derive(Clone, Copy, Debug)]
+pub struct Family {
+    /// Its name in messages.
+    pub name: &'static str,
+    /// `model_type` in `config.json`, and `family` in Diptych's manifest.
+    pub model_type: &'static str,
+    /// How the names of its classes begin.
+    pub class: &'static str,
+    /// Ties each key of `config.json` to a field of the encoder's config, in the order in which they are written.
+    pub(crate) config_keys: fn(&mut ConfigKeys<'_>, &mut EncoderConfig) -> config_keys::Result,
+    /// Whether positions count on from just after `pad_token_id`, as in fairseq.
+    pub positions_follow_padding: bool,
+    /// Other model types that number positions alike. Diptych imports their tokenizers, but not their weights.
+    pub related_types: &'static [&'static str],
+    /// What a task's model puts before the names of the encoder's tensors.
+    pub prefix: &'static str,
+    /// The names of the encoder's layers.
+    pub layers: LayerNames,
+    /// Whether its model without a head has a pooler.
+    pub has_pooler: bool,
+    /// The dense layer of its span head.
+    pub span_head: &'static str,
+    /// The dense layer of its token classifier.
+    pub token_head: &'static str,
+    /// Its sequence classifier.
+    pub sequence_head: SequenceHead,
+    /// Its masked-LM head.
+    pub masked_lm_head: MaskedLmHead,
+    /// The tokenizer that its class `{class}Tokenizer` builds.
+    pub tokenizer: Tokenizer,
+    /// A family whose encoders are exported as this one's when their own cannot describe them.
+    pub substitutes_for: Option<Substitution>,
+}
+
+/// The layers of a family's sequence classifier.
+#[derive(Clone, Copy, Debug)]
+pub struct SequenceHead {
+    /// Its first dense layer, unless that is the encoder's pooler.
+    pub transform: Option<&'static str>,
+    /// What follows its first dense layer.
+    pub activation: Activation,
+    /// Its last dense layer.
+    pub classifier: &'static str,
+}
+
+/// The layers of a family's masked-LM head.
+#[derive(Clone, Copy, Debug)]
+pub struct MaskedLmHead {
+    /// Its first dense layer.
+    pub transform: &'static str,
+    /// What follows that layer, unless it is the encoder's own activation.
+    pub activation: Option<Activation>,
+    /// Its layer norm.
+    pub norm: &'static str,
+    /// The dense layer that gives the logits, which is usually tied to the word table.
+    pub decoder: &'static str,
+    /// The module that holds the decoder's bias when the decoder is tied.
+    pub bias_owner: &'static str,
+}
+
+impl MaskedLmHead {
+    /// The module that holds the weights of the `layer` of Diptych's head.
+    pub(crate) fn name_of(&self, layer: &str) -> Option<&'static str> {
+        let names =
+            [("transform", self.transform), ("norm", self.norm), ("decoder", self.bias_owner)];
+        shares(&names, layer).next()
+    }
+}
+
+/// What one of transformers' tokenizer classes builds.
+#[derive(Clone, Copy, Debug)]
+pub struct Tokenizer {
+    /// How it cuts text into tokens.
+    pub algorithm: Algorithm,
+    /// Its defaults for `cls_token`, `sep_token`, `pad_token`, `mask_token` and `unk_token`.
+    pub special_tokens: [&'static str; 5],
+    /// How it joins two texts.
+    pub pair_layout: PairLayout,
+}
+
+/// A way to cut text into tokens, with the normalizer and the pre-tokenizer that go before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    /// WordPiece, after BERT's normalizer and pre-tokenizer.
+    WordPiece,
+    /// Byte-pair encoding over bytes, as in GPT-2.
+    ByteLevelBpe,
+    /// SentencePiece's unigram model, after its character map.
+    Unigram,
+}
+
+/// An export of one family's encoder under the name of another.
+#[derive(Clone, Copy, Debug)]
+pub struct Substitution {
+    /// The encoder's own family.
+    pub model_type: &'static str,
+    /// What the user is told.
+    pub warning: &'static str,
+}
+
+impl Family {
+    /// The encoder that a `config.json` describes. It is taken to have no pooler, since only the weights can tell.
+    pub fn read_config(&self, json: &Value) -> Result<EncoderConfig, ConfigError> {
+        let keys = &mut ConfigKeys::Read(json);
+        // In any family these change the computation, mostly without changing any shape.
+        for key in ["is_decoder", "add_cross_attention", "is_encoder_decoder"] {
+            keys.only(key, false)?;
+        }
+        for key in ["pruned_heads", "quantization_config"] {
+            if json[key].as_object().is_some_and(|members| !members.is_empty()) {
+                return Err(config_keys::unsupported(json, key));
+            }
+        }
+        let mut config = self.blank_config();
+        (self.config_keys)(keys, &mut config)?;
+        config.validate().map_err(ConfigError::Invalid)?;
+        Ok(config)
+    }
+
+    /// The keys of `config.json` that describe `config`, unless transformers would build another network from them.
+    pub fn write_config(&self, config: &EncoderConfig) -> Option<Value> {
+        let mut json = Value::Null;
+        (self.config_keys)(&mut ConfigKeys::Write(&mut json), &mut config.clone()).ok()?;
+        let EncoderConfig { family, has_pooler, default_output, .. } = config.clone();
+        let read_back =
+            EncoderConfig { family, has_pooler, default_output, ..self.read_config(&json).ok()? };
+        (read_back == *config).then_some(json)
+    }
+
+    /// A config of this family that is still to be filled in. What a family has no key for keeps the value here.
+    pub fn blank_config(&self) -> EncoderConfig {
+        EncoderConfig {
+            family: self.model_type.to_owned(),
+            vocab_size: 0,
+            embedding_size: 0,
+            hidden_size: 0,
+            intermediate_size: 0,
+            num_layers: 0,
+            num_heads: 0,
+            position_table_size: 0,
+            first_position: 0,
+            type_vocab_size: 0,
+            task_vocab_size: 0,
+            activation: Activation::GeluErf,
+            norm_epsilon: 1e-12,
+            hidden_dropout: 0.0,
+            attention_dropout: 0.0,
+            has_pooler: false,
+            // sentence-transformers pools a plain checkpoint this way.
+            default_output: DefaultOutput::SequenceOutput {
+                pooling: Pooling::Mean,
+                normalize: false,
+            },
+        }
+    }
+
+    /// What follows the first dense layer of the masked-LM head over `encoder`.
+    pub fn masked_lm_activation(&self, encoder: &EncoderConfig) -> Activation {
+        self.masked_lm_head.activation.unwrap_or(encoder.activation)
+    }
+
+    /// The tensor of the word embeddings, without the prefix.
+    pub fn word_table(&self) -> String {
+        self.layers.of(WORD_TABLE).concat() + ".weight"
+    }
+
+    /// The pooler's dense layer, in a checkpoint whose encoder has this `prefix`.
+    pub fn pooler(&self, prefix: &str) -> String {
+        prefix.to_owned() + &self.layers.of(POOLER).concat()
+    }
+
+    /// The tensors of an encoder's `layers`, in a checkpoint that puts `prefix` before them.
+    pub fn encoder_weights(&self, layers: &[Layer], prefix: &str) -> Vec<Mapping> {
+        let mut mappings = Mapping::all(layers, |layer| self.layers.of(layer));
+        for tensor in mappings.iter_mut().flat_map(|mapping| &mut mapping.tensors) {
+            tensor.insert_str(0, prefix);
+        }
+        mappings
+    }
+
+    /// The tensors of the `layers` of a head of this `kind`.
+    ///
+    /// A pooler computes what a sequence classifier's first layer does, and each family keeps that layer in one of
+    /// the two places. So a sequence head's `layers` may include the pooler, and either goes to the family's place.
+    pub fn head_weights(&self, kind: &str, layers: &[Layer]) -> Vec<Mapping> {
+        let (sequence, pooler) = (self.sequence_head, self.pooler(self.prefix));
+        Mapping::all(layers, |layer| {
+            let name = match (kind, layer) {
+                (SPAN, "span") => self.span_head,
+                (TOKEN, "classifier") => self.token_head,
+                (SEQUENCE, "transform" | POOLER) => sequence.transform.unwrap_or(&pooler),
+                (SEQUENCE, "classifier") => sequence.classifier,
+                (MASKED_LM, _) => self.masked_lm_head.name_of(layer).unwrap_or(layer),
+                _ => layer,
+            };
+            vec![name.to_owned()]
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! The encoder families: their networks, and their names and settings in other programs.
+//!
+//! A [`Network`] declares its weights in a `Schema`, and that is the only list of them. A [`Family`] says how
+//! transformers spells those weights and the network's settings. Import and export both read the same [`Family`].
+
+mod config_keys;
+mod families;
+mod family;
+pub mod heads;
+pub mod model_garden;
+mod names;
+mod network;
+
+pub use config_keys::ConfigError;
+pub use families::{BERT, FAMILIES, ROBERTA, find, of, of_config_json};
+pub use family::{Algorithm, Family, MaskedLmHead, SequenceHead, Substitution, Tokenizer};
+pub use names::{LayerNames, Mapping};
+pub use network::Network;
