@@ -1,19 +1,19 @@
+//! Why a file could not be read, and where.
+
 use std::{fmt, io};
 
 use diptych_error::ErrorKind;
 
 use crate::encoding::Encoding;
+use crate::excerpt::excerpt;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A file that could not be read: where, and why.
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {}{}", .0.place, .0.problem, if .0.is_in_record { SKIP_HINT } else { "" })]
+#[derive(Debug)]
 pub struct Error(Box<Details>);
 
 diptych_error::impl_reason_and_remedy!(Error);
-
-const SKIP_HINT: &str = "\nhelp: or leave such records out, with --skip-invalid";
 
 #[derive(Debug)]
 struct Details {
@@ -49,6 +49,26 @@ impl Error {
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const HINT: &str =
+            "\nhelp: or leave such records out, with --skip-invalid (`skip_invalid` in Rust)";
+        write!(
+            f,
+            "{}: {}{}",
+            self.place(),
+            self.problem(),
+            if self.is_in_record() { HINT } else { "" }
+        )
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.problem().source()
+    }
+}
+
 /// A file, and as much as is known of a position in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -75,6 +95,10 @@ impl Place {
     pub(crate) fn error(self, problem: Problem) -> Error {
         Error(Box::new(Details { place: self, problem, is_in_record: false }))
     }
+
+    pub(crate) fn ambiguous(self, cause: impl Into<String>, remedy: &'static str) -> Error {
+        self.error(Problem::Ambiguous { cause: cause.into(), remedy })
+    }
 }
 
 impl fmt::Display for Place {
@@ -93,10 +117,10 @@ impl fmt::Display for Place {
 #[allow(missing_docs, reason = "each message documents its variant and fields")]
 pub enum Problem {
     #[error("cannot read it: {0}\nhelp: check that the path names a file that you may read")]
-    Io(io::Error),
+    Io(#[source] io::Error),
 
     #[error("the gzip data is damaged or cut short ({0})\nhelp: download or compress it again")]
-    DamagedGzip(io::Error),
+    DamagedGzip(#[source] io::Error),
 
     #[error(
         "this is {kind}\nhelp: save the data as UTF-8 text, such as CSV or JSON Lines, plain or gzipped"
@@ -106,7 +130,7 @@ pub enum Problem {
 
     #[error(
         "the text is not valid {encoding}\n\
-         help: save the file as UTF-8, or name its encoding with --encoding{}",
+         help: save the file as UTF-8, or name its encoding with --encoding (`encoding` in Rust){}",
         .guess.map_or(String::new(), |guess| format!("; it may be {guess}"))
     )]
     #[non_exhaustive]
@@ -114,7 +138,7 @@ pub enum Problem {
 
     #[error(
         "the text holds a NUL character\n\
-         help: remove it, or if the file is UTF-16 say so with --encoding utf-16le"
+         help: remove it, or if the file is UTF-16 say so with --encoding utf-16le (`encoding` in Rust)"
     )]
     Nul,
 
@@ -123,7 +147,7 @@ pub enum Problem {
          help: check that the file is whole, and not encrypted, and compressed with Snappy, Zstandard or gzip"
     )]
     #[non_exhaustive]
-    InvalidParquet { cause: String },
+    InvalidParquet { cause: String, source: Option<Box<dyn std::error::Error + Send + Sync>> },
 
     #[error("this is a Parquet file\nhelp: turn on the Cargo feature `parquet` of `diptych`")]
     ParquetFeature,
@@ -134,7 +158,7 @@ pub enum Problem {
 
     #[error(
         "all of its {skipped} records are invalid\n\
-         help: read it without --skip-invalid, for the first fault and its remedy"
+         help: read it without --skip-invalid (`skip_invalid` in Rust), for the first fault and its remedy"
     )]
     #[non_exhaustive]
     AllInvalid { skipped: usize },
@@ -144,7 +168,7 @@ pub enum Problem {
          help: correct it there, and check that the file is not cut short"
     )]
     #[non_exhaustive]
-    InvalidJson { cause: String },
+    InvalidJson { cause: String, source: Option<Box<dyn std::error::Error + Send + Sync>> },
 
     #[error("{cause}\nhelp: put the whole field in quotes, and double each quote inside it")]
     #[non_exhaustive]
@@ -194,6 +218,12 @@ pub enum Problem {
     #[error("it holds no {wanted}\nhelp: check that this is the file that you meant")]
     #[non_exhaustive]
     Empty { wanted: &'static str },
+
+    #[error(
+        "{cause}\nhelp: give each label its own index from 0, as in {{\"O\": 0, \"B-PER\": 1}}"
+    )]
+    #[non_exhaustive]
+    InvalidLabelMap { cause: String, source: Option<Box<dyn std::error::Error + Send + Sync>> },
 }
 
 diptych_error::impl_reason_and_remedy!(Problem);
@@ -220,26 +250,8 @@ impl Problem {
             | Self::Ambiguous { .. }
             | Self::RepeatedId { .. }
             | Self::TagCount { .. }
+            | Self::InvalidLabelMap { .. }
             | Self::Empty { .. } => ErrorKind::BadInput,
         }
     }
-}
-
-/// A message up to its remedy.
-pub(crate) fn without_remedy(message: &str) -> &str {
-    message.split_once("\nhelp: ").map_or(message, |(fault, _)| fault)
-}
-
-/// The start of `text`, fit for one line of a terminal.
-pub fn excerpt(text: &str) -> String {
-    const LENGTH: usize = 60;
-    let mut shown = String::new();
-    for (index, character) in text.chars().enumerate() {
-        match character {
-            _ if index == LENGTH => return shown + "…",
-            control if control.is_control() => shown.extend(control.escape_default()),
-            other => shown.push(other),
-        }
-    }
-    shown
 }

@@ -1,28 +1,26 @@
-use std::fmt;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
-use std::path::{Path, PathBuf};
+//! Where data comes from, and how it is opened.
 
+use std::fmt;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use crate::bytes::{ByteSource, ByteStream};
 use crate::encoding::Encoding;
-use crate::error::{Place, Problem, Result};
+use crate::error::Result;
+use crate::lines::Lines;
 use crate::options::ReadOptions;
 use crate::skipped::Skipped;
-use crate::stream::TextStream;
+use crate::text::TextStream;
 
 /// Where data comes from: a path, standard input or any reader.
 ///
 /// Paths convert into it, and the path `-` is standard input.
 pub struct Input {
     name: String,
-    source: Source,
-    is_typed: bool,
+    source: ByteSource,
+    is_interactive: bool,
     encoding: Option<Encoding>,
     skipped: Skipped,
-}
-
-enum Source {
-    Path(PathBuf),
-    Reader(Box<dyn Read + Send>),
 }
 
 impl Input {
@@ -30,20 +28,20 @@ impl Input {
     pub fn new(path: impl AsRef<Path>) -> Self {
         match path.as_ref() {
             path if path == Path::new("-") => Self {
-                is_typed: io::stdin().is_terminal(),
+                is_interactive: io::stdin().is_terminal(),
                 ..Self::reader("standard input", io::stdin())
             },
-            path => Self::named(path.display().to_string(), Source::Path(path.into())),
+            path => Self::named(path.display().to_string(), ByteSource::Path(path.into())),
         }
     }
 
     /// The bytes of `reader`, treated as a file called `name`.
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Self::named(name.into(), Source::Reader(Box::new(reader)))
+        Self::named(name.into(), ByteSource::Reader(Box::new(reader)))
     }
 
-    fn named(name: String, source: Source) -> Self {
-        Self { skipped: Skipped::new(&name), name, source, is_typed: false, encoding: None }
+    fn named(name: String, source: ByteSource) -> Self {
+        Self { skipped: Skipped::new(&name), name, source, is_interactive: false, encoding: None }
     }
 
     /// Sets the encoding, and whether bad records are skipped.
@@ -64,36 +62,32 @@ impl Input {
         self.skipped.clone()
     }
 
-    /// Whether it is standard input, and that is a terminal.
+    /// Whether this is standard input at a terminal, where someone expects an answer to each line.
+    pub fn is_interactive(&self) -> bool {
+        self.is_interactive
+    }
+
     #[doc(hidden)]
     pub fn is_typed(&self) -> bool {
-        self.is_typed
+        self.is_interactive
     }
 
     /// The whole text, of up to 64 MiB, with its line ends as they are and without a byte-order mark.
     pub fn read_to_string(self) -> Result<String> {
-        self.open()?.read_to_string()
+        self.into_text()?.read_to_string()
     }
 
-    /// The lower-cased extension, looking past `.gz`.
-    pub(crate) fn extension(&self) -> String {
-        let name = self.name.to_lowercase();
-        let extension = Path::new(name.strip_suffix(".gz").unwrap_or(&name)).extension();
-        extension.unwrap_or_default().to_string_lossy().into_owned()
+    pub(crate) fn into_lines(self) -> Result<Lines> {
+        let skipped = self.skipped();
+        Ok(Lines::new(self.into_text()?, skipped))
     }
 
-    pub(crate) fn open(self) -> Result<TextStream> {
-        let (bytes, plain_file) = match self.source {
-            Source::Reader(reader) => (reader, None),
-            Source::Path(path) => {
-                let unreadable = |error| Place::file(&self.name).error(Problem::Io(error));
-                let file = File::open(path).map_err(unreadable)?;
-                let is_plain = file.metadata().is_ok_and(|metadata| metadata.is_file());
-                let again = is_plain.then(|| file.try_clone()).transpose().map_err(unreadable)?;
-                (Box::new(file) as Box<dyn Read + Send>, again)
-            }
-        };
-        TextStream::open(self.name, bytes, plain_file, self.encoding, self.is_typed)
+    fn into_text(self) -> Result<TextStream> {
+        TextStream::new(
+            ByteStream::open(self.name, self.source)?,
+            self.encoding,
+            self.is_interactive,
+        )
     }
 }
 

@@ -3,6 +3,8 @@
 //! Every reader takes an [`Input`], which undoes gzip, Parquet and text encodings. What cannot be
 //! read in exactly one way is an [`Error`] that names the file, the line and the remedy.
 //!
+//! The modules are layers, each built on the one before: `bytes`, `text`, `lines`, `records` and `readers`.
+//!
 //! ```
 //! use diptych_data::{Input, QaDataset};
 //!
@@ -12,44 +14,33 @@
 //! # Ok::<(), diptych_data::Error>(())
 //! ```
 
-mod columns;
-mod conll;
-mod detect;
+mod bytes;
 mod encoding;
 mod error;
-mod header;
-mod headerless;
+mod excerpt;
 mod input;
-mod json;
-mod labelled;
 mod limits;
 mod lines;
 mod options;
-mod panics;
-#[cfg(feature = "parquet")]
-mod parquet;
-mod python;
-mod qa;
-mod record;
+mod readers;
 mod records;
 mod skipped;
-mod splitter;
-mod stream;
-mod table;
-mod tagged;
 mod text;
-mod utf16;
-mod value;
 
-pub use columns::Columns;
+pub use crate::bytes::is_panic_expected;
 pub use encoding::{Encoding, UnknownEncoding};
 pub use error::{Error, Place, Problem};
+pub use excerpt::excerpt;
 pub use input::Input;
-pub use labelled::{LabelledRecords, LabelledText};
 pub use options::ReadOptions;
-pub use qa::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout, QaRecords};
+pub use readers::columns::Columns;
+pub use readers::label_map::read_label_map;
+pub use readers::labelled::{LabelledRecords, LabelledText};
+pub use readers::qa::{
+    GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaExamples, QaLayout, QaRecords,
+};
+pub use readers::tagged::{TaggedRecords, TaggedText};
+pub use readers::texts::{TextRecord, TextRecords};
+pub use records::field::parse_number;
+pub use records::format::TextFormat;
 pub use skipped::Skipped;
-pub use tagged::{TaggedRecords, TaggedText};
-pub use text::{TextFormat, TextRecord, TextRecords};
-#[doc(hidden)]
-pub use {error::excerpt, labelled::parse_number, panics::is_panic_expected, qa::QaExamples};

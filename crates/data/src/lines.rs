@@ -1,19 +1,19 @@
+//! The third layer: numbered lines of text.
+
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
+use std::path::Path;
 
-use crate::detect::format_of_extension;
 use crate::error::{Error, Place, Problem, Result};
-use crate::input::Input;
 use crate::limits::{DOCUMENT_BYTES, RECORD_BYTES};
 use crate::skipped::Skipped;
-use crate::stream::TextStream;
-use crate::text::TextFormat;
+use crate::text::TextStream;
 
 /// A line without its end.
 pub(crate) struct Line {
     pub(crate) number: usize,
     pub(crate) text: String,
-    /// Why it could not be decoded. That is put off only if records may be skipped.
+    /// Why the line could not be decoded. Unless records may be skipped, that fails the read at once.
     pub(crate) fault: Option<Error>,
 }
 
@@ -30,13 +30,15 @@ impl Line {
 
 /// The lines of an input, ended by LF, CRLF or CR, with a view of those to come.
 pub(crate) struct Lines {
-    stream: TextStream,
-    extension: String,
-    skipped: Skipped,
+    pub(crate) stream: TextStream,
+    /// The file's extension in lower case, looking past `.gz`. A Parquet file's is `jsonl`.
+    pub(crate) extension: String,
+    pub(crate) skipped: Skipped,
     ahead: VecDeque<Line>,
     ahead_bytes: usize,
     lines_read: usize,
-    has_ended: bool,
+    /// Whether reading or peeking has reached the end.
+    pub(crate) has_ended: bool,
     after_carriage_return: bool,
     /// Whether this may be one JSON document, whose lines can hold many records. The first byte that
     /// is not a space tells.
@@ -44,10 +46,11 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    pub(crate) fn open(input: Input) -> Result<Self> {
-        let (extension, skipped) = (input.extension(), input.skipped());
-        let stream = input.open()?;
-        let extension = if stream.is_parquet { "jsonl".into() } else { extension };
+    pub(crate) fn new(stream: TextStream, skipped: Skipped) -> Self {
+        let name = stream.bytes.name.to_lowercase();
+        let extension = Path::new(name.strip_suffix(".gz").unwrap_or(&name)).extension();
+        let extension = extension.unwrap_or_default().to_string_lossy();
+        let extension = if stream.bytes.is_parquet { "jsonl".into() } else { extension.into() };
         let mut lines = Self {
             stream,
             extension,
@@ -60,28 +63,15 @@ impl Lines {
             may_be_document: None,
         };
         lines.may_be_document = lines.is_named_json_lines().then_some(false);
-        Ok(lines)
+        lines
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.stream.name
-    }
-
-    pub(crate) fn extension(&self) -> &str {
-        &self.extension
+        &self.stream.bytes.name
     }
 
     pub(crate) fn is_named_json_lines(&self) -> bool {
-        ["jsonl", "ndjson"].contains(&self.extension())
-    }
-
-    /// The format that the user `chose`, or else the one that the file's name gives.
-    pub(crate) fn format(&self, chose: Option<TextFormat>) -> Option<TextFormat> {
-        chose.filter(|_| !self.stream.is_parquet).or(format_of_extension(&self.extension))
-    }
-
-    pub(crate) fn skipped(&self) -> &Skipped {
-        &self.skipped
+        ["jsonl", "ndjson"].contains(&&*self.extension)
     }
 
     pub(crate) fn place(&self, line: usize) -> Place {
@@ -101,14 +91,14 @@ impl Lines {
     }
 
     /// Skips blank lines, and shows the line after them.
-    pub(crate) fn peek_filled(&mut self) -> Result<Option<&Line>> {
-        if let Some(line) = self.next_filled()? {
+    pub(crate) fn peek_non_blank(&mut self) -> Result<Option<&Line>> {
+        if let Some(line) = self.next_non_blank()? {
             self.put_back(line);
         }
         Ok(self.ahead.front())
     }
 
-    pub(crate) fn next_filled(&mut self) -> Result<Option<Line>> {
+    pub(crate) fn next_non_blank(&mut self) -> Result<Option<Line>> {
         loop {
             match self.next()? {
                 Some(line) if line.is_blank() => {}
@@ -119,7 +109,7 @@ impl Lines {
 
     /// The next line that is not blank, which is no record and so cannot be skipped if it is invalid.
     pub(crate) fn next_heading(&mut self) -> Result<Option<Line>> {
-        let mut line = self.next_filled()?;
+        let mut line = self.next_non_blank()?;
         line.as_mut().and_then(|line| line.fault.take()).map_or(Ok(line), Err)
     }
 
@@ -133,26 +123,20 @@ impl Lines {
         Ok(self.ahead.iter().take(count))
     }
 
-    /// Whether peeking has reached the end.
-    pub(crate) fn has_ended(&self) -> bool {
-        self.has_ended
-    }
-
     /// Adds all that is left to the `first` line of a document.
     pub(crate) fn rest(&mut self, first: Line) -> Result<String> {
         let mut text = first.fault.map_or(Ok(first.text), Err)?;
         while let Some(line) = self.next()? {
             text.push('\n');
             text.push_str(&line.fault.map_or(Ok(line.text), Err)?);
-            self.check_document(text.len())
-                .map_err(|problem| Place::file(self.name()).error(problem))?;
+            self.check_document(text.len()).map_err(|problem| self.stream.bytes.error(problem))?;
         }
         Ok(text)
     }
 
     /// Once a document has a `length` that no record has, the file's size tells whether it will fit.
     fn check_document(&self, length: usize) -> std::result::Result<(), Problem> {
-        let size = self.stream.size.filter(|_| length > RECORD_BYTES.most).unwrap_or(0);
+        let size = self.stream.bytes.size.filter(|_| length > RECORD_BYTES.most).unwrap_or(0);
         DOCUMENT_BYTES.check(length.max(size.try_into().unwrap_or(usize::MAX)))
     }
 
@@ -169,14 +153,14 @@ impl Lines {
         // In a document, the record limit is on the stretch from one quote to the next.
         let (mut line, mut stretch_start) = (Vec::new(), 0);
         while !self.has_ended {
-            let block = match self.stream.bytes.fill_buf() {
+            let block = match self.stream.bytes.reader.fill_buf() {
                 Ok(block) => block,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(self.stream.read_error(error)),
+                Err(error) => return Err(self.stream.bytes.read_error(error)),
             };
             self.has_ended = block.is_empty();
             if std::mem::take(&mut self.after_carriage_return) && block.starts_with(b"\n") {
-                self.stream.bytes.consume(1);
+                self.stream.bytes.reader.consume(1);
                 continue;
             }
             let end = memchr::memchr2(b'\n', b'\r', block);
@@ -191,7 +175,7 @@ impl Lines {
             line.extend_from_slice(part);
             self.after_carriage_return = end.is_some_and(|end| block[end] == b'\r');
             let taken = part.len() + usize::from(end.is_some());
-            self.stream.bytes.consume(taken);
+            self.stream.bytes.reader.consume(taken);
             let checked = RECORD_BYTES
                 .check(line.len() - stretch_start)
                 .and_then(|()| self.check_document(line.len()));

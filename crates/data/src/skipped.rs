@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::error::{Error, Place, Problem, Result, without_remedy};
+use crate::error::{Place, Problem, Result};
 
 /// The count of an [`Input`](crate::Input)'s records that were left out as invalid. It grows as the
 /// input is read.
@@ -45,10 +45,10 @@ impl Skipped {
     pub fn add(&self, records: usize, fault: &dyn Display) {
         self.counts.skipped.fetch_add(records, Relaxed);
         let what = if records == 1 { String::new() } else { format!(" {records} records at") };
-        log::warn!("skipped{what} {}", without_remedy(&fault.to_string()));
+        log::warn!("skipped{what} {}", diptych_error::reason(fault));
     }
 
-    /// Tells the count if that is news, or refuses a file of which no record was `kept`.
+    /// Logs the count if it has changed, or refuses a file of which no record was `kept`.
     #[doc(hidden)]
     pub fn conclude(&self, kept: usize) -> Result<()> {
         let (file, skipped) = (&self.counts.file, self.count());
@@ -60,15 +60,10 @@ impl Skipped {
         Ok(())
     }
 
-    /// Whether reading may go on after `error`.
-    pub(crate) fn excuses(&self, error: &Error) -> bool {
-        self.is_allowed && error.is_in_record()
-    }
-
-    /// The value, or nothing if its record is skipped.
-    pub(crate) fn sift<T>(&self, result: Result<T>) -> Result<Option<T>> {
+    /// The value of `result`, or nothing if its error is in one record and that may be skipped.
+    pub(crate) fn skip_if_allowed<T>(&self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(error) if self.excuses(&error) => {
+            Err(error) if self.is_allowed && error.is_in_record() => {
                 self.add(1, &error);
                 Ok(None)
             }

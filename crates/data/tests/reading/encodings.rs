@@ -80,6 +80,22 @@ fn invalid_text_is_named_by_line() {
 }
 
 #[test]
+fn a_replacement_character_in_utf16_is_text_and_damage_is_not() {
+    // Across the edges of its code units, the second line has the bytes of U+FFFD and of NUL.
+    let lines = ["a\u{FFFD}b", "\u{FD00}\u{FF}\u{FD00}a\u{100}a"];
+    for input in ways_to_save("a.txt", &format!("opening\n{}\n", lines.join("\n"))) {
+        assert_eq!(read_texts(input).unwrap()[1..], lines);
+    }
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        for unit in [0, 0xDC00] {
+            let content = [&utf16("a\u{FFFD}\nb", bytes)[..], &bytes(unit)].concat();
+            assert_refused(read_texts(file("a.txt", content.clone())), &["line 2", "UTF-16"]);
+            assert_refused(file("a.txt", content).read_to_string(), &["line 2", "UTF-16"]);
+        }
+    }
+}
+
+#[test]
 fn unreadable_files_are_named() {
     let whole = gzip("a line of text\n".repeat(100).as_bytes());
     assert_refused(read_texts(file("a.gz", &whole[..whole.len() - 6])), &["a.gz", "cut short"]);

@@ -94,3 +94,9 @@ fn a_file_in_two_encodings_is_refused() {
         );
     }
 }
+
+#[test]
+fn one_damaged_byte_does_not_make_utf8_another_encoding() {
+    let content = [FRENCH[0].as_bytes(), b"\xE9 ", FRENCH[1].as_bytes()].concat();
+    assert_refused(read_texts(file("a.txt", content)), &["line 1", "not valid UTF-8"]);
+}

@@ -1,6 +1,7 @@
 //! Files as users save them, read through the public API.
 
 mod encodings;
+mod errors;
 mod fuzzing;
 mod legacy_encodings;
 mod limits;

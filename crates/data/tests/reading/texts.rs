@@ -95,6 +95,26 @@ fn quotes_in_tsv_mean_what_the_file_shows() {
 }
 
 #[test]
+fn quoted_fields_may_have_spaces_around_them_and_any_separator() {
+    assert_reads("a.csv", "id,text\n1,  \" a, b \"  \n2, 5\" nail\n", &[" a, b ", " 5\" nail"]);
+    assert_reads("a.csv", "id, text\n\"1\", a\n2, \"b\n\"\"\n\"\n", &["a", "b\n\"\n"]);
+    assert_reads("a.csv", "sep=§\nid§text\n1§\"a§b\"\n\"2\"§ç\n", &["a§b", "ç"]);
+    for field in ["\"a\"b\"", "\"a\"b\"\"", "\"a\" \"b\"", "\"a\nb\"c"] {
+        let table = format!("id,text\n1,{field}\n");
+        assert_refused(read_texts(file("a.csv", table)), &["line 2", "closing quote"]);
+    }
+}
+
+#[test]
+fn texts_in_memory_are_numbered_like_lines() {
+    let texts = TextRecords::from_texts([("a".into(), None), (String::new(), Some("b".into()))]);
+    assert_eq!(texts.file(), None);
+    let found = Vec::from_iter(texts.map(Result::unwrap).map(|r| (r.index, r.line, r.text_b)));
+    assert_eq!(found, [(0, 1, None), (1, 2, Some("b".into()))]);
+    assert_eq!(TextRecords::open(file("a.txt", "a")).unwrap().file(), Some("a.txt"));
+}
+
+#[test]
 fn what_could_be_misread_is_refused() {
     for (name, content, parts) in [
         ("a.csv", "id,text\n1,a\n2,well, yes\n", &["line 3", "3 fields", "has 2"][..]),

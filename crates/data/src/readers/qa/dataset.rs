@@ -1,0 +1,168 @@
+//! The questions of a file, all at once or as a stream.
+
+use std::collections::HashSet;
+
+use super::example::QaExample;
+use super::layouts::{MissingFields, QaLayout, QuestionFile, QuestionReader};
+use crate::error::{Place, Problem, Result};
+use crate::input::Input;
+use crate::records::stream::RecordStream;
+use crate::skipped::Skipped;
+
+/// The questions of one file as they are, before any check. Ids may repeat, and a question or a
+/// context that is missing is empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QaRecords {
+    name: String,
+    examples: Vec<QaExample>,
+    skipped: usize,
+}
+
+impl QaRecords {
+    /// Reads a file in any [`QaLayout`].
+    pub fn read(input: impl Into<Input>) -> Result<Self> {
+        let input = input.into();
+        let (name, skipped) = (input.name().to_owned(), input.skipped());
+        let examples = QuestionReader::read_all(input, MissingFields::Empty)?.examples;
+        skipped.conclude(examples.len())?;
+        check_not_empty(&name, &examples)?;
+        Ok(Self { name, examples, skipped: skipped.count() })
+    }
+
+    /// Takes examples that a program made, as a file called `name`.
+    pub fn new(name: impl Into<String>, examples: Vec<QaExample>) -> Self {
+        Self { name: name.into(), examples, skipped: 0 }
+    }
+
+    /// How many of the file's records were skipped as invalid.
+    pub fn skipped(&self) -> usize {
+        self.skipped
+    }
+
+    /// What messages call the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The questions.
+    pub fn examples(&self) -> &[QaExample] {
+        &self.examples
+    }
+}
+
+/// The questions of one file, in its order. There is at least one, and ids are unique.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QaDataset {
+    name: String,
+    layout: QaLayout,
+    examples: Vec<QaExample>,
+}
+
+impl QaDataset {
+    /// Reads a file in any [`QaLayout`], which is told from its content.
+    pub fn read(input: impl Into<Input>) -> Result<Self> {
+        let input = input.into();
+        let (name, skipped) = (input.name().to_owned(), input.skipped());
+        let reader = QuestionReader::read_all(input, MissingFields::Invalid)?;
+        let (layout, mut examples, lines) = (reader.layout(), reader.examples, reader.lines);
+        make_unique(&name, &mut examples, &lines, &skipped)?;
+        skipped.conclude(examples.len())?;
+        check_not_empty(&name, &examples)?;
+        Ok(Self { name, layout, examples })
+    }
+
+    /// Takes examples that a program made, as a flat file called `name`.
+    pub fn new(name: impl Into<String>, mut examples: Vec<QaExample>) -> Result<Self> {
+        let name = name.into();
+        check_not_empty(&name, &examples)?;
+        make_unique(&name, &mut examples, &[], &Skipped::new(&name))?;
+        Ok(Self { name, layout: QaLayout::Flat, examples })
+    }
+
+    /// What messages call the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How the file arranged its questions.
+    pub fn layout(&self) -> QaLayout {
+        self.layout
+    }
+
+    /// The questions.
+    pub fn examples(&self) -> &[QaExample] {
+        &self.examples
+    }
+
+    /// Whether every question is labelled, so that predictions can be scored.
+    pub fn is_labelled(&self) -> bool {
+        self.examples.iter().all(QaExample::is_labelled)
+    }
+
+    /// Whether any question is labelled as having no answer.
+    pub fn has_unanswerable(&self) -> bool {
+        self.examples.iter().any(QaExample::is_unanswerable)
+    }
+}
+
+/// A stream of a file's questions, which ends after its first error. It holds one line, row or JSON
+/// document at a time, and so does not check ids for repeats.
+pub struct QaExamples(RecordStream<QaExample>);
+
+impl QaExamples {
+    /// Opens a file in any layout.
+    pub fn open(input: Input) -> Result<Self> {
+        let skipped = input.skipped();
+        let mut reader = QuestionReader::new(skipped.clone(), MissingFields::Invalid);
+        let mut file = QuestionFile::open(input)?;
+        Ok(Self(RecordStream::queued(skipped, move |queue| {
+            let has_more = reader.read(&mut file)?;
+            queue.extend(reader.take().into_iter().map(Ok));
+            Ok(has_more)
+        })))
+    }
+}
+
+impl Iterator for QaExamples {
+    type Item = Result<QaExample>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.next()?.map(|(_, example)| example))
+    }
+}
+
+fn check_not_empty(file: &str, examples: &[QaExample]) -> Result<()> {
+    if examples.is_empty() {
+        return Err(Place::file(file).error(Problem::Empty { wanted: "questions" }));
+    }
+    Ok(())
+}
+
+/// The indices of the `ids` that occurred before. Results that go by id would merge their questions.
+pub(super) fn find_repeats<'a>(ids: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    let mut seen = HashSet::new();
+    ids.enumerate().filter(|&(_, id)| !seen.insert(id)).map(|(index, _)| index).collect()
+}
+
+/// Refuses `examples` whose ids repeat, or skips all but the first with each id. They are on `lines`, if
+/// they came from a file.
+fn make_unique(
+    file: &str,
+    examples: &mut Vec<QaExample>,
+    lines: &[usize],
+    skipped: &Skipped,
+) -> Result<()> {
+    let repeats = find_repeats(examples.iter().map(QaExample::id));
+    for &index in &repeats {
+        let problem =
+            Problem::RepeatedId { id: examples[index].id().to_owned(), repeats: repeats.len() };
+        let error = match lines.get(index) {
+            Some(&line) => Place::line(file, line).error(problem).in_record(),
+            None => Place::file(file).error(problem),
+        };
+        skipped.skip_if_allowed::<()>(Err(error))?;
+    }
+    let mut is_kept = (0..).map(|index| repeats.binary_search(&index).is_err());
+    examples.retain(|_| is_kept.next() == Some(true));
+    Ok(())
+}

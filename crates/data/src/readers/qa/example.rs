@@ -1,0 +1,144 @@
+//! A question with its context and answers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+/// An answer that a data set holds to be right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GoldAnswer {
+    text: String,
+    start: Option<i64>,
+}
+
+impl GoldAnswer {
+    /// An answer that starts at code point `start` of its context, if that is known.
+    pub fn new(text: impl Into<String>, start: Option<i64>) -> Self {
+        Self { text: text.into(), start }
+    }
+
+    /// The answer's text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The file's `answer_start`, in code points. It may be wrong, or negative.
+    pub fn start(&self) -> Option<i64> {
+        self.start
+    }
+
+    /// The answer's bytes in `context`, if its text is where [`Self::start`] says.
+    pub fn byte_range(&self, context: &str) -> Option<Range<usize>> {
+        let (start, _) = context.char_indices().nth(usize::try_from(self.start?).ok()?)?;
+        let found = !self.text.is_empty() && context[start..].starts_with(&self.text);
+        found.then(|| start..start + self.text.len())
+    }
+}
+
+/// A question about a context, with or without its right answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QaExample {
+    id: String,
+    question: String,
+    context: Arc<str>,
+    pub(super) title: Option<Arc<str>>,
+    pub(super) article: Option<Arc<str>>,
+    pub(super) tag: Option<String>,
+    pub(super) is_entity: bool,
+    pub(super) answers: Option<Vec<GoldAnswer>>,
+}
+
+impl QaExample {
+    /// An unlabelled example. Pass clones of one `Arc<str>` to share a context.
+    pub fn new(
+        id: impl Into<String>,
+        question: impl Into<String>,
+        context: impl Into<Arc<str>>,
+    ) -> Self {
+        let (id, question, context) = (id.into(), question.into(), context.into());
+        Self {
+            id,
+            question,
+            context,
+            title: None,
+            article: None,
+            tag: None,
+            is_entity: false,
+            answers: None,
+        }
+    }
+
+    /// Labels the example. With no answers, it is unanswerable.
+    pub fn with_answers(self, answers: impl IntoIterator<Item = GoldAnswer>) -> Self {
+        Self { answers: Some(answers.into_iter().collect()), ..self }
+    }
+
+    /// Sets the title of the context.
+    pub fn with_title(self, title: impl Into<Arc<str>>) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// Sets the title of the article that the context is from.
+    pub fn with_article(self, article: impl Into<Arc<str>>) -> Self {
+        Self { article: Some(article.into()), ..self }
+    }
+
+    /// Says whether the answer is a named entity.
+    pub fn with_entity(self, is_entity: bool) -> Self {
+        Self { is_entity, ..self }
+    }
+
+    /// Sets the question's tag.
+    pub fn with_tag(self, tag: impl Into<String>) -> Self {
+        Self { tag: Some(tag.into()), ..self }
+    }
+
+    /// The id that predictions are stored under.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The question.
+    pub fn question(&self) -> &str {
+        &self.question
+    }
+
+    /// The text that is asked about. In a [`QaDataset`], equal contexts share one allocation.
+    pub fn context(&self) -> &str {
+        &self.context
+    }
+
+    /// The title of the paragraph or flat record. It is no part of the context.
+    pub fn title(&self) -> Option<&str> {
+        self.title.as_deref()
+    }
+
+    /// The title of the article that holds the paragraph, in SQuAD's arrangement.
+    pub fn article(&self) -> Option<&str> {
+        self.article.as_deref()
+    }
+
+    /// Whether the record's `is_entity` says that the answer is a named entity.
+    pub fn is_entity(&self) -> bool {
+        self.is_entity
+    }
+
+    /// The question's `type`, by which DuReader checklist groups its scores.
+    pub fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
+    }
+
+    /// The right answers; empty if the example is unanswerable or unlabelled.
+    pub fn answers(&self) -> &[GoldAnswer] {
+        self.answers.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the example has answers, or is known to have none.
+    pub fn is_labelled(&self) -> bool {
+        self.answers.is_some()
+    }
+
+    /// Whether the context is known not to answer the question.
+    pub fn is_unanswerable(&self) -> bool {
+        self.answers.as_ref().is_some_and(Vec::is_empty)
+    }
+}

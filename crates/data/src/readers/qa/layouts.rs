@@ -1,0 +1,286 @@
+//! Reads questions in any layout. A record's fields show whether it is an article, a paragraph or a question.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::answers::read_label;
+use super::example::QaExample;
+use crate::error::{Error, Result};
+use crate::excerpt::excerpt;
+use crate::input::Input;
+use crate::records::field::FieldValue;
+use crate::records::format::{TextFormat, named_format};
+use crate::records::header::KeyColumn;
+use crate::records::json::JsonFile;
+use crate::records::record::Record;
+use crate::records::table::Table;
+use crate::skipped::Skipped;
+
+const CONTEXT: &[&str] = &["context", "context_text", "passage"];
+const QUESTION: &[&str] = &["question", "query_text"];
+
+/// How a file arranges its questions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QaLayout {
+    /// Articles of paragraphs of questions.
+    Squad,
+    /// The same, with `version` 2.
+    Squad2,
+    /// One untitled article that holds every paragraph, as in DuReader robust.
+    OneArticle,
+    /// SQuAD's arrangement, with typed questions and an empty answer at -1 for "none".
+    DuReaderChecklist,
+    /// CMRC 2018's own: `context_text`, `query_text`, and answers without offsets.
+    Cmrc,
+    /// MRQA 2019: a header line, then a paragraph a line.
+    Mrqa,
+    /// A record for each question.
+    Flat,
+}
+
+/// What becomes of a record that has no question or no context.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum MissingFields {
+    Invalid,
+    /// The field is taken as empty, unless no record is whole: it then has another name.
+    Empty,
+}
+
+pub(super) enum QuestionFile {
+    Json(JsonFile),
+    Table(Table),
+}
+
+impl QuestionFile {
+    pub(super) fn open(input: Input) -> Result<Self> {
+        let mut lines = input.into_lines()?;
+        let opens_as_json = lines
+            .peek_non_blank()?
+            .is_some_and(|line| line.text.trim_start().starts_with(['{', '[']));
+        if opens_as_json || named_format(&lines, None) == Some(TextFormat::Json) {
+            JsonFile::open(lines).map(Self::Json)
+        } else {
+            let key = KeyColumn::new(QUESTION.iter().copied(), "`question` and `context`");
+            Table::open(lines, &key).map(Self::Table)
+        }
+    }
+}
+
+/// Collects the questions of a file.
+pub(super) struct QuestionReader {
+    /// How many examples came before those that are held.
+    taken: usize,
+    pub(super) examples: Vec<QaExample>,
+    /// The line of each example.
+    pub(super) lines: Vec<usize>,
+    skipped: Skipped,
+    missing: MissingFields,
+    first_missing: Option<Error>,
+    has_whole_record: bool,
+    contexts: HashSet<Arc<str>>,
+    /// The layout, once a field that only one layout has was seen.
+    marked_layout: Option<QaLayout>,
+    version: Option<String>,
+    articles: usize,
+    /// The title of the article that is being read.
+    article: Option<Arc<str>>,
+    has_article_title: bool,
+    has_paragraphs: bool,
+}
+
+/// What the questions of a paragraph share.
+struct Passage {
+    /// Absent if the record has no field for it.
+    context: Option<Arc<str>>,
+    title: Option<Arc<str>>,
+}
+
+impl QuestionReader {
+    pub(super) fn new(skipped: Skipped, missing: MissingFields) -> Self {
+        Self {
+            taken: 0,
+            examples: Vec::new(),
+            lines: Vec::new(),
+            skipped,
+            missing,
+            first_missing: None,
+            has_whole_record: false,
+            contexts: HashSet::new(),
+            marked_layout: None,
+            version: None,
+            articles: 0,
+            article: None,
+            has_article_title: false,
+            has_paragraphs: false,
+        }
+    }
+
+    pub(super) fn read_all(input: Input, missing: MissingFields) -> Result<Self> {
+        let mut reader = Self::new(input.skipped(), missing);
+        let mut file = QuestionFile::open(input)?;
+        while reader.read(&mut file)? {}
+        reader.first_missing.take().filter(|_| !reader.has_whole_record).map_or(Ok(reader), Err)
+    }
+
+    /// Reads the next line or row of `file`, or its whole document. Gives false at the end.
+    pub(super) fn read(&mut self, file: &mut QuestionFile) -> Result<bool> {
+        let result = match file {
+            QuestionFile::Json(file) => file.read(|value| self.top_level(value)),
+            QuestionFile::Table(table) => table.next_row().and_then(|row| {
+                row.map_or(Ok(false), |row| self.flat(row).map(|()| true).map_err(Error::in_record))
+            }),
+        };
+        Ok(self.skipped.skip_if_allowed(result)? != Some(false))
+    }
+
+    /// The examples that are held, which are then forgotten.
+    pub(super) fn take(&mut self) -> Vec<QaExample> {
+        self.taken += self.examples.len();
+        self.lines.clear();
+        self.contexts.clear();
+        std::mem::take(&mut self.examples)
+    }
+
+    pub(super) fn layout(&self) -> QaLayout {
+        let version = self.version.as_deref().map(|text| text.trim_start_matches(['v', 'V']));
+        self.marked_layout.unwrap_or(match version {
+            _ if !self.has_paragraphs => QaLayout::Flat,
+            Some(version) if version == "2" || version.starts_with("2.") => QaLayout::Squad2,
+            None if self.articles == 1 && !self.has_article_title => QaLayout::OneArticle,
+            _ => QaLayout::Squad,
+        })
+    }
+
+    /// Hands each of `values` to `read` as a record. A fault ends only its own record, if it may be skipped.
+    fn each<'a>(
+        &mut self,
+        values: impl Iterator<Item = FieldValue<'a>>,
+        read: impl Fn(&mut Self, Record<'a>) -> Result<()>,
+    ) -> Result<()> {
+        for value in values {
+            let result = Record::object(&value).and_then(|record| read(self, record));
+            self.skipped.skip_if_allowed(result.map_err(Error::in_record))?;
+        }
+        Ok(())
+    }
+
+    fn top_level(&mut self, value: FieldValue<'_>) -> Result<()> {
+        if let Some(record) = Record::object(&value)
+            .ok()
+            .filter(|record| record.first_of(&["question", "qas", "paragraphs"]).is_none())
+        {
+            if record.has("data") {
+                self.version = record.optional_text(&["version"])?;
+                return self.each(record.require(&["data"])?.list()?, Self::item);
+            } else if record.has("header") {
+                self.marked_layout = Some(QaLayout::Mrqa);
+                return Ok(());
+            }
+        }
+        self.each(value.one_or_many()?, Self::item)
+    }
+
+    fn item(&mut self, record: Record<'_>) -> Result<()> {
+        if record.has("paragraphs") {
+            self.articles += 1;
+            let title = record.optional_text(&["title"])?;
+            let paragraphs = record.require(&["paragraphs"])?.list()?;
+            self.article = title.filter(|title| !title.is_empty()).map(Arc::from);
+            self.has_article_title |= self.article.is_some();
+            self.each(paragraphs, Self::paragraph)?;
+            self.article = None;
+            Ok(())
+        } else if record.has("qas") {
+            self.paragraph(record)
+        } else {
+            self.flat(record)
+        }
+    }
+
+    fn paragraph(&mut self, paragraph: Record<'_>) -> Result<()> {
+        self.has_paragraphs = true;
+        if paragraph.has("context_text") {
+            self.marked_layout = Some(QaLayout::Cmrc);
+        }
+        let questions = paragraph.require(&["qas"])?.list()?;
+        let passage = match self.passage(&paragraph) {
+            Err(error) if self.skipped.is_allowed() => {
+                self.skipped.add(questions.len(), &error);
+                return Ok(());
+            }
+            passage => passage?,
+        };
+        self.each(questions, |reader, mut question| {
+            let id = reader.identify(&mut question)?;
+            let text = reader.text(&question, QUESTION)?;
+            reader.question(id, text, &question, &passage)
+        })
+    }
+
+    fn flat(&mut self, mut record: Record<'_>) -> Result<()> {
+        let id = self.identify(&mut record)?;
+        let text = self.text(&record, QUESTION)?;
+        let passage = self.passage(&record)?;
+        self.question(id, text, &record, &passage)
+    }
+
+    /// The question or the context, or nothing if it is missing and that is allowed.
+    fn text(&mut self, record: &Record<'_>, names: &[&str]) -> Result<Option<String>> {
+        match record.require(names).and_then(|value| value.text()) {
+            Err(error) if self.missing == MissingFields::Empty && record.get(names)?.is_none() => {
+                self.first_missing.get_or_insert(error);
+                Ok(None)
+            }
+            text => text.map(Some),
+        }
+    }
+
+    fn passage(&mut self, record: &Record<'_>) -> Result<Passage> {
+        let context = self.text(record, CONTEXT)?.map(|text| {
+            self.contexts.get(text.as_str()).cloned().unwrap_or_else(|| {
+                let context: Arc<str> = text.into();
+                self.contexts.insert(context.clone());
+                context
+            })
+        });
+        let title = record.optional_text(&["title"])?.filter(|title| !title.is_empty());
+        Ok(Passage { context, title: title.map(Arc::from) })
+    }
+
+    /// The question's id, or its number in the file. Later errors name the question by it.
+    fn identify(&self, question: &mut Record<'_>) -> Result<String> {
+        // MRQA keeps the source's `id`, but its predictions go by `qid`.
+        for name in ["qid", "query_id", "question_id", "id"] {
+            if let Some(id) = question.optional_name(&[name])? {
+                question.label = format!("question {}", excerpt(&id));
+                return Ok(id);
+            }
+        }
+        Ok((self.taken + self.examples.len() + self.skipped.count() + 1).to_string())
+    }
+
+    fn question(
+        &mut self,
+        id: String,
+        question: Option<String>,
+        record: &Record<'_>,
+        passage: &Passage,
+    ) -> Result<()> {
+        self.has_whole_record |= question.is_some() && passage.context.is_some();
+        let context = passage.context.clone().unwrap_or_default();
+        let mut example = QaExample::new(id, question.unwrap_or_default(), context);
+        let label = read_label(record)?;
+        example.answers = label.answers;
+        example.title = passage.title.clone();
+        example.article = self.article.clone();
+        example.is_entity = record.filled(&["is_entity"])?.map_or(Ok(false), |flag| flag.flag())?;
+        example.tag = record.optional_name(&["type"])?;
+        if example.tag.is_some() && label.has_placeholder {
+            self.marked_layout = Some(QaLayout::DuReaderChecklist);
+        }
+        self.examples.push(example);
+        self.lines.push(record.line());
+        Ok(())
+    }
+}

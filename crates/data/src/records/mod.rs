@@ -1,0 +1,12 @@
+//! The fourth layer: lines as records of named fields, from JSON or from a table.
+
+pub(crate) mod csv;
+pub(crate) mod field;
+pub(crate) mod format;
+pub(crate) mod header;
+pub(crate) mod json;
+mod origin;
+mod python;
+pub(crate) mod record;
+pub(crate) mod stream;
+pub(crate) mod table;

@@ -1,0 +1,139 @@
+//! Named fields, from a JSON object or a table's row, that know their place in the file.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+
+use super::field::{FieldValue, RawField};
+use super::origin::Origin;
+use crate::error::{Place, Problem, Result};
+use crate::excerpt::excerpt;
+
+/// The form in which names are compared: `Text A` and `text-a` are `text_a`.
+pub(crate) fn canonical_name(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
+}
+
+/// The index of a column that the user chose by its number from 1.
+pub(crate) fn column_index(choice: &str) -> Option<usize> {
+    choice.trim().parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// A JSON object or a table's row.
+pub(crate) struct Record<'a> {
+    origin: Origin<'a>,
+    spelling: &'a str,
+    /// What errors call the record.
+    pub(crate) label: String,
+    /// The fields, under their canonical names.
+    fields: Vec<(Cow<'a, str>, RawField<'a>)>,
+}
+
+impl<'a> Record<'a> {
+    /// The names in `header` are canonical.
+    pub(crate) fn row(
+        file: &'a str,
+        line: usize,
+        header: &'a [String],
+        cells: &'a [String],
+    ) -> Self {
+        let field = |(name, cell): (&'a String, &'a String)| (name.into(), RawField::Cell(cell));
+        let fields = header.iter().zip(cells).map(field).collect();
+        Self { origin: Origin::row(file, line), spelling: "", label: String::new(), fields }
+    }
+
+    pub(crate) fn object(value: &FieldValue<'a>) -> Result<Self> {
+        let field = |(key, raw): (String, &'a RawValue)| {
+            (canonical_name(&key).into(), RawField::Json(raw.get()))
+        };
+        let label = match (value.record.as_str(), value.path.as_str()) {
+            (only, "") | ("", only) => only.to_owned(),
+            // A name such as `question 7` is no path.
+            (outer, inner) if outer.contains(' ') => format!("{outer}, {inner}"),
+            (outer, inner) => format!("{outer}.{inner}"),
+        };
+        let fields = value.raw_entries()?.into_iter().map(field).collect();
+        Ok(Self { origin: value.origin, spelling: value.spelling(), label, fields })
+    }
+
+    /// The line that it starts on.
+    pub(crate) fn line(&self) -> usize {
+        self.origin.line(self.spelling)
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        self.origin.place(self.spelling, &self.label)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.fields.iter().any(|(field, _)| field == name)
+    }
+
+    /// The first of `names` that is a field.
+    pub(crate) fn first_of<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
+        names.iter().copied().find(|name| self.has(name))
+    }
+
+    /// The name of the field that the user chose, by its name or by its number from 1.
+    pub(crate) fn chosen(&self, choice: &str) -> String {
+        let name = canonical_name(choice);
+        let numbered = || self.fields.get(column_index(&name)?);
+        numbered().filter(|_| !self.has(&name)).map_or(name.clone(), |(name, _)| name.to_string())
+    }
+
+    /// The field that the user chose, which must be present, or else the first with a `usual` name.
+    pub(crate) fn column(
+        &self,
+        choice: &Option<String>,
+        usual: &[&str],
+    ) -> Result<Option<FieldValue<'a>>> {
+        let Some(choice) = choice else { return self.get(self.first_of(usual).as_slice()) };
+        Ok(Some(self.require(&[&self.chosen(choice)])?).filter(|value| !value.is_null()))
+    }
+
+    pub(crate) fn id(&self) -> Result<Option<String>> {
+        self.optional_name(self.first_of(&["id", "idx", "index", "qid"]).as_slice())
+    }
+
+    /// The field that goes by one of `names`, unless it is absent or null. Two are an error.
+    pub(crate) fn get(&self, names: &[&str]) -> Result<Option<FieldValue<'a>>> {
+        let mut values = (self.fields.iter())
+            .filter(|(name, _)| names.contains(&&**name))
+            .map(|(name, content)| FieldValue::new(self.origin, *content, &self.label, name))
+            .filter(|value| !value.is_null());
+        match (values.next(), values.next()) {
+            (Some(first), Some(second)) => Err(self.place().ambiguous(
+                format!("`{}` and `{}` name the same field", first.path, second.path),
+                "remove or rename one of them",
+            )),
+            (first, _) => Ok(first),
+        }
+    }
+
+    /// Like [`Self::get`], but an empty cell counts as absent.
+    pub(crate) fn filled(&self, names: &[&str]) -> Result<Option<FieldValue<'a>>> {
+        Ok(self.get(names)?.filter(|value| !value.is_empty_cell()))
+    }
+
+    pub(crate) fn optional_text(&self, names: &[&str]) -> Result<Option<String>> {
+        self.filled(names)?.map(|value| value.text()).transpose()
+    }
+
+    /// An id or a name, of which spaces around a cell are no part.
+    pub(crate) fn optional_name(&self, names: &[&str]) -> Result<Option<String>> {
+        self.filled(names)?.map(|value| value.trimmed().text()).transpose()
+    }
+
+    /// A field that must be present. A null is left for the conversion to take or refuse.
+    pub(crate) fn require(&self, names: &[&str]) -> Result<FieldValue<'a>> {
+        if let Some(value) = self.get(names)? {
+            return Ok(value);
+        }
+        if let Some((name, null)) = self.fields.iter().find(|(name, _)| names.contains(&&**name)) {
+            return Ok(FieldValue::new(self.origin, *null, &self.label, name));
+        }
+        let found: Vec<&str> = self.fields.iter().map(|(name, _)| &**name).collect();
+        let found = if found.is_empty() { "none".into() } else { excerpt(&found.join(", ")) };
+        Err(self.place().error(Problem::MissingField { field: names[0].to_owned(), found }))
+    }
+}

@@ -1,0 +1,132 @@
+//! The second layer: bytes decoded as text.
+
+mod guess;
+mod utf16;
+
+use crate::bytes::ByteStream;
+use crate::encoding::Encoding;
+use crate::error::{Error, Place, Problem, Result};
+use crate::limits::RECORD_BYTES;
+
+/// How many bytes are read ahead to tell the encoding.
+const LOOKAHEAD: usize = 1 << 20;
+
+/// Bytes in which line ends are ASCII, and the encoding of the lines.
+pub(crate) struct TextStream {
+    pub(crate) bytes: ByteStream,
+    /// Whether someone is typing the text, so that nothing may be read ahead.
+    pub(crate) is_interactive: bool,
+    /// The encoding that the user named, which may be meant for another of a job's files.
+    named: Option<Encoding>,
+    /// A byte-order mark settles it, or else the first line that is not ASCII.
+    encoding: Option<Encoding>,
+    /// What `chardetng` guessed, whether or not that was trusted.
+    guess: Option<Encoding>,
+    is_from_utf16: bool,
+}
+
+impl TextStream {
+    pub(crate) fn new(
+        mut bytes: ByteStream,
+        named: Option<Encoding>,
+        is_interactive: bool,
+    ) -> Result<Self> {
+        let mut encoding = encoding_rs::Encoding::for_bom(&bytes.magic).map(|(it, _)| Encoding(it));
+        if bytes.is_parquet {
+            encoding = Some(Encoding::UTF_8);
+        } else if encoding.is_none() && named.is_some_and(Encoding::is_utf16) {
+            let is_utf8 = !is_interactive && guess::is_utf8_not_utf16(&bytes.peek(LOOKAHEAD)?);
+            encoding = if is_utf8 { Some(Encoding::UTF_8) } else { named };
+        }
+        let encoding = encoding.or(guess::unmarked_utf16(&bytes.magic));
+        let utf16 = encoding.filter(|encoding| encoding.is_utf16());
+        if let Some(utf16) = utf16 {
+            let source = bytes.take_reader();
+            bytes.set_reader(utf16::to_utf8(source, utf16));
+        }
+        let (encoding, is_from_utf16) = (encoding.and(Some(Encoding::UTF_8)), utf16.is_some());
+        Ok(Self { bytes, is_interactive, named, encoding, guess: None, is_from_utf16 })
+    }
+
+    pub(crate) fn read_to_string(mut self) -> Result<String> {
+        if self.bytes.is_parquet {
+            return Err(self.bytes.error(Problem::UnsupportedFile { kind: "a Parquet file" }));
+        }
+        let bytes = self.bytes.read_up_to(RECORD_BYTES.most + 1)?;
+        RECORD_BYTES.check(bytes.len()).map_err(|problem| self.bytes.error(problem))?;
+        let (text, fault) = self.decode(bytes, 1)?;
+        fault.map_or(Ok(text), Err)
+    }
+
+    /// Decodes the `bytes` that were read last, which start on `line`, and drops a byte-order mark.
+    /// Invalid bytes give a lossy text with the error, so that their record can be skipped whole.
+    pub(crate) fn decode(
+        &mut self,
+        bytes: Vec<u8>,
+        line: usize,
+    ) -> Result<(String, Option<Error>)> {
+        if self.encoding.is_none() && !bytes.is_ascii() {
+            self.encoding = Some(self.choose_encoding(&bytes)?);
+        }
+        let encoding = self.encoding.unwrap_or(Encoding::UTF_8);
+        let fault = |before: &[u8], problem| {
+            let line = line + memchr::memchr_iter(b'\n', before).count();
+            Some(Place::line(&self.bytes.name, line).error(problem))
+        };
+        if self.guess == Some(encoding) && guess::is_utf8_rather_than(encoding, &bytes) {
+            let problem = Problem::Ambiguous {
+                cause: format!("the line looks like UTF-8, and those above it like {encoding}"),
+                remedy: "save the whole file in one encoding, or name it with --encoding \
+                         (`encoding` in Rust)",
+            };
+            return Ok((String::from_utf8_lossy(&bytes).into(), fault(&[], problem)));
+        }
+        let mut text = match encoding.decode(bytes) {
+            Ok(text) => text,
+            Err(bytes) => {
+                let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+                let valid = lines.take_while(|line| encoding.decode(line.to_vec()).is_ok());
+                let before = &bytes[..valid.map(<[u8]>::len).sum()];
+                let guess = self.guess.filter(|&guess| guess != encoding);
+                let problem = Problem::InvalidText { encoding: encoding.0.name(), guess };
+                let lossy = encoding.0.decode_without_bom_handling(&bytes).0;
+                return Ok((lossy.into(), fault(before, problem)));
+            }
+        };
+        // Joined files have a mark on later lines too. The UTF-16 decoder has dropped the first.
+        if text.starts_with('\u{FEFF}') && !(self.is_from_utf16 && line == 1) {
+            text.remove(0);
+        }
+        let fault = if self.is_from_utf16 {
+            let problem = Problem::InvalidText { encoding: "UTF-16", guess: None };
+            utf16::restore(&mut text).and_then(|at| fault(&text.as_bytes()[..at], problem))
+        } else {
+            text.find('\0').and_then(|at| fault(&text.as_bytes()[..at], Problem::Nul))
+        };
+        Ok((text, fault))
+    }
+
+    /// Chooses the encoding, given the `first` line that is not ASCII.
+    fn choose_encoding(&mut self, first: &[u8]) -> Result<Encoding> {
+        if self.named.map_or(str::from_utf8(first).is_ok(), |named| named == Encoding::UTF_8) {
+            return Ok(Encoding::UTF_8);
+        }
+        let ahead = if self.is_interactive { Vec::new() } else { self.bytes.peek(LOOKAHEAD)? };
+        let (sample, name) = (guess::sample([first, &ahead]), &self.bytes.name);
+        if let Some(named) = self.named {
+            if !guess::is_plainly_utf8(&sample, named) {
+                return Ok(named);
+            }
+            log::warn!("{name} is plainly UTF-8, and is read as that and not as {named}");
+        } else if let Some((guess, is_trusted)) = guess::legacy_encoding(&sample) {
+            self.guess = Some(guess);
+            if is_trusted {
+                log::warn!(
+                    "{name} is not UTF-8, and is read as {guess}; --encoding (`encoding` in Rust) names another"
+                );
+                return Ok(guess);
+            }
+        }
+        Ok(Encoding::UTF_8)
+    }
+}
