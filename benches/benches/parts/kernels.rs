@@ -4,7 +4,8 @@ use criterion::Criterion;
 use diptych_artifact::{Error, WeightSource};
 use diptych_native::{Method, NativeModel};
 use diptych_ops::{
-    Activation, Dense, Forward, Lookup, Norm, Ops, Pooling, Schema, Table, TokenBatch,
+    Activation, AttentionSpec, Dense, Forward, Gate, Lookup, Norm, Ops, Pooling, Rotary, Schema,
+    Table, TokenBatch,
 };
 
 const HIDDEN: usize = 768;
@@ -17,6 +18,9 @@ enum Kernel {
     DenseAddNorm,
     Norm,
     Attention,
+    RotaryAttention,
+    LocalAttention,
+    GatedMultiply,
     MeanPool,
     L2Normalize,
 }
@@ -34,7 +38,13 @@ struct Call<'a>(&'a Layers, Kernel);
 impl Forward for Call<'_> {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
         let &Self(Layers { hidden, qkv, expand, square, norm }, kernel) = self;
-        let input = if let Kernel::Attention = kernel { qkv } else { hidden };
+        let input = match kernel {
+            Kernel::Attention
+            | Kernel::RotaryAttention
+            | Kernel::LocalAttention
+            | Kernel::GatedMultiply => qkv,
+            _ => hidden,
+        };
         let x = ops.embed(&[(input.clone(), Lookup::Position)]);
         std::hint::black_box(match kernel {
             Kernel::Embed => x,
@@ -43,6 +53,11 @@ impl Forward for Call<'_> {
             Kernel::DenseAddNorm => ops.dense_add_norm(&x, square, 0.0, &x, norm),
             Kernel::Norm => ops.norm(x, norm),
             Kernel::Attention => ops.self_attention(&x, 12, 0.0),
+            Kernel::RotaryAttention => {
+                ops.attention(&x, &AttentionSpec::new(12).rotary(Rotary::new(1e4)))
+            }
+            Kernel::LocalAttention => ops.attention(&x, &AttentionSpec::new(12).window(64)),
+            Kernel::GatedMultiply => ops.gated_multiply(&x, Activation::GeluErf, Gate::First),
             Kernel::MeanPool => ops.pool(&x, Pooling::Mean),
             Kernel::L2Normalize => ops.l2_normalize(x),
         });
@@ -68,7 +83,19 @@ pub fn kernels(criterion: &mut Criterion) {
         square: schema.dense("square", HIDDEN, HIDDEN),
         norm: schema.norm("norm", HIDDEN, 1e-12),
     };
-    let all = [Dense, DenseGelu, DenseAddNorm, Embed, Norm, Attention, MeanPool, L2Normalize];
+    let all = [
+        Dense,
+        DenseGelu,
+        DenseAddNorm,
+        Embed,
+        Norm,
+        Attention,
+        RotaryAttention,
+        LocalAttention,
+        GatedMultiply,
+        MeanPool,
+        L2Normalize,
+    ];
     for (name, method, kernels) in
         [("f32", Method::fastest(), &all[..]), ("int8", Method::fastest_int8(), &all[..3])]
     {

@@ -2,34 +2,75 @@
 
 use serde::{Deserialize, Serialize};
 
-/// An elementwise function after a dense layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Activation {
-    /// No function.
-    Identity,
-    /// `x/2 (1 + erf(x/√2))`, which Hugging Face calls `gelu`.
-    GeluErf,
-    /// The tanh approximation, which TensorFlow calls `gelu`.
-    GeluTanh,
-    /// `max(x, 0)`.
-    Relu,
-    /// The hyperbolic tangent.
-    Tanh,
+/// Declares a `#[non_exhaustive]` enum for users, and an exhaustive twin for Diptych's own crates.
+///
+/// Matching on the public enum from another crate needs a wildcard arm, which would hide a new
+/// variant. The engines match on the twin, so the compiler names each place that must handle one.
+#[macro_export]
+macro_rules! non_exhaustive_enum {
+    (
+        $(#[$attribute:meta])*
+        $public:ident, $known:ident {
+            $($(#[doc = $doc:literal])+ $variant:ident $(($field:ident: $type:ty))?,)+
+        }
+    ) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $public {
+            $($(#[doc = $doc])+ $variant $(($type))?,)+
+        }
+
+        #[doc = concat!("[`", stringify!($public), "`] as an exhaustive enum. The facade does not export it.")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $known {
+            $($(#[doc = $doc])+ $variant $(($type))?,)+
+        }
+
+        impl $known {
+            /// The variant of the same name.
+            #[inline(always)]
+            pub fn of(value: $public) -> Self {
+                match value {
+                    $($public::$variant $(($field))? => Self::$variant $(($field))?,)+
+                }
+            }
+        }
+    };
 }
 
-/// How a sequence's token vectors become one vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Pooling {
-    /// The first token's vector.
-    First,
-    /// The mean over tokens.
-    Mean,
-    /// The sum over tokens, divided by the square root of their number.
-    MeanSqrtLength,
-    /// The elementwise maximum over tokens.
-    Max,
+non_exhaustive_enum! {
+    /// An elementwise function after a dense layer.
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    Activation, KnownActivation {
+        /// No function.
+        Identity,
+        /// `x/2 (1 + erf(x/√2))`, which Hugging Face calls `gelu`.
+        GeluErf,
+        /// The tanh approximation of GELU, which TensorFlow calls `gelu`.
+        GeluTanh,
+        /// `max(x, 0)`.
+        Relu,
+        /// The hyperbolic tangent.
+        Tanh,
+        /// `x / (1 + e⁻ˣ)`, also called swish.
+        Silu,
+    }
+}
+
+non_exhaustive_enum! {
+    /// How a sequence's token vectors become one vector.
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    Pooling, KnownPooling {
+        /// The first token's vector.
+        First,
+        /// The mean over tokens.
+        Mean,
+        /// The sum over tokens, divided by the square root of their number.
+        MeanSqrtLength,
+        /// The elementwise maximum over tokens.
+        Max,
+    }
 }

@@ -5,7 +5,10 @@
 
 pub use diptych_encoder::{Backbone, BackboneSpec, Feature, Features, Head, HeadedModel};
 pub use diptych_graph::{Activations, GraphOps, Tensor};
-pub use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Role, Schema, Table};
+pub use diptych_ops::{
+    Activation, AttentionSpec, Dense, Gate, Lookup, Norm, Ops, Pooling, RelativeBias, Role, Rotary,
+    Schema, Table,
+};
 pub use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate};
 pub use diptych_trainer::{
     CustomSchedule, Evaluation, NewModel, OnProgress, Prepared, Task, TaskContext, TaskError,

@@ -2,11 +2,7 @@
 
 use diptych_error::ErrorKind;
 
-use crate::{Array, Program, Replicas};
-
-/// A variable's index in its executor, counted from 0 in order of creation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct VariableId(pub usize);
+use crate::{Array, Program, Replicas, VariableId};
 
 /// A compiled program's index in its executor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +35,8 @@ pub trait Executor: Send {
     /// Copies a variable back from the first device, as every program launched so far leaves it.
     fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError>;
 
-    /// Prepares a program over this executor's variables.
+    /// Prepares a program over this executor's variables. It may hold fused nodes: see
+    /// [`Program::expand_unless`].
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError>;
 
     /// Starts a program with inputs for each of this worker's devices that runs it. The outputs are

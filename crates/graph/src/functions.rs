@@ -1,51 +1,14 @@
 //! Functions made of several primitives.
 //!
-//! Some also state their gradient as a whole, which takes fewer passes over memory than the chain
-//! rule through their parts. Engines see only primitives either way.
+//! Some are marked as composites. Their gradient has a closed form, which takes fewer passes over
+//! memory than the chain rule through their parts. Engines see only primitives either way.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use diptych_ops::Activation;
+use diptych_ops::{Activation, KnownActivation};
 
-use crate::recomputation::ForwardValues;
-use crate::{DType, NodeId, Tensor, UnaryOp};
-
-/// A function of `input` whose gradient is known as a whole.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Composite {
-    pub(crate) input: NodeId,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    Softmax,
-    Standardize { inverse_deviation: NodeId },
-    GeluErf,
-}
-
-impl Composite {
-    /// The gradient of the input, given the function's result and that result's gradient.
-    pub(crate) fn gradient<'g>(
-        self,
-        values: &ForwardValues<'g>,
-        result: Tensor<'g>,
-        upstream: Tensor<'g>,
-    ) -> Tensor<'g> {
-        match self.kind {
-            Kind::Softmax => result * (upstream - (upstream * result).row_sum()),
-            Kind::Standardize { inverse_deviation } => {
-                (upstream - upstream.row_mean() - result * (upstream * result).row_mean())
-                    * values.get(inverse_deviation)
-            }
-            Kind::GeluErf => {
-                let x = values.get(self.input);
-                let density = (x * x * -0.5).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-                upstream * (x.normal_cdf() + x * density)
-            }
-        }
-    }
-}
+use crate::graph::{Composite, Function};
+use crate::{DType, Tensor, UnaryOp};
 
 impl Tensor<'_> {
     /// `e` to the power of each element.
@@ -63,6 +26,14 @@ impl Tensor<'_> {
         self.unary(UnaryOp::Sqrt)
     }
 
+    pub(crate) fn cos(self) -> Self {
+        self.unary(UnaryOp::Cos)
+    }
+
+    pub(crate) fn sin(self) -> Self {
+        self.unary(UnaryOp::Sin)
+    }
+
     /// The sum over the last axis, which keeps size 1.
     pub fn row_sum(self) -> Self {
         self.sum(&[self.last_axis()]).insert_axis(self.last_axis())
@@ -76,7 +47,7 @@ impl Tensor<'_> {
     /// The softmax over the last axis.
     pub fn softmax(self) -> Self {
         let weights = self.less_row_max().exp();
-        self.composite(weights / weights.row_sum(), Kind::Softmax)
+        self.composite(weights / weights.row_sum(), Function::Softmax)
     }
 
     /// The logarithm of the softmax over the last axis.
@@ -119,7 +90,7 @@ impl Tensor<'_> {
             ((centred * centred).row_mean() + f64::from(epsilon)).unary(UnaryOp::Rsqrt);
         self.composite(
             centred * inverse_deviation,
-            Kind::Standardize { inverse_deviation: inverse_deviation.id() },
+            Function::Standardize { inverse_deviation: inverse_deviation.id() },
         )
     }
 
@@ -134,23 +105,23 @@ impl Tensor<'_> {
         let inverse_deviation = (variance + f64::from(epsilon)).unary(UnaryOp::Rsqrt).materialize();
         x.composite(
             (x - mean) * inverse_deviation,
-            Kind::Standardize { inverse_deviation: inverse_deviation.id() },
+            Function::Standardize { inverse_deviation: inverse_deviation.id() },
         )
     }
 
     /// An activation function.
     pub fn activate(self, activation: Activation) -> Self {
-        match activation {
-            Activation::Identity => self,
-            Activation::GeluErf => self.composite(self * self.normal_cdf(), Kind::GeluErf),
-            Activation::GeluTanh => {
+        match KnownActivation::of(activation) {
+            KnownActivation::Identity => self,
+            KnownActivation::GeluErf => self.composite(self * self.normal_cdf(), Function::GeluErf),
+            KnownActivation::GeluTanh => {
                 let inner =
                     (self + self * self * self * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
                 self * (inner.unary(UnaryOp::Tanh) * 0.5 + 0.5)
             }
-            Activation::Relu => self.maximum(self.constant(0.0)),
-            Activation::Tanh => self.unary(UnaryOp::Tanh),
-            _ => unreachable!("an unknown activation"),
+            KnownActivation::Relu => self.maximum(self.constant(0.0)),
+            KnownActivation::Tanh => self.unary(UnaryOp::Tanh),
+            KnownActivation::Silu => self * self.sigmoid(),
         }
     }
 
@@ -160,7 +131,7 @@ impl Tensor<'_> {
         visible.select(self, self.constant(-1e30))
     }
 
-    fn normal_cdf(self) -> Self {
+    pub(crate) fn normal_cdf(self) -> Self {
         (self * FRAC_1_SQRT_2).unary(UnaryOp::Erf) * 0.5 + 0.5
     }
 
@@ -172,7 +143,8 @@ impl Tensor<'_> {
         self.shape().len() - 1
     }
 
-    fn composite(self, result: Self, kind: Kind) -> Self {
-        self.graph().mark_composite(result, Composite { input: self.id(), kind })
+    fn composite(self, result: Self, function: Function) -> Self {
+        self.graph().mark_composite(result.id(), Composite { input: self.id(), function });
+        result
     }
 }

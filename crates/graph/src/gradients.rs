@@ -1,10 +1,12 @@
 //! Reverse-mode differentiation.
 
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::collections::{HashMap, HashSet};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use crate::graph::{Composite, Function};
 use crate::recomputation::ForwardValues;
 use crate::tensor::other_axes;
-use crate::{BinaryOp, Node, NodeId, Op, Reduction, Tensor, TensorType, UnaryOp};
+use crate::{BinaryOp, Fused, NodeId, Op, Reduction, Tensor, TensorType, UnaryOp};
 
 impl Tensor<'_> {
     /// The gradient of this scalar for each of `sources`; `None` where it does not depend on one.
@@ -14,43 +16,87 @@ impl Tensor<'_> {
             self.shape().is_empty() && self.dtype().is_float(),
             "{self:?} is not a scalar loss"
         );
-        let graph = self.graph();
-        let node_count =
-            sources.iter().chain([&self]).map(|tensor| tensor.id().0 + 1).max().unwrap_or(0);
-        let nodes: Vec<Node> = (0..node_count).map(|index| graph.node(NodeId(index))).collect();
+        backpropagate(0, self, self.constant(1.0), sources)
+    }
+}
 
-        let mut varies = vec![false; node_count];
-        sources.iter().for_each(|source| varies[source.id().0] = true);
-        for (index, node) in nodes.iter().enumerate() {
-            let passes = node.result.dtype.is_float() && !blocks_gradients(&node.op);
-            varies[index] |= passes && node.operands.iter().any(|operand| varies[operand.0]);
+/// The gradient of each of `sources`, given that `output`'s is `seed`. It flows only through the
+/// nodes from the index `first` on.
+pub(crate) fn backpropagate<'g>(
+    first: usize,
+    output: Tensor<'g>,
+    seed: Tensor<'g>,
+    sources: &[Tensor<'g>],
+) -> Vec<Option<Tensor<'g>>> {
+    let graph = output.graph();
+    let nodes = Vec::from_iter((first..=output.id().0).map(NodeId).map(|id| (id, graph.node(id))));
+    let floats = sources.iter().filter(|source| source.dtype().is_float());
+    let mut varying: HashSet<NodeId> = floats.map(|source| source.id()).collect();
+    for (id, node) in &nodes {
+        let passes = node.result.dtype.is_float() && !blocks_gradients(&node.op);
+        if passes && node.operands.iter().any(|operand| varying.contains(operand)) {
+            varying.insert(*id);
         }
+    }
 
-        let mut gradients: Vec<Option<Self>> = vec![None; node_count];
-        gradients[self.id().0] = varies[self.id().0].then(|| self.constant(1.0));
-        let mut values = ForwardValues::new(graph);
-        for (index, node) in nodes.iter().enumerate().rev() {
-            let Some(upstream) = gradients[index] else { continue };
-            if let Some(layer) = graph.recomputed_up_to(NodeId(index)) {
-                values.recompute(layer, upstream);
-            }
-            let result = values.get(NodeId(index));
-            let mut add = |to: NodeId, term: Self| {
-                gradients[to.0] = Some(gradients[to.0].map_or(term, |earlier| earlier + term));
-            };
-            if let Some(composite) = graph.composite(NodeId(index)) {
-                add(composite.input, composite.gradient(&values, result, upstream));
-            } else if !blocks_gradients(&node.op) {
-                let operands: Vec<_> =
-                    node.operands.iter().map(|&operand| values.get(operand)).collect();
-                for (position, &operand) in
-                    node.operands.iter().enumerate().filter(|(_, operand)| varies[operand.0])
-                {
-                    add(operand, operand_gradient(&node.op, &operands, position, result, upstream));
-                }
+    let mut gradients = HashMap::new();
+    gradients.extend(varying.contains(&output.id()).then_some((output.id(), seed)));
+    let mut values = ForwardValues::new(graph);
+    for (id, node) in nodes.into_iter().rev() {
+        let Some(&upstream) = gradients.get(&id) else { continue };
+        if let Some(layer) = graph.recomputed_up_to(id) {
+            values.recompute(layer, upstream);
+        }
+        let result = values.get(id);
+        let mut add = |to: NodeId, term: Tensor<'g>| {
+            gradients.entry(to).and_modify(|sum| *sum = *sum + term).or_insert(term);
+        };
+        let wanted = node.operands.iter().enumerate().filter(|(_, id)| varying.contains(id));
+        if let Some(composite) = graph.composite(id) {
+            add(composite.input, composite_gradient(composite, &values, result, upstream));
+        } else if let Op::Fused(fused) = node.op {
+            let all = fused_gradients(fused, values.computation_of(id), upstream);
+            wanted.for_each(|(position, &operand)| add(operand, all[position]));
+        } else if !blocks_gradients(&node.op) {
+            let operands = Vec::from_iter(node.operands.iter().map(|&id| values.get(id)));
+            for (position, &operand) in wanted {
+                add(operand, operand_gradient(&node.op, &operands, position, result, upstream));
             }
         }
-        sources.iter().map(|source| gradients[source.id().0]).collect()
+    }
+    sources.iter().map(|source| gradients.get(&source.id()).copied()).collect()
+}
+
+/// One gradient node for the fused node `forward`, and its result for each of that node's operands.
+fn fused_gradients<'g>(fused: Fused, forward: Tensor<'g>, upstream: Tensor<'g>) -> Vec<Tensor<'g>> {
+    let graph = forward.graph();
+    let operands = graph.node(forward.id()).operands.into_iter().map(|id| graph.tensor(id));
+    let all = Vec::from_iter(operands.clone().chain([forward, upstream]));
+    let first = graph.record(Op::FusedGradient(fused), &all, forward.tensor_type());
+    let further = operands.enumerate().skip(1).map(|(position, operand)| {
+        graph.record(Op::OperandGradient(position), &[first], operand.tensor_type())
+    });
+    [first].into_iter().chain(further).collect()
+}
+
+/// The gradient of a composite's input, given its result and that result's gradient.
+fn composite_gradient<'g>(
+    Composite { input, function }: Composite,
+    values: &ForwardValues<'g>,
+    result: Tensor<'g>,
+    upstream: Tensor<'g>,
+) -> Tensor<'g> {
+    match function {
+        Function::Softmax => result * (upstream - (upstream * result).row_sum()),
+        Function::Standardize { inverse_deviation } => {
+            (upstream - upstream.row_mean() - result * (upstream * result).row_mean())
+                * values.get(inverse_deviation)
+        }
+        Function::GeluErf => {
+            let x = values.get(input);
+            let density = (x * x * -0.5).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            upstream * (x.normal_cdf() + x * density)
+        }
     }
 }
 
@@ -127,6 +173,10 @@ fn operand_gradient<'g>(
         }
         Op::Gather => upstream.scatter_add(operands[1], x.shape()[0]),
         Op::ScatterAdd => upstream.gather(operands[1]),
+        Op::Fused(_) => unreachable!("a fused node has a gradient node of its own"),
+        Op::FusedGradient(_) | Op::OperandGradient(_) => {
+            panic!("{op:?} cannot be differentiated: stop the gradient there")
+        }
         Op::Input(_)
         | Op::Variable(_)
         | Op::Constant(_)
@@ -153,6 +203,8 @@ fn unary_gradient<'g>(
         UnaryOp::Erf => upstream * (-(x * x)).exp() * FRAC_2_SQRT_PI,
         UnaryOp::Sqrt => upstream * 0.5 / result,
         UnaryOp::Rsqrt => upstream * -0.5 * result / x,
+        UnaryOp::Cos => -(upstream * x.sin()),
+        UnaryOp::Sin => upstream * x.cos(),
     }
 }
 

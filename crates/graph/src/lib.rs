@@ -3,17 +3,23 @@
 //! A [`Graph`] records [`Tensor`] operations and finishes as a [`Program`], which an [`Executor`]
 //! compiles. Gradients are derived here, because PJRT has none.
 //!
+//! Attention, norms and dropout are [`Fused`] nodes of a program. An engine runs each with a kernel
+//! of its own, or has [`Program::expand_unless`] turn it into primitives.
+//!
 //! A mismatch of shapes or types while recording is a fault of the calling code, and panics.
 
 mod array;
 pub mod conformance;
 mod executor;
+mod expansion;
 mod functions;
+mod fused;
 mod gradients;
 mod graph;
 mod lowering;
 mod model;
 mod packing;
+mod positions;
 mod program;
 mod random;
 mod recomputation;
@@ -24,12 +30,15 @@ mod tensor;
 mod weights;
 
 pub use array::{Array, DType, Elements, TensorType};
-pub use executor::{EngineError, Executor, PendingOutputs, ProgramId, VariableId};
+pub use executor::{EngineError, Executor, PendingOutputs, ProgramId};
+pub use fused::{Dropout, Fused};
 pub use graph::Graph;
 pub use lowering::{Activations, GraphOps, Precision};
 pub use model::CompiledModel;
 pub use packing::{PackedShape, PackedTokens, Packing, Place, Rows};
-pub use program::{BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp};
+pub use program::{
+    BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp, VariableId,
+};
 pub use random::RandomKey;
 pub use replicas::{Cluster, Replicas};
 pub use sizer::Sizer;

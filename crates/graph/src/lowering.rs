@@ -1,12 +1,14 @@
-//! The model operations as tensor primitives.
+//! The model operations as the nodes of a program.
 //!
 //! R = rows, L = tokens in a row, M = sequences in a row, A = heads, D = a head's width, H = A × D.
 
 use diptych_ops::{
-    Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Sealed, Table, Variable,
+    Activation, AttentionSpec, Dense, Gate, KnownLookup, KnownPooling, Lookup, MIN_LENGTH, Norm,
+    Ops, Pooling, Sealed, Table, Variable,
 };
 
-use crate::{DType, DeviceWeights, PackedShape, PackedTokens, RandomKey, Tensor};
+use crate::positions::{relative_bias, rotate};
+use crate::{DType, DeviceWeights, Fused, PackedShape, PackedTokens, RandomKey, Tensor};
 
 /// A dense layer this narrow gives logits. They cost nothing to keep in f32, and bf16 would tie them.
 const WIDEST_LOGITS: usize = 16;
@@ -49,10 +51,16 @@ impl<'g> Activations<'g> {
         self.per_sequence
     }
 
-    /// Other rows in their place, for operations that take one row at a time.
+    /// `tensor` as activations with the same kind of rows, for operations that take one row at a time.
     #[must_use]
     pub fn with(self, tensor: Tensor<'g>) -> Self {
         Self { tensor, ..self }
+    }
+
+    /// The matrix as `N` equal blocks of columns.
+    fn columns<const N: usize>(self) -> [Tensor<'g>; N] {
+        let width = self.tensor.shape()[1] / N;
+        std::array::from_fn(|part| self.tensor.slice(1, part * width..(part + 1) * width))
     }
 }
 
@@ -88,7 +96,7 @@ impl<'g> GraphOps<'g> {
         Self { recompute, ..self }
     }
 
-    /// The same pass with dropout off, for a frozen part of a model.
+    /// A copy of this pass with dropout off, for a frozen part of a model.
     #[must_use]
     #[doc(hidden)]
     pub fn without_dropout(&self) -> Self {
@@ -126,7 +134,8 @@ impl<'g> GraphOps<'g> {
         let kernel = self.weight(&dense.weight()).convert(dtype);
         let product =
             x.tensor.convert(dtype).product(kernel, [false, true], self.result_type(dense));
-        product.convert(DType::F32) + self.weight(&dense.bias())
+        let product = product.to_f32();
+        dense.optional_bias().map_or(product, |bias| product + self.weight(&bias))
     }
 }
 
@@ -138,17 +147,16 @@ impl<'g> Ops for GraphOps<'g> {
     fn embed(&mut self, tables: &[(Table, Lookup)]) -> Activations<'g> {
         let rows = tables.iter().map(|(table, lookup)| {
             let weight = self.weight(&table.weight());
-            match *lookup {
-                Lookup::Word => self
+            match KnownLookup::of(*lookup) {
+                KnownLookup::Word => self
                     .word_offset
                     .map_or(weight, |offset| weight + offset)
                     .gather(self.tokens.word_ids),
-                Lookup::Position => weight.gather(self.tokens.positions),
-                Lookup::Type => weight.gather(self.tokens.type_ids),
-                Lookup::Row(row) => weight
+                KnownLookup::Position => weight.gather(self.tokens.positions),
+                KnownLookup::Type => weight.gather(self.tokens.type_ids),
+                KnownLookup::Row(row) => weight
                     .slice(0, row..row + 1)
                     .broadcast_to(&[self.tokens.shape.tokens(), table.width]),
-                _ => unreachable!("an unknown lookup"),
             }
         });
         let tensor =
@@ -165,47 +173,65 @@ impl<'g> Ops for GraphOps<'g> {
         x.with(self.affine(*x, dense).activate(activation).convert(self.result_type(dense)))
     }
 
-    fn norm(&mut self, x: Activations<'g>, norm: &Norm) -> Activations<'g> {
-        let standardized = match self.precision {
-            Precision::F32 => x.values().standardize(norm.epsilon),
-            Precision::Bf16 => x.values().standardize_in_one_pass(norm.epsilon),
-        };
-        x.with(standardized * self.weight(&norm.weight()) + self.weight(&norm.bias()))
-    }
-
-    fn dense_add_norm(
+    fn dense_add(
         &mut self,
         x: &Activations<'g>,
         dense: &Dense,
         dropout: f32,
         residual: &Activations<'g>,
-        norm: &Norm,
     ) -> Activations<'g> {
         let update = self.affine(*x, dense);
-        let sum = residual.values() + self.drop_out(update, dropout);
-        self.norm(x.with(sum), norm)
+        x.with(residual.values() + self.drop_out(update, dropout))
     }
 
-    fn self_attention(
-        &mut self,
-        qkv: &Activations<'g>,
-        heads: usize,
-        dropout: f32,
-    ) -> Activations<'g> {
-        let PackedShape { rows, row_length } = self.tokens.shape;
-        let dtype = self.precision.dtype();
-        let width = qkv.tensor.shape()[1] / 3;
-        let depth = width / heads;
-        let [query, key, value] = [0, 1, 2].map(|part| {
-            let columns = qkv.tensor.convert(dtype).slice(1, part * width..(part + 1) * width);
-            columns.reshape(&[rows, row_length, heads, depth]).transpose(&[0, 2, 1, 3]) // [R, A, L, D]
-        });
+    fn pre_norm(&mut self, x: &Activations<'g>, norm: &Norm) -> Activations<'g> {
+        let mut operands = vec![x.values(), self.weight(&norm.weight())];
+        operands.extend(norm.optional_bias().map(|bias| self.weight(&bias)));
+        let one_pass = self.precision == Precision::Bf16;
+        x.with(
+            x.tensor.graph().fused(Fused::LayerNorm { epsilon: norm.epsilon, one_pass }, &operands),
+        )
+    }
 
-        let scores = query.product(key, [false, true], dtype).convert(DType::F32)
-            * (depth as f64).sqrt().recip();
-        let probabilities = scores.hide_unless(self.tokens.visibility().insert_axis(1)).softmax(); // [R, A, L, L]
-        let context = self.drop_out(probabilities, dropout).convert(dtype).matmul(value); // [R, A, L, D]
-        qkv.with(context.transpose(&[0, 2, 1, 3]).reshape(&[rows * row_length, width]))
+    fn add(&mut self, x: &Activations<'g>, y: &Activations<'g>) -> Activations<'g> {
+        x.with(x.values() + y.values())
+    }
+
+    fn gated_multiply(
+        &mut self,
+        x: &Activations<'g>,
+        activation: Activation,
+        gate: Gate,
+    ) -> Activations<'g> {
+        let [gates, values] = gate.split(x.columns()).map(Tensor::to_f32);
+        x.with((gates.activate(activation) * values).convert(x.tensor.dtype()))
+    }
+
+    fn attention(&mut self, qkv: &Activations<'g>, spec: &AttentionSpec) -> Activations<'g> {
+        let PackedShape { rows, row_length } = self.tokens.shape;
+        let width = qkv.tensor.shape()[1] / 3;
+        let depth = width / spec.heads;
+        let [mut query, mut key, value] = qkv
+            .with(qkv.tensor.convert(self.precision.dtype()))
+            .columns()
+            .map(|part| part.reshape(&[rows, row_length, spec.heads, depth]));
+        if let Some(rotary) = spec.rotary {
+            [query, key] = rotate(rotary, self.tokens.positions, [query, key]);
+        }
+        let bias = (spec.relative_bias.as_ref())
+            .map(|bias| relative_bias(bias, self.weight(&bias.table.weight()), row_length));
+        let (dropout, random_key) =
+            self.dropout.as_mut().and_then(|key| key.draw(spec.dropout)).unzip();
+
+        let node = Fused::Attention {
+            scale: spec.scale.map_or((depth as f64).sqrt().recip(), f64::from),
+            window: spec.window.filter(|&radius| radius < row_length - 1),
+            has_bias: bias.is_some(),
+            dropout,
+        };
+        let mut operands = vec![query, key, value, self.tokens.owners];
+        operands.extend(bias.into_iter().chain(random_key.into_iter().flatten()));
+        qkv.with(query.graph().fused(node, &operands).reshape(&[rows * row_length, width]))
     }
 
     fn dropout(&mut self, x: &Activations<'g>, rate: f32) -> Activations<'g> {
@@ -219,16 +245,15 @@ impl<'g> Ops for GraphOps<'g> {
         let membership = self.tokens.membership(); // [R, M, L]
         let shares = membership.convert(DType::F32);
         let lengths = shares.row_sum().maximum(shares.constant(1.0));
-        let pooled = match pooling {
-            Pooling::First => values.gather(self.tokens.first_tokens),
-            Pooling::Mean => shares.matmul(by_row) / lengths,
-            Pooling::MeanSqrtLength => shares.matmul(by_row) / lengths.sqrt(),
-            Pooling::Max => {
+        let pooled = match KnownPooling::of(pooling) {
+            KnownPooling::First => values.gather(self.tokens.first_tokens),
+            KnownPooling::Mean => shares.matmul(by_row) / lengths,
+            KnownPooling::MeanSqrtLength => shares.matmul(by_row) / lengths.sqrt(),
+            KnownPooling::Max => {
                 let maxima = by_row.insert_axis(1).hide_unless(membership.insert_axis(3)).max(&[2]);
                 // Zeros in the empty slots keep later layers finite there.
                 maxima * shares.max(&[2]).insert_axis(2)
             }
-            _ => unreachable!("an unknown pooling"),
         };
         Activations { tensor: pooled.reshape(&[shape.slots(), width]), per_sequence: true }
     }
@@ -247,7 +272,7 @@ impl<'g> Ops for GraphOps<'g> {
         let first = graph.node_count();
         let output = layer(self);
         if self.recompute {
-            graph.mark_recomputed(first, output.tensor);
+            graph.mark_recomputed(first, output.tensor.id());
         }
         output
     }

@@ -166,7 +166,7 @@ pub struct PackedTokens<'g> {
     pub(crate) type_ids: Tensor<'g>,
     pub(crate) positions: Tensor<'g>,
     /// `[R, L]`: which of its row's sequences each token is in; −1 for padding.
-    owners: Tensor<'g>,
+    pub(crate) owners: Tensor<'g>,
     /// `[R × M]`: each sequence's first token.
     pub(crate) first_tokens: Tensor<'g>,
 }
@@ -214,11 +214,6 @@ impl<'g> PackedTokens<'g> {
     /// `[R × L]`: whether each token is in a sequence, rather than padding.
     pub fn presence(&self) -> Tensor<'g> {
         self.owners.constant(-1.0).less(self.owners).reshape(&[self.shape.tokens()])
-    }
-
-    /// `[R, L, L]`: whether two tokens are in one sequence. Padding sees padding, so no row is empty.
-    pub(crate) fn visibility(&self) -> Tensor<'g> {
-        self.owners.insert_axis(2).equal(self.owners.insert_axis(1))
     }
 }
 

@@ -1,6 +1,10 @@
 //! A finished tensor program, as plain data for engines to translate.
 
-use crate::{Array, TensorType, VariableId};
+use crate::{Array, Fused, TensorType};
+
+/// A variable's index in its executor, counted from 0 in order of creation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(pub usize);
 
 /// A node's index in [`Program::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +29,29 @@ impl Program {
         &self.nodes[node.0].result
     }
 
+    /// The variables that it reads, in the order of their nodes.
+    pub fn variable_reads(&self) -> impl Iterator<Item = (VariableId, &TensorType)> {
+        self.nodes.iter().filter_map(|node| match node.op {
+            Op::Variable(id) => Some((id, &node.result)),
+            _ => None,
+        })
+    }
+
+    /// The variables that it reads and then those that it updates, with the types that it expects.
+    pub fn variable_uses(&self) -> impl Iterator<Item = (VariableId, &TensorType)> {
+        let updates = self.updates.iter().map(|&(id, node)| (id, self.type_of(node)));
+        self.variable_reads().chain(updates)
+    }
+
+    /// The variables that the value of `node` depends on.
+    pub fn variables_behind(&self, node: NodeId) -> impl Iterator<Item = VariableId> {
+        let nodes = self.nodes.iter().zip(needed_by(&self.nodes, [node]));
+        nodes.filter_map(|(node, is_needed)| match node.op {
+            Op::Variable(id) if is_needed => Some(id),
+            _ => None,
+        })
+    }
+
     /// Whether every replica must run it. Any other program runs on the first alone.
     pub fn is_collective(&self) -> bool {
         self.nodes.iter().any(|node| node.op == Op::AllReduce)
@@ -47,26 +74,38 @@ impl Program {
     }
 }
 
-/// One primitive applied to earlier nodes.
+/// For each of `nodes`, whether it is one of `roots` or an operand of one, however remote.
+pub(crate) fn needed_by(nodes: &[Node], roots: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+    let mut needed = vec![false; nodes.len()];
+    roots.into_iter().for_each(|root| needed[root.0] = true);
+    for (index, node) in nodes.iter().enumerate().rev() {
+        if needed[index] {
+            node.operands.iter().for_each(|operand| needed[operand.0] = true);
+        }
+    }
+    needed
+}
+
+/// One operation applied to earlier nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// The primitive.
+    /// The operation.
     pub op: Op,
-    /// Its operands, in the order that the primitive documents.
+    /// Its operands, in the order that the operation documents.
     pub operands: Vec<NodeId>,
     /// The type of its result.
     pub result: TensorType,
 }
 
-/// A primitive. None broadcasts or converts unless that is its job.
+/// A primitive, or one of the three kinds of fused node. None broadcasts or converts unless that is its job.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// The launch's input of this index.
     Input(usize),
     /// A variable's value at the launch.
     Variable(VariableId),
-    /// A scalar, in the result's element type.
-    Constant(f64),
+    /// The elements of a scalar or a vector, in the result's element type.
+    Constant(Vec<f64>),
     /// The vector 0, 1, 2…
     Iota,
     /// The operand in the result's element type.
@@ -127,6 +166,14 @@ pub enum Op {
     Materialize,
     /// The sum of an f32 operand over every replica. No gradient flows through it.
     AllReduce,
+    /// A coarse operation, which an engine either has a kernel for or expands.
+    Fused(Fused),
+    /// The backward pass of a fused node, whose result is the gradient of that node's first operand.
+    ///
+    /// Its operands are those of the forward node, then that node, and then the gradient of that node.
+    FusedGradient(Fused),
+    /// A further result of an [`Op::FusedGradient`]: the gradient of the operand at this position.
+    OperandGradient(usize),
 }
 
 /// An elementwise function of one float.
@@ -140,6 +187,8 @@ pub enum UnaryOp {
     Erf,
     Sqrt,
     Rsqrt,
+    Cos,
+    Sin,
 }
 
 /// An elementwise function of two numbers. `Xor` and `ShiftRight` take u32.

@@ -3,7 +3,7 @@
 //! The hash is plain integer arithmetic. So every engine draws the same mask, a resumed job needs
 //! no generator state, and XLA fuses the draw into its consumer instead of storing random words.
 
-use crate::{Array, BinaryOp, DType, Graph, Tensor, TensorType};
+use crate::{Array, BinaryOp, DType, Dropout, Fused, Graph, Tensor, TensorType};
 
 /// The source of one pass's dropout masks. A copy draws the same masks again.
 #[derive(Clone, Debug)]
@@ -26,31 +26,40 @@ impl<'g> RandomKey<'g> {
 
     /// `x` with a share `rate` of its elements zeroed, and the rest scaled to keep the mean.
     pub fn dropout(&mut self, x: Tensor<'g>, rate: f32) -> Tensor<'g> {
+        self.draw(rate).map_or(x, |(dropout, [first, second])| {
+            x.graph().fused(Fused::Dropout(dropout), &[x, first, second])
+        })
+    }
+
+    /// The pass's next mask and the key's words, unless `rate` is 0.
+    pub(crate) fn draw(&mut self, rate: f32) -> Option<(Dropout, [Tensor<'g>; 2])> {
         assert!((0.0..1.0).contains(&rate), "a dropout rate of {rate}");
-        if rate == 0.0 {
-            return x;
-        }
-        let rate = f64::from(rate);
-        let bits = self.bits(&x.shape());
-        let dropped = bits.less(bits.constant((rate * 2f64.powi(32)).floor()));
-        dropped.select(x.constant(0.0), x * (1.0 / (1.0 - rate)))
+        (rate > 0.0).then(|| {
+            self.draws += 1;
+            (Dropout { rate, salts: halves(split_mix(self.draws)) }, self.words)
+        })
     }
+}
 
-    /// Words whose high bits are uniform; each call gives others.
-    fn bits(&mut self, shape: &[usize]) -> Tensor<'g> {
-        self.draws += 1;
-        let salts = halves(split_mix(self.draws));
-        let xor = |a: Tensor<'g>, b: Tensor<'g>| a.binary(BinaryOp::Xor, b);
-        let [first, second] =
-            [0, 1].map(|half| xor(self.words[half], self.words[half].constant(salts[half].into())));
-        let fold =
-            |x: Tensor<'g>, shift: f64| xor(x, x.binary(BinaryOp::ShiftRight, x.constant(shift)));
+/// Dropout in primitives, given the words of the random key.
+pub(crate) fn apply_dropout<'g>(
+    dropout: Dropout,
+    words: [Tensor<'g>; 2],
+    x: Tensor<'g>,
+) -> Tensor<'g> {
+    let xor = |a: Tensor<'g>, b: Tensor<'g>| a.binary(BinaryOp::Xor, b);
+    let fold = |x: Tensor<'g>, shift| xor(x, x.binary(BinaryOp::ShiftRight, x.constant(shift)));
+    let [first, second] =
+        [0, 1].map(|half| xor(words[half], words[half].constant(dropout.salts[half].into())));
 
-        // The multipliers are those of MurmurHash3's finalizer.
-        let index = first.graph().iota(DType::U32, shape.iter().product()).reshape(shape);
-        let x = fold(xor(index, first), 16.0) * f64::from(0x85eb_ca6b_u32);
-        fold(x + second, 13.0) * f64::from(0xc2b2_ae35_u32)
-    }
+    // The multipliers are those of MurmurHash3's finalizer, which make the high bits uniform.
+    let index = x.graph().iota(DType::U32, x.tensor_type().element_count()).reshape(&x.shape());
+    let bits = fold(xor(index, first), 16.0) * f64::from(0x85eb_ca6b_u32);
+    let bits = fold(bits + second, 13.0) * f64::from(0xc2b2_ae35_u32);
+
+    let rate = f64::from(dropout.rate);
+    let dropped = bits.less(bits.constant((rate * 2f64.powi(32)).floor()));
+    dropped.select(x.constant(0.0), x * (1.0 / (1.0 - rate)))
 }
 
 /// SplitMix64's output function (Steele, Lea and Flood 2014).

@@ -9,16 +9,24 @@ use crate::{Graph, NodeId, Op, Tensor};
 /// The forward pass's values, as the backward pass reads them.
 pub(crate) struct ForwardValues<'g> {
     graph: &'g Graph,
+    /// The nodes that were last recorded again.
+    layer: Range<usize>,
+    /// Their copies, and the stand-ins for their inputs.
     copies: HashMap<NodeId, Tensor<'g>>,
 }
 
 impl<'g> ForwardValues<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, copies: HashMap::new() }
+        Self { graph, layer: 0..0, copies: HashMap::new() }
     }
 
     pub fn get(&self, id: NodeId) -> Tensor<'g> {
         self.copies.get(&id).copied().unwrap_or_else(|| self.graph.tensor(id))
+    }
+
+    /// The node that last computed this value: the original or its copy, and never a stand-in.
+    pub fn computation_of(&self, id: NodeId) -> Tensor<'g> {
+        if self.layer.contains(&id.0) { self.get(id) } else { self.graph.tensor(id) }
     }
 
     /// Records `layer` again, now that its result's gradient is known to be `upstream`.
@@ -32,6 +40,7 @@ impl<'g> ForwardValues<'g> {
         let is_a_number = element.equal(element);
         let graph = self.graph;
         self.copies.clear();
+        self.layer = layer.clone();
         for id in layer.map(NodeId) {
             let node = graph.node(id);
             if node.operands.is_empty() {

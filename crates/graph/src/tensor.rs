@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::{BinaryOp, Comparison, DType, Graph, NodeId, Op, Reduction, TensorType, UnaryOp};
+use crate::{
+    BinaryOp, Comparison, DType, Fused, Graph, NodeId, Op, Program, Reduction, TensorType, UnaryOp,
+    VariableId,
+};
 
 /// A symbolic value of a fixed shape. Elementwise operations broadcast as NumPy's do.
 ///
@@ -19,11 +22,64 @@ impl std::fmt::Debug for Tensor<'_> {
     }
 }
 
-impl<'g> Tensor<'g> {
-    pub(crate) fn new(graph: &'g Graph, id: NodeId) -> Self {
-        Self { graph, id }
+impl Graph {
+    /// Declares the next input of a launch.
+    pub fn input(&self, tensor_type: TensorType) -> Tensor<'_> {
+        self.tensor(self.push_input(tensor_type))
     }
 
+    /// The value of an f32 variable. Every call for one variable gives the same tensor.
+    pub fn variable(&self, variable: VariableId, shape: &[usize]) -> Tensor<'_> {
+        self.tensor(self.read(variable, shape))
+    }
+
+    /// A scalar constant.
+    pub fn scalar(&self, dtype: DType, value: f64) -> Tensor<'_> {
+        self.record(Op::Constant(vec![value]), &[], TensorType::new(dtype, []))
+    }
+
+    /// A constant vector.
+    pub fn vector(&self, dtype: DType, values: impl IntoIterator<Item = f64>) -> Tensor<'_> {
+        let values = Vec::from_iter(values);
+        let tensor_type = TensorType::new(dtype, [values.len()]);
+        self.record(Op::Constant(values), &[], tensor_type)
+    }
+
+    /// A tensor with one value throughout.
+    pub fn filled(&self, tensor_type: &TensorType, value: f64) -> Tensor<'_> {
+        self.scalar(tensor_type.dtype, value).broadcast_to(&tensor_type.shape)
+    }
+
+    /// The vector 0, 1, … `length` − 1.
+    pub fn iota(&self, dtype: DType, length: usize) -> Tensor<'_> {
+        self.record(Op::Iota, &[], TensorType::new(dtype, [length]))
+    }
+
+    /// A fused operation on the operands that it documents. No tensor may be given twice.
+    pub fn fused(&self, fused: Fused, operands: &[Tensor<'_>]) -> Tensor<'_> {
+        let is_new = |at: usize| operands[..at].iter().all(|earlier| earlier.id != operands[at].id);
+        assert!((0..operands.len()).all(is_new), "{fused:?} of {operands:?}");
+        self.record(Op::Fused(fused), operands, operands[0].tensor_type())
+    }
+
+    /// The program that gives `outputs` and makes `updates`, without the nodes that neither needs.
+    pub fn finish(&self, outputs: &[Tensor<'_>], updates: &[(VariableId, Tensor<'_>)]) -> Program {
+        let updates = updates.iter().map(|&(variable, value)| (variable, value.id));
+        self.program(outputs.iter().map(|output| output.id).collect(), updates.collect())
+    }
+
+    pub(crate) fn record(&self, op: Op, operands: &[Tensor<'_>], result: TensorType) -> Tensor<'_> {
+        let is_own = |operand: &Tensor<'_>| std::ptr::eq(operand.graph, self);
+        assert!(operands.iter().all(is_own), "{op:?} mixes two graphs");
+        self.tensor(self.push(op, operands.iter().map(|operand| operand.id).collect(), result))
+    }
+
+    pub(crate) fn tensor(&self, id: NodeId) -> Tensor<'_> {
+        Tensor { graph: self, id }
+    }
+}
+
+impl<'g> Tensor<'g> {
     pub(crate) fn id(self) -> NodeId {
         self.id
     }
@@ -75,7 +131,7 @@ impl<'g> Tensor<'g> {
         self.derive(Op::StopGradient, self.shape())
     }
 
-    /// The same values, which the compiler should store rather than recompute. So is their gradient.
+    /// The same values, with a hint that the compiler should store them and their gradient.
     #[doc(hidden)]
     pub fn materialize(self) -> Self {
         self.derive(Op::Materialize, self.shape())

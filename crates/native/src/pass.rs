@@ -1,10 +1,13 @@
 //! [`Ops`] in terms of the kernels.
 
-use diptych_ops::{Activation, Dense, Lookup, Norm, Ops, Pooling, Sealed, Table, TokenBatch};
+use diptych_ops::{
+    Activation, AttentionSpec, Dense, Gate, KnownLookup, Lookup, Norm, Ops, Pooling, Sealed, Table,
+    TokenBatch,
+};
 
 use crate::buffer::{Buffer, BufferPool};
 use crate::kernels::attention::Attention;
-use crate::kernels::rows;
+use crate::kernels::rows::{self, GatedMultiply};
 use crate::simd::InstructionSet;
 use crate::weights::{DenseWeights, Weights};
 
@@ -23,10 +26,28 @@ pub struct Tensor<'a> {
     pub(crate) values: Buffer<'a>,
 }
 
+impl Tensor<'_> {
+    fn row(&self, index: usize) -> &[f32] {
+        &self.values[index * self.width..][..self.width]
+    }
+}
+
 impl<'a> Pass<'a> {
     /// A tensor whose values are all to be overwritten.
     fn tensor(&self, rows: usize, width: usize) -> Tensor<'a> {
         Tensor { width, values: self.tensors.take(rows * width) }
+    }
+
+    /// A tensor of this width, each of whose rows `work` fills from its index and the row of `x`.
+    fn map_rows(
+        &self,
+        x: &Tensor,
+        width: usize,
+        work: impl Fn(usize, &[f32], &mut [f32]) + Sync,
+    ) -> Tensor<'a> {
+        let mut output = self.tensor(x.values.len() / x.width, width);
+        rows::for_each(&mut output.values, width, |index, row| work(index, x.row(index), row));
+        output
     }
 
     fn product(
@@ -58,12 +79,11 @@ impl<'a> Ops for Pass<'a> {
         rows::for_each(&mut output.values, width, |token, sum| {
             sum.fill(0.0);
             for (table, lookup) in tables {
-                let row = match *lookup {
-                    Lookup::Word => batch.word_ids()[token] as usize,
-                    Lookup::Position => batch.positions()[token] as usize,
-                    Lookup::Type => batch.type_ids()[token] as usize,
-                    Lookup::Row(row) => row,
-                    _ => unreachable!("an unknown lookup"),
+                let row = match KnownLookup::of(*lookup) {
+                    KnownLookup::Word => batch.word_ids()[token] as usize,
+                    KnownLookup::Position => batch.positions()[token] as usize,
+                    KnownLookup::Type => batch.type_ids()[token] as usize,
+                    KnownLookup::Row(row) => row,
                 };
                 assert!(row < table.rows, "an unchecked id is beyond {}", table.name);
                 rows::add(sum, &self.weights.table(table)[row * width..][..width]);
@@ -76,29 +96,53 @@ impl<'a> Ops for Pass<'a> {
         self.product(x, dense, None, activation)
     }
 
-    fn norm(&mut self, mut x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
-        assert_eq!(x.width, norm.width, "the width that {} reads", norm.name);
-        self.weights.norm(norm).apply(self.set, &mut x.values);
-        x
-    }
-
-    fn dense_add_norm(
+    fn dense_add(
         &mut self,
         x: &Tensor<'a>,
         dense: &Dense,
         _dropout: f32,
         residual: &Tensor<'a>,
-        norm: &Norm,
     ) -> Tensor<'a> {
         assert_eq!(residual.width, dense.outputs, "the width that {} gives", dense.name);
-        let sum = self.product(x, dense, Some(&residual.values), Activation::Identity);
-        self.norm(sum, norm)
+        self.product(x, dense, Some(&residual.values), Activation::Identity)
     }
 
-    fn self_attention(&mut self, qkv: &Tensor<'a>, heads: usize, _dropout: f32) -> Tensor<'a> {
+    fn norm(&mut self, mut x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
+        assert_eq!(x.width, norm.width, "the width that {} reads", norm.name);
+        let weights = self.weights.norm(norm);
+        rows::for_each(&mut x.values, x.width, |_, row| weights.apply(self.set, row));
+        x
+    }
+
+    fn pre_norm(&mut self, x: &Tensor<'a>, norm: &Norm) -> Tensor<'a> {
+        let weights = self.weights.norm(norm);
+        self.map_rows(x, norm.width, |_, input, row| {
+            row.copy_from_slice(input);
+            weights.apply(self.set, row);
+        })
+    }
+
+    fn add(&mut self, x: &Tensor<'a>, y: &Tensor<'a>) -> Tensor<'a> {
+        assert_eq!((x.width, x.values.len()), (y.width, y.values.len()), "the shapes of a sum");
+        self.map_rows(x, x.width, |index, input, sum| {
+            sum.copy_from_slice(input);
+            rows::add(sum, y.row(index));
+        })
+    }
+
+    fn gated_multiply(&mut self, x: &Tensor<'a>, activation: Activation, gate: Gate) -> Tensor<'a> {
+        self.map_rows(x, x.width / 2, |_, input, output| {
+            let [gates, values] = gate.split(input.split_at(output.len()).into());
+            self.set.run(GatedMultiply { activation, gates, values, output });
+        })
+    }
+
+    fn attention(&mut self, qkv: &Tensor<'a>, spec: &AttentionSpec) -> Tensor<'a> {
         let width = qkv.width / 3;
         let mut output = self.tensor(self.batch.token_count(), width);
-        let attention = Attention { set: self.set, qkv: &qkv.values, width, heads };
+        let biases = spec.relative_bias.as_ref().map(|bias| self.weights.table(&bias.table));
+        let biases = biases.unwrap_or_default();
+        let attention = Attention { set: self.set, qkv: &qkv.values, width, spec, biases };
         attention.apply(self.batch, self.scratch, &mut output.values);
         output
     }

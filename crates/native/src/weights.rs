@@ -64,10 +64,14 @@ impl Slot {
     /// Runs on one thread, which thus holds the unpacked values of one layer at most.
     fn load(method: Method, layer: &Layer, source: &dyn WeightSource) -> Result<Self, Error> {
         let read = |variable: Variable| source.read(&variable.name, &variable.shape);
+        // An absent bias becomes zeros, so that each kernel has one form.
+        let read_bias =
+            |bias: Option<Variable>, width| bias.map_or_else(|| Ok(vec![0.0; width]), read);
         Ok(match layer {
             Layer::Table(table) => Self::Table(read(table.weight())?),
             Layer::Dense(dense) => {
-                let (weight, bias) = (read(dense.weight())?, read(dense.bias())?);
+                let weight = read(dense.weight())?;
+                let bias = read_bias(dense.optional_bias(), dense.outputs)?;
                 Self::Dense(match method.bytes {
                     Some(bytes) if QuantizedDense::suits(dense.inputs, dense.outputs) => {
                         DenseWeights::Int8(QuantizedDense::new(method.set, bytes, &weight, bias))
@@ -77,7 +81,7 @@ impl Slot {
             }
             Layer::Norm(norm) => Self::Norm(LayerNorm {
                 scale: read(norm.weight())?,
-                shift: read(norm.bias())?,
+                shift: read_bias(norm.optional_bias(), norm.width)?,
                 epsilon: norm.epsilon,
             }),
         })

@@ -5,27 +5,48 @@
 //!
 //! Shapes use T for the tokens in a batch, S for its sequences and H for a width.
 
+mod attention;
 mod batch;
 mod schema;
 mod shapes;
 
+pub use attention::{AttentionSpec, RelativeBias, Rotary};
 pub use batch::TokenBatch;
-pub use diptych_artifact::{Activation, Pooling};
+pub use diptych_artifact::functions::{Activation, KnownActivation, KnownPooling, Pooling};
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
 pub use shapes::{Shape, ShapeCheck};
 
-/// Which row of a table each token takes.
+diptych_artifact::non_exhaustive_enum! {
+    /// Which row of a table each token takes.
+    Lookup, KnownLookup {
+        /// The row of its word id.
+        Word,
+        /// The row of its position.
+        Position,
+        /// The row of its type id.
+        Type,
+        /// The same row for every token.
+        Row(row: usize),
+    }
+}
+
+/// Which half of each row [`Ops::gated_multiply`] passes through the activation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Lookup {
-    /// The row of its word id.
-    Word,
-    /// The row of its position.
-    Position,
-    /// The row of its type id.
-    Type,
-    /// The same row for every token.
-    Row(usize),
+pub enum Gate {
+    /// The first half, as in ModernBERT.
+    First,
+    /// The second half, as in GTE.
+    Second,
+}
+
+impl Gate {
+    /// The gate and then the other half, given the halves of a row in order.
+    pub fn split<T>(self, [first, second]: [T; 2]) -> [T; 2] {
+        match self {
+            Self::First => [first, second],
+            Self::Second => [second, first],
+        }
+    }
 }
 
 /// Keeps [`Ops`] open to more operations: the facade does not export this, so only engines implement it.
@@ -45,10 +66,16 @@ pub trait Ops: Sealed {
     /// `activation(x Wᵀ + b)`.
     fn dense(&mut self, x: &Self::Tensor, dense: &Dense, activation: Activation) -> Self::Tensor;
 
-    /// Layer normalization of each row.
-    fn norm(&mut self, x: Self::Tensor, norm: &Norm) -> Self::Tensor;
+    /// `residual + dropout(x Wᵀ + b)`, which ends both halves of a pre-norm layer.
+    fn dense_add(
+        &mut self,
+        x: &Self::Tensor,
+        dense: &Dense,
+        dropout: f32,
+        residual: &Self::Tensor,
+    ) -> Self::Tensor;
 
-    /// `norm(residual + dropout(x Wᵀ + b))`, which ends both halves of a transformer layer.
+    /// `norm(residual + dropout(x Wᵀ + b))`, which ends both halves of a post-norm layer.
     fn dense_add_norm(
         &mut self,
         x: &Self::Tensor,
@@ -56,12 +83,41 @@ pub trait Ops: Sealed {
         dropout: f32,
         residual: &Self::Tensor,
         norm: &Norm,
+    ) -> Self::Tensor {
+        let sum = self.dense_add(x, dense, dropout, residual);
+        self.norm(sum, norm)
+    }
+
+    /// Layer normalization of each row. An engine may reuse the memory of `x`.
+    fn norm(&mut self, x: Self::Tensor, norm: &Norm) -> Self::Tensor {
+        self.pre_norm(&x, norm)
+    }
+
+    /// Layer normalization of each row, which leaves `x` for a residual connection.
+    fn pre_norm(&mut self, x: &Self::Tensor, norm: &Norm) -> Self::Tensor;
+
+    /// The elementwise sum of two tensors of one shape.
+    fn add(&mut self, x: &Self::Tensor, y: &Self::Tensor) -> Self::Tensor;
+
+    /// The activation of one half of each row, times the other half: `[T, 2H]` to `[T, H]`.
+    ///
+    /// With GELU this is GeGLU, and with SiLU it is SwiGLU (Shazeer 2020).
+    fn gated_multiply(
+        &mut self,
+        x: &Self::Tensor,
+        activation: Activation,
+        gate: Gate,
     ) -> Self::Tensor;
 
-    /// Scaled dot-product attention within each sequence: `[T, 3H]` to `[T, H]`.
+    /// Multi-head self-attention within each sequence: `[T, 3H]` to `[T, H]`.
     ///
-    /// A row of `qkv` is the query, the key and the value, each as `heads` equal slices.
-    fn self_attention(&mut self, qkv: &Self::Tensor, heads: usize, dropout: f32) -> Self::Tensor;
+    /// A row of `qkv` is the query, the key and the value, each as one slice for every head.
+    fn attention(&mut self, qkv: &Self::Tensor, spec: &AttentionSpec) -> Self::Tensor;
+
+    /// BERT's scaled dot-product attention: [`Ops::attention`] with no other options.
+    fn self_attention(&mut self, qkv: &Self::Tensor, heads: usize, dropout: f32) -> Self::Tensor {
+        self.attention(qkv, &AttentionSpec::new(heads).dropout(dropout))
+    }
 
     /// Zeroes a share `rate` of the values and scales up the rest.
     fn dropout(&mut self, x: &Self::Tensor, rate: f32) -> Self::Tensor;

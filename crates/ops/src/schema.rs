@@ -20,31 +20,42 @@ impl Schema {
 
     /// Declares a dense layer, stored as `{name}.weight` and `{name}.bias`.
     pub fn dense(&mut self, name: impl Into<String>, inputs: usize, outputs: usize) -> Dense {
-        let dense = Dense {
-            slot: self.layers.len(),
-            name: self.scoped_name(name),
-            inputs,
-            outputs,
-            tied_to: None,
-        };
-        self.layers.push(Layer::Dense(dense.clone()));
-        dense
+        self.declare_dense(name, [inputs, outputs], None, true)
+    }
+
+    /// Declares a dense layer that adds no bias, stored as `{name}.weight`.
+    pub fn dense_without_bias(
+        &mut self,
+        name: impl Into<String>,
+        inputs: usize,
+        outputs: usize,
+    ) -> Dense {
+        self.declare_dense(name, [inputs, outputs], None, false)
     }
 
     /// Declares a dense layer whose kernel is `table` itself. Only `{name}.bias` is its own.
     pub fn tied_dense(&mut self, name: impl Into<String>, table: &Table) -> Dense {
-        let (slot, name, tied_to) =
-            (self.layers.len(), self.scoped_name(name), Some(table.clone()));
-        let dense = Dense { slot, name, inputs: table.width, outputs: table.rows, tied_to };
-        self.layers.push(Layer::Dense(dense.clone()));
-        dense
+        self.declare_dense(name, [table.width, table.rows], Some(table.clone()), true)
+    }
+
+    /// Declares a dense layer whose kernel is `table` itself, and that has no variable of its own.
+    pub fn tied_dense_without_bias(&mut self, name: impl Into<String>, table: &Table) -> Dense {
+        self.declare_dense(name, [table.width, table.rows], Some(table.clone()), false)
     }
 
     /// Declares a layer norm, stored as `{name}.weight` and `{name}.bias`.
     pub fn norm(&mut self, name: impl Into<String>, width: usize, epsilon: f32) -> Norm {
-        let norm = Norm { slot: self.layers.len(), name: self.scoped_name(name), width, epsilon };
-        self.layers.push(Layer::Norm(norm.clone()));
-        norm
+        self.declare_norm(name, width, epsilon, true)
+    }
+
+    /// Declares a layer norm that scales but adds no bias, stored as `{name}.weight`.
+    pub fn norm_without_bias(
+        &mut self,
+        name: impl Into<String>,
+        width: usize,
+        epsilon: f32,
+    ) -> Norm {
+        self.declare_norm(name, width, epsilon, false)
     }
 
     /// Puts `scope` before the names that are declared from now on.
@@ -62,6 +73,32 @@ impl Schema {
     /// Every layer's variables, in order.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
         self.layers.iter().flat_map(Layer::variables)
+    }
+
+    fn declare_dense(
+        &mut self,
+        name: impl Into<String>,
+        [inputs, outputs]: [usize; 2],
+        tied_to: Option<Table>,
+        has_bias: bool,
+    ) -> Dense {
+        let (slot, name) = (self.layers.len(), self.scoped_name(name));
+        let dense = Dense { slot, name, inputs, outputs, tied_to, has_bias };
+        self.layers.push(Layer::Dense(dense.clone()));
+        dense
+    }
+
+    fn declare_norm(
+        &mut self,
+        name: impl Into<String>,
+        width: usize,
+        epsilon: f32,
+        has_bias: bool,
+    ) -> Norm {
+        let (slot, name) = (self.layers.len(), self.scoped_name(name));
+        let norm = Norm { slot, name, width, epsilon, has_bias };
+        self.layers.push(Layer::Norm(norm.clone()));
+        norm
     }
 
     fn scoped_name(&self, name: impl Into<String>) -> String {
@@ -83,12 +120,14 @@ pub enum Layer {
 impl Layer {
     /// The layer's own weight and bias, as far as it has them.
     pub fn variables(&self) -> Vec<Variable> {
-        match self {
-            Self::Table(table) => vec![table.weight()],
-            Self::Dense(dense) if dense.tied_to.is_some() => vec![dense.bias()],
-            Self::Dense(dense) => vec![dense.weight(), dense.bias()],
-            Self::Norm(norm) => vec![norm.weight(), norm.bias()],
-        }
+        let (weight, bias) = match self {
+            Self::Table(table) => (Some(table.weight()), None),
+            Self::Dense(dense) => {
+                (dense.tied_to.is_none().then(|| dense.weight()), dense.optional_bias())
+            }
+            Self::Norm(norm) => (Some(norm.weight()), norm.optional_bias()),
+        };
+        weight.into_iter().chain(bias).collect()
     }
 }
 
@@ -128,6 +167,7 @@ pub struct Dense {
     /// The width that it gives.
     pub outputs: usize,
     tied_to: Option<Table>,
+    has_bias: bool,
 }
 
 impl Dense {
@@ -137,9 +177,14 @@ impl Dense {
         self.tied_to.as_ref().map_or_else(own, Table::weight)
     }
 
-    /// The bias: `[outputs]`.
+    /// The bias: `[outputs]`. If the layer was declared without one, no model holds this variable.
     pub fn bias(&self) -> Variable {
         Variable::new(&self.name, Role::Bias, vec![self.outputs])
+    }
+
+    /// The bias, unless the layer was declared without one.
+    pub fn optional_bias(&self) -> Option<Variable> {
+        self.has_bias.then(|| self.bias())
     }
 }
 
@@ -156,6 +201,7 @@ pub struct Norm {
     pub width: usize,
     /// Added to the variance.
     pub epsilon: f32,
+    has_bias: bool,
 }
 
 impl Norm {
@@ -164,9 +210,14 @@ impl Norm {
         Variable::new(&self.name, Role::Scale, vec![self.width])
     }
 
-    /// The shift: `[width]`.
+    /// The shift: `[width]`. If the norm was declared without one, no model holds this variable.
     pub fn bias(&self) -> Variable {
         Variable::new(&self.name, Role::Bias, vec![self.width])
+    }
+
+    /// The shift, unless the norm was declared without one.
+    pub fn optional_bias(&self) -> Option<Variable> {
+        self.has_bias.then(|| self.bias())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use diptych_graph::{EngineError, Op, Program, Sizer};
+use diptych_graph::{EngineError, Program, Sizer};
 
 use crate::platform::quietly;
 use crate::stablehlo::Module;
@@ -55,8 +55,7 @@ impl Sizer for PjrtSizer {
 }
 
 fn variable_bytes(program: &Program) -> u64 {
-    let variables = program.nodes.iter().filter(|node| matches!(node.op, Op::Variable(_)));
-    variables.map(|node| (node.result.element_count() * size_of::<f32>()) as u64).sum()
+    program.variable_reads().map(|(_, read)| (read.element_count() * size_of::<f32>()) as u64).sum()
 }
 
 /// libtpu refuses a program that does not fit, and says what it needs: in all, or beside its `variables`.

@@ -21,23 +21,19 @@ pub struct Module {
 impl Module {
     /// The text for an executor with this many `devices`.
     pub fn new(program: &Program, devices: usize) -> Self {
+        // No fused node has a kernel here.
+        let program = &program.expand();
         let replicas = if program.is_collective() { devices } else { 1 };
-        let mut variables = BTreeMap::new();
+        let variables = BTreeMap::from_iter(program.variable_uses());
         let mut printer = Printer { replicas, ..Printer::default() };
         let mut values: Vec<Value> = Vec::with_capacity(program.nodes.len());
         for node in &program.nodes {
-            if let Op::Variable(variable) = node.op {
-                variables.insert(variable, &node.result);
-            }
             let value = printer.node(
                 node,
                 &Vec::from_iter(node.operands.iter().map(|operand| &values[operand.0])),
             );
             values.push(value);
         }
-        variables.extend(
-            program.updates.iter().map(|&(variable, value)| (variable, program.type_of(value))),
-        );
 
         // Outputs are flat, so that no device's choice of layout can reorder them.
         let flatten = |&NodeId(output): &NodeId| {
@@ -118,7 +114,10 @@ impl Printer {
                 return Value(format!("%variable{}", variable.0), result.clone());
             }
             Op::StopGradient => return operands[0].clone(),
-            Op::Constant(value) => return self.constant(result.dtype, *value),
+            Op::Constant(values) => return self.constant(result, values),
+            Op::Fused(_) | Op::FusedGradient(_) | Op::OperandGradient(_) => {
+                unreachable!("`Module::new` expands {op:?}")
+            }
             Op::Reduce { reduction, axes } => {
                 return self.reduce(operands[0], *reduction, axes, result);
             }
@@ -180,29 +179,24 @@ impl Printer {
         self.operation(name, operands, &attributes, result)
     }
 
-    fn constant(&mut self, dtype: DType, value: f64) -> Value {
-        let literal = match dtype {
+    fn constant(&mut self, result: &TensorType, values: &[f64]) -> Value {
+        if result.dtype == DType::Bf16 {
+            let wide = self.constant(&TensorType::new(DType::F32, result.shape.clone()), values);
+            return self.operation("stablehlo.convert", &[&wide], "", result);
+        }
+        let elements = list(values.iter().map(|&value| match result.dtype {
             // Bits spell every float exactly, infinities included.
-            DType::F32 => format!("0x{:08X}", (value as f32).to_bits()),
-            DType::Bf16 => {
-                let wide = self.constant(DType::F32, value);
-                return self.operation(
-                    "stablehlo.convert",
-                    &[&wide],
-                    "",
-                    &TensorType::new(dtype, []),
-                );
-            }
+            DType::F32 | DType::Bf16 => format!("0x{:08X}", (value as f32).to_bits()),
             DType::I32 | DType::U32 => (value as i64).to_string(),
             DType::Bool => (value != 0.0).to_string(),
-        };
-        let scalar = TensorType::new(dtype, []);
-        self.operation(
-            "stablehlo.constant",
-            &[],
-            &format!("{{value = dense<{literal}> : {}}}", mlir_type(&scalar)),
-            &scalar,
-        )
+        }));
+        let literal = if result.shape.is_empty() { elements } else { format!("[{elements}]") };
+        let attributes = format!("{{value = dense<{literal}> : {}}}", mlir_type(result));
+        self.operation("stablehlo.constant", &[], &attributes, result)
+    }
+
+    fn scalar(&mut self, dtype: DType, value: f64) -> Value {
+        self.constant(&TensorType::new(dtype, []), &[value])
     }
 
     fn reshape(&mut self, value: &Value, shape: &[usize]) -> Value {
@@ -222,14 +216,14 @@ impl Printer {
             Reduction::Max if result.dtype == DType::I32 => (BinaryOp::Maximum, i32::MIN.into()),
             Reduction::Max => (BinaryOp::Maximum, 0.0),
         };
-        let identity = self.constant(result.dtype, identity);
+        let identity = self.scalar(result.dtype, identity);
         let attributes =
             format!("{} {{dimensions = {}}}", region(combine, result.dtype), array(axes));
         self.operation("stablehlo.reduce", &[operand, &identity], &attributes, result)
     }
 
     fn scatter_add(&mut self, rows: &Value, indices: &Value, result: &TensorType) -> Value {
-        let zero = self.constant(result.dtype, 0.0);
+        let zero = self.scalar(result.dtype, 0.0);
         let zeros = self.operation(
             "stablehlo.broadcast_in_dim",
             &[&zero],
@@ -309,6 +303,8 @@ fn unary_name(op: UnaryOp) -> &'static str {
         UnaryOp::Erf => "chlo.erf",
         UnaryOp::Sqrt => "stablehlo.sqrt",
         UnaryOp::Rsqrt => "stablehlo.rsqrt",
+        UnaryOp::Cos => "stablehlo.cosine",
+        UnaryOp::Sin => "stablehlo.sine",
     }
 }
 

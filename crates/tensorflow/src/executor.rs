@@ -12,7 +12,6 @@ use tensorflow::{Graph, Output, Session, Status};
 
 use crate::builder::{Builder, data_type, stored_type, tensor_shape};
 use crate::call::{Call, Replica};
-use crate::function::{variable_reads, variable_uses};
 use crate::library::Library;
 use crate::run::Run;
 use crate::tensor::HostTensor;
@@ -86,13 +85,13 @@ impl TensorFlowExecutor {
         program: &Program,
         inputs: Vec<Array>,
     ) -> Result<Vec<(VariableId, Array)>, EngineError> {
-        let action = "differentiate a program";
+        let (action, program) = ("differentiate a program", &program.expand());
         self.check_variables(program).map_err(|cause| failure(action, cause))?;
         if program.outputs.is_empty() {
             return Err(failure(action, "it has no output"));
         }
         let (ids, types): (Vec<_>, _) =
-            variable_reads(program).map(|(id, t)| (id, t.clone())).unzip();
+            program.variable_reads().map(|(id, t)| (id, t.clone())).unzip();
         let call = Call::differentiating(program, types, &self.replicas, &mut self.builder)
             .map_err(|status| failure(action, status))?;
         self.calls.push(call);
@@ -100,7 +99,7 @@ impl TensorFlowExecutor {
     }
 
     fn check_variables(&self, program: &Program) -> Result<(), String> {
-        variable_uses(program).try_for_each(|(id, used_as)| {
+        program.variable_uses().try_for_each(|(id, used_as)| {
             let (_, actual) = self.variable(id)?;
             if actual == used_as {
                 return Ok(());
@@ -186,8 +185,9 @@ impl Executor for TensorFlowExecutor {
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError> {
         let action = "compile a program";
         self.check_variables(program).map_err(|cause| failure(action, cause))?;
+        // No fused node has a kernel here.
         let call = Call::running(
-            program,
+            &program.expand(),
             &self.replicas,
             self.options.replicas().total(),
             &mut self.builder,

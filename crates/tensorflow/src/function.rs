@@ -2,25 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use diptych_graph::{Op, Program, TensorType, VariableId};
+use diptych_graph::{Program, VariableId};
 use tensorflow::{DataType, Function, FunctionOptions, Operation, Output, Result};
 
 use crate::builder::Builder;
 use crate::translate::Translation;
-
-/// The variables that a program reads or updates, with the types that it takes them to have.
-pub(crate) fn variable_uses(program: &Program) -> impl Iterator<Item = (VariableId, &TensorType)> {
-    let updates = program.updates.iter().map(|&(id, node)| (id, program.type_of(node)));
-    variable_reads(program).chain(updates)
-}
-
-/// The variables that a program reads, in the order of its nodes.
-pub(crate) fn variable_reads(program: &Program) -> impl Iterator<Item = (VariableId, &TensorType)> {
-    program.nodes.iter().filter_map(|node| match node.op {
-        Op::Variable(id) => Some((id, &node.result)),
-        _ => None,
-    })
-}
 
 /// A function under construction.
 pub(crate) struct Body {
@@ -53,7 +39,7 @@ impl Body {
         Ok(body)
     }
 
-    /// Returns TensorFlow's gradient of the first output for each of [`variable_reads`].
+    /// Returns TensorFlow's gradient of the first output for each of [`Program::variable_reads`].
     pub fn differentiating(program: &Program) -> Result<Self> {
         let mut body = Self::with_arguments(program)?;
         let Self { builder, inputs, reads, results, .. } = &mut body;
@@ -61,21 +47,12 @@ impl Body {
         let loss = Translation::new(builder, program, inputs, reads)?.result(output)?;
 
         // TensorFlow refuses to differentiate by a tensor that the output does not depend on.
-        let mut needed = vec![false; program.nodes.len()];
-        needed[output.0] = true;
-        let mut connected = BTreeMap::new();
-        for (index, node) in program.nodes.iter().enumerate().rev() {
-            if needed[index] {
-                node.operands.iter().for_each(|operand| needed[operand.0] = true);
-                if let Op::Variable(id) = node.op {
-                    connected.insert(id, reads[&id].clone());
-                }
-            }
-        }
+        let connected: BTreeMap<_, _> =
+            program.variables_behind(output).map(|id| (id, reads[&id].clone())).collect();
         let values: Vec<_> = connected.values().cloned().collect();
         let gradients = builder.graph.add_gradients(None, &[loss], &values, None)?;
         let mut gradients: BTreeMap<_, _> = connected.into_keys().zip(gradients).collect();
-        for (id, _) in variable_reads(program) {
+        for (id, _) in program.variable_reads() {
             results.push(match gradients.remove(&id).flatten() {
                 Some(gradient) => gradient,
                 None => builder.apply("ZerosLike", &[&reads[&id]])?,
@@ -112,10 +89,10 @@ impl Body {
         let mut builder = Builder::default();
         let inputs = builder.placeholders(&program.inputs)?;
         let (mut handles, mut reads) = (BTreeMap::new(), BTreeMap::new());
-        for (id, _) in variable_uses(program).collect::<BTreeMap<_, _>>() {
+        for (id, _) in program.variable_uses().collect::<BTreeMap<_, _>>() {
             handles.insert(id, builder.placeholder(DataType::Resource, &[])?);
         }
-        for (id, tensor_type) in variable_reads(program) {
+        for (id, tensor_type) in program.variable_reads() {
             reads.insert(id, builder.read(&handles[&id], tensor_type.dtype)?);
         }
         Ok(Self { builder, inputs, handles, reads, results: Vec::new() })

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use diptych_graph::{
     BinaryOp, Comparison, DType, Node, NodeId, Op, Program, Reduction, UnaryOp, VariableId,
 };
-use tensorflow::{Code, Output, Result, Status, Tensor};
+use tensorflow::{Code, Output, Result, Status};
 
 use crate::builder::{Builder, data_type};
+use crate::tensor::tensor_of;
 
 /// A node's result. TensorFlow's elementwise operations broadcast by themselves, so repetition is
 /// put off until another kind needs it; otherwise constant folding would write every copy out.
@@ -78,15 +79,13 @@ impl<'a> Translation<'a> {
                 let Value { output, shape } = self.values[node.operands[0].0].clone();
                 return Ok(Value { output: self.builder.cast(&output, data_type(dtype))?, shape });
             }
-            Op::AllReduce => {
-                return Err(Status::new_set_lossy(
-                    Code::InvalidArgument,
-                    "a function cannot sum over replicas",
-                ));
+            op @ (Op::AllReduce | Op::Fused(_) | Op::FusedGradient(_) | Op::OperandGradient(_)) => {
+                let problem = format!("{op:?} cannot be part of a TensorFlow function");
+                return Err(Status::new_set_lossy(Code::InvalidArgument, &problem));
             }
             Op::Input(index) => inputs[*index].clone(),
             Op::Variable(variable) => variables[variable].clone(),
-            Op::Constant(value) => self.scalar(*value, dtype)?,
+            Op::Constant(values) => self.constant(values, dtype, shape)?,
             Op::Iota => {
                 let [start, limit, step] = [0, shape[0], 1].map(|bound| self.builder.index(bound));
                 let range = self.builder.apply("Range", &[&start?, &limit?, &step?])?;
@@ -137,12 +136,18 @@ impl<'a> Translation<'a> {
         Ok(Value { output: self.builder.apply_along("Reshape", &operand.output, &shape)?, shape })
     }
 
-    fn scalar(&mut self, value: f64, dtype: DType) -> Result<Output> {
+    fn constant(&mut self, values: &[f64], dtype: DType, shape: &[usize]) -> Result<Output> {
+        fn each<T>(values: &[f64], convert: impl Fn(f64) -> T) -> Vec<T> {
+            values.iter().copied().map(convert).collect()
+        }
+        let builder = &mut self.builder;
         let constant = match dtype {
-            DType::F32 | DType::Bf16 => self.builder.constant(Tensor::from(value as f32)),
-            DType::I32 => self.builder.constant(Tensor::from(value as i32)),
-            DType::U32 => self.builder.constant(Tensor::from(value as u32)),
-            DType::Bool => self.builder.constant(Tensor::from(value != 0.0)),
+            DType::F32 | DType::Bf16 => {
+                builder.constant(tensor_of(shape, &each(values, |x| x as f32)))
+            }
+            DType::I32 => builder.constant(tensor_of(shape, &each(values, |x| x as i32))),
+            DType::U32 => builder.constant(tensor_of(shape, &each(values, |x| x as u32))),
+            DType::Bool => builder.constant(tensor_of(shape, &each(values, |x| x != 0.0))),
         };
         // The crate's own conversion to bf16 truncates; `Cast` rounds.
         self.builder.cast(&constant?, data_type(dtype))
@@ -207,6 +212,8 @@ fn unary_name(op: UnaryOp) -> &'static str {
         UnaryOp::Erf => "Erf",
         UnaryOp::Sqrt => "Sqrt",
         UnaryOp::Rsqrt => "Rsqrt",
+        UnaryOp::Cos => "Cos",
+        UnaryOp::Sin => "Sin",
     }
 }
 

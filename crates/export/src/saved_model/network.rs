@@ -1,13 +1,15 @@
 //! [`Ops`] as TensorFlow's nodes, for padded rows of any number and length.
 //!
-//! B = rows, L = their length, A = attention heads. A matrix has B × L rows, or B once it is pooled.
+//! B = rows, L = their length, A = attention heads, D = a head's width. A matrix has B × L rows, or B
+//! once it is pooled.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use diptych_artifact::EncoderConfig;
 use diptych_formats::saved_model::DataType;
 use diptych_ops::{
-    Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Role, Sealed, Table, Variable,
+    Activation, AttentionSpec, Dense, Gate, KnownActivation, KnownLookup, KnownPooling, Lookup,
+    MIN_LENGTH, Norm, Ops, Pooling, RelativeBias, Role, Rotary, Sealed, Table, Variable,
 };
 
 use super::graph::{FREE, Nodes, Tensors, Value};
@@ -59,6 +61,16 @@ impl<'n> Matrix<'n> {
         if let [only] = self.blocks[..] { only } else { Value::concat(&self.blocks, 1) }
     }
 
+    /// The matrix as `N` equal blocks of columns.
+    fn split<const N: usize>(&self) -> [Value<'n>; N] {
+        self.blocks[..].try_into().unwrap_or_else(|_| {
+            let (value, width) = (self.value(), (self.width / N) as i32);
+            std::array::from_fn(|part| {
+                value.slice(1, part as i32 * width, (part as i32 + 1) * width)
+            })
+        })
+    }
+
     fn with(&self, value: Value<'n>) -> Self {
         Self::new(value, self.width)
     }
@@ -70,6 +82,7 @@ pub(super) struct NodeOps<'n, 'v> {
     training: bool,
     rows: Rows<'n>,
     first_position: i32,
+    max_length: usize,
     batch: Value<'n>,
     length: Value<'n>,
     /// 1 on tokens and 0 on padding: `[B, L, 1]`.
@@ -101,6 +114,7 @@ impl<'n, 'v> NodeOps<'n, 'v> {
             training,
             rows,
             first_position,
+            max_length: limit,
             batch: rows.word_ids.size(0),
             length,
             presence,
@@ -128,6 +142,30 @@ impl<'n, 'v> NodeOps<'n, 'v> {
             + padding_id
     }
 
+    /// Turns `heads`, which is `[B, A, L, D]`, by each token's position.
+    fn rotate(&self, heads: Value<'n>, rotary: Rotary, depth: usize) -> Value<'n> {
+        let positions = self.positions().cast(DataType::Float).insert_axis(1).insert_axis(3);
+        let angles = positions * self.nodes.floats(&rotary.frequencies(depth)); // [B, 1, L, D/2]
+        let (cos, sin, half) = (angles.map("Cos"), angles.map("Sin"), depth as i32 / 2);
+        let (x, y) = (heads.slice(3, 0, half), heads.slice(3, half, 2 * half));
+        Value::concat(&[x * cos - y * sin, y * cos + x * sin], 3)
+    }
+
+    /// How far each key lies after each query: `[L, L]`.
+    fn offsets(&self) -> Value<'n> {
+        let indices = self.length.range();
+        indices.insert_axis(0) - indices.insert_axis(1)
+    }
+
+    /// The bias of each query and key: `[A, L, L]`.
+    fn relative_bias(&self, bias: &RelativeBias) -> Value<'n> {
+        let reach = bias.max_distance.min(self.max_length) as i32;
+        let buckets = Vec::from_iter((-reach..=reach).map(|at| bias.bucket(at as isize) as i32));
+        let indices = self.offsets().combine("Maximum", -reach).combine("Minimum", reach) + reach;
+        let rows = self.nodes.ints(&buckets).gather(indices, 0);
+        self.weight(&bias.table.weight()).gather(rows, 0).transpose(&[2, 0, 1])
+    }
+
     fn drop_out(&self, x: Value<'n>, rate: f32) -> Value<'n> {
         if !self.training || rate == 0.0 {
             return x;
@@ -148,12 +186,11 @@ impl<'n> Ops for NodeOps<'n, '_> {
 
     fn embed(&mut self, tables: &[(Table, Lookup)]) -> Matrix<'n> {
         let rows = tables.iter().map(|(table, lookup)| {
-            let ids = match *lookup {
-                Lookup::Word => self.rows.word_ids,
-                Lookup::Position => self.positions(),
-                Lookup::Type => self.rows.type_ids,
-                Lookup::Row(row) => self.nodes.int(row as i32),
-                _ => unreachable!("an unknown lookup"),
+            let ids = match KnownLookup::of(*lookup) {
+                KnownLookup::Word => self.rows.word_ids,
+                KnownLookup::Position => self.positions(),
+                KnownLookup::Type => self.rows.type_ids,
+                KnownLookup::Row(row) => self.nodes.int(row as i32),
             };
             let handle = self.nodes.capture(&self.variables.of(&table.weight())[0]);
             let node = self
@@ -171,64 +208,77 @@ impl<'n> Ops for NodeOps<'n, '_> {
     fn dense(&mut self, x: &Matrix<'n>, dense: &Dense, activation: Activation) -> Matrix<'n> {
         let (x, weight) = (x.value(), dense.weight());
         let is_table = weight.role == Role::Table;
-        let block = |(kernel, bias)| {
+        let biases = dense.optional_bias().map(|bias| self.variables.of(&bias));
+        let block = |(index, kernel)| {
             let kernel = self.nodes.read(kernel);
             let kernel = if is_table { kernel } else { kernel.reshape(&[dense.inputs as i32, -1]) };
             let product =
                 x.op("MatMul", &[kernel]).set("transpose_b", is_table).output("product", x.dtype);
-            activate(
-                product
-                    .op("BiasAdd", &[self.nodes.read(bias).reshape(&[-1])])
-                    .output("output", x.dtype),
-                activation,
-            )
+            let sum = biases.map_or(product, |biases| {
+                let bias = self.nodes.read(&biases[index]).reshape(&[-1]);
+                product.op("BiasAdd", &[bias]).output("output", x.dtype)
+            });
+            activate(sum, activation)
         };
-        let blocks = self
-            .variables
-            .of(&weight)
-            .iter()
-            .zip(self.variables.of(&dense.bias()))
-            .map(block)
-            .collect();
+        let blocks = self.variables.of(&weight).iter().enumerate().map(block).collect();
         Matrix { blocks, width: dense.outputs }
     }
 
-    fn norm(&mut self, x: Matrix<'n>, norm: &Norm) -> Matrix<'n> {
-        let values = x.value();
-        let centered = values - values.reduce("Mean", 1);
-        let scale = (centered.map("Square").reduce("Mean", 1) + norm.epsilon).map("Rsqrt");
-        x.with(centered * scale * self.weight(&norm.weight()) + self.weight(&norm.bias()))
-    }
-
-    fn dense_add_norm(
+    fn dense_add(
         &mut self,
         x: &Matrix<'n>,
         dense: &Dense,
         dropout: f32,
         residual: &Matrix<'n>,
-        norm: &Norm,
     ) -> Matrix<'n> {
         let update = self.dense(x, dense, Activation::Identity).value();
-        self.norm(residual.with(residual.value() + self.drop_out(update, dropout)), norm)
+        residual.with(residual.value() + self.drop_out(update, dropout))
     }
 
-    fn self_attention(&mut self, qkv: &Matrix<'n>, heads: usize, dropout: f32) -> Matrix<'n> {
+    fn pre_norm(&mut self, x: &Matrix<'n>, norm: &Norm) -> Matrix<'n> {
+        let values = x.value();
+        let centered = values - values.reduce("Mean", 1);
+        let scale = (centered.map("Square").reduce("Mean", 1) + norm.epsilon).map("Rsqrt");
+        let scaled = centered * scale * self.weight(&norm.weight());
+        x.with(norm.optional_bias().map_or(scaled, |bias| scaled + self.weight(&bias)))
+    }
+
+    fn add(&mut self, x: &Matrix<'n>, y: &Matrix<'n>) -> Matrix<'n> {
+        x.with(x.value() + y.value())
+    }
+
+    fn gated_multiply(&mut self, x: &Matrix<'n>, activation: Activation, gate: Gate) -> Matrix<'n> {
+        let [gates, values] = gate.split(x.split());
+        Matrix::new(activate(gates, activation) * values, x.width / 2)
+    }
+
+    fn attention(&mut self, qkv: &Matrix<'n>, spec: &AttentionSpec) -> Matrix<'n> {
         let width = qkv.width / 3;
+        let depth = width / spec.heads;
         let shape = [
             self.batch,
             self.length,
-            self.nodes.int(heads as i32),
-            self.nodes.int((width / heads) as i32),
+            self.nodes.int(spec.heads as i32),
+            self.nodes.int(depth as i32),
         ];
         let [query, key, value] =
-            [0, 1, 2].map(|part| qkv.blocks[part].reshape(&shape).transpose(&[0, 2, 1, 3])); // [B, A, L, D]
-        let query = query * ((width / heads) as f32).sqrt().recip();
-        let scores =
+            qkv.split().map(|part| part.reshape(&shape).transpose(&[0, 2, 1, 3])); // [B, A, L, D]
+        let [query, key] = [query, key]
+            .map(|heads| spec.rotary.map_or(heads, |rotary| self.rotate(heads, rotary, depth)));
+        let query = query * spec.scale.unwrap_or((depth as f32).sqrt().recip());
+        let mut scores =
             query.op("BatchMatMulV2", &[key]).set("adj_y", true).output("output", key.dtype); // [B, A, L, L]
-        let bias = ((self.presence - 1.0) * -HIDDEN).transpose(&[0, 2, 1]).insert_axis(1); // [B, 1, 1, L]
-        let probabilities = (scores + bias).op("Softmax", &[]).output("softmax", key.dtype);
+        if let Some(bias) = &spec.relative_bias {
+            scores = scores + self.relative_bias(bias);
+        }
+        if let Some(radius) = spec.window.filter(|&radius| radius < self.max_length) {
+            let is_near = self.offsets().map("Abs").is("LessEqual", radius as i32);
+            scores = scores + is_near.select(0.0, HIDDEN);
+        }
+        let padding = ((self.presence - 1.0) * -HIDDEN).transpose(&[0, 2, 1]).insert_axis(1); // [B, 1, 1, L]
+        let probabilities = (scores + padding).op("Softmax", &[]).output("softmax", key.dtype);
         let context = self
-            .drop_out(probabilities, dropout)
+            .drop_out(probabilities, spec.dropout)
             .op("BatchMatMulV2", &[value])
             .output("output", key.dtype);
         Matrix::new(context.transpose(&[0, 2, 1, 3]).reshape(&[-1, width as i32]), width)
@@ -242,12 +292,13 @@ impl<'n> Ops for NodeOps<'n, '_> {
         let rows = self.by_row(x);
         let sum = || (rows * self.presence).reduce("Sum", 1);
         let count = || self.presence.reduce("Sum", 1).combine("Maximum", 1.0);
-        let pooled = match pooling {
-            Pooling::First => rows,
-            Pooling::Mean => sum() / count(),
-            Pooling::MeanSqrtLength => sum() / count().map("Sqrt"),
-            Pooling::Max => self.presence.is("Greater", 0.0).select(rows, HIDDEN).reduce("Max", 1),
-            _ => unreachable!("an unknown pooling"),
+        let pooled = match KnownPooling::of(pooling) {
+            KnownPooling::First => rows,
+            KnownPooling::Mean => sum() / count(),
+            KnownPooling::MeanSqrtLength => sum() / count().map("Sqrt"),
+            KnownPooling::Max => {
+                self.presence.is("Greater", 0.0).select(rows, HIDDEN).reduce("Max", 1)
+            }
         };
         x.with(pooled.at(1, 0))
     }
@@ -259,15 +310,15 @@ impl<'n> Ops for NodeOps<'n, '_> {
 }
 
 fn activate(x: Value<'_>, activation: Activation) -> Value<'_> {
-    match activation {
-        Activation::Identity => x,
-        Activation::GeluErf => x * 0.5 * ((x * FRAC_1_SQRT_2).map("Erf") + 1.0),
-        Activation::GeluTanh => {
+    match KnownActivation::of(activation) {
+        KnownActivation::Identity => x,
+        KnownActivation::GeluErf => x * 0.5 * ((x * FRAC_1_SQRT_2).map("Erf") + 1.0),
+        KnownActivation::GeluTanh => {
             let inner = (x + x.map("Square") * x * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
             x * 0.5 * (inner.map("Tanh") + 1.0)
         }
-        Activation::Relu => x.op("Relu", &[]).output("activations", x.dtype),
-        Activation::Tanh => x.map("Tanh"),
-        _ => unreachable!("an unknown activation"),
+        KnownActivation::Relu => x.op("Relu", &[]).output("activations", x.dtype),
+        KnownActivation::Tanh => x.map("Tanh"),
+        KnownActivation::Silu => x * x.map("Sigmoid"),
     }
 }

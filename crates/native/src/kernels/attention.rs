@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use diptych_ops::TokenBatch;
+use diptych_ops::{AttentionSpec, TokenBatch};
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::Method;
 use super::functions::exp_of_negative;
 use super::panels::PanelLayout;
+use super::rotary::Rotations;
 use super::shared_output::SharedOutput;
 use super::tile::{self, Tile};
 use crate::buffer::BufferPool;
@@ -23,30 +24,49 @@ pub(crate) struct Attention<'a> {
     pub set: InstructionSet,
     pub qkv: &'a [f32],
     pub width: usize,
-    pub heads: usize,
+    pub spec: &'a AttentionSpec,
+    /// The table of the spec's relative bias, if it has one.
+    pub biases: &'a [f32],
 }
 
 impl Attention<'_> {
     /// Overwrites `output`, which is `[T, width]`.
     pub fn apply(&self, batch: &TokenBatch, scratch: &BufferPool, output: &mut [f32]) {
-        assert!(self.width.is_multiple_of(self.heads), "heads must divide the width");
+        let heads = self.spec.heads;
+        assert!(self.width.is_multiple_of(heads), "heads must divide the width");
+        let frequencies = self.spec.rotary.map(|rotary| rotary.frequencies(self.width / heads));
         let output = SharedOutput::new(output, self.width);
-        (0..batch.sequence_count()).into_par_iter().with_max_len(1).for_each(|sequence| {
-            let tokens = batch.sequence(sequence);
-            let per_task = MIN_TASK_SCORES.div_ceil(tokens.len().pow(2)).min(self.heads);
-            (0..self.heads.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
-                let heads = task * per_task..self.heads.min((task + 1) * per_task);
-                let (tokens, output) = (tokens.clone(), &output);
-                self.set.run(Attend { attention: self, tokens, heads, scratch, output });
+        (0..batch.sequence_count()).into_par_iter().with_max_len(1).for_each(|index| {
+            let tokens = batch.sequence(index);
+            let (positions, length) = (&batch.positions()[tokens.clone()], tokens.len());
+            let sequence = &Sequence {
+                tokens,
+                rotations: frequencies.as_ref().map(|all| Rotations::new(all, positions)),
+                buckets: self.spec.relative_bias.as_ref().map_or(Vec::new(), |bias| {
+                    (1 - length as isize..length as isize).map(|at| bias.bucket(at)).collect()
+                }),
+            };
+            let per_task = MIN_TASK_SCORES.div_ceil(length.pow(2)).min(heads);
+            (0..heads.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+                let heads = task * per_task..heads.min((task + 1) * per_task);
+                self.set.run(Attend { attention: self, sequence, heads, scratch, output: &output });
             });
         });
     }
 }
 
+/// What the heads of one sequence share.
+struct Sequence {
+    tokens: Range<usize>,
+    rotations: Option<Rotations>,
+    /// The relative bias's bucket for each offset from 1 − length to length − 1. Empty without one.
+    buckets: Vec<usize>,
+}
+
 /// Some heads of one sequence. Only [`Attention::apply`] makes these, and no two overlap.
 struct Attend<'a> {
     attention: &'a Attention<'a>,
-    tokens: Range<usize>,
+    sequence: &'a Sequence,
     heads: Range<usize>,
     scratch: &'a BufferPool,
     output: &'a SharedOutput<'a>,
@@ -57,78 +77,147 @@ impl WithSimd for Attend<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Attention { set, qkv, width, heads } = *self.attention;
-        let (method, length) = (Method::in_f32(set), self.tokens.len());
-        let tile_rows = tile::MAX_ROWS;
-        let (head_width, stride) = (width / heads, 3 * width);
+        let Attention { set, qkv, width, spec, biases: bias_table } = *self.attention;
+        let Sequence { tokens, rotations, buckets } = self.sequence;
+        let (method, length, lanes) = (Method::in_f32(set), tokens.len(), S::F32_LANES);
+        let (head_width, stride) = (width / spec.heads, 3 * width);
+        let scale = spec.scale.unwrap_or((head_width as f32).sqrt().recip());
+        let radius = spec.window.map_or(length, |radius| radius.min(length));
+        let keys_seen_by = |queries: Range<usize>| {
+            queries.start.saturating_sub(radius)..length.min(queries.end + radius)
+        };
+
         let key_layout = PanelLayout::new(method, head_width, length);
         let value_layout = PanelLayout::new(method, length, head_width);
-        let (score_stride, context_stride) =
-            (key_layout.padded_columns(), value_layout.padded_columns());
-
+        // A window's scores start anywhere, so their last vector may reach past the last key's.
+        let score_stride = key_layout.padded_columns() + if radius < length { lanes } else { 0 };
+        let context_stride = value_layout.padded_columns();
+        let rotated_len = if rotations.is_some() { length * head_width } else { 0 };
         let mut scratch = self.scratch.take(
-            key_layout.len() + value_layout.len() + tile_rows * (score_stride + context_stride),
+            key_layout.len()
+                + value_layout.len()
+                + tile::MAX_ROWS * (score_stride + context_stride)
+                + rotated_len
+                + buckets.len(),
         );
         let (keys, rest) = scratch.split_at_mut(key_layout.len());
         let (values, rest) = rest.split_at_mut(value_layout.len());
-        let (scores, context) = rest.split_at_mut(tile_rows * score_stride);
-        let scale = (head_width as f32).sqrt().recip();
+        let (scores, rest) = rest.split_at_mut(tile::MAX_ROWS * score_stride);
+        let (context, rest) = rest.split_at_mut(tile::MAX_ROWS * context_stride);
+        let (rotated, biases) = rest.split_at_mut(rotated_len);
 
         for head in self.heads {
             let columns = head * head_width..(head + 1) * head_width;
-            let qkv = &qkv[self.tokens.start * stride + columns.start..];
-            key_layout.pack_transposed(&qkv[width..], stride, keys);
+            let qkv = &qkv[tokens.start * stride + columns.start..];
+            let (queries, query_stride) = if let Some(rotations) = rotations {
+                rotations.apply(simd, &qkv[width..], stride, rotated);
+                key_layout.pack_transposed(rotated, head_width, keys);
+                rotations.apply(simd, qkv, stride, rotated);
+                (&*rotated, head_width)
+            } else {
+                key_layout.pack_transposed(&qkv[width..], stride, keys);
+                (qkv, stride)
+            };
             value_layout.pack(simd, &qkv[2 * width..], stride, values);
-            let mut first = 0;
-            while first < length {
-                let rows = tile_rows.min(length - first);
-                multiply(method, rows, (&qkv[first * stride..], stride), key_layout, keys, scores);
+            for (bias, bucket) in biases.iter_mut().zip(buckets) {
+                *bias = bias_table[bucket * spec.heads + head];
+            }
+
+            for first in (0..length).step_by(tile::MAX_ROWS) {
+                let rows = tile::MAX_ROWS.min(length - first);
+                let seen = keys_seen_by(first..first + rows);
+                let queries = (&queries[first * query_stride..], query_stride);
+                let keys = Block::new(key_layout, keys, 0..head_width, seen.clone());
+                keys.multiply(method, rows, queries, (scores, score_stride));
+
                 let mut totals = [0.0; tile::MAX_ROWS];
                 for (row, total) in totals[..rows].iter_mut().enumerate() {
                     let scores = &mut scores[row * score_stride..][..score_stride];
-                    *total = exponentiate(simd, scores, length, scale);
+                    let (query, mut scale) = (first + row, scale);
+                    let own = keys_seen_by(query..query + 1);
+                    if !biases.is_empty() {
+                        let biases = &biases[length - 1 + own.start - query..];
+                        scale_and_add(simd, &mut scores[own.clone()], scale, biases);
+                        scale = 1.0;
+                    }
+                    let vectors = &mut scores[own.start..][..own.len().next_multiple_of(lanes)];
+                    *total = exponentiate(simd, vectors, own.len(), scale);
+                    if own != seen {
+                        scores[seen.start..own.start].fill(0.0);
+                        scores[own.end..seen.end].fill(0.0);
+                    }
                 }
-                multiply(method, rows, (scores, score_stride), value_layout, values, context);
+
+                let values = Block::new(value_layout, values, seen, 0..head_width);
+                values.multiply(method, rows, (scores, score_stride), (context, context_stride));
                 for (row, total) in totals[..rows].iter().enumerate() {
                     // SAFETY: no other task has this head's columns of this sequence's rows.
-                    let output =
-                        unsafe { self.output.row(self.tokens.start + first + row, &columns) };
-                    let sums = context[row * context_stride..].chunks_exact(S::F32_LANES);
-                    for (output, sums) in output.chunks_mut(S::F32_LANES).zip(sums) {
+                    let output = unsafe { self.output.row(tokens.start + first + row, &columns) };
+                    let sums = context[row * context_stride..].chunks_exact(lanes);
+                    for (output, sums) in output.chunks_mut(lanes).zip(sums) {
                         (Vector::load(simd, sums) * total.recip()).store(output);
                     }
                 }
-                first += rows;
             }
         }
     }
 }
 
-/// A tile's worth of rows times every panel, into rows of the layout's padded length.
-fn multiply(
-    method: Method,
-    rows: usize,
-    (left, left_stride): (&[f32], usize),
+/// A rectangle of a packed matrix: the part of the keys or the values that a window reaches.
+struct Block<'a> {
     layout: PanelLayout,
-    packed: &[f32],
-    output: &mut [f32],
-) {
-    for panel in layout.panels() {
-        Tile {
-            rows,
-            width: panel.width,
-            left,
-            left_stride,
-            panel: &packed[panel.values],
-            output: &mut output[panel.columns.start..],
-            output_stride: layout.padded_columns(),
-            upcoming: &[],
+    packed: &'a [f32],
+    depth: Range<usize>,
+    columns: Range<usize>,
+}
+
+impl<'a> Block<'a> {
+    fn new(
+        layout: PanelLayout,
+        packed: &'a [f32],
+        depth: Range<usize>,
+        columns: Range<usize>,
+    ) -> Self {
+        Self { layout, packed, depth, columns }
+    }
+
+    /// Multiplies a tile's worth of rows by each panel that the rectangle touches.
+    ///
+    /// `left` and `output` have the whole matrix's columns, and come with the strides of their rows.
+    fn multiply(
+        &self,
+        method: Method,
+        rows: usize,
+        (left, left_stride): (&[f32], usize),
+        (output, output_stride): (&mut [f32], usize),
+    ) {
+        for panel in self.layout.panels_over(&self.columns) {
+            let steps = self.depth.start * panel.width..self.depth.end * panel.width;
+            Tile {
+                rows,
+                width: panel.width,
+                left: &left[self.depth.start..],
+                left_stride,
+                panel: &self.packed[panel.values][steps],
+                output: &mut output[panel.columns.start..],
+                output_stride,
+                upcoming: &[],
+            }
+            .multiply(method);
         }
-        .multiply(method);
     }
 }
 
-/// A softmax but for its division, which is cheaper after the product with the values.
+/// Replaces each score by `score × scale + bias`.
+#[inline(always)]
+fn scale_and_add<S: Simd>(simd: S, scores: &mut [f32], scale: f32, biases: &[f32]) {
+    for (scores, biases) in scores.chunks_mut(S::F32_LANES).zip(biases.chunks(S::F32_LANES)) {
+        let scale = Vector::splat(simd, scale);
+        Vector::load(simd, scores).mul_add(scale, Vector::load(simd, biases)).store(scores);
+    }
+}
+
+/// A softmax without its division, which is cheaper after the product with the values.
 ///
 /// `scores` are one query's, in whole vectors, of which the first `keys` are real. It gives the
 /// total of the weights that replace them.

@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
-use diptych_ops::Activation;
+use diptych_ops::{Activation, KnownActivation};
 use pulp::Simd;
 
 use crate::vector::Vector;
@@ -13,19 +13,25 @@ const NEGLIGIBLE_EXPONENT: f32 = -50.0;
 
 #[inline(always)]
 pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> {
-    match activation {
-        Activation::Identity => x,
-        Activation::GeluErf => x * normal_distribution(x),
-        Activation::GeluTanh => {
+    match KnownActivation::of(activation) {
+        KnownActivation::Identity => x,
+        KnownActivation::GeluErf => x * normal_distribution(x),
+        KnownActivation::GeluTanh => {
             // (1 + tanh u) / 2 is the sigmoid of 2u.
             let u = x * (x * x * 0.044715 + 1.0) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-            let tail = exp_of_negative(u.abs() * -2.0);
-            x * u.if_below(0.0, tail, x.constant(1.0)) / (tail + 1.0)
+            times_sigmoid(x, u, 2.0)
         }
-        Activation::Relu => x.if_below(0.0, x.constant(0.0), x),
-        Activation::Tanh => tanh(x),
-        _ => unreachable!("an unknown activation"),
+        KnownActivation::Relu => x.if_below(0.0, x.constant(0.0), x),
+        KnownActivation::Tanh => tanh(x),
+        KnownActivation::Silu => times_sigmoid(x, x, 1.0),
     }
+}
+
+/// `x` times the sigmoid of `slope × u`, with no exponential that could overflow.
+#[inline(always)]
+fn times_sigmoid<S: Simd>(x: Vector<S>, u: Vector<S>, slope: f32) -> Vector<S> {
+    let tail = exp_of_negative(u.abs() * -slope);
+    x * u.if_below(0.0, tail, x.constant(1.0)) / (tail + 1.0)
 }
 
 /// GELU to within 2e-4, in a third of the instructions. Rounding to a byte will lose more than that.

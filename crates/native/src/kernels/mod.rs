@@ -7,6 +7,7 @@ mod functions;
 pub(crate) mod int8;
 mod method;
 mod panels;
+mod rotary;
 pub(crate) mod rows;
 mod shared_output;
 mod tile;

@@ -58,7 +58,14 @@ impl PanelLayout {
     }
 
     pub fn panels(self) -> impl Iterator<Item = Panel> {
-        (0..self.panel_count()).map(move |index| self.panel(index))
+        self.panels_over(&(0..self.columns))
+    }
+
+    /// The panels that hold any of `columns`.
+    pub fn panels_over(self, columns: &Range<usize>) -> impl Iterator<Item = Panel> + use<> {
+        let shift = self.full_width.ilog2();
+        let indices = columns.start >> shift..(columns.end + self.full_width - 1) >> shift;
+        indices.map(move |index| self.panel(index))
     }
 
     /// Packs a matrix whose rows start `stride` apart in `source`.

@@ -1,9 +1,10 @@
 //! Kernels that take each row, or each sequence, by itself.
 
-use diptych_ops::{MIN_LENGTH, Pooling};
+use diptych_ops::{Activation, KnownPooling, MIN_LENGTH, Pooling};
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
+use super::functions::activate;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
@@ -25,13 +26,13 @@ pub(crate) fn pool(sequence: &[f32], pooling: Pooling, output: &mut [f32]) {
     let mut rows = sequence.chunks_exact(output.len());
     let length = rows.len() as f32;
     output.copy_from_slice(rows.next().expect("a sequence has at least one token"));
-    match pooling {
-        Pooling::First => {}
-        Pooling::Mean | Pooling::MeanSqrtLength => {
+    match KnownPooling::of(pooling) {
+        KnownPooling::First => {}
+        KnownPooling::Mean | KnownPooling::MeanSqrtLength => {
             rows.for_each(|row| add(output, row));
             divide(output, if pooling == Pooling::Mean { length } else { length.sqrt() });
         }
-        Pooling::Max => {
+        KnownPooling::Max => {
             for row in rows {
                 for (max, &value) in output.iter_mut().zip(row) {
                     // Not `f32::max`, which would hide a NaN.
@@ -39,7 +40,6 @@ pub(crate) fn pool(sequence: &[f32], pooling: Pooling, output: &mut [f32]) {
                 }
             }
         }
-        _ => unreachable!("an unknown pooling"),
     }
 }
 
@@ -52,6 +52,27 @@ fn divide(row: &mut [f32], divisor: f32) {
     row.iter_mut().for_each(|value| *value /= divisor);
 }
 
+/// `output = activation(gates) × values`, for one row.
+pub(crate) struct GatedMultiply<'a> {
+    pub activation: Activation,
+    pub gates: &'a [f32],
+    pub values: &'a [f32],
+    pub output: &'a mut [f32],
+}
+
+impl WithSimd for GatedMultiply<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let inputs = self.gates.chunks(S::F32_LANES).zip(self.values.chunks(S::F32_LANES));
+        for (output, (gates, values)) in self.output.chunks_mut(S::F32_LANES).zip(inputs) {
+            let gates = activate(self.activation, Vector::load(simd, gates));
+            (gates * Vector::load(simd, values)).store(output);
+        }
+    }
+}
+
 /// A layer norm's weights.
 pub(crate) struct LayerNorm {
     pub scale: Vec<f32>,
@@ -60,9 +81,9 @@ pub(crate) struct LayerNorm {
 }
 
 impl LayerNorm {
-    /// Normalizes each row of `values` in place.
-    pub fn apply(&self, set: InstructionSet, values: &mut [f32]) {
-        for_each(values, self.scale.len(), |_, row| set.run(NormalizeRow { norm: self, row }));
+    /// Normalizes one row in place.
+    pub fn apply(&self, set: InstructionSet, row: &mut [f32]) {
+        set.run(NormalizeRow { norm: self, row });
     }
 }
 

@@ -1,7 +1,10 @@
 //! Each operation against the reference, at sizes on both sides of every tile and block edge.
 
 use diptych_artifact::WeightSource;
-use diptych_ops::{Activation, Dense, Forward, Lookup, Norm, Ops, Pooling, Schema, Table};
+use diptych_ops::{
+    Activation, AttentionSpec, Dense, Forward, Gate, Lookup, Norm, Ops, Pooling, RelativeBias,
+    Rotary, Schema, Table,
+};
 
 use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
 
@@ -13,7 +16,10 @@ pub(super) enum Operation {
     Dense(Dense, Activation),
     Norm(Norm),
     DenseAddNorm(Dense, Table, Norm),
+    PreNormAdd(Norm),
+    Gated(Activation, Gate),
     Attention { heads: usize },
+    AttentionWith(AttentionSpec),
     Pool(Pooling),
     L2Normalize,
 }
@@ -50,6 +56,12 @@ impl Forward for Case {
                     ops.dense_add_norm(&x, dense, 0.5, &residual, norm)
                 }
                 Operation::Attention { heads } => ops.self_attention(&x, *heads, 0.5),
+                Operation::AttentionWith(spec) => ops.attention(&x, spec),
+                Operation::PreNormAdd(norm) => {
+                    let normalized = ops.pre_norm(&x, norm);
+                    ops.add(&x, &normalized)
+                }
+                Operation::Gated(activation, gate) => ops.gated_multiply(&x, *activation, *gate),
                 Operation::Pool(pooling) => ops.pool(&x, *pooling),
                 Operation::L2Normalize => ops.l2_normalize(x),
             }
@@ -77,8 +89,10 @@ pub(super) fn dense(schema: &mut Schema, inputs: usize, outputs: usize) -> Opera
 }
 
 pub(super) fn each_activation(dense: &Dense) -> Vec<Operation> {
-    use Activation::{GeluErf, GeluTanh, Relu, Tanh};
-    [GeluErf, GeluTanh, Relu, Tanh].map(|function| Operation::Dense(dense.clone(), function)).into()
+    use Activation::{GeluErf, GeluTanh, Relu, Silu, Tanh};
+    [GeluErf, GeluTanh, Relu, Tanh, Silu]
+        .map(|function| Operation::Dense(dense.clone(), function))
+        .into()
 }
 
 fn each_pooling() -> Vec<Operation> {
@@ -195,6 +209,62 @@ fn attention_is_right_for_any_length_and_head_width() {
         });
     }
     check_operations(&UNIFORM, &[514], 3 * 32, |_| vec![Operation::Attention { heads: 1 }]);
+}
+
+#[test]
+fn attention_options_are_right_alone_and_together() {
+    let lengths = [1, 2, 7, 16, 17, 64, 65, 150];
+    for (heads, head_width) in [(1, 2), (3, 10), (2, 34)] {
+        check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |schema| {
+            let (plain, rotary) = (AttentionSpec::new(heads), Rotary::new(1000.0));
+            let bias = RelativeBias::new(&schema.table("bias", 16, heads), 40);
+            let windows = [0, 1, 15, 64, 149, usize::MAX].map(|size| plain.clone().window(size));
+            let others = [
+                plain.clone().scale(0.3),
+                plain.clone().rotary(rotary),
+                plain.clone().relative_bias(bias.clone()),
+                plain.scale(0.1).rotary(rotary.scaling(2.0)).window(21).relative_bias(bias),
+            ];
+            windows.into_iter().chain(others).map(Operation::AttentionWith).collect()
+        });
+    }
+}
+
+#[test]
+fn a_window_never_reads_a_distant_token() {
+    // Multiplying a masked value by a probability of 0 would spread its NaN.
+    let (schema, case) =
+        Case::new(12, |_| vec![Operation::AttentionWith(AttentionSpec::new(1).window(3))]);
+    let mut batch = diptych_ops::TokenBatch::default();
+    batch.push((0..200).map(|at| (i32::from(at == 100), 0, at)));
+    struct SecondWordIsNan;
+    impl WeightSource for SecondWordIsNan {
+        fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+            let mut values = UNIFORM.read(name, shape)?;
+            values[12..24].fill(f32::NAN);
+            Ok(values)
+        }
+    }
+    for model in with_each_method(&schema, &SecondWordIsNan, 1) {
+        let output = model.run(&batch, &case).remove(0).values;
+        let spoilt = Vec::from_iter((0..200).filter(|token| output[4 * token].is_nan()));
+        // Queries are taken six at a time.
+        assert!(spoilt.contains(&97) && spoilt.len() <= 18, "{model:?}: {spoilt:?}");
+    }
+}
+
+#[test]
+fn the_operations_of_a_pre_norm_block_are_right() {
+    for width in [2, 14, 32, 70] {
+        check_operations(&input_scaled(4.0), &[3, 60], width, |schema| {
+            vec![
+                Operation::PreNormAdd(schema.norm_without_bias("norm", width, 1e-2)),
+                Operation::Dense(schema.dense_without_bias("dense", width, 19), Activation::Silu),
+                Operation::Gated(Activation::GeluErf, Gate::First),
+                Operation::Gated(Activation::Silu, Gate::Second),
+            ]
+        });
+    }
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{
-    Activation, Dense, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Table, TokenBatch, Variable,
+    Activation, AttentionSpec, Dense, Gate, KnownActivation, KnownLookup, KnownPooling, Lookup,
+    MIN_LENGTH, Norm, Ops, Pooling, Table, TokenBatch, Variable,
 };
 
 pub struct Reference<'a> {
@@ -19,6 +20,22 @@ impl Reference<'_> {
         let values = self.source.read(&variable.name, &variable.shape).unwrap();
         values.into_iter().map(f64::from).collect()
     }
+
+    fn read_bias(&self, bias: Option<Variable>, width: usize) -> Vec<f64> {
+        bias.map_or(vec![0.0; width], |bias| self.read(bias))
+    }
+
+    fn rotate(&self, head: &[f64], token: usize, spec: &AttentionSpec) -> Vec<f64> {
+        let (mut turned, half) = (head.to_vec(), head.len() / 2);
+        let frequencies = spec.rotary.map_or(Vec::new(), |rotary| rotary.frequencies(head.len()));
+        for (pair, frequency) in frequencies.into_iter().enumerate() {
+            // Angles are defined in f32.
+            let (sin, cos) = f64::from(self.batch.positions()[token] as f32 * frequency).sin_cos();
+            turned[pair] = head[pair] * cos - head[pair + half] * sin;
+            turned[pair + half] = head[pair + half] * cos + head[pair] * sin;
+        }
+        turned
+    }
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -30,15 +47,15 @@ fn add(sum: &mut [f64], row: &[f64], weight: f64) {
 }
 
 fn activate(activation: Activation, x: f64) -> f64 {
-    match activation {
-        Activation::Identity => x,
-        Activation::GeluErf => x / 2.0 * (1.0 + libm::erf(x / SQRT_2)),
-        Activation::GeluTanh => {
+    match KnownActivation::of(activation) {
+        KnownActivation::Identity => x,
+        KnownActivation::GeluErf => x / 2.0 * (1.0 + libm::erf(x / SQRT_2)),
+        KnownActivation::GeluTanh => {
             x / 2.0 * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
         }
-        Activation::Relu => x.max(0.0),
-        Activation::Tanh => x.tanh(),
-        _ => unreachable!("an unknown activation"),
+        KnownActivation::Relu => x.max(0.0),
+        KnownActivation::Tanh => x.tanh(),
+        KnownActivation::Silu => x / (1.0 + (-x).exp()),
     }
 }
 
@@ -53,12 +70,11 @@ impl Ops for Reference<'_> {
         for (table, lookup) in tables {
             let values = self.read(table.weight());
             for (token, row) in rows.iter_mut().enumerate() {
-                let id = match *lookup {
-                    Lookup::Word => self.batch.word_ids()[token] as usize,
-                    Lookup::Position => self.batch.positions()[token] as usize,
-                    Lookup::Type => self.batch.type_ids()[token] as usize,
-                    Lookup::Row(id) => id,
-                    _ => unreachable!("an unknown lookup"),
+                let id = match KnownLookup::of(*lookup) {
+                    KnownLookup::Word => self.batch.word_ids()[token] as usize,
+                    KnownLookup::Position => self.batch.positions()[token] as usize,
+                    KnownLookup::Type => self.batch.type_ids()[token] as usize,
+                    KnownLookup::Row(id) => id,
                 };
                 add(row, &values[id * width..], 1.0);
             }
@@ -67,15 +83,18 @@ impl Ops for Reference<'_> {
     }
 
     fn dense(&mut self, x: &Rows, dense: &Dense, activation: Activation) -> Rows {
-        let (weight, bias) = (self.read(dense.weight()), self.read(dense.bias()));
+        let (weight, bias) =
+            (self.read(dense.weight()), self.read_bias(dense.optional_bias(), dense.outputs));
         let units = || weight.chunks(dense.inputs).zip(&bias);
         x.iter()
             .map(|x| units().map(|(w, b)| activate(activation, dot(x, w) + b)).collect())
             .collect()
     }
 
-    fn norm(&mut self, mut x: Rows, norm: &Norm) -> Rows {
-        let (scale, shift) = (self.read(norm.weight()), self.read(norm.bias()));
+    fn pre_norm(&mut self, x: &Rows, norm: &Norm) -> Rows {
+        let mut x = x.clone();
+        let (scale, shift) =
+            (self.read(norm.weight()), self.read_bias(norm.optional_bias(), norm.width));
         for row in &mut x {
             let mean = row.iter().sum::<f64>() / norm.width as f64;
             row.iter_mut().for_each(|value| *value -= mean);
@@ -87,20 +106,28 @@ impl Ops for Reference<'_> {
         x
     }
 
-    fn dense_add_norm(
-        &mut self,
-        x: &Rows,
-        dense: &Dense,
-        _: f32,
-        residual: &Rows,
-        norm: &Norm,
-    ) -> Rows {
-        let mut sum = self.dense(x, dense, Activation::Identity);
-        sum.iter_mut().zip(residual).for_each(|(sum, row)| add(sum, row, 1.0));
-        self.norm(sum, norm)
+    fn dense_add(&mut self, x: &Rows, dense: &Dense, _: f32, residual: &Rows) -> Rows {
+        let update = self.dense(x, dense, Activation::Identity);
+        self.add(&update, residual)
     }
 
-    fn self_attention(&mut self, qkv: &Rows, heads: usize, _: f32) -> Rows {
+    fn add(&mut self, x: &Rows, y: &Rows) -> Rows {
+        let mut sum = x.clone();
+        sum.iter_mut().zip(y).for_each(|(sum, row)| add(sum, row, 1.0));
+        sum
+    }
+
+    fn gated_multiply(&mut self, x: &Rows, activation: Activation, gate: Gate) -> Rows {
+        let product = |(&first, &second)| match gate {
+            Gate::First => activate(activation, first) * second,
+            Gate::Second => first * activate(activation, second),
+        };
+        x.iter().map(|row| row.iter().zip(&row[row.len() / 2..]).map(product).collect()).collect()
+    }
+
+    fn attention(&mut self, qkv: &Rows, spec: &AttentionSpec) -> Rows {
+        let heads = spec.heads;
+        let bias = spec.relative_bias.as_ref().map(|bias| (bias, self.read(bias.table.weight())));
         let size = qkv[0].len() / 3 / heads;
         let mut output = vec![Vec::new(); qkv.len()];
         for (tokens, head) in
@@ -108,8 +135,21 @@ impl Ops for Reference<'_> {
         {
             let part =
                 |token: usize, part: usize| &qkv[token][(part * heads + head) * size..][..size];
+            let turned = |index| {
+                Vec::from_iter(tokens.clone().map(|at| self.rotate(part(at, index), at, spec)))
+            };
+            let (queries, keys) = (turned(0), turned(1));
+            let scale = spec.scale.map_or((size as f64).sqrt().recip(), f64::from);
             for query in tokens.clone() {
-                let score = |key| dot(part(query, 0), part(key, 1)) / (size as f64).sqrt();
+                let score = |key: usize| {
+                    if spec.window.is_some_and(|radius| key.abs_diff(query) > radius) {
+                        return f64::NEG_INFINITY;
+                    }
+                    let bias = bias.as_ref().map_or(0.0, |(bias, table)| {
+                        table[bias.bucket(key as isize - query as isize) * heads + head]
+                    });
+                    dot(&queries[query - tokens.start], &keys[key - tokens.start]) * scale + bias
+                };
                 let scores: Vec<f64> = tokens.clone().map(score).collect();
                 let best = scores.iter().copied().fold(f64::MIN, f64::max);
                 let total: f64 = scores.iter().map(|score| (score - best).exp()).sum();
@@ -130,12 +170,11 @@ impl Ops for Reference<'_> {
     fn pool(&mut self, x: &Rows, pooling: Pooling) -> Rows {
         let reduce = |rows: &[Vec<f64>], column: usize| {
             let values = rows.iter().map(|row| row[column]);
-            match pooling {
-                Pooling::First => rows[0][column],
-                Pooling::Mean => values.sum::<f64>() / rows.len() as f64,
-                Pooling::MeanSqrtLength => values.sum::<f64>() / (rows.len() as f64).sqrt(),
-                Pooling::Max => values.fold(f64::MIN, f64::max),
-                _ => unreachable!("an unknown pooling"),
+            match KnownPooling::of(pooling) {
+                KnownPooling::First => rows[0][column],
+                KnownPooling::Mean => values.sum::<f64>() / rows.len() as f64,
+                KnownPooling::MeanSqrtLength => values.sum::<f64>() / (rows.len() as f64).sqrt(),
+                KnownPooling::Max => values.fold(f64::MIN, f64::max),
             }
         };
         let pool = |rows| (0..x[0].len()).map(|column| reduce(rows, column)).collect();

@@ -74,6 +74,11 @@ impl Nodes {
         )
     }
 
+    pub fn floats(&self, values: &[f32]) -> Value<'_> {
+        let tensor = TensorProto { float_val: values.to_vec(), ..TensorProto::default() };
+        self.constant(DataType::Float, &[values.len() as i64], tensor)
+    }
+
     pub fn int(&self, value: i32) -> Value<'_> {
         self.constant(
             DataType::Int32,
