@@ -125,7 +125,6 @@ impl Error {
     }
 
     /// For `map_err`: names the action and the path of a failed system call.
-    #[doc(hidden)]
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
     }

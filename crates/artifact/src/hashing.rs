@@ -7,13 +7,13 @@ use std::ops::Range;
 use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use blake3::{Hash, Hasher};
 
-use crate::part::read_exact_at;
+use crate::open_file::read_exact_at;
 
 /// A power of two, so that each piece is a subtree of the hash.
 const PIECE: u64 = 1 << 20;
-/// It stays in the L2 cache between the read and the hash.
+/// The bytes of one read, few enough to stay in the L2 cache between the read and the hash.
 const BUFFER: u64 = 128 << 10;
-/// Memory is no faster with more.
+/// Hashing is bound by memory bandwidth beyond this many threads.
 const MOST_THREADS: usize = 8;
 
 pub(crate) fn hash_file(file: &File, size: u64) -> io::Result<Hash> {

@@ -4,6 +4,9 @@
 //! files. A *model* is a folder of parts: `preprocessor/`, `encoder/` and `heads/NAME/`.
 
 mod atomic;
+#[cfg(feature = "cache")]
+pub mod cache;
+mod digested_file;
 mod encoder_config;
 mod error;
 pub mod functions;
@@ -12,6 +15,7 @@ mod head_config;
 pub mod layout;
 pub mod limits;
 mod manifest;
+mod open_file;
 mod part;
 pub mod preprocessor;
 pub mod results;
@@ -20,7 +24,7 @@ mod tensor_file;
 mod unfinished;
 mod weight_source;
 mod weights;
-mod word_piece;
+mod weights_writer;
 mod writer;
 
 pub use atomic::{AtomicFile, StagedDir};
@@ -33,8 +37,9 @@ pub use head_config::{
 pub use manifest::{FORMAT_VERSION, FileDigest, Manifest};
 pub use part::Part;
 pub use signature::{Axis, DataType, Signature, TensorSpec};
-pub use tensor_file::TensorFile;
+pub use tensor_file::{TensorFile, WeightSpec};
 pub use unfinished::discard_unfinished;
 pub use weight_source::WeightSource;
-pub use weights::{WeightSpec, Weights, WeightsWriter};
+pub use weights::Weights;
+pub use weights_writer::{WeightsWriter, safetensors_header};
 pub use writer::{ModelWriter, PartWriter, config_value};

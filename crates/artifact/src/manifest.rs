@@ -1,4 +1,4 @@
-//! `manifest.json`: what a part is, and the digests that vouch for it.
+//! `manifest.json`: what a part is, and the digests of its files.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -1,17 +1,16 @@
 //! Reading a part.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
 use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
+use crate::open_file::OpenFile;
 use crate::{EncoderConfig, Error, Manifest, TensorFile, Weights, layout};
 
-/// A preprocessor, encoder or head on disk, whose digests held when it was opened.
+/// A preprocessor, encoder or head on disk, whose files matched their digests when it was opened.
 ///
 /// It keeps its files open, so it goes on reading the verified ones even if the folder is replaced.
 /// Clones share them.
@@ -111,37 +110,4 @@ impl Part {
             Error::damaged(&self.dir().join(layout::MANIFEST), format!("it lists no {name}"))
         })
     }
-}
-
-/// A file that several threads can read at once.
-#[derive(Clone, Debug)]
-pub(crate) struct OpenFile {
-    pub path: PathBuf,
-    pub file: Arc<File>,
-    pub size: u64,
-}
-
-impl OpenFile {
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
-        read_exact_at(&self.file, offset, buffer).map_err(Error::unreadable(&self.path))
-    }
-}
-
-#[cfg(unix)]
-pub(crate) fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(windows)]
-pub(crate) fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-    while !buffer.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => {
-                offset += count as u64;
-                buffer = &mut buffer[count..];
-            }
-        }
-    }
-    Ok(())
 }

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use crate::{AtomicFile, Error};
 
-/// A question's answer, by its id.
+/// Each question's answer, by the question's id.
 pub const ANSWERS: &str = "predictions.json";
-/// Its best spans.
+/// Each question's n best spans.
 pub const N_BEST: &str = "nbest_predictions.json";
-/// Its odds of having no answer.
+/// Each question's odds of having no answer.
 pub const NULL_ODDS: &str = "null_odds.json";
-/// A line for each record, from any other head.
+/// A line for each record, from any head other than a span head.
 pub const RECORDS: &str = "predictions.jsonl";
 /// The scores, if the input had labels.
 pub const METRICS: &str = "metrics.json";

@@ -5,10 +5,28 @@ use std::path::Path;
 use std::sync::Arc;
 
 use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Serialize;
 
+use crate::Error;
 use crate::limits::{self, MAX_SETTINGS_BYTES};
-use crate::part::OpenFile;
-use crate::{Error, WeightSpec};
+use crate::open_file::OpenFile;
+
+/// The name and shape of one weight.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct WeightSpec {
+    /// Its name in the file.
+    pub name: String,
+    /// Its row-major shape.
+    pub shape: Vec<usize>,
+}
+
+impl WeightSpec {
+    /// A weight called `name`.
+    pub fn new(name: impl Into<String>, shape: impl Into<Vec<usize>>) -> Self {
+        Self { name: name.into(), shape: shape.into() }
+    }
+}
 
 /// A safetensors file of any element types, ours or another program's.
 #[derive(Clone, Debug)]
@@ -19,7 +37,7 @@ pub struct TensorFile {
 }
 
 impl TensorFile {
-    /// Reads the header of a file that no manifest vouches for.
+    /// Reads the header of a file that is in no part, and so has no digest to check.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = File::open(path).map_err(Error::unreadable(path))?;
         let size = file.metadata().map_err(Error::unreadable(path))?.len();

@@ -1,16 +1,15 @@
 //! Saving parts and models. The same inputs give the same bytes.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::digested_file::DigestedFile;
 use crate::limits::{self, MAX_SETTINGS_BYTES};
 use crate::{
-    EncoderConfig, Error, FORMAT_VERSION, FileDigest, Manifest, Part, Signature, StagedDir,
-    WeightSource, WeightSpec, WeightsWriter, layout,
+    EncoderConfig, Error, FORMAT_VERSION, Manifest, Part, Signature, StagedDir, WeightSource,
+    WeightSpec, WeightsWriter, layout,
 };
 
 /// A config as a manifest holds it.
@@ -165,34 +164,5 @@ impl ModelWriter {
     /// Puts the model in its place.
     pub fn finish(self) -> Result<(), Error> {
         self.0.commit()
-    }
-}
-
-/// A new file that is hashed as it is written.
-#[derive(Debug)]
-pub(crate) struct DigestedFile {
-    path: PathBuf,
-    file: File,
-    hasher: blake3::Hasher,
-}
-
-impl DigestedFile {
-    pub fn create(path: PathBuf) -> Result<Self, Error> {
-        let file = File::create_new(&path).map_err(Error::io("create", &path))?;
-        Ok(Self { path, file, hasher: blake3::Hasher::new() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.hasher.update(bytes);
-        self.file.write_all(bytes).map_err(Error::io("write", &self.path))
-    }
-
-    pub fn finish(self) -> Result<FileDigest, Error> {
-        self.file.sync_all().map_err(Error::io("write", &self.path))?;
-        Ok(FileDigest::of(&self.hasher))
     }
 }

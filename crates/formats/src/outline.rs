@@ -14,14 +14,14 @@ use crate::{ReadError, read_limited};
 
 /// The graph of BERT-Tiny has 1 MB, and grows with the number of layers.
 const MAX_GRAPH_BYTES: u64 = 256 << 20;
-/// BERT-Tiny has 0.05 MB of it.
+/// The limit on Keras' settings. BERT-Tiny has 0.05 MB of them.
 const MAX_KERAS_BYTES: usize = 4 << 20;
 /// The limit on kinds of operation, of which TensorFlow has about 1,500, and on assets.
 const MAX_NAMES: usize = 4096;
-/// Only a constant is larger.
+/// The largest node that is kept. Only a node that holds a constant is larger.
 const MAX_NODE_BYTES: usize = 8 << 10;
 
-// Each way from a message to those within it, by the numbers of the fields.
+// Paths from a message to those nested in it, as field numbers.
 const META_GRAPH: u32 = 2;
 const GRAPH_NODES: &[u32] = &[META_GRAPH, 2, 1];
 const FUNCTION_NODES: &[u32] = &[META_GRAPH, 2, 2, 1, 3];

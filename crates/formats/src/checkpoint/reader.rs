@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use prost::Message;
 use prost::encoding::decode_varint;
 
+use super::layout::{index_path, shard_path, string_checksums};
 use super::messages::{self, BundleEntry, Header};
-use super::{
-    OBJECT_GRAPH_KEY, TrackableObjectGraph, index_path, shard_path, string_checksums, table,
-};
+use super::{OBJECT_GRAPH_KEY, TrackableObjectGraph, table};
 use crate::input::{Input, read_limited};
+use crate::saved_model::DataType;
 use crate::{ElementType, ReadError, checksum, element};
 
 const MAX_SHARDS: usize = 4096;
@@ -42,22 +42,16 @@ impl Entry {
 
     /// The type of its values.
     pub fn element_type(&self) -> ElementType {
-        messages::element_type(self.stored.dtype)
+        self.stored.element_type()
     }
 
     fn parse(value: &[u8], shard_count: usize) -> Option<Self> {
         let mut stored =
             (value.len() <= MAX_ENTRY_BYTES).then(|| BundleEntry::decode(value))?.ok()?;
-        let sizes = stored
-            .shape
-            .take()
-            .unwrap_or_default()
-            .dim
-            .into_iter()
-            .map(|dim| dim.size.try_into().ok());
-        let shape: Vec<usize> = sizes.collect::<Option<_>>()?;
+        let sizes = stored.shape.take().unwrap_or_default().sizes().into_iter();
+        let shape: Vec<usize> = sizes.map(usize::try_from).collect::<Result<_, _>>().ok()?;
         let count = element::count(&shape)?;
-        let fills_its_shape = match messages::element_type(stored.dtype).width() {
+        let fills_its_shape = match stored.element_type().width() {
             Some(width) if stored.slices.is_empty() => {
                 count.checked_mul(width)? as u64 == stored.size
             }
@@ -148,7 +142,7 @@ impl Checkpoint {
 
     /// The value of a scalar that is true or false.
     pub fn read_bool(&self, key: &str) -> Result<bool, ReadError> {
-        self.expect_scalar(key, messages::DT_BOOL, 1, "true or false")?;
+        self.expect_scalar(key, DataType::Bool, 1, "true or false")?;
         let mut value = false;
         self.read(key, |bytes| {
             value = bytes != [0];
@@ -159,12 +153,7 @@ impl Checkpoint {
 
     /// The value of a scalar string of at most 4 MiB.
     pub fn read_string(&self, key: &str) -> Result<Vec<u8>, ReadError> {
-        self.expect_scalar(
-            key,
-            messages::DT_STRING,
-            MAX_STRING_BYTES,
-            "a string of at most 4 MiB",
-        )?;
+        self.expect_scalar(key, DataType::String, MAX_STRING_BYTES, "a string of at most 4 MiB")?;
         let (mut shard, stored) = self.locate(key)?;
         let bytes = shard.read(stored.offset, stored.size)?;
         let mut rest = &bytes[..];
@@ -194,12 +183,12 @@ impl Checkpoint {
     fn expect_scalar(
         &self,
         key: &str,
-        dtype: i32,
+        dtype: DataType,
         max_bytes: u64,
         wanted: &str,
     ) -> Result<(), ReadError> {
         let Entry { shape, stored } = self.entry(key)?;
-        if stored.dtype != dtype || !shape.is_empty() || !(1..=max_bytes).contains(&stored.size) {
+        if stored.dtype() != dtype || !shape.is_empty() || !(1..=max_bytes).contains(&stored.size) {
             return Err(ReadError::damaged(&self.index_path(), format!("{key:?} is not {wanted}")));
         }
         Ok(())

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 
-use super::messages::{self, BundleEntry, Dim, Header, Shape, Version};
-use super::{
-    OBJECT_GRAPH_KEY, TrackableObjectGraph, index_path, shard_path, string_checksums, table_writer,
-};
+use super::layout::{index_path, shard_path, string_checksums};
+use super::messages::{self, BundleEntry, Header};
+use super::{OBJECT_GRAPH_KEY, TrackableObjectGraph, table_writer};
 use crate::checksum::masked_crc32c;
+use crate::saved_model::{DataType, TensorShapeProto, VersionDef};
 
 const _: () = assert!(cfg!(target_endian = "little"), "values are copied as little-endian bytes");
 
@@ -30,7 +30,7 @@ impl CheckpointWriter {
     pub fn create(prefix: &Path) -> io::Result<Self> {
         prefix.parent().map_or(Ok(()), fs::create_dir_all)?;
         let data = BufWriter::new(File::create(shard_path(prefix, 0, 1))?);
-        let version = Some(Version { producer: messages::VERSION, min_consumer: 0 });
+        let version = Some(VersionDef { producer: messages::VERSION, min_consumer: 0 });
         let header = Header { num_shards: 1, endianness: 0, version };
         let entries = BTreeMap::from([(String::new(), header.encode_to_vec())]);
         Ok(Self { prefix: prefix.to_owned(), data, offset: 0, entries })
@@ -45,13 +45,13 @@ impl CheckpointWriter {
             )));
         }
         let bytes = bytemuck::cast_slice(values);
-        self.add(key, messages::DT_FLOAT, shape, bytes, masked_crc32c(bytes))
+        self.add(key, DataType::Float, shape, bytes, masked_crc32c(bytes))
     }
 
     /// Adds a scalar that is true or false.
     pub fn add_bool(&mut self, key: &str, value: bool) -> io::Result<()> {
         let bytes = [u8::from(value)];
-        self.add(key, messages::DT_BOOL, &[], &bytes, masked_crc32c(&bytes))
+        self.add(key, DataType::Bool, &[], &bytes, masked_crc32c(&bytes))
     }
 
     /// Adds a scalar string.
@@ -60,7 +60,7 @@ impl CheckpointWriter {
         let (of_length, of_all) = string_checksums(value);
         let bytes =
             [&table_writer::varints(&[value.len()])[..], &of_length.to_le_bytes(), value].concat();
-        self.add(key, messages::DT_STRING, &[], &bytes, of_all)
+        self.add(key, DataType::String, &[], &bytes, of_all)
     }
 
     /// Adds the graph by which TF2 matches the tensors to objects.
@@ -80,7 +80,7 @@ impl CheckpointWriter {
     fn add(
         &mut self,
         key: &str,
-        dtype: i32,
+        dtype: DataType,
         shape: &[usize],
         bytes: &[u8],
         crc32c: u32,
@@ -89,8 +89,8 @@ impl CheckpointWriter {
             return Err(invalid(format!("the key {key:?} is taken")));
         }
         self.data.write_all(bytes)?;
-        let shape =
-            Some(Shape { dim: shape.iter().map(|&size| Dim { size: size as u64 }).collect() });
+        let sizes = Vec::from_iter(shape.iter().map(|&size| size as i64));
+        let (dtype, shape) = (dtype.into(), Some(TensorShapeProto::new(&sizes)));
         let (offset, size) = (self.offset, bytes.len() as u64);
         let entry =
             BundleEntry { dtype, shape, shard_id: 0, offset, size, crc32c, slices: Vec::new() };

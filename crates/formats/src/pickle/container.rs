@@ -7,14 +7,43 @@ use std::io::BufReader;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::state_dict::StateDict;
-use super::{Extent, SAVE_STATE_DICT, Tensor, machine};
+use super::value::SAVE_STATE_DICT;
+use super::{Tensor, machine};
 use crate::ReadError;
 use crate::input::Input;
 
-/// That of BERT-Large has 0.1 MB.
+/// The limit on a pickle. BERT-Large's has 0.1 MB.
 const MAX_PICKLE_BYTES: u64 = 8 << 20;
 /// The number that the old layout's first pickle holds.
 const MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+/// Where a record's bytes are in the file.
+#[derive(Clone, Debug)]
+pub(super) struct Extent {
+    pub start: u64,
+    pub length: u64,
+    /// Their CRC-32, until it has been checked. The old layout has none.
+    unchecked: Cell<Option<u32>>,
+}
+
+impl Extent {
+    pub fn verify(&self, input: &mut Input, name: &str) -> Result<(), ReadError> {
+        let Some(expected) = self.unchecked.get() else { return Ok(()) };
+        let mut hasher = crc32fast::Hasher::new();
+        input.stream(self.start, self.length, |piece| {
+            hasher.update(piece);
+            Ok::<_, ReadError>(())
+        })?;
+        if hasher.finalize() != expected {
+            return Err(ReadError::damaged(
+                input.path(),
+                format!("{name:?} does not match its checksum"),
+            ));
+        }
+        self.unchecked.set(None);
+        Ok(())
+    }
+}
 
 /// The tensors, and the place of each storage by its number.
 type Contents = (BTreeMap<String, Tensor>, Vec<Extent>);

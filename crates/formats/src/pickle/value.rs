@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use super::SAVE_STATE_DICT;
 use crate::{ElementType, ReadError};
+
+/// The remedy for a checkpoint that cannot be read as data.
+pub(super) const SAVE_STATE_DICT: &str = "if you trust the file, load the model with transformers and call `save_pretrained`, which writes safetensors";
 
 /// A place in [`Pickle::values`]. Values refer to each other by place, so neither depth nor a cycle costs any stack.
 pub(super) type Id = usize;

@@ -1,94 +1,13 @@
-//! The configuration and files of a preprocessor artifact.
+//! Reading, saving and fingerprinting a preprocessor.
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-pub use crate::word_piece::{WordPiece, WordPieceError};
+use super::{Dialect, PairLayout, PreprocessorConfig, SpecialIds};
 use crate::{DataType, Error, Part, PartWriter, Signature, TensorSpec, layout};
 
 /// The file that holds the vocabulary and the rules for cutting text, in the `tokenizers` format.
 /// Of that file, the other dialects use only the WordPiece model.
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
-
-/// Everything about a preprocessor but its vocabulary.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PreprocessorConfig {
-    /// Whose rules turn text into words.
-    pub dialect: Dialect,
-    /// Whether text is lower-cased.
-    pub lower_case: bool,
-    /// One more than the largest id.
-    pub vocab_size: usize,
-    /// The ids that have a role.
-    pub special_ids: SpecialIds,
-    /// How several segments share a row.
-    pub pair_layout: PairLayout,
-    /// Which tokens are dropped when a row is too long.
-    pub truncator: Truncator,
-    /// The length of a row when the caller names none.
-    pub default_seq_length: usize,
-    /// The longest row that the paired encoder accepts.
-    pub max_seq_length: usize,
-}
-
-/// A lineage of tokenizers. Each gives slightly different ids from the same vocabulary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Dialect {
-    /// Hugging Face's `tokenizers`.
-    HuggingFace,
-    /// TF Text's `BertTokenizer`, which TF Hub's preprocessors run.
-    TfText,
-    /// `tokenization.py` of Google's BERT.
-    Original,
-}
-
-/// The ids that have a role. A token that the vocabulary lacks has no id.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SpecialIds {
-    /// `[CLS]` or `<s>`.
-    pub start_of_sequence: Option<i32>,
-    /// `[SEP]` or `</s>`.
-    pub end_of_segment: Option<i32>,
-    /// `[PAD]` or `<pad>`.
-    pub padding: Option<i32>,
-    /// `[MASK]` or `<mask>`.
-    pub mask: Option<i32>,
-    /// `[UNK]` or `<unk>`.
-    pub unknown: Option<i32>,
-}
-
-/// How several segments share a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PairLayout {
-    /// Whether each segment after the first also starts with a separator.
-    pub doubled_separator: bool,
-    /// Whether a token's type id is its segment's index. Otherwise every type id is 0.
-    pub segment_type_ids: bool,
-}
-
-impl PairLayout {
-    /// `[CLS] a [SEP] b [SEP]`, with type ids 0 and 1.
-    pub const BERT: Self = Self { doubled_separator: false, segment_type_ids: true };
-    /// `<s> a </s> </s> b </s>`, with type id 0 throughout.
-    pub const ROBERTA: Self = Self { doubled_separator: true, segment_type_ids: false };
-}
-
-/// How segments share a row that cannot hold them all. Each segment keeps a prefix.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Truncator {
-    /// Deals one token at a time to each segment in turn, so the longest segments are cut first.
-    #[default]
-    RoundRobin,
-    /// Fills each segment completely before the next, so the last segments are cut first.
-    Waterfall,
-}
 
 /// A whole preprocessor, in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,9 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::preprocessor::{
-    Dialect, PairLayout, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator,
-};
+use super::{Dialect, PairLayout, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator};
 
 /// A BERT preprocessor. Start from [`WordPiece::new`], and change the fields that differ.
 #[derive(Clone, Debug, PartialEq, Eq)]

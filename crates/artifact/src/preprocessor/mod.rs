@@ -1,0 +1,9 @@
+//! The configuration and files of a preprocessor artifact.
+
+mod config;
+mod files;
+mod word_piece;
+
+pub use config::{Dialect, PairLayout, PreprocessorConfig, SpecialIds, Truncator};
+pub use files::{PreprocessorFiles, TOKENIZER_FILE};
+pub use word_piece::{WordPiece, WordPieceError};
