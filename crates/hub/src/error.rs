@@ -1,9 +1,7 @@
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use diptych_error::ErrorKind;
-
-use crate::tokenizer_import::TokenizerImportError;
 
 /// Why a handle gave no model.
 #[derive(Debug, thiserror::Error)]
@@ -13,15 +11,18 @@ pub enum Error {
     #[error(transparent)]
     Artifact(#[from] diptych_artifact::Error),
     /// A tokenizer could not be imported.
+    #[cfg(feature = "import")]
     #[error(transparent)]
-    Tokenizer(#[from] TokenizerImportError),
+    Tokenizer(#[from] crate::tokenizer_import::TokenizerImportError),
     /// A file of TensorFlow's or PyTorch's could not be read.
+    #[cfg(feature = "import")]
     #[error(transparent)]
     Unreadable(#[from] diptych_formats::ReadError),
     /// A SavedModel holds some other network or tokenizer than BERT's.
     #[error(
         "{} is not a SavedModel of BERT that Diptych can import: {problem}\n\
-         help: if you trust it, `diptych encode --run-saved-model` runs it as it is, as a program",
+         help: if you trust it, `diptych encode --run-saved-model` runs it as it is, as a program \
+         (`SavedModelOptions` in Rust)",
         dir.display()
     )]
     #[non_exhaustive]
@@ -34,7 +35,8 @@ pub enum Error {
     /// Nothing says whether a model's text is lower-cased.
     #[error(
         "{} does not say whether the model is cased\n\
-         help: run `diptych import` on it with --casing uncased or --casing cased, as its publisher states",
+         help: run `diptych import` on it with --casing uncased or --casing cased, as its publisher states \
+         (`ImportOptions::lower_case` in Rust)",
         dir.display()
     )]
     #[non_exhaustive]
@@ -65,7 +67,7 @@ pub enum Error {
         remedy: &'static str,
     },
     /// More than one of the model's heads would do.
-    #[error("{handle} has several heads: {}\nhelp: choose one, with --head NAME", names.join(", "))]
+    #[error("{handle} has several heads: {}\nhelp: choose one, with --head NAME (the option `head` in Rust)", names.join(", "))]
     #[non_exhaustive]
     SeveralHeads {
         /// The model, as it was named.
@@ -192,7 +194,7 @@ pub enum Error {
     /// A file must be downloaded, and that is forbidden.
     #[error(
         "{} is {state}, and offline mode forbids downloading it\n\
-         help: run once without --offline and without HF_HUB_OFFLINE",
+         help: run once without --offline (`offline` in Rust) and without HF_HUB_OFFLINE",
         file.display()
     )]
     #[non_exhaustive]
@@ -226,6 +228,16 @@ pub enum Error {
         #[source]
         cause: io::Error,
     },
+    /// This build lacks the Cargo feature that reads archives and other programs' models.
+    #[error(
+        "{handle} is not a folder in Diptych's format, and this build reads nothing else\n\
+         help: convert it with `diptych import`, or turn on the Cargo feature `hub`"
+    )]
+    #[non_exhaustive]
+    NeedsFeature {
+        /// The model, as it was named.
+        handle: String,
+    },
 }
 
 diptych_error::impl_reason_and_remedy!(Error);
@@ -235,7 +247,9 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Artifact(error) => error.kind(),
+            #[cfg(feature = "import")]
             Self::Tokenizer(error) => error.kind(),
+            #[cfg(feature = "import")]
             Self::Unreadable(error) => error.kind(),
             Self::InArchive { cause, .. } => cause.kind(),
             Self::NotFound { .. } | Self::NotAModel { .. } | Self::Offline { .. } => {
@@ -254,37 +268,37 @@ impl Error {
             Self::Pack { .. } => ErrorKind::BadInput,
             Self::Download { .. } => ErrorKind::Network,
             Self::Cache { .. } => ErrorKind::Io,
+            Self::NeedsFeature { .. } => ErrorKind::MissingRuntime,
         }
     }
+}
 
-    pub(crate) fn cache(path: &Path) -> impl FnOnce(io::Error) -> Self {
+#[cfg(feature = "import")]
+impl Error {
+    pub(crate) fn cache(path: &std::path::Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Cache { path: path.to_owned(), cause }
     }
 
-    pub(crate) fn invalid_checkpoint(file: &Path, problem: impl ToString) -> Self {
+    pub(crate) fn invalid_checkpoint(file: &std::path::Path, problem: impl ToString) -> Self {
         Self::InvalidCheckpoint { file: file.to_owned(), problem: problem.to_string() }
     }
 
-    pub(crate) fn other_fingerprint(encoder: &Path) -> Self {
+    pub(crate) fn other_fingerprint(encoder: &std::path::Path) -> Self {
         let problem = "the encoder records the fingerprint of another preprocessor".into();
         Self::MismatchedPair { model: encoder.to_owned(), problem }
     }
 
-    /// Whether the fault lies in a model's files, so that only new files can mend it.
-    pub(crate) fn rejects_model(&self) -> bool {
-        use diptych_artifact::Error::{Io, Occupied};
-        !matches!(
-            self,
-            Self::Artifact(Io { .. } | Occupied { .. })
-                | Self::Download { .. }
-                | Self::Offline { .. }
-                | Self::Cache { .. }
-        )
+    /// For `map_err`: if a failed step was to repair `damage`, the error names both.
+    pub(crate) fn unrepaired(damage: Option<String>) -> impl FnOnce(Self) -> Self {
+        move |cause| match damage {
+            Some(damage) => Self::Unrepaired { damage, cause: Box::new(cause) },
+            None => cause,
+        }
     }
 
-    pub(crate) fn not_a_model(dir: &Path) -> Self {
+    pub(crate) fn not_a_model(dir: &std::path::Path) -> Self {
         let has = |name| dir.join(name).exists();
-        let (problem, remedy) = if has(crate::import::TF1_MODULE) {
+        let (problem, remedy) = if has(crate::foreign::TF1_MODULE) {
             (
                 "it is in TF Hub's format for TensorFlow 1",
                 "use the same model's TF2 SavedModel, or its bert_model.ckpt",
@@ -302,9 +316,4 @@ impl Error {
         };
         Self::NotAModel { dir: dir.to_owned(), problem, remedy }
     }
-}
-
-/// An error's message without its remedy.
-pub(crate) fn headline(error: &dyn std::error::Error) -> String {
-    error.to_string().split("\nhelp:").next().unwrap_or_default().to_owned()
 }

@@ -1,27 +1,37 @@
-//! Model handles, downloads, the cache, importers and installed runtimes.
+//! Turns a model's handle into opened parts.
+//!
+//! `fetch` downloads, unpacks and caches files. `import` converts other programs' files. Neither knows of
+//! the other: `resolve` uses both to turn a handle into a [`ModelFolder`], which only reads the disk.
+//! Without the feature `import` none of the three is compiled, and a handle is a folder in Diptych's format.
 
-mod archive;
-mod cache;
-mod download;
 mod error;
-mod handle;
-mod hub;
+#[cfg(feature = "import")]
+mod fetch;
+#[cfg(not(feature = "import"))]
+mod folders_only;
+mod foreign;
+#[cfg(feature = "import")]
 mod import;
-mod import_options;
-mod inspect;
-mod local;
 mod model_folder;
-mod original;
-pub mod runtime;
+#[cfg(feature = "import")]
+mod resolve;
+#[cfg(feature = "import")]
 mod tokenizer_import;
 
-pub use cache::examples::EXAMPLES;
-pub use cache::{CachedModel, cache_root};
+#[cfg(feature = "runtimes")]
+pub use diptych_runtimes as runtime;
 pub use error::Error;
-pub use hub::Hub;
+#[cfg(not(feature = "import"))]
+pub use folders_only::{Hub, fetch_model, fetch_parts, fetch_preprocessor};
+#[cfg(feature = "import")]
 #[doc(hidden)]
 pub use import::transformers_names;
-pub use import_options::ImportOptions;
-pub use inspect::{Inspection, PartInspection};
 pub use model_folder::ModelFolder;
-pub use tokenizer_import::TokenizerImportError;
+#[cfg(feature = "import")]
+pub use {
+    diptych_artifact::cache::{EXAMPLES, cache_root},
+    fetch::cache::CachedModel,
+    resolve::{Hub, ImportOptions, Inspection},
+    resolve::{fetch_model, fetch_parts, fetch_preprocessor, fetch_unpacked},
+    tokenizer_import::TokenizerImportError,
+};

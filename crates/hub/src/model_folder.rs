@@ -1,28 +1,25 @@
 //! A model's parts, each opened when it is first asked for.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR, QA_HEAD, SPAN};
 use diptych_artifact::{Error as ArtifactError, Manifest, Part};
 
-use crate::Error;
-use crate::import::{FOREIGN_MARKS, SavedModels};
+use crate::{Error, foreign};
 
-/// Makes a cached model again after the part in the given folder failed to open, and opens that.
-pub(crate) type Repair = Box<dyn Fn(&Path) -> Result<Part, Error> + Send + Sync>;
-
-/// What a handle resolves to: a model in Diptych's format, or one part of one.
+/// A model in Diptych's format, or one part of one. It only reads the disk, and verifies each part once.
+/// Clones share the opened parts.
+#[derive(Clone, Debug)]
 pub struct ModelFolder {
     handle: String,
     dir: PathBuf,
     /// The folder of each part, by its place in a model: `encoder`, `heads/qa`.
     parts: BTreeMap<String, PathBuf>,
-    opened: Mutex<BTreeMap<String, Part>>,
-    repair: Option<Repair>,
+    opened: Arc<Mutex<BTreeMap<String, Part>>>,
+    damaged: Arc<OnceLock<PathBuf>>,
 }
 
 impl ModelFolder {
@@ -81,6 +78,17 @@ impl ModelFolder {
         &self.dir
     }
 
+    /// A clone of the model, once every part has been verified.
+    pub fn verified(&self) -> Result<Self, Error> {
+        self.places().try_for_each(|(place, _)| self.part(place).map(drop))?;
+        Ok(self.clone())
+    }
+
+    /// The folder of the first part that was asked for and failed its verification.
+    pub fn damaged_part(&self) -> Option<&Path> {
+        self.damaged.get().map(PathBuf::as_path)
+    }
+
     /// Finds the parts in `dir`, or `None` if it is not in Diptych's format.
     pub(crate) fn discover(handle: &str, dir: &Path) -> Result<Option<Self>, Error> {
         let mut parts = BTreeMap::new();
@@ -99,9 +107,7 @@ impl ModelFolder {
             }
         }
         // Other programs use these names too, so a folder with their config needs a manifest.
-        let is_foreign = FOREIGN_MARKS.iter().any(|name| dir.join(name).exists())
-            || SavedModels::find(dir).is_some();
-        if is_foreign && !parts.values().any(|part| part.join(MANIFEST).exists()) {
+        if foreign::is_foreign(dir) && !parts.values().any(|part| part.join(MANIFEST).exists()) {
             return Ok(None);
         }
         if parts.is_empty() {
@@ -110,38 +116,26 @@ impl ModelFolder {
                 None => return Ok(None),
             };
         }
-        Ok(Some(Self::new(handle, dir, parts, None)))
+        Ok(Some(Self::new(handle, dir, parts)))
     }
 
-    pub(crate) fn new(
-        handle: &str,
-        dir: &Path,
-        parts: BTreeMap<String, PathBuf>,
-        repair: Option<Repair>,
-    ) -> Self {
+    pub(crate) fn new(handle: &str, dir: &Path, parts: BTreeMap<String, PathBuf>) -> Self {
         let (handle, dir) = (handle.to_owned(), dir.to_owned());
-        Self { handle, dir, parts, opened: Mutex::default(), repair }
+        Self { handle, dir, parts, opened: Arc::default(), damaged: Arc::default() }
     }
 
-    /// Each part's place in a model, such as `heads/qa`.
-    pub(crate) fn places(&self) -> impl Iterator<Item = &str> {
-        self.parts.keys().map(String::as_str)
-    }
-
-    pub(crate) fn part_dir(&self, place: &str) -> Result<&Path, Error> {
-        self.parts.get(place).map(PathBuf::as_path).ok_or_else(|| self.missing(place))
+    /// Each part's place in a model, such as `heads/qa`, and its folder.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.parts.iter().map(|(place, dir)| (place.as_str(), dir.as_path()))
     }
 
     pub(crate) fn part(&self, place: &str) -> Result<Part, Error> {
-        let dir = self.part_dir(place)?;
+        let dir = self.parts.get(place).ok_or_else(|| self.missing(place))?;
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(part) = opened.get(place) {
             return Ok(part.clone());
         }
-        let part = match (Part::open(dir), &self.repair) {
-            (Err(_), Some(repair)) => repair(dir)?,
-            (result, _) => result?,
-        };
+        let part = Part::open(dir).inspect_err(|_| drop(self.damaged.set(dir.clone())))?;
         // A backbone may be of any kind, and is known by its preprocessor's fingerprint.
         if place == PREPROCESSOR || place == ENCODER && part.preprocessor_fingerprint().is_none() {
             part.expect_kind(place)?;
@@ -167,15 +161,6 @@ impl ModelFolder {
             present: self.parts.keys().cloned().collect(),
             remedy,
         }
-    }
-}
-
-impl fmt::Debug for ModelFolder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ModelFolder")
-            .field("handle", &self.handle)
-            .field("parts", &self.parts)
-            .finish_non_exhaustive()
     }
 }
 

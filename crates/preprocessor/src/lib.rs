@@ -26,9 +26,7 @@ mod truncate;
 pub use diptych_artifact::preprocessor::Truncator;
 pub use error::Error;
 pub use inputs::EncoderInputs;
-#[doc(hidden)]
 pub use layout::{PackedRow, RowLayout};
-pub use preprocessor::{Preprocessor, SpecialTokens};
+pub use preprocessor::{Preprocessor, SpecialTokens, load_part, pack_row, pad_rows, row_layout};
 pub use tokenized::{Tokenized, TokenizedText};
-#[doc(hidden)]
 pub use tokenizer::unicode::{is_ideograph, is_punctuation};

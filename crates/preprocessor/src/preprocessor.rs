@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use diptych_artifact::Part;
 use diptych_artifact::preprocessor::{PreprocessorConfig, PreprocessorFiles, TOKENIZER_FILE};
-use diptych_hub::Hub;
+use diptych_hub::{Hub, fetch_preprocessor};
 use rayon::prelude::*;
 
 use crate::tokenizer::Tokenizer;
@@ -51,22 +51,13 @@ impl Preprocessor {
 
     /// Like [`load`](Self::load), through a `hub` that may be offline, or have its own cache or endpoint.
     pub fn load_with(handle: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
-        Self::from_part(hub.preprocessor(handle)?)
+        load_part(fetch_preprocessor(hub, handle)?)
     }
 
-    /// Loads a part that a [`Hub`] has resolved.
+    /// Superseded by [`load_part`].
     #[doc(hidden)]
     pub fn from_part(part: Part) -> Result<Self, Error> {
-        let files = PreprocessorFiles::read(&part)?;
-        let tokenizer = Tokenizer::new(&files).map_err(|cause| Error::InvalidTokenizer {
-            file: part.dir().join(TOKENIZER_FILE),
-            reason: cause.to_string(),
-        })?;
-        Ok(Self {
-            tokenizer: tokenizer.into(),
-            fingerprint: files.fingerprint().into(),
-            config: files.config,
-        })
+        load_part(part)
     }
 
     /// Changes how segments share a row that is too short for them.
@@ -165,8 +156,7 @@ impl Preprocessor {
         segments: &[&[i32]],
         seq_length: usize,
     ) -> Result<(PackedRow, usize), Error> {
-        let budget = pack::budget(&self.config, segments.len(), seq_length)?;
-        Ok(pack::pack_row(&self.config, self.row_layout()?, segments, budget))
+        pack_row(self, segments, seq_length)
     }
 
     /// Pads and stacks rows of this preprocessor's ids, none longer than `seq_length`, each with the tokens that it lost.
@@ -176,13 +166,13 @@ impl Preprocessor {
         rows: impl ExactSizeIterator<Item = (&'a PackedRow, usize)>,
         seq_length: usize,
     ) -> Result<EncoderInputs, Error> {
-        pack::pad(&self.config, &self.fingerprint, rows, seq_length)
+        pad_rows(self, rows, seq_length)
     }
 
     /// Joins single rows, without truncation or padding.
     #[doc(hidden)]
     pub fn row_layout(&self) -> Result<RowLayout, Error> {
-        RowLayout::new(&self.config)
+        row_layout(self)
     }
 }
 
@@ -194,4 +184,41 @@ impl fmt::Debug for Preprocessor {
             .field("fingerprint", &self.fingerprint)
             .finish_non_exhaustive()
     }
+}
+
+// These serve Diptych's other crates. They are not methods, so that the facade does not export them.
+
+/// Builds the preprocessor that an opened part holds.
+pub fn load_part(part: Part) -> Result<Preprocessor, Error> {
+    let files = PreprocessorFiles::read(&part)?;
+    let tokenizer = Tokenizer::new(&files).map_err(|cause| Error::InvalidTokenizer {
+        file: part.dir().join(TOKENIZER_FILE),
+        reason: cause.to_string(),
+    })?;
+    let fingerprint = files.fingerprint().into();
+    Ok(Preprocessor { tokenizer: tokenizer.into(), fingerprint, config: files.config })
+}
+
+/// How `preprocessor` joins segments into a row, without truncation or padding.
+pub fn row_layout(preprocessor: &Preprocessor) -> Result<RowLayout, Error> {
+    RowLayout::new(&preprocessor.config)
+}
+
+/// One row without padding, and the number of tokens that did not fit `seq_length`.
+pub fn pack_row(
+    preprocessor: &Preprocessor,
+    segments: &[&[i32]],
+    seq_length: usize,
+) -> Result<(PackedRow, usize), Error> {
+    let budget = pack::budget(&preprocessor.config, segments.len(), seq_length)?;
+    Ok(pack::pack_row(&preprocessor.config, row_layout(preprocessor)?, segments, budget))
+}
+
+/// Pads and stacks rows of at most `seq_length` ids. Each comes with the number of tokens that it lost.
+pub fn pad_rows<'a>(
+    preprocessor: &Preprocessor,
+    rows: impl ExactSizeIterator<Item = (&'a PackedRow, usize)>,
+    seq_length: usize,
+) -> Result<EncoderInputs, Error> {
+    pack::pad(&preprocessor.config, &preprocessor.fingerprint, rows, seq_length)
 }

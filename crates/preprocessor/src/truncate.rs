@@ -20,7 +20,7 @@ fn waterfall(lengths: &[usize], mut budget: usize) -> Vec<usize> {
     lengths.iter().map(keep).collect()
 }
 
-/// The result of dealing one token at a time, found without dealing: short segments fit whole, the others share the
+/// The result of giving each segment one token in turn, in closed form: short segments fit whole, the others share the
 /// rest equally, and the earliest of those get the odd tokens.
 fn round_robin(lengths: &[usize], mut budget: usize) -> Vec<usize> {
     let mut ascending = lengths.to_vec();

@@ -18,7 +18,6 @@ use diptych_artifact::limits::MAX_SETTINGS_BYTES;
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, ModelWriter};
 use diptych_formats::read_limited;
-use diptych_formats::saved_model::GRAPH_FILE;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -42,8 +41,6 @@ pub(crate) const CONVERTER_VERSION: u32 = 3;
 pub(crate) const CONFIG: &str = "config.json";
 /// Marks TF Hub's format for TensorFlow 1, which is not read.
 pub(crate) const TF1_MODULE: &str = "tfhub_module.pb";
-/// A folder with any of these files holds another program's model.
-pub(crate) const FOREIGN_MARKS: [&str; 3] = [CONFIG, original_bert::CONFIG, GRAPH_FILE];
 
 /// A checkpoint's files, which may have to be downloaded.
 pub(crate) trait Files {

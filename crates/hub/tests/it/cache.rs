@@ -1,5 +1,7 @@
 use std::fs;
 
+use diptych_hub::{ModelFolder, fetch_model, fetch_parts};
+
 use crate::downloads::bert_hub;
 use crate::mock::REPO;
 use crate::support::*;
@@ -41,6 +43,24 @@ fn a_damaged_download_is_fetched_again_and_offline_is_named() {
             assert_eq!(mock.take_downloads().len(), usize::from(name.ends_with(WEIGHTS)));
         }
     }
+}
+
+#[test]
+fn only_a_fetch_repairs_and_only_for_a_part_that_it_opens() {
+    let (_sandbox, mock, hub) = bert_hub();
+    let model = hub.resolve(REPO).unwrap();
+    let weights = model.dir().join("encoder/weights.safetensors");
+    alter(&weights);
+    delete(&model.dir().with_file_name("downloads").join(WEIGHTS));
+    mock.take_requests();
+
+    assert_refused(model.encoder(), &[weights.to_str().unwrap(), "damaged"]);
+    assert_eq!(hub.inspect(REPO).unwrap().problems().count(), 1);
+    fetch_parts(&hub, REPO, ModelFolder::preprocessor).unwrap();
+    assert_eq!(mock.take_requests().len(), 0);
+
+    assert_is_v1(fetch_model(&hub, REPO).unwrap().dir());
+    assert_eq!(mock.take_downloads(), [0]);
 }
 
 #[test]

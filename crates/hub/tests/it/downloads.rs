@@ -104,7 +104,7 @@ fn a_download_goes_on_as_long_as_it_advances() {
 fn a_silent_server_is_given_up_on_and_asked_for_the_rest() {
     let (_sandbox, mock, hub) = bert_hub();
     mock.fail([Fault::StallHalfway]);
-    let hub = hub.patience(Duration::from_millis(500), Duration::ZERO);
+    let hub = hub.timeout(Duration::from_millis(500));
     assert_is_v1(load(&hub, REPO).unwrap().dir());
     assert!(mock.take_downloads().contains(&half_of_weights()));
 }

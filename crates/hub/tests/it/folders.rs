@@ -91,8 +91,11 @@ fn inspection_reports_all_damage_and_what_is_left() {
     alter(&dir.join("encoder/weights.safetensors"));
     delete(&dir.join("heads/qa/manifest.json"));
     let inspection = sandbox.hub().inspect(&dir).unwrap();
-    let parts = inspection.parts.iter();
-    let summary: Vec<_> = parts.map(|part| (part.digests_hold, part.variables.len())).collect();
+    let json = serde_json::to_value(&inspection).unwrap();
+    let summarize = |part: &serde_json::Value| {
+        (part["digests_hold"].as_bool().unwrap(), part["variables"].as_array().unwrap().len())
+    };
+    let summary: Vec<_> = json["parts"].as_array().unwrap().iter().map(summarize).collect();
     assert_eq!(summary, [(true, 0), (false, 31), (false, 2)]);
     let problems: Vec<_> = inspection.problems().collect();
     assert!(problems[0].contains("weights.safetensors") && problems[1].contains("manifest.json"));

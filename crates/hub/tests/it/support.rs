@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use diptych_artifact::EncoderConfig;
-use diptych_hub::{Error, Hub, ModelFolder};
+use diptych_hub::{Error, Hub, ModelFolder, fetch_parts};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use safetensors::tensor::TensorView;
@@ -49,7 +49,8 @@ impl Sandbox {
         Hub::new()
             .cache_dir(self.path("cache"))
             .hugging_face_cache(self.path("hf"))
-            .patience(Duration::from_secs(30), Duration::ZERO)
+            .timeout(Duration::from_secs(30))
+            .retry_delay(Duration::ZERO)
     }
 
     /// A new folder that holds `tree`.
@@ -94,11 +95,12 @@ impl Sandbox {
 
 /// Opens every part of a model with a span head.
 pub fn load(hub: &Hub, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
-    let model = hub.resolve(handle)?;
-    model.preprocessor()?;
-    model.encoder()?;
-    model.head("qa")?;
-    Ok(model)
+    fetch_parts(hub, handle, |model| {
+        model.preprocessor()?;
+        model.encoder()?;
+        model.head("qa")?;
+        Ok(model.clone())
+    })
 }
 
 /// Checks that the parts in `dir` are those of [`saved_v1`], byte for byte.

@@ -9,14 +9,7 @@ use tokenizers::{
 };
 
 use super::offsets::TokenSink;
-use super::overlaps::{GROWTH, join_parts};
-
-#[derive(PartialEq)]
-pub(super) struct Token {
-    id: i32,
-    pub(super) bytes: Range<usize>,
-    starts_word: bool,
-}
+use super::overlaps::{GROWTH, Token, join_parts};
 
 /// Tokenizes `chunk`, which starts at byte `start` of the sink's text, in parts of `part_bytes` if it can.
 pub(super) fn tokenize(

@@ -7,13 +7,18 @@ use std::ops::Range;
 
 use tokenizers::Result;
 
-use super::general::Token;
-
 /// A stretch of up to this size is tokenized whole.
 pub(super) const PART_BYTES: usize = 64 << 10;
 const OVERLAPS_IN_A_PART: usize = 16;
 /// Parts that disagree are tried again at this many times their size, until one is the whole stretch.
 pub(super) const GROWTH: usize = 8;
+
+#[derive(PartialEq)]
+pub(super) struct Token {
+    pub id: i32,
+    pub bytes: Range<usize>,
+    pub starts_word: bool,
+}
 
 /// Hands `emit` the tokens of `text`, which `tokenize` gives for any range of it. If that is false, two
 /// parts disagreed, and what was emitted is void.

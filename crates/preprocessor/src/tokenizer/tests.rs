@@ -1,7 +1,7 @@
 //! Holds the shortcuts, which are the one-pass WordPiece and chunking, equal to the plain stages.
 
 use diptych_artifact::preprocessor::PreprocessorFiles;
-use diptych_hub::Hub;
+use diptych_hub::{Hub, fetch_preprocessor};
 use diptych_proptests::{FAMILIES, difficult_text, family_dir, seeded};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ fn chunking_changes_no_token() {
     let cache = tempfile::tempdir().unwrap();
     for family in FAMILIES {
         let folder = family_dir(family);
-        let part = Hub::new().cache_dir(cache.path()).preprocessor(folder).unwrap();
+        let part = fetch_preprocessor(&Hub::new().cache_dir(cache.path()), folder).unwrap();
         let (quick, plain) =
             quick_and_plain(&PreprocessorFiles::read(&part).unwrap().tokenizer_json);
         proptest!(seeded(200), |(text in difficult_text(40))| {
@@ -81,7 +81,8 @@ fn chunking_changes_no_token() {
 fn overlapping_parts_give_the_tokens_of_the_whole() {
     let cache = tempfile::tempdir().unwrap();
     for family in ["bert", "roberta", "xlm-roberta"] {
-        let part = Hub::new().cache_dir(cache.path()).preprocessor(family_dir(family)).unwrap();
+        let part =
+            fetch_preprocessor(&Hub::new().cache_dir(cache.path()), family_dir(family)).unwrap();
         let json = PreprocessorFiles::read(&part).unwrap().tokenizer_json;
         let tokenizer = tokenizers::Tokenizer::from_bytes(json).unwrap();
         proptest!(seeded(12), |(text in difficult_text(4000), run in 0..3000_usize)| {

@@ -8,9 +8,9 @@ use caseless::Caseless;
 use regex_syntax::hir::{Class, HirKind};
 use unicode_normalization::UnicodeNormalization;
 
-/// That of TF Text's regular expressions.
+/// The Unicode version of TF Text's regular expressions.
 const CATEGORY_VERSION: &str = "15.1";
-/// That of TF Text's normalizer.
+/// The Unicode version of TF Text's normalizer.
 const MAPPING_VERSION: &str = "16.0";
 
 static CONTROLS: LazyLock<CharacterSet> = LazyLock::new(|| category(r"\p{Cc}\p{Cf}"));

@@ -70,7 +70,7 @@ fn roberta_doubles_each_inner_separator_and_pads_with_its_own_id() {
     let error = preprocessor.bert_pack_inputs(&segments, 5).unwrap_err();
     assert!(matches!(error, Error::SeqLengthTooShort { minimum: 6, .. }), "{error}");
 
-    let row = preprocessor.row_layout().unwrap().lay_out(&[&[10, 11], &[20]]);
+    let row = diptych_preprocessor::row_layout(&preprocessor).unwrap().lay_out(&[&[10, 11], &[20]]);
     assert_eq!(row.segment_starts, [1, 5]);
 }
 

@@ -1,0 +1,198 @@
+//! Requests: certificates, proxies, redirects, the token and retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, thread};
+
+use ureq::http::{Method, Request, Uri};
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use ureq::{Agent, Body};
+
+use super::{Settings, url};
+use crate::Error;
+use crate::fetch::handle::without_secrets;
+
+pub(super) type Response = ureq::http::Response<Body>;
+
+const MAX_REDIRECTS: usize = 10;
+/// How many failures in a row are retried.
+const MAX_RETRIES: u32 = 4;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+const CHECK_NETWORK: &str = "check the network and any proxy, and try again";
+pub(super) const CHECK_ADDRESS: &str = "check the address";
+
+/// Why one attempt failed.
+pub(super) enum Failure {
+    /// Another attempt may do better, after the wait that the server asked for, if any.
+    Transient { problem: String, wait: Option<Duration> },
+    /// It broke off, but got further than any attempt before it.
+    Advanced,
+    /// Another attempt would end the same way.
+    Permanent { problem: String, remedy: &'static str },
+    /// The trouble is on this machine.
+    Local(Error),
+}
+
+impl Failure {
+    pub fn transient(problem: impl ToString) -> Self {
+        Self::Transient { problem: problem.to_string(), wait: None }
+    }
+
+    pub fn permanent(problem: impl ToString, remedy: &'static str) -> Self {
+        Self::Permanent { problem: problem.to_string(), remedy }
+    }
+
+    /// What an unwanted status means.
+    pub fn from_status(response: &Response) -> Self {
+        let problem = format!("the server answered {}", response.status());
+        match response.status().as_u16() {
+            408 | 429 | 500.. => {
+                let seconds = header(response, "retry-after").and_then(|text| text.parse().ok());
+                Self::Transient { problem, wait: seconds.map(Duration::from_secs) }
+            }
+            401 | 403 => Self::permanent(
+                problem,
+                "check the spelling; for a private or gated model on huggingface.co, set HF_TOKEN",
+            ),
+            _ => Self::permanent(problem, CHECK_ADDRESS),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Local(error)
+    }
+}
+
+impl From<ureq::Error> for Failure {
+    fn from(error: ureq::Error) -> Self {
+        let is_tls = |cause: &io::Error| cause.get_ref().is_some_and(|e| e.is::<rustls::Error>());
+        let trust = "add the certificate of the server or proxy to the system's store";
+        match error {
+            ureq::Error::Io(cause) if is_tls(&cause) => Self::permanent(cause, trust),
+            ureq::Error::Tls(_) | ureq::Error::Rustls(_) => Self::permanent(error, trust),
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => Self::permanent(error, CHECK_ADDRESS),
+            ureq::Error::InvalidProxyUrl => {
+                Self::permanent(error, "correct HTTPS_PROXY, HTTP_PROXY or ALL_PROXY")
+            }
+            ureq::Error::Io(cause) => Self::transient(cause),
+            _ => Self::transient(error),
+        }
+    }
+}
+
+pub(crate) struct Client {
+    pub(super) settings: Settings,
+    agent: Agent,
+}
+
+impl Client {
+    pub fn new(settings: &Settings) -> Self {
+        // Naming the provider leaves the process-wide default to the program that uses us.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .provider(TlsProvider::Rustls)
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(RootCerts::PlatformVerifier)
+            .build();
+        let timeout = Some(settings.timeout);
+        let config = Agent::config_builder()
+            .tls_config(tls)
+            .user_agent(concat!("diptych/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(timeout)
+            .timeout_per_read(timeout)
+            .build();
+        Self { settings: settings.clone(), agent: config.new_agent() }
+    }
+
+    /// Follows redirects until a response is not one, or `is_enough`. They are followed here so
+    /// that the token goes to the hub's own origin and to no other.
+    pub(super) fn request(
+        &self,
+        method: Method,
+        address: &str,
+        headers: &[(&str, String)],
+        is_enough: fn(&Response) -> bool,
+    ) -> Result<Response, Failure> {
+        let mut target: Uri = address.parse().map_err(|e| Failure::permanent(e, CHECK_ADDRESS))?;
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(&method, &target, headers)?;
+            if !response.status().is_redirection() || is_enough(&response) {
+                return Ok(response);
+            }
+            let next = header(&response, "location").and_then(|to| url::join(&target, to));
+            let next = next.ok_or_else(|| Failure::from_status(&response))?;
+            if url::is_https(&target) && !url::is_https(&next) {
+                return Err(Failure::permanent("it redirects from https to http", CHECK_ADDRESS));
+            }
+            target = next;
+        }
+        Err(Failure::permanent("it redirects too many times", CHECK_ADDRESS))
+    }
+
+    /// Repeats `attempt`, with growing waits, while its failures look temporary.
+    pub(super) fn retry<T>(
+        &self,
+        address: &str,
+        mut attempt: impl FnMut() -> Result<T, Failure>,
+    ) -> Result<T, Error> {
+        let url = without_secrets(address);
+        let mut retries = 0;
+        let (problem, remedy) = loop {
+            match attempt() {
+                Ok(value) => return Ok(value),
+                Err(Failure::Local(error)) => return Err(error),
+                Err(Failure::Permanent { problem, remedy }) => break (problem, remedy),
+                Err(Failure::Transient { problem, .. }) if retries == MAX_RETRIES => {
+                    break (problem, CHECK_NETWORK);
+                }
+                Err(Failure::Transient { problem, wait }) => {
+                    if retries == 0 {
+                        log::warn!("{url}: {problem}; trying again");
+                    }
+                    let backoff = self.settings.retry_delay.saturating_mul(1 << retries);
+                    thread::sleep(wait.map_or(backoff, |wait| wait.min(MAX_RETRY_AFTER)));
+                    retries += 1;
+                }
+                Err(Failure::Advanced) => {
+                    log::warn!("{url}: the download broke off; carrying on");
+                    retries = 0;
+                }
+            }
+        };
+        Err(Error::Download { url, problem, remedy })
+    }
+
+    fn send(
+        &self,
+        method: &Method,
+        target: &Uri,
+        headers: &[(&str, String)],
+    ) -> Result<Response, ureq::Error> {
+        // A compressed body would have neither the file's length nor its byte ranges.
+        let mut request =
+            Request::builder().method(method).uri(target).header("accept-encoding", "identity");
+        for (name, value) in headers {
+            request = request.header(*name, value);
+        }
+        let is_hub = self.settings.endpoint.parse().is_ok_and(|hub| url::same_origin(&hub, target));
+        if let Some(token) = self.settings.token.as_ref().filter(|_| is_hub) {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let proxy = self.settings.proxies.choose(target)?;
+        self.agent.run(self.agent.configure_request(request.body(())?).proxy(proxy).build())
+    }
+}
+
+pub(super) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+pub(super) fn number(response: &Response, name: &str) -> Option<u64> {
+    header(response, name)?.parse().ok()
+}

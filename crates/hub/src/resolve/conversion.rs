@@ -1,0 +1,119 @@
+//! A foreign model in Diptych's format: made once, and again whenever it is found damaged.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::{FORMAT_VERSION, ModelWriter, Part};
+
+use super::files::{Scope, stamp};
+use super::original::Original;
+use crate::fetch::cache::{Entry, LockedEntry, record};
+use crate::fetch::download::Settings;
+use crate::fetch::handle::Handle;
+use crate::import::CONVERTER_VERSION;
+use crate::{Error, ModelFolder};
+
+/// Lists a conversion's parts, so that the loss of a whole folder is noticed.
+const PARTS: &str = "parts.json";
+
+pub(crate) struct Conversion {
+    settings: Settings,
+    handle: Handle,
+    scope: Scope,
+    entry: Entry,
+    /// Changes whenever a local original does.
+    stamp: String,
+}
+
+impl Conversion {
+    pub fn new(
+        root: &Path,
+        settings: Settings,
+        handle: Handle,
+        scope: Scope,
+    ) -> Result<Self, Error> {
+        let stamp = stamp(&handle, scope)?;
+        Ok(Self { settings, entry: Entry::of(root, &handle), handle, scope, stamp })
+    }
+
+    /// The converted model, if the cache has it. This takes no lock and makes no request.
+    pub fn cached(&self) -> Option<ModelFolder> {
+        let places: Vec<String> = record::read(&self.dir().join(PARTS))?;
+        let dir = self.dir();
+        let parts = places.into_iter().map(|place| (place.clone(), dir.join(place))).collect();
+        Some(ModelFolder::new(&self.handle.to_string(), &dir, parts))
+    }
+
+    /// The converted model, which is fetched and converted unless the cache has it. No part is verified.
+    pub fn fetch(&self) -> Result<ModelFolder, Error> {
+        if let Some(model) = self.cached() {
+            return Ok(model);
+        }
+        let entry = self.entry.lock()?;
+        // Another process may have done the work while we waited.
+        if self.cached().is_none() {
+            let list = self.dir().join(PARTS);
+            self.make(
+                &entry,
+                self.dir().exists().then(|| format!("{} is damaged", list.display())),
+            )?;
+        }
+        self.cached().ok_or_else(|| Error::cache(&self.dir())(std::io::ErrorKind::NotFound.into()))
+    }
+
+    /// Runs `open` on the converted model. If that meets a damaged part, it repairs the model and runs `open` again.
+    pub fn fetch_parts<T, E: From<Error>>(
+        &self,
+        mut open: impl FnMut(&ModelFolder) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let model = self.fetch()?;
+        let opened = open(&model);
+        let Some(part) = model.damaged_part() else { return opened };
+        let entry = self.entry.lock()?;
+        // Another process may have repaired it while we waited.
+        if let Err(damage) = Part::open(part) {
+            self.make(&entry, Some(diptych_error::reason(&damage)))?;
+        }
+        drop(entry);
+        open(&self.fetch()?)
+    }
+
+    /// Converts the original: for the first time, or to repair the given `damage`.
+    fn make(&self, entry: &LockedEntry, damage: Option<String>) -> Result<(), Error> {
+        damage.iter().for_each(|damage| log::warn!("{damage}; restoring it from {}", self.handle));
+        self.convert(entry).map_err(Error::unrepaired(damage))
+    }
+
+    fn convert(&self, entry: &LockedEntry) -> Result<(), Error> {
+        let scratch = entry.scratch()?;
+        let fresh = scratch.path().join("model");
+        let model = ModelWriter::create(&fresh)?;
+        Original::with(&self.settings, &self.handle, entry, |from| {
+            from.convert(self.scope, &model)
+        })?;
+        if stamp(&self.handle, self.scope)? != self.stamp {
+            let original = self.handle.to_string();
+            return Err(Error::invalid_checkpoint(original.as_ref(), "it changed while in use"));
+        }
+        model.finish()?;
+        let parts = ModelFolder::discover("", &fresh)?.ok_or_else(|| Error::not_a_model(&fresh))?;
+        record::write(&fresh.join(PARTS), &Vec::from_iter(parts.places().map(|(place, _)| place)))?;
+
+        // Any earlier conversion is damaged, or was made from files that have since changed.
+        entry.remove_where(|name| name.starts_with(&self.stem()))?;
+        fs::rename(&fresh, self.dir()).map_err(Error::cache(&self.dir()))
+    }
+
+    /// What the names of this converter's conversions begin with.
+    fn stem(&self) -> String {
+        let scope = match self.scope {
+            Scope::Model => "model",
+            Scope::Preprocessor => "preprocessor",
+        };
+        format!("{scope}-v{FORMAT_VERSION}.{CONVERTER_VERSION}-")
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.entry.dir().join(self.stem() + &self.stamp)
+    }
+}

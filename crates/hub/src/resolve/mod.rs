@@ -1,0 +1,12 @@
+//! Resolves a handle: fetches what it names, converts that, and keeps the result in the cache.
+
+mod conversion;
+mod files;
+mod hub;
+mod import_options;
+mod inspect;
+mod original;
+
+pub use hub::{Hub, fetch_model, fetch_parts, fetch_preprocessor, fetch_unpacked};
+pub use import_options::ImportOptions;
+pub use inspect::Inspection;
