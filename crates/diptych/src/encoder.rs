@@ -2,7 +2,7 @@
 
 pub use diptych_encoder::{
     Device, Embedder, Encoder, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision,
-    Variable,
+    Variable, devices_of, native_kernels,
 };
 #[cfg(feature = "tensorflow")]
 pub use diptych_encoder::{SavedModel, SavedModelOptions};

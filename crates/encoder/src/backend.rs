@@ -1,9 +1,9 @@
-//! One face for the native and the compiled engines.
+//! A model's weights on the native engine or on a compiled one.
 
 use diptych_artifact::WeightSource;
 use diptych_graph::CompiledModel;
 use diptych_native::{Method, NativeModel};
-use diptych_ops::{Forward, Matrix, Schema, TokenBatch};
+use diptych_ops::Schema;
 
 use crate::{EncoderOptions, Engine, Error, Precision};
 
@@ -41,13 +41,6 @@ impl Backend {
         };
         log::log!(level, "engine: {}", backend.describe());
         Ok(backend)
-    }
-
-    pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
-        match self {
-            Self::Native(model) => Ok(model.run(batch, forward)),
-            Self::Compiled(model) => Ok(model.run(batch, forward)?),
-        }
     }
 
     /// The most tokens to run at once.

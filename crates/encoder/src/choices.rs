@@ -1,8 +1,8 @@
-//! The settings that users choose by name.
+//! The settings and the tensors that users choose by name.
 
-/// Declares an enum whose variants display and parse as the given names.
+/// Declares an enum whose variants display as the given names.
 macro_rules! named_choice {
-    ($(#[$doc:meta])* $choice:ident, $what:literal {
+    ($(#[$doc:meta])* $choice:ident {
         $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)*
     }) => {
         $(#[$doc])*
@@ -29,28 +29,12 @@ macro_rules! named_choice {
                 f.pad(self.name())
             }
         }
-
-        impl std::str::FromStr for $choice {
-            type Err = crate::Error;
-
-            fn from_str(name: &str) -> Result<Self, Self::Err> {
-                match name {
-                    $($name => Ok(Self::$variant),)*
-                    _ => Err(crate::Error::UnknownName {
-                        what: $what,
-                        name: name.to_owned(),
-                        known: [$($name),*].join(", "),
-                    }),
-                }
-            }
-        }
     };
 }
-pub(crate) use named_choice;
 
 named_choice! {
     /// What computes.
-    Engine, "engine" {
+    Engine {
         /// Diptych's own kernels, for the CPU. It needs no runtime.
         Native = "native",
         /// TensorFlow with XLA, for the CPU or a GPU. It needs the Cargo feature `tensorflow`.
@@ -62,7 +46,7 @@ named_choice! {
 
 named_choice! {
     /// Where an engine computes.
-    Device, "device" {
+    Device {
         /// The host's processor.
         Cpu = "cpu",
         /// An NVIDIA GPU.
@@ -74,12 +58,60 @@ named_choice! {
 
 named_choice! {
     /// The element type of matrix products. Saved weights, norms and outputs are always f32.
-    Precision, "precision" {
+    Precision {
         /// Full precision.
         F32 = "f32",
         /// bfloat16 operands, summed in f32.
         Bf16 = "bf16",
         /// 8-bit weights and inputs in the dense layers, for inference on the native engine.
         Int8 = "int8",
+    }
+}
+
+named_choice! {
+    /// One of an encoder's outputs.
+    Output {
+        /// The last layer's vector for each token.
+        SequenceOutput = "sequence_output",
+        /// The pooler's vector for each row, if the checkpoint has a pooler.
+        PooledOutput = "pooled_output",
+        /// The model's own embedding of each row.
+        Default = "default",
+        /// Every layer's vector for each token.
+        EncoderOutputs = "encoder_outputs",
+    }
+}
+
+named_choice! {
+    /// A tensor that a backbone may offer. T is the batch's tokens, S its sequences and H the width.
+    Feature {
+        /// The last layer: `[T, H]`.
+        SequenceOutput = "sequence_output",
+        /// The last layer's row for each sequence's first token: `[S, H]`.
+        FirstToken = "first_token",
+        /// The pooler's reading of that row: `[S, H]`.
+        PooledOutput = "pooled_output",
+        /// The model's own embedding of each sequence: `[S, H]`.
+        Default = "default",
+        /// What the first layer reads, after the embeddings' norm and dropout: `[T, H]`.
+        EmbeddingOutput = "embedding_output",
+    }
+}
+
+impl Feature {
+    pub(crate) fn is_per_token(self) -> bool {
+        matches!(self, Self::SequenceOutput | Self::EmbeddingOutput)
+    }
+}
+
+
+impl Output {
+    /// The feature that this output is read from. That of `encoder_outputs` is its last layer.
+    pub(crate) fn feature(self) -> Feature {
+        match self {
+            Self::SequenceOutput | Self::EncoderOutputs => Feature::SequenceOutput,
+            Self::PooledOutput => Feature::PooledOutput,
+            Self::Default => Feature::Default,
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use diptych_preprocessor::Preprocessor;
 use ndarray::{Array2, Axis};
 
+use crate::opening::open_preprocessor_and_encoder;
 use crate::{Encoder, EncoderOptions, Error, Output, tokens};
 
 /// Texts are preprocessed this many at a time, since their padded ids outweigh their embeddings.
@@ -17,6 +18,15 @@ pub struct Embedder {
     encoder: Encoder,
 }
 
+impl EncoderOptions {
+    /// Loads a model's preprocessor and encoder together.
+    pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
+        self.check()?;
+        let (preprocessor, encoder) = open_preprocessor_and_encoder(&self.hub().resolve(handle.as_ref())?)?;
+        Embedder::new(preprocessor, Encoder::new(&encoder, self)?)
+    }
+}
+
 impl Embedder {
     /// Loads both parts of a model. [`EncoderOptions::load_embedder`] offers a choice of engine.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self, Error> {
@@ -26,7 +36,7 @@ impl Embedder {
     /// Joins two parts, if they belong together.
     pub fn new(preprocessor: Preprocessor, encoder: Encoder) -> Result<Self, Error> {
         encoder.check_preprocessor(&preprocessor)?;
-        tokens::check_length(encoder.config(), preprocessor.default_seq_length())?;
+        tokens::check_length(&encoder.backbone().spec, preprocessor.default_seq_length())?;
         Ok(Self { preprocessor, encoder })
     }
 
@@ -47,12 +57,12 @@ impl Embedder {
         Ok(embeddings)
     }
 
-    /// The first part.
+    /// The preprocessor, which turns texts into inputs.
     pub fn preprocessor(&self) -> &Preprocessor {
         &self.preprocessor
     }
 
-    /// The second part.
+    /// The encoder, which turns those inputs into vectors.
     pub fn encoder(&self) -> &Encoder {
         &self.encoder
     }

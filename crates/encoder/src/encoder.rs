@@ -4,28 +4,39 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use diptych_artifact::{EncoderConfig, Part, WeightSource, Weights};
-use diptych_ops::{Schema, Variable};
+use diptych_artifact::{Part, WeightSource, Weights};
+use diptych_ops::Variable;
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::ArrayD;
 
-use crate::backend::Backend;
-use crate::network::Network;
+use crate::any_backbone::Loader;
+use crate::model::Model;
 use crate::outputs::Selection;
-use crate::{EncoderOptions, EncoderOutputs, Engine, Error, Output, tokens};
+use crate::{AnyBackbone, EncoderOptions, EncoderOutputs, Engine, Error, Output};
 
 /// Turns a preprocessor's tensors into vectors. Clones share the weights, and any thread may call it.
 #[derive(Clone)]
 pub struct Encoder(Arc<Loaded>);
 
 struct Loaded {
-    network: Network,
-    schema: Schema,
-    backend: Backend,
+    model: Model,
     engine: Engine,
     description: String,
+    /// The file, since an engine holds the weights packed or rounded.
     weights: Weights,
-    fingerprint: String,
+}
+
+impl EncoderOptions {
+    /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
+    pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
+        self.check()?;
+        Encoder::new(&self.hub().resolve(handle.as_ref())?.encoder()?, self)
+    }
+
+    #[doc(hidden)]
+    pub fn load_part(&self, part: Part) -> Result<Encoder, Error> {
+        Encoder::new(&part, self)
+    }
 }
 
 impl Encoder {
@@ -35,24 +46,16 @@ impl Encoder {
     }
 
     pub(crate) fn new(part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
-        let engine = options.checked_engine()?;
-        let mut schema = Schema::default();
-        let network = Network::new(&part.encoder_config()?, &mut schema);
-        let fingerprint = part
-            .preprocessor_fingerprint()
-            .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
-            .to_owned();
-        let weights = part.weights()?;
-        let backend = Backend::load(options, &schema, &weights)?;
-        let description = backend.describe();
-        let loaded = Loaded { network, schema, backend, engine, description, weights, fingerprint };
-        Ok(Self(Arc::new(loaded)))
+        let (backbone, weights) = (Loader::load(&options.backbones, part)?, part.weights()?);
+        let model = Model::load(part, &backbone, &backbone.schema, &weights, options)?;
+        let (engine, description) = (options.checked_engine()?, model.backend.describe());
+        Ok(Self(Arc::new(Loaded { model, engine, description, weights })))
     }
 
-    /// Computes `sequence_output` and `default`, and `pooled_output` if there is a pooler.
+    /// Computes `sequence_output`, `default` and `pooled_output`, as far as the encoder has them.
     pub fn encode(&self, inputs: &EncoderInputs) -> Result<EncoderOutputs, Error> {
-        let mut wanted = vec![Output::SequenceOutput, Output::Default];
-        wanted.extend(self.has_pooler().then_some(Output::PooledOutput));
+        let mut wanted = vec![Output::SequenceOutput, Output::Default, Output::PooledOutput];
+        wanted.retain(|&output| self.backbone().spec.offers(output));
         self.encode_outputs(inputs, &wanted)
     }
 
@@ -62,14 +65,13 @@ impl Encoder {
         inputs: &EncoderInputs,
         wanted: &[Output],
     ) -> Result<EncoderOutputs, Error> {
-        let Loaded { network, backend, .. } = &*self.0;
-        inputs.fingerprint().map_or(Ok(()), |found| self.check_fingerprint(found))?;
-        let rows = tokens::unpadded_rows(self.config(), inputs)?;
-        let batches = tokens::batches(self.config(), &rows, backend.token_budget())?;
-        let mut outputs = EncoderOutputs::zeros(self.config(), wanted, inputs.input_mask().dim())?;
+        let model = &self.0.model;
+        let rows = model.rows_of(inputs)?;
+        let batches = model.batches(&rows)?;
+        let mut outputs = EncoderOutputs::zeros(&model.backbone.spec, wanted, inputs.input_mask())?;
         let mut first_row = 0;
         for batch in batches.take_while(|_| !wanted.is_empty()) {
-            outputs.fill(first_row, &batch, &backend.run(&batch, &Selection { network, wanted })?);
+            outputs.fill(first_row, &batch, &model.run(&batch, &Selection(wanted))?);
             first_row += batch.sequence_count();
         }
         Ok(outputs)
@@ -77,12 +79,12 @@ impl Encoder {
 
     /// Refuses a preprocessor other than the one that this encoder was made with.
     pub fn check_preprocessor(&self, preprocessor: &Preprocessor) -> Result<(), Error> {
-        self.check_fingerprint(preprocessor.fingerprint())
+        Error::unless_paired(&self.0.model.fingerprint, preprocessor.fingerprint())
     }
 
     /// The name and shape of each variable, in the order in which the network uses them.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
-        self.0.schema.variables()
+        self.backbone().schema.variables()
     }
 
     /// The values of the variable called `name`.
@@ -97,17 +99,22 @@ impl Encoder {
 
     /// The width of every output.
     pub fn hidden_size(&self) -> usize {
-        self.config().hidden_size
+        self.backbone().spec.width
     }
 
     /// The most tokens that a row may have.
     pub fn max_seq_length(&self) -> usize {
-        self.config().max_seq_length()
+        self.backbone().spec.max_seq_length
     }
 
     /// Whether there is a `pooled_output`.
     pub fn has_pooler(&self) -> bool {
-        self.config().has_pooler
+        self.backbone().spec.offers(Output::PooledOutput)
+    }
+
+    /// The number of layers in `encoder_outputs`, or 0 if a custom backbone does not offer that output.
+    pub fn num_layers(&self) -> usize {
+        self.backbone().spec.num_layers
     }
 
     /// The engine in use.
@@ -120,20 +127,21 @@ impl Encoder {
         &self.0.description
     }
 
-    /// The encoder's settings.
+    /// The network, with its spec and its config.
     #[doc(hidden)]
-    pub fn config(&self) -> &EncoderConfig {
-        self.0.network.config()
+    pub fn backbone(&self) -> &AnyBackbone {
+        &self.0.model.backbone
     }
 
-    fn check_fingerprint(&self, found: &str) -> Result<(), Error> {
-        Error::unless_paired(&self.0.fingerprint, found)
+    #[doc(hidden)]
+    pub fn config(&self) -> &diptych_artifact::EncoderConfig {
+        self.backbone().bert.as_ref().expect("a BERT")
     }
 }
 
 impl fmt::Debug for Encoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (config, engine) = (self.config(), self.describe_engine());
+        let (config, engine) = (&self.backbone().config, self.describe_engine());
         f.debug_struct("Encoder").field("config", config).field("engine", &engine).finish()
     }
 }

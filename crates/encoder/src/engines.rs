@@ -104,7 +104,14 @@ impl EncoderOptions {
     }
 }
 
-/// The devices that an installed runtime sees. It stays loaded, and a process can hold one TensorFlow.
+/// The instruction set that the `native` engine uses on this processor, for people to read.
+pub fn native_kernels() -> String {
+    diptych_native::Method::fastest().to_string()
+}
+
+/// Lists the devices that an installed runtime sees.
+///
+/// This loads the runtime for the rest of the process, and a process can hold only one TensorFlow.
 pub fn devices_of(runtime: Runtime) -> Result<Vec<String>, Error> {
     match runtime {
         #[cfg(feature = "tensorflow")]

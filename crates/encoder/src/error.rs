@@ -112,6 +112,14 @@ pub enum Error {
     )]
     NoPooler,
 
+    /// An output was asked of a custom backbone that does not compute it.
+    #[error(
+        "this encoder has no {output}: its backbone offers {offered}\n\
+         help: ask for an output that it has, or compute this one in the backbone and add it to its spec"
+    )]
+    #[non_exhaustive]
+    MissingOutput { output: Output, offered: String },
+
     /// An output was read that had not been asked for.
     #[error("{output} was not computed\nhelp: ask for it with `Encoder::encode_outputs`")]
     #[non_exhaustive]
@@ -168,7 +176,7 @@ impl Error {
             | Self::NotComputed { .. }
             | Self::Misdeclared { .. } => ErrorKind::BadSetting,
             Self::WrongPreprocessor { .. }
-            | Self::NoPooler
+            | Self::NoPooler | Self::MissingOutput { .. }
             | Self::MissingFeature { .. }
             | Self::UnknownKind { .. }
             | Self::UnfitSavedModel { .. } => ErrorKind::WrongModel,

@@ -1,28 +1,6 @@
 //! What a backbone hands to a head.
 
-use crate::choices::named_choice;
-
-named_choice! {
-    /// A tensor that a backbone may offer. T is the batch's tokens, S its sequences and H the width.
-    Feature, "feature" {
-        /// The last layer: `[T, H]`.
-        SequenceOutput = "sequence_output",
-        /// The last layer's row for each sequence's first token: `[S, H]`.
-        FirstToken = "first_token",
-        /// The pooler's reading of that row: `[S, H]`.
-        PooledOutput = "pooled_output",
-        /// The model's own embedding of each sequence: `[S, H]`.
-        Default = "default",
-        /// What the first layer reads, after the embeddings' norm and dropout: `[T, H]`.
-        EmbeddingOutput = "embedding_output",
-    }
-}
-
-impl Feature {
-    pub(crate) fn is_per_token(self) -> bool {
-        matches!(self, Self::SequenceOutput | Self::EmbeddingOutput)
-    }
-}
+use crate::Feature;
 
 /// The features of one pass, as an engine's tensors.
 #[derive(Debug)]
@@ -41,6 +19,11 @@ impl<T> Features<T> {
 
     pub(crate) fn find(&self, feature: Feature) -> Option<&T> {
         self.0.iter().find(|(known, _)| *known == feature).map(|(_, tensor)| tensor)
+    }
+
+    pub(crate) fn take(&mut self, feature: Feature) -> Option<T> {
+        let index = self.0.iter().position(|(known, _)| *known == feature)?;
+        Some(self.0.swap_remove(index).1)
     }
 }
 

@@ -14,7 +14,7 @@ pub trait Head: Send + Sync + Sized + 'static {
     /// The kind in the manifest of the head's folder.
     const KIND: &'static str;
 
-    /// The settings that are saved there.
+    /// The settings that are saved in that manifest.
     type Config: Serialize + DeserializeOwned;
 
     /// Declares the weights, or says what is wrong with `config`.
@@ -24,7 +24,7 @@ pub trait Head: Send + Sync + Sized + 'static {
         schema: &mut Schema,
     ) -> Result<Self, String>;
 
-    /// What it reads. A backbone that lacks one of these refuses the head.
+    /// The features that the head reads. A backbone that lacks one of these refuses the head.
     fn features(&self) -> Vec<Feature>;
 
     /// Computes the outputs.
@@ -47,9 +47,7 @@ pub fn declare_head<H: Head>(
     let head = H::declare(config, backbone, schema).map_err(refuse)?;
     let wanted = head.features();
     if let Some(&feature) = wanted.iter().find(|feature| !backbone.features.contains(feature)) {
-        let offered =
-            Vec::from_iter(backbone.features.iter().map(|feature| feature.name())).join(", ");
-        return Err(Error::MissingFeature { kind: H::KIND, feature, offered });
+        return Err(Error::MissingFeature { kind: H::KIND, feature, offered: backbone.offered() });
     }
     let mut shapes = ShapeCheck::default();
     let features = wanted.iter().map(|&feature| (feature, backbone.shape_of(feature))).collect();

@@ -7,16 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use diptych_artifact::{WeightSource, Weights};
 use diptych_graph::CompiledModel;
-use diptych_hub::ModelFolder;
-use diptych_ops::{Matrix, Table, TokenBatch};
+use diptych_ops::{Matrix, Ops, Table, TokenBatch};
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::Array2;
 
 use crate::backend::Backend;
-use crate::{
-    AnyBackbone, BackboneSpec, EncoderOptions, Error, Head, declare_head,
-    open_preprocessor_and_encoder, tokens,
-};
+use crate::model::{Model, Readout};
+use crate::{AnyBackbone, BackboneSpec, EncoderOptions, Error, Feature, Features, Head, OpenedModel, declare_head};
 
 /// A stop waits for the batch in hand, so a training CPU gets small ones.
 const TRAINING_CPU_TOKENS: usize = 1 << 14;
@@ -25,11 +22,24 @@ const TRAINING_ACCELERATOR_TOKENS: usize = 1 << 18;
 /// A preprocessor, a backbone and a head. The last two run as one pass, and any thread may call it.
 pub struct HeadedModel<H> {
     preprocessor: Preprocessor,
-    backbone: AnyBackbone,
+    model: Model,
     head: H,
-    backend: Backend,
-    token_budget: usize,
     stop_flag: Arc<AtomicBool>,
+}
+
+impl OpenedModel {
+    /// Reads the weights of the encoder and the head, which must be an `H`, onto an engine.
+    pub fn load<H: Head>(&self, options: &EncoderOptions) -> Result<HeadedModel<H>, Error> {
+        let Self { preprocessor, encoder, head: part } = self;
+        part.expect_kind(H::KIND)?;
+        let backbone = options.backbone_of(encoder, preprocessor)?;
+        let mut schema = backbone.schema.clone();
+        let (head, _) = declare_head(&part.config()?, &backbone.spec, &mut schema)?;
+        let names = backbone.schema.variables().map(|variable| variable.name).collect();
+        let weights = Joined { names, backbone: encoder.weights()?, head: part.weights()? };
+        let model = Model::load(encoder, &backbone, &schema, &weights, options)?;
+        Ok(HeadedModel { preprocessor: preprocessor.clone(), model, head, stop_flag: Arc::default() })
+    }
 }
 
 impl<H: Head> HeadedModel<H> {
@@ -39,35 +49,7 @@ impl<H: Head> HeadedModel<H> {
         name: Option<&str>,
         options: &EncoderOptions,
     ) -> Result<Self, Error> {
-        options.checked_engine()?;
-        let model = options.hub().resolve(handle.as_ref())?;
-        let head = model.head(&model.choose_head(name, Some(H::KIND))?)?;
-        head.expect_kind(H::KIND)?;
-        let preprocessor = open_preprocessor_and_encoder(&model)?;
-        Self::assemble(&model, preprocessor, &head.config()?, &head.weights()?, options)
-    }
-
-    /// Loads the backbone of `model` under a head of this `config`, with these `weights`.
-    #[doc(hidden)]
-    pub fn assemble(
-        model: &ModelFolder,
-        preprocessor: Preprocessor,
-        config: &H::Config,
-        weights: &dyn WeightSource,
-        options: &EncoderOptions,
-    ) -> Result<Self, Error> {
-        let part = model.encoder()?;
-        let backbone = options.backbone_of(&part, &preprocessor)?;
-        let mut schema = backbone.schema.clone();
-        let (head, _) = declare_head(config, &backbone.spec, &mut schema)?;
-        let names = backbone.schema.variables().map(|variable| variable.name).collect();
-        let backend = Backend::load(
-            options,
-            &schema,
-            &Joined { names, backbone: part.weights()?, head: weights },
-        )?;
-        let token_budget = backend.token_budget();
-        Ok(Self { preprocessor, backbone, head, backend, token_budget, stop_flag: Arc::default() })
+        OpenedModel::open(handle.as_ref(), name, Some(H::KIND), options)?.load(options)
     }
 
     /// A model on the weights of a training device. It fails once `stop_flag` is set.
@@ -84,22 +66,14 @@ impl<H: Head> HeadedModel<H> {
         let is_accelerator = model.with_executor(|executor| executor.is_accelerator());
         let token_budget =
             if is_accelerator { TRAINING_ACCELERATOR_TOKENS } else { TRAINING_CPU_TOKENS };
-        Self {
-            preprocessor,
-            backbone,
-            head,
-            backend: Backend::Compiled(model),
-            token_budget,
-            stop_flag,
-        }
+        let fingerprint = preprocessor.fingerprint().to_owned();
+        let model = Model { backbone, backend: Backend::Compiled(model), fingerprint, token_budget };
+        Self { preprocessor, model, head, stop_flag }
     }
 
     /// The head's outputs. Each has a row for every row of `inputs`, or for every token that is not padding.
     pub fn run(&self, inputs: &EncoderInputs) -> Result<Vec<Array2<f32>>, Error> {
-        inputs
-            .fingerprint()
-            .map_or(Ok(()), |found| Error::unless_paired(self.preprocessor.fingerprint(), found))?;
-        let outputs = self.run_rows(&tokens::unpadded_rows(self.backbone(), inputs)?)?;
+        let outputs = self.run_rows(&self.model.rows_of(inputs)?)?;
         let array = |Matrix { width, values }| {
             Array2::from_shape_vec((values.len() / width, width), values)
                 .expect("a matrix holds whole rows")
@@ -113,7 +87,7 @@ impl<H: Head> HeadedModel<H> {
         &self,
         rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
     ) -> Result<Vec<Matrix>, Error> {
-        let mut batches = tokens::batches(self.backbone(), rows, self.token_budget)?;
+        let mut batches = self.model.batches(rows)?;
         // Even with no rows, a pass tells how many outputs there are, and how wide.
         let mut outputs = self.run_batch(&batches.next().unwrap_or_default())?;
         for batch in batches {
@@ -126,7 +100,7 @@ impl<H: Head> HeadedModel<H> {
 
     /// The present values of a table of the head or the backbone, row after row.
     pub fn read_table(&self, table: &Table) -> Result<Vec<f32>, Error> {
-        match &self.backend {
+        match &self.model.backend {
             Backend::Native(model) => Ok(model.table(table).to_vec()),
             Backend::Compiled(model) => Ok(model.read(&table.weight())?),
         }
@@ -135,17 +109,17 @@ impl<H: Head> HeadedModel<H> {
     /// How many tokens the engine likes to be given at once.
     #[doc(hidden)]
     pub fn token_budget(&self) -> usize {
-        self.token_budget
+        self.model.token_budget
     }
 
-    /// What makes its inputs.
+    /// The preprocessor, which makes the model's inputs.
     pub fn preprocessor(&self) -> &Preprocessor {
         &self.preprocessor
     }
 
-    /// What stands under the head.
+    /// The spec of the backbone under the head.
     pub fn backbone(&self) -> &BackboneSpec {
-        &self.backbone.spec
+        &self.model.backbone.spec
     }
 
     /// The head.
@@ -157,17 +131,17 @@ impl<H: Head> HeadedModel<H> {
         if self.stop_flag.load(Ordering::Relaxed) {
             return Err(Error::Stopped);
         }
-        let (Self { backbone, head, .. }, wanted) = (self, self.head.features());
-        Ok(match &self.backend {
-            Backend::Native(model) => model.run_pass(batch, &|ops| {
-                let features = backbone.compute(ops, &wanted);
-                head.forward(ops, &features)
-            }),
-            Backend::Compiled(model) => model.run_pass(batch, &|ops| {
-                let features = backbone.record(ops, &wanted);
-                head.forward(ops, &features)
-            })?,
-        })
+        self.model.run(batch, &self.head)
+    }
+}
+
+impl<H: Head> Readout for H {
+    fn features(&self) -> Vec<Feature> {
+        Head::features(self)
+    }
+
+    fn read<O: Ops>(&self, ops: &mut O, features: Features<O::Tensor>, _: Vec<O::Tensor>) -> Vec<O::Tensor> {
+        self.forward(ops, &features)
     }
 }
 
@@ -176,22 +150,22 @@ impl<H: Head> fmt::Debug for HeadedModel<H> {
         let mut fields = f.debug_struct("HeadedModel");
         fields
             .field("kind", &H::KIND)
-            .field("engine", &self.backend.describe())
+            .field("engine", &self.model.backend.describe())
             .finish_non_exhaustive()
     }
 }
 
 /// The backbone's weights for these `names`, and the head's for the others.
-struct Joined<'a> {
+struct Joined {
     names: Vec<String>,
     backbone: Weights,
-    head: &'a dyn WeightSource,
+    head: Weights,
 }
 
-impl WeightSource for Joined<'_> {
+impl WeightSource for Joined {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
         let source =
-            if self.names.iter().any(|known| known == name) { &self.backbone } else { self.head };
+            if self.names.iter().any(|known| known == name) { &self.backbone } else { &self.head };
         source.read(name, shape)
     }
 }

@@ -14,6 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod any_backbone;
 mod backbone;
 mod backend;
 mod choices;
@@ -24,11 +25,13 @@ mod error;
 mod features;
 mod head;
 mod headed;
+mod model;
 #[doc(hidden)]
 pub mod network;
 mod opening;
 mod options;
 mod outputs;
+mod parse;
 #[cfg(feature = "tensorflow")]
 mod saved_model;
 #[cfg(feature = "tensorflow")]
@@ -37,19 +40,18 @@ mod saved_model_options;
 pub mod tokens;
 
 pub use backbone::{Backbone, BackboneSpec};
-pub use choices::{Device, Engine, Precision};
+pub use choices::{Device, Engine, Feature, Output, Precision};
 pub use diptych_ops::Variable;
 pub use embedder::Embedder;
 pub use encoder::Encoder;
-#[doc(hidden)]
-pub use engines::devices_of;
+pub use engines::{devices_of, native_kernels};
 pub use error::Error;
-pub use features::{Feature, Features};
+pub use features::Features;
 pub use head::Head;
 pub use headed::HeadedModel;
 pub use options::EncoderOptions;
-pub use outputs::{EncoderOutputs, Output};
+pub use outputs::EncoderOutputs;
 #[doc(hidden)]
-pub use {backbone::AnyBackbone, head::declare_head, opening::open_preprocessor_and_encoder};
+pub use {any_backbone::AnyBackbone, head::declare_head, opening::OpenedModel};
 #[cfg(feature = "tensorflow")]
 pub use {saved_model::SavedModel, saved_model_options::SavedModelOptions};

@@ -1,20 +1,52 @@
-//! The first stage of loading a whole model.
+//! The first stage of loading a whole model, in which no weight is read.
 
+use std::path::Path;
+
+use diptych_artifact::Part;
 use diptych_hub::ModelFolder;
 use diptych_preprocessor::Preprocessor;
 
-use crate::Error;
+use crate::{EncoderOptions, Error};
 
-/// The model's preprocessor. Building it takes one thread, so the encoder's files are verified meanwhile.
-pub fn open_preprocessor_and_encoder(model: &ModelFolder) -> Result<Preprocessor, Error> {
-    let part = model.preprocessor()?;
+/// A model's preprocessor, with the verified parts of its encoder and of one head.
+///
+/// A caller can look at the head's kind and settings before it pays for [`OpenedModel::load`].
+#[derive(Debug)]
+pub struct OpenedModel {
+    pub(crate) preprocessor: Preprocessor,
+    pub(crate) encoder: Part,
+    pub(crate) head: Part,
+}
+
+impl OpenedModel {
+    /// Opens a model with the head called `name`, or else with its only head, or its only one of this `kind`.
+    pub fn open(handle: &Path, name: Option<&str>, kind: Option<&str>, options: &EncoderOptions) -> Result<Self, Error> {
+        options.check()?;
+        let folder = &options.hub().resolve(handle)?;
+        let head = folder.head(&folder.choose_head(name, kind)?)?;
+        kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
+        let (preprocessor, encoder) = open_preprocessor_and_encoder(folder)?;
+        Ok(Self { preprocessor, encoder, head })
+    }
+
+    /// The head's part, which gives its kind and its config.
+    pub fn head(&self) -> &Part {
+        &self.head
+    }
+
+    /// The model's preprocessor.
+    pub fn preprocessor(&self) -> &Preprocessor {
+        &self.preprocessor
+    }
+}
+
+/// Building the preprocessor takes one thread, so the encoder's files are verified meanwhile.
+pub(crate) fn open_preprocessor_and_encoder(folder: &ModelFolder) -> Result<(Preprocessor, Part), Error> {
+    let part = folder.preprocessor()?;
     std::thread::scope(|scope| {
         let building = scope.spawn(|| Preprocessor::from_part(part));
-        // The folder keeps the opened part.
-        let encoder = model.encoder();
-        let preprocessor =
-            building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        encoder?;
-        Ok(preprocessor)
+        let encoder = folder.encoder();
+        let preprocessor = building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok((preprocessor, encoder?))
     })
 }

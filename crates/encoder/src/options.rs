@@ -1,6 +1,6 @@
 //! The choice of engine, device and precision.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use diptych_artifact::Part;
 use diptych_graph::Cluster;
@@ -8,9 +8,8 @@ use diptych_hub::Hub;
 use diptych_hub::runtime::{Origin, Runtime};
 use diptych_preprocessor::Preprocessor;
 
-use crate::backbone::Loader;
-use crate::opening::open_preprocessor_and_encoder;
-use crate::{AnyBackbone, Backbone, Device, Embedder, Encoder, Engine, Error, Precision};
+use crate::any_backbone::Loader;
+use crate::{AnyBackbone, Backbone, Device, Engine, Error, Precision};
 
 /// How to load an encoder. What cannot be had as asked is an error; nothing falls back.
 #[derive(Clone, Debug)]
@@ -22,7 +21,7 @@ pub struct EncoderOptions {
     pub(crate) threads: Option<usize>,
     pub(crate) plugin: Option<PathBuf>,
     hub: Option<Hub>,
-    backbones: Vec<Loader>,
+    pub(crate) backbones: Vec<Loader>,
     offline: bool,
     install_runtime: bool,
     #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
@@ -54,13 +53,13 @@ impl EncoderOptions {
         Self::default()
     }
 
-    /// What computes. Unless it is set: `native` on the CPU, and `pjrt` elsewhere or with a plugin,
-    /// but `tensorflow` on a GPU if only that is installed with CUDA.
+    /// Chooses the engine. The default is `native` on the CPU, and `pjrt` on an accelerator or with a plugin.
+    /// On a GPU it is `tensorflow` if only that runtime is installed with CUDA.
     pub fn engine(self, engine: Engine) -> Self {
         Self { engine: Some(engine), ..self }
     }
 
-    /// Where it computes.
+    /// Chooses the device. The default is the CPU.
     pub fn device(self, device: Device) -> Self {
         Self { device, ..self }
     }
@@ -85,7 +84,7 @@ impl EncoderOptions {
         Self { hub: Some(hub), ..self }
     }
 
-    /// Lets heads be loaded and trained on models whose backbone is a `B`.
+    /// Lets models whose backbone is a `B` be loaded and trained, with a head or as an encoder.
     pub fn backbone<B: Backbone>(mut self) -> Self {
         self.backbones.push(Loader::of::<B>());
         self
@@ -101,24 +100,14 @@ impl EncoderOptions {
         Self { install_runtime, ..self }
     }
 
-    /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
-    pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
-        self.checked_engine()?;
-        self.load_part(self.hub().resolve(handle.as_ref())?.encoder()?)
+    /// Refuses options that no engine can meet for inference. Nothing is opened or downloaded.
+    pub fn check(&self) -> Result<(), Error> {
+        self.checked_engine().map(drop)
     }
 
-    /// Loads a model's preprocessor and encoder together.
-    pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
-        self.checked_engine()?;
-        let model = self.hub().resolve(handle.as_ref())?;
-        let preprocessor = open_preprocessor_and_encoder(&model)?;
-        Embedder::new(preprocessor, self.load_part(model.encoder()?)?)
-    }
-
-    /// Loads a part that a [`Hub`] has resolved.
-    #[doc(hidden)]
-    pub fn load_part(&self, part: Part) -> Result<Encoder, Error> {
-        Encoder::new(&part, self)
+    /// Refuses options that no engine can meet for training. Nothing is opened or downloaded.
+    pub fn check_for_training(&self) -> Result<(), Error> {
+        self.checked_for_training().map(drop)
     }
 
     /// The backbone in `part`, if it goes with `preprocessor`. No weight is read.

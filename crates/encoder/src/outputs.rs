@@ -1,35 +1,28 @@
 //! An encoder's outputs: choosing them, computing them and padding them.
 
-use diptych_artifact::{DefaultOutput, EncoderConfig};
-use diptych_ops::{Forward, Matrix, Ops, TokenBatch};
+use diptych_ops::{Matrix, Ops, TokenBatch};
 use ndarray::{Array2, Array3, Array4, ArrayView2, ArrayViewMut3, s};
 
-use crate::Error;
-use crate::choices::named_choice;
-use crate::network::Network;
+use crate::model::Readout;
+use crate::{BackboneSpec, Error, Feature, Features, Output};
 
-named_choice! {
-    /// One of an encoder's outputs.
-    Output, "output" {
-        /// The last layer's vector for each token.
-        SequenceOutput = "sequence_output",
-        /// The pooler's vector for each row, if the checkpoint has a pooler.
-        PooledOutput = "pooled_output",
-        /// The model's own embedding of each row.
-        Default = "default",
-        /// Every layer's vector for each token.
-        EncoderOutputs = "encoder_outputs",
-    }
-}
-
-/// The outputs that were asked for. Reading any other is an error.
-#[derive(Clone, Debug, PartialEq)]
+/// The outputs of an encoder that were asked for. Reading any other is an error.
+#[derive(Clone, Debug)]
 pub struct EncoderOutputs {
     sequence: Option<Array3<f32>>,
     pooled: Option<Array2<f32>>,
     default: Option<Array2<f32>>,
     layers: Option<Array4<f32>>,
     has_pooler: bool,
+    mask: Option<Array2<i32>>,
+}
+
+/// Compares the outputs alone, and not the mask.
+impl PartialEq for EncoderOutputs {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.sequence, &self.pooled, &self.default, &self.layers, self.has_pooler)
+            == (&other.sequence, &other.pooled, &other.default, &other.layers, other.has_pooler)
+    }
 }
 
 impl EncoderOutputs {
@@ -57,22 +50,31 @@ impl EncoderOutputs {
         computed(&self.layers, Output::EncoderOutputs)
     }
 
+    /// The `input_mask` of the rows. Only a SavedModel that does its own preprocessing has none.
+    pub fn input_mask(&self) -> Option<&Array2<i32>> {
+        self.mask.as_ref()
+    }
+
     pub(crate) fn zeros(
-        config: &EncoderConfig,
+        backbone: &BackboneSpec,
         wanted: &[Output],
-        (batch, length): (usize, usize),
+        mask: &Array2<i32>,
     ) -> Result<Self, Error> {
-        if wanted.contains(&Output::PooledOutput) && !config.has_pooler {
-            return Err(Error::NoPooler);
+        match wanted.iter().find(|&&output| !backbone.offers(output)) {
+            Some(Output::PooledOutput) => return Err(Error::NoPooler),
+            Some(&output) => return Err(Error::MissingOutput { output, offered: backbone.offered() }),
+            None => {}
         }
-        let (wants, hidden) = (|output| wanted.contains(&output), config.hidden_size);
+        let (batch, length) = mask.dim();
+        let (wants, hidden) = (|output| wanted.contains(&output), backbone.width);
         Ok(Self {
             sequence: wants(Output::SequenceOutput).then(|| Array3::zeros((batch, length, hidden))),
             pooled: wants(Output::PooledOutput).then(|| Array2::zeros((batch, hidden))),
             default: wants(Output::Default).then(|| Array2::zeros((batch, hidden))),
             layers: wants(Output::EncoderOutputs)
-                .then(|| Array4::zeros((config.num_layers, batch, length, hidden))),
-            has_pooler: config.has_pooler,
+                .then(|| Array4::zeros((backbone.num_layers, batch, length, hidden))),
+            has_pooler: backbone.offers(Output::PooledOutput),
+mask: mask.clone().into(),
         })
     }
 
@@ -105,8 +107,8 @@ impl EncoderOutputs {
 /// Outputs that another program computed.
 #[cfg(feature = "tensorflow")]
 impl EncoderOutputs {
-    pub(crate) fn none(has_pooler: bool) -> Self {
-        Self { sequence: None, pooled: None, default: None, layers: None, has_pooler }
+    pub(crate) fn none(has_pooler: bool, mask: Option<Array2<i32>>) -> Self {
+        Self { sequence: None, pooled: None, default: None, layers: None, has_pooler, mask }
     }
 
     /// Takes an array whose first axis is the row, and clears its padding. `None` if it has the wrong rank.
@@ -114,8 +116,8 @@ impl EncoderOutputs {
         &mut self,
         output: Output,
         values: ndarray::ArrayD<f32>,
-        mask: Option<&Array2<i32>>,
     ) -> Option<()> {
+        let mask = self.mask.as_ref();
         let clear = |mut values: ArrayViewMut3<'_, f32>| {
             let mask = mask.filter(|mask| mask.shape() == &values.shape()[..2]);
             let tokens = values.rows_mut().into_iter().zip(mask.into_iter().flatten());
@@ -146,41 +148,26 @@ fn view(matrix: &Matrix) -> ArrayView2<'_, f32> {
     ArrayView2::from_shape(shape, &matrix.values).expect("a matrix holds whole rows")
 }
 
-/// Computes those wanted of: `pooled_output`, `default`, the earlier layers, and the last layer.
-pub(crate) struct Selection<'a> {
-    pub network: &'a Network,
-    pub wanted: &'a [Output],
-}
+/// Reads the wanted outputs in this order: `pooled_output`, `default`, the earlier layers, and the last layer.
+pub(crate) struct Selection<'a>(pub &'a [Output]);
 
-impl Forward for Selection<'_> {
-    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
-        let wants = |output| self.wanted.contains(&output);
-        let default_is_pooled = self.network.config().default_output == DefaultOutput::PooledOutput;
-        let is_pooled = |&output: &Output| {
-            output == Output::PooledOutput || output == Output::Default && default_is_pooled
-        };
-        if self.wanted.iter().all(is_pooled) {
-            let first = self.network.first_tokens(ops);
-            let wanted =
-                [Output::PooledOutput, Output::Default].into_iter().filter(|&output| wants(output));
-            return wanted.filter_map(|_| self.network.pooler_output(ops, &first)).collect();
-        }
-        let mut layers = Vec::new();
-        let last = self.network.sequence_output(ops, |layer| {
-            if wants(Output::EncoderOutputs) {
-                layers.push(layer);
-            }
-        });
+impl Readout for Selection<'_> {
+    fn features(&self) -> Vec<Feature> {
+        let is_wanted = |&feature: &Feature| self.0.iter().any(|output| output.feature() == feature);
+        [Feature::PooledOutput, Feature::Default, Feature::SequenceOutput].into_iter().filter(is_wanted).collect()
+    }
+
+    fn reads_layers(&self) -> bool {
+        self.0.contains(&Output::EncoderOutputs)
+    }
+
+    fn read<O: Ops>(&self, _: &mut O, mut features: Features<O::Tensor>, mut layers: Vec<O::Tensor>) -> Vec<O::Tensor> {
         let mut results = Vec::new();
-        if wants(Output::PooledOutput) {
-            results.extend(self.network.pooled_output(ops, &last));
-        }
-        if wants(Output::Default) {
-            results.extend(self.network.default_output(ops, &last));
-        }
-        results.append(&mut layers);
-        if wants(Output::SequenceOutput) || wants(Output::EncoderOutputs) {
-            results.push(last);
+        for feature in self.features() {
+            if feature == Feature::SequenceOutput {
+                results.append(&mut layers);
+            }
+            results.push(features.take(feature).expect("a backbone computes the features wanted"));
         }
         results
     }

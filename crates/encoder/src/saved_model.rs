@@ -53,25 +53,12 @@ impl SavedModel {
         texts: &[impl AsRef<str>],
         wanted: &[Output],
     ) -> Result<EncoderOutputs, Error> {
-        Ok(self.encode_texts_with_mask(texts, wanted)?.0)
-    }
-
-    /// The same, with the preprocessor's `input_mask` if it gives one.
-    #[doc(hidden)]
-    pub fn encode_texts_with_mask(
-        &self,
-        texts: &[impl AsRef<str>],
-        wanted: &[Output],
-    ) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
         let preprocessor = match &self.front {
             Front::Ours(preprocessor) => {
                 let inputs = preprocessor.preprocess(texts)?;
                 let cut = inputs.dropped_tokens().iter().filter(|&&dropped| dropped > 0).count();
                 warn_of_cuts(cut, texts.len(), preprocessor, preprocessor.max_seq_length());
-                return Ok((
-                    self.encode_outputs(&inputs, wanted)?,
-                    Some(inputs.input_mask().clone()),
-                ));
+                return self.encode_outputs(&inputs, wanted);
             }
             Front::Saved(preprocessor, _) => Some(preprocessor),
             Front::Nothing if self.model.takes_texts() => None,
@@ -84,7 +71,7 @@ impl SavedModel {
             }
         };
         let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
-        let (outputs, mask) = self.in_calls(texts.len(), wanted, |rows| {
+        let outputs = self.in_calls(texts.len(), wanted, |rows| {
             let strings = vec![(
                 String::new(),
                 Value::texts(if texts.is_empty() { &[""] } else { &texts[rows] }),
@@ -95,13 +82,18 @@ impl SavedModel {
             }
         })?;
         // Such a preprocessor does not tell what it drops.
-        if let (Front::Saved(_, warning), Some(mask)) = (&self.front, &mask)
+        if let (Front::Saved(_, warning), Some(mask)) = (&self.front, outputs.input_mask())
             && mask.outer_iter().any(|row| row.last() == Some(&1))
         {
             let length = mask.ncols();
             warning.call_once(|| log::warn!("one or more texts fill the preprocessor's {length} tokens, and may have been cut"));
         }
-        Ok((outputs, mask))
+        Ok(outputs)
+    }
+
+    #[doc(hidden)]
+    pub fn encode_texts_with_mask(&self, texts: &[impl AsRef<str>], wanted: &[Output]) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
+        self.encode_texts(texts, wanted).map(|outputs| (outputs.clone(), outputs.input_mask().cloned()))
     }
 
     /// The outputs `wanted`, of a model that takes BERT's three inputs. Nothing shows whether they suit its vocabulary.
@@ -113,7 +105,7 @@ impl SavedModel {
         self.check_inputs(&INPUTS)?;
         let (count, length) = inputs.input_mask().dim();
         let arrays = [inputs.input_word_ids(), inputs.input_mask(), inputs.input_type_ids()];
-        let outputs = self.in_calls(count, wanted, |rows| {
+        self.in_calls(count, wanted, |rows| {
             let value = |array: &Array2<i32>| match count {
                 0 => Value::ints(&[1, length], &vec![0; length]),
                 _ => Value::ints(
@@ -122,8 +114,7 @@ impl SavedModel {
                 ),
             };
             Ok(INPUTS.map(String::from).into_iter().zip(arrays.map(value)).collect())
-        });
-        Ok(outputs?.0)
+        })
     }
 
     /// The preprocessor, if it is one of Diptych's, and not a SavedModel or a part of this one.
@@ -157,7 +148,7 @@ impl SavedModel {
         count: usize,
         wanted: &[Output],
         inputs: impl Fn(std::ops::Range<usize>) -> Result<Vec<(String, Value)>, Error>,
-    ) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
+    ) -> Result<EncoderOutputs, Error> {
         let offered = self.model.outputs();
         if let Some(output) = wanted.iter().find(|output| !offered.contains(&output.name())) {
             let problem = format!("it has no output {output}, only {}", offered.join(", "));
@@ -183,17 +174,17 @@ impl SavedModel {
             calls.iter().map(|(_, mask)| Some(mask.as_ref()?.view())).collect::<Option<Vec<_>>>();
         let mask = masks.and_then(|masks| concatenate(Axis(0), &masks).ok());
         let mask = mask.map(|mask| mask.slice_move(s![..count, ..]));
-        let mut outputs = EncoderOutputs::none(offered.contains(&Output::PooledOutput.name()));
+        let mut outputs = EncoderOutputs::none(offered.contains(&Output::PooledOutput.name()), mask);
         for (index, &output) in wanted.iter().enumerate() {
             let parts = Vec::from_iter(calls.iter().map(|(arrays, _)| arrays[index].view()));
             let mut whole = concatenate(Axis(0), &parts).map_err(|_| ragged(output))?;
             whole.slice_axis_inplace(Axis(0), Slice::from(..count));
             let shape = whole.shape().to_vec();
             outputs
-                .set(output, whole, mask.as_ref())
+                .set(output, whole)
                 .ok_or_else(|| self.misshapen(output, &shape))?;
         }
-        Ok((outputs, mask))
+        Ok(outputs)
     }
 
     fn call(

@@ -60,7 +60,7 @@ impl SavedModelOptions {
         let (handle, hub) = (handle.as_ref(), self.encoder.hub());
         let dir = hub.unpacked(handle)?;
         if !dir.join(GRAPH_FILE).is_file() {
-            let remedy = "name the folder that holds that file; any other model loads without --run-saved-model";
+            let remedy = "name the folder that holds that file; any other model loads without --run-saved-model (with `EncoderOptions` in Rust)";
             return Err(unfit(handle, format!("it has no {GRAPH_FILE}"), remedy));
         }
         let (library, options) = self.encoder.tensorflow()?;
@@ -94,7 +94,6 @@ impl SavedModelOptions {
     }
 
     /// Refuses an engine or a precision that cannot run a SavedModel. Nothing is opened or fetched.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
         let engine = self.encoder.engine.unwrap_or(Engine::TensorFlow);
         let refuse = |request, remedy| Err(Error::Unsupported { engine, request, remedy });

@@ -1,34 +1,16 @@
 //! Checks rows of ids and gives them positions. No engine checks ids for itself.
 
-use diptych_artifact::EncoderConfig;
 use diptych_ops::TokenBatch;
 use diptych_preprocessor::EncoderInputs;
 
-use crate::Error;
+use crate::{BackboneSpec, Error};
 
 /// One sequence without padding: its word ids and its type ids.
 pub type Row = (Vec<i32>, Vec<i32>);
 
-/// What a backbone's tables can look up.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub(crate) vocab_size: usize,
-    /// 0 if type ids are ignored.
-    pub(crate) type_count: usize,
-    pub(crate) max_seq_length: usize,
-    pub(crate) first_position: usize,
-}
-
-impl From<&EncoderConfig> for Limits {
-    fn from(config: &EncoderConfig) -> Self {
-        let EncoderConfig { vocab_size, type_vocab_size: type_count, first_position, .. } = *config;
-        Self { vocab_size, type_count, max_seq_length: config.max_seq_length(), first_position }
-    }
-}
-
 /// Refuses a sequence that the encoder's tables cannot look up. `row` names it in the error.
 pub fn check_row(
-    limits: impl Into<Limits>,
+    backbone: &BackboneSpec,
     row: usize,
     word_ids: &[i32],
     type_ids: &[i32],
@@ -39,8 +21,8 @@ pub fn check_row(
     if word_ids.is_empty() {
         return Err(Error::EmptyRow { row });
     }
-    let limits @ Limits { vocab_size, type_count, .. } = limits.into();
-    check_length(limits, word_ids.len())?;
+    let (vocab_size, type_count) = (backbone.word_table.rows, backbone.type_count);
+    check_length(backbone, word_ids.len())?;
     if let Some((position, id)) = first_outside(word_ids, vocab_size) {
         return Err(Error::WordIdOutOfRange { row, position, id, vocab_size });
     }
@@ -54,13 +36,13 @@ pub fn check_row(
 
 /// Appends a sequence that [`check_row`] has passed.
 pub fn push_row(
-    limits: impl Into<Limits>,
+    backbone: &BackboneSpec,
     batch: &mut TokenBatch,
     word_ids: &[i32],
     type_ids: &[i32],
 ) {
     // RoBERTa counts on from its padding id. A literal `<pad>` takes that position and is not counted.
-    let padding_id = limits.into().first_position as i32 - 1;
+    let padding_id = backbone.first_position as i32 - 1;
     let mut last = padding_id;
     batch.push(word_ids.iter().zip(type_ids).map(|(&word_id, &type_id)| {
         if word_id == padding_id {
@@ -74,14 +56,13 @@ pub fn push_row(
 /// Checks every row, and then groups them in order into batches of at most `budget` tokens, or of
 /// one longer row.
 pub fn batches<'a>(
-    limits: impl Into<Limits>,
+    backbone: &'a BackboneSpec,
     rows: &'a [(impl AsRef<[i32]>, impl AsRef<[i32]>)],
     budget: usize,
 ) -> Result<impl Iterator<Item = TokenBatch> + 'a, Error> {
-    let limits = limits.into();
     let rows = rows.iter().map(|(word_ids, type_ids)| (word_ids.as_ref(), type_ids.as_ref()));
     for (row, (word_ids, type_ids)) in rows.clone().enumerate() {
-        check_row(limits, row, word_ids, type_ids)?;
+        check_row(backbone, row, word_ids, type_ids)?;
     }
     let mut rows = rows.peekable();
     Ok(std::iter::from_fn(move || {
@@ -89,7 +70,7 @@ pub fn batches<'a>(
         while let Some((word_ids, type_ids)) = rows.next_if(|(word_ids, _)| {
             batch.token_count() == 0 || batch.token_count() + word_ids.len() <= budget
         }) {
-            push_row(limits, &mut batch, word_ids, type_ids);
+            push_row(backbone, &mut batch, word_ids, type_ids);
         }
         (batch.token_count() > 0).then_some(batch)
     }))
@@ -97,8 +78,8 @@ pub fn batches<'a>(
 
 /// Strips the padding, which must follow each row's tokens. Families disagree on the positions that
 /// follow a gap, and the pooler would read padding that came first.
-pub fn unpadded_rows(limits: impl Into<Limits>, inputs: &EncoderInputs) -> Result<Vec<Row>, Error> {
-    check_length(limits, inputs.input_mask().ncols())?;
+pub fn unpadded_rows(backbone: &BackboneSpec, inputs: &EncoderInputs) -> Result<Vec<Row>, Error> {
+    check_length(backbone, inputs.input_mask().ncols())?;
     let masks = inputs.input_mask().outer_iter().enumerate();
     masks
         .map(|(row, mask)| {
@@ -114,8 +95,8 @@ pub fn unpadded_rows(limits: impl Into<Limits>, inputs: &EncoderInputs) -> Resul
 }
 
 /// Refuses a length beyond the position table.
-pub fn check_length(limits: impl Into<Limits>, length: usize) -> Result<(), Error> {
-    let limit = limits.into().max_seq_length;
+pub fn check_length(backbone: &BackboneSpec, length: usize) -> Result<(), Error> {
+    let limit = backbone.max_seq_length;
     if length > limit { Err(Error::TooLong { length, limit }) } else { Ok(()) }
 }
 

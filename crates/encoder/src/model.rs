@@ -1,0 +1,83 @@
+//! The one loaded model, of which `Encoder`, `Embedder` and `HeadedModel` are views.
+
+use diptych_artifact::{Part, WeightSource};
+use diptych_ops::{Matrix, Ops, Schema, TokenBatch};
+use diptych_preprocessor::EncoderInputs;
+
+use crate::backend::Backend;
+use crate::tokens::{self, Row};
+use crate::{AnyBackbone, EncoderOptions, Error, Feature, Features};
+
+/// What a pass computes from the backbone's features: a head's outputs, or a selection of the features themselves.
+pub(crate) trait Readout: Sync {
+    /// The features that it reads.
+    fn features(&self) -> Vec<Feature>;
+
+    /// Whether it also reads the output of each layer before the last.
+    fn reads_layers(&self) -> bool {
+        false
+    }
+
+    /// Computes the results of the pass.
+    fn read<O: Ops>(&self, ops: &mut O, features: Features<O::Tensor>, layers: Vec<O::Tensor>) -> Vec<O::Tensor>;
+}
+
+/// A backbone, with its weights and those of any head on an engine.
+pub(crate) struct Model {
+    pub backbone: AnyBackbone,
+    pub backend: Backend,
+    /// The fingerprint of the preprocessor whose ids the backbone takes.
+    pub fingerprint: String,
+    /// The most tokens in one pass.
+    pub token_budget: usize,
+}
+
+impl Model {
+    /// Loads the weights of `schema`, which extends that of the `backbone` saved in `part`.
+    pub fn load(
+        part: &Part,
+        backbone: &AnyBackbone,
+        schema: &Schema,
+        weights: &dyn WeightSource,
+        options: &EncoderOptions,
+    ) -> Result<Self, Error> {
+        let fingerprint = part
+            .preprocessor_fingerprint()
+            .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
+            .to_owned();
+        let backend = Backend::load(options, schema, weights)?;
+        let token_budget = backend.token_budget();
+        Ok(Self { backbone: backbone.clone(), backend, fingerprint, token_budget })
+    }
+
+    /// The rows of `inputs` without their padding, unless another preprocessor made them.
+    pub fn rows_of(&self, inputs: &EncoderInputs) -> Result<Vec<Row>, Error> {
+        if let Some(found) = inputs.fingerprint() {
+            Error::unless_paired(&self.fingerprint, found)?;
+        }
+        tokens::unpadded_rows(&self.backbone.spec, inputs)
+    }
+
+    /// Checks `rows`, and groups them in order into the batches of one pass each.
+    pub fn batches<'a>(
+        &'a self,
+        rows: &'a [(impl AsRef<[i32]>, impl AsRef<[i32]>)],
+    ) -> Result<impl Iterator<Item = TokenBatch> + 'a, Error> {
+        tokens::batches(&self.backbone.spec, rows, self.token_budget)
+    }
+
+    /// Runs the backbone and then `readout`, as one pass.
+    pub fn run(&self, batch: &TokenBatch, readout: &impl Readout) -> Result<Vec<Matrix>, Error> {
+        let (network, wanted, with_layers) = (&self.backbone.network, readout.features(), readout.reads_layers());
+        Ok(match &self.backend {
+            Backend::Native(model) => model.run_pass(batch, &|ops| {
+                let (features, layers) = network.compute(ops, &wanted, with_layers);
+                readout.read(ops, features, layers)
+            }),
+            Backend::Compiled(model) => model.run_pass(batch, &|ops| {
+                let (features, layers) = network.record(ops, &wanted, with_layers);
+                readout.read(ops, features, layers)
+            })?,
+        })
+    }
+}
