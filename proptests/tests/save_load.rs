@@ -65,8 +65,9 @@ impl Unsaved {
         };
         let (words, types) = (countdown(config.vocab_size), countdown(config.type_vocab_size));
         let inputs = EncoderInputs::from_raw_ids(words, Array2::ones(types.dim()), types).unwrap();
-        let rows = tokens::unpadded_rows(config, &inputs).unwrap();
-        let batch = tokens::batches(config, &rows, usize::MAX).unwrap().next().unwrap();
+        let spec = diptych_encoder::AnyBackbone::bert(config).unwrap().spec;
+        let rows = tokens::unpadded_rows(&spec, &inputs).unwrap();
+        let batch = tokens::batches(&spec, &rows, usize::MAX).unwrap().next().unwrap();
         let expected = NativeModel::load(&self.schema(), self, Some(1)).unwrap().run(&batch, self);
         let outputs = encoder.encode(&inputs).unwrap();
         let actual =
@@ -114,7 +115,7 @@ proptest! {
         unsaved.save(&dir.path().join("encoder"));
         let encoder = Encoder::load(dir.path().join("encoder"))?;
 
-        prop_assert_eq!(encoder.config(), &unsaved.config);
+        prop_assert_eq!(encoder.backbone().bert.as_ref(), Some(&unsaved.config));
         prop_assert!(encoder.variables().eq(unsaved.schema().variables()));
         for variable in encoder.variables() {
             let values = Vec::from_iter(encoder.read_variable(&variable.name)?);

@@ -25,6 +25,11 @@
 //! `spawn_blocking`. Notices and warnings go through the `log` crate, and downloads draw a bar on a terminal only if
 //! the level `info` is logged.
 //!
+//! # Errors
+//!
+//! Each module has an error type of its own, and `?` converts them all into [`Error`]. Every error has an
+//! [`ErrorKind`], which is the same whichever module reports the failure, and gives its reason and its remedy apart.
+//!
 //! # Features
 //!
 //! The `native` engine is always there. No feature links or downloads anything while building.

@@ -1,13 +1,11 @@
 //! Lengths, positions, and what a row shares a batch with.
 
-use diptych_artifact::{Activation, Pooling, WeightSource};
+use diptych_artifact::{Activation, PartWriter, Pooling, Signature, WeightSource, WeightSpec};
 use diptych_encoder::{
     BackboneSpec, Embedder, Encoder, Engine, Error, Feature, Features, Head, HeadedModel, Output,
     tokens,
 };
-use diptych_hub::Hub;
 use diptych_ops::{Dense, Ops, Schema, TokenBatch};
-use diptych_preprocessor::Preprocessor;
 use diptych_proptests::relative_error;
 use ndarray::{Array2, Axis, s};
 
@@ -38,8 +36,13 @@ impl WeightSource for IdentityWeights {
 
 fn with_summary(name: &str, engine: Engine) -> Result<HeadedModel<Summary>, Error> {
     let model = family(name);
-    let (folder, preprocessor) = (Hub::new().resolve(&model)?, Preprocessor::load(&model)?);
-    HeadedModel::assemble(&folder, preprocessor, &(), &IdentityWeights, &options(engine))
+    let dir = model.as_ref().join("heads/summary");
+    let signature = Signature { inputs: Vec::new(), outputs: Vec::new() };
+    let mut head = PartWriter::create(dir, Summary::KIND, &(), signature)?;
+    let specs = [WeightSpec::new("copy.weight", vec![32, 32]), WeightSpec::new("copy.bias", vec![32])];
+    head.write_weights(&specs, &IdentityWeights)?;
+    head.finish()?;
+    HeadedModel::load(model, None, &options(engine))
 }
 
 impl Head for Summary {
@@ -95,7 +98,7 @@ fn roberta_counts_positions_from_2_and_skips_a_literal_pad() {
     for (name, expected) in [("roberta", [2, 3, 1, 4]), ("bert", [0, 1, 2, 3])] {
         let (_, encoder) = load(family(name), Engine::Native);
         let mut batch = TokenBatch::default();
-        tokens::push_row(encoder.config(), &mut batch, &[0, 9, 1, 2], &[0; 4]);
+        tokens::push_row(&encoder.backbone().spec, &mut batch, &[0, 9, 1, 2], &[0; 4]);
         assert_eq!(batch.positions(), expected);
     }
 }

@@ -26,6 +26,7 @@ macro_rules! on_every_engine {
 
 mod batches;
 mod choices;
+mod custom;
 mod pretrained;
 mod recorded;
 mod refusals;

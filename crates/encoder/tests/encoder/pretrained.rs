@@ -41,7 +41,7 @@ fn check(model: &str) {
         let (preprocessor, encoder) = load(model, engine);
         let row = |case: &Case| {
             let inputs = pack(&preprocessor, &case.text, case.text_b.as_deref(), 512);
-            let row = diptych_encoder::tokens::unpadded_rows(encoder.config(), &inputs)
+            let row = diptych_encoder::tokens::unpadded_rows(&encoder.backbone().spec, &inputs)
                 .unwrap()
                 .remove(0);
             assert_eq!(row.0, case.input_word_ids, "{model}: {}", case.text);

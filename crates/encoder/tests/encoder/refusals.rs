@@ -17,7 +17,7 @@ fn ids_out_of_range_are_refused_by_place(engine: Engine) {
         let rows = [(vec![2, 3], vec![0, 0]), (vec![2, 5, word_id], vec![0, 0, type_id])];
         encoder.encode(&raw_inputs(&rows))
     };
-    let size = encoder.config().vocab_size as i32;
+    let size = encoder.backbone().spec.word_table.rows as i32;
     for id in [size, -1, i32::MAX] {
         let words = ["row 1, position 2", &format!("word id {id}"), &format!("of {size}")];
         assert_refused(encode(id, 0), &words);
