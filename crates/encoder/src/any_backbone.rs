@@ -52,7 +52,10 @@ impl AnyBackbone {
             let (mut features, mut layers) = network.forward_with_layers(&mut shapes, &[last]);
             layers.extend(features.take(last));
             if layers != vec![spec.shape_of(last); spec.num_layers] {
-                return Err(refuse(format!("it does not compute {} layers of encoder_outputs", spec.num_layers)));
+                return Err(refuse(format!(
+                    "it does not compute {} layers of encoder_outputs",
+                    spec.num_layers
+                )));
             }
         }
         shapes.finish().and_then(|()| check_names(&schema)).map_err(refuse)?;
@@ -92,7 +95,10 @@ impl AnyBackbone {
     }
 
     /// Records the backbone's regularization losses in a graph.
-    pub fn regularization_losses<'g>(&self, weight: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>> {
+    pub fn regularization_losses<'g>(
+        &self,
+        weight: &dyn Fn(&Variable) -> Tensor<'g>,
+    ) -> Vec<Tensor<'g>> {
         self.network.regularization_losses(weight)
     }
 }
@@ -124,27 +130,62 @@ pub(crate) type Computed<T> = (Features<T>, Vec<T>);
 
 /// The methods of [`Backbone`] without their type parameter, so that they can be called through `dyn`.
 pub(crate) trait OnEveryEngine: Send + Sync {
-    fn record<'g>(&self, ops: &mut GraphOps<'g>, wanted: &[Feature], layers: bool) -> Computed<Activations<'g>>;
+    fn record<'g>(
+        &self,
+        ops: &mut GraphOps<'g>,
+        wanted: &[Feature],
+        layers: bool,
+    ) -> Computed<Activations<'g>>;
 
-    fn compute<'a>(&self, ops: &mut Pass<'a>, wanted: &[Feature], layers: bool) -> Computed<diptych_native::Tensor<'a>>;
+    fn compute<'a>(
+        &self,
+        ops: &mut Pass<'a>,
+        wanted: &[Feature],
+        layers: bool,
+    ) -> Computed<diptych_native::Tensor<'a>>;
 
-    fn regularization_losses<'g>(&self, weight: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>>;
+    fn regularization_losses<'g>(
+        &self,
+        weight: &dyn Fn(&Variable) -> Tensor<'g>,
+    ) -> Vec<Tensor<'g>>;
 }
 
 impl<B: Backbone> OnEveryEngine for B {
-    fn record<'g>(&self, ops: &mut GraphOps<'g>, wanted: &[Feature], layers: bool) -> Computed<Activations<'g>> {
+    fn record<'g>(
+        &self,
+        ops: &mut GraphOps<'g>,
+        wanted: &[Feature],
+        layers: bool,
+    ) -> Computed<Activations<'g>> {
         forward(self, ops, wanted, layers)
     }
 
-    fn compute<'a>(&self, ops: &mut Pass<'a>, wanted: &[Feature], layers: bool) -> Computed<diptych_native::Tensor<'a>> {
+    fn compute<'a>(
+        &self,
+        ops: &mut Pass<'a>,
+        wanted: &[Feature],
+        layers: bool,
+    ) -> Computed<diptych_native::Tensor<'a>> {
         forward(self, ops, wanted, layers)
     }
 
-    fn regularization_losses<'g>(&self, weight: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>> {
+    fn regularization_losses<'g>(
+        &self,
+        weight: &dyn Fn(&Variable) -> Tensor<'g>,
+    ) -> Vec<Tensor<'g>> {
         Backbone::regularization_losses(self, weight)
     }
 }
 
-fn forward<O: Ops>(backbone: &impl Backbone, ops: &mut O, wanted: &[Feature], layers: bool) -> Computed<O::Tensor> {
-    if layers { backbone.forward_with_layers(ops, wanted) } else { (backbone.forward(ops, wanted), Vec::new()) }
+fn forward<O: Ops>(
+    backbone: &impl Backbone,
+    ops: &mut O,
+    wanted: &[Feature],
+    layers: bool,
+) -> Computed<O::Tensor> {
+    if layers {
+        backbone.forward_with_layers(ops, wanted)
+    } else {
+        (backbone.forward(ops, wanted), Vec::new())
+    }
 }

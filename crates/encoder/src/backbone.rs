@@ -31,14 +31,21 @@ pub trait Backbone: Send + Sync + Sized + 'static {
     ///
     /// A backbone that implements this and sets [`BackboneSpec::num_layers`] offers `encoder_outputs`.
     /// Its last layer is `sequence_output`, which is always among the features wanted here.
-    fn forward_with_layers<O: Ops>(&self, ops: &mut O, wanted: &[Feature]) -> (Features<O::Tensor>, Vec<O::Tensor>) {
+    fn forward_with_layers<O: Ops>(
+        &self,
+        ops: &mut O,
+        wanted: &[Feature],
+    ) -> (Features<O::Tensor>, Vec<O::Tensor>) {
         (self.forward(ops, wanted), Vec::new())
     }
 
     /// Terms that training adds to the loss once per update, such as an L2 penalty on a kernel.
     ///
     /// `weight` gives the value of a declared variable. A term that is not a scalar is summed.
-    fn regularization_losses<'g>(&self, _weight: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>> {
+    fn regularization_losses<'g>(
+        &self,
+        _weight: &dyn Fn(&Variable) -> Tensor<'g>,
+    ) -> Vec<Tensor<'g>> {
         Vec::new()
     }
 }
@@ -86,7 +93,7 @@ impl BackboneSpec {
             features,
             type_count: 0,
             dropout: 0.0,
-num_layers: 0,
+            num_layers: 0,
             classifier_activation: Activation::Tanh,
             masked_lm: (Activation::GeluErf, 1e-12),
             first_position: 0,
@@ -94,7 +101,8 @@ num_layers: 0,
     }
 
     pub(crate) fn offers(&self, output: Output) -> bool {
-        self.features.contains(&output.feature()) && (output != Output::EncoderOutputs || self.num_layers > 0)
+        self.features.contains(&output.feature())
+            && (output != Output::EncoderOutputs || self.num_layers > 0)
     }
 
     /// The names of the features on offer, for a message.
@@ -113,4 +121,3 @@ num_layers: 0,
         features.iter().map(spec).collect()
     }
 }
-

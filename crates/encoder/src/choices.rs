@@ -104,7 +104,6 @@ impl Feature {
     }
 }
 
-
 impl Output {
     /// The feature that this output is read from. That of `encoder_outputs` is its last layer.
     pub(crate) fn feature(self) -> Feature {

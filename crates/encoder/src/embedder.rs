@@ -22,7 +22,8 @@ impl EncoderOptions {
     /// Loads a model's preprocessor and encoder together.
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.check()?;
-        let (preprocessor, encoder) = open_preprocessor_and_encoder(&self.hub().resolve(handle.as_ref())?)?;
+        let (preprocessor, encoder) =
+            open_preprocessor_and_encoder(&self.hub().resolve(handle.as_ref())?)?;
         Embedder::new(preprocessor, Encoder::new(&encoder, self)?)
     }
 }

@@ -176,7 +176,8 @@ impl Error {
             | Self::NotComputed { .. }
             | Self::Misdeclared { .. } => ErrorKind::BadSetting,
             Self::WrongPreprocessor { .. }
-            | Self::NoPooler | Self::MissingOutput { .. }
+            | Self::NoPooler
+            | Self::MissingOutput { .. }
             | Self::MissingFeature { .. }
             | Self::UnknownKind { .. }
             | Self::UnfitSavedModel { .. } => ErrorKind::WrongModel,

@@ -13,7 +13,10 @@ use ndarray::Array2;
 
 use crate::backend::Backend;
 use crate::model::{Model, Readout};
-use crate::{AnyBackbone, BackboneSpec, EncoderOptions, Error, Feature, Features, Head, OpenedModel, declare_head};
+use crate::{
+    AnyBackbone, BackboneSpec, EncoderOptions, Error, Feature, Features, Head, OpenedModel,
+    declare_head,
+};
 
 /// A stop waits for the batch in hand, so a training CPU gets small ones.
 const TRAINING_CPU_TOKENS: usize = 1 << 14;
@@ -38,7 +41,12 @@ impl OpenedModel {
         let names = backbone.schema.variables().map(|variable| variable.name).collect();
         let weights = Joined { names, backbone: encoder.weights()?, head: part.weights()? };
         let model = Model::load(encoder, &backbone, &schema, &weights, options)?;
-        Ok(HeadedModel { preprocessor: preprocessor.clone(), model, head, stop_flag: Arc::default() })
+        Ok(HeadedModel {
+            preprocessor: preprocessor.clone(),
+            model,
+            head,
+            stop_flag: Arc::default(),
+        })
     }
 }
 
@@ -67,7 +75,8 @@ impl<H: Head> HeadedModel<H> {
         let token_budget =
             if is_accelerator { TRAINING_ACCELERATOR_TOKENS } else { TRAINING_CPU_TOKENS };
         let fingerprint = preprocessor.fingerprint().to_owned();
-        let model = Model { backbone, backend: Backend::Compiled(model), fingerprint, token_budget };
+        let model =
+            Model { backbone, backend: Backend::Compiled(model), fingerprint, token_budget };
         Self { preprocessor, model, head, stop_flag }
     }
 
@@ -140,7 +149,12 @@ impl<H: Head> Readout for H {
         Head::features(self)
     }
 
-    fn read<O: Ops>(&self, ops: &mut O, features: Features<O::Tensor>, _: Vec<O::Tensor>) -> Vec<O::Tensor> {
+    fn read<O: Ops>(
+        &self,
+        ops: &mut O,
+        features: Features<O::Tensor>,
+        _: Vec<O::Tensor>,
+    ) -> Vec<O::Tensor> {
         self.forward(ops, &features)
     }
 }

@@ -19,7 +19,12 @@ pub(crate) trait Readout: Sync {
     }
 
     /// Computes the results of the pass.
-    fn read<O: Ops>(&self, ops: &mut O, features: Features<O::Tensor>, layers: Vec<O::Tensor>) -> Vec<O::Tensor>;
+    fn read<O: Ops>(
+        &self,
+        ops: &mut O,
+        features: Features<O::Tensor>,
+        layers: Vec<O::Tensor>,
+    ) -> Vec<O::Tensor>;
 }
 
 /// A backbone, with its weights and those of any head on an engine.
@@ -68,7 +73,8 @@ impl Model {
 
     /// Runs the backbone and then `readout`, as one pass.
     pub fn run(&self, batch: &TokenBatch, readout: &impl Readout) -> Result<Vec<Matrix>, Error> {
-        let (network, wanted, with_layers) = (&self.backbone.network, readout.features(), readout.reads_layers());
+        let (network, wanted, with_layers) =
+            (&self.backbone.network, readout.features(), readout.reads_layers());
         Ok(match &self.backend {
             Backend::Native(model) => model.run_pass(batch, &|ops| {
                 let (features, layers) = network.compute(ops, &wanted, with_layers);

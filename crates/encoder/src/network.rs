@@ -21,6 +21,7 @@ impl Backbone for Network {
         BackboneSpec {
             type_count: config.type_vocab_size,
             dropout: config.hidden_dropout,
+            num_layers: config.num_layers,
             // The family's own layers, so that transformers can load a head that Diptych trains.
             classifier_activation: family.sequence_head.activation,
             masked_lm: (family.masked_lm_activation(config), config.norm_epsilon),
@@ -35,32 +36,50 @@ impl Backbone for Network {
     }
 
     fn forward<O: Ops>(&self, ops: &mut O, wanted: &[Feature]) -> Features<O::Tensor> {
-        let wants = |feature| wanted.contains(&feature);
-        let default_is_pooled = self.config().default_output == DefaultOutput::PooledOutput;
-        let first_only =
-            !wants(Feature::SequenceOutput) && (default_is_pooled || !wants(Feature::Default));
-        let mut features = Vec::new();
-        let keep_embeddings = |index, input| {
-            if index == 0 && wants(Feature::EmbeddingOutput) {
-                features.push((Feature::EmbeddingOutput, input));
-            }
-        };
-        let last = self.layers(ops, keep_embeddings, first_only);
-        let (first, sequence) =
-            if first_only { (last, None) } else { (ops.pool(&last, Pooling::First), Some(last)) };
-        for feature in
-            [Feature::PooledOutput, Feature::Default].into_iter().filter(|&feature| wants(feature))
-        {
-            let tensor = match &sequence {
-                Some(sequence) if feature == Feature::Default => self.default_output(ops, sequence),
-                _ => self.pooler_output(ops, &first),
-            };
-            features.extend(tensor.map(|tensor| (feature, tensor)));
-        }
-        features.push((Feature::FirstToken, first));
-        features
-            .into_iter()
-            .chain(sequence.map(|sequence| (Feature::SequenceOutput, sequence)))
-            .collect()
+        features(self, ops, wanted, drop)
     }
+
+    fn forward_with_layers<O: Ops>(
+        &self,
+        ops: &mut O,
+        wanted: &[Feature],
+    ) -> (Features<O::Tensor>, Vec<O::Tensor>) {
+        let mut layers = Vec::new();
+        (features(self, ops, wanted, |layer| layers.push(layer)), layers)
+    }
+}
+
+/// Computes the features `wanted`. `earlier_layer` receives the output of each layer before the last.
+fn features<O: Ops>(
+    network: &Network,
+    ops: &mut O,
+    wanted: &[Feature],
+    mut earlier_layer: impl FnMut(O::Tensor),
+) -> Features<O::Tensor> {
+    let wants = |feature| wanted.contains(&feature);
+    let default_is_pooled = network.config().default_output == DefaultOutput::PooledOutput;
+    let first_only =
+        !wants(Feature::SequenceOutput) && (default_is_pooled || !wants(Feature::Default));
+
+    let mut features = Vec::new();
+    let layer_input = |index, input| match index {
+        0 if wants(Feature::EmbeddingOutput) => features.push((Feature::EmbeddingOutput, input)),
+        0 => {}
+        _ => earlier_layer(input),
+    };
+    let last = network.layers(ops, layer_input, first_only);
+    let (first, sequence) =
+        if first_only { (last, None) } else { (ops.pool(&last, Pooling::First), Some(last)) };
+    for feature in
+        [Feature::PooledOutput, Feature::Default].into_iter().filter(|&feature| wants(feature))
+    {
+        let tensor = match &sequence {
+            Some(sequence) if feature == Feature::Default => network.default_output(ops, sequence),
+            _ => network.pooler_output(ops, &first),
+        };
+        features.extend(tensor.map(|tensor| (feature, tensor)));
+    }
+    features.push((Feature::FirstToken, first));
+    features.extend(sequence.map(|sequence| (Feature::SequenceOutput, sequence)));
+    features.into_iter().collect()
 }

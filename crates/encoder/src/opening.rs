@@ -20,7 +20,12 @@ pub struct OpenedModel {
 
 impl OpenedModel {
     /// Opens a model with the head called `name`, or else with its only head, or its only one of this `kind`.
-    pub fn open(handle: &Path, name: Option<&str>, kind: Option<&str>, options: &EncoderOptions) -> Result<Self, Error> {
+    pub fn open(
+        handle: &Path,
+        name: Option<&str>,
+        kind: Option<&str>,
+        options: &EncoderOptions,
+    ) -> Result<Self, Error> {
         options.check()?;
         let folder = &options.hub().resolve(handle)?;
         let head = folder.head(&folder.choose_head(name, kind)?)?;
@@ -41,12 +46,15 @@ impl OpenedModel {
 }
 
 /// Building the preprocessor takes one thread, so the encoder's files are verified meanwhile.
-pub(crate) fn open_preprocessor_and_encoder(folder: &ModelFolder) -> Result<(Preprocessor, Part), Error> {
+pub(crate) fn open_preprocessor_and_encoder(
+    folder: &ModelFolder,
+) -> Result<(Preprocessor, Part), Error> {
     let part = folder.preprocessor()?;
     std::thread::scope(|scope| {
         let building = scope.spawn(|| Preprocessor::from_part(part));
         let encoder = folder.encoder();
-        let preprocessor = building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let preprocessor =
+            building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         Ok((preprocessor, encoder?))
     })
 }

@@ -62,7 +62,9 @@ impl EncoderOutputs {
     ) -> Result<Self, Error> {
         match wanted.iter().find(|&&output| !backbone.offers(output)) {
             Some(Output::PooledOutput) => return Err(Error::NoPooler),
-            Some(&output) => return Err(Error::MissingOutput { output, offered: backbone.offered() }),
+            Some(&output) => {
+                return Err(Error::MissingOutput { output, offered: backbone.offered() });
+            }
             None => {}
         }
         let (batch, length) = mask.dim();
@@ -74,7 +76,7 @@ impl EncoderOutputs {
             layers: wants(Output::EncoderOutputs)
                 .then(|| Array4::zeros((backbone.num_layers, batch, length, hidden))),
             has_pooler: backbone.offers(Output::PooledOutput),
-mask: mask.clone().into(),
+            mask: mask.clone().into(),
         })
     }
 
@@ -112,11 +114,7 @@ impl EncoderOutputs {
     }
 
     /// Takes an array whose first axis is the row, and clears its padding. `None` if it has the wrong rank.
-    pub(crate) fn set(
-        &mut self,
-        output: Output,
-        values: ndarray::ArrayD<f32>,
-    ) -> Option<()> {
+    pub(crate) fn set(&mut self, output: Output, values: ndarray::ArrayD<f32>) -> Option<()> {
         let mask = self.mask.as_ref();
         let clear = |mut values: ArrayViewMut3<'_, f32>| {
             let mask = mask.filter(|mask| mask.shape() == &values.shape()[..2]);
@@ -153,15 +151,24 @@ pub(crate) struct Selection<'a>(pub &'a [Output]);
 
 impl Readout for Selection<'_> {
     fn features(&self) -> Vec<Feature> {
-        let is_wanted = |&feature: &Feature| self.0.iter().any(|output| output.feature() == feature);
-        [Feature::PooledOutput, Feature::Default, Feature::SequenceOutput].into_iter().filter(is_wanted).collect()
+        let is_wanted =
+            |&feature: &Feature| self.0.iter().any(|output| output.feature() == feature);
+        [Feature::PooledOutput, Feature::Default, Feature::SequenceOutput]
+            .into_iter()
+            .filter(is_wanted)
+            .collect()
     }
 
     fn reads_layers(&self) -> bool {
         self.0.contains(&Output::EncoderOutputs)
     }
 
-    fn read<O: Ops>(&self, _: &mut O, mut features: Features<O::Tensor>, mut layers: Vec<O::Tensor>) -> Vec<O::Tensor> {
+    fn read<O: Ops>(
+        &self,
+        _: &mut O,
+        mut features: Features<O::Tensor>,
+        mut layers: Vec<O::Tensor>,
+    ) -> Vec<O::Tensor> {
         let mut results = Vec::new();
         for feature in self.features() {
             if feature == Feature::SequenceOutput {

@@ -92,8 +92,13 @@ impl SavedModel {
     }
 
     #[doc(hidden)]
-    pub fn encode_texts_with_mask(&self, texts: &[impl AsRef<str>], wanted: &[Output]) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
-        self.encode_texts(texts, wanted).map(|outputs| (outputs.clone(), outputs.input_mask().cloned()))
+    pub fn encode_texts_with_mask(
+        &self,
+        texts: &[impl AsRef<str>],
+        wanted: &[Output],
+    ) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
+        self.encode_texts(texts, wanted)
+            .map(|outputs| (outputs.clone(), outputs.input_mask().cloned()))
     }
 
     /// The outputs `wanted`, of a model that takes BERT's three inputs. Nothing shows whether they suit its vocabulary.
@@ -174,15 +179,14 @@ impl SavedModel {
             calls.iter().map(|(_, mask)| Some(mask.as_ref()?.view())).collect::<Option<Vec<_>>>();
         let mask = masks.and_then(|masks| concatenate(Axis(0), &masks).ok());
         let mask = mask.map(|mask| mask.slice_move(s![..count, ..]));
-        let mut outputs = EncoderOutputs::none(offered.contains(&Output::PooledOutput.name()), mask);
+        let mut outputs =
+            EncoderOutputs::none(offered.contains(&Output::PooledOutput.name()), mask);
         for (index, &output) in wanted.iter().enumerate() {
             let parts = Vec::from_iter(calls.iter().map(|(arrays, _)| arrays[index].view()));
             let mut whole = concatenate(Axis(0), &parts).map_err(|_| ragged(output))?;
             whole.slice_axis_inplace(Axis(0), Slice::from(..count));
             let shape = whole.shape().to_vec();
-            outputs
-                .set(output, whole)
-                .ok_or_else(|| self.misshapen(output, &shape))?;
+            outputs.set(output, whole).ok_or_else(|| self.misshapen(output, &shape))?;
         }
         Ok(outputs)
     }

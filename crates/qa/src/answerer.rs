@@ -117,9 +117,7 @@ impl QaOptions {
         handles: impl IntoIterator<Item: AsRef<Path>>,
     ) -> Result<QuestionAnswerer> {
         self.encoder.checked_engine()?;
-        let open = |handle: &Path| {
-            Member::open(self.encoder.hub().resolve(handle)?, handle, self.head.as_deref())
-        };
+        let open = |handle: &Path| Member::open(handle, self.head.as_deref(), &self.encoder);
         // Parts open lazily, so a handle that owns a temporary folder must outlive the loading.
         let handles = Vec::from_iter(handles);
         let members =

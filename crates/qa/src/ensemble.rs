@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use diptych_artifact::Part;
 use diptych_artifact::layout::SPAN;
-use diptych_encoder::{EncoderOptions, HeadedModel, open_preprocessor_and_encoder};
-use diptych_hub::ModelFolder;
+use diptych_encoder::{EncoderOptions, HeadedModel, OpenedModel};
 use diptych_preprocessor::Preprocessor;
 use serde_json::json;
 
@@ -19,18 +17,21 @@ use crate::windowing::Row;
 /// A model with a span head, whose weights are not yet loaded.
 pub(crate) struct Member {
     name: String,
-    model: ModelFolder,
-    head: Part,
+    model: OpenedModel,
     remembered: Settings,
     preprocessor: Preprocessor,
 }
 
 impl Member {
-    pub fn open(model: ModelFolder, handle: &Path, head: Option<&str>) -> Result<Self> {
-        let head = model.head(&model.choose_head(head, Some(SPAN))?)?;
-        head.expect_kind(SPAN)?;
-        let (remembered, preprocessor) = (head.config()?, open_preprocessor_and_encoder(&model)?);
-        Ok(Self { name: handle.display().to_string(), model, head, remembered, preprocessor })
+    pub fn open(handle: &Path, head: Option<&str>, options: &EncoderOptions) -> Result<Self> {
+        let model =
+            OpenedModel::open(handle, head, Some(SPAN), options).map_err(|error| match error {
+                diptych_encoder::Error::Hub(error) => Error::Hub(error),
+                diptych_encoder::Error::Artifact(error) => Error::Artifact(error),
+                error => error.into(),
+            })?;
+        let (remembered, preprocessor) = (model.head().config()?, model.preprocessor().clone());
+        Ok(Self { name: handle.display().to_string(), model, remembered, preprocessor })
     }
 
     /// The settings and the preprocessor that all members share, given what the caller has `chosen`.
@@ -60,8 +61,7 @@ impl Member {
     }
 
     fn load(&self, options: &EncoderOptions) -> Result<HeadedModel<SpanHead>> {
-        let (preprocessor, weights) = (self.preprocessor.clone(), self.head.weights()?);
-        Ok(HeadedModel::assemble(&self.model, preprocessor, &self.remembered, &weights, options)?)
+        Ok(self.model.load(options)?)
     }
 }
 

@@ -39,7 +39,8 @@ fn with_summary(name: &str, engine: Engine) -> Result<HeadedModel<Summary>, Erro
     let dir = model.as_ref().join("heads/summary");
     let signature = Signature { inputs: Vec::new(), outputs: Vec::new() };
     let mut head = PartWriter::create(dir, Summary::KIND, &(), signature)?;
-    let specs = [WeightSpec::new("copy.weight", vec![32, 32]), WeightSpec::new("copy.bias", vec![32])];
+    let specs =
+        [WeightSpec::new("copy.weight", vec![32, 32]), WeightSpec::new("copy.bias", vec![32])];
     head.write_weights(&specs, &IdentityWeights)?;
     head.finish()?;
     HeadedModel::load(model, None, &options(engine))

@@ -36,11 +36,18 @@ impl Backbone for UnitWords {
         self.forward_with_layers(ops, wanted).0
     }
 
-    fn forward_with_layers<O: Ops>(&self, ops: &mut O, _: &[Feature]) -> (Features<O::Tensor>, Vec<O::Tensor>) {
+    fn forward_with_layers<O: Ops>(
+        &self,
+        ops: &mut O,
+        _: &[Feature],
+    ) -> (Features<O::Tensor>, Vec<O::Tensor>) {
         let [first, words] = [(); 2].map(|()| ops.embed(&[(self.0.clone(), Lookup::Word)]));
         let last = ops.l2_normalize(words);
         let mean = ops.pool(&last, Pooling::Mean);
-        (Features::from_iter([(Feature::SequenceOutput, last), (Feature::Default, mean)]), vec![first])
+        (
+            Features::from_iter([(Feature::SequenceOutput, last), (Feature::Default, mean)]),
+            vec![first],
+        )
     }
 }
 
@@ -72,7 +79,10 @@ fn a_custom_backbone_gives_the_outputs_that_it_offers(engine: Engine) {
     let outputs = embedder.encoder().encode_outputs(&inputs, &wanted).unwrap();
     let half = std::f32::consts::FRAC_1_SQRT_2;
     let layers = outputs.encoder_outputs().unwrap();
-    assert_eq!(Vec::from_iter(layers.slice(s![0, .., .., ..]).iter().copied()), [0.0, 1.0, 1.0, 1.0]);
+    assert_eq!(
+        Vec::from_iter(layers.slice(s![0, .., .., ..]).iter().copied()),
+        [0.0, 1.0, 1.0, 1.0]
+    );
     assert!(relative_error(layers.slice(s![1, .., .., ..]), &[0.0, 1.0, half, half]) < TOLERANCE);
     let mean = [half / 2.0, (1.0 + half) / 2.0];
     assert!(relative_error(outputs.default_output().unwrap(), &mean) < TOLERANCE);
