@@ -59,8 +59,13 @@ impl CsvRow {
     }
 
     pub(super) fn push_line(&mut self, line: &str) -> Result<(), Problem> {
-        if !self.in_quotes && !line.contains('"') {
-            return line.split(self.separator).try_for_each(|cell| self.push_unquoted(cell));
+        // Most lines have no quote, and so nothing to parse.
+        if memchr::memchr(b'"', line.as_bytes()).is_none() {
+            match self.cells.last_mut().filter(|_| self.in_quotes) {
+                Some(cell) => cell.extend([line, "\n"]),
+                None => line.split(self.separator).try_for_each(|cell| self.push_unquoted(cell))?,
+            }
+            return Ok(());
         }
         let reopening = if self.in_quotes { "\"" } else { "" };
         let input = [reopening, &line.replace(self.separator, "\r"), "\n"].concat();
@@ -99,7 +104,8 @@ impl CsvRow {
             let field = spelling.trim_end_matches(' ');
             text = &text[..text.len() - (spelling.len() - field.len())];
             // A sound field is its text between two quotes, with each quote of the text doubled.
-            if !field.ends_with('"') || field.len() != text.len() + 2 + text.matches('"').count() {
+            let quotes = memchr::memchr_iter(b'"', text.as_bytes()).count();
+            if !field.ends_with('"') || field.len() != text.len() + 2 + quotes {
                 return Err(Problem::InvalidQuoting {
                     cause: "text follows a field's closing quote",
                 });

@@ -93,8 +93,8 @@ impl TextStream {
                 return Ok((lossy.into(), fault(before, problem)));
             }
         };
-        // Joined files have a mark on later lines too. The UTF-16 decoder has dropped the first.
-        if text.starts_with('\u{FEFF}') && !(self.is_from_utf16 && line == 1) {
+        // Joined files have a mark on later lines too.
+        if text.starts_with('\u{FEFF}') {
             text.remove(0);
         }
         let fault = if self.is_from_utf16 {

@@ -9,9 +9,12 @@ use crate::encoding::Encoding;
 
 /// `source` as UTF-8, whose lines must then be given to [`restore`].
 pub(super) fn to_utf8(source: impl Read, encoding: Encoding) -> impl Read {
-    let replacement = if encoding.0 == encoding_rs::UTF_16LE { [0xFD, 0xFF] } else { [0xFF, 0xFD] };
+    let unit =
+        if encoding.0 == encoding_rs::UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+    // The decoder drops one byte-order mark. It gets this one, since the file's is dropped with its line.
+    let source = io::Cursor::new(unit(0xFEFF)).chain(source);
     // The buffer keeps the decoder's reads of odd lengths from splitting a code unit.
-    let swapped = BufReader::new(Swapped { source, replacement });
+    let swapped = BufReader::new(Swapped { source, replacement: unit(0xFFFD) });
     DecodeReaderBytesBuilder::new().encoding(Some(encoding.0)).build(swapped)
 }
 

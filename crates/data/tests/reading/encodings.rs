@@ -63,6 +63,8 @@ fn questions_read_the_same_however_they_were_saved() {
 fn a_whole_text_keeps_its_line_ends_and_loses_its_mark() {
     let input = file("a.txt", utf16("\u{FEFF}one\r\n\ntwo", u16::to_le_bytes));
     assert_eq!(input.read_to_string().unwrap(), "one\r\n\ntwo");
+    let twice = file("a.txt", utf16("\u{FEFF}\u{FEFF}one", u16::to_be_bytes));
+    assert_eq!(twice.read_to_string().unwrap(), "\u{FEFF}one");
 }
 
 #[test]
