@@ -7,7 +7,7 @@ pub use diptych_qa::{
 
 /// A training corpus from raw records: filtered, repaired, located, and with negatives.
 pub mod corpus {
-    pub use diptych_qa::corpus::{
+    pub use diptych_corpus::{
         Bm25, Corpus, CorpusOptions, DropReason, NegativeCounts, Report, closest_span,
         locate_answer,
     };

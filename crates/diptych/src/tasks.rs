@@ -1,6 +1,8 @@
 //! Classifying, matching, tagging and filling masks: a type that predicts, and a task to train, for each.
+//! A [`Predictor`] is a model with whatever head it has, question answering included.
 
 pub use diptych_tasks::{
-    Candidate, Classification, Classifier, ClassifyTask, Entity, Error, HeadOptions, MaskFiller,
-    MaskedLmTask, MatchTask, Ranked, Scores, TagTask, Tagger, Tagging,
+    Candidate, Classification, Classifier, ClassifyTask, Entity, Error, HeadKind, HeadOptions,
+    MaskFiller, MaskedLmTask, MatchTask, Metrics, PredictOptions, Predictor, Ranked, ResolvedModel,
+    Scores, TagTask, Tagger, Tagging,
 };

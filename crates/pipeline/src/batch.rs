@@ -1,10 +1,10 @@
 //! Rows, padded and stacked.
 
-use diptych_preprocessor::EncoderInputs;
+use diptych_preprocessor::{EncoderInputs, pad_rows};
 use ndarray::{Array1, Array2, ArrayD, ArrayViewD, aview1, s};
 
+use crate::chunk::{Kind, Layout, Row, Value};
 use crate::error::{Error, Result};
-use crate::rows::{Kind, Layout, Row, Value};
 
 /// Consecutive rows of a stream: an encoder's inputs, and the features that go with them.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub enum Feature {
 impl Batch {
     pub(crate) fn new(layout: &Layout, rows: &[Row], first_row: usize) -> Result<Self> {
         let packed = rows.iter().map(|row| (&row.packed, row.dropped_tokens));
-        let inputs = layout.preprocessor.pad_rows(packed, layout.seq_length)?;
+        let inputs = pad_rows(&layout.preprocessor, packed, layout.seq_length)?;
         let feature = |(index, &(name, kind))| (name, stack(rows, index, kind, layout.seq_length));
         Ok(Self {
             inputs,
@@ -118,7 +118,7 @@ fn stack(rows: &[Row], index: usize, kind: Kind, seq_length: usize) -> Feature {
                 all.slice_mut(s![number, ..values.len()]).assign(&aview1(values));
             }
             (Feature::Texts(all), Value::Text(text)) => all.push(text.clone()),
-            _ => unreachable!("a recipe's values are of the kinds that its layout names"),
+            _ => unreachable!("a row's values are of the kinds that its layout names"),
         }
     }
     feature

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::fmt;
 
+use diptych_rows::Report;
+
 use crate::batch::Batch;
+use crate::chunk::{Chunk, Layout, Row};
 use crate::error::{Error, Result};
 use crate::in_order::InOrder;
-use crate::pipeline::Pipeline;
-use crate::report::Report;
-use crate::rows::{Chunk, Layout, Recipe, Row};
 
 /// A chunk ends at this much text: enough to outweigh the hand-over, little enough that results come steadily.
 pub const CHUNK_BYTES: usize = 128 << 10;
@@ -19,70 +19,89 @@ pub const CHUNK_BYTES: usize = 128 << 10;
 /// each kind of record that was cut or dropped.
 pub struct Batches {
     /// `None` once the input has ended.
-    chunks: Option<InOrder<(Chunk, Result<()>)>>,
+    chunks: Option<InOrder<Finished>>,
     rows: VecDeque<Row>,
     failure: Option<Error>,
-    name: String,
     layout: Layout,
-    batch_size: usize,
-    is_eager: bool,
+    batching: Batching,
     rows_given: usize,
+    records_skipped: usize,
     report: Report,
 }
 
+/// The settings that [`Pipeline`](crate::Pipeline) has for every kind of record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batching {
+    pub batch_size: usize,
+    pub threads: usize,
+    pub prefetch: usize,
+    pub is_eager: bool,
+}
+
+/// A chunk's rows, the reasons for its skipped records, its report, and the error that ended it if one did.
+type Finished = (Vec<Row>, Vec<String>, Report, Result<()>);
+
 impl Batches {
-    /// Starts on the `records` of the input called `name`.
-    pub(crate) fn start<R: Recipe, E: Into<Error>>(
-        pipeline: &Pipeline,
-        name: String,
-        recipe: R,
-        records: impl Iterator<Item = Result<R::Record, E>> + Send + 'static,
+    /// Starts the threads. `size` gives a record's bytes of text, and `add_rows` stops at the first record that fails.
+    pub(crate) fn start<R: Send + 'static>(
+        batching: Batching,
+        layout: Layout,
+        records: impl Iterator<Item = Result<R, diptych_data::Error>> + Send + 'static,
+        size: fn(&R) -> usize,
+        add_rows: impl Fn(&mut Chunk<'_>, &[R]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Pipeline { batch_size, threads, prefetch, is_eager, .. } = *pipeline;
+        let Batching { batch_size, threads, prefetch, .. } = batching;
         for (name, value) in [("batch_size", batch_size), ("threads", threads)] {
             if value == 0 {
                 return Err(Error::ZeroSetting { name });
             }
         }
-        let layout = recipe.layout();
         // A vocabulary that cannot pad is refused before any work.
         Batch::new(&layout, &[], 0)?;
-        let work = move |(first_record, records, reading): (usize, Vec<R::Record>, Result<()>)| {
-            let mut chunk = Chunk { first_record, ..Chunk::default() };
-            let outcome = recipe.make_rows(&records, &mut chunk).and(reading);
-            (chunk, outcome)
+        let shared = layout.clone();
+        let work = move |(first_record, records, reading): (usize, Vec<R>, Result<()>)| {
+            let mut chunk = Chunk::new(&shared, first_record);
+            let outcome = add_rows(&mut chunk, &records).and(reading);
+            (chunk.rows, chunk.skipped, chunk.builder.report, outcome)
         };
-        let records = records.map(|record| record.map_err(Into::into));
-        let chunks = InOrder::map(in_chunks::<R>(records, batch_size), threads, prefetch, work)
-            .map_err(|cause| Error::Threads { cause })?;
+        let chunks = InOrder::map(in_chunks(records, batch_size, size), threads, prefetch, work);
         Ok(Self {
-            chunks: Some(chunks),
+            chunks: Some(chunks.map_err(|cause| Error::Threads { cause })?),
             rows: VecDeque::new(),
             failure: None,
-            name,
             layout,
-            batch_size,
-            is_eager,
+            batching,
             rows_given: 0,
+            records_skipped: 0,
             report: Report::default(),
         })
     }
 
-    /// The same stream, but an empty input gives a batch of no rows, which shows the names and shapes.
+    /// A batch of no rows, which shows the names and shapes of this stream's arrays even if its input is empty.
+    pub fn empty_batch(&self) -> Result<Batch> {
+        Batch::new(&self.layout, &[], 0)
+    }
+
+    /// The same stream, but an empty input gives a batch of no rows.
     #[doc(hidden)]
     pub fn never_empty(mut self) -> impl Iterator<Item = Result<Batch>> + Send {
-        let first = self.next().unwrap_or_else(|| Batch::new(&self.layout, &[], 0));
+        let first = self.next().unwrap_or_else(|| self.empty_batch());
         std::iter::once(first).chain(self)
     }
 
+    fn name(&self) -> &str {
+        self.layout.file.as_deref().unwrap_or("the input")
+    }
+
     fn fill(&mut self) {
-        let wanted = if self.is_eager { 1 } else { self.batch_size };
+        let wanted = if self.batching.is_eager { 1 } else { self.batching.batch_size };
         while let Some(chunks) = self.chunks.as_mut().filter(|_| self.rows.len() < wanted) {
             let outcome = match chunks.next() {
-                Some((chunk, outcome)) => {
-                    self.rows.extend(chunk.rows);
-                    self.report.extend(chunk.report);
-                    chunk.skipped.iter().for_each(|error| self.report.skip(error));
+                Some((rows, skipped, report, outcome)) => {
+                    self.rows.extend(rows);
+                    self.report.extend(report);
+                    self.records_skipped += skipped.len();
+                    skipped.iter().for_each(|reason| log::warn!("skipped {reason}"));
                     outcome
                 }
                 None => self.finish(),
@@ -95,11 +114,15 @@ impl Batches {
 
     fn finish(&mut self) -> Result<()> {
         self.chunks = None;
-        self.report.warn(&self.layout);
-        if self.report.records == 0 {
-            log::warn!("{} has no records", self.name);
+        let (skipped, total) = (self.records_skipped, self.report.total);
+        if skipped > 0 {
+            log::warn!("skipped {skipped} of {total} records for their labels");
+        }
+        self.report.warn("records", "--seq-length (`with_seq_length` in Rust)");
+        if total == 0 {
+            log::warn!("{} has no records", self.name());
         } else if self.rows_given + self.rows.len() == 0 {
-            return Err(Error::NothingLeft { file: self.name.clone() });
+            return Err(Error::NothingLeft { file: self.name().to_owned() });
         }
         Ok(())
     }
@@ -113,7 +136,8 @@ impl Iterator for Batches {
         if self.rows.is_empty() {
             return self.failure.take().map(Err);
         }
-        let rows = Vec::from_iter(self.rows.drain(..self.rows.len().min(self.batch_size)));
+        let count = self.rows.len().min(self.batching.batch_size);
+        let rows = Vec::from_iter(self.rows.drain(..count));
         let batch = Batch::new(&self.layout, &rows, self.rows_given);
         self.rows_given += rows.len();
         Some(batch)
@@ -122,22 +146,23 @@ impl Iterator for Batches {
 
 impl fmt::Debug for Batches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batches").field("input", &self.name).finish_non_exhaustive()
+        f.debug_struct("Batches").field("input", &self.name()).finish_non_exhaustive()
     }
 }
 
 /// Up to `most` records at a time, with the number before them, and the error that ended them if one did.
-fn in_chunks<R: Recipe>(
-    records: impl Iterator<Item = Result<R::Record>>,
+fn in_chunks<R>(
+    records: impl Iterator<Item = Result<R, diptych_data::Error>>,
     most: usize,
-) -> impl Iterator<Item = (usize, Vec<R::Record>, Result<()>)> {
+    size: fn(&R) -> usize,
+) -> impl Iterator<Item = (usize, Vec<R>, Result<()>)> {
     let (mut records, mut count) = (Some(records), 0);
     std::iter::from_fn(move || {
         let (mut chunk, mut bytes, mut outcome) = (Vec::new(), 0, Ok(()));
         while chunk.len() < most && bytes < CHUNK_BYTES {
             match records.as_mut()?.next() {
                 Some(Ok(record)) => {
-                    bytes += R::size(&record);
+                    bytes += size(&record);
                     chunk.push(record);
                 }
                 end => {
@@ -147,6 +172,6 @@ fn in_chunks<R: Recipe>(
             }
         }
         count += chunk.len();
-        Some((count - chunk.len(), chunk, outcome))
+        Some((count - chunk.len(), chunk, outcome.map_err(Error::from)))
     })
 }

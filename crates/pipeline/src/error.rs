@@ -1,5 +1,6 @@
 use diptych_data::Place;
 use diptych_error::ErrorKind;
+use diptych_rows::{LabelError, WindowError};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,7 +26,7 @@ pub enum Error {
     InvalidRecord { place: Place, problem: String, remedy: &'static str },
 
     #[error(
-        "{file}: every record was left out\nhelp: see the warnings; a file without labels needs no --task, or --no-labels"
+        "{file}: every record was left out\nhelp: see the warnings; a file without labels needs no --task, or --no-labels (`texts` or `windows` in Rust)"
     )]
     #[non_exhaustive]
     NothingLeft { file: String },
@@ -67,22 +68,26 @@ impl Error {
             Self::Threads { .. } => ErrorKind::Io,
         }
     }
+}
 
-    pub(crate) fn record(
-        file: &str,
-        line: usize,
-        problem: impl Into<String>,
-        remedy: &'static str,
-    ) -> Self {
-        Self::InvalidRecord { place: Place::line(file, line), problem: problem.into(), remedy }
+impl From<LabelError> for Error {
+    fn from(error: LabelError) -> Self {
+        match error {
+            LabelError::InvalidNames { .. } => Self::Labels(error.into()),
+            LabelError::Unknown { place, label, known } => Self::InvalidRecord {
+                place,
+                problem: format!("the label `{label}` is not one of {known}"),
+                remedy: "correct it, or add it to --labels (`labels` in Rust)",
+            },
+            LabelError::InvalidRecord { place, problem, remedy } => {
+                Self::InvalidRecord { place, problem, remedy }
+            }
+        }
     }
+}
 
-    pub(crate) fn no_label(file: &str, line: usize) -> Self {
-        Self::record(
-            file,
-            line,
-            "there is no `label`",
-            "give every record one, or choose its column with --label-column",
-        )
+impl From<WindowError> for Error {
+    fn from(error: WindowError) -> Self {
+        Self::Windows(error.into())
     }
 }

@@ -1,6 +1,7 @@
 //! Streams files of texts as batches of an encoder's inputs.
 //!
 //! Records are read and tokenized on other threads, ahead of the loop that takes them, and come out in the file's order.
+//! `diptych_rows` makes the rows, as it does for training and prediction. This crate adds the threads and the padding.
 //!
 //! ```
 //! use diptych_data::Input;
@@ -20,19 +21,16 @@
 
 mod batch;
 mod batches;
+mod chunk;
 mod error;
+mod features;
 mod in_order;
-mod labels;
 mod pipeline;
-mod questions;
-mod report;
-mod rows;
-mod tags;
 mod texts;
 
 pub use batch::{Batch, Feature};
 pub use batches::Batches;
 pub use error::Error;
 pub use pipeline::Pipeline;
-#[doc(hidden)]
+// These serve Diptych's other crates. The facade does not export them.
 pub use {batches::CHUNK_BYTES, in_order::InOrder, texts::Text};

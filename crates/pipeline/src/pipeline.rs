@@ -2,16 +2,19 @@
 
 use std::num::NonZeroUsize;
 
-use diptych_data::{Columns, Input, LabelledRecords, QaExamples, TaggedRecords, TextRecords};
-use diptych_preprocessor::Preprocessor;
-use diptych_qa::QaOptions;
+use diptych_data::{
+    Columns, Input, LabelledRecords, LabelledText, QaExample, QaExamples, TaggedRecords,
+    TaggedText, TextRecord, TextRecords,
+};
+use diptych_preprocessor::{Preprocessor, row_layout};
+use diptych_qa::{QaOptions, Settings, settings_of};
+use diptych_rows::questions::Windowing;
+use diptych_rows::{Labels, Text, required_label, score};
 
-use crate::batches::Batches;
+use crate::batches::{Batches, Batching};
+use crate::chunk::{Chunk, Layout, Value};
 use crate::error::{Error, Result};
-use crate::labels::Classes;
-use crate::questions::Questions;
-use crate::tags::Tags;
-use crate::texts::{Target, Text, Texts};
+use crate::features::{self, Features, class_id};
 
 /// How to turn a file into [`Batches`]. Rows have the preprocessor's default length, and use its truncator.
 ///
@@ -22,40 +25,39 @@ pub struct Pipeline {
     preprocessor: Preprocessor,
     columns: Option<Columns>,
     labels: Option<Vec<String>>,
-    pub(crate) batch_size: usize,
-    pub(crate) threads: usize,
-    pub(crate) prefetch: usize,
-    pub(crate) is_eager: bool,
+    batching: Batching,
 }
 
 impl Pipeline {
     /// Batches of 32 rows, made on every core.
     pub fn new(preprocessor: Preprocessor) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self {
-            preprocessor,
-            columns: None,
-            labels: None,
-            batch_size: 32,
-            threads,
-            prefetch: 2,
-            is_eager: false,
-        }
+        let batching = Batching { batch_size: 32, threads, prefetch: 2, is_eager: false };
+        Self { preprocessor, columns: None, labels: None, batching }
     }
 
     /// The rows in each batch but the last.
-    pub fn batch_size(self, rows: usize) -> Self {
-        Self { batch_size: rows, ..self }
+    pub fn batch_size(mut self, rows: usize) -> Self {
+        self.batching.batch_size = rows;
+        self
     }
 
     /// How many threads tokenize. One more reads.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads, ..self }
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.batching.threads = threads;
+        self
     }
 
     /// About how many batches may wait, beside those that the threads are working on: 2.
-    pub fn prefetch(self, batches: usize) -> Self {
-        Self { prefetch: batches, ..self }
+    pub fn prefetch(mut self, batches: usize) -> Self {
+        self.batching.prefetch = batches;
+        self
+    }
+
+    /// Whether rows are given as soon as they are ready, so that any batch may be smaller than its size: false.
+    pub fn eager(mut self, eager: bool) -> Self {
+        self.batching.is_eager = eager;
+        self
     }
 
     /// Which columns are which, where the file does not show it.
@@ -68,80 +70,96 @@ impl Pipeline {
         Self { labels: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Gives rows as soon as they are ready, so that a batch may be smaller than its size.
-    #[doc(hidden)]
-    pub fn eager(self) -> Self {
-        Self { is_eager: true, ..self }
-    }
-
     /// A row for each text or pair, with no other features.
     pub fn texts(&self, input: impl Into<Input>) -> Result<Batches> {
         let input = input.into();
-        if self.columns.is_some() {
-            return self.labelled(input, Target::Nothing);
+        match &self.columns {
+            Some(columns) => {
+                self.labelled(input, &columns.clone().without_labels(), &[], |_, _| Ok(None))
+            }
+            None => self.records(TextRecords::open(input)?),
         }
-        let file = input.name().to_owned();
-        self.unlabelled(Some(file), TextRecords::open(input)?.map(|record| record.map(Text::from)))
     }
 
-    /// The same for texts that come from elsewhere, such as a database.
+    /// A row for each text or pair of records that are already open, with no other features.
+    pub fn records(&self, records: TextRecords) -> Result<Batches> {
+        let layout = self.layout(records.file().map(str::to_owned), &[]);
+        let size = |record: &TextRecord| Text::from(record).size();
+        Batches::start(self.batching, layout, records, size, |chunk, records| {
+            records.iter().try_for_each(|record| chunk.add_text(record.into(), Vec::new()))
+        })
+    }
+
+    /// A row for each text that comes from elsewhere, such as a database.
     pub fn strings(
         &self,
         texts: impl IntoIterator<Item: Into<String>, IntoIter: Send + 'static>,
     ) -> Result<Batches> {
-        let text = |(text, number): (_, usize)| Ok(Text::new(Into::into(text), None, number));
-        self.unlabelled(None, texts.into_iter().zip(1..).map(text))
+        let texts = texts.into_iter().zip(1..).map(|(text, line)| Ok((text.into(), line)));
+        let size = |(text, _): &(String, usize)| text.len();
+        Batches::start(self.batching, self.layout(None, &[]), texts, size, |chunk, texts| {
+            texts.iter().try_for_each(|(text, line)| {
+                chunk.add_text(Text::new(text, None, *line), Vec::new())
+            })
+        })
     }
 
-    /// The same for texts that are being read from `file`, or from a list.
+    /// A row for each text that is being read from `file`, or from a list.
     #[doc(hidden)]
     pub fn unlabelled(
         &self,
         file: Option<String>,
-        texts: impl Iterator<Item = Result<Text, diptych_data::Error>> + Send + 'static,
+        texts: impl Iterator<Item = Result<crate::texts::Text, diptych_data::Error>> + Send + 'static,
     ) -> Result<Batches> {
-        let name = file.clone().unwrap_or("the input".into());
-        let recipe = Texts {
-            file,
-            preprocessor: self.preprocessor.clone(),
-            target: Target::Nothing,
-            skips_invalid: false,
-        };
-        Batches::start(self, name, recipe, texts)
+        Batches::start(
+            self.batching,
+            self.layout(file, &[]),
+            texts,
+            crate::texts::Text::size,
+            |chunk, texts| {
+                texts.iter().try_for_each(|text| {
+                    chunk.add_text(
+                        Text::new(&text.text, text.text_b.as_deref(), text.line),
+                        Vec::new(),
+                    )
+                })
+            },
+        )
     }
 
     /// A row for each text or pair, with its class in the integers `label_ids`, and `record_index`.
     pub fn classes(&self, input: impl Into<Input>) -> Result<Batches> {
-        self.labelled(input.into(), Target::Class(Classes::new(self.labels.as_deref())?))
+        let (names, columns) = (self.names()?, self.columns.clone().unwrap_or_default());
+        self.labelled(input.into(), &columns, features::CLASS, move |record, file| {
+            let id = class_id(names.as_ref(), required_label(record, file)?, file, record.line)?;
+            Ok(Some(Value::Int(id)))
+        })
     }
 
     /// A row for each text or pair, with its score in the floats `label_ids`, and `record_index`.
     pub fn scores(&self, input: impl Into<Input>) -> Result<Batches> {
-        self.labelled(input.into(), Target::Score)
+        let columns = self.columns.clone().unwrap_or_default();
+        self.labelled(input.into(), &columns, features::SCORE, |record, file| {
+            Ok(Some(Value::Float(score(record, file)?)))
+        })
     }
 
     /// Rows of tagged words, with `record_index`. `label_ids` has each word's tag at its first token, and -1 elsewhere.
     /// A text that is too long goes on in further rows.
     pub fn tags(&self, input: impl Into<Input>) -> Result<Batches> {
-        let (input, preprocessor) = (input.into(), self.preprocessor.clone());
         // A row must have room for a token.
-        let least = preprocessor.row_layout()?.special_token_count(1) + 1;
-        if preprocessor.default_seq_length() < least {
+        let least = row_layout(&self.preprocessor)?.special_token_count(1) + 1;
+        if self.preprocessor.default_seq_length() < least {
             return Err(Error::NoRoom { least });
         }
-        let (file, skips_invalid) = (input.name().to_owned(), input.skipped().is_allowed());
-        let recipe = Tags {
-            file: file.clone(),
-            preprocessor,
-            classes: Classes::new(self.labels.as_deref())?,
-            skips_invalid,
-        };
-        Batches::start(
-            self,
-            file,
-            recipe,
-            TaggedRecords::open(input, &self.columns.clone().unwrap_or_default())?,
-        )
+        let (input, names) = (input.into(), self.names()?);
+        let layout = self.layout(Some(input.name().to_owned()), features::TAGS);
+        let may_skip = input.skipped().is_allowed();
+        let records = TaggedRecords::open(input, &self.columns.clone().unwrap_or_default())?;
+        let size = |record: &TaggedText| record.text.len();
+        Batches::start(self.batching, layout, records, size, move |chunk, records| {
+            records.iter().try_for_each(|record| chunk.add_tagged(record, names.as_ref(), may_skip))
+        })
     }
 
     /// The windows that question answering trains on, of the length and step in `options`, or else the defaults.
@@ -153,36 +171,69 @@ impl Pipeline {
         input: impl Into<Input>,
         options: &QaOptions,
     ) -> Result<Batches> {
-        self.questions(input.into(), options, true)
+        self.questions(input.into(), options, features::ANSWER, |chunk, examples, windowing| {
+            chunk.add_answers(examples, windowing)
+        })
     }
 
     /// The windows of every question, to predict on, with `id` and `record_index`.
     ///
     /// `token_starts` and `token_ends` give the **code points** of each token in the context, and -1 for the others.
     pub fn windows(&self, input: impl Into<Input>, options: &QaOptions) -> Result<Batches> {
-        self.questions(input.into(), options, false)
+        self.questions(input.into(), options, features::OFFSETS, |chunk, examples, windowing| {
+            chunk.add_offsets(examples, windowing)
+        })
     }
 
-    fn labelled(&self, input: Input, target: Target) -> Result<Batches> {
-        let (file, skips_invalid) = (input.name().to_owned(), input.skipped().is_allowed());
-        let mut columns = self.columns.clone().unwrap_or_default();
-        if matches!(target, Target::Nothing) {
-            columns = columns.without_labels();
-        }
-        let records = LabelledRecords::open(input, &columns)?;
-        let recipe = Texts {
-            file: Some(file.clone()),
-            preprocessor: self.preprocessor.clone(),
-            target,
-            skips_invalid,
-        };
-        Batches::start(self, file, recipe, records.map(|record| record.map(Text::from)))
+    fn names(&self) -> Result<Option<Labels>> {
+        Ok(self.labels.as_deref().map(Labels::chosen).transpose()?)
     }
 
-    fn questions(&self, input: Input, options: &QaOptions, is_labelled: bool) -> Result<Batches> {
-        let (file, windowing) =
-            (input.name().to_owned(), options.windowing(self.preprocessor.clone())?);
-        let recipe = Questions { file: file.clone(), windowing, is_labelled };
-        Batches::start(self, file, recipe, QaExamples::open(input)?)
+    fn layout(&self, file: Option<String>, features: Features) -> Layout {
+        let preprocessor = self.preprocessor.clone();
+        Layout { file, seq_length: preprocessor.default_seq_length(), preprocessor, features }
+    }
+
+    /// A row for each text or pair. `label` takes a record and the name of its file.
+    fn labelled(
+        &self,
+        input: Input,
+        columns: &Columns,
+        features: Features,
+        label: impl Fn(&LabelledText, &str) -> Result<Option<Value>> + Send + Sync + 'static,
+    ) -> Result<Batches> {
+        let layout = self.layout(Some(input.name().to_owned()), features);
+        let may_skip = input.skipped().is_allowed();
+        let records = LabelledRecords::open(input, columns)?;
+        let size = |record: &LabelledText| Text::from(record).size();
+        Batches::start(self.batching, layout, records, size, move |chunk, records| {
+            for record in records {
+                if let Some(label) = chunk.unless_skipped(label(record, chunk.file), may_skip)? {
+                    chunk.add_labelled(record, label)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn questions(
+        &self,
+        input: Input,
+        options: &QaOptions,
+        features: Features,
+        add_rows: fn(&mut Chunk<'_>, &[QaExample], &Windowing) -> Result<()>,
+    ) -> Result<Batches> {
+        let windowing =
+            settings_of(options).windowing(&Settings::default(), self.preprocessor.clone())?;
+        let layout = self.layout(Some(input.name().to_owned()), features);
+        let layout = Layout { seq_length: windowing.max_seq_length(), ..layout };
+        let size = |example: &QaExample| example.question().len() + example.context().len();
+        Batches::start(
+            self.batching,
+            layout,
+            QaExamples::open(input)?,
+            size,
+            move |chunk, examples| add_rows(chunk, examples, &windowing),
+        )
     }
 }

@@ -1,108 +1,23 @@
+//! Loading a model that answers questions, and asking it.
+
 use std::fmt;
 use std::path::Path;
 
 use diptych_data::{QaDataset, QaExample};
 use diptych_encoder::EncoderOptions;
-use diptych_preprocessor::Preprocessor;
+use diptych_rows::questions::Windowing;
 
-use crate::decoder::{DecoderSettings, RowLogits};
+use crate::decoder::DecoderSettings;
 use crate::ensemble::{Ensemble, Member};
 use crate::error::{Error, Result};
 use crate::metrics::{Metric, Report};
+use crate::options::QaOptions;
 use crate::output::{Collected, PredictionWriter};
 use crate::prediction::Prediction;
 use crate::settings::Settings;
-use crate::stream::{Predictions, Progress, Query, SpanScorer};
-use crate::windowing::{Row, Windowing};
-
-/// How to load a [`QuestionAnswerer`].
-///
-/// What is not set here is as the model remembers it from training, or else the default.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct QaOptions {
-    pub(crate) encoder: EncoderOptions,
-    pub(crate) settings: Settings,
-    head: Option<String>,
-}
+use crate::stream::{Predictions, Progress, Query, predict_with};
 
 impl QaOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The engine, device, precision and threads, and whether to stay offline.
-    pub fn encoder(self, encoder: EncoderOptions) -> Self {
-        Self { encoder, ..self }
-    }
-
-    /// The head to load, of a model that has several span heads.
-    pub fn head(self, name: impl Into<String>) -> Self {
-        Self { head: Some(name.into()), ..self }
-    }
-
-    /// The tokens in a window, question included: 384, or the model's limit if that is less.
-    pub fn max_seq_length(mut self, tokens: usize) -> Self {
-        self.settings.max_seq_length = Some(tokens);
-        self
-    }
-
-    /// The step from one window to the next. One beyond a window's room is an error, whereas the
-    /// default of 128 shrinks to fit.
-    pub fn doc_stride(mut self, tokens: usize) -> Self {
-        self.settings.doc_stride = Some(tokens);
-        self
-    }
-
-    /// In place of a step, the tokens that each window shares with the last.
-    pub fn doc_overlap(mut self, tokens: usize) -> Self {
-        self.settings.doc_overlap = Some(tokens);
-        self
-    }
-
-    /// The tokens that are kept of a question: 64. A longer one is cut, with a warning.
-    pub fn max_query_length(mut self, tokens: usize) -> Self {
-        self.settings.max_query_length = Some(tokens);
-        self
-    }
-
-    /// The most tokens in an answer: 30.
-    pub fn max_answer_length(mut self, tokens: usize) -> Self {
-        self.settings.max_answer_length = Some(tokens);
-        self
-    }
-
-    /// How many spans [`Prediction::n_best`] lists: 20.
-    pub fn n_best_size(mut self, spans: usize) -> Self {
-        self.settings.n_best_size = Some(spans);
-        self
-    }
-
-    /// Whether the model may say that the context holds no answer: false.
-    pub fn allow_no_answer(mut self, allow: bool) -> Self {
-        self.settings.allow_no_answer = Some(allow);
-        self
-    }
-
-    /// Allows "no answer", when [`Prediction::null_odds`] exceed `threshold`: 0.
-    pub fn null_score_diff_threshold(mut self, threshold: f64) -> Self {
-        self.settings.null_score_diff_threshold = Some(threshold);
-        self
-    }
-
-    /// Whether an example's title is read before its context, and may hold the answer: false.
-    pub fn use_title(mut self, use_title: bool) -> Self {
-        self.settings.use_title = Some(use_title);
-        self
-    }
-
-    /// The windows that these options give with no model.
-    #[doc(hidden)]
-    pub fn windowing(&self, preprocessor: Preprocessor) -> Result<Windowing> {
-        self.settings.windowing(&Settings::default(), preprocessor)
-    }
-
     /// Loads a model that has a span head, from a folder or a name on huggingface.co.
     pub fn load(&self, handle: impl AsRef<Path>) -> Result<QuestionAnswerer> {
         self.load_ensemble([handle])
@@ -116,35 +31,34 @@ impl QaOptions {
         &self,
         handles: impl IntoIterator<Item: AsRef<Path>>,
     ) -> Result<QuestionAnswerer> {
-        self.encoder.checked_engine()?;
-        let open = |handle: &Path| Member::open(handle, self.head.as_deref(), &self.encoder);
-        // Parts open lazily, so a handle that owns a temporary folder must outlive the loading.
+        // A handle that owns a temporary folder must outlive the loading of the weights.
         let handles = Vec::from_iter(handles);
-        let members =
-            handles.iter().map(|handle| open(handle.as_ref())).collect::<Result<Vec<_>>>()?;
-        let (remembered, preprocessor) = Member::agree(&members, &self.settings)?;
-        let decoder = self.settings.decoder(&remembered)?;
-        let windowing = self.settings.windowing(&remembered, preprocessor)?;
-        Ok(QuestionAnswerer::new(windowing, decoder, Ensemble::load(&members, &self.encoder)?))
+        let (head, encoder) = (self.head.as_deref(), &self.encoder);
+        let members = handles.iter().map(|handle| Member::open(handle.as_ref(), head, encoder));
+        load_answerer(members.collect::<Result<_>>()?, &self.settings, encoder)
     }
+}
+
+/// Checks the `chosen` settings against what `members` remember, and only then loads their weights.
+pub fn load_answerer(
+    members: Vec<Member>,
+    chosen: &Settings,
+    options: &EncoderOptions,
+) -> Result<QuestionAnswerer> {
+    let (remembered, preprocessor) = Member::agree(&members, chosen)?;
+    let decoder = chosen.decoder(&remembered)?;
+    let windowing = chosen.windowing(&remembered, preprocessor)?;
+    Ok(QuestionAnswerer { windowing, decoder, models: Ensemble::load(members, options)? })
 }
 
 /// A preprocessor, an encoder and a span head, which find answers in contexts of any length.
 pub struct QuestionAnswerer {
-    windowing: Windowing,
-    decoder: DecoderSettings,
-    scorer: Box<dyn SpanScorer + Send>,
+    pub(crate) windowing: Windowing,
+    pub(crate) decoder: DecoderSettings,
+    pub(crate) models: Ensemble,
 }
 
 impl QuestionAnswerer {
-    pub(crate) fn new(
-        windowing: Windowing,
-        decoder: DecoderSettings,
-        scorer: impl SpanScorer + Send + 'static,
-    ) -> Self {
-        Self { windowing, decoder, scorer: Box::new(scorer) }
-    }
-
     /// Loads a model with its own settings. [`QaOptions`] changes them.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         QaOptions::new().load(handle)
@@ -166,7 +80,7 @@ impl QuestionAnswerer {
             return Err(Error::EmptyQuestion);
         }
         let query = std::iter::once(Query { id: None, question, context, title: None });
-        let predictions = Predictions::new(&self.windowing, self.decoder, query, self)?;
+        let predictions = Predictions::new(&self.windowing, self.decoder, query, &self.models)?;
         predictions.on_progress(on_progress).next().expect("every question gets a prediction")
     }
 
@@ -177,10 +91,11 @@ impl QuestionAnswerer {
         &'a self,
         examples: impl IntoIterator<Item = &'a QaExample>,
     ) -> Result<Predictions<'a>> {
-        Predictions::from_scorer(&self.windowing, self.decoder, examples, self)
+        predict_with(&self.windowing, self.decoder, examples, &self.models)
     }
 
-    /// Answers a data set into the files of [`PredictionWriter`], and scores it if it is labelled.
+    /// Answers a data set into `predictions.json`, `nbest_predictions.json` and `null_odds.json` in `dir`, and
+    /// scores it into `metrics.json` if it is labelled.
     /// With no `metric`, [`Metric::for_dataset`] chooses.
     pub fn predict_to_folder(
         &self,
@@ -219,22 +134,6 @@ impl QuestionAnswerer {
     /// Whether [`Prediction::answer`] may be `None` for a context that has text.
     pub fn allows_no_answer(&self) -> bool {
         self.decoder.no_answer_threshold().is_some()
-    }
-
-    #[doc(hidden)]
-    pub fn windowing(&self) -> &Windowing {
-        &self.windowing
-    }
-}
-
-#[doc(hidden)]
-impl SpanScorer for QuestionAnswerer {
-    fn batch_tokens(&self) -> usize {
-        self.scorer.batch_tokens()
-    }
-
-    fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
-        self.scorer.logits(rows)
     }
 }
 

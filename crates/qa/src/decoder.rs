@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use diptych_rows::questions::{self, Window};
+
 use crate::error::{Error, Result};
-use crate::passage::Passage;
 use crate::prediction::{Prediction, SpanLogits};
-use crate::windows::Window;
+use crate::windows::Passage;
 
 /// A start and an end logit for each position of one row, special tokens and question included.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,11 +84,21 @@ impl SpanDecoder {
         passage_start: usize,
         logits: &RowLogits,
     ) -> Result<()> {
+        self.push_row(&passage.0, window, passage_start, logits)
+    }
+
+    pub(crate) fn push_row(
+        &mut self,
+        passage: &questions::Passage<'_>,
+        window: &Window,
+        passage_start: usize,
+        logits: &RowLogits,
+    ) -> Result<()> {
         let positions = passage_start..passage_start.saturating_add(window.tokens.len());
         let starts = usable(&logits.start, &positions)?;
         let ends = usable(&logits.end, &positions)?;
 
-        // A window that lacks the answer rightly says "none", so the least sure one speaks.
+        // A window that lacks the answer rightly scores "no answer" high, so the lowest score counts.
         let none = SpanLogits { start: logits.start[0], end: logits.end[0] };
         if self.no_answer.is_none_or(|lowest| none.score() < lowest.score()) {
             self.no_answer = Some(none);
@@ -116,6 +127,10 @@ impl SpanDecoder {
 
     /// The prediction, once every window of `passage` has been pushed.
     pub fn finish(self, passage: &Passage<'_>) -> Prediction {
+        self.into_prediction(&passage.0)
+    }
+
+    pub(crate) fn into_prediction(self, passage: &questions::Passage<'_>) -> Prediction {
         let threshold = self.settings.no_answer_threshold;
         Prediction::new(passage, self.best, self.no_answer, threshold)
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use diptych_artifact::layout::SPAN;
 use diptych_encoder::{EncoderOptions, HeadedModel, OpenedModel};
 use diptych_preprocessor::Preprocessor;
+use diptych_rows::questions::Row;
 use serde_json::json;
 
 use crate::decoder::RowLogits;
@@ -12,37 +13,43 @@ use crate::error::{Error, Result};
 use crate::head::SpanHead;
 use crate::settings::Settings;
 use crate::stream::SpanScorer;
-use crate::windowing::Row;
 
 /// A model with a span head, whose weights are not yet loaded.
-pub(crate) struct Member {
+pub struct Member {
     name: String,
     model: OpenedModel,
     remembered: Settings,
-    preprocessor: Preprocessor,
 }
 
 impl Member {
+    /// Opens a model with the span head called `head`, or with its only one.
     pub fn open(handle: &Path, head: Option<&str>, options: &EncoderOptions) -> Result<Self> {
-        let model =
-            OpenedModel::open(handle, head, Some(SPAN), options).map_err(|error| match error {
-                diptych_encoder::Error::Hub(error) => Error::Hub(error),
-                diptych_encoder::Error::Artifact(error) => Error::Artifact(error),
-                error => error.into(),
-            })?;
-        let (remembered, preprocessor) = (model.head().config()?, model.preprocessor().clone());
-        Ok(Self { name: handle.display().to_string(), model, remembered, preprocessor })
+        match OpenedModel::open(handle, head, Some(SPAN), options) {
+            Ok(model) => Self::new(handle, model),
+            // Programs match on these variants for a missing model and for the wrong head.
+            Err(diptych_encoder::Error::Hub(error)) => Err(error.into()),
+            Err(diptych_encoder::Error::Artifact(error)) => Err(error.into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Takes the `model` of this `handle`, which was opened with a span head.
+    pub fn new(handle: &Path, model: OpenedModel) -> Result<Self> {
+        Ok(Self { name: handle.display().to_string(), remembered: model.head().config()?, model })
     }
 
     /// The settings and the preprocessor that all members share, given what the caller has `chosen`.
-    pub fn agree(members: &[Self], chosen: &Settings) -> Result<(Settings, Preprocessor)> {
+    pub(crate) fn agree(members: &[Self], chosen: &Settings) -> Result<(Settings, Preprocessor)> {
         let leader = members.first().ok_or(Error::EmptyEnsemble)?;
-        let resolved = |member: &Self| chosen.resolved(&member.remembered, &member.preprocessor);
+        let resolved =
+            |member: &Self| chosen.resolved(&member.remembered, member.model.preprocessor());
         let compared =
             |member| json!(Settings { null_score_diff_threshold: None, ..resolved(member) });
         for member in members {
             let (first, second) = (leader.name.clone(), member.name.clone());
-            if member.preprocessor.fingerprint() != leader.preprocessor.fingerprint() {
+            if member.model.preprocessor().fingerprint()
+                != leader.model.preprocessor().fingerprint()
+            {
                 return Err(Error::DifferentVocabularies { first, second });
             }
             let (expected, found) = (compared(leader), compared(member));
@@ -56,40 +63,41 @@ impl Member {
         let threshold = Some(thresholds.sum::<f64>() / members.len() as f64);
         Ok((
             Settings { null_score_diff_threshold: threshold, ..resolved(leader) },
-            leader.preprocessor.clone(),
+            leader.model.preprocessor().clone(),
         ))
-    }
-
-    fn load(&self, options: &EncoderOptions) -> Result<HeadedModel<SpanHead>> {
-        Ok(self.model.load(options)?)
     }
 }
 
-/// At least one model.
-pub(crate) struct Ensemble(pub Vec<HeadedModel<SpanHead>>);
+/// One or more loaded models.
+pub struct Ensemble(pub(crate) Vec<HeadedModel<SpanHead>>);
 
 impl Ensemble {
-    pub fn load(members: &[Member], options: &EncoderOptions) -> Result<Self> {
-        members.iter().map(|member| member.load(options)).collect::<Result<_>>().map(Self)
+    /// Loads the weights of `members`, of which there is at least one.
+    pub fn load(members: Vec<Member>, options: &EncoderOptions) -> Result<Self> {
+        let models = members.into_iter().map(|member| member.model.load(options));
+        Ok(Self(models.collect::<Result<_, _>>()?))
     }
 }
 
 impl SpanScorer for Ensemble {
     fn batch_tokens(&self) -> usize {
-        // A batch ends beyond this, and one more window must not spill into a pass of its own.
+        // A batch's last window goes beyond this, and the whole batch must still be one pass of the network.
         self.0[0].token_budget().saturating_sub(self.0[0].backbone().max_seq_length)
     }
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {
         let ids: Vec<_> = rows.iter().map(|row| (&row.word_ids[..], &row.type_ids[..])).collect();
-        let mut mean = self.0[0].run_rows(&ids)?.remove(0);
+        let mut sums = self.0[0].run_rows(&ids)?.remove(0).values; // [T, 2]
         for model in &self.0[1..] {
-            mean.values
-                .iter_mut()
-                .zip(&model.run_rows(&ids)?[0].values)
-                .for_each(|(sum, logit)| *sum += logit);
+            let logits = model.run_rows(&ids)?.remove(0).values;
+            sums.iter_mut().zip(logits).for_each(|(sum, logit)| *sum += logit);
         }
-        mean.values.iter_mut().for_each(|sum| *sum /= self.0.len() as f32);
-        SpanHead::split(&mean, rows)
+        let count = self.0.len() as f32;
+        let mut means = sums.as_chunks().0.iter().map(|[start, end]| (start / count, end / count));
+        let of_row = |row: &Row| {
+            let (start, end) = means.by_ref().take(row.word_ids.len()).unzip();
+            RowLogits { start, end }
+        };
+        Ok(rows.iter().map(of_row).collect())
     }
 }

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use diptych_error::ErrorKind;
+use diptych_rows::WindowError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,6 +26,7 @@ pub enum Error {
     #[error(transparent)]
     Data(#[from] diptych_data::Error),
 
+    #[cfg(feature = "training")]
     #[error(transparent)]
     Trainer(#[from] diptych_trainer::Error),
 
@@ -176,13 +178,13 @@ pub enum Error {
 
     #[error(
         "no record is left for the corpus: {reasons}\n\
-         help: give each question an answer that is in its context; for English text, use --preset english"
+         help: give each question an answer that is in its context; for English text, use --preset english \
+         (`CorpusOptions::english` in Rust)"
     )]
     #[non_exhaustive]
     EmptyCorpus {
         reasons: String,
-        /// Every record, as [`Corpus::write_dropped`](crate::corpus::Corpus::write_dropped) writes it.
-        #[doc(hidden)]
+        /// A JSON line for each record with its reason, as `Corpus::write_dropped` writes them.
         dropped: Vec<u8>,
     },
 }
@@ -198,6 +200,7 @@ impl Error {
             Self::Preprocessor(error) => error.kind(),
             Self::Encoder(error) => error.kind(),
             Self::Data(error) => error.kind(),
+            #[cfg(feature = "training")]
             Self::Trainer(error) => error.kind(),
             Self::InQuestion { cause, .. } => cause.kind(),
             Self::ZeroOption { .. }
@@ -227,8 +230,37 @@ impl Error {
             Self::DifferentVocabularies { .. } => ErrorKind::WrongModel,
         }
     }
+}
 
-    pub(crate) fn in_question(id: &str) -> impl FnOnce(Self) -> Self {
-        move |cause| Self::InQuestion { id: id.to_owned(), cause: Box::new(cause) }
+impl From<WindowError> for Error {
+    fn from(error: WindowError) -> Self {
+        match error {
+            WindowError::Preprocessor(error) => error.into(),
+            WindowError::InQuestion { id, cause } => {
+                Self::InQuestion { id, cause: Box::new((*cause).into()) }
+            }
+            WindowError::ZeroOption { option } => Self::ZeroOption { option },
+            WindowError::WindowTooLong { max_seq_length, limit } => {
+                Self::WindowTooLong { max_seq_length, limit }
+            }
+            WindowError::NoRoom { max_seq_length, question, special } => {
+                Self::NoRoom { max_seq_length, question, special }
+            }
+            WindowError::StepTooLarge { step, room } => Self::StepTooLarge { step, room },
+            WindowError::OverlapTooLarge { overlap, room } => {
+                Self::OverlapTooLarge { overlap, room }
+            }
+            WindowError::InvalidOffsets { token, bytes } => Self::InvalidOffsets { token, bytes },
+        }
     }
+}
+
+/// Makes [`Error::InvalidCorpusSetting`], which `diptych_corpus` cannot construct itself.
+pub fn invalid_corpus_setting(name: &'static str, value: f64, allowed: &'static str) -> Error {
+    Error::InvalidCorpusSetting { name, value: value.to_string(), allowed }
+}
+
+/// Makes [`Error::EmptyCorpus`], which `diptych_corpus` cannot construct itself.
+pub fn empty_corpus(reasons: String, dropped: Vec<u8>) -> Error {
+    Error::EmptyCorpus { reasons, dropped }
 }

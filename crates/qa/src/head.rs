@@ -1,32 +1,19 @@
+//! The span head's layer, for every engine.
+
 use diptych_artifact::Signature;
 use diptych_artifact::layout::SPAN;
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
-use diptych_ops::{Activation, Dense, Matrix, Ops, Schema};
+use diptych_families::heads;
+use diptych_ops::{Activation, Dense, Ops, Schema};
 
-use crate::decoder::RowLogits;
-use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::windowing::Row;
 
 /// One dense layer that gives each token a start logit and an end logit: `[T, H]` to `[T, 2]`.
 #[derive(Clone, Debug)]
 pub struct SpanHead {
     span: Dense,
-    pub(crate) settings: Settings,
-}
-
-impl SpanHead {
-    /// Splits the head's output for `rows`, laid end to end, into each row's logits.
-    pub fn split(output: &Matrix, rows: &[Row]) -> Result<Vec<RowLogits>> {
-        let (mut pairs, _) = output.values.as_chunks::<2>();
-        let split_row = |row: &Row| {
-            let (needed, found) = (row.word_ids.len(), pairs.len());
-            let own = pairs.split_off(..needed).ok_or(Error::TooFewLogits { needed, found })?;
-            let (start, end) = own.iter().map(|&[start, end]| (start, end)).unzip();
-            Ok(RowLogits { start, end })
-        };
-        rows.iter().map(split_row).collect()
-    }
+    /// The window and answer settings that the head remembers.
+    pub settings: Settings,
 }
 
 impl Head for SpanHead {
@@ -38,7 +25,7 @@ impl Head for SpanHead {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        Ok(Self { span: schema.dense("span", backbone.width, 2), settings: *settings })
+        Ok(Self { span: heads::span(backbone.width, schema), settings: *settings })
     }
 
     fn features(&self) -> Vec<Feature> {

@@ -12,42 +12,50 @@
 //! ```
 //!
 //! To decode logits from another source, see [`SpanDecoder`].
+//!
+//! # Features
+//!
+//! Both are on by default. Without them, the crate answers with models that are in Diptych's format on disk.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `hub` | Other handles: downloads, archives and other programs' checkpoints |
+//! | `training` | `QaJob`, `QaTask` and `QaTrainer` |
 
 mod answerer;
-pub mod corpus;
 mod decoder;
 mod ensemble;
 mod error;
 mod head;
 pub mod metrics;
-mod notices;
-mod occurrences;
+mod options;
 mod output;
-mod passage;
 mod prediction;
 mod settings;
-mod span_loss;
 mod stream;
+#[cfg(feature = "training")]
 mod training;
-mod windowing;
 mod windows;
 
-pub use answerer::{QaOptions, QuestionAnswerer};
+pub use answerer::QuestionAnswerer;
 pub use decoder::{DecoderSettings, RowLogits, SpanDecoder};
+pub use diptych_rows::questions::{Stride, Window};
 pub use error::Error;
+pub use options::QaOptions;
 pub use output::{Collected, PredictionWriter};
-pub use passage::Passage;
 pub use prediction::{Prediction, Span};
 pub use stream::{Predictions, Progress};
+#[cfg(feature = "training")]
 pub use training::{QaJob, QaTask, QaTrainer};
-pub use windows::{Stride, Window, WindowPlan};
+pub use windows::{Passage, WindowPlan};
 
-// The pieces that training puts together around a model of its own.
-#[doc(hidden)]
+// These serve Diptych's other crates and its tests. The facade does not export them, so they may change.
 pub use {
+    answerer::load_answerer,
+    ensemble::{Ensemble, Member},
+    error::{empty_corpus, invalid_corpus_setting},
     head::SpanHead,
+    options::settings_of,
     settings::Settings,
-    stream::SpanScorer,
-    training::{LabelledQuestion, label_paragraph},
-    windowing::{Question, Row, Windowing},
+    stream::{SpanScorer, predict_with},
 };

@@ -8,13 +8,14 @@ use diptych_artifact::results::{self, ANSWERS, N_BEST, NULL_ODDS};
 use diptych_artifact::{AtomicFile, Error as FileError};
 use diptych_data::{NullOdds, PredictedTexts, QaDataset};
 use serde::Serialize;
-use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 use crate::error::{Error, Result};
 use crate::metrics::{Evaluation, Metric, Report};
 use crate::prediction::{Prediction, Span};
 
-const INDENT: &str = "    ";
+/// The indentation of Python's `json.dump(indent=4)`, which BERT's script uses.
+const INDENT: &[u8] = b"    ";
 
 /// What the metrics need of a run's predictions.
 #[derive(Clone, Debug, Default)]
@@ -126,41 +127,45 @@ impl PredictionWriter {
     }
 }
 
-/// A JSON object that is written an entry at a time, as Python's `json.dump(indent=4)` would.
+/// A JSON object that is written an entry at a time.
 #[derive(Debug)]
 struct ObjectFile {
     file: AtomicFile,
     path: PathBuf,
+    formatter: PrettyFormatter<'static>,
     is_empty: bool,
 }
 
 impl ObjectFile {
     fn create(path: PathBuf) -> Result<Self> {
-        Ok(Self { file: AtomicFile::create(&path)?, path, is_empty: true })
+        let (mut file, mut formatter) =
+            (AtomicFile::create(&path)?, PrettyFormatter::with_indent(INDENT));
+        formatter.begin_object(&mut file).map_err(FileError::io("write", &path))?;
+        Ok(Self { file, path, formatter, is_empty: true })
     }
 
     fn push(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
-        let opening = if std::mem::take(&mut self.is_empty) { '{' } else { ',' };
-        // JSON escapes the line ends within strings, so this indents only the layout's own.
-        let entry = format!("\n{}: {}", pretty(&key), pretty(value));
-        let written = write!(self.file, "{opening}{}", entry.replace('\n', &format!("\n{INDENT}")));
-        self.check(written)
+        let Self { file, path, formatter, is_empty } = self;
+        let mut write = || -> io::Result<()> {
+            formatter.begin_object_key(file, std::mem::take(is_empty))?;
+            serde_json::to_writer(&mut *file, key)?;
+            formatter.begin_object_value(file)?;
+            value.serialize(&mut Serializer::with_formatter(&mut *file, formatter.clone()))?;
+            formatter.end_object_value(file)
+        };
+        Ok(write().map_err(FileError::io("write", path))?)
     }
 
     fn close(&mut self) -> Result<()> {
-        let ending = if self.is_empty { "{}\n" } else { "\n}\n" };
-        let written = self.file.write_all(ending.as_bytes()).and_then(|()| self.file.flush());
-        self.check(written)
-    }
-
-    fn check(&self, written: io::Result<()>) -> Result<()> {
-        Ok(written.map_err(FileError::io("write", &self.path))?)
+        let Self { file, path, formatter, .. } = self;
+        let ended = formatter.end_object(file).and_then(|()| writeln!(file));
+        Ok(ended.and_then(|()| file.flush()).map_err(FileError::io("write", path))?)
     }
 }
 
 fn pretty(value: &impl Serialize) -> String {
     let mut json = Vec::new();
-    let formatter = PrettyFormatter::with_indent(INDENT.as_bytes());
+    let formatter = PrettyFormatter::with_indent(INDENT);
     (value.serialize(&mut Serializer::with_formatter(&mut json, formatter)))
         .expect("these types have string keys, and memory takes every write");
     String::from_utf8(json).expect("JSON is UTF-8")

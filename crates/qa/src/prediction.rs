@@ -1,8 +1,10 @@
+//! The answer to a question, and the other spans that were considered.
+
 use std::ops::Range;
 
-use serde::ser::{Serialize, SerializeStruct, Serializer};
-
-use crate::passage::Passage;
+use diptych_rows::questions::Passage;
+use serde::Serialize;
+use serde::ser::{SerializeStruct, Serializer};
 
 /// The two logits behind a span, or behind "no answer".
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,14 +23,18 @@ impl SpanLogits {
 ///
 /// In JSON it has `text`, `start` and `end` in code points, `probability` and the two logits.
 /// A span [in the title](Self::is_in_title) also has `in_title`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Span {
     text: String,
+    #[serde(skip)]
     bytes: Range<usize>,
-    chars: Range<usize>,
-    is_in_title: bool,
+    start: usize,
+    end: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    in_title: bool,
     probability: f64,
-    logits: SpanLogits,
+    start_logit: f32,
+    end_logit: f32,
 }
 
 impl Span {
@@ -44,13 +50,13 @@ impl Span {
 
     /// Its code points in the context, as SQuAD and Python count them.
     pub fn char_range(&self) -> Range<usize> {
-        self.chars.clone()
+        self.start..self.end
     }
 
     /// Whether it is a slice of the example's title, which its ranges then index in place of the
     /// context. That can happen only with [`QaOptions::use_title`](crate::QaOptions::use_title).
     pub fn is_in_title(&self) -> bool {
-        self.is_in_title
+        self.in_title
     }
 
     /// The softmax of its score among the n-best spans, and "no answer" if that is allowed.
@@ -60,33 +66,17 @@ impl Span {
 
     /// The sum of its two logits.
     pub fn score(&self) -> f64 {
-        self.logits.score()
+        SpanLogits { start: self.start_logit, end: self.end_logit }.score()
     }
 
     /// The start logit of its first token.
     pub fn start_logit(&self) -> f32 {
-        self.logits.start
+        self.start_logit
     }
 
     /// The end logit of its last token.
     pub fn end_logit(&self) -> f32 {
-        self.logits.end
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut span = serializer.serialize_struct("Span", 6 + usize::from(self.is_in_title))?;
-        span.serialize_field("text", &self.text)?;
-        span.serialize_field("start", &self.chars.start)?;
-        span.serialize_field("end", &self.chars.end)?;
-        if self.is_in_title {
-            span.serialize_field("in_title", &true)?;
-        }
-        span.serialize_field("probability", &self.probability)?;
-        span.serialize_field("start_logit", &self.logits.start)?;
-        span.serialize_field("end_logit", &self.logits.end)?;
-        span.end()
+        self.end_logit
     }
 }
 
@@ -132,13 +122,14 @@ impl Prediction {
         let total: f64 = listed.map(weight).sum();
 
         let span = |(bytes, logits): (Range<usize>, SpanLogits)| {
-            let (is_in_title, (part, shift)) =
+            let (in_title, (part, shift)) =
                 (passage.is_in_title(&bytes), passage.part_with(&bytes));
             let bytes = bytes.start - shift..bytes.end - shift;
             let text = part[bytes.clone()].to_owned();
             let start = part[..bytes.start].chars().count();
-            let chars = start..start + text.chars().count();
-            Span { text, bytes, chars, is_in_title, probability: weight(logits) / total, logits }
+            let (end, probability) = (start + text.chars().count(), weight(logits) / total);
+            let SpanLogits { start: start_logit, end: end_logit } = logits;
+            Span { text, bytes, start, end, in_title, probability, start_logit, end_logit }
         };
         Self {
             spans: ranked.into_iter().map(span).collect(),

@@ -1,10 +1,11 @@
+//! The window and answer settings, and their defaults.
+
 use diptych_preprocessor::Preprocessor;
+use diptych_rows::questions::{Stride, Windowing};
 use serde::{Deserialize, Serialize};
 
 use crate::decoder::DecoderSettings;
 use crate::error::{Error, Result};
-use crate::windowing::Windowing;
-use crate::windows::Stride;
 
 const DEFAULT_MAX_SEQ_LENGTH: usize = 384;
 const DEFAULT_STEP: usize = 128;
@@ -55,17 +56,11 @@ impl Settings {
         };
         let all = self.or(remembered);
         let stride = all.doc_overlap.map_or(step(all.step()), Stride::Overlap);
-        let length = all.window_length(&preprocessor);
-        Windowing::new(
-            preprocessor,
-            length,
-            all.query_length(),
-            stride,
-            all.use_title == Some(true),
-        )
+        let (length, use_title) = (all.window_length(&preprocessor), all.use_title == Some(true));
+        Ok(Windowing::new(preprocessor, length, all.query_length(), stride, use_title)?)
     }
 
-    /// Likewise for the decoder. A threshold alone allows "no answer".
+    /// The decoder's settings, where `remembered` and then the defaults fill gaps. A threshold alone allows "no answer".
     pub fn decoder(&self, remembered: &Self) -> Result<DecoderSettings> {
         if self.allow_no_answer == Some(false) && self.null_score_diff_threshold.is_some() {
             let (first, second) = ("null_score_diff_threshold", "turning allow_no_answer off");

@@ -1,18 +1,19 @@
-//! Answers many questions in order, filling each batch with windows of as many as it takes.
+//! The way of every answer: text, windows, batch, network, decode.
+//!
+//! Questions are answered in order. Each batch is filled with the windows of as many questions as it takes, and is
+//! one pass of the network.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
 use diptych_data::QaExample;
+use diptych_rows::Report;
+use diptych_rows::questions::{Passage, Question, Row, Windowing, Windows};
 
 use crate::decoder::{DecoderSettings, RowLogits, SpanDecoder};
 use crate::error::{Error, Result};
-use crate::notices::{Notices, Observation};
-use crate::passage::Passage;
 use crate::prediction::Prediction;
-use crate::windowing::{Question, Row, Windowing};
-use crate::windows::WindowPlan;
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +29,7 @@ pub struct Progress {
     pub windows_planned: usize,
 }
 
-/// Anything that gives logits for rows: a loaded model, one in training, or an ensemble.
+/// The network behind the answers: loaded models, or a test's made-up logits.
 pub trait SpanScorer: Sync {
     /// The logits of each row.
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>>;
@@ -47,42 +48,41 @@ pub(crate) struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn name<T>(&self, result: Result<T>) -> Result<T> {
-        match self.id {
-            Some(id) => result.map_err(Error::in_question(id)),
-            None => result,
-        }
+    /// Adds the question's id to an error.
+    fn name<T>(&self, result: Result<T, impl Into<Error>>) -> Result<T> {
+        result.map_err(|cause| match self.id {
+            Some(id) => Error::InQuestion { id: id.to_owned(), cause: Box::new(cause.into()) },
+            None => cause.into(),
+        })
     }
+}
+
+/// Answers `examples` from the logits that `scorer` gives.
+pub fn predict_with<'a>(
+    windowing: &'a Windowing,
+    decoder: DecoderSettings,
+    examples: impl IntoIterator<Item = &'a QaExample>,
+    scorer: &'a dyn SpanScorer,
+) -> Result<Predictions<'a>> {
+    let query = |example: &'a QaExample| Query {
+        id: Some(example.id()),
+        question: example.question(),
+        context: example.context(),
+        title: windowing.title(example),
+    };
+    Predictions::new(windowing, decoder, examples.into_iter().map(query), scorer)
 }
 
 /// One prediction for each question, in order, computed as they are asked for.
 /// The stream ends after its first error.
 #[must_use = "nothing is computed until the predictions are iterated"]
 pub struct Predictions<'a, P = fn(Progress)> {
-    job: Job<'a>,
+    queue: Queue<'a>,
     on_progress: P,
 }
 
 impl<'a> Predictions<'a> {
-    /// Decodes the logits that `scorer` gives for each batch of rows.
-    #[doc(hidden)]
-    pub fn from_scorer(
-        windowing: &'a Windowing,
-        decoder: DecoderSettings,
-        examples: impl IntoIterator<Item = &'a QaExample>,
-        scorer: &'a dyn SpanScorer,
-    ) -> Result<Self> {
-        let query = |e: &'a QaExample| Query {
-            id: Some(e.id()),
-            question: e.question(),
-            context: e.context(),
-            title: windowing.title(e),
-        };
-        Self::new(windowing, decoder, examples.into_iter().map(query), scorer)
-    }
-
-    /// Tokenizes every question now, so that one which the settings cannot fit stops the job
-    /// before its start and not an hour in.
+    /// Tokenizes every question now, so that one which the settings cannot fit is refused before any work.
     pub(crate) fn new(
         windowing: &'a Windowing,
         decoder: DecoderSettings,
@@ -96,16 +96,16 @@ impl<'a> Predictions<'a> {
             passages.entry((query.title, query.context)).or_default().questions_left += 1;
         }
         let progress = Progress { question_count: waiting.len(), ..Progress::default() };
-        let (open, notices) = Default::default();
-        let job = Job { windowing, decoder, scorer, waiting, passages, open, notices, progress };
-        Ok(Self { job, on_progress: |_| {} })
+        let (open, report) = Default::default();
+        let queue = Queue { windowing, decoder, scorer, waiting, passages, open, report, progress };
+        Ok(Self { queue, on_progress: |_| {} })
     }
 }
 
 impl<'a, P> Predictions<'a, P> {
     /// Calls `on_progress` after each batch.
     pub fn on_progress<F: FnMut(Progress)>(self, on_progress: F) -> Predictions<'a, F> {
-        Predictions { job: self.job, on_progress }
+        Predictions { queue: self.queue, on_progress }
     }
 }
 
@@ -113,37 +113,40 @@ impl<P: FnMut(Progress)> Iterator for Predictions<'_, P> {
     type Item = Result<Prediction>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let job = &mut self.job;
+        let queue = &mut self.queue;
         loop {
-            if let Some(question) = job.open.pop_front_if(|question| question.is_done()) {
+            if let Some(question) = queue.open.pop_front_if(|question| question.is_done()) {
                 return Some(Ok(question.finish()));
-            } else if job.open.is_empty() && job.waiting.is_empty() {
+            } else if queue.open.is_empty() && queue.waiting.is_empty() {
                 return None;
-            } else if let Err(error) = job.run_batch() {
-                job.open.clear();
-                job.waiting.clear();
+            } else if let Err(error) = queue.run_batch() {
+                queue.open.clear();
+                queue.waiting.clear();
                 return Some(Err(error));
             }
-            (self.on_progress)(job.progress);
+            (self.on_progress)(queue.progress);
         }
     }
 }
 
 impl<P> fmt::Debug for Predictions<'_, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Predictions").field("progress", &self.job.progress).finish_non_exhaustive()
+        let progress = &self.queue.progress;
+        f.debug_struct("Predictions").field("progress", progress).finish_non_exhaustive()
     }
 }
 
-struct Job<'a> {
+/// The questions that are not yet handed out.
+struct Queue<'a> {
     windowing: &'a Windowing,
     decoder: DecoderSettings,
     scorer: &'a dyn SpanScorer,
+    /// Questions whose windows are not yet planned.
     waiting: VecDeque<(Query<'a>, Question)>,
     passages: HashMap<(Option<&'a str>, &'a str), SharedPassage<'a>>,
-    /// Questions that are begun and not yet handed out.
+    /// Questions that have a window in this batch or in an earlier one.
     open: VecDeque<OpenQuestion<'a>>,
-    notices: Notices,
+    report: Report,
     progress: Progress,
 }
 
@@ -156,102 +159,83 @@ struct SharedPassage<'a> {
 
 struct OpenQuestion<'a> {
     query: Query<'a>,
-    question: Question,
-    passage: Arc<Passage<'a>>,
-    plan: WindowPlan,
+    windows: Windows<'a>,
     windows_taken: usize,
     decoder: SpanDecoder,
-    unknown_share: f64,
 }
 
 impl OpenQuestion<'_> {
     /// Between batches, every window that was taken has been decoded.
     fn is_done(&self) -> bool {
-        self.windows_taken == self.plan.window_count()
+        self.windows_taken == self.windows.plan.window_count()
     }
 
     fn finish(self) -> Prediction {
-        let mut prediction = self.decoder.finish(&self.passage);
+        let mut prediction = self.decoder.into_prediction(&self.windows.passage);
         prediction.window_count = self.windows_taken;
-        prediction.question_was_cut = self.question.was_cut;
-        prediction.unknown_share = self.unknown_share;
+        prediction.question_was_cut = self.windows.question.was_cut;
+        prediction.unknown_share = self.windows.unknown_share;
         prediction
     }
 }
 
-impl<'a> Job<'a> {
+impl<'a> Queue<'a> {
     fn run_batch(&mut self) -> Result<()> {
-        let (rows, askers) = self.fill_batch()?;
+        let (rows, questions) = self.fill_batch()?;
         let logits = self.scorer.logits(&rows)?;
-        if logits.len() < rows.len() {
-            let needed = rows.iter().map(|row| row.word_ids.len()).sum();
-            let found = logits.iter().map(|row| row.start.len()).sum();
-            return Err(Error::TooFewLogits { needed, found });
-        }
-        for ((row, logits), asker) in rows.iter().zip(&logits).zip(askers) {
-            let OpenQuestion { query, passage, decoder, .. } = &mut self.open[asker];
-            query.name(decoder.push(passage, &row.window, row.passage_start, logits))?;
+        for ((row, logits), question) in rows.iter().zip(&logits).zip(questions) {
+            let OpenQuestion { query, windows, decoder, .. } = &mut self.open[question];
+            query.name(decoder.push_row(
+                &windows.passage,
+                &row.window,
+                row.passage_start,
+                logits,
+            ))?;
         }
         self.progress.windows_done += rows.len();
         self.progress.questions_done += self.open.iter().filter(|open| open.is_done()).count();
         if self.waiting.is_empty() {
-            self.notices.summarize(self.progress.question_count);
+            std::mem::take(&mut self.report).warn_of_repeats();
         }
         Ok(())
     }
 
     /// The next rows, and for each the index of its question in `open`.
     fn fill_batch(&mut self) -> Result<(Vec<Row>, Vec<usize>)> {
-        let (mut rows, mut askers, mut tokens) = (Vec::new(), Vec::new(), 0);
+        let (mut rows, mut questions, mut tokens) = (Vec::new(), Vec::new(), 0);
         while tokens < self.scorer.batch_tokens().max(1) {
-            if let Some(open) = self.open.back_mut()
-                && let Some(window) = open.plan.window(open.windows_taken)
+            if let Some(OpenQuestion { windows, windows_taken, .. }) = self.open.back_mut()
+                && let Some(window) = windows.plan.window(*windows_taken)
             {
-                let row = self.windowing.row(&open.question, &open.passage, window);
-                open.windows_taken += 1;
+                let row = self.windowing.row(&windows.question, &windows.passage, window);
+                *windows_taken += 1;
                 tokens += row.word_ids.len();
                 rows.push(row);
-                askers.push(self.open.len() - 1);
+                questions.push(self.open.len() - 1);
             } else if let Some((query, question)) = self.waiting.pop_front() {
-                let open = query.name(self.begin(query, question))?;
-                self.open.push_back(open);
+                query.name(self.open_question(query, question))?;
             } else {
                 break;
             }
         }
-        Ok((rows, askers))
+        Ok((rows, questions))
     }
 
-    fn begin(&mut self, query: Query<'a>, question: Question) -> Result<OpenQuestion<'a>> {
-        let windowing = self.windowing;
+    /// Plans a question's windows, tokenizing its context unless an earlier question has.
+    fn open_question(&mut self, query: Query<'a>, question: Question) -> Result<()> {
         let shared = self.passages.entry((query.title, query.context)).or_default();
         let passage = match shared.tokens.take() {
             Some(passage) => passage,
-            None => Arc::new(windowing.titled_passage(query.title, query.context)?),
+            None => Arc::new(self.windowing.titled_passage(query.title, query.context)?),
         };
         shared.questions_left -= 1;
-        shared.tokens = (shared.questions_left > 0).then(|| passage.clone());
+        shared.tokens = (shared.questions_left > 0).then(|| Arc::clone(&passage));
 
-        let parts = [("question", &question.ids[..]), ("context", passage.ids())];
-        let unknown_share =
-            parts.iter().map(|(_, ids)| windowing.unknown_share(ids)).fold(0.0, f64::max);
-        self.notices.observe(Observation {
-            id: query.id,
-            cut_to: question.was_cut.then_some(question.ids.len()),
-            empty_part: parts.iter().find(|(_, ids)| ids.is_empty()).map(|&(part, _)| part),
-            unknown_share,
-        });
-        let plan = windowing.plan(&question, &passage)?;
-        self.progress.windows_planned += plan.window_count();
+        let windows = self.windowing.windows(question, passage)?;
+        self.report.announce(query.id, &windows);
+        self.progress.windows_planned += windows.plan.window_count();
         let decoder = SpanDecoder::new(self.decoder);
-        Ok(OpenQuestion {
-            query,
-            question,
-            passage,
-            plan,
-            windows_taken: 0,
-            decoder,
-            unknown_share,
-        })
+        self.open.push_back(OpenQuestion { query, windows, windows_taken: 0, decoder });
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use diptych_data::Place;
 use diptych_error::ErrorKind;
+use diptych_rows::LabelError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,8 +26,12 @@ pub enum Error {
     #[error(transparent)]
     Trainer(#[from] diptych_trainer::Error),
 
+    /// A [`Predictor`](crate::Predictor) that answers questions failed.
+    #[error(transparent)]
+    Answering(#[from] diptych_qa::Error),
+
     #[error(
-        "{place}: the label {label:?} is not one of {known}\nhelp: correct it, or train with every label in --labels"
+        "{place}: the label {label:?} is not one of {known}\nhelp: correct it, or train with every label in --labels (`labels` in Rust)"
     )]
     #[non_exhaustive]
     UnknownLabel { place: Place, label: String, known: String },
@@ -73,6 +78,7 @@ impl Error {
             Self::Encoder(error) => error.kind(),
             Self::Data(error) => error.kind(),
             Self::Trainer(error) => error.kind(),
+            Self::Answering(error) => error.kind(),
             Self::UnknownLabel { .. }
             | Self::InvalidRecord { .. }
             | Self::InvalidFile { .. }
@@ -104,13 +110,31 @@ impl Error {
         allowed: impl ToString,
     ) -> Result<()> {
         if valid {
-            Ok(())
-        } else {
-            Err(Self::InvalidSetting {
-                name,
-                value: value.to_string(),
-                allowed: allowed.to_string(),
-            })
+            return Ok(());
+        }
+        Err(Self::InvalidSetting { name, value: value.to_string(), allowed: allowed.to_string() })
+    }
+
+    /// Refuses the setting `name` if it `is_set`, since for this `reason` it would have no effect.
+    pub(crate) fn if_set(is_set: bool, name: &'static str, reason: &str) -> Result<()> {
+        Self::unless(!is_set, name, "set", format_args!("nothing, since {reason}"))
+    }
+}
+
+impl From<LabelError> for Error {
+    fn from(error: LabelError) -> Self {
+        match error {
+            LabelError::InvalidNames { names } => Self::InvalidSetting {
+                name: "labels",
+                value: format!("{names:?}"),
+                allowed: "two or more different names".into(),
+            },
+            LabelError::Unknown { place, label, known } => {
+                Self::UnknownLabel { place, label, known }
+            }
+            LabelError::InvalidRecord { place, problem, remedy } => {
+                Self::InvalidRecord { place, problem, remedy }
+            }
         }
     }
 }

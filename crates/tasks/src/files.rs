@@ -1,21 +1,21 @@
-//! A task's data files, and what is told of their content.
+//! A task's data files, and their records.
 
 use std::path::{Path, PathBuf};
 
 use diptych_data::{Columns, Input, ReadOptions, Skipped};
-use diptych_preprocessor::Preprocessor;
 use diptych_trainer::step::Example;
 use diptych_trainer::{ContentDigest, Description, Examples, TaskContext};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
+use crate::model::row_length;
 
-/// What tasks train at, unless the model was trained at another length or takes less.
-pub(crate) const TRAINING_LENGTH: usize = 128;
-/// So many records are tokenized, and predicted, at a time.
-pub(crate) const CHUNK_RECORDS: usize = 512;
+/// The row length for training, unless the model was trained at another length or takes less.
+const TRAINING_LENGTH: usize = 128;
+/// The remedy for a file that has nothing to use.
+pub(crate) const WRONG_FILE: &str = "check that this is the file that you meant";
 
-/// What every task has.
+/// The files of a task, and how to read them into rows.
 #[derive(Clone, Debug)]
 pub(crate) struct Files {
     pub train: PathBuf,
@@ -40,6 +40,21 @@ impl Files {
 
     pub fn input(&self, file: &Path) -> Input {
         Input::new(file).options(&self.reading)
+    }
+
+    /// The length of a training row, where the starting model's head may have a `remembered` one.
+    pub fn length(&self, remembered: Option<usize>, context: &TaskContext<'_>) -> Result<usize> {
+        let usual = remembered.or(Some(TRAINING_LENGTH));
+        row_length(self.max_seq_length, usual, context.preprocessor(), context.backbone())
+    }
+
+    /// Calls `open` on a `file` that the task may not have.
+    pub fn open<T>(
+        &self,
+        file: &Option<PathBuf>,
+        open: impl FnOnce(Input) -> Result<T>,
+    ) -> Result<Option<T>> {
+        file.as_ref().map(|file| open(self.input(file))).transpose()
     }
 
     /// Describes a task, given the digests of its train and dev data and its own `settings`.
@@ -114,11 +129,7 @@ impl<T> Dataset<T> {
         let (name, skipped) = (input.name().to_owned(), input.skipped());
         let records = open(input)?.collect::<Result<Vec<_>, _>>()?;
         if records.is_empty() {
-            return Err(Error::file(
-                &name,
-                "it holds no records",
-                "check that this is the file that you meant",
-            ));
+            return Err(Error::file(&name, "it holds no records", WRONG_FILE));
         }
         Ok(Self { name, records, skipped })
     }
@@ -158,37 +169,4 @@ pub(crate) fn collect_chunks(
         Err(error) => vec![Err(error)],
     });
     Examples::collect(examples, context.options())
-}
-
-/// What tokenizing did to some texts.
-#[derive(Debug, Default)]
-pub(crate) struct Tally {
-    pub rows: usize,
-    pub cut: usize,
-    tokens: usize,
-    unknown: usize,
-}
-
-impl Tally {
-    pub fn add(&mut self, preprocessor: &Preprocessor, ids: &[i32], was_cut: bool) {
-        self.rows += 1;
-        self.cut += usize::from(was_cut);
-        self.tokens += ids.len();
-        self.unknown += ids.iter().filter(|&&id| Some(id) == preprocessor.unknown_id()).count();
-    }
-
-    /// Warns of what was lost from the texts of `source`, in rows of this `length`.
-    pub fn report(&self, source: &str, length: usize) {
-        let Self { rows, cut, tokens, unknown } = *self;
-        if cut > 0 {
-            log::warn!(
-                "{source}: {cut} of {rows} rows were cut to {length} tokens; max_seq_length sets that"
-            );
-        }
-        if unknown as f64 > Preprocessor::UNKNOWN_SHARE_LIMIT * tokens as f64 {
-            log::warn!(
-                "{source}: {unknown} of {tokens} tokens are unknown; the model may not cover this language"
-            );
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Heads for classifying, matching, tagging and masked language modelling.
 //!
 //! Each has a type that predicts from strings, and a task that a [`Job`](diptych_trainer::Job) trains.
+//! A [`Predictor`] is a model with whatever head it has.
 //!
 //! ```no_run
 //! use diptych_tasks::{Classifier, ClassifyTask};
@@ -15,12 +16,12 @@
 
 mod error;
 mod files;
-mod labels;
-mod logits;
 mod masked_lm;
 mod metrics;
+mod model;
 mod options;
 mod output;
+mod predictor;
 mod sequence;
 mod tagging;
 
@@ -28,14 +29,13 @@ pub use error::Error;
 pub use masked_lm::{Candidate, MaskFiller, MaskedLmTask};
 pub use metrics::Scores;
 pub use options::HeadOptions;
+pub use predictor::{HeadKind, Metrics, PredictOptions, Predictor, ResolvedModel};
 pub use sequence::{Classification, Classifier, ClassifyTask, MatchTask, Ranked};
 pub use tagging::{Entity, TagTask, Tagger, Tagging};
 
-// For input pipelines, and for tests that compare logits and losses.
-#[doc(hidden)]
+// These serve exporting, and tests that compare logits and losses. The facade does not export them.
 pub use {
-    labels::Labels,
     masked_lm::MaskedLmHead,
     sequence::SequenceHead,
-    tagging::{TokenHead, crf, tagged_rows},
+    tagging::{TokenHead, crf},
 };

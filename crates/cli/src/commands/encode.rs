@@ -137,7 +137,8 @@ impl Job {
         let pace = records.pace();
         let mut progress = pace.progress("records", table.is_terminal());
         // One thread tokenizes far faster than any engine encodes.
-        let pipeline = Pipeline::new(preprocessor).threads(1).batch_size(pace.chunk(most)).eager();
+        let pipeline =
+            Pipeline::new(preprocessor).threads(1).batch_size(pace.chunk(most)).eager(true);
         for batch in records.into_batches(&pipeline)?.never_empty() {
             let batch = batch?;
             self.append(

@@ -92,8 +92,10 @@ impl Preprocess {
         let pace = source.pace();
 
         let preprocessor = self.job.configure(Preprocessor::load_with(&self.job.model, hub)?)?;
-        let mut pipeline =
-            Pipeline::new(preprocessor).threads(threads).batch_size(pace.chunk(BATCH_ROWS)).eager();
+        let mut pipeline = Pipeline::new(preprocessor)
+            .threads(threads)
+            .batch_size(pace.chunk(BATCH_ROWS))
+            .eager(true);
         pipeline = set(pipeline, labels, Pipeline::labels);
         if has_columns || self.task.is_some() {
             pipeline = pipeline.columns(self.columns.into_columns());

@@ -1,14 +1,16 @@
 //! CMRC 2018 and DuReader. Both count ideographs singly and score the longest common run.
 
-use super::{Metric, Score, is_space, words};
+use super::score::{Score, is_space};
+use super::words;
 
+pub(super) const DUREADER_NO_ANSWER: &str = "no answer";
 /// Deleted by both. The scripts also list `……`, which as two characters never matches one.
 const SHARED_PUNCTUATION: &str = "，。：？！“”；’《》·、「」（）－～『』";
 const CMRC_PUNCTUATION: &str = r"-:_*^/\~`+=";
 const DUREADER_PUNCTUATION: &str = ":_`(),|";
 
-/// The ranges of DuReader's script. A score must follow that script, whatever a tokenizer comes to do.
-pub(crate) fn is_ideograph(character: char) -> bool {
+/// Whether DuReader's script counts this as a Chinese character. A score must follow that script, and not a tokenizer.
+pub fn is_ideograph(character: char) -> bool {
     matches!(
         u32::from(character),
         0x4E00..=0x9FFF
@@ -26,9 +28,7 @@ pub(super) fn score_cmrc(golds: &[&str], prediction: &str) -> Score {
 
 pub(super) fn score_dureader(golds: &[&str], prediction: &str) -> Score {
     if golds.is_empty() {
-        return Score::all_or_nothing(
-            prediction.to_lowercase() == Metric::DuReader.no_answer_text(),
-        );
+        return Score::all_or_nothing(prediction.to_lowercase() == DUREADER_NO_ANSWER);
     }
     let normalize = |text: &str| delete(&text.to_lowercase(), DUREADER_PUNCTUATION);
     let split = |text: &str| units(text, |c| is_ideograph(c) || c == '=', |run| vec![run.into()]);

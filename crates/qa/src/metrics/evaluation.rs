@@ -2,8 +2,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use diptych_data::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaLayout};
 
+use super::metric::Metric;
+use super::report::{BestThreshold, Report, Scores};
+use super::score::Score;
 use super::threshold::{self, Stake};
-use super::{BestThreshold, Metric, Report, Score, Scores, chinese, squad};
+use super::{chinese, squad};
 use crate::error::{Error, Result};
 
 /// DuReader checklist's groups. A question's `type` starts with one, as `vocab_noun` does.

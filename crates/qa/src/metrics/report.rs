@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{Metric, Score};
+use super::metric::Metric;
+use super::score::Score;
 
 /// Mean scores of a group of questions, from 0 to 100.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]

@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Score, is_space};
+use super::score::{Score, is_space};
 
 /// A word as Python's `\b` bounds it. Rust's own `\w` also takes combining marks.
 static WORD: LazyLock<Regex> =

@@ -4,7 +4,7 @@
 //! It follows the Penn Treebank conventions. NLTK finds the periods that end a sentence with a
 //! trained model; here a few rules do.
 
-use super::is_space;
+use super::score::is_space;
 
 /// Always a word of their own.
 const SYMBOLS: &str = "«»‘„;@#$%&‒–—―?![](){}<>";

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use diptych_rows::QuestionFault as Fault;
+use diptych_rows::questions::LabelledWindows;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -9,52 +11,12 @@ use crate::error::{Error, Result};
 /// A message names this many of a fault's questions. The report has them all.
 const NAMED_IDS: usize = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Fault {
-    AnswerMoved,
-    AnswerAmbiguous,
-    QuestionCut,
-    ManyUnknownTokens,
-    Unlabelled,
-    EmptyQuestion,
-    EmptyContext,
-    EmptyAnswer,
-    AnswerNotInContext,
-    AnswerFitsNoWindow,
-}
-
-impl Fault {
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::AnswerMoved => {
-                "the answer is not at its answer_start, and was moved to where its text is"
-            }
-            Self::AnswerAmbiguous => {
-                "the answer has no answer_start and occurs more than once; the first was taken"
-            }
-            Self::QuestionCut => "the question was cut to max_query_length",
-            Self::ManyUnknownTokens => {
-                "many tokens are unknown, so the model may not know the language"
-            }
-            Self::Unlabelled => "there is no answer, nor `is_impossible`",
-            Self::EmptyQuestion => "the question is empty",
-            Self::EmptyContext => "the context is empty",
-            Self::EmptyAnswer => "the answer is empty",
-            Self::AnswerNotInContext => "the answer's text is not in the context",
-            Self::AnswerFitsNoWindow => {
-                "no window holds the whole answer (raise max_seq_length, or lower doc_stride)"
-            }
-        }
-    }
-}
-
 /// The content of `data_report.json`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Findings {
-    pub questions: usize,
-    pub questions_used: usize,
-    pub unanswerable: usize,
+    questions: usize,
+    questions_used: usize,
+    unanswerable: usize,
     pub windows: usize,
     /// Questions that were left out.
     dropped: BTreeMap<Fault, Group>,
@@ -82,12 +44,17 @@ impl Group {
 }
 
 impl Findings {
-    pub fn drop_question(&mut self, id: &str, fault: Fault) {
-        self.dropped.entry(fault).or_default().push(id);
-    }
-
-    pub fn note(&mut self, id: &str, fault: Fault) {
-        self.kept.entry(fault).or_default().push(id);
+    /// Counts the question `id`, which has windows or a reason to be dropped.
+    pub fn add(&mut self, id: &str, labelled: &Result<LabelledWindows<'_>, Fault>) {
+        self.questions += 1;
+        match labelled {
+            Ok(LabelledWindows { answer, faults, .. }) => {
+                self.questions_used += 1;
+                self.unanswerable += usize::from(answer.is_none());
+                faults.iter().for_each(|&fault| self.kept.entry(fault).or_default().push(id));
+            }
+            Err(fault) => self.dropped.entry(*fault).or_default().push(id),
+        }
     }
 
     /// Warns of each fault, or refuses a file of which nothing is left.

@@ -7,9 +7,9 @@ use diptych_data::ReadOptions;
 use diptych_trainer::{Job, Outcome, Progress, Sizing, TrainingOptions};
 
 use super::QaTask;
-use crate::answerer::QaOptions;
 use crate::error::{Error, Result};
 use crate::metrics::Metric;
+use crate::options::QaOptions;
 
 /// Fine-tunes a model to answer questions, and saves it with its checkpoints and logs.
 ///

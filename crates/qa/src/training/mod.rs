@@ -3,14 +3,12 @@
 mod dev;
 mod findings;
 mod job;
-mod labelling;
-mod locate;
+mod loss;
 mod own_loop;
 mod reader;
 mod setup;
 mod task;
 
 pub use job::QaJob;
-pub use labelling::{LabelledQuestion, label_paragraph};
 pub use own_loop::QaTrainer;
 pub use task::QaTask;

@@ -9,9 +9,10 @@ use diptych_trainer::{Blueprint, Examples, Trainer, TrainingOptions};
 use serde_json::json;
 
 use super::setup::Setup;
-use crate::answerer::{QaOptions, QuestionAnswerer};
+use crate::answerer::QuestionAnswerer;
 use crate::error::Result;
 use crate::head::SpanHead;
+use crate::options::QaOptions;
 
 /// A question-answering model in training, one step at a time.
 ///

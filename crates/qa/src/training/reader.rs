@@ -1,17 +1,15 @@
 //! From questions to labelled windows.
 
 use diptych_data::QaDataset;
+use diptych_rows::questions::{LabelledWindows, Windowing, same_paragraph};
 use diptych_trainer::step::{Example, Label};
 use diptych_trainer::{ContentDigest, Reader};
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::findings::Findings;
-use super::labelling::Paragraph;
-use super::setup::Setup;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::windowing::Windowing;
 
 /// Changes whenever the same inputs would give other windows, labels or findings.
 const VERSION: &str = "qa windows 1";
@@ -19,7 +17,11 @@ const VERSION: &str = "qa windows 1";
 const CHUNK_QUESTIONS: usize = 512;
 
 pub(super) struct WindowReader<'a> {
-    pub setup: &'a Setup,
+    pub windowing: &'a Windowing,
+    /// What the caller set.
+    pub chosen: &'a Settings,
+    /// Every setting, with the defaults spelled out.
+    pub settings: &'a Settings,
     pub dataset: &'a QaDataset,
 }
 
@@ -48,7 +50,7 @@ impl Reader for WindowReader<'_> {
     type Findings = Findings;
 
     fn identify(&self, digest: &mut ContentDigest) {
-        let Setup { windowing, chosen, settings, .. } = self.setup;
+        let Self { windowing, chosen, settings, .. } = self;
         let Settings {
             max_seq_length, doc_stride, doc_overlap, max_query_length, use_title, ..
         } = settings;
@@ -75,40 +77,21 @@ impl Reader for WindowReader<'_> {
         &self,
         emit: &mut dyn FnMut(Example) -> Result<(), diptych_trainer::Error>,
     ) -> Result<Findings> {
-        let windowing = &self.setup.windowing;
-        let mut findings = Findings::default();
+        let (windowing, mut findings) = (self.windowing, Findings::default());
         for chunk in self.dataset.examples().chunks(CHUNK_QUESTIONS) {
-            let paragraphs =
-                chunk.par_chunk_by(|a, b| (a.context(), a.title()) == (b.context(), b.title()));
-            let paragraphs: Vec<_> =
-                paragraphs.map(|examples| Paragraph::label(windowing, examples)).collect();
-            for paragraph in paragraphs {
-                emit_paragraph(paragraph?, windowing, &mut findings, emit)?;
+            let paragraphs = chunk.par_chunk_by(same_paragraph);
+            let windows: Vec<_> =
+                paragraphs.flat_map_iter(|paragraph| windowing.paragraph(paragraph)).collect();
+            for (example, windows) in chunk.iter().zip(windows) {
+                let labelled = LabelledWindows::new(example, windows?);
+                findings.add(example.id(), &labelled);
+                for (row, positions) in labelled.iter().flat_map(|kept| kept.rows(windowing)) {
+                    findings.windows += 1;
+                    let labels = positions.map(Label::Index).into();
+                    emit(Example::new(row.word_ids, row.type_ids, labels))?;
+                }
             }
         }
         Ok(findings)
     }
-}
-
-fn emit_paragraph(
-    paragraph: Paragraph<'_>,
-    windowing: &Windowing,
-    findings: &mut Findings,
-    emit: &mut dyn FnMut(Example) -> Result<(), diptych_trainer::Error>,
-) -> Result<()> {
-    for (example, labelled) in paragraph.questions {
-        findings.questions += 1;
-        let Ok(labelled) = labelled.map_err(|fault| findings.drop_question(example.id(), fault))
-        else {
-            continue;
-        };
-        labelled.faults.iter().for_each(|&fault| findings.note(example.id(), fault));
-        findings.questions_used += 1;
-        findings.unanswerable += usize::from(labelled.answer.is_none());
-        for (row, positions) in labelled.windows(windowing, &paragraph.passage) {
-            findings.windows += 1;
-            emit(Example::new(row.word_ids, row.type_ids, positions.map(Label::Index).into()))?;
-        }
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 use diptych_data::QaDataset;
 use diptych_encoder::HeadedModel;
 use diptych_preprocessor::Preprocessor;
+use diptych_rows::questions::Windowing;
 use diptych_trainer::{Examples, TrainingOptions};
 
 use super::findings::Findings;
@@ -12,7 +13,6 @@ use crate::ensemble::Ensemble;
 use crate::error::Result;
 use crate::head::SpanHead;
 use crate::settings::Settings;
-use crate::windowing::Windowing;
 
 #[derive(Clone, Debug)]
 pub(super) struct Setup {
@@ -68,8 +68,9 @@ impl Setup {
         dataset: &QaDataset,
         training: &TrainingOptions,
     ) -> Result<(Examples, Findings)> {
-        let (examples, findings) =
-            Examples::cached(&WindowReader { setup: self, dataset }, training)?;
+        let Self { windowing, chosen, settings } = self;
+        let reader = WindowReader { windowing, chosen, settings, dataset };
+        let (examples, findings) = Examples::cached(&reader, training)?;
         findings.report(dataset.name())?;
         Ok((examples, findings))
     }
@@ -77,6 +78,7 @@ impl Setup {
     /// An answerer with these windows, which decodes as the model's head says.
     pub fn answerer(&self, model: HeadedModel<SpanHead>) -> Result<QuestionAnswerer> {
         let decoder = model.head().settings.decoder(&Settings::default())?;
-        Ok(QuestionAnswerer::new(self.windowing.clone(), decoder, Ensemble(vec![model])))
+        let (windowing, models) = (self.windowing.clone(), Ensemble(vec![model]));
+        Ok(QuestionAnswerer { windowing, decoder, models })
     }
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::dev::{Dev, check_predictable};
 use super::reader::content_digest;
 use super::setup::Setup;
-use crate::answerer::QaOptions;
 use crate::head::SpanHead;
 use crate::metrics::Metric;
+use crate::options::QaOptions;
 use crate::settings::Settings;
 
 /// Extractive question answering, for a [`Job`](diptych_trainer::Job) that has other tasks too.

@@ -1,7 +1,9 @@
 use diptych_artifact::{Part, PartWriter, layout};
 use diptych_data::QaExample;
+use diptych_encoder::EncoderOptions;
+use diptych_preprocessor::Preprocessor;
 use diptych_proptests::{FAMILIES, TinyModel, family_dir};
-use diptych_qa::{Prediction, QaOptions, QuestionAnswerer, Settings, SpanScorer};
+use diptych_qa::{Ensemble, Member, Prediction, QaOptions, QuestionAnswerer, Settings, SpanScorer};
 use serde::Deserialize;
 
 use crate::support::assert_refused;
@@ -24,8 +26,10 @@ struct Case {
 fn rows_and_span_logits_equal_those_of_transformers() {
     for family in FAMILIES {
         let model = TinyModel::import(family);
-        let answerer = QuestionAnswerer::load(&model).unwrap();
-        let windowing = answerer.windowing();
+        let (options, settings) = (EncoderOptions::new(), Settings::default());
+        let member = Member::open(model.as_ref(), None, &options).unwrap();
+        let answerer = Ensemble::load(vec![member], &options).unwrap();
+        let windowing = settings.windowing(&settings, Preprocessor::load(&model).unwrap()).unwrap();
         let recorded = std::fs::read(family_dir(family).join("expected.json")).unwrap();
         let Recorded { mut cases } = serde_json::from_slice(&recorded).unwrap();
         cases.retain(|case| case.text_b.is_some());
@@ -140,4 +144,11 @@ fn a_handle_that_owns_its_folder_lasts_until_the_models_are_loaded() {
     let owned = [(); 2].map(|()| TinyModel::import("bert"));
     let ensemble = QaOptions::new().load_ensemble(owned).unwrap();
     assert!(ensemble.answer("When?", "At dawn.").unwrap().answer().is_some());
+}
+
+#[test]
+fn a_missing_model_is_an_error_of_the_hub() {
+    let dir = tempfile::tempdir().unwrap();
+    let error = QuestionAnswerer::load(dir.path().join("absent")).unwrap_err();
+    assert!(matches!(error, diptych_qa::Error::Hub(_)), "{error:?}");
 }

@@ -12,7 +12,7 @@ struct Listener;
 
 impl log::Log for Listener {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("diptych_qa")
+        metadata.target().starts_with("diptych_rows")
     }
 
     fn log(&self, record: &log::Record<'_>) {

@@ -3,7 +3,8 @@ use std::ops::Range;
 
 use diptych_data::QaExample;
 use diptych_proptests::family_preprocessor;
-use diptych_qa::{Error, Prediction, Predictions, Row, RowLogits, Settings, SpanScorer, Windowing};
+use diptych_qa::{Error, Prediction, RowLogits, Settings, SpanScorer, predict_with};
+use diptych_rows::questions::{Row, Windowing};
 
 pub fn windowing(family: &str, settings: &Settings) -> Windowing {
     settings.windowing(&Settings::default(), family_preprocessor(family)).unwrap()
@@ -63,7 +64,7 @@ pub fn predict(
     scorer: &dyn SpanScorer,
 ) -> Result<Vec<Prediction>, Error> {
     let decoder = settings.decoder(&Settings::default())?;
-    Predictions::from_scorer(windowing, decoder, examples, scorer)?.collect()
+    predict_with(windowing, decoder, examples, scorer)?.collect()
 }
 
 pub fn with_threshold(threshold: f64) -> Settings {

@@ -2,7 +2,8 @@ use std::sync::Mutex;
 
 use diptych_data::QaExample;
 use diptych_proptests::family_preprocessor;
-use diptych_qa::{Error, Predictions, Row, RowLogits, Settings, SpanScorer, Stride, WindowPlan};
+use diptych_qa::{Error, RowLogits, Settings, SpanScorer, Stride, WindowPlan, predict_with};
+use diptych_rows::questions::Row;
 
 use crate::support::{Forced, assert_refused, force, predict, windowing};
 
@@ -88,7 +89,7 @@ fn batches_span_questions_and_are_computed_on_demand() {
     let (windowing, recorder) = (windowing("bert", &settings), Recorder::default());
     let decoder = settings.decoder(&settings).unwrap();
     let mut progress = Vec::new();
-    let mut predictions = Predictions::from_scorer(&windowing, decoder, &examples, &recorder)
+    let mut predictions = predict_with(&windowing, decoder, &examples, &recorder)
         .unwrap()
         .on_progress(|p| progress.push((p.questions_done, p.question_count, p.windows_done)));
     assert_eq!(predictions.by_ref().take(2).count(), 2);

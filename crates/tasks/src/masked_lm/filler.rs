@@ -1,24 +1,35 @@
+//! Predicting with a masked-LM head.
+
 use std::path::Path;
 
 use diptych_data::{Columns, Input, LabelledRecords, LabelledText};
 use diptych_encoder::HeadedModel;
-use diptych_preprocessor::PackedRow;
+use diptych_preprocessor::{PackedRow, row_layout};
 use diptych_trainer::OnProgress;
 use serde::Serialize;
 use serde_json::json;
 
-use super::MaskedLmHead;
+use super::head::MaskedLmHead;
 use super::masking::Masking;
 use crate::error::{Error, Result};
 use crate::files::Dataset;
-use crate::logits::{logits, softmax};
-use crate::options::{HeadOptions, row_length};
+use crate::model::{logits, row_length, softmax};
+use crate::options::HeadOptions;
 use crate::output::PredictionFile;
 
-/// The mask in any model's spelling.
+/// The candidates that are written for each mask, unless the caller says how many.
+pub(crate) const DEFAULT_CANDIDATES: usize = 5;
+/// This stands for the mask token, however the model spells that.
 const BERT_MASK: &str = "[MASK]";
 /// Each token has a logit for every word, so a pass takes only about this many.
 const PASS_TOKENS: usize = 512;
+
+impl HeadOptions {
+    /// Loads a model that predicts masked tokens, from any handle.
+    pub fn load_mask_filler(&self, handle: impl AsRef<Path>) -> Result<MaskFiller> {
+        MaskFiller::new(self.load(handle.as_ref())?, self.max_seq_length)
+    }
+}
 
 /// A model that predicts the tokens behind masks.
 #[derive(Debug)]
@@ -52,12 +63,8 @@ impl MaskFiller {
         let length =
             row_length(length, model.head().config.max_seq_length, preprocessor, model.backbone())?;
         let mask_id = Masking::new(preprocessor, 0.0)?.mask;
-        Ok(Self {
-            mask: preprocessor.id_to_token(mask_id).unwrap_or_default(),
-            mask_id,
-            length,
-            model,
-        })
+        let mask = preprocessor.id_to_token(mask_id).unwrap_or_default();
+        Ok(Self { model, mask_id, mask, length })
     }
 
     /// The `count` likeliest tokens for each `[MASK]` in `text`, or each of the model's own mask token.
@@ -81,10 +88,7 @@ impl MaskFiller {
         count: usize,
         mut on_progress: impl FnMut(usize, usize),
     ) -> Result<()> {
-        let mut texts = Dataset::read(input.into(), |input| {
-            LabelledRecords::open(input, &columns.clone().without_labels())
-        })?;
-        check_masks(&mut texts, &self.mask)?;
+        let texts = read_masked(input.into(), columns, &self.mask)?;
         self.write(&texts, dir.as_ref(), count, &mut on_progress)
     }
 
@@ -118,7 +122,7 @@ impl MaskFiller {
 
     /// Rows, each with the places of the masks that it is for.
     fn rows(&self, text: &str) -> Result<Vec<(PackedRow, Vec<usize>)>> {
-        let layout = self.model.preprocessor().row_layout()?;
+        let layout = row_layout(self.model.preprocessor())?;
         let (ids, room) = (self.ids(text)?, self.length - layout.special_token_count(1));
         let masks = Vec::from_iter((0..ids.len()).filter(|&token| ids[token] == self.mask_id));
         if masks.is_empty() {
@@ -150,13 +154,19 @@ impl MaskFiller {
     }
 }
 
-/// Refuses a text that has nothing to fill.
-pub(super) fn check_masks(texts: &mut Dataset<LabelledText>, mask: &str) -> Result<()> {
+/// Reads a file of texts to fill, and refuses one that has no `mask`.
+pub(super) fn read_masked(
+    input: Input,
+    columns: &Columns,
+    mask: &str,
+) -> Result<Dataset<LabelledText>> {
+    let columns = columns.clone().without_labels();
+    let mut texts = Dataset::read(input, |input| LabelledRecords::open(input, &columns))?;
     let check = |file: &str, record: &LabelledText| {
         let (problem, remedy) = if record.text_b.is_some() {
             (
                 "this is a pair, and masks are filled in single texts".into(),
-                "choose one, with --text-column",
+                "choose one, with --text-column (`Columns::text` in Rust)",
             )
         } else if !record.text.contains(mask) && !record.text.contains(BERT_MASK) {
             (format!("the text has no {mask}"), "put one in the place of each token to predict")
@@ -165,7 +175,8 @@ pub(super) fn check_masks(texts: &mut Dataset<LabelledText>, mask: &str) -> Resu
         };
         Err(Error::record(file, record.line, problem, remedy))
     };
-    texts.sift(check).map(drop)
+    texts.sift(check)?;
+    Ok(texts)
 }
 
 /// Calls `visit` with the logits at each row's places, in turn.

@@ -3,6 +3,7 @@
 use diptych_artifact::layout::MASKED_LM;
 use diptych_artifact::{MaskedLmConfig, Signature};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
+use diptych_families::heads;
 use diptych_graph::{GraphOps, PackedShape};
 use diptych_ops::{Activation, Dense, Norm, Ops, Schema};
 use diptych_trainer::step::{Example, LabelSpec, Loss, LossInputs, Objective};
@@ -37,13 +38,9 @@ impl Head for MaskedLmHead {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        let table = &backbone.word_table;
-        Ok(Self {
-            config: config.clone(),
-            transform: schema.dense("transform", backbone.width, table.width),
-            norm: schema.norm("norm", table.width, config.norm_epsilon),
-            decoder: schema.tied_dense("decoder", table),
-        })
+        let (transform, norm, decoder) =
+            heads::masked_lm(config, backbone.width, &backbone.word_table, schema);
+        Ok(Self { config: config.clone(), transform, norm, decoder })
     }
 
     fn features(&self) -> Vec<Feature> {

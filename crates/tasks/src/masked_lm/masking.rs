@@ -87,6 +87,7 @@ pub(super) fn targets(example: &Example) -> &[i32] {
 
 #[cfg(test)]
 mod tests {
+    use diptych_preprocessor::row_layout;
     use diptych_proptests::family_preprocessor;
 
     use super::*;
@@ -97,7 +98,7 @@ mod tests {
         let masking = Masking::new(&preprocessor, 0.15).unwrap();
         let ordinary =
             Vec::from_iter((0..masking.vocab_size).filter(|&id| masking.is_ordinary(id)).take(50));
-        let row = preprocessor.row_layout().unwrap().lay_out(&[&ordinary]);
+        let row = row_layout(&preprocessor).unwrap().lay_out(&[&ordinary]);
         let masked = |key| {
             let mut example = Example::new(row.word_ids.clone(), row.type_ids.clone(), Vec::new());
             masking.apply(&mut example, key);

@@ -5,6 +5,7 @@ mod head;
 mod masking;
 mod task;
 
+pub(crate) use filler::DEFAULT_CANDIDATES;
 pub use filler::{Candidate, MaskFiller};
 pub use head::MaskedLmHead;
 pub use task::MaskedLmTask;

@@ -1,30 +1,26 @@
 //! Continued pre-training.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use diptych_artifact::MaskedLmConfig;
-use diptych_data::{LabelledRecords, LabelledText};
+use diptych_data::{Input, LabelledRecords, LabelledText};
 use diptych_encoder::HeadedModel;
 use diptych_preprocessor::PackedRow;
+use diptych_rows::{RowBuilder, Text};
 use diptych_trainer::step::Example;
 use diptych_trainer::{
     ContentDigest, Evaluation, Examples, OnProgress, Prepared, Task, TaskContext, TaskError,
 };
 use serde_json::{Value, json};
 
-use super::filler::{check_masks, for_each_place};
+use super::filler::{DEFAULT_CANDIDATES, MaskFiller, for_each_place, read_masked};
+use super::head::MaskedLmHead;
 use super::masking::{Masking, targets};
-use super::{MaskFiller, MaskedLmHead};
 use crate::error::{Error, Result};
-use crate::files::{
-    CHUNK_RECORDS, Dataset, Files, TRAINING_LENGTH, Tally, collect_chunks, file_setters,
-};
-use crate::logits::{argmax, log_sum_exp};
+use crate::files::{Files, WRONG_FILE, collect_chunks, file_setters};
 use crate::metrics::{Scores, percent};
-use crate::options::row_length;
+use crate::model::{CHUNK_RECORDS, argmax, log_sum_exp, warn};
 
-/// The candidates that are written for each mask of a test file.
-const TEST_CANDIDATES: usize = 5;
 /// The dev rows that are masked and predicted at a time.
 const DEV_CHUNK: usize = 64;
 
@@ -52,48 +48,28 @@ impl MaskedLmTask {
     }
 
     fn prepared(&self, context: &TaskContext<'_>) -> Result<Prepared<MaskedLmHead>> {
-        let Self { files, mask_ratio } = self;
-        Error::unless(
-            *mask_ratio > 0.0 && *mask_ratio <= 1.0,
-            "mask_ratio",
-            mask_ratio,
-            "above 0 and at most 1",
-        )?;
-        let (masking, trained) = (
-            Masking::new(context.preprocessor(), *mask_ratio)?,
-            context.trained_config::<MaskedLmHead>()?,
-        );
-        let usual =
-            trained.as_ref().and_then(|config| config.max_seq_length).or(Some(TRAINING_LENGTH));
+        let (files, mask_ratio) = (&self.files, self.mask_ratio);
+        let is_valid = mask_ratio > 0.0 && mask_ratio <= 1.0;
+        Error::unless(is_valid, "mask_ratio", mask_ratio, "above 0 and at most 1")?;
+        let masking = Masking::new(context.preprocessor(), mask_ratio)?;
+        let trained = context.trained_config::<MaskedLmHead>()?;
         let length =
-            row_length(files.max_seq_length, usual, context.preprocessor(), context.backbone())?;
+            files.length(trained.as_ref().and_then(|config| config.max_seq_length), context)?;
         let (activation, norm_epsilon) = trained.map_or(context.backbone().masked_lm, |config| {
             (config.activation, config.norm_epsilon)
         });
         let config = MaskedLmConfig {
             activation,
             norm_epsilon,
-            mask_ratio: Some(*mask_ratio),
+            mask_ratio: Some(mask_ratio),
             max_seq_length: Some(length),
         };
 
-        let mut test = files
-            .test
-            .as_ref()
-            .map(|file| {
-                Dataset::read(files.input(file), |input| {
-                    LabelledRecords::open(input, &files.columns.clone().without_labels())
-                })
-            })
-            .transpose()?;
         let mask = context.preprocessor().id_to_token(masking.mask).unwrap_or_default();
-        test.iter_mut().try_for_each(|test| check_masks(test, &mask))?;
-        let dev = files
-            .dev
-            .as_ref()
-            .map(|file| self.read(file, &masking, length, context))
-            .transpose()?;
-        let (train, digest, findings) = self.read(&files.train, &masking, length, context)?;
+        let test = files.open(&files.test, |input| read_masked(input, &files.columns, &mask))?;
+        let read = |input| self.read(input, &masking, length, context);
+        let dev = files.open(&files.dev, read)?;
+        let (train, digest, findings) = read(files.input(&files.train))?;
 
         let digests = (digest, dev.as_ref().map(|(_, digest, _)| digest.clone()));
         let description =
@@ -114,7 +90,12 @@ impl MaskedLmTask {
         }
         if let Some(test) = test {
             prepared = prepared.test(move |model, dir, on_progress| {
-                Ok(MaskFiller::new(model, None)?.write(&test, dir, TEST_CANDIDATES, on_progress)?)
+                Ok(MaskFiller::new(model, None)?.write(
+                    &test,
+                    dir,
+                    DEFAULT_CANDIDATES,
+                    on_progress,
+                )?)
             });
         }
         Ok(prepared)
@@ -123,73 +104,50 @@ impl MaskedLmTask {
     /// A file's unmasked examples, the digest of its texts, and what `data_report.json` says of them.
     fn read(
         &self,
-        file: &Path,
+        input: Input,
         masking: &Masking,
         length: usize,
         context: &TaskContext<'_>,
     ) -> Result<(Examples, String, Value)> {
-        let (preprocessor, input) = (context.preprocessor(), self.files.input(file));
-        let (name, layout) = (input.name().to_owned(), preprocessor.row_layout()?);
+        let name = input.name().to_owned();
         let mut records =
-            LabelledRecords::open(input, &self.files.columns.clone().without_labels())?.peekable();
-        let (mut digest, mut tally, mut count, mut empty) =
-            (ContentDigest::default(), Tally::default(), 0, 0);
+            LabelledRecords::open(input, &self.files.columns.clone().without_labels())?.fuse();
+        let mut builder = RowBuilder::new(context.preprocessor(), length, Some(&name));
+        let (mut digest, mut empty) = (ContentDigest::default(), 0);
         let mut read = |records: Vec<LabelledText>| {
-            let texts = Vec::from_iter(
-                records.iter().flat_map(|record| [&record.text].into_iter().chain(&record.text_b)),
-            );
-            let tokenized = preprocessor.tokenize(&texts)?;
-            let (mut tokenized, mut examples) =
-                (tokenized.iter().map(|text| text.ids()), Vec::new());
-            for record in &records {
+            let (texts, mut examples) =
+                (Vec::from_iter(records.iter().map(Text::from)), Vec::new());
+            for (record, mut rows) in records.iter().zip(builder.continued_rows(&texts)?) {
                 digest.add(json!([record.text, record.text_b]).to_string());
-                let segments = Vec::from_iter(
-                    tokenized.by_ref().take(1 + usize::from(record.text_b.is_some())),
-                );
-                let mut rows = match segments[..] {
-                    [ids] => ids
-                        .chunks(length - layout.special_token_count(1))
-                        .map(|ids| (layout.lay_out(&[ids]), 0))
-                        .collect(),
-                    _ => vec![preprocessor.pack_row(&segments, length)?],
-                };
-                rows.iter().for_each(|(row, dropped)| {
-                    tally.add(preprocessor, &row.word_ids, *dropped > 0)
-                });
-                rows.retain(|(row, _)| row.word_ids.iter().any(|&id| masking.is_ordinary(id)));
-                (count, empty) = (count + 1, empty + usize::from(rows.is_empty()));
-                examples.extend(
-                    rows.into_iter()
-                        .map(|(row, _)| Example::new(row.word_ids, row.type_ids, Vec::new())),
-                );
+                rows.retain(|row| row.word_ids.iter().any(|&id| masking.is_ordinary(id)));
+                empty += usize::from(rows.is_empty());
+                let example = |row: PackedRow| Example::new(row.word_ids, row.type_ids, Vec::new());
+                examples.extend(rows.into_iter().map(example));
             }
             Ok(examples)
         };
         let chunks = std::iter::from_fn(|| {
-            records.peek()?;
-            Some(
-                records
-                    .by_ref()
-                    .take(CHUNK_RECORDS)
-                    .collect::<Result<_, _>>()
-                    .map_err(Error::from)
-                    .and_then(&mut read),
-            )
+            match records.by_ref().take(CHUNK_RECORDS).collect::<Result<Vec<_>, _>>() {
+                Ok(chunk) => (!chunk.is_empty()).then(|| read(chunk)),
+                Err(error) => Some(Err(error.into())),
+            }
         });
         let examples = collect_chunks(chunks, context)?;
-        tally.report(&name, length);
+        warn(&builder);
+        let count = builder.report.total;
         if examples.is_empty() {
-            return Err(Error::file(
-                &name,
-                "it holds no token that the model knows",
-                "check that this is the file that you meant",
-            ));
+            return Err(Error::file(&name, "it holds no token that the model knows", WRONG_FILE));
         } else if empty > 0 {
             log::warn!(
                 "{name}: {empty} of {count} texts have no token to predict, and are left out"
             );
         }
-        let findings = json!({"records": count, "records_without_tokens": empty, "rows": examples.len(), "rows_cut": tally.cut});
+        let findings = json!({
+            "records": count,
+            "records_without_tokens": empty,
+            "rows": examples.len(),
+            "rows_cut": builder.report.rows_cut(),
+        });
         Ok((examples, digest.finish(), findings))
     }
 }
@@ -217,14 +175,8 @@ fn evaluate(
         let row = |example: &Example| {
             let places =
                 (0..example.word_ids.len()).filter(|&place| targets(example)[place] >= 0).collect();
-            (
-                PackedRow {
-                    word_ids: example.word_ids.clone(),
-                    type_ids: example.type_ids.clone(),
-                    segment_starts: Vec::new(),
-                },
-                places,
-            )
+            let (word_ids, type_ids) = (example.word_ids.clone(), example.type_ids.clone());
+            (PackedRow { word_ids, type_ids, segment_starts: Vec::new() }, places)
         };
         for_each_place(model, examples.iter().map(row).collect(), |logits| {
             let gold = gold.next().expect("each place has a target");

@@ -1,20 +1,28 @@
+//! Predicting with a sequence head.
+
 use std::path::Path;
 use std::sync::Arc;
 
 use diptych_data::{Columns, Input};
 use diptych_encoder::HeadedModel;
+use diptych_rows::{RowBuilder, Text};
 use diptych_trainer::OnProgress;
-use diptych_trainer::step::Label;
 
-use super::data::{self, Item, Labelled, Texts};
-use super::prediction::Meaning;
-use super::{Classification, Ranked, SequenceHead};
+use super::data::{Gold, Labelled, Texts, texts_of};
+use super::head::SequenceHead;
+use super::prediction::{Classification, Meaning, Ranked};
 use crate::error::{Error, Result};
-use crate::files::{CHUNK_RECORDS, Tally};
-use crate::logits::logits;
 use crate::metrics::{self, Scores};
-use crate::options::{HeadOptions, row_length};
+use crate::model::{CHUNK_RECORDS, logits, row_length, warn};
+use crate::options::HeadOptions;
 use crate::output::PredictionFile;
+
+impl HeadOptions {
+    /// Loads a model that classifies, scores or ranks, from any handle.
+    pub fn load_classifier(&self, handle: impl AsRef<Path>) -> Result<Classifier> {
+        Classifier::new(self.load(handle.as_ref())?, self.max_seq_length)
+    }
+}
 
 /// A model that gives a label or a score for a text or a pair, and so can rank candidates too.
 ///
@@ -46,7 +54,7 @@ impl Classifier {
 
     /// Classifies each text.
     pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Classification>> {
-        self.run_strings(false, &Vec::from_iter(texts.iter().map(|text| (text.as_ref(), None))))
+        self.run_strings(false, &Text::list(texts))
     }
 
     /// Classifies each pair.
@@ -54,12 +62,9 @@ impl Classifier {
         &self,
         pairs: &[(impl AsRef<str>, impl AsRef<str>)],
     ) -> Result<Vec<Classification>> {
-        self.run_strings(
-            true,
-            &Vec::from_iter(
-                pairs.iter().map(|(first, second)| (first.as_ref(), Some(second.as_ref()))),
-            ),
-        )
+        let pairs = pairs.iter().zip(1..);
+        let pairs = pairs.map(|((a, b), line)| Text::new(a.as_ref(), Some(b.as_ref()), line));
+        self.run_strings(true, &Vec::from_iter(pairs))
     }
 
     /// Orders `candidates` by how well each goes with `query`, the best first.
@@ -71,19 +76,17 @@ impl Classifier {
                     "it is not known which of its labels means a match: {}",
                     self.labels().join(", ")
                 ),
-                remedy: "train on two labels and name it with --positive-label, or compare the probabilities yourself",
+                remedy: "train on two labels and name it with --positive-label (`positive_label` in Rust), or compare the probabilities yourself",
             });
         }
         let pairs = Vec::from_iter(candidates.iter().map(|candidate| (query, candidate)));
         let mut found = Vec::from_iter(self.classify_pairs(&pairs)?.into_iter().enumerate());
         found.sort_by(|(_, a), (_, b)| b.odds().total_cmp(&a.odds()));
-        Ok(found
-            .iter()
-            .map(|(index, found)| Ranked {
-                index: *index,
-                score: found.score().unwrap_or_default(),
-            })
-            .collect())
+        let ranked = |(index, found): (usize, Classification)| Ranked {
+            index,
+            score: found.score().unwrap_or_default(),
+        };
+        Ok(found.into_iter().map(ranked).collect())
     }
 
     /// Writes `predictions.jsonl` for a file, and `metrics.json` if it is labelled.
@@ -97,117 +100,86 @@ impl Classifier {
     ) -> Result<Option<Scores>> {
         let labelled =
             Labelled::new(Texts::open(input, columns)?, &self.model.head().config, false)?;
-        self.write(&labelled, dir.as_ref(), &mut on_progress)
+        self.predict(&labelled, Some(dir.as_ref()), &mut on_progress)
     }
 
-    pub(super) fn write(
+    /// Scores the file if it is labelled, and writes the predictions if there is a `dir`.
+    pub(super) fn predict(
         &self,
-        data: &Labelled,
-        dir: &Path,
+        Labelled { texts: Texts { name, records, .. }, gold }: &Labelled,
+        dir: Option<&Path>,
         on_progress: OnProgress<'_>,
     ) -> Result<Option<Scores>> {
-        let mut file = PredictionFile::create(dir, &data.texts.name)?;
-        let (found, scores, tally) = self.predict(data, on_progress)?;
-        tally.report(&data.texts.name, self.length);
-        for (record, found) in data.texts.records.iter().zip(found) {
-            file.push(record.index, record.id.as_deref(), found.to_json())?;
+        let file = dir.map(|dir| PredictionFile::create(dir, name)).transpose()?;
+        let mut builder = RowBuilder::new(self.model.preprocessor(), self.length, Some(name));
+        let found =
+            self.run(&texts_of(records, gold.as_ref()), &mut builder, &mut |done, total| {
+                on_progress(done * records.len() / total, records.len())
+            })?;
+        let scores = gold.as_ref().map(|gold| self.score(&found, gold));
+        if let Some(mut file) = file {
+            warn(&builder);
+            for (record, found) in records.iter().zip(found) {
+                file.push(record.index, record.id.as_deref(), found.to_json())?;
+            }
+            file.finish(scores.as_ref())?;
         }
-        file.finish(scores.as_ref())?;
         Ok(scores)
     }
 
-    pub(super) fn predict(
-        &self,
-        data: &Labelled,
-        on_progress: OnProgress<'_>,
-    ) -> Result<(Vec<Classification>, Option<Scores>, Tally)> {
-        let (records, mut tally) = (&data.texts.records, Tally::default());
-        let compares = data.compares;
-        let worse = records.iter().filter(|_| compares).map(data::worse_item);
-        let items = Vec::from_iter(records.iter().map(data::item).chain(worse));
-        let mut found = self.run(&items, &mut tally, &mut |done, total| {
-            on_progress(done * records.len() / total, records.len())
-        })?;
-        let worse = found.split_off(records.len());
-        let scores =
-            data.gold.as_ref().map(|gold| self.score(&found, gold)).or(compares.then(|| {
-                let ordered = found
-                    .iter()
-                    .zip(&worse)
-                    .filter(|(better, worse)| better.odds() > worse.odds())
-                    .count();
-                Scores::default()
-                    .with("accuracy", metrics::percent(ordered, found.len()))
-                    .with("total", found.len())
-            }));
-        Ok((found, scores, tally))
-    }
-
-    fn score(&self, found: &[Classification], gold: &[Label]) -> Scores {
-        let (mut classes, mut numbers) = (Vec::new(), Vec::new());
-        for (found, gold) in found.iter().zip(gold) {
-            match *gold {
-                Label::Index(class) => classes.push((found.class(), class as usize)),
-                Label::Score(score) => numbers.push(score.into()),
-                _ => unreachable!("a sequence has a class or a score"),
+    fn score(&self, found: &[Classification], gold: &Gold) -> Scores {
+        let odds = Vec::from_iter(found.iter().map(Classification::odds));
+        match gold {
+            Gold::Classes(classes) => {
+                let predicted = found.iter().map(Classification::class);
+                let pairs = Vec::from_iter(predicted.zip(classes.iter().copied()));
+                let scores = metrics::of_classes(&pairs, self.labels(), self.meaning.positive);
+                let Some(positive) = self.meaning.positive else { return scores };
+                let is_positive = Vec::from_iter(classes.iter().map(|&class| class == positive));
+                scores.with("auc", metrics::area_under_curve(&odds, &is_positive))
+            }
+            Gold::Scores(scores) => {
+                metrics::of_numbers(&odds, &Vec::from_iter(scores.iter().copied().map(f64::from)))
+            }
+            Gold::Order => {
+                let (better, worse) = odds.split_at(odds.len() / 2);
+                let ordered = better.iter().zip(worse).filter(|(better, worse)| better > worse);
+                let accuracy = metrics::percent(ordered.count(), better.len());
+                Scores::default().with("accuracy", accuracy).with("total", better.len())
             }
         }
-        let odds = Vec::from_iter(found.iter().map(Classification::odds));
-        if self.meaning.is_score() {
-            return metrics::of_numbers(&odds, &numbers);
-        }
-        let scores = metrics::of_classes(&classes, self.labels(), self.meaning.positive);
-        let Some(positive) = self.meaning.positive else { return scores };
-        scores.with(
-            "auc",
-            metrics::area_under_curve(
-                &odds,
-                &Vec::from_iter(classes.iter().map(|&(_, gold)| gold == positive)),
-            ),
-        )
     }
 
-    fn run_strings(&self, are_pairs: bool, items: &[Item<'_>]) -> Result<Vec<Classification>> {
+    fn run_strings(&self, are_pairs: bool, texts: &[Text<'_>]) -> Result<Vec<Classification>> {
         if self.model.head().config.pairs == Some(!are_pairs) {
-            let (request, other) = if are_pairs {
-                ("take pairs", "single texts")
-            } else {
-                ("take single texts", "pairs")
+            let (request, other) = match are_pairs {
+                true => ("take pairs", "single texts"),
+                false => ("take single texts", "pairs"),
             };
-            let reason = format!("it was trained on {other}");
-            return Err(Error::Unsupported {
-                request,
-                reason,
-                remedy: "give it what it was trained on",
-            });
+            let (reason, remedy) =
+                (format!("it was trained on {other}"), "give it what it was trained on");
+            return Err(Error::Unsupported { request, reason, remedy });
         }
-        let mut tally = Tally::default();
-        let found = self.run(items, &mut tally, &mut |_, _| {})?;
-        tally.report("the texts", self.length);
+        let mut builder = RowBuilder::new(self.model.preprocessor(), self.length, None);
+        let found = self.run(texts, &mut builder, &mut |_, _| {})?;
+        warn(&builder);
         Ok(found)
     }
 
     fn run(
         &self,
-        items: &[Item<'_>],
-        tally: &mut Tally,
+        texts: &[Text<'_>],
+        builder: &mut RowBuilder<'_>,
         on_progress: OnProgress<'_>,
     ) -> Result<Vec<Classification>> {
-        let mut found = Vec::with_capacity(items.len());
-        for chunk in items.chunks(CHUNK_RECORDS) {
-            on_progress(found.len(), items.len());
-            let logits = logits(
-                &self.model,
-                &data::rows(self.model.preprocessor(), chunk, self.length, tally)?,
-            )?;
-            found.extend(
-                logits
-                    .values
-                    .chunks(logits.width)
-                    .map(|logits| Classification::new(&self.meaning, logits)),
-            );
+        let mut found = Vec::with_capacity(texts.len());
+        for chunk in texts.chunks(CHUNK_RECORDS) {
+            on_progress(found.len(), texts.len());
+            let logits = logits(&self.model, &builder.truncated_rows(chunk)?)?;
+            let rows = logits.values.chunks(logits.width);
+            found.extend(rows.map(|logits| Classification::new(&self.meaning, logits)));
         }
-        on_progress(found.len(), items.len());
+        on_progress(found.len(), texts.len());
         Ok(found)
     }
 }

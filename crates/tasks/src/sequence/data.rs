@@ -1,21 +1,29 @@
-//! Labelled texts as rows of ids and as a head's labels.
+//! A file of texts or pairs, checked against a head, with its labels as the head's targets.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use diptych_artifact::{SequenceHeadConfig, SequenceOutput};
-use diptych_data::{Columns, Input, LabelledRecords, LabelledText, excerpt, parse_number};
-use diptych_preprocessor::{PackedRow, Preprocessor};
-use diptych_trainer::step::Label;
+use diptych_artifact::SequenceHeadConfig;
+use diptych_data::{Columns, Input, LabelledRecords, LabelledText, parse_number};
+use diptych_rows::{Text, required_label, score};
 use serde_json::json;
 
+use super::head::is_pairwise;
 use super::prediction::Meaning;
 use crate::error::{Error, Result};
-use crate::files::{Dataset, Tally};
+use crate::files::Dataset;
 
 pub(super) type Texts = Dataset<LabelledText>;
-/// A text, and the second of its pair.
-pub(super) type Item<'a> = (&'a str, Option<&'a str>);
+
+/// What a head should predict for the records of a file.
+pub(super) enum Gold {
+    /// The index of each record's label.
+    Classes(Vec<usize>),
+    /// Each record's score.
+    Scores(Vec<f32>),
+    /// In each record, `text_b` should outscore `text_b_neg`.
+    Order,
+}
 
 impl Texts {
     /// Reads a file whose records all have the same texts.
@@ -36,8 +44,8 @@ impl Texts {
             let problem = format!("the record has more or fewer texts than that on line {line}");
             Err(Error::record(file, record.line, problem, "give every record the same fields"))
         })?;
-        let has_gap = |record: &&LabelledText| {
-            [&record.text].into_iter().chain(&record.text_b).any(|text| text.trim().is_empty())
+        let has_gap = |&record: &&LabelledText| {
+            Text::from(record).segments().any(|text| text.trim().is_empty())
         };
         let mut gaps = texts.records.iter().filter(has_gap);
         if let Some(first) = gaps.next() {
@@ -64,11 +72,11 @@ impl Texts {
         let (problem, remedy) = match (pairs, self.has_pairs()) {
             (Some(true), false) => (
                 "there is no `text_b`, and the model takes pairs",
-                "add that column, or choose one with --text-b-column",
+                "add that column, or choose one with --text-b-column (`Columns::text_b` in Rust)",
             ),
             (Some(false), true) => (
                 "this is a pair, and the model takes single texts",
-                "choose the one to read, with --text-column",
+                "choose the one to read, with --text-column (`Columns::text` in Rust)",
             ),
             _ => return Ok(()),
         };
@@ -77,27 +85,22 @@ impl Texts {
 
     /// Each record's label, which all must have.
     pub fn spellings(&mut self) -> Result<Vec<String>> {
-        self.sift(|file, record| spelling(file, record).map(str::to_owned))
+        self.sift(|file, record| Ok(required_label(record, file)?.to_owned()))
     }
 
-    /// Each record's class or score.
-    pub(super) fn gold(&mut self, meaning: &Meaning) -> Result<Vec<Label>> {
-        self.sift(|file, record| {
-            let spelling = spelling(file, record)?;
-            if !meaning.is_score() {
-                return Ok(Label::Index(meaning.labels.index(spelling, file, record.line)? as i32));
-            }
-            let score =
-                parse_number(spelling).map(|score| score as f32).filter(|score| score.is_finite());
-            score.map(Label::Score).ok_or_else(|| {
-                let problem = format!("the label `{}` is not a number", excerpt(spelling));
-                Error::record(file, record.line, problem, "give each record a score")
-            })
-        })
+    /// Each record's class or score, which all must have.
+    pub(super) fn gold(&mut self, meaning: &Meaning) -> Result<Gold> {
+        if meaning.is_score() {
+            return self.sift(|file, record| Ok(score(record, file)?)).map(Gold::Scores);
+        }
+        let class = |file: &str, record: &LabelledText| {
+            Ok(meaning.labels.index(required_label(record, file)?, file, record.line)?)
+        };
+        self.sift(class).map(Gold::Classes)
     }
 
-    /// The same, unless the file is not wholly labelled. GLUE's hidden labels are all -1.
-    pub(super) fn gold_if_any(&mut self, meaning: &Meaning) -> Result<Option<Vec<Label>>> {
+    /// Each record's class or score, unless the file is not wholly labelled. GLUE's hidden labels are all -1.
+    pub(super) fn gold_if_any(&mut self, meaning: &Meaning) -> Result<Option<Gold>> {
         let is_hidden = |record: &LabelledText| {
             record.label.as_deref().is_none_or(|label| parse_number(label) == Some(-1.0))
         };
@@ -113,66 +116,31 @@ impl Texts {
     }
 }
 
-fn spelling<'a>(file: &str, record: &'a LabelledText) -> Result<&'a str> {
-    let remedy = "give every record one, or choose its column with --label-column";
-    record
-        .label
-        .as_deref()
-        .ok_or_else(|| Error::record(file, record.line, "there is no `label`", remedy))
-}
-
-pub(super) fn item(record: &LabelledText) -> Item<'_> {
-    (&record.text, record.text_b.as_deref())
-}
-
-pub(super) fn worse_item(record: &LabelledText) -> Item<'_> {
-    (&record.text, record.text_b_neg.as_deref())
-}
-
-/// A row of at most `length` tokens for each item.
-pub(super) fn rows(
-    preprocessor: &Preprocessor,
-    items: &[Item<'_>],
-    length: usize,
-    tally: &mut Tally,
-) -> Result<Vec<PackedRow>> {
-    let texts =
-        Vec::from_iter(items.iter().flat_map(|&(text, text_b)| [Some(text), text_b]).flatten());
-    let tokenized = preprocessor.tokenize(&texts)?;
-    let mut tokenized = tokenized.iter();
-    let row = |(_, text_b): &Item<'_>| {
-        let segments = Vec::from_iter(
-            tokenized.by_ref().take(1 + usize::from(text_b.is_some())).map(|text| text.ids()),
-        );
-        let (row, dropped) = preprocessor.pack_row(&segments, length)?;
-        tally.add(preprocessor, &row.word_ids, dropped > 0);
-        Ok(row)
-    };
-    items.iter().map(row).collect()
+/// The text or pair of each record. To learn or score an order, each record's worse pair follows them all.
+pub(super) fn texts_of<'a>(records: &'a [LabelledText], gold: Option<&Gold>) -> Vec<Text<'a>> {
+    let worse = records.iter().filter(|_| matches!(gold, Some(Gold::Order)));
+    let worse = worse.map(|record| Text { text_b: record.text_b_neg.as_deref(), ..record.into() });
+    records.iter().map(Text::from).chain(worse).collect()
 }
 
 /// A file that is known to suit a head, with its labels if it has them.
 pub(super) struct Labelled {
     pub texts: Texts,
-    pub gold: Option<Vec<Label>>,
-    /// Whether it is scored by how often `text_b` beats `text_b_neg`.
-    pub compares: bool,
+    pub gold: Option<Gold>,
 }
 
 impl Labelled {
     pub fn new(mut texts: Texts, config: &SequenceHeadConfig, must_score: bool) -> Result<Self> {
         texts.check_pairs(config.pairs)?;
         let meaning = Meaning::of(&config.output);
-        let is_pairwise =
-            matches!(config.output, SequenceOutput::Relevance { margin: Some(_), .. });
         let compares = texts.has_negatives()
             && (meaning.is_score() || meaning.positive.is_some())
-            && (is_pairwise || texts.records.iter().all(|record| record.label.is_none()));
+            && (is_pairwise(config) || texts.records.iter().all(|record| record.label.is_none()));
         let gold = match compares {
-            true => None,
+            true => Some(Gold::Order),
             false if must_score => Some(texts.gold(&meaning)?),
             false => texts.gold_if_any(&meaning)?,
         };
-        Ok(Self { texts, gold, compares })
+        Ok(Self { texts, gold })
     }
 }

@@ -1,8 +1,9 @@
 //! The layers, and their four losses.
 
 use diptych_artifact::layout::SEQUENCE;
-use diptych_artifact::{SequenceHeadConfig, SequenceInput, SequenceOutput, Signature};
+use diptych_artifact::{SequenceHeadConfig, SequenceOutput, Signature};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
+use diptych_families::heads;
 use diptych_graph::{GraphOps, Tensor};
 use diptych_ops::{Activation, Dense, Ops, Schema};
 use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective};
@@ -16,6 +17,11 @@ pub struct SequenceHead {
     transform: Option<(Dense, Activation)>,
     classifier: Dense,
     dropout: f32,
+}
+
+/// Whether the head learns from a better and a worse pair, and not from labels.
+pub(super) fn is_pairwise(config: &SequenceHeadConfig) -> bool {
+    matches!(config.output, SequenceOutput::Relevance { margin: Some(_), .. })
 }
 
 impl Head for SequenceHead {
@@ -33,14 +39,7 @@ impl Head for SequenceHead {
         {
             return Err("it needs two labels or more, and only one of two can be positive".into());
         }
-        let width = backbone.width;
-        let transform = match config.input {
-            SequenceInput::PooledOutput => None,
-            SequenceInput::FirstToken { activation } => {
-                Some((schema.dense("transform", width, width), activation))
-            }
-        };
-        let classifier = schema.dense("classifier", width, config.logit_count());
+        let (transform, classifier) = heads::sequence(config, backbone.width, schema);
         Ok(Self { config: config.clone(), transform, classifier, dropout: backbone.dropout })
     }
 
@@ -72,7 +71,7 @@ impl Objective for SequenceHead {
     }
 
     fn takes_pairs(&self) -> bool {
-        matches!(self.config.output, SequenceOutput::Relevance { margin: Some(_), .. })
+        is_pairwise(&self.config)
     }
 
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {

@@ -1,11 +1,13 @@
+//! What a sequence head's logits say.
+
 use std::sync::Arc;
 
 use diptych_artifact::SequenceOutput;
+use diptych_rows::Labels;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::labels::Labels;
-use crate::logits::{argmax, softmax};
+use crate::model::{argmax, softmax};
 use crate::output::number;
 
 /// What a head's logits mean.
@@ -78,7 +80,7 @@ impl Classification {
         argmax(&self.probabilities)
     }
 
-    /// It rises with the score, and still tells apart probabilities that round to 1.
+    /// The log-odds, or the score itself. It rises with the score, and still tells apart probabilities that round to 1.
     pub(super) fn odds(&self) -> f64 {
         match (&self.logits[..], self.meaning.positive) {
             (&[first, second], Some(1)) => f64::from(second - first),

@@ -6,18 +6,19 @@ use std::path::PathBuf;
 use diptych_artifact::{SequenceHeadConfig, SequenceInput, SequenceOutput};
 use diptych_data::{LabelledText, parse_number};
 use diptych_encoder::Feature;
+use diptych_rows::{Labels, RowBuilder, are_alike};
 use diptych_trainer::step::{Example, Label};
 use diptych_trainer::{Examples, Prepared, Task, TaskContext, TaskError};
 use serde::Serialize;
 use serde_json::json;
 
-use super::data::{self, Labelled, Texts};
+use super::classifier::Classifier;
+use super::data::{Gold, Labelled, Texts, texts_of};
+use super::head::{SequenceHead, is_pairwise};
 use super::prediction::Meaning;
-use super::{Classifier, SequenceHead};
 use crate::error::{Error, Result};
-use crate::files::{CHUNK_RECORDS, Files, TRAINING_LENGTH, Tally, collect_chunks, file_setters};
-use crate::labels::{Labels, are_alike};
-use crate::options::row_length;
+use crate::files::{Files, collect_chunks, file_setters};
+use crate::model::{CHUNK_RECORDS, warn};
 
 const DEFAULT_MARGIN: f64 = 0.5;
 
@@ -101,23 +102,17 @@ fn prepare(
     choices: &Choices,
     context: &TaskContext<'_>,
 ) -> Result<Prepared<SequenceHead>> {
-    let read = |file: &PathBuf| Texts::open(files.input(file), &files.columns);
-    let (is_match, mut train) = (task == "match", read(&files.train)?);
+    let read = |input| Texts::open(input, &files.columns);
+    let (is_match, mut train) = (task == "match", read(files.input(&files.train))?);
     train.check_pairs(is_match.then_some(true))?;
     let trained = context.trained_config::<SequenceHead>()?;
-    let remembered = trained.as_ref().and_then(|config| config.max_seq_length);
-    let usual = remembered.or(Some(TRAINING_LENGTH));
     let length =
-        row_length(files.max_seq_length, usual, context.preprocessor(), context.backbone())?;
+        files.length(trained.as_ref().and_then(|config| config.max_seq_length), context)?;
 
     let trained = trained
         .filter(|config| !context.wants_new_head() && config.pairs != Some(!train.has_pairs()));
-    let (output, keeps) = choose_output(
-        &mut train,
-        choices,
-        is_match,
-        trained.as_ref().map(|config| &config.output),
-    )?;
+    let trained_output = trained.as_ref().map(|config| &config.output);
+    let (output, keeps) = choose_output(&mut train, choices, is_match, trained_output)?;
     let input = match trained {
         Some(config) if keeps => config.input,
         _ if context.backbone().features.contains(&Feature::PooledOutput) => {
@@ -125,49 +120,38 @@ fn prepare(
         }
         _ => SequenceInput::FirstToken { activation: context.backbone().classifier_activation },
     };
-    let config = SequenceHeadConfig {
-        input,
-        output,
-        pairs: Some(train.has_pairs()),
-        max_seq_length: Some(length),
-    };
-    let meaning = Meaning::of(&config.output);
-    let open = |file: &Option<PathBuf>, must_score| {
-        file.as_ref().map(|file| Labelled::new(read(file)?, &config, must_score)).transpose()
-    };
-    let (dev, test) = (open(&files.dev, true)?, open(&files.test, false)?);
+    let pairs = Some(train.has_pairs());
+    let config = SequenceHeadConfig { input, output, pairs, max_seq_length: Some(length) };
+    let dev = files.open(&files.dev, |input| Labelled::new(read(input)?, &config, true))?;
+    let test = files.open(&files.test, |input| Labelled::new(read(input)?, &config, false))?;
 
-    let is_pairwise = matches!(config.output, SequenceOutput::Relevance { margin: Some(_), .. });
-    let (examples, findings) =
-        examples(&mut train, (!is_pairwise).then_some(&meaning), length, context)?;
+    let (meaning, is_pairwise) = (Meaning::of(&config.output), is_pairwise(&config));
+    let gold = if is_pairwise { Gold::Order } else { train.gold(&meaning)? };
+    let (examples, findings) = examples(&train, &gold, &meaning.labels, length, context)?;
     let digests = (train.content_digest(), dev.as_ref().map(|dev| dev.texts.content_digest()));
     let description = files.describe(task, digests, length, &json!(choices));
     let mut prepared = Prepared::new(config, examples, length)
         .keep_trained_head(keeps)
         .described(description, findings);
     if let Some(dev) = dev {
-        // A margin teaches an order, and no threshold.
         let deciding = match dev.gold {
-            Some(_) if meaning.is_score() => "spearman",
-            Some(_) if is_pairwise => "auc",
+            Some(Gold::Scores(_)) => "spearman",
+            // A margin teaches an order, and no threshold.
+            Some(Gold::Classes(_)) if is_pairwise => "auc",
             _ => "accuracy",
         };
-        let mut tally = Tally::default();
-        data::rows(
-            context.preprocessor(),
-            &Vec::from_iter(dev.texts.records.iter().map(data::item)),
-            length,
-            &mut tally,
-        )?;
-        tally.report(&dev.texts.name, length);
+        // The dev file's faults are told now, and not at each evaluation.
+        let mut builder = RowBuilder::new(context.preprocessor(), length, Some(&dev.texts.name));
+        builder.truncated_rows(&texts_of(&dev.texts.records, None))?;
+        warn(&builder);
         prepared = prepared.dev(move |model, on_progress| {
-            let (_, scores, _) = Classifier::new(model, None)?.predict(&dev, on_progress)?;
+            let scores = Classifier::new(model, None)?.predict(&dev, None, on_progress)?;
             Ok(scores.expect("a dev file is labelled").evaluation(deciding))
         });
     }
     if let Some(test) = test {
         prepared = prepared.test(move |model, dir, on_progress| {
-            Ok(Classifier::new(model, None)?.write(&test, dir, on_progress).map(drop)?)
+            Ok(Classifier::new(model, None)?.predict(&test, Some(dir), on_progress).map(drop)?)
         });
     }
     Ok(prepared)
@@ -182,32 +166,17 @@ fn choose_output(
 ) -> Result<(SequenceOutput, bool)> {
     let has_one_logit =
         matches!(trained, Some(SequenceOutput::Score | SequenceOutput::Relevance { .. }));
-    let unset = |name, is_set: bool, reason| {
-        Error::unless(!is_set, name, "set", format!("nothing, since {reason}"))
-    };
     let names_labels = choices.labels.is_some() || choices.positive_label.is_some();
     if is_match && train.has_negatives() {
-        unset(
-            "a label option",
-            names_labels || choices.regression.is_some(),
-            "the file has `text_b_neg`",
-        )?;
+        let has_label_option = names_labels || choices.regression.is_some();
+        Error::if_set(has_label_option, "a label option", "the file has `text_b_neg`")?;
         let margin = choices.margin.unwrap_or(DEFAULT_MARGIN);
-        Error::unless(
-            margin > 0.0 && margin < 1.0,
-            "margin",
-            margin,
-            "above 0 and below 1, as probabilities are",
-        )?;
-        return Ok((
-            SequenceOutput::Relevance {
-                labels: ["0", "1"].map(String::from),
-                margin: Some(margin),
-            },
-            has_one_logit,
-        ));
+        let allowed = "above 0 and below 1, as probabilities are";
+        Error::unless(margin > 0.0 && margin < 1.0, "margin", margin, allowed)?;
+        let labels = ["0", "1"].map(String::from);
+        return Ok((SequenceOutput::Relevance { labels, margin: Some(margin) }, has_one_logit));
     }
-    unset("margin", choices.margin.is_some(), "the file has no `text_b_neg`")?;
+    Error::if_set(choices.margin.is_some(), "margin", "the file has no `text_b_neg`")?;
 
     let spellings = train.spellings()?;
     let found = || Labels::found(spellings.iter().map(String::as_str));
@@ -216,7 +185,7 @@ fn choose_output(
         None => !names_labels && are_scores(&spellings, &train.name)?,
     };
     if is_regression {
-        unset("a label's name", names_labels, "labels are scores")?;
+        Error::if_set(names_labels, "a label's name", "labels are scores")?;
         log::info!("{}: the labels are scores, so this is a regression", train.name);
         return Ok((SequenceOutput::Score, matches!(trained, Some(SequenceOutput::Score))));
     }
@@ -233,7 +202,7 @@ fn choose_output(
     }
     if choices.labels.is_none() && ["-1", "0"].iter().all(|name| labels.find(name).is_some()) {
         log::warn!(
-            "{}: -1 is taken as a class; if it marks records with no label, leave it out of --labels and add --skip-invalid",
+            "{}: -1 is taken as a class; if it marks records with no label, leave it out of --labels and add --skip-invalid (`labels` and `skip_invalid` in Rust)",
             train.name
         );
     }
@@ -276,53 +245,53 @@ fn are_scores(spellings: &[String], file: &str) -> Result<bool> {
     {
         let problem =
             format!("among whole numbers, the label `{first}` may be a score or two classes");
-        return Err(Error::file(
-            file,
-            problem,
-            "add --regression for scores, or give each record one class",
-        ));
+        let remedy =
+            "add --regression (`regression` in Rust) for scores, or give each record one class";
+        return Err(Error::file(file, problem, remedy));
     }
     Ok(true)
 }
 
-/// The file's examples, and what `data_report.json` says of them. With no `meaning` they are pairwise.
+/// The file's examples, and what `data_report.json` says of them.
 fn examples(
-    train: &mut Texts,
-    meaning: Option<&Meaning>,
+    Texts { name: file, records, .. }: &Texts,
+    gold: &Gold,
+    labels: &Labels,
     length: usize,
     context: &TaskContext<'_>,
 ) -> Result<(Examples, serde_json::Value)> {
-    let gold = meaning.map(|meaning| train.gold(meaning)).transpose()?.unwrap_or_default();
     let mut counts = BTreeMap::new();
-    for label in &gold {
-        if let (Label::Index(class), Some(meaning)) = (label, meaning) {
-            *counts.entry(&meaning.labels.names[*class as usize]).or_insert(0) += 1;
-        }
+    if let Gold::Classes(classes) = gold {
+        classes.iter().for_each(|&class| *counts.entry(&labels.names[class]).or_insert(0) += 1);
     }
     // A mistyped label is a class of its own, which shows in its count.
     if let Some((name, count)) = counts.iter().min_by_key(|&(_, count)| count) {
-        let (file, labels) = (&train.name, counts.len());
+        let (labels, total) = (counts.len(), records.len());
         log::info!(
-            "{file}: of {labels} labels, the rarest is {name:?}, in {count} of {} records",
-            gold.len()
+            "{file}: of {labels} labels, the rarest is {name:?}, in {count} of {total} records"
         );
     }
-    let (mut gold, mut tally) = (gold.iter().cloned(), Tally::default());
-    let mut read = |records: &[LabelledText]| -> Result<Vec<Example>> {
-        let worse = records.iter().filter(|_| meaning.is_none()).map(data::worse_item);
-        let items = Vec::from_iter(records.iter().map(data::item).chain(worse));
-        let mut rows = data::rows(context.preprocessor(), &items, length, &mut tally)?;
-        let mut worse = rows.split_off(records.len()).into_iter();
-        Ok(Vec::from_iter(rows.into_iter().map(|row| {
-            let example =
-                Example::new(row.word_ids, row.type_ids, gold.next().into_iter().collect());
-            worse
-                .next()
-                .into_iter()
-                .fold(example, |example, row| example.with_second(row.word_ids, row.type_ids))
-        })))
+    let mut builder = RowBuilder::new(context.preprocessor(), length, Some(file));
+    let read = |(chunk, first): (&[LabelledText], usize)| -> Result<Vec<Example>> {
+        let mut rows = builder.truncated_rows(&texts_of(chunk, Some(gold)))?;
+        let mut worse_rows = rows.split_off(chunk.len()).into_iter();
+        let examples = rows.into_iter().zip(first..).map(|(row, record)| {
+            let labels = match gold {
+                Gold::Classes(classes) => vec![Label::Index(classes[record] as i32)],
+                Gold::Scores(scores) => vec![Label::Score(scores[record])],
+                Gold::Order => Vec::new(),
+            };
+            let example = Example::new(row.word_ids, row.type_ids, labels);
+            match worse_rows.next() {
+                Some(worse) => example.with_second(worse.word_ids, worse.type_ids),
+                None => example,
+            }
+        });
+        Ok(examples.collect())
     };
-    let examples = collect_chunks(train.records.chunks(CHUNK_RECORDS).map(&mut read), context)?;
-    tally.report(&train.name, length);
-    Ok((examples, json!({"records": train.records.len(), "rows_cut": tally.cut, "labels": counts})))
+    let chunks = records.chunks(CHUNK_RECORDS).zip((0..).step_by(CHUNK_RECORDS));
+    let examples = collect_chunks(chunks.map(read), context)?;
+    warn(&builder);
+    let rows_cut = builder.report.rows_cut();
+    Ok((examples, json!({"records": records.len(), "rows_cut": rows_cut, "labels": counts})))
 }

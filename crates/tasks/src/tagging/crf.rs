@@ -5,7 +5,7 @@
 
 use diptych_graph::Tensor;
 
-use crate::logits::argmax;
+use crate::model::argmax;
 
 /// The sum, over a row's texts, of each gold path's negative log-likelihood: `[R]`.
 ///

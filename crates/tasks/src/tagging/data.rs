@@ -1,36 +1,45 @@
-//! A file of words, and its tags as a head's labels.
+//! A file of words, with its tags as a head's labels.
 
 use diptych_data::{Columns, Input, TaggedRecords, TaggedText};
+use diptych_rows::{Labels, required_tags};
+use serde_json::json;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files::Dataset;
-use crate::labels::Labels;
 
-pub(super) type Tagged = Dataset<TaggedText>;
+pub(super) fn read(input: Input, columns: &Columns) -> Result<Dataset<TaggedText>> {
+    Dataset::read(input, |input| TaggedRecords::open(input, columns))
+}
+
+/// The records of a file, and the index of each word's tag if the file is wholly tagged.
+pub(super) struct Tagged {
+    pub texts: Dataset<TaggedText>,
+    pub gold: Option<Vec<Vec<usize>>>,
+}
 
 impl Tagged {
-    pub fn open_tagged(input: impl Into<Input>, columns: &Columns) -> Result<Self> {
-        Self::read(input.into(), |input| TaggedRecords::open(input, columns))
-    }
-
-    /// The index of each word's tag, which all records must have.
-    pub fn gold_tags(&mut self, labels: &Labels) -> Result<Vec<Vec<usize>>> {
-        self.sift(|file, record| {
-            let remedy = "give each word a tag, or choose their column with --label-column";
-            let missing = || Error::record(file, record.line, "there is no `label`", remedy);
-            let tags = record.tags.as_ref().ok_or_else(missing)?;
-            tags.iter().map(|(tag, line)| labels.index(tag, file, *line)).collect()
-        })
-    }
-
-    /// The same, unless the file is not wholly tagged.
-    pub fn gold_tags_if_any(&mut self, labels: &Labels) -> Result<Option<Vec<Vec<usize>>>> {
-        let Some(untagged) = self.records.iter().find(|record| record.tags.is_none()) else {
-            return self.gold_tags(labels).map(Some);
-        };
-        if self.records.iter().any(|record| record.tags.is_some()) {
-            log::warn!("{} will not be scored: line {} has no tags", self.name, untagged.line);
+    /// Looks up the tags among `labels`. A record with none is an error only if the file `needs_tags`.
+    pub fn new(mut texts: Dataset<TaggedText>, labels: &Labels, needs_tags: bool) -> Result<Self> {
+        let untagged = texts.records.iter().find(|record| record.tags.is_none());
+        if let Some(untagged) = untagged.filter(|_| !needs_tags) {
+            if texts.records.iter().any(|record| record.tags.is_some()) {
+                log::warn!("{} will not be scored: line {} has no tags", texts.name, untagged.line);
+            }
+            return Ok(Self { texts, gold: None });
         }
-        Ok(None)
+        let gold = texts.sift(|file, record| {
+            let tags = required_tags(record, file)?.iter();
+            tags.map(|(tag, line)| Ok(labels.index(tag, file, *line)?)).collect()
+        })?;
+        Ok(Self { texts, gold: Some(gold) })
     }
+
+    pub fn content_digest(&self) -> String {
+        self.texts.digest(|record| json!([record.text, Vec::from_iter(tags_of(record))]))
+    }
+}
+
+/// A record's tags, as the file spells them.
+pub(super) fn tags_of(record: &TaggedText) -> impl Iterator<Item = &str> {
+    record.tags.iter().flatten().map(|(tag, _)| tag.as_str())
 }

@@ -3,6 +3,7 @@
 use diptych_artifact::layout::TOKEN;
 use diptych_artifact::{Signature, TokenHeadConfig};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
+use diptych_families::heads;
 use diptych_graph::{GraphOps, PackedShape};
 use diptych_ops::{Activation, Dense, Ops, Schema, Table, Variable};
 use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
@@ -47,9 +48,7 @@ impl Head for TokenHead {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        let tags = config.labels.len();
-        let classifier = schema.dense("classifier", backbone.width, tags);
-        let transitions = config.crf.map(|_| schema.table("transitions", tags + 1, tags + 1));
+        let (classifier, transitions) = heads::token(config, backbone.width, schema);
         Ok(Self { config: config.clone(), transitions, classifier, dropout: backbone.dropout })
     }
 

@@ -1,23 +1,32 @@
+//! Predicting with a token head.
+
 use std::ops::Range;
 use std::path::Path;
 
 use diptych_data::{Columns, Input, TaggedText};
 use diptych_encoder::HeadedModel;
+use diptych_ops::Matrix;
+use diptych_rows::{Labels, RowBuilder, Text, Word};
 use diptych_trainer::OnProgress;
 use serde_json::{Value, json};
 
-use super::data::Tagged;
+use super::crf;
+use super::data::{self, Tagged};
 use super::entities::{OUTSIDE, Scorer, entities};
-use super::spacing::Spaced;
-use super::words::{Word, windows, words};
-use super::{TokenHead, crf};
+use super::head::TokenHead;
 use crate::error::Result;
-use crate::files::{CHUNK_RECORDS, Tally};
-use crate::labels::Labels;
-use crate::logits::{argmax, logits, softmax};
+use crate::files::Dataset;
 use crate::metrics::Scores;
-use crate::options::{HeadOptions, row_length};
+use crate::model::{CHUNK_RECORDS, argmax, logits, row_length, softmax, warn};
+use crate::options::HeadOptions;
 use crate::output::{PredictionFile, number};
+
+impl HeadOptions {
+    /// Loads a model that tags words, from any handle.
+    pub fn load_tagger(&self, handle: impl AsRef<Path>) -> Result<Tagger> {
+        Tagger::new(self.load(handle.as_ref())?, self.max_seq_length)
+    }
+}
 
 /// A model that tags words, in texts of any length.
 #[derive(Debug)]
@@ -56,9 +65,6 @@ pub struct Entity {
     pub probability: f32,
 }
 
-/// A text, and the bytes of its words if they are given.
-type Item<'a> = (&'a str, Option<&'a [Range<usize>]>);
-
 impl Tagger {
     /// Loads a model from any handle. [`HeadOptions`] has the other choices.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
@@ -81,19 +87,18 @@ impl Tagger {
 
     /// Cuts each text into words, and tags them.
     pub fn tag(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Tagging>> {
-        let (items, mut tally) =
-            (Vec::from_iter(texts.iter().map(|text| (text.as_ref(), None))), Tally::default());
-        let chunks = items
-            .chunks(CHUNK_RECORDS)
-            .map(|items| self.run(items, &mut tally))
-            .collect::<Result<Vec<_>>>()?;
-        tally.report("the texts", self.length);
-        Ok(chunks.concat())
+        let (mut builder, mut found) = (self.builder(None), Vec::with_capacity(texts.len()));
+        for chunk in Text::list(texts).chunks(CHUNK_RECORDS) {
+            found.extend(self.run(chunk, &mut builder)?);
+        }
+        warn(&builder);
+        Ok(found)
     }
 
     /// Tags these words. Ranges are into the words joined by spaces.
     pub fn tag_words(&self, words: &[impl AsRef<str>]) -> Result<Tagging> {
-        Ok(self.run(&[item(&TaggedText::from_words(words))], &mut Tally::default())?.remove(0))
+        let record = TaggedText::from_words(words);
+        Ok(self.run(&[Text::from(&record)], &mut self.builder(None))?.remove(0))
     }
 
     /// Writes `predictions.jsonl` for a file, and `metrics.json` if it has tags.
@@ -105,87 +110,58 @@ impl Tagger {
         dir: impl AsRef<Path>,
         mut on_progress: impl FnMut(usize, usize),
     ) -> Result<Option<Scores>> {
-        let mut data = Tagged::open_tagged(input, columns)?;
-        let gold = data.gold_tags_if_any(&self.labels)?;
-        self.predict(&data, gold.as_deref(), Some(dir.as_ref()), &mut on_progress)
+        let tagged = Tagged::new(data::read(input.into(), columns)?, &self.labels, false)?;
+        self.predict(&tagged, Some(dir.as_ref()), &mut on_progress)
     }
 
-    /// Scores the file if it has `gold` tags, and writes the predictions if there is a `dir`.
+    /// Scores the file if it has tags, and writes the predictions if there is a `dir`.
     pub(super) fn predict(
         &self,
-        data: &Tagged,
-        gold: Option<&[Vec<usize>]>,
+        Tagged { texts: Dataset { name, records, .. }, gold }: &Tagged,
         dir: Option<&Path>,
         on_progress: OnProgress<'_>,
     ) -> Result<Option<Scores>> {
-        let mut file = dir.map(|dir| PredictionFile::create(dir, &data.name)).transpose()?;
-        let (mut scorer, mut tally, mut done) = (Scorer::default(), Tally::default(), 0);
-        for records in data.records.chunks(CHUNK_RECORDS) {
-            on_progress(done, data.records.len());
-            for (record, found) in
-                records.iter().zip(self.run(&Vec::from_iter(records.iter().map(item)), &mut tally)?)
-            {
+        let mut file = dir.map(|dir| PredictionFile::create(dir, name)).transpose()?;
+        let (mut scorer, mut builder, mut done) = (Scorer::default(), self.builder(Some(name)), 0);
+        for chunk in records.chunks(CHUNK_RECORDS) {
+            on_progress(done, records.len());
+            let texts = Vec::from_iter(chunk.iter().map(Text::from));
+            for (record, found) in chunk.iter().zip(self.run(&texts, &mut builder)?) {
                 if let Some(gold) = gold {
-                    let gold = Vec::from_iter(
-                        gold[done].iter().map(|&tag| self.labels.names[tag].as_str()),
-                    );
-                    scorer.push(&Vec::from_iter(found.tags.iter().map(String::as_str)), &gold);
+                    let gold = gold[done].iter().map(|&tag| self.labels.names[tag].as_str());
+                    let predicted = found.tags.iter().map(String::as_str);
+                    scorer.push(&Vec::from_iter(predicted), &Vec::from_iter(gold));
                 }
-                file.iter_mut().try_for_each(|file| {
-                    file.push(record.index, record.id.as_deref(), found.to_json(record))
-                })?;
+                if let Some(file) = &mut file {
+                    file.push(record.index, record.id.as_deref(), found.to_json(record))?;
+                }
                 done += 1;
             }
         }
         on_progress(done, done);
-        let scores = gold.map(|_| scorer.finish());
+        let scores = gold.as_ref().map(|_| scorer.finish());
         if let Some(file) = file {
-            tally.report(&data.name, self.length);
+            warn(&builder);
             file.finish(scores.as_ref())?;
         }
         Ok(scores)
     }
 
-    fn run(&self, items: &[Item<'_>], tally: &mut Tally) -> Result<Vec<Tagging>> {
-        let preprocessor = self.model.preprocessor();
-        let splits = self.model.head().config.splits_chinese;
-        let spaced = Vec::from_iter(
-            items.iter().map(|(text, given)| Spaced::new(text, splits && given.is_none())),
-        );
-        let (layout, tokenized) = (
-            preprocessor.row_layout()?,
-            preprocessor.tokenize(&Vec::from_iter(spaced.iter().map(|spaced| &spaced.text)))?,
-        );
-        let room = self.length - layout.special_token_count(1);
-        // For each token of each text, its row of the logits.
-        let (mut rows, mut places, mut before) = (Vec::new(), Vec::new(), 0);
-        for tokens in &tokenized {
-            tally.add(preprocessor, tokens.ids(), false);
-            let mut own = Vec::with_capacity(tokens.len());
-            for [held, owned] in windows(tokens.len(), room) {
-                let row = layout.lay_out(&[&tokens.ids()[held.clone()]]);
-                own.extend(owned.map(|token| before + row.segment_starts[0] + token - held.start));
-                before += row.word_ids.len();
-                rows.push(row);
-            }
-            places.push(own);
-        }
-        let logits = logits(&self.model, &rows)?;
-        let tagging = |index: usize| {
-            let ((text, given), spaced, places) = (items[index], &spaced[index], &places[index]);
-            let mut words = words(&spaced.text, &tokenized[index], given);
-            words.iter_mut().for_each(|word| word.bytes = spaced.original(&word.bytes));
-            words.retain(|word| given.is_some() || !word.bytes.is_empty());
-            let emissions = words.iter().filter_map(|word| {
-                Some(&logits.values[places[word.first_token?] * logits.width..][..logits.width])
-            });
-            self.decode(text, &words, &Vec::from_iter(emissions))
-        };
-        Ok((0..items.len()).map(tagging).collect())
+    fn builder<'a>(&'a self, file: Option<&'a str>) -> RowBuilder<'a> {
+        RowBuilder::new(self.model.preprocessor(), self.length, file)
     }
 
-    /// `emissions` are the logits of the words that have a token. The others are outside.
-    fn decode(&self, text: &str, words: &[Word], emissions: &[&[f32]]) -> Tagging {
+    fn run(&self, texts: &[Text<'_>], builder: &mut RowBuilder<'_>) -> Result<Vec<Tagging>> {
+        let (rows, words) = builder.word_rows(texts, self.model.head().config.splits_chinese)?;
+        let logits = logits(&self.model, &rows)?;
+        let texts = texts.iter().zip(&words);
+        Ok(texts.map(|(text, words)| self.decode(text.text, words, &logits)).collect())
+    }
+
+    /// Tags each word by the logits of its first token. A word that has no token is outside every entity.
+    fn decode(&self, text: &str, words: &[Word], Matrix { values, width }: &Matrix) -> Tagging {
+        let tokens = words.iter().filter_map(|word| word.first_token);
+        let emissions = &Vec::from_iter(tokens.map(|token| &values[token * width..][..*width]));
         let path = match &self.transitions {
             Some(transitions) => crf::best_path(emissions, transitions),
             None => emissions.iter().map(|logits| argmax(logits)).collect(),
@@ -214,10 +190,6 @@ impl Tagger {
             tags: tags.into_iter().map(str::to_owned).collect(),
         }
     }
-}
-
-fn item(record: &TaggedText) -> Item<'_> {
-    (&record.text, record.words.as_deref())
 }
 
 impl Tagging {

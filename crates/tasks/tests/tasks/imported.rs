@@ -6,7 +6,11 @@ use std::path::{Path, PathBuf};
 use diptych_encoder::{EncoderOptions, Engine, Head, HeadedModel};
 use diptych_hub::Hub;
 use diptych_proptests::{copy_dir, family_dir, repository_path};
-use diptych_tasks::{Classifier, HeadOptions, MaskFiller, MaskedLmHead, SequenceHead, TokenHead};
+use diptych_qa::QaOptions;
+use diptych_tasks::{
+    Classifier, HeadKind, HeadOptions, MaskFiller, MaskedLmHead, Metrics, PredictOptions,
+    Predictor, SequenceHead, TokenHead,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -97,6 +101,65 @@ fn each_head_of_each_family_gives_transformers_logits() {
             assert!(error < 1e-4, "{head} on {engine}: {error}");
         }
     }
+}
+
+#[test]
+fn a_predictor_takes_whatever_head_a_checkpoint_has() {
+    let (scratch, cases) = (Scratch::new(), Case::all("fixtures/tasks/heads/expected.jsonl"));
+    let loading = HeadOptions::new().encoder(options(&scratch, Engine::Native)).max_seq_length(64);
+    let masked = scratch.write("masked.txt", "the [MASK] left\n");
+    for case in cases.iter().filter(|case| case.model == "bert") {
+        let head = format!("bert-{}", case.task);
+        let model = checkpoint(&scratch, "bert", &head, case.architecture.as_ref().unwrap());
+        let open = || loading.open(&model).unwrap();
+        let (kind, predictor) = (open().kind(), open().load().unwrap());
+        let predict = |input: &Path, options: PredictOptions| {
+            let scores =
+                predictor.predict_to_folder(input, scratch.path("out"), &options, |_, _| {});
+            scores.map(|_| scratch.lines("out/predictions.jsonl").remove(0))
+        };
+        match (case.task.as_str(), kind) {
+            ("classify", HeadKind::Sequence) => {
+                let record = json!({"text": case.text, "text_b": case.text_b}).to_string();
+                let line =
+                    predict(&scratch.write("a.jsonl", record), PredictOptions::new()).unwrap();
+                let logits: Vec<f32> = serde_json::from_value(line["logits"].clone()).unwrap();
+                assert_eq!(logits.len().div_ceil(case.step), case.logits.len());
+                let mut pairs = logits.iter().step_by(case.step).zip(&case.logits);
+                assert!(pairs.all(|(ours, theirs)| (ours - theirs).abs() < 1e-4), "{line}");
+            }
+            ("tag", HeadKind::Token) => {
+                let words = scratch.write("words.txt", "the ferry left\n");
+                let line = predict(&words, PredictOptions::new()).unwrap();
+                assert_eq!(line["words"], json!(["the", "ferry", "left"]));
+            }
+            ("mlm", HeadKind::MaskedLm) => {
+                let line = predict(&masked, PredictOptions::new()).unwrap();
+                assert_eq!(line["masks"][0].as_array().unwrap().len(), 5);
+            }
+            other => panic!("{other:?}"),
+        }
+        let with_top_k = predict(&masked, PredictOptions::new().top_k(2));
+        assert_eq!(with_top_k.is_ok(), kind == HeadKind::MaskedLm);
+        assert!(open().answering(&QaOptions::new().doc_stride(4)).load().is_err());
+        assert!(open().averaged_with([&model]).load().is_err());
+    }
+}
+
+#[test]
+fn a_predictor_answers_and_scores_questions() {
+    let (scratch, model) = (Scratch::new(), repository_path("artifacts/v1"));
+    let input = scratch.write("dev.csv", "id,question,context,answer\na,Which?,x,x\nb,Who?,y,z\n");
+    let resolved = HeadOptions::new().open(&model).unwrap();
+    assert_eq!(resolved.kind().to_string(), "span");
+    let predictor = resolved.averaged_with([&model]).load().unwrap();
+    assert!(matches!(predictor, Predictor::Answerer(_)));
+    let predict =
+        |options| predictor.predict_to_folder(&input, scratch.path("out"), &options, |_, _| {});
+    let Some(Metrics::Answers(report)) = predict(PredictOptions::new()).unwrap() else { panic!() };
+    assert_eq!(report.f1(), 50.0);
+    let columns = diptych_data::Columns::new().without_labels();
+    assert!(predict(PredictOptions::new().columns(columns)).is_err());
 }
 
 #[test]

@@ -1,0 +1,238 @@
+//! A model with whatever head it has.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use diptych_artifact::layout;
+use diptych_data::{Columns, Input, QaDataset};
+use diptych_encoder::OpenedModel;
+use diptych_qa::metrics::{Metric, Report};
+use diptych_qa::{Member, QaOptions, QuestionAnswerer, Settings, load_answerer, settings_of};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::masked_lm::{DEFAULT_CANDIDATES, MaskFiller};
+use crate::metrics::Scores;
+use crate::options::HeadOptions;
+use crate::sequence::Classifier;
+use crate::tagging::Tagger;
+
+const NOT_AN_ANSWERER: &str = "the head does not answer questions";
+
+/// The kinds of head that Diptych defines. Each displays as its name in a manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HeadKind {
+    /// The head of a [`QuestionAnswerer`].
+    Span,
+    /// The head of a [`Classifier`].
+    Sequence,
+    /// The head of a [`Tagger`].
+    Token,
+    /// The head of a [`MaskFiller`].
+    MaskedLm,
+}
+
+impl HeadKind {
+    const ALL: [Self; 4] = [Self::Span, Self::Sequence, Self::Token, Self::MaskedLm];
+
+    /// The kind as a manifest spells it, such as `masked_lm`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Span => layout::SPAN,
+            Self::Sequence => layout::SEQUENCE,
+            Self::Token => layout::TOKEN,
+            Self::MaskedLm => layout::MASKED_LM,
+        }
+    }
+}
+
+impl fmt::Display for HeadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl HeadOptions {
+    /// Finds a model and chooses its head, whatever the kind: the one that was named, or else the only one.
+    /// No weight is read until [`ResolvedModel::load`].
+    pub fn open(&self, handle: impl AsRef<Path>) -> Result<ResolvedModel> {
+        let handle = handle.as_ref().to_owned();
+        let model = OpenedModel::open(&handle, self.head.as_deref(), None, &self.encoder)?;
+        let kind = HeadKind::ALL.into_iter().find(|kind| kind.name() == model.head().kind());
+        let kind = kind.ok_or_else(|| diptych_encoder::Error::unknown_kind(model.head()))?;
+        let (options, settings, others) = (self.clone(), Settings::default(), Vec::new());
+        Ok(ResolvedModel { handle, model, kind, options, settings, others })
+    }
+}
+
+/// A model whose files are found and verified, and whose head is chosen. [`HeadOptions::open`] gives one.
+#[derive(Debug)]
+#[must_use]
+pub struct ResolvedModel {
+    handle: PathBuf,
+    model: OpenedModel,
+    kind: HeadKind,
+    options: HeadOptions,
+    settings: Settings,
+    others: Vec<PathBuf>,
+}
+
+impl ResolvedModel {
+    /// The kind of its head.
+    pub fn kind(&self) -> HeadKind {
+        self.kind
+    }
+
+    /// Takes the window and answer settings of `options`. The engine and the head are already chosen.
+    pub fn answering(self, options: &QaOptions) -> Self {
+        Self { settings: settings_of(options), ..self }
+    }
+
+    /// Answers by the mean logits of this model and of `others`, as [`QaOptions::load_ensemble`] does.
+    pub fn averaged_with(self, others: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        Self { others: others.into_iter().map(|other| other.as_ref().to_owned()).collect(), ..self }
+    }
+
+    /// Loads the weights. A setting that only question answering has is an error with any other head.
+    pub fn load(self) -> Result<Predictor> {
+        let Self { handle, model, kind, options, mut settings, others } = self;
+        let (encoder, head) = (&options.encoder, options.head.as_deref());
+        let length = settings.max_seq_length.take().or(options.max_seq_length);
+        if kind != HeadKind::Span {
+            let has_settings = settings != Settings::default();
+            Error::if_set(has_settings, "a window or answer option", NOT_AN_ANSWERER)?;
+            Error::if_set(!others.is_empty(), "averaged_with", NOT_AN_ANSWERER)?;
+        }
+        Ok(match kind {
+            HeadKind::Span => {
+                let others = others.iter().map(|other| Member::open(other, head, encoder));
+                let members = [Member::new(&handle, model)].into_iter().chain(others);
+                let members = members.collect::<Result<_, _>>()?;
+                let settings = Settings { max_seq_length: length, ..settings };
+                Predictor::Answerer(load_answerer(members, &settings, encoder)?)
+            }
+            HeadKind::Sequence => {
+                Predictor::Classifier(Classifier::new(model.load(encoder)?, length)?)
+            }
+            HeadKind::Token => Predictor::Tagger(Tagger::new(model.load(encoder)?, length)?),
+            HeadKind::MaskedLm => {
+                Predictor::MaskFiller(MaskFiller::new(model.load(encoder)?, length)?)
+            }
+        })
+    }
+}
+
+/// How [`Predictor::predict_to_folder`] reads and predicts a file. A setting that the head cannot use is an error.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PredictOptions {
+    columns: Columns,
+    metric: Option<Metric>,
+    top_k: Option<usize>,
+}
+
+impl PredictOptions {
+    /// Options with nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How a file of texts or words is laid out, where it does not show that.
+    pub fn columns(self, columns: Columns) -> Self {
+        Self { columns, ..self }
+    }
+
+    /// The metric for answers, in place of the one that suits the file's layout and language.
+    pub fn metric(self, metric: Metric) -> Self {
+        Self { metric: Some(metric), ..self }
+    }
+
+    /// The number of candidates to list for each mask: 5.
+    pub fn top_k(self, candidates: usize) -> Self {
+        Self { top_k: Some(candidates), ..self }
+    }
+}
+
+/// How well a file's predictions agree with its labels. In JSON it is what `metrics.json` holds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Metrics {
+    /// The exact match and F1 of answers.
+    Answers(Report),
+    /// The scores of classes, numbers or tags.
+    Labels(Scores),
+}
+
+/// A loaded model with a head of any kind.
+///
+/// ```no_run
+/// use diptych_tasks::{PredictOptions, Predictor};
+///
+/// let predictor = Predictor::load("dslim/bert-base-NER")?;
+/// predictor.predict_to_folder("news.txt", "entities", &PredictOptions::new(), |_, _| {})?;
+/// # Ok::<(), diptych_tasks::Error>(())
+/// ```
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Predictor {
+    /// The head answers questions.
+    Answerer(QuestionAnswerer),
+    /// The head classifies, scores or ranks.
+    Classifier(Classifier),
+    /// The head tags words.
+    Tagger(Tagger),
+    /// The head fills masks.
+    MaskFiller(MaskFiller),
+}
+
+impl Predictor {
+    /// Loads a model with its only head, from any handle. [`HeadOptions::open`] has the other choices.
+    pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
+        HeadOptions::new().open(handle)?.load()
+    }
+
+    /// Writes the predictions for a file into `dir`, as the method of this name does for each kind, and scores
+    /// them if the file is labelled. `on_progress` takes the records that are done, and their total.
+    pub fn predict_to_folder(
+        &self,
+        input: impl Into<Input>,
+        dir: impl AsRef<Path>,
+        options: &PredictOptions,
+        mut on_progress: impl FnMut(usize, usize),
+    ) -> Result<Option<Metrics>> {
+        let PredictOptions { columns, metric, top_k } = options;
+        let (answers, fills) =
+            (matches!(self, Self::Answerer(_)), matches!(self, Self::MaskFiller(_)));
+        Error::if_set(
+            answers && *columns != Columns::new(),
+            "columns",
+            "the head answers questions",
+        )?;
+        Error::if_set(!answers && metric.is_some(), "metric", NOT_AN_ANSWERER)?;
+        Error::if_set(!fills && top_k.is_some(), "top_k", "the head does not fill masks")?;
+        Error::unless(*top_k != Some(0), "top_k", 0, "1 or more")?;
+        Ok(match self {
+            Self::Answerer(answerer) => {
+                let dataset = QaDataset::read(input)?;
+                on_progress(0, dataset.examples().len());
+                let report = answerer.predict_to_folder(&dataset, dir, *metric, |progress| {
+                    on_progress(progress.questions_done, progress.question_count)
+                })?;
+                report.map(Metrics::Answers)
+            }
+            Self::Classifier(classifier) => {
+                classifier.predict_to_folder(input, columns, dir, on_progress)?.map(Metrics::Labels)
+            }
+            Self::Tagger(tagger) => {
+                tagger.predict_to_folder(input, columns, dir, on_progress)?.map(Metrics::Labels)
+            }
+            Self::MaskFiller(filler) => {
+                let count = top_k.unwrap_or(DEFAULT_CANDIDATES);
+                filler.predict_to_folder(input, columns, dir, count, on_progress)?;
+                None
+            }
+        })
+    }
+}
