@@ -44,7 +44,7 @@ def callers(bench: Bench) -> Findings:
         busy = side.run(**request, callers=8)["busy_threads"]
     speed = float(np.median(np.divide(turns["1"], turns["8"])))
     found = f"{busy} threads compute, at {speed:.2f} of one caller's speed"
-    return [Check("Eight callers of one model do not oversubscribe the cores", found, busy <= bench.threads)]
+    return [Check("Eight threads that call one model at once", found, busy <= bench.threads)]
 
 
 def run_command(bench: Bench, *arguments: object) -> tuple[float, float]:
@@ -76,8 +76,8 @@ def scaling(bench: Bench) -> Findings:
         side.run(**answering(bench).request)
         budget = 1.5 * os.path.getsize(checkpoint(QA_MODEL) / "model.safetensors") / 1e6 + 150
         used = side.peak_megabytes()
-    title = "Answering takes under 1.5 times the weights plus 150 MB"
-    return [*findings, Check(title, f"{used:.0f} MB of {budget:.0f}", used < budget)]
+    title = "Peak memory while answering questions"
+    return [*findings, Check(title, f"{used:.0f} MB", used < budget)]
 
 
 def accuracy(bench: Bench) -> Findings:
@@ -96,12 +96,12 @@ def accuracy(bench: Bench) -> Findings:
     mean = statistics.mean(cosines)
     return [
         Check(
-            "int8 loses at most 0.5 F1 on 1,000 questions",
+            "F1 on 1,000 SQuAD questions, from f32 to int8",
             "{:.2f} to {:.2f}".format(*scores),
             scores[0] - scores[1] <= 0.5,
         ),
         Check(
-            "int8's mean cosine to f32 on STS-B is 0.995 or more",
+            "Mean cosine between int8 and f32 embeddings on STS-B",
             f"{mean:.4f}, least {min(cosines):.4f}",
             mean >= 0.995,
         ),

@@ -62,7 +62,10 @@ def main() -> int:
     report.draw(findings, chart)
     args.out.write_text(report.markdown(findings, args.threads, chart.name))
     print(args.out.read_text())
-    return 0 if all(map(report.is_met, findings)) else 1
+    missed = [finding.title for finding in findings if not report.is_met(finding)]
+    for title in missed:
+        print(f"missed: {title}", file=sys.stderr)
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

@@ -183,12 +183,12 @@ def compare(bench: Bench, work: Work, precision: str, title: str, unit: str, tar
     notes = {name: note for name, (note, _) in details.items()}
     if precision == "int8":
         gain = float(np.median(np.divide(turns[DIPTYCH], turns.pop("f32"))))
-        check = Check(f"{title}: no slower than Diptych's f32", f"{gain:.2f} times", gain >= 1)
+        check = Check(f"{title}: speed relative to Diptych's f32", f"{gain:.2f} times", gain >= 1)
     else:
         ours = details[DIPTYCH][1]
         gap = max(float(np.abs(output - ours).max() / np.abs(ours).max()) for _, output in details.values())
         check = Check(
-            f"{title}: every peer's output is Diptych's", f"within {gap:.0e} of the largest", gap <= TOLERANCE
+            f"{title}: difference from the peers' outputs", f"within {gap:.0e} of the largest", gap <= TOLERANCE
         )
     return [Result(title, unit, turns, target, notes=notes), check]
 
@@ -243,5 +243,5 @@ def start(bench: Bench) -> Findings:
     run("ONNX Runtime", ISOLATED)
     turns = bench.take_turns({name: functools.partial(run, name, ISOLATED) for name in commands})
     answer = json.loads(printed[DIPTYCH])["answer"]["text"]
-    same = Check("The first answer is the peer's", repr(answer), answer == printed["ONNX Runtime"])
+    same = Check("The first answer, which the peer also gives", repr(answer), answer == printed["ONNX Runtime"])
     return [Result("Process start to first answer", "s", turns, 4), same]

@@ -45,7 +45,6 @@ def markdown(findings: Findings, threads: int, chart: str) -> str:
                 f"{number(medians[DIPTYCH])} {result.unit}",
                 f"{number(medians[peer])} ({peer})",
                 f"**{ratio_of(result):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})",
-                f"{result.target:g}" + ("" if is_met(result) else ", missed"),
             ]
         )
         notes = {name: f" ({note})" for name, note in result.notes.items()}
@@ -56,13 +55,15 @@ def markdown(findings: Findings, threads: int, chart: str) -> str:
         [
             "# CPU benchmarks\n",
             f"`benches/cpu/run` wrote this page on {machine(threads)}.",
-            "[Performance](performance.md) has the method. A ratio is the median over the turns, with their range.\n",
+            "[The native engine](performance.md#measuring) describes the method. Within each turn, Diptych's speed is",
+            "divided by the other side's. The speed-up is the median of those ratios, with their range. The two speeds",
+            "are medians of their own, so on a noisy machine the speed-up can differ from their quotient.\n",
             f"![Each side's speed as a share of Diptych's]({chart})\n",
-            table(["Work", DIPTYCH, "Against", "Ratio", "Target"], summary),
+            table(["Work", DIPTYCH, "Compared with", "Speed-up"], summary),
             "## Checks\n",
-            table(["Check", "Found"], checks),
+            table(["Measurement", "Result"], checks),
             "## Every side\n",
-            "In brackets is the setting that a peer did best with: batches in flight × rows in a batch.\n",
+            "In brackets is each peer's fastest setting, as concurrent batches × rows in a batch.\n",
             table(["Work", "Medians"], details),
         ]
     )

@@ -48,7 +48,9 @@ def tokenizing(bench: Bench) -> Findings:
             Result(f"Tokenizing {language}", "MB/s", turns, 2, rival="tokenizers 1.0"),
             # The other two have dialects of their own.
             Check(
-                f"{language}: of {len(texts):,} texts, those with our ids", found, same["tokenizers 0.23"] == len(texts)
+                f"{language}: of {len(texts):,} texts, those with the same ids as Diptych's",
+                found,
+                same["tokenizers 0.23"] == len(texts),
             ),
         ]
     return findings

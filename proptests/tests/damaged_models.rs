@@ -237,7 +237,7 @@ fn import_pytorch(edits: &[Edit]) -> Result<(), diptych_hub::Error> {
 static SAVED_MODEL: LazyLock<[(&str, Vec<u8>); 2]> = LazyLock::new(|| {
     let cache = tempfile::tempdir().unwrap();
     let archive = repository_path("fixtures/tf-hub/uncased/encoder.tar.gz");
-    let dir = Hub::new().cache_dir(cache.path()).unpacked(archive).unwrap();
+    let dir = diptych_hub::fetch_unpacked(&Hub::new().cache_dir(cache.path()), archive).unwrap();
     ["saved_model.pb", "keras_metadata.pb"].map(|name| (name, fs::read(dir.join(name)).unwrap()))
 });
 

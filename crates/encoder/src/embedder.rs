@@ -23,7 +23,7 @@ impl EncoderOptions {
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.check()?;
         let (preprocessor, encoder) =
-            open_preprocessor_and_encoder(&self.hub().resolve(handle.as_ref())?)?;
+            diptych_hub::fetch_parts(&self.hub(), handle, open_preprocessor_and_encoder)?;
         Embedder::new(preprocessor, Encoder::new(&encoder, self)?)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use diptych_artifact::{Part, WeightSource, Weights};
+use diptych_hub::{ModelFolder, fetch_parts};
 use diptych_ops::Variable;
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::ArrayD;
@@ -30,7 +31,7 @@ impl EncoderOptions {
     /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
     pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
         self.check()?;
-        Encoder::new(&self.hub().resolve(handle.as_ref())?.encoder()?, self)
+        Encoder::new(&fetch_parts(&self.hub(), handle, ModelFolder::encoder)?, self)
     }
 
     #[doc(hidden)]

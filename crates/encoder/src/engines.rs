@@ -1,9 +1,10 @@
 //! Finds the compiled engines' runtimes, and opens them.
 
 use diptych_graph::{Executor, Sizer};
-use diptych_hub::runtime::Runtime;
 #[cfg(feature = "pjrt")]
 use diptych_pjrt::{PjrtExecutor, PjrtOptions, PjrtSizer, Platform, Target};
+#[cfg(feature = "hub")]
+use diptych_runtimes::Runtime;
 #[cfg(feature = "tensorflow")]
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 
@@ -54,6 +55,12 @@ impl EncoderOptions {
     #[cfg(not(feature = "pjrt"))]
     pub fn open_sizer(&self, _target: &str) -> Result<Box<dyn Sizer>, Error> {
         Err(Error::EngineNotBuilt { engine: Engine::Pjrt })
+    }
+
+    #[cfg(any(feature = "tensorflow", feature = "pjrt"))]
+    fn library(&self, runtime: Runtime) -> Result<std::path::PathBuf, Error> {
+        let may_install = self.install_runtime && !self.offline;
+        Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
     }
 
     #[cfg(feature = "tensorflow")]
@@ -112,6 +119,7 @@ pub fn native_kernels() -> String {
 /// Lists the devices that an installed runtime sees.
 ///
 /// This loads the runtime for the rest of the process, and a process can hold only one TensorFlow.
+#[cfg(feature = "hub")]
 pub fn devices_of(runtime: Runtime) -> Result<Vec<String>, Error> {
     match runtime {
         #[cfg(feature = "tensorflow")]

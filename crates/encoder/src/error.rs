@@ -22,8 +22,9 @@ pub enum Error {
     Preprocessor(#[from] diptych_preprocessor::Error),
 
     /// The engine's library is missing or damaged.
+    #[cfg(feature = "hub")]
     #[error(transparent)]
-    Runtime(#[from] diptych_hub::runtime::RuntimeError),
+    Runtime(#[from] diptych_runtimes::RuntimeError),
 
     /// The engine failed.
     #[error(transparent)]
@@ -167,6 +168,7 @@ impl Error {
             Self::Hub(error) => error.kind(),
             Self::Artifact(error) => error.kind(),
             Self::Preprocessor(error) => error.kind(),
+            #[cfg(feature = "hub")]
             Self::Runtime(error) => error.kind(),
             Self::Engine(error) => error.kind(),
             Self::EngineNotBuilt { .. } => ErrorKind::MissingRuntime,

@@ -44,7 +44,9 @@ pub use choices::{Device, Engine, Feature, Output, Precision};
 pub use diptych_ops::Variable;
 pub use embedder::Embedder;
 pub use encoder::Encoder;
-pub use engines::{devices_of, native_kernels};
+#[cfg(feature = "hub")]
+pub use engines::devices_of;
+pub use engines::native_kernels;
 pub use error::Error;
 pub use features::Features;
 pub use head::Head;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use diptych_artifact::Part;
-use diptych_hub::ModelFolder;
+use diptych_hub::{ModelFolder, fetch_parts};
 use diptych_preprocessor::Preprocessor;
 
 use crate::{EncoderOptions, Error};
@@ -27,11 +27,12 @@ impl OpenedModel {
         options: &EncoderOptions,
     ) -> Result<Self, Error> {
         options.check()?;
-        let folder = &options.hub().resolve(handle)?;
-        let head = folder.head(&folder.choose_head(name, kind)?)?;
-        kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
-        let (preprocessor, encoder) = open_preprocessor_and_encoder(folder)?;
-        Ok(Self { preprocessor, encoder, head })
+        fetch_parts(&options.hub(), handle, |folder| {
+            let head = folder.head(&folder.choose_head(name, kind)?)?;
+            kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
+            let (preprocessor, encoder) = open_preprocessor_and_encoder(folder)?;
+            Ok(Self { preprocessor, encoder, head })
+        })
     }
 
     /// The head's part, which gives its kind and its config.
@@ -51,7 +52,7 @@ pub(crate) fn open_preprocessor_and_encoder(
 ) -> Result<(Preprocessor, Part), Error> {
     let part = folder.preprocessor()?;
     std::thread::scope(|scope| {
-        let building = scope.spawn(|| Preprocessor::from_part(part));
+        let building = scope.spawn(|| diptych_preprocessor::load_part(part));
         let encoder = folder.encoder();
         let preprocessor =
             building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use diptych_artifact::Part;
 use diptych_graph::Cluster;
 use diptych_hub::Hub;
-use diptych_hub::runtime::{Origin, Runtime};
 use diptych_preprocessor::Preprocessor;
 
 use crate::any_backbone::Loader;
@@ -14,6 +13,7 @@ use crate::{AnyBackbone, Backbone, Device, Engine, Error, Precision};
 /// How to load an encoder. What cannot be had as asked is an error; nothing falls back.
 #[derive(Clone, Debug)]
 #[must_use]
+#[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
 pub struct EncoderOptions {
     pub(crate) engine: Option<Engine>,
     pub(crate) device: Device,
@@ -22,9 +22,8 @@ pub struct EncoderOptions {
     pub(crate) plugin: Option<PathBuf>,
     hub: Option<Hub>,
     pub(crate) backbones: Vec<Loader>,
-    offline: bool,
-    install_runtime: bool,
-    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
+    pub(crate) offline: bool,
+    pub(crate) install_runtime: bool,
     pub(crate) replicas: usize,
     pub(crate) cluster: Option<Cluster>,
 }
@@ -167,24 +166,7 @@ impl EncoderOptions {
         }
     }
 
-    #[cfg_attr(not(any(feature = "tensorflow", feature = "pjrt")), allow(dead_code))]
-    pub(crate) fn library(&self, runtime: Runtime) -> Result<PathBuf, Error> {
-        let may_install = self.install_runtime && !self.offline;
-        Ok(if may_install { runtime.ensure() } else { runtime.require() }?)
-    }
-
     fn default_engine(&self, on_cpu: Engine) -> Engine {
-        // On a GPU pjrt comes first, since it is the one that has passed the host check. A TensorFlow
-        // that TENSORFLOW_DIR names may lack CUDA, and so is used only on request.
-        let only_tensorflow_has_cuda = || {
-            cfg!(feature = "tensorflow")
-                && (!cfg!(feature = "pjrt")
-                    || matches!(Runtime::PjrtCuda.find(), Ok(None))
-                        && matches!(
-                            Runtime::TensorFlowCuda.origin(),
-                            Some(Origin::Cache | Origin::Python)
-                        ))
-        };
         match self.device {
             _ if self.plugin.is_some() => Engine::Pjrt,
             Device::Cpu => on_cpu,
@@ -233,6 +215,21 @@ impl EncoderOptions {
             _ => Ok(engine),
         }
     }
+}
+
+/// On a GPU pjrt comes first, since it is the one that has passed the host check. A TensorFlow that
+/// TENSORFLOW_DIR names may lack CUDA, and so is used only on request.
+#[cfg(all(feature = "tensorflow", feature = "pjrt"))]
+fn only_tensorflow_has_cuda() -> bool {
+    use diptych_runtimes::{Origin, Runtime};
+
+    matches!(Runtime::PjrtCuda.find(), Ok(None))
+        && matches!(Runtime::TensorFlowCuda.origin(), Some(Origin::Cache | Origin::Python))
+}
+
+#[cfg(not(all(feature = "tensorflow", feature = "pjrt")))]
+fn only_tensorflow_has_cuda() -> bool {
+    cfg!(feature = "tensorflow")
 }
 
 /// Idle workers search each other for work, so thousands of them stall the whole machine.

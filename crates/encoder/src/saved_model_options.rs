@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
 use diptych_formats::saved_model::GRAPH_FILE;
+use diptych_hub::fetch_unpacked;
 use diptych_preprocessor::Preprocessor;
 use diptych_tensorflow::SavedModelSession;
 
@@ -58,7 +59,7 @@ impl SavedModelOptions {
     pub fn load_trusted(&self, handle: impl AsRef<Path>) -> Result<SavedModel, Error> {
         self.check()?;
         let (handle, hub) = (handle.as_ref(), self.encoder.hub());
-        let dir = hub.unpacked(handle)?;
+        let dir = fetch_unpacked(&hub, handle)?;
         if !dir.join(GRAPH_FILE).is_file() {
             let remedy = "name the folder that holds that file; any other model loads without --run-saved-model (with `EncoderOptions` in Rust)";
             return Err(unfit(handle, format!("it has no {GRAPH_FILE}"), remedy));
@@ -71,25 +72,27 @@ impl SavedModelOptions {
             SavedModel { handle: handle.to_owned(), model: open(&dir)?, front: Front::Nothing };
 
         let Some(preprocessor) = &self.preprocessor else { return Ok(model) };
-        model.front =
-            match hub.unpacked(preprocessor).ok().filter(|dir| dir.join(GRAPH_FILE).is_file()) {
-                Some(dir) => {
-                    let saved = open(&dir)?;
-                    if !saved.takes_texts() {
-                        return Err(unfit(
-                            preprocessor,
-                            "it does not take strings".into(),
-                            "name a preprocessor",
-                        ));
-                    }
-                    model.check_inputs(&saved.outputs())?;
-                    Front::Saved(saved, Once::new().into())
+        model.front = match fetch_unpacked(&hub, preprocessor)
+            .ok()
+            .filter(|dir| dir.join(GRAPH_FILE).is_file())
+        {
+            Some(dir) => {
+                let saved = open(&dir)?;
+                if !saved.takes_texts() {
+                    return Err(unfit(
+                        preprocessor,
+                        "it does not take strings".into(),
+                        "name a preprocessor",
+                    ));
                 }
-                None => {
-                    model.check_inputs(&INPUTS)?;
-                    Front::Ours(Preprocessor::load_with(preprocessor, &hub)?)
-                }
-            };
+                model.check_inputs(&saved.outputs())?;
+                Front::Saved(saved, Once::new().into())
+            }
+            None => {
+                model.check_inputs(&INPUTS)?;
+                Front::Ours(Preprocessor::load_with(preprocessor, &hub)?)
+            }
+        };
         Ok(model)
     }
 

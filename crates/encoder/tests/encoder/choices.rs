@@ -2,8 +2,8 @@
 
 use diptych_encoder::{Device, EncoderOptions, Engine, Precision};
 use diptych_hub::Hub;
-use diptych_hub::runtime::Runtime;
 use diptych_proptests::{family_dir, in_fresh_process, repository_path};
+use diptych_runtimes::Runtime;
 
 use crate::support::{assert_refused, options};
 
