@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
+use diptych::output::escape_control_characters;
 use diptych::qa::Prediction;
 use unicode_segmentation::UnicodeSegmentation;
-
-use crate::terminal::printable;
 
 /// How far from the answer its sentence is followed, in bytes.
 const REACH: usize = 300;
@@ -33,7 +32,7 @@ fn surroundings(context: &str, answer: Range<usize>) -> (String, String) {
     let from = context.floor_char_boundary(answer.start.saturating_sub(REACH));
     let to = context.ceil_char_boundary(answer.end + REACH);
     let answer = answer.start - from..answer.end - from;
-    // Lone line ends come from wrapping, and end no sentence. A blank line does. Lengths stay the same.
+    // A single line end comes from wrapping, so only a blank line ends a sentence. Each replacement keeps the offsets.
     let near = context[from..to]
         .replace("\r\n\r\n", " \u{2029}")
         .replace("\n\n", "\u{85}")
@@ -57,7 +56,7 @@ fn surroundings(context: &str, answer: Range<usize>) -> (String, String) {
 }
 
 fn one_line(text: &str) -> String {
-    printable(&text.replace("\r\n", " ").replace(['\r', '\n'], " "))
+    escape_control_characters(&text.replace("\r\n", " ").replace(['\r', '\n'], " "))
 }
 
 #[cfg(test)]

@@ -11,10 +11,12 @@ const WRONG_USAGE: u8 = 2;
 #[error("{0}")]
 pub struct Usage(pub String);
 
-/// The reader of our output has gone, as `head` does. That is no failure.
-#[derive(Debug, thiserror::Error)]
-#[error("the output was closed")]
-pub struct ClosedPipe;
+impl Usage {
+    /// For `map_err`: a library's refusal of settings that came from the arguments.
+    pub fn of(error: impl std::error::Error) -> Self {
+        Self(error.to_string())
+    }
+}
 
 /// A job that saved its state and ended, because of a signal.
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +26,7 @@ pub struct Interrupted {
     pub signal: u8,
 }
 
-/// The library turns some panics of a file's decoder into errors, which then say all there is to say.
+/// The library turns a Parquet decoder's panic into an error, so the panic's own message would be noise.
 pub fn hide_expected_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -35,12 +37,13 @@ pub fn hide_expected_panics() {
 }
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    if error.is::<ClosedPipe>() {
+    // The reader of our output has gone, as `head` does once it has enough. That is no failure.
+    if let Some(diptych::output::Error::ClosedPipe) = error.downcast_ref() {
         return ExitCode::SUCCESS;
     }
     if let Some(Interrupted { message, signal }) = error.downcast_ref() {
         notices::print(message);
-        // As a shell reports a death by that signal, so that `train && predict` goes no further.
+        // This is a shell's exit code for a death by that signal, so `train && predict` goes no further.
         return (128 + signal).into();
     }
     // The libraries' messages already hold their causes, ahead of the remedy.
@@ -48,9 +51,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<Usage>() { WRONG_USAGE.into() } else { ExitCode::FAILURE }
 }
 
-/// Also prints the help and the version, which clap treats as errors.
+/// Prints a mistake in the arguments. It also prints the help and the version, which clap treats as errors.
 pub fn report_parse_error(error: &clap::Error) -> ExitCode {
-    // clap quotes arguments as they are, between its own colour codes.
+    // clap quotes arguments unescaped, between its own colour codes, so one with control characters loses the colours.
     let has_controls =
         std::env::args_os().any(|argument| argument.to_string_lossy().contains(char::is_control));
     if error.use_stderr() && has_controls {

@@ -1,19 +1,13 @@
 //! The `diptych` command: it parses, calls the library and reports.
 
-mod columns;
 mod commands;
 mod examples;
 mod excerpt;
 mod failure;
-mod labels;
 mod notices;
 mod options;
-mod output;
-mod reading;
-mod records;
 mod signals;
-mod table_job;
-mod terminal;
+mod stdout;
 
 use std::process::ExitCode;
 
@@ -29,10 +23,10 @@ use commands::Command;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Use only models and runtimes that are already on this machine
+    /// Download nothing: use only the models and runtimes that are already on this machine
     #[arg(long, global = true)]
     offline: bool,
-    /// Show no notices and no progress; warnings remain
+    /// Hide notices and progress bars; warnings are still shown
     #[arg(long, global = true)]
     quiet: bool,
 }
@@ -48,7 +42,7 @@ fn main() -> ExitCode {
     };
     notices::init(cli.quiet);
     failure::hide_expected_panics();
-    match cli.command.run(cli.offline) {
+    match cli.command.run(cli.offline, program) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => failure::report(&error),
     }

@@ -4,10 +4,9 @@ use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use diptych::output::escape_control_characters;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
-
-use crate::terminal;
 
 /// How often a long job reports to a log file, where a bar cannot be drawn.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
@@ -22,7 +21,7 @@ pub fn init(quiet: bool) {
 
 /// Writes a message above any progress bar. If standard error is closed there is nobody to tell.
 pub fn print(message: &str) {
-    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{}", terminal::printable(message)));
+    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{}", escape_control_characters(message)));
 }
 
 struct Logger;
@@ -60,14 +59,13 @@ impl Progress {
         Self::with_template(unit, total, template)
     }
 
-    /// Progress that [`Self::set_detailed`] describes.
+    /// Progress towards `total`, with room for the detail that [`Self::set_detailed`] adds.
     pub fn detailed(unit: &'static str, total: usize) -> Self {
         Self::with_template(unit, Some(total), "{wide_bar} {human_pos}/{human_len} {msg}{prefix}")
     }
 
     fn with_template(unit: &'static str, total: Option<usize>, template: &str) -> Self {
-        let mut progress = Self::hidden();
-        progress.unit = unit;
+        let mut progress = Self { bar: ProgressBar::hidden(), unit, logged: None };
         if !std::io::stderr().is_terminal() {
             progress.logged = Some(Instant::now());
         } else if log::log_enabled!(Level::Info) {
@@ -80,11 +78,6 @@ impl Progress {
             progress.bar.set_length(total as u64);
         }
         progress
-    }
-
-    /// For a job whose results scroll by on the terminal, where a bar would garble them.
-    pub fn hidden() -> Self {
-        Self { bar: ProgressBar::hidden(), unit: "", logged: None }
     }
 
     /// Adds `detail` to the bar and to the log.

@@ -15,7 +15,7 @@ pub fn discard_outputs_on_signal() {
         Ok(mut signals) => {
             std::thread::spawn(move || {
                 if let Some(signal) = signals.forever().next() {
-                    diptych_artifact::discard_unfinished(|| {
+                    diptych::output::discard_unfinished(|| {
                         let _ = signal_hook::low_level::emulate_default_handler(signal);
                     });
                 }
@@ -49,11 +49,12 @@ impl StopRequest {
     }
 }
 
+/// Ends the process at once on a second signal, for a user who will not wait for the checkpoint.
 #[cfg(unix)]
 fn end_if_repeated() -> io::Result<()> {
     use std::time::{Duration, Instant};
 
-    /// `timeout` and job schedulers signal both a process and its group, which is one request.
+    /// `timeout` and job schedulers signal both a process and its group, so signals this close are one request.
     const ECHO: Duration = Duration::from_secs(1);
 
     let mut signals = signal_hook::iterator::Signals::new(SIGNALS)?;

@@ -67,11 +67,6 @@ impl Input {
         self.is_interactive
     }
 
-    #[doc(hidden)]
-    pub fn is_typed(&self) -> bool {
-        self.is_interactive
-    }
-
     /// The whole text, of up to 64 MiB, with its line ends as they are and without a byte-order mark.
     pub fn read_to_string(self) -> Result<String> {
         self.into_text()?.read_to_string()

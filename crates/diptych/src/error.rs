@@ -76,6 +76,7 @@ convert_from!(
     crate::export::Error,
     crate::hub::Error,
     crate::hub::RuntimeError,
+    crate::output::Error,
     crate::pipeline::Error,
     crate::preprocessor::Error,
     crate::qa::Error,

@@ -46,6 +46,7 @@ pub mod encoder;
 mod error;
 pub mod export;
 pub mod hub;
+pub mod output;
 pub mod pipeline;
 pub mod preprocessor;
 pub mod qa;

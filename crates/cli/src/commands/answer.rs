@@ -1,30 +1,27 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
+use diptych::qa::QaOptions;
 
 use crate::excerpt::describe;
 use crate::failure::Usage;
 use crate::notices::Progress;
-use crate::options::ModelArgs;
-use crate::output::Output;
-use crate::reading::EncodingArg;
+use crate::options::model::ModelArgs;
+use crate::options::reading::EncodingArg;
+use crate::options::set;
+use crate::stdout;
 
 #[derive(Args)]
 pub struct Answer {
-    /// The question
+    /// The question to answer
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     question: String,
-    /// The text that holds the answer
-    #[arg(
-        long,
-        value_name = "TEXT",
-        allow_hyphen_values = true,
-        required_unless_present = "context_file",
-        conflicts_with = "encoding"
-    )]
+    /// The context: the text in which to find the answer
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(required_unless_present = "context_file", conflicts_with = "encoding")]
     context: Option<String>,
-    /// A file with that text; `-` is standard input
+    /// A file that holds the context; `-` is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "context")]
     context_file: Option<PathBuf>,
     /// Print the answer and the n-best list as JSON, with offsets in code points
@@ -39,15 +36,15 @@ pub struct Answer {
 impl Answer {
     pub fn run(self, offline: bool) -> Result<()> {
         if self.question.trim().is_empty() {
-            return Err(
-                Usage("the question is empty\nhelp: give one with --question".into()).into()
-            );
+            bail!(Usage("the question is empty\nhelp: give one with --question".into()));
         }
         let context = match self.context_file {
-            Some(file) => self.encoding.read(&file)?,
+            Some(file) => self.encoding.input(&file).read_to_string()?,
             None => self.context.unwrap_or_default(),
         };
-        let answerer = self.model.load(offline)?;
+        let ModelArgs { model, head, answers, engine } = self.model;
+        let options = set(answers.options().encoder(engine.apply(offline)?), head, QaOptions::head);
+        let answerer = options.load_ensemble(model)?;
         // The bar starts after the first batch, when the number of windows is known; a short context needs none.
         let mut progress = None;
         let prediction = answerer.answer_with_progress(&self.question, &context, move |state| {
@@ -57,12 +54,12 @@ impl Answer {
             }
         })?;
         if self.json {
-            Output::Stdout.json_lines([prediction])
+            stdout::json_lines([prediction])
         } else {
             // `console` lets CLICOLOR_FORCE overrule NO_COLOR.
             let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
             let colour = console::colors_enabled() && !is_refused;
-            Output::Stdout.bytes(describe(&prediction, &context, colour).as_bytes())
+            stdout::verbatim(&describe(&prediction, &context, colour))
         }
     }
 }

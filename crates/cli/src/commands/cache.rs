@@ -5,19 +5,19 @@ use clap::Subcommand;
 use diptych::hub::{CachedModel, Hub, cache_root};
 use indicatif::HumanBytes;
 
-use crate::output::Output;
+use crate::stdout;
 
 #[derive(Subcommand)]
 pub enum CacheCommand {
-    /// Show the size and handle of each cached model, and of the examples that training keeps
+    /// Show the size and handle of each cached model, and the size of the cached training examples
     List {
-        /// Print a JSON line for each, which also has its folder
+        /// Print a JSON line for each entry, with its handle, size and folder
         #[arg(long)]
         json: bool,
     },
     /// Remove models from the cache, so that their next use fetches or converts them again
     Remove {
-        /// The models as `cache list` names them, or training-examples
+        /// The models to remove, as `cache list` names them; training-examples removes the cached examples
         #[arg(value_name = "HANDLE", required = true)]
         handles: Vec<PathBuf>,
     },
@@ -26,15 +26,12 @@ pub enum CacheCommand {
 impl CacheCommand {
     pub fn run(self, hub: &Hub) -> Result<()> {
         match self {
-            Self::List { json: true } => Output::Stdout.json_lines(entries(hub)?),
+            Self::List { json: true } => stdout::json_lines(entries(hub)?),
             Self::List { json: false } => {
                 let models = entries(hub)?;
                 for model in &models {
-                    Output::Stdout.line(&format!(
-                        "{:>11}  {}",
-                        HumanBytes(model.size).to_string(),
-                        model.handle
-                    ))?;
+                    let size = HumanBytes(model.size).to_string();
+                    stdout::line(&format!("{size:>11}  {}", model.handle))?;
                 }
                 let total = HumanBytes(models.iter().map(|model| model.size).sum());
                 log::info!("{total} in {}", cache_root().display());

@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap::Args;
 use clap_complete::Shell;
 
-use crate::output::Output;
+use crate::stdout;
 
 #[derive(Args)]
 pub struct Completions {
@@ -11,10 +11,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, mut program: clap::Command) -> Result<()> {
         // The generator panics if a write fails, as it does on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::program(), "diptych", &mut script);
-        Output::Stdout.line(String::from_utf8(script)?.trim_end())
+        clap_complete::generate(self.shell, &mut program, "diptych", &mut script);
+        stdout::line(String::from_utf8(script)?.trim_end())
     }
 }

@@ -4,40 +4,36 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use diptych::hub::{Hub, ImportOptions};
 
-use crate::options::MODEL_HELP;
+use crate::options::{MODEL_HELP, set};
 
 #[derive(Args)]
 pub struct Import {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,
-    /// Where to take the preprocessor from: that of a TF Hub pair, or another model's
+    /// The model to take the preprocessor from, such as the preprocessing model that goes with a TF Hub encoder
     #[arg(long, value_name = "HANDLE")]
     preprocessor: Option<PathBuf>,
-    /// The model's casing, if its files do not say, as Google's original checkpoints do not
+    /// Whether the model is cased or uncased. Google's original checkpoints need this, since their files do not say
     #[arg(long)]
     casing: Option<Casing>,
-    /// The folder to make; it must be absent or empty
+    /// The folder to write; it must not exist, or be empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Casing {
-    /// Text stays as it is
+    /// Keep the case and accents of texts
     Cased,
-    /// Text is lower-cased, and loses its accents
+    /// Lower-case texts and strip their accents
     Uncased,
 }
 
 impl Import {
     pub fn run(self, hub: &Hub) -> Result<()> {
-        let mut options = ImportOptions::new();
-        if let Some(handle) = self.preprocessor {
-            options = options.preprocessor(handle);
-        }
-        if let Some(casing) = self.casing {
-            options = options.lower_case(casing == Casing::Uncased);
-        }
+        let options = set(ImportOptions::new(), self.preprocessor, ImportOptions::preprocessor);
+        let lower_case = self.casing.map(|casing| casing == Casing::Uncased);
+        let options = set(options, lower_case, ImportOptions::lower_case);
         hub.import_with(&self.handle, &options, &self.out)?;
         log::info!("saved the model in {}", self.out.display());
         Ok(())

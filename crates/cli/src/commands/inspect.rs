@@ -5,13 +5,13 @@ use clap::Args;
 use diptych::hub::Hub;
 
 use crate::options::MODEL_HELP;
-use crate::output::Output;
+use crate::stdout;
 
 #[derive(Args)]
 pub struct Inspect {
     #[arg(help = MODEL_HELP)]
     handle: PathBuf,
-    /// Print JSON
+    /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
@@ -20,8 +20,8 @@ impl Inspect {
     pub fn run(self, hub: &Hub) -> Result<()> {
         let inspection = hub.inspect(&self.handle)?;
         let printed = match self.json {
-            true => Output::Stdout.json_lines([&inspection]),
-            false => Output::Stdout.line(&inspection.to_string()),
+            true => stdout::json_lines([&inspection]),
+            false => stdout::line(&inspection.to_string()),
         };
         // Damage fails the job even if nobody reads the report to its end.
         if let Some(problem) = inspection.problems().next() {

@@ -27,9 +27,9 @@ pub enum Command {
     Answer(answer::Answer),
     /// Run a model's head on every record of a file, and score the results if it has labels
     Predict(predict::Predict),
-    /// Order texts by how well each matches a query
+    /// Rank texts by their relevance to a query, with a cross-encoder
     Rank(rank::Rank),
-    /// Score saved predictions with an official metric
+    /// Score saved answers with the official SQuAD, CMRC 2018 or DuReader metric
     Evaluate(evaluate::Evaluate),
     /// Fine-tune a model, with flags or a job file
     Train(Box<train::Train>),
@@ -38,30 +38,31 @@ pub enum Command {
     Corpus(Box<corpus::CorpusCommand>),
     /// Turn texts into embeddings
     Encode(encode::Encode),
-    /// Show the tokens of texts, with their places in the text
+    /// Show the tokens of texts, with their ids and character offsets
     Tokenize(tokenize::Tokenize),
     /// Turn texts into an encoder's input tensors
     Preprocess(preprocess::Preprocess),
-    /// Save a model as a folder in Diptych's format
+    /// Convert a model and save it as a folder in Diptych's format
     Import(import::Import),
-    /// Save a model for TensorFlow or transformers
+    /// Save a model as a TensorFlow SavedModel or a transformers checkpoint
     Export(export::Export),
     /// Show a model's parts, signatures and variables, and check its digests
     Inspect(inspect::Inspect),
-    /// Pack a model's folder into an archive that a URL can serve
+    /// Pack a model's folder into a .tar.gz archive, which can be loaded from a URL
     Pack(pack::Pack),
-    /// Install or find the libraries that the tensorflow and pjrt engines open
+    /// Install or check the libraries that the tensorflow and pjrt engines need
     #[command(subcommand)]
     Runtime(runtime::RuntimeCommand),
     /// List or remove cached models
     #[command(subcommand)]
     Cache(cache::CacheCommand),
-    /// Print a script with which a shell completes commands and options
+    /// Print a shell completion script
     Completions(completions::Completions),
 }
 
 impl Command {
-    pub fn run(self, offline: bool) -> Result<()> {
+    /// `program` describes the whole command line, for completions.
+    pub fn run(self, offline: bool, program: fn() -> clap::Command) -> Result<()> {
         let hub = Hub::new().offline(offline);
         if !matches!(self, Self::Train(_)) {
             crate::signals::discard_outputs_on_signal();
@@ -82,7 +83,7 @@ impl Command {
             Self::Pack(command) => command.run(&hub),
             Self::Runtime(command) => command.run(offline),
             Self::Cache(command) => command.run(&hub),
-            Self::Completions(command) => command.run(),
+            Self::Completions(command) => command.run(program()),
         }
     }
 }

@@ -4,14 +4,14 @@ use anyhow::Result;
 use clap::Args;
 use diptych::hub::Hub;
 
-use crate::output::Output;
+use crate::stdout;
 
 #[derive(Args)]
 pub struct Pack {
-    /// A model's folder: Diptych's, a SavedModel, or a checkpoint
+    /// The folder to pack: a model in Diptych's format, a SavedModel or a checkpoint
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The .tar.gz file to make. Its SHA-256 is printed, for a URL that ends in #sha256=DIGEST
+    /// The .tar.gz file to write. Its SHA-256 digest is printed, so that a URL can pin it with #sha256=DIGEST
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
 }
@@ -20,6 +20,6 @@ impl Pack {
     pub fn run(self, hub: &Hub) -> Result<()> {
         let digest = hub.pack(&self.folder, &self.out)?;
         log::info!("saved the archive as {}", self.out.display());
-        Output::Stdout.line(&digest)
+        stdout::line(&digest)
     }
 }

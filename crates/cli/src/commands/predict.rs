@@ -1,39 +1,36 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use diptych::data::{Input, QaDataset};
-use diptych::hub::Hub;
+use diptych::data::Input;
+use diptych::output::{PREDICTION_FILES, refuse_to_replace};
 use diptych::qa::metrics::Metric;
-use diptych::tasks::HeadOptions;
-use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
-use diptych_artifact::results::FILES;
+use diptych::tasks::{HeadKind, HeadOptions, PredictOptions};
 
-use crate::columns::ColumnArgs;
 use crate::failure::Usage;
 use crate::notices::Progress;
-use crate::options::{ModelArgs, given, metric_parser, refuse_flags, set};
-use crate::output::{Output, refuse_to_replace};
-use crate::reading::ReadArgs;
-
-const DEFAULT_TOP_K: usize = 5;
+use crate::options::columns::ColumnArgs;
+use crate::options::model::ModelArgs;
+use crate::options::reading::ReadArgs;
+use crate::options::{given, metric_parser, refuse_flags, set};
+use crate::stdout;
 
 #[derive(Args)]
 pub struct Predict {
-    /// Questions, texts, pairs or words, as the head takes them; labels are optional; `-` is standard input
+    /// The file of questions, texts, pairs or words, whichever the head takes. Labels are optional; `-` is standard input
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
-    /// The folder for the predictions, and for metrics.json if the input has labels
+    /// The folder to write the predictions to, with metrics.json if the input has labels
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// For questions: the metric, which also decides how "no answer" is spelled [default: by the file's layout and language]
+    /// For question answering, the metric to score with, which also decides how "no answer" is written [default: chosen by the input's layout and language]
     #[arg(long, value_parser = metric_parser())]
     metric: Option<Metric>,
-    /// For masks: the candidates to list [default: 5]
+    /// For a masked LM head, the number of candidate tokens to list for each mask [default: 5]
     #[arg(long, value_name = "N")]
     top_k: Option<NonZeroUsize>,
-    /// Read no labels or tags, and so give no scores, whatever columns the file has
+    /// Ignore any labels or tags in the input, and compute no metrics
     #[arg(long, conflicts_with_all = ["label_column", "negative_column"])]
     no_labels: bool,
     #[command(flatten)]
@@ -46,79 +43,54 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, offline: bool) -> Result<()> {
-        for name in FILES {
-            refuse_to_replace(Some(&self.out.join(name)), [&*self.input])?;
+        for name in PREDICTION_FILES {
+            refuse_to_replace(self.out.join(name), [&self.input]).map_err(Usage::of)?;
         }
-        // A mistyped path or flag is told before a model is downloaded.
+        // A mistyped path is reported before a model is downloaded.
         if self.input != Path::new("-") && !self.input.exists() {
             Input::new(&self.input).read_to_string()?;
         }
-        self.model.engine.check(offline)?;
-        let model = Hub::new().offline(offline).resolve(&self.model.model[0])?;
-        let head = model.head(&model.choose_head(self.model.head.as_deref(), None)?)?;
-        if head.kind() != MASKED_LM {
-            refuse_flags(given!(self: top_k), &format!("a {} head", head.kind()))?;
-        }
-        match head.kind() {
-            SPAN => self.answer(offline),
-            kind @ (SEQUENCE | TOKEN | MASKED_LM) => self.label(kind, offline),
-            _ => Err(diptych::encoder::Error::unknown_kind(&head).into()),
-        }
-    }
+        let ModelArgs { model, head, answers, engine } = &self.model;
+        let mut options = HeadOptions::new().encoder(engine.apply(offline)?);
+        options = set(options, head.as_ref(), HeadOptions::head);
+        let model =
+            options.open(&model[0])?.averaged_with(&model[1..]).answering(&answers.options());
+        let kind = model.kind();
+        self.check_flags(kind)?;
 
-    fn answer(self, offline: bool) -> Result<()> {
-        refuse_flags(
-            self.columns.given().chain(self.no_labels.then_some("no_labels")),
-            "questions",
-        )?;
-        let dataset = QaDataset::read(self.reading.input(&self.input))?;
-        let answerer = self.model.load(offline)?;
-        let count = dataset.examples().len();
-        let mut progress = Progress::new("questions", Some(count));
-        let report =
-            answerer.predict_to_folder(&dataset, &self.out, self.metric, move |state| {
-                progress.set(state.questions_done)
+        let columns = self.columns.columns();
+        let columns = if self.no_labels { columns.without_labels() } else { columns };
+        let mut options =
+            set(PredictOptions::new().columns(columns), self.metric, PredictOptions::metric);
+        options = set(options, self.top_k.map(usize::from), PredictOptions::top_k);
+        let unit = if kind == HeadKind::Span { "questions" } else { "records" };
+        let (input, mut progress, mut count) = (self.reading.input(&self.input), None, 0);
+        let metrics =
+            model.load()?.predict_to_folder(input, &self.out, &options, |done, total| {
+                count = total;
+                progress.get_or_insert_with(|| Progress::new(unit, Some(total))).set(done);
             })?;
-        log::info!("wrote the answers to {count} questions in {}", self.out.display());
-        Output::Stdout.json_lines(report)
+        drop(progress);
+        match kind {
+            HeadKind::Span => {
+                log::info!("wrote the answers to {count} questions in {}", self.out.display())
+            }
+            _ => log::info!("wrote the predictions in {}", self.out.display()),
+        }
+        stdout::json_lines(metrics)
     }
 
-    fn label(self, kind: &str, offline: bool) -> Result<()> {
-        let ModelArgs { model, head, windows, engine } = self.model;
-        refuse_flags(
-            windows.given_for_questions().chain(given!(self: metric)),
-            &format!("a {kind} head"),
-        )?;
-        let [model] = &model[..] else {
-            return Err(Usage(
-                "only models that answer questions are averaged\nhelp: give --model once".into(),
-            )
-            .into());
-        };
-        let options =
-            set(HeadOptions::new().encoder(engine.apply(offline)?), head, HeadOptions::head);
-        let options =
-            set(options, windows.max_seq_length.map(usize::from), HeadOptions::max_seq_length);
-        let columns = self.columns.into_columns();
-        let columns = &if self.no_labels { columns.without_labels() } else { columns };
-        let (input, out, mut progress) = (self.reading.input(&self.input), &self.out, None);
-        let show = move |done, total| {
-            progress.get_or_insert_with(|| Progress::new("records", Some(total))).set(done)
-        };
-        let scores = match kind {
-            SEQUENCE => {
-                options.load_classifier(model)?.predict_to_folder(input, columns, out, show)?
-            }
-            TOKEN => options.load_tagger(model)?.predict_to_folder(input, columns, out, show)?,
-            _ => {
-                let count = self.top_k.map_or(DEFAULT_TOP_K, usize::from);
-                options
-                    .load_mask_filler(model)?
-                    .predict_to_folder(input, columns, out, count, show)
-                    .map(|()| None)?
-            }
-        };
-        log::info!("wrote the predictions in {}", out.display());
-        Output::Stdout.json_lines(scores)
+    /// Refuses a flag that would have no effect on this kind of head.
+    fn check_flags(&self, kind: HeadKind) -> Result<()> {
+        let head = format!("a {kind} head");
+        refuse_flags(given!(self: top_k).filter(|_| kind != HeadKind::MaskedLm), &head)?;
+        if kind == HeadKind::Span {
+            let flags = self.columns.given().chain(self.no_labels.then_some("no_labels"));
+            return Ok(refuse_flags(flags, "questions")?);
+        }
+        refuse_flags(self.model.answers.given_for_questions().chain(given!(self: metric)), &head)?;
+        let message = "only models that answer questions are averaged\nhelp: give --model once";
+        ensure!(self.model.model.len() == 1, Usage(message.into()));
+        Ok(())
     }
 }

@@ -2,29 +2,31 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
+use diptych::encoder::{devices_of, native_kernels};
 use diptych::hub::{Runtime, RuntimeStatus};
 
 use crate::failure::Usage;
-use crate::output::Output;
+use crate::options::one_of;
+use crate::stdout;
 
-/// On one host of a larger TPU slice, libtpu waits for the others.
+/// How long a runtime may take to list its devices. On one host of a larger TPU slice, libtpu waits for the others.
 const DEVICE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Subcommand)]
 pub enum RuntimeCommand {
-    /// Fetch a pinned runtime with pip, or unpack one from a wheel, and print its library's path
+    /// Download the pinned version of a runtime with pip, or unpack it from a wheel, and print its library's path
     Install {
-        /// The runtime
+        /// The runtime to install
         #[arg(default_value = "tensorflow", value_parser = runtime_parser())]
         runtime: Runtime,
-        /// A wheel that is already here, or a folder of them; this needs neither pip nor a network
+        /// Install from this local wheel, or folder of wheels, which needs neither pip nor a network
         #[arg(long, value_name = "WHEEL")]
         from: Option<PathBuf>,
     },
-    /// Show where each runtime is and which devices it sees. It fails if one is damaged
+    /// Show where each runtime is and which devices it sees. The command fails if a runtime is damaged
     Status,
     /// Print the devices that one runtime sees
     #[command(hide = true)]
@@ -39,27 +41,21 @@ impl RuntimeCommand {
         let library = match self {
             Self::Status => return status(),
             Self::Devices { runtime } => {
-                return Output::Stdout.line(&diptych_encoder::devices_of(runtime)?.join(", "));
+                return stdout::line(&devices_of(runtime)?.join(", "));
             }
             Self::Install { runtime, from: Some(wheel) } => runtime.install_from(wheel)?,
-            Self::Install { .. } if offline => {
-                return Err(Usage(
-                    "--offline forbids fetching a runtime\nhelp: name a wheel with --from".into(),
-                )
-                .into());
-            }
+            Self::Install { .. } if offline => bail!(Usage(
+                "--offline forbids fetching a runtime\nhelp: name a wheel with --from".into()
+            )),
             Self::Install { runtime, from: None } => runtime.install()?,
         };
-        Output::Stdout.line(&library.to_string_lossy())
+        stdout::line(&library.to_string_lossy())
     }
 }
 
 fn status() -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    show(
-        "native",
-        &format!("built in\nsees {cores} CPU cores, with {}", diptych_native::Method::fastest()),
-    )?;
+    show("native", &format!("built in\nsees {cores} CPU cores, with {}", native_kernels()))?;
     let mut first_fault = None;
     for &runtime in Runtime::ALL {
         match runtime.status() {
@@ -76,7 +72,7 @@ fn status() -> Result<()> {
     first_fault.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
-/// Asks a process of its own, because one process cannot load two TensorFlows, and a bad driver may crash it.
+/// Lists the devices in a child process, because one process cannot load two TensorFlows, and a bad driver may crash it.
 fn devices(runtime: Runtime) -> Result<String> {
     let mut command = Command::new(std::env::current_exe()?);
     command
@@ -109,12 +105,9 @@ fn devices(runtime: Runtime) -> Result<String> {
 
 fn show(name: &str, text: &str) -> Result<()> {
     let mut rows = text.lines().zip(std::iter::once(name).chain(std::iter::repeat("")));
-    rows.try_for_each(|(line, name)| Output::Stdout.line(&format!("{name:20}{line}")))
+    rows.try_for_each(|(line, name)| stdout::line(&format!("{name:20}{line}")))
 }
 
 fn runtime_parser() -> impl TypedValueParser<Value = Runtime> {
-    let named = |name: String| {
-        Runtime::ALL.iter().copied().find(|runtime| runtime.name() == name).ok_or("unknown")
-    };
-    PossibleValuesParser::new(Runtime::ALL.iter().map(|runtime| runtime.name())).try_map(named)
+    one_of(Runtime::ALL.iter().map(|&runtime| (runtime.name(), runtime)))
 }

@@ -18,7 +18,7 @@ use super::task::Section;
 use crate::Cli;
 use crate::commands::Command;
 use crate::failure::Usage;
-use crate::reading::EncodingArg;
+use crate::options::reading::EncodingArg;
 
 /// One of a group on the command line overrides the others in the file.
 const RIVALS: &[&[&str]] = &[
@@ -52,7 +52,7 @@ pub fn merge(path: &Path, encoding: EncodingArg) -> Result<(Train, Vec<(String, 
     let (_, given) = matches.subcommand().expect("the command is `train`");
     let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
 
-    let file = JobFile { path, text: encoding.read(path)? };
+    let file = JobFile { path, text: encoding.input(path).read_to_string()? };
     let (mut keys, Sections { tasks }) = (file.parse::<Keys>()?, file.parse()?);
     keys.remove("tasks");
     let flags = Train::augment_args(clap::Command::new("train"));

@@ -11,9 +11,10 @@ use clap::Args;
 use diptych::trainer::{self, Job, Mix, TrainingOptions};
 
 use crate::failure::{Interrupted, Usage};
-use crate::options::{EngineArgs, MODEL_HELP, given, refuse_flags, set};
-use crate::output::Output;
+use crate::options::engine::EngineArgs;
+use crate::options::{MODEL_HELP, given, refuse_flags, set};
 use crate::signals::StopRequest;
+use crate::stdout;
 use task::{Section, TaskArgs};
 
 #[derive(Args)]
@@ -95,10 +96,12 @@ impl Train {
         let training = set(self.training.into_options(), tf_config, TrainingOptions::cluster);
         let training = (self.inherited.apply(training.stop_flag(stop.flag.clone())))
             .and_then(|training| training.check_job(has_dev).map(|()| training))
-            .map_err(|error| Usage(error.to_string()))?;
-        let job = job.encoder(self.engine.apply_for_training(offline)?).training(training);
+            .map_err(Usage::of)?;
+        let encoder = self.engine.apply(offline)?;
+        encoder.check_for_training().map_err(Usage::of)?;
+        let job = job.encoder(encoder).training(training);
         if let Some(target) = self.compile_only {
-            return Output::Stdout.json_lines([job.compile_only(&target)?]);
+            return stdout::json_lines([job.compile_only(&target)?]);
         }
 
         let mut display = None;
@@ -127,7 +130,7 @@ impl Train {
                     outcome.model_step(),
                     outcome.model_dir().display()
                 );
-                Output::Stdout.json_lines([outcome])
+                stdout::json_lines([outcome])
             }
         }
     }

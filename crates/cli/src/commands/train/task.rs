@@ -10,10 +10,11 @@ use diptych::tasks::{ClassifyTask, MaskedLmTask, MatchTask, TagTask};
 use diptych::trainer::{Job, Mix};
 
 use super::{aliases, missing};
-use crate::columns::ColumnArgs;
-use crate::labels::listed_labels;
-use crate::options::{WindowArgs, given, metric_parser, refuse_flags, set, set_each};
-use crate::reading::ReadArgs;
+use crate::options::columns::ColumnArgs;
+use crate::options::labels::listed_labels;
+use crate::options::model::AnswerArgs;
+use crate::options::reading::ReadArgs;
+use crate::options::{given, metric_parser, refuse_flags, set, set_each};
 
 const HEADS: &str = "Labels and heads";
 
@@ -63,7 +64,7 @@ pub struct TaskArgs {
     #[command(flatten)]
     columns: ColumnArgs,
     #[command(flatten)]
-    windows: WindowArgs,
+    windows: AnswerArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -132,7 +133,7 @@ impl TaskArgs {
             (name.unwrap_or(task_name), self.train.ok_or_else(|| missing("train"))?);
         let labels = listed_labels(self.labels, self.label_map.as_deref(), self.reading.encoding)?;
         let (columns, length) =
-            (self.columns.into_columns(), self.windows.max_seq_length.map(usize::from));
+            (self.columns.columns(), self.windows.max_seq_length.map(usize::from));
         macro_rules! add {
             ($task:ident: $($value:expr => $setter:ident),*) => {{
                 let task = set(set($task::new(train).reading(self.reading.options()), self.dev, $task::dev), self.test, $task::test);

@@ -1,18 +1,17 @@
 //! A named array with a row for each record, and a record of several as JSON or as a `tf.train.Example`.
 
-use diptych::ndarray::{ArrayView, ArrayViewD, Axis, Dimension, Slice};
 use diptych_formats::tfrecord::Example;
+use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, Slice};
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 /// The values for a chunk of records, whose first axis is the record.
-#[derive(Clone)]
 pub struct Column<'a> {
     pub name: &'a str,
     pub values: Values<'a>,
     unpadded: Option<(Axis, &'a [usize])>,
 }
 
-#[derive(Clone)]
 pub enum Values<'a> {
     Ints(ArrayViewD<'a, i32>),
     Floats(ArrayViewD<'a, f32>),
@@ -63,7 +62,7 @@ pub struct Record<'a, 'b> {
 }
 
 impl Record<'_, '_> {
-    /// An array of several axes is flattened.
+    /// The record as a `tf.train.Example`, in which an array of several axes is flattened.
     pub fn example(&self) -> Example {
         let mut example = Example::default();
         for Column { name, values, .. } in self.columns {
@@ -87,7 +86,6 @@ pub fn flat<T: Copy>(values: &ArrayViewD<T>, row: usize) -> Vec<T> {
 
 impl Serialize for Record<'_, '_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeMap;
         let mut map = serializer.serialize_map(None)?;
         for column in self.columns {
             match &column.values {

@@ -4,27 +4,29 @@ use std::path::Path;
 
 use same_file::Handle;
 
-use crate::failure::Usage;
+use crate::error::{Error, Result};
+use crate::format::is_standard_stream;
 
-/// Refuses an `output` that is one of `inputs` under any name, or is a file of an input folder, such as a model.
+/// Refuses an `output` that is one of `inputs` under any name, or holds the weights of a model's folder among them.
 /// The input `-` is standard input, which the shell may have taken from a file.
-pub fn refuse_to_replace<'a>(
-    output: Option<&Path>,
-    inputs: impl IntoIterator<Item = &'a Path>,
-) -> Result<(), Usage> {
-    let Some(output) = output.filter(|output| output.is_file()) else { return Ok(()) };
-    match inputs.into_iter().find(|input| holds(input, output).unwrap_or(false)) {
+pub fn refuse_to_replace(
+    output: impl AsRef<Path>,
+    inputs: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<()> {
+    let output = output.as_ref();
+    if is_standard_stream(output) || !output.is_file() {
+        return Ok(());
+    }
+    match inputs.into_iter().find(|input| holds(input.as_ref(), output).unwrap_or(false)) {
+        Some(input) => {
+            Err(Error::WouldDestroyInput { output: output.into(), input: input.as_ref().into() })
+        }
         None => Ok(()),
-        Some(input) => Err(Usage(format!(
-            "writing {} would destroy the input {}\nhelp: choose another name for the output",
-            output.display(),
-            input.display()
-        ))),
     }
 }
 
 fn holds(input: &Path, output: &Path) -> std::io::Result<bool> {
-    if input == Path::new("-") {
+    if is_standard_stream(input) {
         Ok(Handle::stdin()? == Handle::from_path(output)?)
     } else if input.is_dir() {
         // Users may well keep results beside a model, so only its weights, which a result could resemble, count.

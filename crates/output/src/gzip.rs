@@ -1,18 +1,18 @@
-//! A gzip file of pieces that were compressed apart, and so on any thread.
+//! Joins pieces that were compressed in parallel into a gzip file.
 //!
-//! It is one member, since some readers stop after the first.
+//! The file has a single gzip member, since some readers stop after the first.
 
 use std::io::{self, Write};
 
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 
-/// Deflate, with no name and no time, from an unknown system.
+/// The header for deflate data with no file name and no time, from an unknown operating system.
 pub const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 /// An empty block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
 
-/// Blocks that end on a whole byte and refer to nothing before them, and the checksum of what they hold.
+/// Deflate blocks that end on a whole byte and refer to nothing before them, and the checksum of `bytes`.
 pub fn compress(bytes: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
     let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes)?;

@@ -3,15 +3,24 @@
 use std::path::Path;
 
 use clap::Args;
-use diptych::data::{Encoding, Input, ReadOptions};
+use diptych::data::{Encoding, Input, ReadOptions, TextFormat};
 
-use crate::options::set;
+use super::set;
+use crate::failure::Usage;
 
 const HEADING: &str = "Reading files";
 
+/// The values of `--input-format`.
+pub const FORMATS: [(&str, TextFormat); 4] = [
+    ("lines", TextFormat::Lines),
+    ("json", TextFormat::Json),
+    ("table", TextFormat::Table),
+    ("conll", TextFormat::Conll),
+];
+
 #[derive(Args, Clone, Copy)]
 pub struct EncodingArg {
-    /// Of files that are not UTF-8, such as gb18030 or windows-1252 [default: as the file shows]
+    /// The character encoding of input files that are not UTF-8, such as gb18030 or windows-1252 [default: detected]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     encoding: Option<Encoding>,
 }
@@ -20,16 +29,16 @@ pub struct EncodingArg {
 pub struct ReadArgs {
     #[command(flatten)]
     pub encoding: EncodingArg,
-    /// Leave out bad records, each with a warning, and count them
+    /// Skip invalid records with a warning, instead of stopping at the first one
     #[arg(long, value_name = "BOOL", help_heading = HEADING, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     skip_invalid: Option<bool>,
 }
 
 impl EncodingArg {
-    /// The whole text of a file that is not a list of records.
-    pub fn read(self, file: &Path) -> Result<String, diptych::data::Error> {
-        ReadArgs { encoding: self, skip_invalid: None }.input(file).read_to_string()
+    /// A file that is not a list of records, and so has none to skip.
+    pub fn input(self, file: &Path) -> Input {
+        ReadArgs { encoding: self, skip_invalid: None }.input(file)
     }
 }
 
@@ -48,5 +57,13 @@ impl ReadArgs {
 
     pub fn input(self, file: impl AsRef<Path>) -> Input {
         Input::new(file).options(&self.options())
+    }
+}
+
+/// Refuses `files` of which more than one is `-`, since standard input can be read only once.
+pub fn check_standard_input(files: impl IntoIterator<Item: AsRef<Path>>) -> Result<(), Usage> {
+    match files.into_iter().filter(|file| file.as_ref() == "-").count() {
+        0 | 1 => Ok(()),
+        _ => Err(Usage("only one file can come from standard input\nhelp: name the others".into())),
     }
 }

@@ -1,0 +1,99 @@
+//! The flags that choose a model and a head, and say how questions are answered.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use diptych::qa::QaOptions;
+
+use super::engine::EngineArgs;
+use super::{MODEL_HELP, given, set_each};
+
+const DEFAULT_QA_MODEL: &str = "distilbert/distilbert-base-cased-distilled-squad";
+
+#[derive(Args)]
+pub struct ModelArgs {
+    #[arg(long, value_name = "HANDLE", default_value = DEFAULT_QA_MODEL)]
+    #[arg(help = format!("{MODEL_HELP}. Repeat it for an ensemble, which averages the models' logits"))]
+    pub model: Vec<PathBuf>,
+    /// The head to use, if the model has several
+    #[arg(long, value_name = "NAME")]
+    pub head: Option<String>,
+    #[command(flatten)]
+    pub answers: AnswerArgs,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Args)]
+#[command(
+    next_help_heading = "Windows and answers (a fine-tuned model's own settings replace these defaults)"
+)]
+pub struct AnswerArgs {
+    /// The maximum sequence length, in tokens [default: 384 for questions; for other heads, the length used in training]
+    #[arg(long, value_name = "N")]
+    pub max_seq_length: Option<NonZeroUsize>,
+    #[command(flatten)]
+    windows: WindowArgs,
+    /// The maximum length of an answer, in tokens [default: 30]
+    #[arg(long, value_name = "N")]
+    max_answer_length: Option<NonZeroUsize>,
+    /// The number of candidate answers in the n-best list [default: 20]
+    #[arg(long, value_name = "N")]
+    n_best_size: Option<NonZeroUsize>,
+    /// Let the model say that the context holds no answer, as in SQuAD 2.0
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_no_answer: Option<bool>,
+    /// Give no answer if the no-answer score exceeds the best span's score by more than X [default: 0]
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = finite)]
+    null_score_diff_threshold: Option<f64>,
+}
+
+// How a question and a long context are cut into sliding windows.
+#[derive(Args)]
+pub struct WindowArgs {
+    /// The step from the start of one sliding window to the next, in tokens [default: 128, or less if windows are shorter]
+    #[arg(long, value_name = "N", conflicts_with = "doc_overlap")]
+    doc_stride: Option<NonZeroUsize>,
+    /// The number of tokens that neighbouring windows share; an alternative to --doc-stride
+    #[arg(long, value_name = "N")]
+    doc_overlap: Option<usize>,
+    /// The maximum length of a question, in tokens; a longer one is truncated [default: 64]
+    #[arg(long, value_name = "N")]
+    max_query_length: Option<NonZeroUsize>,
+    /// Put each paragraph's `title` before its context
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    use_title: Option<bool>,
+}
+
+impl AnswerArgs {
+    /// The flags that were given, and are for question answering alone.
+    pub fn given_for_questions(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let own = given!(self: max_answer_length, n_best_size, allow_no_answer, null_score_diff_threshold);
+        self.windows.given().chain(own)
+    }
+
+    pub fn options(&self) -> QaOptions {
+        let mut options = self.windows.options();
+        set_each!(options, self: max_seq_length, max_answer_length, n_best_size);
+        set_each!(options, self: allow_no_answer, null_score_diff_threshold);
+        options
+    }
+}
+
+impl WindowArgs {
+    pub fn given(&self) -> impl Iterator<Item = &'static str> + use<> {
+        given!(self: doc_stride, doc_overlap, max_query_length, use_title)
+    }
+
+    pub fn options(&self) -> QaOptions {
+        let mut options = QaOptions::new();
+        set_each!(options, self: doc_stride, doc_overlap, max_query_length, use_title);
+        options
+    }
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+    number.ok_or("expected a number, such as -1.5")
+}

@@ -1,0 +1,141 @@
+//! Writes `.npy`, `.npz` and `.safetensors` files that may be larger than memory.
+//!
+//! Each format states its shapes first, but the number of rows is known last, so the values wait in unnamed files.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use ndarray::ArrayViewD;
+use npyz::{DType, WriteOptions, WriterBuilder};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use crate::column::{Column, Values, flat};
+use crate::error::{Error, Result};
+use crate::format::Container;
+
+/// A tensor whose `values`, of four little-endian bytes each, are in memory or in a file.
+#[derive(Debug)]
+pub struct Tensor<V> {
+    name: String,
+    numpy_type: &'static str,
+    safetensors_type: Dtype,
+    shape: Vec<usize>,
+    values: V,
+}
+
+/// Some rows of a tensor.
+pub type Rows = Tensor<Vec<u8>>;
+
+impl Rows {
+    /// Those `rows` of a column, if it holds numbers.
+    pub fn of(column: &Column, rows: &[usize]) -> Option<Self> {
+        let (numpy_type, safetensors_type, shape, values) = match &column.values {
+            Values::Ints(all) => {
+                ("<i4", Dtype::I32, all.shape(), gather(all, rows, i32::to_le_bytes))
+            }
+            Values::Floats(all) => {
+                ("<f4", Dtype::F32, all.shape(), gather(all, rows, f32::to_le_bytes))
+            }
+            Values::Texts(_) => return None,
+        };
+        let shape = [&[rows.len()], &shape[1..]].concat();
+        Some(Self { name: column.name.to_owned(), numpy_type, safetensors_type, shape, values })
+    }
+}
+
+fn gather<T: Copy>(
+    all: &ArrayViewD<T>,
+    rows: &[usize],
+    to_bytes: impl Fn(T) -> [u8; 4],
+) -> Vec<u8> {
+    Vec::from_iter(rows.iter().flat_map(|&row| flat(all, row)).map(to_bytes)).into_flattened()
+}
+
+#[derive(Debug, Default)]
+pub struct TensorFile {
+    tensors: Vec<Tensor<File>>,
+}
+
+impl TensorFile {
+    /// Extends a tensor along its first axis. `path` is the file that it will be written to.
+    pub fn append(&mut self, rows: Rows, path: &Path) -> Result<()> {
+        let Tensor { name, numpy_type, safetensors_type, shape, values: bytes } = rows;
+        let Some(tensor) = self.tensors.iter_mut().find(|tensor| tensor.name == name) else {
+            // The values wait beside the destination, because the system's temporary folder is often held in memory.
+            let values = tempfile::tempfile_in(path.with_file_name("."));
+            let mut values =
+                values.or_else(|_| tempfile::tempfile()).map_err(Error::write(path))?;
+            values.write_all(&bytes).map_err(Error::write(path))?;
+            self.tensors.push(Tensor { name, numpy_type, safetensors_type, shape, values });
+            return Ok(());
+        };
+        let (first, other) = (&tensor.shape[1..], &shape[1..]);
+        if first != other {
+            return Err(Error::RaggedArray { name, first: first.into(), other: other.into() });
+        }
+        tensor.shape[0] += shape[0];
+        tensor.values.write_all(&bytes).map_err(Error::write(path))
+    }
+
+    pub fn write(self, container: Container, writer: &mut dyn Write) -> io::Result<()> {
+        match container {
+            Container::Npy => self.tensors.iter().try_for_each(|tensor| tensor.write_npy(writer)),
+            Container::Npz => {
+                let mut archive = ZipWriter::new_stream(writer);
+                let stored = SimpleFileOptions::DEFAULT
+                    .compression_method(CompressionMethod::Stored)
+                    .large_file(true);
+                for tensor in &self.tensors {
+                    archive.start_file(format!("{}.npy", tensor.name), stored)?;
+                    tensor.write_npy(&mut archive)?;
+                }
+                archive.finish()?.flush()
+            }
+            Container::Safetensors => {
+                writer.write_all(&self.safetensors_header()?)?;
+                self.tensors.iter().try_for_each(|tensor| tensor.write_values(writer))
+            }
+        }
+    }
+
+    fn safetensors_header(&self) -> io::Result<Vec<u8>> {
+        let mut end = 0;
+        let entries =
+            self.tensors.iter().map(|Tensor { name, safetensors_type, shape, .. }| {
+                let start = end;
+                end += 4 * shape.iter().product::<usize>();
+                let (dtype, shape) = (*safetensors_type, shape.clone());
+                (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
+            });
+        let metadata = Metadata::new(None, entries.collect()).map_err(io::Error::other)?;
+        let mut header = serde_json::to_vec(&metadata)?;
+        header.resize(header.len().next_multiple_of(8), b' ');
+        Ok([&(header.len() as u64).to_le_bytes(), &header[..]].concat())
+    }
+}
+
+impl Tensor<File> {
+    fn write_npy(&self, writer: &mut dyn Write) -> io::Result<()> {
+        let mut header = WriteOptions::new_header_only()
+            .dtype(DType::Plain(self.numpy_type.parse().map_err(io::Error::other)?))
+            .shape(&Vec::from_iter(self.shape.iter().map(|&size| size as u64)))
+            .writer(Vec::new())
+            .write_header_only()?;
+        // Version 0.1 wrote no comma after the dictionary's last entry, and its files' digests must not change.
+        if let Some(at) = header.windows(3).rposition(|bytes| bytes == b", }") {
+            header[at..at + 3].copy_from_slice(b"}  ");
+        }
+        writer.write_all(&header)?;
+        self.write_values(writer)
+    }
+
+    fn write_values(&self, writer: &mut dyn Write) -> io::Result<()> {
+        let mut values = &self.values;
+        values.rewind()?;
+        io::copy(&mut values, writer).map(drop)
+    }
+}
