@@ -2,11 +2,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Activation, DataType, Pooling, Signature, TensorSpec};
 
-/// The shape of an encoder. A model family is a value of this type, not another network.
+/// The shape of an encoder, as its manifest records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct EncoderConfig {
-    /// The family that the weights came from, such as `bert`. It changes only the layers of a new head.
+    /// The family that the weights came from, such as `bert`. It decides a new head's layers and an export's names.
     pub family: String,
     /// Rows of the word table.
     pub vocab_size: usize,
@@ -46,23 +46,6 @@ impl EncoderConfig {
     /// The most tokens that one sequence may have.
     pub fn max_seq_length(&self) -> usize {
         self.position_table_size.saturating_sub(self.first_position)
-    }
-
-    /// What follows the first dense layer of the family's classifier in transformers.
-    pub fn classifier_activation(&self) -> Activation {
-        match self.family.as_str() {
-            "distilbert" => Activation::Relu,
-            "electra" => Activation::GeluErf,
-            _ => Activation::Tanh,
-        }
-    }
-
-    /// What follows the dense layer of the family's masked-LM head in transformers.
-    pub fn masked_lm_activation(&self) -> Activation {
-        match self.family.as_str() {
-            "roberta" | "xlm-roberta" | "electra" => Activation::GeluErf,
-            _ => self.activation,
-        }
     }
 
     /// Says what is wrong, if no network can be built from these settings.

@@ -8,14 +8,14 @@ use crate::{Activation, Signature, TensorSpec};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SequenceHeadConfig {
-    /// What it reads.
+    /// Which of the encoder's outputs the head reads.
     pub input: SequenceInput,
-    /// What its logits mean.
+    /// What the head's logits mean.
     pub output: SequenceOutput,
-    /// Whether it was trained on pairs, if that is known.
+    /// Whether the head was trained on pairs of texts, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<bool>,
-    /// The length that it was trained at, if that is known.
+    /// The sequence length that the head was trained at, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_seq_length: Option<usize>,
 }
@@ -28,7 +28,7 @@ pub enum SequenceInput {
     PooledOutput,
     /// The first token's vector, through the head's own dense layer `transform`.
     FirstToken {
-        /// What follows that layer.
+        /// The activation after `transform`.
         activation: Activation,
     },
 }
@@ -39,9 +39,9 @@ pub enum SequenceInput {
 pub enum SequenceOutput {
     /// A logit for each label, under a softmax.
     Classes {
-        /// Their names.
+        /// The classes' names, in the order of the logits.
         labels: Vec<String>,
-        /// Of two labels, the index of the one that means yes, if that is known.
+        /// Of two labels, the index of the positive one, if that is known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         positive: Option<usize>,
     },
@@ -49,9 +49,9 @@ pub enum SequenceOutput {
     Score,
     /// One logit, under a sigmoid.
     Relevance {
-        /// The names for no and for yes.
+        /// The names of the negative class and the positive class.
         labels: [String; 2],
-        /// Set if it was trained on better and worse candidates.
+        /// The margin of the ranking loss, if the head was trained on better and worse candidates.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         margin: Option<f64>,
     },
@@ -66,7 +66,7 @@ impl SequenceHeadConfig {
         }
     }
 
-    /// What it takes and gives, over an encoder of this `width`.
+    /// The head's inputs and outputs, over an encoder of this `width`.
     pub fn signature(&self, width: usize) -> Signature {
         let input = match self.input {
             SequenceInput::PooledOutput => "pooled_output",
@@ -85,13 +85,13 @@ impl SequenceHeadConfig {
 pub struct TokenHeadConfig {
     /// The tags' names.
     pub labels: Vec<String>,
-    /// Set if the head has the table `transitions`.
+    /// The settings of the CRF, if the head has one. Its scores are the table `transitions`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crf: Option<CrfConfig>,
-    /// Whether it was trained with a space around each Chinese character.
+    /// Whether the head was trained with a space around each Chinese character.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub splits_chinese: bool,
-    /// The length of the windows that it was trained on, if that is known.
+    /// The length of the windows that the head was trained on, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_seq_length: Option<usize>,
 }
@@ -101,12 +101,12 @@ pub struct TokenHeadConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CrfConfig {
-    /// What the learning rate was multiplied by for the table.
+    /// The factor by which training multiplied the learning rate of the transition scores.
     pub rate_factor: f64,
 }
 
 impl TokenHeadConfig {
-    /// What it takes and gives, over an encoder of this `width`.
+    /// The head's inputs and outputs, over an encoder of this `width`.
     pub fn signature(&self, width: usize) -> Signature {
         per_token(width, self.labels.len())
     }
@@ -117,20 +117,20 @@ impl TokenHeadConfig {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MaskedLmConfig {
-    /// What follows `transform`.
+    /// The activation after `transform`.
     pub activation: Activation,
-    /// Added to the variance in `norm`.
+    /// The epsilon of the layer norm `norm`.
     pub norm_epsilon: f32,
-    /// The share of tokens that it was trained to predict, if that is known.
+    /// The share of tokens that the head was trained to predict, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mask_ratio: Option<f64>,
-    /// The length that it was trained at, if that is known.
+    /// The sequence length that the head was trained at, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_seq_length: Option<usize>,
 }
 
 impl MaskedLmConfig {
-    /// What it takes and gives, over an encoder of this `width` and vocabulary.
+    /// The head's inputs and outputs, over an encoder of this `width` and vocabulary.
     pub fn signature(&self, width: usize, vocab_size: usize) -> Signature {
         per_token(width, vocab_size)
     }

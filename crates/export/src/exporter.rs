@@ -1,10 +1,10 @@
-//! The way in.
+//! The public entry point, which finds a model and hands it to a format's writer.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use diptych_artifact::StagedDir;
-use diptych_hub::Hub;
+use diptych_hub::{Hub, fetch_parts};
 
 use crate::model::Model;
 use crate::{Error, hugging_face, saved_model};
@@ -61,13 +61,14 @@ impl Exporter {
     /// The folder appears whole or not at all, and the same model always gives the same bytes.
     pub fn export(&self, handle: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<(), Error> {
         StagedDir::check_vacant(out.as_ref())?;
-        let folder = self.hub.resolve(handle)?;
-        let heads = match &self.heads {
-            Some(names) => Vec::from_iter(names.iter().cloned()),
-            None if self.format == Format::HuggingFace => hugging_face::usual_head(&folder)?,
-            None => folder.head_names(),
-        };
-        let model = Model::open(&folder, &heads, self.seq_length)?;
+        let model = fetch_parts(&self.hub, handle, |folder| {
+            let heads = match &self.heads {
+                Some(names) => Vec::from_iter(names.iter().cloned()),
+                None if self.format == Format::HuggingFace => hugging_face::usual_head(folder)?,
+                None => folder.head_names(),
+            };
+            Model::open(folder, &heads, self.seq_length)
+        })?;
         let out = StagedDir::create(out)?;
         match self.format {
             Format::SavedModel => saved_model::write_pair(&model, out.path())?,

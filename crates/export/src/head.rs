@@ -42,7 +42,7 @@ impl NamedHead {
                     format!("its head {name:?} is a program's own, of the kind {other:?}");
                 return Err(Error::unsupported(
                     problem,
-                    "choose other heads with --head, or none with --no-head",
+                    "choose other heads with --head, or none with --no-head (`Exporter::heads` in Rust)",
                 ));
             }
         };

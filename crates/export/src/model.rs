@@ -2,11 +2,11 @@
 
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{EncoderConfig, Part, layout};
-use diptych_encoder::network::Network;
 use diptych_encoder::{Backbone, EncoderOptions};
+use diptych_families::Network;
 use diptych_hub::ModelFolder;
 use diptych_ops::Schema;
-use diptych_preprocessor::Preprocessor;
+use diptych_preprocessor::{Preprocessor, load_part};
 use tokenizers::{ModelWrapper, Tokenizer};
 
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ impl Model {
         let mut files = PreprocessorFiles::read(&part)?;
         let tokenizer = Tokenizer::from_bytes(&files.tokenizer_json)
             .map_err(|cause| part.invalid_config(cause))?;
-        let mut preprocessor = Preprocessor::from_part(part)?;
+        let mut preprocessor = load_part(part)?;
         if let Some(seq_length) = seq_length {
             preprocessor = preprocessor.with_seq_length(seq_length)?;
             files.config.default_seq_length = seq_length;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// The names that transformers accepts for each activation. An export writes the first.
+/// transformers' names for each activation. An export writes the first. One with no name here is refused both ways.
 ///
 /// `gelu` is the erf form here, although in TensorFlow's configs it is the tanh form.
 const ACTIVATIONS: [(&str, Activation); 10] = [

@@ -23,9 +23,6 @@ pub use diptych_runtimes as runtime;
 pub use error::Error;
 #[cfg(not(feature = "import"))]
 pub use folders_only::{Hub, fetch_model, fetch_parts, fetch_preprocessor};
-#[cfg(feature = "import")]
-#[doc(hidden)]
-pub use import::transformers_names;
 pub use model_folder::ModelFolder;
 #[cfg(feature = "import")]
 pub use {

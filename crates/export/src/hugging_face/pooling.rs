@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use diptych_artifact::{DefaultOutput, Pooling};
+use diptych_artifact::DefaultOutput;
+use diptych_ops::KnownPooling;
 use serde_json::json;
 
-use super::save_json;
+use super::json::save_json;
 use crate::error::Result;
 use crate::model::Model;
 
@@ -19,13 +20,20 @@ pub(super) fn write(model: &Model, out: &Path) -> Result<()> {
         &out.join("modules.json"),
         &modules[..2 + usize::from(normalize)].iter().enumerate().map(module).collect(),
     )?;
-    let settings = json!({
+    let mut settings = json!({
         "word_embedding_dimension": model.config().hidden_size,
-        "pooling_mode_cls_token": pooling == Pooling::First,
-        "pooling_mode_mean_tokens": pooling == Pooling::Mean,
-        "pooling_mode_max_tokens": pooling == Pooling::Max,
-        "pooling_mode_mean_sqrt_len_tokens": pooling == Pooling::MeanSqrtLength,
+        "pooling_mode_cls_token": false,
+        "pooling_mode_mean_tokens": false,
+        "pooling_mode_max_tokens": false,
+        "pooling_mode_mean_sqrt_len_tokens": false,
     });
+    let mode = match KnownPooling::of(pooling) {
+        KnownPooling::First => "pooling_mode_cls_token",
+        KnownPooling::Mean => "pooling_mode_mean_tokens",
+        KnownPooling::Max => "pooling_mode_max_tokens",
+        KnownPooling::MeanSqrtLength => "pooling_mode_mean_sqrt_len_tokens",
+    };
+    settings[mode] = true.into();
     save_json(&out.join("1_Pooling/config.json"), &settings)?;
     save_json(
         &out.join("sentence_bert_config.json"),

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use diptych_artifact::AtomicFile;
 use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, TOKENIZER_FILE};
+use diptych_preprocessor::row_layout;
 use serde_json::{Value, json};
 
-use super::{extend, save_json};
+use super::json::{extend, save_json};
 use crate::characters;
 use crate::error::Result;
 use crate::model::Model;
@@ -54,7 +55,7 @@ fn settings(model: &Model, tokenizer: &Value) -> Value {
         "split_special_tokens": !finds_specials,
         "do_lower_case": config.lower_case,
     });
-    // For a caller who names the family's class all the same.
+    // These flags serve a caller who loads the tokenizer with the family's own class.
     let (normalizer, pre_tokenizer) = (&tokenizer["normalizer"], &tokenizer["pre_tokenizer"]);
     if normalizer["type"] == "BertNormalizer" {
         let flags = json!({"strip_accents": normalizer["strip_accents"], "tokenize_chinese_chars": normalizer["handle_chinese_chars"]});
@@ -69,7 +70,7 @@ fn settings(model: &Model, tokenizer: &Value) -> Value {
 /// The special tokens and type ids of a row, as Diptych lays one out.
 fn post_processor(model: &Model) -> Result<Value> {
     const TEXTS: [i32; 2] = [-1, -2];
-    let layout = model.preprocessor.row_layout()?;
+    let layout = row_layout(&model.preprocessor)?;
     let mut special_tokens = json!({});
     let [single, pair] = [1, 2].map(|count| {
         let row = layout.lay_out(&Vec::from_iter(TEXTS[..count].chunks(1)));
@@ -96,7 +97,7 @@ fn decoder(tokenizer: &Value) -> Value {
     if model["type"] == "WordPiece" {
         return json!({"type": "WordPiece", "prefix": model["continuing_subword_prefix"], "cleanup": true});
     }
-    // These two stages undo themselves.
+    // Each of these two pre-tokenizers is also its own decoder.
     let mut stages =
         pre_tokenizer["pretokenizers"].as_array().into_iter().flatten().chain([pre_tokenizer]);
     stages

@@ -40,7 +40,8 @@ pub(crate) fn write_pair(model: &Model, out: &Path) -> Result<()> {
 
 pub(crate) fn write_end_to_end(model: &Model, out: &Path) -> Result<()> {
     check_head_names(model)?;
-    let remedy = "leave out --end-to-end, and make the encoder's inputs with `diptych preprocess`";
+    let remedy = "leave out --end-to-end (`Format::SavedModel` in Rust), \
+        and make the encoder's inputs with `diptych preprocess`";
     let rules = Rules::of(model).map_err(|problem| Error::unsupported(problem, remedy))?;
     let mut builder = Builder::create(out)?;
     let text = Text::new(&mut builder, model, rules)?;

@@ -20,7 +20,7 @@ pub(super) struct Passes<'a> {
     pub model: &'a Model,
     /// Set if the inputs are strings.
     pub text: Option<&'a Text>,
-    /// The encoder's, and those of at most one head.
+    /// The encoder's variables, and those of at most one head.
     pub variables: Variables,
 }
 
@@ -152,7 +152,7 @@ fn scores<'n>(
     }
 }
 
-/// With zeros on padding, as Diptych gives.
+/// A matrix as `[B, L, width]`, with zeros on padding as in Diptych's own outputs.
 fn per_token<'n>(ops: &NodeOps<'n, '_>, x: &Matrix<'n>) -> (Value<'n>, Vec<i64>) {
     (ops.by_row(x) * ops.presence, vec![FREE, FREE, x.width as i64])
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use diptych_artifact::{Part, WeightSource};
+use diptych_families::model_garden::{self, ATTENTION_OUTPUT};
 use diptych_formats::saved_model::{StoredPart, StoredWeight};
 use diptych_ops::{Layer, Role, Variable};
 
@@ -15,7 +16,7 @@ use crate::model::Model;
 #[derive(Clone, Default)]
 pub(super) struct Variables {
     by_weight: BTreeMap<String, Vec<Resource>>,
-    /// In Model Garden's order.
+    /// Every variable, in Model Garden's order.
     pub all: Vec<Resource>,
 }
 
@@ -36,7 +37,7 @@ impl Variables {
         })
     }
 
-    /// These, and a head's own.
+    /// The encoder's variables, followed by the head's own.
     pub fn with_head(
         &self,
         builder: &mut Builder,
@@ -44,14 +45,11 @@ impl Variables {
         head: &NamedHead,
     ) -> Result<(Self, StoredPart)> {
         let is_model_gardens = model.masked_lm().is_some_and(|first| first.name == head.name);
-        let place = |layer: &str| match layer {
-            "transform" if is_model_gardens => "bert/cls/predictions/transform/dense".to_owned(),
-            "norm" if is_model_gardens => "bert/cls/predictions/transform/LayerNorm".to_owned(),
-            "decoder" if is_model_gardens => "bert/cls/predictions/output_bias".to_owned(),
-            _ => format!("heads/{}/{layer}", node_name(&head.name)),
-        };
-        self.clone()
-            .extended(builder, &head.part, &head.layers, |layer| vec![Place::plain(place(layer))])
+        self.clone().extended(builder, &head.part, &head.layers, |layer| {
+            let known = model_garden::masked_lm_layer(layer).filter(|_| is_model_gardens);
+            let stem = known.unwrap_or_else(|| format!("heads/{}/{layer}", node_name(&head.name)));
+            vec![Place { stem, inputs: None, outputs: None }]
+        })
     }
 
     pub fn of(&self, weight: &Variable) -> &[Resource] {
@@ -68,7 +66,10 @@ impl Variables {
         let (source, mut weights) = (part.weights()?, Vec::new());
         for layer in layers {
             let own = layer.variables();
-            let places = places_of(own[0].name.rsplit_once('.').map_or("", |(stem, _)| stem));
+            let Some((stem, _)) = own.first().and_then(|first| first.name.rsplit_once('.')) else {
+                continue;
+            };
+            let places = places_of(stem);
             let mut read = Vec::new();
             for weight in own {
                 let stored = StoredWeight {
@@ -104,10 +105,6 @@ impl Variables {
 }
 
 impl Place {
-    fn plain(stem: String) -> Self {
-        Self { stem, inputs: None, outputs: None }
-    }
-
     fn name(&self, layer: &Layer, role: Role) -> String {
         let suffix = match (layer, role) {
             (Layer::Table(_), _) => "embeddings",
@@ -131,36 +128,20 @@ impl Place {
     }
 }
 
-/// `heads` is their number and the width of each.
+/// Where an encoder's `layer` goes. `heads` is the number of attention heads and the width of each.
 fn encoder_places(layer: &str, heads: [usize; 2]) -> Vec<Place> {
-    let (scope, member) = match layer.strip_prefix("layers.").and_then(|rest| rest.split_once('.'))
-    {
-        Some((index, member)) => (format!("transformer/layer_{index}/"), member),
-        None => (String::new(), layer),
+    let mut stems = model_garden::LAYERS.of(layer);
+    if stems.is_empty() {
+        stems.push(layer.to_owned());
+    }
+    // Only the joint query, key and value are several layers there.
+    let outputs = (stems.len() > 1).then_some(heads);
+    let place = |stem: String| Place {
+        inputs: stem.ends_with(ATTENTION_OUTPUT).then_some(heads),
+        outputs,
+        stem,
     };
-    let place = |name: &str| Place::plain(format!("{scope}{name}"));
-    vec![match member {
-        "attention.qkv" => {
-            let share =
-                |name| Place { outputs: Some(heads), ..place(&format!("self_attention/{name}")) };
-            return ["query", "key", "value"].map(share).into();
-        }
-        "attention.output" => {
-            Place { inputs: Some(heads), ..place("self_attention/attention_output") }
-        }
-        "attention.norm" => place("self_attention_layer_norm"),
-        "feed_forward.expand" => place("intermediate"),
-        "feed_forward.contract" => place("output"),
-        "feed_forward.norm" => place("output_layer_norm"),
-        "embeddings.word" => place("word_embeddings"),
-        "embeddings.position" => place("position_embedding"),
-        "embeddings.type" => place("type_embeddings"),
-        "embeddings.task" => place("task_embeddings"),
-        "embeddings.norm" => place("embeddings/layer_norm"),
-        "embeddings.projection" => place("embedding_projection"),
-        "pooler" => place("pooler_transform"),
-        other => place(other),
-    }]
+    stems.into_iter().map(place).collect()
 }
 
 /// TensorFlow allows few characters in a name. The others are spelled in hexadecimal between dots, so names stay distinct.

@@ -4,22 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::{TensorFile, WeightsWriter};
+use diptych_families::Mapping;
 use diptych_formats::pickle::TorchFile;
 use diptych_formats::transpose;
 
 use super::original_bert;
-use super::weight_files::{WeightFile, WeightFiles};
-use super::weight_names::Mapping;
+use super::weight_files::{Stored, WeightFile, WeightFiles};
 use crate::Error;
-
-/// How a file holds one tensor.
-pub(super) struct Stored {
-    pub key: String,
-    /// The shape that transformers would give it.
-    pub shape: Vec<usize>,
-    /// Whether the file has this matrix transposed, as TensorFlow has its kernels.
-    pub transposed: bool,
-}
 
 pub(super) struct Checkpoint {
     dir: PathBuf,
@@ -35,12 +26,7 @@ impl Checkpoint {
 
     pub fn open(dir: &Path, weights: WeightFiles) -> Result<Self, Error> {
         let mut checkpoint = Self::new(dir);
-        let as_is = |name: &str, shape: &[usize]| {
-            (
-                name.to_owned(),
-                Stored { key: name.to_owned(), shape: shape.to_vec(), transposed: false },
-            )
-        };
+        let as_is = |name: &str, shape: &[usize]| (name.to_owned(), Stored::as_is(name, shape));
         match weights {
             WeightFiles::Safetensors(paths) => {
                 for path in paths {
@@ -81,11 +67,16 @@ impl Checkpoint {
         self.tensors.keys().map(String::as_str)
     }
 
+    /// Whether the name of any tensor starts with `stem`.
+    pub fn has(&self, stem: &str) -> bool {
+        self.names().any(|name| name.starts_with(stem))
+    }
+
     pub fn shape(&self, name: &str) -> Result<&[usize], Error> {
         Ok(&self.find(name)?.1.shape)
     }
 
-    /// Checks that every source of `mappings` is there with the shape that the file `config` implies, and gives the
+    /// Checks that every tensor of `mappings` is there with the shape that the file `config` implies, and gives the
     /// other names.
     pub fn check<'a>(
         &self,
@@ -93,14 +84,14 @@ impl Checkpoint {
         config: &Path,
     ) -> Result<Vec<&str>, Error> {
         let mut unused: BTreeSet<_> = self.names().collect();
-        for Mapping { sources, source_shape, .. } in mappings {
-            for name in sources {
+        for mapping in mappings {
+            let expected = mapping.tensor_shape();
+            for name in &mapping.tensors {
                 let (file, Stored { shape, .. }) = self.find(name)?;
-                if shape != source_shape {
+                if *shape != expected {
                     let config = config.file_name().unwrap_or_default().display();
-                    let problem = format!(
-                        "{name} has shape {shape:?}, but {config} implies {source_shape:?}"
-                    );
+                    let problem =
+                        format!("{name} has shape {shape:?}, but {config} implies {expected:?}");
                     return Err(Error::invalid_checkpoint(&file.path(), problem));
                 }
                 unused.remove(name.as_str());
@@ -119,17 +110,10 @@ impl Checkpoint {
         }
     }
 
-    /// Whether every value of the small tensor `name` is zero.
-    pub fn is_zero(&self, name: &str) -> Result<bool, Error> {
+    /// All the values of the tensor `name`, in the order in which they are stored.
+    pub fn values(&self, name: &str) -> Result<Vec<f32>, Error> {
         let (file, stored) = self.find(name)?;
-        Ok(file.read_whole(&stored.key)?.iter().all(|&value| value == 0.0))
-    }
-
-    /// Whether two tensors hold the same values.
-    pub fn are_equal(&self, names: [&str; 2]) -> Result<bool, Error> {
-        let [first, second] = names
-            .map(|name| self.find(name).and_then(|(file, stored)| file.read_whole(&stored.key)));
-        Ok(first? == second?)
+        file.read_whole(&stored.key)
     }
 
     fn find(&self, name: &str) -> Result<(&WeightFile, &Stored), Error> {

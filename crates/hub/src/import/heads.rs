@@ -1,19 +1,19 @@
 //! The heads of transformers' task models.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use diptych_artifact::layout::{MASKED_LM, QA_HEAD, SEQUENCE, SPAN, TOKEN};
 use diptych_artifact::{
-    EncoderConfig, MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, Signature,
-    TokenHeadConfig, config_value,
+    MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, Signature, TokenHeadConfig,
+    config_value,
 };
+use diptych_families::{Family, Mapping, MaskedLmHead, Network, SequenceHead, heads};
+use diptych_ops::Schema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::checkpoint::Checkpoint;
-use super::head_names;
-use super::weight_names::{Mapping, WORD_TABLE};
+use super::config_file::ConfigFile;
 use crate::Error;
 
 /// A head that a checkpoint holds.
@@ -28,19 +28,19 @@ pub(super) struct ImportedHead {
 /// A checkpoint whose encoder is known.
 pub(super) struct Source<'a> {
     pub checkpoint: &'a Checkpoint,
-    pub encoder: &'a EncoderConfig,
+    pub family: &'a Family,
+    pub network: &'a Network,
     /// What goes before the names of the encoder's tensors.
     pub prefix: &'a str,
     /// Where a classifier's rows are cut, if that is short of the encoder's limit.
     pub cut_length: Option<usize>,
-    pub json: &'a Value,
-    pub json_file: &'a Path,
+    pub file: &'a ConfigFile,
 }
 
 impl Source<'_> {
     pub fn heads(&self) -> Result<Vec<ImportedHead>, Error> {
         // A classifier's tensors have the same names, and maybe shapes, for tokens and for texts.
-        let class = self.json["architectures"][0].as_str().unwrap_or_default();
+        let class = self.file.json["architectures"][0].as_str().unwrap_or_default();
         let classifier = match class.rsplit_once("For") {
             Some((_, "SequenceClassification")) => self.sequence()?,
             Some((_, "TokenClassification")) => Some(self.token()?),
@@ -50,35 +50,34 @@ impl Source<'_> {
     }
 
     fn span(&self) -> Option<ImportedHead> {
-        let (width, weights) = (self.encoder.hidden_size, head_names::span(self.encoder));
-        self.has("qa_outputs.")
-            .then(|| head(QA_HEAD, SPAN, &json!({}), Signature::span_head(width), weights))
+        let (width, mut schema) = (self.width(), Schema::default());
+        heads::span(width, &mut schema);
+        let is_present = self.checkpoint.has(&format!("{}.", self.family.span_head));
+        is_present
+            .then(|| self.head(QA_HEAD, SPAN, &json!({}), Signature::span_head(width), &schema))
     }
 
     fn sequence(&self) -> Result<Option<ImportedHead>, Error> {
-        if self.json["problem_type"] == "multi_label_classification" {
+        if self.file.json["problem_type"] == "multi_label_classification" {
             log::warn!(
                 "the classifier is left out: it gives several labels at once, which Diptych does not"
             );
             return Ok(None);
         }
-        let (transform, classifier) = head_names::sequence_layers(&self.encoder.family);
+        let SequenceHead { transform, activation, classifier } = self.family.sequence_head;
         let labels = self.labels(classifier)?;
-        if labels.len() > 1 && self.json["problem_type"] == "regression" {
+        if labels.len() > 1 && self.file.json["problem_type"] == "regression" {
             log::warn!(
                 "the classifier is left out: it gives several scores at once, which Diptych does not"
             );
             return Ok(None);
         }
         if transform.is_none() {
-            self.checkpoint.shape(&format!("{}pooler.dense.weight", self.prefix))?;
+            self.checkpoint.shape(&format!("{}.weight", self.family.pooler(self.prefix)))?;
         }
-        let (width, activation) = (self.encoder.hidden_size, self.encoder.classifier_activation());
-        let weights = head_names::classifier(self.encoder, transform, classifier, labels.len());
-
         let is_cross_encoder = ["sbert_ce_default_activation_function", "sentence_transformers"]
             .iter()
-            .any(|key| !self.json[key].is_null());
+            .any(|key| !self.file.json[key].is_null());
         let config = SequenceHeadConfig {
             input: transform
                 .map_or(SequenceInput::PooledOutput, |_| SequenceInput::FirstToken { activation }),
@@ -87,12 +86,14 @@ impl Source<'_> {
             max_seq_length: self.cut_length,
         };
         let name = if is_cross_encoder { "match" } else { "classify" };
-        Ok(Some(head(name, SEQUENCE, &config, config.signature(width), weights)))
+        let (width, mut schema) = (self.width(), Schema::default());
+        heads::sequence(&config, width, &mut schema);
+        Ok(Some(self.head(name, SEQUENCE, &config, config.signature(width), &schema)))
     }
 
     /// A lone logit is a score, unless it has a name and is put through a sigmoid.
     fn sequence_output(&self, labels: Vec<String>) -> SequenceOutput {
-        let activation = self.json["sentence_transformers"]["activation_fn"].as_str();
+        let activation = self.file.json["sentence_transformers"]["activation_fn"].as_str();
         match &labels[..] {
             [yes]
                 if yes != "LABEL_0"
@@ -108,49 +109,49 @@ impl Source<'_> {
 
     fn token(&self) -> Result<ImportedHead, Error> {
         let config = TokenHeadConfig {
-            labels: self.labels("classifier")?,
+            labels: self.labels(self.family.token_head)?,
             crf: None,
             splits_chinese: false,
             max_seq_length: None,
         };
-        let width = self.encoder.hidden_size;
-        let weights = head_names::classifier(self.encoder, None, "classifier", config.labels.len());
-        Ok(head("tag", TOKEN, &config, config.signature(width), weights))
+        let (width, mut schema) = (self.width(), Schema::default());
+        heads::token(&config, width, &mut schema);
+        Ok(self.head("tag", TOKEN, &config, config.signature(width), &schema))
     }
 
     fn masked_lm(&self) -> Result<Option<ImportedHead>, Error> {
-        let EncoderConfig { hidden_size, vocab_size, norm_epsilon, .. } = *self.encoder;
-        let [transform, norm, decoder, owner] = head_names::masked_lm_layers(&self.encoder.family);
-        let Some(bias) =
-            [owner, decoder].into_iter().find(|stem| self.has(&format!("{stem}.bias")))
-        else {
+        let (checkpoint, encoder) = (self.checkpoint, self.network.config());
+        let MaskedLmHead { transform, norm, decoder, bias_owner, .. } = self.family.masked_lm_head;
+        let biases = [bias_owner, decoder].map(|layer| format!("{layer}.bias"));
+        let bias = biases.iter().find(|bias| checkpoint.has(bias));
+        let Some(bias) = bias.filter(|_| checkpoint.has(transform) && checkpoint.has(norm)) else {
             return Ok(None);
         };
-        if !(self.has(transform) && self.has(norm)) {
-            return Ok(None);
-        } else if !self.is_word_table(&format!("{decoder}.weight"))? {
+        if !self.is_word_table(&format!("{decoder}.weight"))? {
             log::warn!("the masked-LM head is left out: its decoder is not the word table");
             return Ok(None);
         }
-        let (weights, activation) =
-            (head_names::masked_lm(self.encoder, bias), self.encoder.masked_lm_activation());
+        let (activation, norm_epsilon) =
+            (self.family.masked_lm_activation(encoder), encoder.norm_epsilon);
         let config =
             MaskedLmConfig { activation, norm_epsilon, mask_ratio: None, max_seq_length: None };
-        Ok(Some(head(
-            "mlm",
-            MASKED_LM,
-            &config,
-            config.signature(hidden_size, vocab_size),
-            weights,
-        )))
+        let (width, mut schema) = (self.width(), Schema::default());
+        heads::masked_lm(&config, width, self.network.word_table(), &mut schema);
+        let signature = config.signature(width, encoder.vocab_size);
+        let mut head = self.head("mlm", MASKED_LM, &config, signature, &schema);
+        // Some checkpoints keep the bias only in the decoder.
+        let tensors = head.weights.iter_mut().flat_map(|mapping| &mut mapping.tensors);
+        tensors.filter(|tensor| **tensor == biases[0]).for_each(|tensor| tensor.clone_from(bias));
+        Ok(Some(head))
     }
 
     /// transformers unties a stored decoder that differs from the table, whatever the config says.
     fn is_word_table(&self, decoder: &str) -> Result<bool, Error> {
-        if self.has(decoder) {
-            return self.checkpoint.are_equal([decoder, &format!("{}{WORD_TABLE}", self.prefix)]);
+        if self.checkpoint.has(decoder) {
+            let table = self.prefix.to_owned() + &self.family.word_table();
+            return Ok(self.checkpoint.values(decoder)? == self.checkpoint.values(&table)?);
         }
-        Ok(self.json["tie_word_embeddings"] != false)
+        Ok(self.file.json["tie_word_embeddings"] != false)
     }
 
     /// A name for each output of the dense layer `classifier`.
@@ -158,10 +159,10 @@ impl Source<'_> {
         let count =
             self.checkpoint.shape(&format!("{classifier}.weight"))?.first().copied().unwrap_or(0);
         let refuse = |problem: String| {
-            Error::invalid_checkpoint(self.json_file, format!("id2label: {problem}"))
+            Error::invalid_checkpoint(&self.file.path, format!("id2label: {problem}"))
         };
         let names: Option<BTreeMap<usize, Value>> =
-            serde_json::from_value(self.json["id2label"].clone())
+            serde_json::from_value(self.file.json["id2label"].clone())
                 .map_err(|cause| refuse(cause.to_string()))?;
         let Some(names) = names else {
             return Ok((0..count).map(|index| format!("LABEL_{index}")).collect());
@@ -177,18 +178,21 @@ impl Source<'_> {
             .collect())
     }
 
-    fn has(&self, stem: &str) -> bool {
-        self.checkpoint.names().any(|name| name.starts_with(stem))
+    fn width(&self) -> usize {
+        self.network.config().hidden_size
     }
-}
 
-fn head(
-    name: &'static str,
-    kind: &'static str,
-    config: &impl Serialize,
-    signature: Signature,
-    weights: Vec<Mapping>,
-) -> ImportedHead {
-    let config = config_value(config).expect("a config is plain data");
-    ImportedHead { name, kind, config, signature, weights }
+    /// The head whose own layers are those of `schema`.
+    fn head(
+        &self,
+        name: &'static str,
+        kind: &'static str,
+        config: &impl Serialize,
+        signature: Signature,
+        schema: &Schema,
+    ) -> ImportedHead {
+        let config = config_value(config).expect("a config is plain data");
+        let weights = self.family.head_weights(kind, schema.layers());
+        ImportedHead { name, kind, config, signature, weights }
+    }
 }

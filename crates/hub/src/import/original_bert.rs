@@ -6,10 +6,8 @@ use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles, WordPiece};
 use diptych_formats::checkpoint::Checkpoint as Bundle;
 use serde_json::Value;
 
-use super::checkpoint::Stored;
+use super::weight_files::Stored;
 use crate::{Error, tokenizer_import};
-
-pub(super) const CONFIG: &str = "bert_config.json";
 
 /// The variables, under transformers' names. An optimizer's state is passed over.
 pub(super) fn tensors(bundle: &Bundle) -> Vec<(String, Stored)> {
@@ -21,11 +19,13 @@ pub(super) fn tensors(bundle: &Bundle) -> Vec<(String, Stored)> {
         bundle.entries().filter(|(key, entry)| !entry.shape().is_empty() && !is_slot(key));
     variables
         .map(|(key, entry)| {
-            let (shape, transposed) = match *entry.shape() {
-                [inputs, outputs] if key.ends_with("/kernel") => (vec![outputs, inputs], true),
-                _ => (entry.shape().to_vec(), false),
+            let stored = match *entry.shape() {
+                [inputs, outputs] if key.ends_with("/kernel") => {
+                    Stored::kernel(key, inputs, outputs)
+                }
+                _ => Stored::as_is(key, entry.shape()),
             };
-            (transformers_name(key), Stored { key: key.to_owned(), shape, transposed })
+            (transformers_name(key), stored)
         })
         .collect()
 }
@@ -34,7 +34,7 @@ fn transformers_name(key: &str) -> String {
     let name = key.replace("/layer_", "/layer/").replace('/', ".");
     match key {
         "cls/predictions/output_bias" => "cls.predictions.bias".into(),
-        // What `run_squad.py` adds.
+        // `run_squad.py` adds these two.
         "cls/squad/output_weights" => "qa_outputs.weight".into(),
         "cls/squad/output_bias" => "qa_outputs.bias".into(),
         _ if key.ends_with("_embeddings") => name + ".weight",

@@ -17,6 +17,11 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
+    /// Whether text is lower-cased, by the user's word or else by that of the offered preprocessor.
+    pub(super) fn casing(&self) -> Option<bool> {
+        self.lower_case.or(self.preprocessor.as_ref().map(|offered| offered.config.lower_case))
+    }
+
     /// The preprocessor for the encoder in `dir`, which records the `fingerprint` of its own.
     pub fn for_fingerprint(
         mut self,
@@ -97,7 +102,7 @@ impl Encoder<'_> {
         choices.check_casing(self.dir, chosen)
     }
 
-    /// Fits another model's preprocessor to this encoder's positions, unless its padding id betrays it.
+    /// Fits another model's preprocessor to this encoder's positions, unless its padding id differs from the encoder's.
     fn adopt(&self, mut offered: PreprocessorFiles) -> Result<PreprocessorFiles, Error> {
         let config = &mut offered.config;
         if let (Some(own), Some(given)) = (self.padding, config.special_ids.padding)
@@ -114,7 +119,7 @@ impl Encoder<'_> {
     }
 }
 
-/// A model of TensorFlow's carries only a vocabulary and a casing, so those are all that it can demand.
+/// How two preprocessors differ. A TensorFlow model has only a vocabulary and a casing, so only those are compared.
 fn difference(own: &PreprocessorFiles, offered: &PreprocessorFiles) -> Option<String> {
     let vocabulary = |files: &PreprocessorFiles| {
         serde_json::from_str::<Value>(&files.tokenizer_json)

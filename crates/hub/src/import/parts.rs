@@ -1,56 +1,55 @@
 //! Writes an encoder and its heads from a checkpoint, and says what was left out.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use diptych_artifact::layout::MASKED_LM;
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{DefaultOutput, EncoderConfig, ModelWriter, PartWriter};
-use serde_json::Value;
+use diptych_families::{Family, Mapping, Network};
+use diptych_ops::Schema;
 
 use super::checkpoint::Checkpoint;
+use super::config_file::ConfigFile;
 use super::heads;
-use super::weight_names::{self, Mapping};
 use crate::Error;
 
 /// A checkpoint, and the settings that its tensors do not show.
 pub(super) struct Parts<'a> {
     pub checkpoint: &'a Checkpoint,
-    /// Whether there is a pooler is yet to be seen.
+    /// The encoder, without its pooler: the checkpoint's tensors decide whether it has one.
     pub config: EncoderConfig,
     /// What `default` is, if not the pooler's output.
     pub default_output: Option<DefaultOutput>,
     /// Where the checkpoint's own tokenizer cuts a row.
     pub cut_length: Option<usize>,
-    /// What transformers' `config.json` says of the heads.
-    pub json: &'a Value,
-    pub config_file: &'a Path,
+    /// The file that describes the encoder and the heads.
+    pub file: &'a ConfigFile,
 }
 
 impl Parts<'_> {
     pub fn write(self, preprocessor: &PreprocessorFiles, model: &ModelWriter) -> Result<(), Error> {
-        let Self { checkpoint, mut config, default_output, cut_length, json, config_file } = self;
-        let prefix = weight_names::prefix(checkpoint, &config.family);
-        if checkpoint.names().any(|name| name.starts_with(&format!("{prefix}pooler.dense."))) {
+        let Self { checkpoint, mut config, default_output, cut_length, file } = self;
+        let family = diptych_families::of(&config);
+        let prefix = &prefix(checkpoint, family);
+        let pooler = family.pooler(prefix);
+        if checkpoint.has(&format!("{pooler}.")) {
             config.has_pooler = true;
             config.default_output = DefaultOutput::PooledOutput;
         }
         config.default_output = default_output.unwrap_or(config.default_output);
 
-        let encoder_weights = weight_names::encoder(&config, &prefix);
-        let heads = heads::Source {
-            checkpoint,
-            encoder: &config,
-            prefix: &prefix,
-            cut_length: cut_length.filter(|&length| length < config.max_seq_length()),
-            json,
-            json_file: config_file,
-        }
-        .heads()?;
+        let mut schema = Schema::default();
+        let network = &Network::new(&config, &mut schema);
+        let encoder_weights = family.encoder_weights(schema.layers(), prefix);
+        let cut_length = cut_length.filter(|&length| length < config.max_seq_length());
+        let heads =
+            heads::Source { checkpoint, family, network, prefix, cut_length, file }.heads()?;
         let mappings = encoder_weights.iter().chain(heads.iter().flat_map(|head| &head.weights));
-        let mut unused = checkpoint.check(mappings, config_file)?;
+        let mut unused = checkpoint.check(mappings, &file.path)?;
         if heads.iter().any(|head| head.kind == MASKED_LM) {
-            unused.retain(|name| !is_tied_copy(name));
+            // Some checkpoints hold the word table and the bias a second time, as the head's decoder.
+            let decoder = format!("{}.", family.masked_lm_head.decoder);
+            unused.retain(|name| !name.starts_with(&decoder));
         }
 
         preprocessor.write(model.preprocessor_dir())?;
@@ -58,26 +57,38 @@ impl Parts<'_> {
             PartWriter::encoder(model.encoder_dir(), &config, &preprocessor.fingerprint())?;
         write_weights(encoder, checkpoint, &encoder_weights)?;
         for head in heads {
-            let part = PartWriter::create(
-                model.head_dir(head.name)?,
-                head.kind,
-                &head.config,
-                head.signature,
-            )?;
+            let dir = model.head_dir(head.name)?;
+            let part = PartWriter::create(dir, head.kind, &head.config, head.signature)?;
             write_weights(part, checkpoint, &head.weights)?;
         }
         // A bias starts at zero, and the first step of training moves it.
         if config.default_output == DefaultOutput::PooledOutput
-            && checkpoint.is_zero(&format!("{prefix}pooler.dense.bias"))?
+            && checkpoint.values(&format!("{pooler}.bias"))?.iter().all(|&value| value == 0.0)
         {
             log::warn!(
                 "this checkpoint's pooler was never trained, so its pooled_output and default \
                  outputs are a random projection until it is fine-tuned"
             );
         }
-        report_unused(&unused, &prefix);
+        report_unused(&unused, prefix, &encoder_weights);
         Ok(())
     }
+}
+
+/// What a task's model put before the encoder's names, such as `bert.`. A checkpoint that holds no encoder, or several,
+/// gets its family's usual prefix.
+fn prefix(checkpoint: &Checkpoint, family: &Family) -> String {
+    let table = family.word_table();
+    match Vec::from_iter(checkpoint.names().filter_map(|name| name.strip_suffix(&table)))[..] {
+        [only] => only.to_owned(),
+        _ if checkpoint.has(&format!("{}.", top_module(&table, ""))) => String::new(),
+        _ => family.prefix.to_owned(),
+    }
+}
+
+/// The outermost module in a tensor's `name`, after any `prefix`.
+fn top_module<'a>(name: &'a str, prefix: &str) -> &'a str {
+    name.strip_prefix(prefix).unwrap_or(name).split('.').next().unwrap_or_default()
 }
 
 fn write_weights(
@@ -85,33 +96,30 @@ fn write_weights(
     checkpoint: &Checkpoint,
     mappings: &[Mapping],
 ) -> Result<(), Error> {
-    let specs: Vec<_> = mappings.iter().map(Mapping::spec).collect();
+    let specs: Vec<_> = mappings.iter().map(|mapping| mapping.weight.clone()).collect();
     let mut weights = part.stream_weights(&specs)?;
-    for source in mappings.iter().flat_map(|mapping| &mapping.sources) {
-        checkpoint.copy(source, &mut weights)?;
+    for tensor in mappings.iter().flat_map(|mapping| &mapping.tensors) {
+        checkpoint.copy(tensor, &mut weights)?;
     }
     weights.finish()?;
     Ok(part.finish()?)
 }
 
-/// Some checkpoints hold the word table and the bias a second time, as the masked-LM head's decoder.
-fn is_tied_copy(name: &str) -> bool {
-    name.contains(".decoder.")
-        || ["vocab_projector.weight", "generator_lm_head.weight"].contains(&name)
-}
-
 /// Tells the user what the checkpoint has that the imported model lacks.
-fn report_unused(unused: &[&str], prefix: &str) {
+fn report_unused(unused: &[&str], prefix: &str, encoder: &[Mapping]) {
+    let encoder_modules =
+        BTreeSet::from_iter(encoder.iter().map(|mapping| top_module(&mapping.tensors[0], prefix)));
     let mut heads = BTreeSet::new();
     let mut in_encoder = Vec::new();
     for name in unused {
-        let local_name = name.strip_prefix(prefix).unwrap_or(name);
-        match local_name.split('.').next().unwrap_or(local_name) {
-            // Ranges that older versions of transformers saved beside the weights.
+        match top_module(name, prefix) {
+            // Older versions of transformers saved these ranges beside the weights.
             _ if name.ends_with(".position_ids") || name.ends_with(".token_type_ids") => {}
-            "embeddings" | "encoder" | "transformer" => in_encoder.push(*name),
+            module if encoder_modules.contains(module) => in_encoder.push(*name),
+            // This module holds several pre-training heads, so each is named in full.
             "cls" => {
-                heads.insert(local_name.trim_end_matches(".weight").trim_end_matches(".bias"));
+                let name = name.strip_prefix(prefix).unwrap_or(name);
+                heads.insert(name.trim_end_matches(".weight").trim_end_matches(".bias"));
             }
             head => {
                 heads.insert(head);

@@ -6,7 +6,7 @@ use diptych_artifact::{DefaultOutput, Pooling, layout};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Files, fetch_json, read_json};
+use super::files::{Files, fetch_json, read_json};
 use crate::Error;
 
 const MODULES: &str = "modules.json";

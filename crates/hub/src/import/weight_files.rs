@@ -11,7 +11,7 @@ use diptych_formats::pickle::TorchFile;
 use safetensors::Dtype;
 use serde::Deserialize;
 
-use super::{Files, fetch_json};
+use super::files::{Files, fetch_json};
 use crate::Error;
 
 const SAFETENSORS: &str = "model.safetensors";
@@ -89,7 +89,7 @@ fn choose_index(files: &mut dyn Files) -> Result<String, Error> {
         .fetch(SAVER_STATE)?
         .and_then(|path| fs::read_to_string(path).ok())
         .unwrap_or_default();
-    // The path is that on the machine which did the training.
+    // The line gives a path on the machine that did the training, so only its last component counts.
     let latest = state
         .lines()
         .find_map(|line| line.strip_prefix("model_checkpoint_path:")?.rsplit(['/', '\\']).next());
@@ -99,6 +99,26 @@ fn choose_index(files: &mut dyn Files) -> Result<String, Error> {
         what: format!("a choice of checkpoints ({})", indexes.join(", ")),
         remedy: "keep one, or name it in a file called `checkpoint`, with the line model_checkpoint_path: \"model.ckpt-1000\"",
     })
+}
+
+/// How a file holds one tensor.
+pub(super) struct Stored {
+    pub key: String,
+    /// The shape that transformers would give it.
+    pub shape: Vec<usize>,
+    /// Whether the file has this matrix transposed, as TensorFlow has its kernels.
+    pub transposed: bool,
+}
+
+impl Stored {
+    pub fn as_is(key: &str, shape: &[usize]) -> Self {
+        Self { key: key.to_owned(), shape: shape.to_vec(), transposed: false }
+    }
+
+    /// A dense layer's kernel in TensorFlow's layout.
+    pub fn kernel(key: &str, inputs: usize, outputs: usize) -> Self {
+        Self { key: key.to_owned(), shape: vec![outputs, inputs], transposed: true }
+    }
 }
 
 /// An open file of tensors.

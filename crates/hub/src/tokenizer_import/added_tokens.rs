@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Result;
+use super::error::Result;
 use super::pipeline::Pipeline;
 use super::source::{ADDED_TOKENS, Source, TOKENIZER, TOKENIZER_CONFIG, token_content};
 

@@ -1,22 +1,24 @@
 //! The default and the maximum length of a packed row.
 
+use diptych_families::FAMILIES;
 use serde_json::Value;
 
 use super::source::Source;
 
-/// TF Hub's default.
+/// The row length of TF Hub's preprocessors.
 const DEFAULT_SEQ_LENGTH: usize = 128;
 /// BERT's limit, for a tokenizer that comes with no network and states none.
 const USUAL_MAX_SEQ_LENGTH: usize = 512;
 
 /// The rows of the position table that tokens can use.
 pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
-    let first_position = match model_config["model_type"].as_str() {
-        Some("roberta" | "xlm-roberta" | "camembert") => {
-            length(&model_config["pad_token_id"]).unwrap_or(1) + 1
-        }
-        _ => 0,
-    };
+    let model_type = model_config["model_type"].as_str().unwrap_or_default();
+    let follows_padding = FAMILIES.iter().any(|family| {
+        family.positions_follow_padding
+            && (family.model_type == model_type || family.related_types.contains(&model_type))
+    });
+    let first_position =
+        if follows_padding { length(&model_config["pad_token_id"]).unwrap_or(1) + 1 } else { 0 };
     length(&model_config["max_position_embeddings"])
         .map(|rows| rows.saturating_sub(first_position))
         .or_else(|| stated(source))

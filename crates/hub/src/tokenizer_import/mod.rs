@@ -5,6 +5,7 @@
 //! the same fingerprint, whichever files it came from.
 
 mod added_tokens;
+mod error;
 mod lengths;
 mod pipeline;
 mod source;
@@ -12,18 +13,19 @@ mod source;
 mod tests;
 mod vocabulary;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use diptych_artifact::preprocessor::{
     Dialect, PreprocessorConfig, PreprocessorFiles, SpecialIds, Truncator,
 };
-use diptych_error::ErrorKind;
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
 use added_tokens::AddedToken;
+use error::Result;
+pub use error::TokenizerImportError;
 use pipeline::Pipeline;
-use source::Source;
+use source::{LOWER_CASE, Source};
 pub(crate) use vocabulary::VOCAB_TXT;
 
 /// The files that an import reads, where they exist.
@@ -37,70 +39,6 @@ pub(crate) const FILES: &[&str] = &[
     vocabulary::VOCAB_JSON,
     vocabulary::MERGES_TXT,
 ];
-
-const LOWER_CASE: &str = "do_lower_case";
-
-/// Why a tokenizer could not be imported.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum TokenizerImportError {
-    /// The folder has no vocabulary.
-    #[error(
-        "{}: there is no tokenizer: this model needs {needs}\n\
-         help: save the tokenizer there with transformers' `save_pretrained`, \
-         or name another model's with `diptych import --preprocessor`",
-        folder.display()
-    )]
-    Missing {
-        /// The folder that was searched.
-        folder: PathBuf,
-        /// The files that would do.
-        needs: &'static str,
-    },
-    /// A file could not be read.
-    #[error("{}: {cause}\nhelp: check that the file is readable UTF-8 text", file.display())]
-    Unreadable {
-        /// The file.
-        file: PathBuf,
-        /// The system's reason.
-        #[source]
-        cause: std::io::Error,
-    },
-    /// The files are damaged or contradict each other.
-    #[error("{}: {reason}\nhelp: download or save the tokenizer again", path.display())]
-    Invalid {
-        /// The file at fault, or the folder if several are.
-        path: PathBuf,
-        /// What is wrong.
-        reason: String,
-    },
-    /// The tokenizer is sound, but not of a kind that we run.
-    #[error(
-        "{}: {what} is not supported\nhelp: use a model with a BERT, RoBERTa or XLM-RoBERTa tokenizer",
-        folder.display()
-    )]
-    Unsupported {
-        /// The tokenizer's folder.
-        folder: PathBuf,
-        /// The feature in question.
-        what: String,
-    },
-}
-
-diptych_error::impl_reason_and_remedy!(TokenizerImportError);
-
-impl TokenizerImportError {
-    /// The class of the failure.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Unreadable { .. } => ErrorKind::Io,
-            Self::Invalid { .. } => ErrorKind::DamagedModel,
-            Self::Missing { .. } | Self::Unsupported { .. } => ErrorKind::WrongModel,
-        }
-    }
-}
-
-type Result<T> = std::result::Result<T, TokenizerImportError>;
 
 /// Imports the tokenizer in `folder`. `model_config` is the model's `config.json`, or null if there is none.
 /// `lower_case` stands in if the tokenizer's settings do not say.

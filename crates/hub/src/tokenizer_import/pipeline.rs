@@ -1,12 +1,13 @@
 //! The stages that each of transformers' tokenizer classes builds.
 
 use diptych_artifact::preprocessor::PairLayout;
+use diptych_families::{Algorithm, BERT, FAMILIES, ROBERTA, Tokenizer as Class};
 use serde_json::{Value, json};
 use tokenizers::normalizers::Precompiled;
 use tokenizers::{Encoding, Token, Tokenizer};
 
-use super::Result;
-use super::source::{Source, TOKENIZER, token_content};
+use super::error::Result;
+use super::source::{LOWER_CASE, Source, TOKENIZER, token_content};
 use super::vocabulary::{self, VOCAB_JSON, Vocabulary};
 
 /// A tokenizer's stages, as sections of `tokenizer.json`, and what the packer must know.
@@ -30,10 +31,8 @@ pub(super) struct SpecialNames {
 }
 
 impl SpecialNames {
-    const BERT: [&str; 5] = ["[CLS]", "[SEP]", "[PAD]", "[MASK]", "[UNK]"];
-    const ROBERTA: [&str; 5] = ["<s>", "</s>", "<pad>", "<mask>", "<unk>"];
-
-    fn read(source: &Source, [cls, sep, pad, mask, unk]: [&str; 5]) -> Self {
+    fn read(source: &Source, class: Class) -> Self {
+        let [cls, sep, pad, mask, unk] = class.special_tokens;
         let name = |key: &str, default: &str| {
             Some(token_content(&source.settings[key]).unwrap_or(default).to_owned())
         };
@@ -56,14 +55,13 @@ impl SpecialNames {
 impl Pipeline {
     pub fn build(source: &mut Source, model_config: &Value) -> Result<Self> {
         check_character_maps(source)?;
-        let mut pipeline = match class_name(source, model_config).trim_end_matches("Fast") {
-            "BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer" | "ErnieTokenizer" => {
-                bert(source)
-            }
-            "RobertaTokenizer" => roberta(source),
-            "XLMRobertaTokenizer" => xlm_roberta(source),
-            "PreTrainedTokenizer" | "TokenizersBackend" => as_saved(source),
-            other => Err(source.unsupported(format!("the tokenizer class {other}"))),
+        let mut pipeline = match class(source, model_config)? {
+            Some(class) => match class.algorithm {
+                Algorithm::WordPiece => word_piece(source, class),
+                Algorithm::ByteLevelBpe => byte_level_bpe(source, class),
+                Algorithm::Unigram => unigram(source, class),
+            },
+            None => as_saved(source),
         }?;
         if source.sentence_bert["do_lower_case"] == true && !pipeline.lower_case {
             // sentence-transformers lower-cases text itself, ahead of the tokenizer.
@@ -77,35 +75,42 @@ impl Pipeline {
 }
 
 /// The class that transformers' `AutoTokenizer` would pick, or failing that the one that the files suggest.
-fn class_name(source: &Source, model_config: &Value) -> String {
+///
+/// It is `None` for the generic class, which belongs to no family.
+fn class(source: &Source, model_config: &Value) -> Result<Option<Class>> {
     let stated =
         source.settings["tokenizer_class"].as_str().or(model_config["tokenizer_class"].as_str());
-    let implied = match model_config["model_type"].as_str() {
-        Some("bert" | "distilbert" | "electra" | "ernie") => "BertTokenizer",
-        Some("roberta") => "RobertaTokenizer",
-        Some("xlm-roberta") => "XLMRobertaTokenizer",
-        _ if source.tokenizer["normalizer"]["type"] == "BertNormalizer" => "BertTokenizer",
-        _ if source.tokenizer.is_object() => "TokenizersBackend",
-        _ if source.has(VOCAB_JSON) => "RobertaTokenizer",
-        _ => "BertTokenizer",
+    let family = match stated.map(|name| name.trim_end_matches("Fast")) {
+        Some("PreTrainedTokenizer" | "TokenizersBackend") => return Ok(None),
+        Some(name) => FAMILIES
+            .iter()
+            .find(|family| name.strip_suffix("Tokenizer") == Some(family.class))
+            .ok_or_else(|| source.unsupported(format!("the tokenizer class {name}")))?,
+        None => match model_config["model_type"].as_str().and_then(diptych_families::find) {
+            Some(family) => family,
+            None if source.tokenizer["normalizer"]["type"] == "BertNormalizer" => &BERT,
+            None if source.tokenizer.is_object() => return Ok(None),
+            None if source.has(VOCAB_JSON) => &ROBERTA,
+            None => &BERT,
+        },
     };
-    stated.unwrap_or(implied).to_owned()
+    Ok(Some(family.tokenizer))
 }
 
-fn bert(source: &mut Source) -> Result<Pipeline> {
+fn word_piece(source: &mut Source, class: Class) -> Result<Pipeline> {
     let vocabulary = vocabulary::word_pieces(source)?;
-    let special_names = SpecialNames::read(source, SpecialNames::BERT);
+    let special_names = SpecialNames::read(source, class);
     let unknown = special_names.unknown.clone().unwrap_or_default();
     if !vocabulary.contains_key(&unknown) {
         return Err(
             source.invalid("", format!("the vocabulary lacks the unknown token {unknown:?}"))
         );
     }
-    let stated_casing = source.flag(super::LOWER_CASE)?;
+    let stated_casing = source.flag(LOWER_CASE)?;
     if stated_casing.is_none() && looks_cased(&vocabulary) {
         log::warn!(
             "{}: the vocabulary has capitals, but text will be lower-cased, as in transformers; \
-             if the model is cased, import it with --casing cased",
+             if the model is cased, import it with --casing cased (`ImportOptions::lower_case` in Rust)",
             source.folder().display()
         );
     }
@@ -128,7 +133,7 @@ fn bert(source: &mut Source) -> Result<Pipeline> {
         }),
         vocabulary,
         lower_case,
-        layout: PairLayout::BERT,
+        layout: class.pair_layout,
         special_names,
     })
 }
@@ -139,7 +144,7 @@ fn looks_cased(vocabulary: &Vocabulary) -> bool {
     capitalized * 20 > vocabulary.len()
 }
 
-fn roberta(source: &mut Source) -> Result<Pipeline> {
+fn byte_level_bpe(source: &mut Source, class: Class) -> Result<Pipeline> {
     let (vocabulary, merges) = vocabulary::byte_pairs(source)?;
     Ok(Pipeline {
         normalizer: Value::Null,
@@ -152,15 +157,15 @@ fn roberta(source: &mut Source) -> Result<Pipeline> {
         model: json!({"type": "BPE", "vocab": vocabulary::to_json(&vocabulary), "merges": merges}),
         vocabulary,
         lower_case: false,
-        layout: PairLayout::ROBERTA,
-        special_names: SpecialNames::read(source, SpecialNames::ROBERTA),
+        layout: class.pair_layout,
+        special_names: SpecialNames::read(source, class),
     })
 }
 
-fn xlm_roberta(source: &mut Source) -> Result<Pipeline> {
+fn unigram(source: &mut Source, class: Class) -> Result<Pipeline> {
     let pieces = vocabulary::scored_pieces(source)?;
     let vocabulary: Vocabulary = pieces.iter().map(|(piece, _)| piece.clone()).zip(0..).collect();
-    let special_names = SpecialNames::read(source, SpecialNames::ROBERTA);
+    let special_names = SpecialNames::read(source, class);
     let unknown_id = special_names.unknown.as_ref().and_then(|name| vocabulary.get(name));
     let unknown_id = *unknown_id
         .ok_or_else(|| source.invalid(TOKENIZER, "the vocabulary lacks the unknown token"))?;
@@ -180,12 +185,12 @@ fn xlm_roberta(source: &mut Source) -> Result<Pipeline> {
         model: json!({"type": "Unigram", "unk_id": unknown_id, "vocab": pieces, "byte_fallback": false}),
         vocabulary,
         lower_case: false,
-        layout: PairLayout::ROBERTA,
+        layout: class.pair_layout,
         special_names,
     })
 }
 
-/// A tokenizer of no particular class: `tokenizer.json` is the whole truth.
+/// The generic class runs the stages of `tokenizer.json` as they are saved.
 fn as_saved(source: &mut Source) -> Result<Pipeline> {
     let Some(saved) = source.tokenizer.as_object_mut() else {
         return Err(source.missing("tokenizer.json"));
@@ -200,11 +205,10 @@ fn as_saved(source: &mut Source) -> Result<Pipeline> {
     let (layout, start, separator) = probe_layout(&tokenizer)
         .ok_or_else(|| source.unsupported("this tokenizer's way of joining two texts"))?;
 
-    let is_bert = tokenizer.id_to_token(start).as_deref() == Some("[CLS]");
-    let named = SpecialNames::read(
-        source,
-        if is_bert { SpecialNames::BERT } else { SpecialNames::ROBERTA },
-    );
+    // The start token tells which defaults suit the special tokens that the settings do not name.
+    let is_bert = tokenizer.id_to_token(start).as_deref() == Some(BERT.tokenizer.special_tokens[0]);
+    let named =
+        SpecialNames::read(source, if is_bert { BERT.tokenizer } else { ROBERTA.tokenizer });
     let lowers = |stage: &&Value| stage["type"] == "Lowercase" || stage["lowercase"] == true;
     Ok(Pipeline {
         lower_case: normalizer_stages(&source.tokenizer["normalizer"]).iter().any(lowers),

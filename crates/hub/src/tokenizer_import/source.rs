@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use diptych_artifact::limits::{MAX_WHOLE_FILE_BYTES, read_limited};
 use serde_json::{Map, Value};
 
-use super::{Result, TokenizerImportError};
+use super::error::{Result, TokenizerImportError};
 
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub(super) const SPECIAL_TOKENS_MAP: &str = "special_tokens_map.json";
 pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
 pub(super) const SENTENCE_BERT_CONFIG: &str = "sentence_bert_config.json";
+
+/// The setting that says whether text is lower-cased.
+pub(super) const LOWER_CASE: &str = "do_lower_case";
 
 /// A folder's tokenizer files. Each value is an object, or null if its file is absent.
 pub(super) struct Source {

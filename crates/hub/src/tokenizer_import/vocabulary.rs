@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Result;
+use super::error::Result;
 use super::source::{Source, TOKENIZER};
 
 pub(crate) const VOCAB_TXT: &str = "vocab.txt";

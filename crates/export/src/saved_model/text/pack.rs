@@ -4,13 +4,19 @@
 
 use diptych_artifact::preprocessor::{PairLayout, Truncator};
 use diptych_formats::saved_model::DataType::Int32;
-use diptych_preprocessor::RowLayout;
+use diptych_preprocessor::{RowLayout, row_layout};
 
-use super::Ragged;
 use crate::error::Result;
 use crate::model::Model;
 use crate::saved_model::graph::Value;
 use crate::saved_model::network::Rows;
+
+/// The ids of a batch of texts.
+pub(super) struct Ragged<'n> {
+    pub ids: Value<'n>,
+    /// Where each text starts among its words, and each word among the ids; or only each text among the ids.
+    pub splits: Vec<Value<'n>>,
+}
 
 pub(super) struct Packer {
     layout: RowLayout,
@@ -29,7 +35,7 @@ impl Packer {
         let row = preprocessor.bert_pack_inputs(&[preprocessor.tokenize(&[""])?], 3)?;
         let [start, separator, padding] = [0, 1, 2].map(|place| row.input_word_ids()[[0, place]]);
         let (layout, pair, truncator) =
-            (preprocessor.row_layout()?, config.pair_layout, config.truncator);
+            (row_layout(preprocessor)?, config.pair_layout, config.truncator);
         Ok(Self {
             layout,
             pair,

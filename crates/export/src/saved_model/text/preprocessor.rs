@@ -2,8 +2,13 @@
 
 use diptych_formats::saved_model::{DEFAULT_SIGNATURE, DataType, Structure};
 
-use super::{Ragged, SENTENCES, Text};
+use super::Text;
+use super::pack::Ragged;
 use crate::saved_model::graph::{Builder, Call, FREE, Nest, Nodes, Parameter, ROOT, Tensors};
+use crate::saved_model::network::Rows;
+
+/// The names of the inputs that hold a text, or the two texts of a pair.
+const SENTENCES: [&str; 2] = ["sentences", "sentences_b"];
 
 /// The signature that packs two texts into each row.
 const PAIR_SIGNATURE: &str = "pairs";
@@ -15,6 +20,21 @@ const INPUTS: Parameter = ("inputs", None);
 const TRAINING: Parameter = ("training", Some(Structure::Bool(false)));
 
 impl Text {
+    /// The arguments that hold a batch of texts or of pairs, and the rows that they give.
+    pub fn preprocess<'n>(
+        &self,
+        nodes: &'n Nodes,
+        pairs: bool,
+        length: usize,
+    ) -> (Tensors<'n>, Rows<'n>) {
+        let names = &SENTENCES[..1 + usize::from(pairs)];
+        let texts = Vec::from_iter(names.iter().map(|name| nodes.argument(name, DataType::String)));
+        let segments = Vec::from_iter(texts.iter().map(|&texts| self.tokenize(texts)));
+        let inputs =
+            names.iter().zip(texts).map(|(&name, texts)| (name, (texts, vec![FREE]))).collect();
+        (inputs, self.packer.pack(&segments, nodes.int(length as i32)))
+    }
+
     pub fn add_preprocessor(&self, builder: &mut Builder) {
         let length = self.config.default_seq_length;
         let call = builder.trace("preprocess", |nodes| {
@@ -115,7 +135,7 @@ fn segment_argument(nodes: &Nodes, index: usize, ragged_axes: usize) -> Ragged<'
     }
 }
 
-/// As a tensor, so that one trace serves both of its values.
+/// The argument `training`, which has no effect. It is a tensor, so that one trace serves both of its values.
 fn ignored_training(nodes: &Nodes) -> Nest<'_> {
     Nest::Tensor(nodes.argument("training", DataType::Bool), Vec::new())
 }

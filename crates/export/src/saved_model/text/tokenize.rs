@@ -2,8 +2,9 @@
 
 use diptych_formats::saved_model::DataType::{Bool, Int32, Int64, String as Utf8};
 
+use super::Text;
+use super::pack::Ragged;
 use super::rules::{ADDED, Step, WordLimit};
-use super::{Ragged, Text};
 use crate::saved_model::graph::Value;
 
 /// Stands for a part whose id is settled. Every step leaves it one part, and it is one piece, known or not.
@@ -22,7 +23,7 @@ struct Parts<'n> {
 }
 
 impl Text {
-    /// `[B, (words), (pieces)]`.
+    /// The ids of each text's word pieces: `[B, (words), (pieces)]`.
     pub(super) fn tokenize<'n>(&self, texts: Value<'n>) -> Ragged<'n> {
         let (nodes, rules) = (texts.nodes, &self.rules);
         let whole = Parts {

@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 
 use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles, WordPiece};
-use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, ModelWriter, Pooling};
+use diptych_artifact::{Activation, EncoderConfig, ModelWriter};
+use diptych_families::BERT;
 use diptych_formats::checkpoint::TrackableObjectGraph;
 use diptych_formats::saved_model::GRAPH_FILE;
 use serde_json::{Value, json};
 
-use super::{SavedModel, keras, variables};
+use super::model::{SavedModel, short_name};
+use super::variables;
+use crate::Error;
 use crate::import::checkpoint::Checkpoint;
+use crate::import::config_file::ConfigFile;
+use crate::import::pairing::{self, Choices};
 use crate::import::parts::Parts;
 use crate::import::weight_files::WeightFile;
-use crate::import::{Choices, pairing};
-use crate::{Error, TokenizerImportError};
+use crate::tokenizer_import::TokenizerImportError;
 
-/// What Model Garden has called its BERT.
+/// The names that Model Garden's BERT class has had.
 const ENCODERS: [&str; 4] = ["BertEncoder", "BertEncoderV2", "TransformerEncoder", "BertModel"];
 
 pub(super) struct HubEncoder<'a> {
@@ -89,20 +93,13 @@ impl<'a> HubEncoder<'a> {
     }
 
     pub fn write(self, choices: Choices, out: &ModelWriter) -> Result<(), Error> {
-        let offered_casing = choices.preprocessor.as_ref().map(|offered| offered.config.lower_case);
-        let own = self.preprocessor(choices.lower_case.or(offered_casing));
+        let own = self.preprocessor(choices.casing());
         let Self { model, checkpoint, config, .. } = self;
         let preprocessor = pairing::Encoder { dir: &model.dir, config: &config, padding: None }
             .pair(own, choices)?;
-        let config_file = &model.dir.join(GRAPH_FILE);
-        let parts = Parts {
-            checkpoint: &checkpoint,
-            config,
-            default_output: None,
-            cut_length: None,
-            json: &Value::Null,
-            config_file,
-        };
+        let file = &ConfigFile { path: model.dir.join(GRAPH_FILE), json: Value::Null };
+        let parts =
+            Parts { checkpoint: &checkpoint, config, default_output: None, cut_length: None, file };
         parts.write(&preprocessor, out).map_err(|error| name_missing(model, error))
     }
 }
@@ -118,7 +115,7 @@ fn name_missing(model: &SavedModel, error: Error) -> Error {
 
 /// Refuses whatever changes the computation without changing any variable.
 fn refuse_other_networks(model: &SavedModel) -> Result<(), Error> {
-    let outputs = &keras::root(model, &ENCODERS)?["output_layers"];
+    let outputs = &model.keras_root(&ENCODERS)?["output_layers"];
     if !outputs["default"].is_null() && outputs["default"] != outputs["pooled_output"] {
         return Err(model.not_bert("its `default` output is not its `pooled_output`"));
     }
@@ -148,50 +145,47 @@ fn config(
     checkpoint: &Checkpoint,
     num_heads: usize,
 ) -> Result<EncoderConfig, Error> {
-    let matrix = |name: &str| match *checkpoint.shape(name)? {
-        [rows, columns] => Ok((rows, columns)),
-        _ => Err(model.not_bert(format!("its {name} is not a matrix"))),
+    let matrix = |layer| {
+        let name = BERT.layers.of(layer).concat() + ".weight";
+        match *checkpoint.shape(&name)? {
+            [rows, columns] => Ok((rows, columns)),
+            _ => Err(model.not_bert(format!("its {name} is not a matrix"))),
+        }
     };
-    let (vocab_size, embedding_size) = matrix("embeddings.word_embeddings.weight")?;
-    let (intermediate_size, hidden_size) = matrix("encoder.layer.0.intermediate.dense.weight")?;
-    let layers = checkpoint
-        .names()
-        .filter_map(|name| name.strip_prefix("encoder.layer.")?.split('.').next());
+    let (vocab_size, embedding_size) = matrix("embeddings.word")?;
+    let (intermediate_size, hidden_size) = matrix("layers.0.feed_forward.expand")?;
+    let layers = checkpoint.names().filter_map(|name| BERT.layers.block_index(name));
 
     // Later releases renamed these settings.
-    let settings = keras::configs(model, &ENCODERS).next().unwrap_or(&Value::Null);
+    let settings = model.keras_configs(&ENCODERS).next().unwrap_or(&Value::Null);
     let setting =
         |keys: [&str; 2]| keys.iter().find_map(|key| settings.get(key)).unwrap_or(&Value::Null);
     let rate = |keys| setting(keys).as_f64().map_or(0.1, |rate| rate as f32);
     let config = EncoderConfig {
-        family: "bert".into(),
         vocab_size,
         embedding_size,
         hidden_size,
         intermediate_size,
         num_layers: BTreeSet::from_iter(layers).len(),
         num_heads,
-        position_table_size: matrix("embeddings.position_embeddings.weight")?.0,
-        first_position: 0,
-        type_vocab_size: matrix("embeddings.token_type_embeddings.weight")?.0,
-        task_vocab_size: 0,
+        position_table_size: matrix("embeddings.position")?.0,
+        type_vocab_size: matrix("embeddings.type")?.0,
         activation: activation(model, setting(["inner_activation", "activation"]))?,
         norm_epsilon: norm_epsilon(model)?,
         hidden_dropout: rate(["output_dropout", "dropout_rate"]),
         attention_dropout: rate(["attention_dropout", "attention_dropout_rate"]),
-        has_pooler: false,
-        default_output: DefaultOutput::SequenceOutput { pooling: Pooling::Mean, normalize: false },
+        ..BERT.blank_config()
     };
     config.validate().map_err(|problem| model.not_bert(problem))?;
     // Its `default` comes from the pooler, so without one it would become another output.
-    checkpoint.shape("pooler.dense.weight")?;
+    checkpoint.shape(&(BERT.pooler("") + ".weight"))?;
     Ok(config)
 }
 
 /// `gelu` has named both forms, and a lambda has no name, so there the graph decides.
 fn activation(model: &SavedModel, setting: &Value) -> Result<Activation, Error> {
     let has = |operation| model.outline.has(operation);
-    let name = keras::short_name(setting).unwrap_or("<lambda>");
+    let name = short_name(setting).unwrap_or("<lambda>");
     let may_be_gelu = ["gelu", "approx_gelu", "<lambda>"].contains(&name);
     match name {
         "relu" => Ok(Activation::Relu),
@@ -204,7 +198,8 @@ fn activation(model: &SavedModel, setting: &Value) -> Result<Activation, Error> 
 }
 
 fn norm_epsilon(model: &SavedModel) -> Result<f32, Error> {
-    let mut epsilons = keras::configs(model, &["LayerNormalization"])
+    let mut epsilons = model
+        .keras_configs(&["LayerNormalization"])
         .filter_map(|config| config["epsilon"].as_f64());
     let first = epsilons.next().unwrap_or(1e-12);
     match epsilons.find(|&other| other != first) {

@@ -7,9 +7,10 @@ use diptych_artifact::{FORMAT_VERSION, ModelWriter};
 use diptych_formats::read_limited;
 use diptych_formats::saved_model::{ASSETS, DESCRIPTION_ASSET, Description};
 
-use super::{SavedModel, variables};
+use super::model::SavedModel;
+use super::variables;
 use crate::Error;
-use crate::import::Choices;
+use crate::import::pairing::Choices;
 use crate::import::weight_files::WeightFile;
 
 pub(super) fn description(model: &SavedModel) -> Result<Option<Description>, Error> {

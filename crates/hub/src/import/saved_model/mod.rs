@@ -2,22 +2,22 @@
 
 mod encoder;
 mod exported;
-mod keras;
+mod model;
 mod preprocessor;
 mod variables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use diptych_artifact::ModelWriter;
 use diptych_artifact::layout::{ENCODER, PREPROCESSOR};
 use diptych_artifact::preprocessor::PreprocessorFiles;
-use diptych_artifact::{ModelWriter, layout};
-use diptych_formats::Outline;
-use diptych_formats::checkpoint::Checkpoint as Bundle;
 use diptych_formats::saved_model::{ASSETS, CHECKPOINT_PREFIX, GRAPH_FILE};
 
-use super::{CONFIG, Choices, TF1_MODULE};
-use crate::{Error, tokenizer_import};
+use super::pairing::Choices;
+use crate::Error;
+use crate::foreign::{CONFIG, TF1_MODULE};
+use model::SavedModel;
 
 /// A SavedModel, or a folder with the two SavedModels `encoder/` and `preprocessor/`.
 pub(crate) struct SavedModels {
@@ -82,41 +82,5 @@ impl SavedModels {
             }
         }
         Ok(true)
-    }
-}
-
-struct SavedModel {
-    dir: PathBuf,
-    outline: Outline,
-}
-
-impl SavedModel {
-    fn open(dir: &Path) -> Result<Self, Error> {
-        Ok(Self { dir: dir.to_owned(), outline: Outline::read(dir)? })
-    }
-
-    fn checkpoint(&self) -> Result<Bundle, Error> {
-        Ok(Bundle::open(&self.dir.join(CHECKPOINT_PREFIX))?)
-    }
-
-    fn reads_text(&self) -> bool {
-        let is_tokenizer = |class: &str| class.ends_with("Tokenizer");
-        self.outline.has(preprocessor::WORD_PIECE) || keras::classes(self).any(is_tokenizer)
-    }
-
-    /// The lines of the only asset.
-    fn vocabulary(&self) -> Result<Vec<String>, Error> {
-        let dir = self.dir.join(ASSETS);
-        match self.outline.assets() {
-            [name] if layout::is_plain_name(name) => match dir.join(name) {
-                file if file.exists() => Ok(tokenizer_import::tokens(&dir, name)?),
-                file => Err(Error::invalid_checkpoint(&file, "the file is missing")),
-            },
-            assets => Err(self.not_bert(format!("its assets are {assets:?}, not one vocabulary"))),
-        }
-    }
-
-    fn not_bert(&self, problem: impl ToString) -> Error {
-        Error::NotBert { dir: self.dir.clone(), problem: problem.to_string() }
     }
 }

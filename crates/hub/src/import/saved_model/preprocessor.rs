@@ -5,20 +5,18 @@ use diptych_formats::saved_model::{Attr, NodeDef};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{SavedModel, keras};
+use super::model::{SavedModel, WORD_PIECE};
 use crate::Error;
 
-pub(super) const WORD_PIECE: &str = "WordpieceTokenizeWithOffsets";
 const PACKER: &str = "BertPackInputs";
 const CLASSES: [&str; 5] = ["BertTokenizer", PACKER, "Functional", "Model", "InputLayer"];
 
 pub(super) fn import(model: &SavedModel) -> Result<PreprocessorFiles, Error> {
-    let mut classes = keras::classes(model);
-    if let Some(other) = classes.find(|class| !CLASSES.contains(class)) {
+    if let Some(other) = model.keras_classes().find(|class| !CLASSES.contains(class)) {
         return Err(model.not_bert(format!("it has a layer of the class {other:?}")));
     }
     let (Some(node), Some(packer)) =
-        (model.outline.node(WORD_PIECE), keras::configs(model, &[PACKER]).next())
+        (model.outline.node(WORD_PIECE), model.keras_configs(&[PACKER]).next())
     else {
         return Err(model.not_bert("it is not a BertTokenizer followed by BertPackInputs"));
     };

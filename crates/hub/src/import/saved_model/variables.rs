@@ -3,44 +3,19 @@
 //! They are found by their own names, because a checkpoint's keys follow a layout of Python objects that differs from
 //! one release to the next.
 
+use diptych_families::model_garden::{self, ATTENTION_OUTPUT};
 use diptych_formats::ElementType;
 use diptych_formats::checkpoint::{Checkpoint as Bundle, TrackableObjectGraph};
 
-use crate::import::checkpoint::Stored;
+use crate::import::weight_files::Stored;
 
-/// How the names of the embedding tables end, in any release.
-const TABLES: [(&str, &str); 5] = [
-    ("word_embeddings/embeddings", "embeddings.word_embeddings.weight"),
-    ("position_embedding/embeddings", "embeddings.position_embeddings.weight"),
-    ("embedding_postprocessor/position_embeddings", "embeddings.position_embeddings.weight"),
-    ("type_embeddings/embeddings", "embeddings.token_type_embeddings.weight"),
-    ("embedding_postprocessor/type_embeddings", "embeddings.token_type_embeddings.weight"),
-];
-
-/// How the names of the layers outside the transformer's end.
-const OUTER_LAYERS: [(&str, &str); 7] = [
-    ("embeddings/layer_norm", "embeddings.LayerNorm"),
-    ("embedding_postprocessor/layer_norm", "embeddings.LayerNorm"),
-    ("embedding_projection", "embeddings_project"),
-    ("pooler_transform", "pooler.dense"),
-    ("cls/predictions/transform/dense", "cls.predictions.transform.dense"),
-    ("cls/predictions/transform/LayerNorm", "cls.predictions.transform.LayerNorm"),
-    ("cls/predictions/output_bias", "cls.predictions"),
-];
-
-/// What follows `layer_N/`.
-const INNER_LAYERS: [(&str, &str); 9] = [
-    ("self_attention/query", "attention.self.query"),
-    ("self_attention/key", "attention.self.key"),
-    ("self_attention/value", "attention.self.value"),
-    ("self_attention/attention_output", ATTENTION_OUTPUT),
+/// Parts of names in Model Garden's early releases, and what later releases have in their place.
+const RENAMED: [(&str, &str); 4] = [
+    ("embedding_postprocessor/position_embeddings", "position_embedding/embeddings"),
+    ("embedding_postprocessor/type_embeddings", "type_embeddings/embeddings"),
+    ("embedding_postprocessor/layer_norm", "embeddings/layer_norm"),
     ("self_attention_output", ATTENTION_OUTPUT),
-    ("self_attention_layer_norm", "attention.output.LayerNorm"),
-    ("intermediate", "intermediate.dense"),
-    ("output", "output.dense"),
-    ("output_layer_norm", "output.LayerNorm"),
 ];
-const ATTENTION_OUTPUT: &str = "attention.output.dense";
 
 /// A variable that can be a weight.
 pub(super) struct Variable<'a> {
@@ -68,41 +43,26 @@ pub(super) fn weights<'a>(
 impl Variable<'_> {
     /// Its name and its shape in transformers, if BERT has such a variable.
     pub fn translate(&self) -> Option<(String, Stored)> {
-        let stored = |shape, transposed| Stored { key: self.key.to_owned(), shape, transposed };
-        if let Some(table) = by_ending(&TABLES, self.name) {
-            return Some((table.to_owned(), stored(self.shape.to_vec(), false)));
-        }
-        let (layer, role) = self.name.rsplit_once('/')?;
-        let layer =
-            by_ending(&OUTER_LAYERS, layer).map(str::to_owned).or_else(|| inner_layer(layer))?;
-        // Attention keeps its heads on an axis of their own, on one side of a kernel or the other.
-        let (role, stored) = match (role, self.shape) {
-            ("kernel", &[inputs, outputs]) => ("weight", stored(vec![outputs, inputs], true)),
-            ("kernel", &[heads, width, outputs]) if layer.ends_with(ATTENTION_OUTPUT) => {
-                ("weight", stored(vec![outputs, heads.checked_mul(width)?], true))
+        let Self { key, shape, .. } = *self;
+        let name =
+            RENAMED.iter().fold(self.name.to_owned(), |name, (old, new)| name.replace(old, new));
+        let (own_layer, role) = name.rsplit_once('/')?;
+        let layer = model_garden::transformers_name(own_layer)?;
+        let (role, stored) = match (role, shape) {
+            // Only a table has a variable of this name, and it has no other.
+            _ if (role == "embeddings") != layer.ends_with("_embeddings") => return None,
+            ("embeddings", _) => ("weight", Stored::as_is(key, shape)),
+            ("kernel", &[inputs, outputs]) => ("weight", Stored::kernel(key, inputs, outputs)),
+            // Attention keeps its heads on an axis of their own, on one side of a kernel or the other.
+            ("kernel", &[heads, width, outputs]) if own_layer.ends_with(ATTENTION_OUTPUT) => {
+                ("weight", Stored::kernel(key, heads.checked_mul(width)?, outputs))
             }
             ("kernel", &[inputs, heads, width]) => {
-                ("weight", stored(vec![heads.checked_mul(width)?, inputs], true))
+                ("weight", Stored::kernel(key, inputs, heads.checked_mul(width)?))
             }
-            ("bias" | "gamma" | "beta", shape) => {
-                (role, stored(vec![shape.iter().product()], false))
-            }
+            ("bias" | "gamma" | "beta", _) => (role, Stored::as_is(key, &[shape.iter().product()])),
             _ => return None,
         };
         Some((format!("{layer}.{role}"), stored))
     }
-}
-
-fn by_ending(names: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
-    let is_scope = |scope: &str| scope.is_empty() || scope.ends_with('/');
-    names
-        .iter()
-        .find(|(ending, _)| name.strip_suffix(ending).is_some_and(is_scope))
-        .map(|(_, ours)| *ours)
-}
-
-fn inner_layer(layer: &str) -> Option<String> {
-    let (index, member) = layer.split_once("/layer_")?.1.split_once('/')?;
-    let (_, ours) = INNER_LAYERS.iter().find(|(theirs, _)| *theirs == member)?;
-    Some(format!("encoder.layer.{}.{ours}", index.parse::<u16>().ok()?))
 }
