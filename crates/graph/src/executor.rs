@@ -1,8 +1,6 @@
 //! What a compiled engine offers.
 
-use diptych_error::ErrorKind;
-
-use crate::{Array, Program, Replicas, VariableId};
+use crate::{Array, EngineError, Program, Replicas, VariableId};
 
 /// A compiled program's index in its executor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,36 +71,5 @@ pub trait PendingOutputs: Send {
 impl PendingOutputs for Vec<Array> {
     fn wait(self: Box<Self>) -> Result<Vec<Array>, EngineError> {
         Ok(*self)
-    }
-}
-
-/// An engine could not do what it was asked.
-#[derive(Debug, thiserror::Error)]
-#[error("the {engine} engine could not {action}: {cause}{}", help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default())]
-pub struct EngineError {
-    engine: &'static str,
-    action: String,
-    cause: String,
-    help: Option<String>,
-}
-
-diptych_error::impl_reason_and_remedy!(EngineError);
-
-impl EngineError {
-    /// The class of the failure.
-    pub fn kind(&self) -> ErrorKind {
-        ErrorKind::Engine
-    }
-
-    /// `engine` could not do `action`, such as "compile a program", because of `cause`.
-    pub fn new(engine: &'static str, action: impl Into<String>, cause: impl ToString) -> Self {
-        Self { engine, action: action.into(), cause: cause.to_string(), help: None }
-    }
-
-    /// Adds the remedy.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
     }
 }

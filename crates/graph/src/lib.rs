@@ -10,6 +10,7 @@
 
 mod array;
 pub mod conformance;
+mod error;
 mod executor;
 mod expansion;
 mod functions;
@@ -30,7 +31,8 @@ mod tensor;
 mod weights;
 
 pub use array::{Array, DType, Elements, TensorType};
-pub use executor::{EngineError, Executor, PendingOutputs, ProgramId};
+pub use error::{Cause, EngineError, Error};
+pub use executor::{Executor, PendingOutputs, ProgramId};
 pub use fused::{Dropout, Fused};
 pub use graph::Graph;
 pub use lowering::{Activations, GraphOps, Precision};
@@ -44,14 +46,3 @@ pub use replicas::{Cluster, Replicas};
 pub use sizer::Sizer;
 pub use tensor::Tensor;
 pub use weights::DeviceWeights;
-
-/// Why a model could not be loaded on a compiled engine, or run there.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A weight could not be read.
-    #[error(transparent)]
-    Weights(#[from] diptych_artifact::Error),
-    /// The engine failed.
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-}

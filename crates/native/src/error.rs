@@ -1,3 +1,5 @@
+use diptych_error::ErrorKind;
+
 /// Why a model could not be loaded.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -14,6 +16,20 @@ pub enum Error {
         /// How many were wanted.
         threads: usize,
         /// What the operating system said.
-        cause: String,
+        #[source]
+        cause: rayon::ThreadPoolBuildError,
     },
+}
+
+diptych_error::impl_reason_and_remedy!(Error);
+
+impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Weights(error) => error.kind(),
+            Self::NoThreads => ErrorKind::BadSetting,
+            Self::Threads { .. } => ErrorKind::Engine,
+        }
+    }
 }

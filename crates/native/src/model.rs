@@ -55,7 +55,7 @@ impl NativeModel {
             .num_threads(threads)
             .thread_name(|index| format!("diptych-{index}"))
             .build()
-            .map_err(|error| Error::Threads { threads, cause: error.to_string() })?;
+            .map_err(|cause| Error::Threads { threads, cause })?;
         let tensors =
             Vec::from_iter((0..threads.current_num_threads()).map(|_| BufferPool::default()));
         let scratch = BufferPool::default();

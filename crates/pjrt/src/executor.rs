@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use diptych_error::ErrorKind;
 use diptych_graph::{
     Array, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas, TensorType,
     VariableId,
@@ -64,7 +65,8 @@ impl PjrtExecutor {
                 format!("start {replicas} replicas"),
                 format!("it sees {}", devices.join(", ")),
             )
-            .with_help(format!("ask for at most {}", devices.len())));
+            .with_help(format!("ask for at most {}", devices.len()))
+            .with_kind(ErrorKind::BadSetting));
         }
         let count = if replicas > 1 { format!("{replicas} × ") } else { String::new() };
         let description = format!("pjrt {version} on {count}{}", devices[0]);
@@ -86,7 +88,9 @@ fn start(
 ) -> Result<(Arc<Client>, String, Vec<String>), EngineError> {
     let plugin = platform.load(path, true)?;
     let not_started = |cause: String| {
-        failure(format!("start {}", path.display()), cause).with_help(platform.remedy())
+        failure(format!("start {}", path.display()), cause)
+            .with_kind(ErrorKind::MissingRuntime)
+            .with_help(platform.remedy())
     };
     let client = quietly(|| Client::create(plugin, &platform.client_options(devices)))
         .map_err(not_started)?;
@@ -201,9 +205,5 @@ fn device_failure(action: &str, cause: String) -> EngineError {
         .iter()
         .any(|sign| cause.to_lowercase().contains(sign));
     let error = failure(action, cause);
-    if out_of_memory {
-        error.with_help("use a smaller batch, shorter sequences, bf16 precision or --recompute")
-    } else {
-        error
-    }
+    if out_of_memory { error.with_memory_help() } else { error }
 }

@@ -16,13 +16,13 @@ mod target;
 #[allow(unsafe_code)]
 mod topology;
 
-use diptych_graph::EngineError;
+use diptych_graph::{Cause, EngineError};
 
 pub use executor::{PjrtExecutor, PjrtOptions, list_devices};
 pub use platform::Platform;
 pub use sizer::PjrtSizer;
 pub use target::Target;
 
-fn failure(action: impl Into<String>, cause: impl ToString) -> EngineError {
+fn failure(action: impl Into<String>, cause: impl Into<Cause>) -> EngineError {
     EngineError::new("pjrt", action, cause)
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use diptych_environment::{set_variables, unless_set, with_variables};
+use diptych_error::ErrorKind;
 use diptych_graph::EngineError;
 
 use crate::failure;
@@ -65,7 +66,9 @@ impl Platform {
             Self::Tpu if !has_tpu(Path::new("/")) => "use a TPU",
             _ => return Ok(()),
         };
-        Err(failure(action, "this machine has none").with_help(self.remedy()))
+        Err(failure(action, "this machine has none")
+            .with_kind(ErrorKind::MissingRuntime)
+            .with_help(self.remedy()))
     }
 
     /// Loads a plugin, which is to drive a device or only to compile for one.
@@ -85,7 +88,7 @@ impl Platform {
             set_variables(&variables);
         }
         quietly(|| Plugin::open(path)).map_err(|cause| {
-            failure(format!("load {}", path.display()), cause)
+            failure(format!("load {}", path.display()), cause).with_kind(ErrorKind::MissingRuntime)
                 .with_help("name a PJRT plugin's library, such as xla_cuda_plugin.so; `diptych runtime status` lists those it finds")
         })
     }

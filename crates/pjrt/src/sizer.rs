@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use diptych_error::ErrorKind;
 use diptych_graph::{EngineError, Program, Sizer};
 
 use crate::platform::quietly;
@@ -23,6 +24,7 @@ impl PjrtSizer {
         let action = format!("compile for {}", target.name());
         let unknown = |cause| {
             failure(&action, cause)
+                .with_kind(ErrorKind::BadSetting)
                 .with_help("check the target's shape, and that the plugin is that device's")
         };
         let (name, options) = target.topology(replicas);
@@ -33,7 +35,8 @@ impl PjrtSizer {
                 action,
                 format!("it has {devices} devices, and {replicas} replicas are wanted"),
             )
-            .with_help("name a larger slice, or ask for fewer replicas"));
+            .with_help("name a larger slice, or ask for fewer replicas")
+            .with_kind(ErrorKind::BadSetting));
         }
         Ok(Self { topology, target, replicas })
     }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use diptych_error::ErrorKind;
 use diptych_graph::EngineError;
 
 use crate::ffi::OptionValue;
@@ -50,7 +51,7 @@ impl FromStr for Target {
             chips.split('x').try_fold(1, |count: u8, side| count.checked_mul(side.parse().ok()?));
         match TPUS.into_iter().find(|&(known, ..)| known == generation) {
             Some((_, most, usable_memory)) if chips.is_some_and(|chips| (1..=most).contains(&chips)) => Ok(Self { name, card: None, usable_memory }),
-            _ => Err(failure(format!("compile for {text:?}"), "that is no card, and no slice of one TPU host")
+            _ => Err(failure(format!("compile for {text:?}"), "that is no card, and no slice of one TPU host").with_kind(ErrorKind::BadSetting)
                 .with_help("name h100, h200, or a slice such as v5e:1x1, v5e:2x2, v5e:2x4, v5p:2x2x1 or v6e:2x2")),
         }
     }

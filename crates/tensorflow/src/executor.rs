@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use diptych_environment::{set_variables, unless_set};
+use diptych_error::ErrorKind;
 use diptych_graph::{
     Array, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas, TensorType,
     VariableId,
@@ -139,7 +140,7 @@ impl TensorFlowExecutor {
         if !self.unassigned.targets.is_empty() {
             self.unassigned
                 .on(&self.session)
-                .map_err(|status| run_failure("store variables", &status))?;
+                .map_err(|status| run_failure("store variables", status))?;
             (self.unassigned, self.unassigned_bytes) = Default::default();
         }
         Ok(())
@@ -179,7 +180,7 @@ impl Executor for TensorFlowExecutor {
         self.assign_initial_values()?;
         let fetch = self.variable(variable).map_err(|cause| failure(action, cause))?.clone();
         let run = Run { fetches: vec![fetch], ..Run::default() };
-        Ok(run.on(&self.session).map_err(|status| run_failure(action, &status))?.remove(0))
+        Ok(run.on(&self.session).map_err(|status| run_failure(action, status))?.remove(0))
     }
 
     fn compile(&mut self, program: &Program) -> Result<ProgramId, EngineError> {
@@ -210,7 +211,7 @@ impl Executor for TensorFlowExecutor {
             Some(workers) if call.is_collective => workers.run(run)?,
             _ => run.on(&self.session),
         };
-        Ok(Box::new(outputs.map_err(|status| run_failure(action, &status))?))
+        Ok(Box::new(outputs.map_err(|status| run_failure(action, status))?))
     }
 }
 
@@ -262,24 +263,21 @@ pub(crate) fn check_gpus(
 ) -> Result<(), EngineError> {
     let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
     match devices.iter().filter(|device| device.device_type == "GPU").count() {
-        0 => Err(failure("use a GPU", format!("TensorFlow {version} sees none")).with_help(
+        0 => Err(failure("use a GPU", format!("TensorFlow {version} sees none")).with_kind(ErrorKind::MissingRuntime).with_help(
             "check the driver with `nvidia-smi`, and run `diptych runtime install tensorflow-cuda` \
                  with TENSORFLOW_DIR unset; or choose the engine pjrt",
         )),
         found if found < wanted => {
-            Err(failure(format!("start {wanted} replicas"), format!("it sees {found} GPUs"))
+            Err(failure(format!("start {wanted} replicas"), format!("it sees {found} GPUs")).with_kind(ErrorKind::BadSetting)
                 .with_help(format!("ask for at most {found}")))
         }
         _ => Ok(()),
     }
 }
 
-fn run_failure(action: &str, status: &Status) -> EngineError {
-    let error = failure(action, status);
+fn run_failure(action: &str, status: Status) -> EngineError {
     match status.code() {
-        tensorflow::Code::ResourceExhausted => {
-            error.with_help("use a smaller batch, shorter sequences, bf16 precision or --recompute")
-        }
-        _ => error,
+        tensorflow::Code::ResourceExhausted => failure(action, status).with_memory_help(),
+        _ => failure(action, status),
     }
 }

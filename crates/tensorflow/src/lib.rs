@@ -17,13 +17,13 @@ mod tensor;
 mod translate;
 mod workers;
 
-use diptych_graph::EngineError;
+use diptych_graph::{Cause, EngineError};
 
 pub use executor::{TensorFlowExecutor, list_devices};
 pub use options::TensorFlowOptions;
 pub use saved_model::{SavedModelSession, Value};
 
 /// Reports that `action` failed.
-fn failure(action: impl Into<String>, cause: impl ToString) -> EngineError {
+fn failure(action: impl Into<String>, cause: impl Into<Cause>) -> EngineError {
     EngineError::new("tensorflow", action, cause)
 }

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use diptych_environment::{unless_set, with_variables};
+use diptych_error::ErrorKind;
 use diptych_graph::EngineError;
 use prost::Message;
 use tensorflow::{Graph, Session};
@@ -64,14 +65,18 @@ impl Library {
         static OPENED: OnceLock<Library> = OnceLock::new();
 
         let action = format!("open {}", path.display());
-        let unusable = |cause: String| failure(&action, cause).with_help(REMEDY);
+        let unusable = |cause: String| {
+            failure(&action, cause).with_kind(ErrorKind::MissingRuntime).with_help(REMEDY)
+        };
         let path = path.canonicalize().map_err(|error| unusable(error.to_string()))?;
         let _turn = OPENING.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         match OPENED.get() {
             Some(library) if library.path == path => Ok(library),
             Some(library) => {
                 let cause = format!("this process already uses {}", library.path.display());
-                Err(failure(&action, cause).with_help("set TENSORFLOW_DIR to the one to use"))
+                Err(failure(&action, cause)
+                    .with_kind(ErrorKind::BadSetting)
+                    .with_help("set TENSORFLOW_DIR to the one to use"))
             }
             None => {
                 let library = Self::load(path).map_err(unusable)?;

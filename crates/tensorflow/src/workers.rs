@@ -137,8 +137,8 @@ impl Workers {
         // TensorFlow leads with the worker that noticed, and follows the cause with gRPC's own details.
         let cause = cause.lines().find(|line| !line.contains("From /job:")).unwrap_or(cause);
         failure(action, cause).with_help(
-            "see the other workers' messages, and start them all again with --resume; \
-             if one is only slow to start, raise --worker-timeout",
+            "see the other workers' messages, and start them all again with --resume (`resume` in Rust); \
+             if one is only slow to start, raise --worker-timeout (`worker_timeout` in Rust)",
         )
     }
 }

@@ -44,6 +44,8 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("standardize", |x| x.standardize(1e-5)),
     ("erf gelu", |x| x.activate(Activation::GeluErf)),
     ("tanh gelu", |x| x.activate(Activation::GeluTanh)),
+    ("silu", |x| x.activate(Activation::Silu)),
+    ("cos and sin", |x| x.unary(UnaryOp::Cos) + x.unary(UnaryOp::Sin) * 2.0),
     ("relu", |x| x.activate(Activation::Relu)),
 ];
 

@@ -1,6 +1,7 @@
 //! The executor, and the graph's gradients and dropout, on XLA's CPU plugin.
 
 mod dropout;
+mod fused;
 mod gradients;
 
 use diptych_graph::conformance::{check_primitives, check_replicas};
@@ -55,4 +56,13 @@ fn the_cpu_plugin_never_stands_in_for_an_accelerator() {
         let message = refusal(&plugin(), platform);
         assert!(message.contains("\nhelp: "), "{message}");
     }
+}
+
+#[test]
+fn a_missing_plugin_is_a_missing_runtime_with_a_source() {
+    let options = PjrtOptions::new(Platform::Cpu);
+    let error = PjrtExecutor::open("absent.so".as_ref(), options).err().unwrap();
+    assert_eq!(error.kind(), diptych_error::ErrorKind::MissingRuntime);
+    let cause = std::error::Error::source(&error).unwrap().to_string();
+    assert!(error.reason().ends_with(&cause) && error.remedy().is_some(), "{error}");
 }

@@ -3,6 +3,7 @@
 //! The text API is the root object's `__call__`, so that is tried first: it is there when a signature is not, and it
 //! keeps the output names that Keras's signatures lose. A model with no such call runs by its serving signature.
 
+mod entry;
 mod file;
 mod objects;
 mod trace;
@@ -10,37 +11,22 @@ mod value;
 
 use std::path::{Path, PathBuf};
 
-use diptych_formats::saved_model::{DEFAULT_SIGNATURE, DataType, MetaGraphDef, TensorInfo};
+use diptych_error::ErrorKind;
+use diptych_formats::saved_model::DataType;
 use diptych_graph::EngineError;
-use tensorflow::{Graph, Output, SavedModelBundle, Session, SessionOptions, SessionRunArgs};
+use tensorflow::SessionRunArgs;
 
 use crate::executor::check_gpus;
 use crate::library::Library;
 use crate::{TensorFlowOptions, failure};
+use entry::{Entry, Port, load_signature};
 use file::ModelFile;
 pub use value::Value;
-
-/// The name of a result that has no other.
-const DEFAULT_OUTPUT: &str = "default";
 
 /// A loaded SavedModel, in inference mode.
 pub struct SavedModelSession {
     dir: PathBuf,
     entry: Entry,
-}
-
-/// A way into a model.
-struct Entry {
-    session: Session,
-    inputs: Vec<Port>,
-    /// The members of a list share its name.
-    outputs: Vec<Port>,
-}
-
-struct Port {
-    name: String,
-    dtype: i32,
-    tensor: Output,
 }
 
 impl SavedModelSession {
@@ -54,7 +40,9 @@ impl SavedModelSession {
     ) -> Result<Self, EngineError> {
         let not_loaded = |cause: String| failure(format!("load {}", dir.display()), cause);
         let damaged = |cause| {
-            not_loaded(cause).with_help("name a whole SavedModel that Python's `hub.load` opens")
+            not_loaded(cause)
+                .with_help("name a whole SavedModel that Python's `hub.load` opens")
+                .with_kind(ErrorKind::DamagedModel)
         };
         let file = ModelFile::read(dir).map_err(damaged)?;
         let library = Library::open(library)?;
@@ -63,7 +51,7 @@ impl SavedModelSession {
         if !missing.is_empty() {
             let cause =
                 format!("it uses operations that are not registered: {}", missing.join(", "));
-            return Err(not_loaded(cause).with_help(
+            return Err(not_loaded(cause).with_kind(ErrorKind::MissingRuntime).with_help(
                 "load their library with --op-library (`op_library` in Rust); for TF Text, name the folder \
                  tensorflow_text/python/ops of the tensorflow-text package that has TensorFlow's version",
             ));
@@ -147,10 +135,12 @@ fn names(ports: &[Port]) -> Vec<&str> {
 
 fn load_operations(library: &Library, path: &Path) -> Result<(), EngineError> {
     let unusable = |path: &Path, cause: String| {
-        failure(format!("load the operations in {}", path.display()), cause).with_help(format!(
-            "name a library that was built for TensorFlow {}, or a folder of them",
-            library.version
-        ))
+        failure(format!("load the operations in {}", path.display()), cause)
+            .with_kind(ErrorKind::MissingRuntime)
+            .with_help(format!(
+                "name a library that was built for TensorFlow {}, or a folder of them",
+                library.version
+            ))
     };
     let list = || {
         // The loader would search its own path for a bare name.
@@ -173,41 +163,4 @@ fn load_operations(library: &Library, path: &Path) -> Result<(), EngineError> {
     files
         .iter()
         .try_for_each(|file| library.load_operations(file).map_err(|cause| unusable(file, cause)))
-}
-
-fn load_signature(
-    meta_graph: &MetaGraphDef,
-    dir: &Path,
-    options: &SessionOptions,
-) -> Result<Entry, String> {
-    // TensorFlow's own entries start with two underscores.
-    let signatures =
-        Vec::from_iter(meta_graph.signature_def.iter().filter(|(name, _)| !name.starts_with("__")));
-    let signature = match (meta_graph.signature_def.get(DEFAULT_SIGNATURE), &signatures[..]) {
-        (Some(signature), _) | (None, &[(_, signature)]) => signature,
-        (None, _) => return Err(format!("it has no signature {DEFAULT_SIGNATURE}")),
-    };
-    let tags = meta_graph.meta_info_def.iter().flat_map(|info| &info.tags);
-    let mut graph = Graph::new();
-    let bundle = SavedModelBundle::load(options, tags, &mut graph, dir)
-        .map_err(|status| format!("its signature does not load: {status}"))?;
-    let port = |(name, info): (&String, &TensorInfo)| {
-        let (node, index) = info.name.rsplit_once(':').unwrap_or((&info.name, "0"));
-        let operation = graph.operation_by_name_required(node).ok();
-        let tensor =
-            operation.zip(index.parse().ok()).map(|(operation, index)| Output { operation, index });
-        let tensor = tensor
-            .filter(|tensor| (0..tensor.operation.num_outputs() as i32).contains(&tensor.index));
-        let tensor =
-            tensor.ok_or_else(|| format!("its signature's {name} is not a plain tensor"))?;
-        Ok::<_, String>(Port { name: name.clone(), dtype: info.dtype, tensor })
-    };
-    let inputs = signature.inputs.iter().map(port).collect::<Result<_, _>>()?;
-    let mut outputs = signature.outputs.iter().map(port).collect::<Result<Vec<_>, _>>()?;
-    if let [only] = &mut outputs[..]
-        && only.dtype == DataType::Float as i32
-    {
-        only.name = DEFAULT_OUTPUT.into();
-    }
-    Ok(Entry { session: bundle.session, inputs, outputs })
 }

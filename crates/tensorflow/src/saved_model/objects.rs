@@ -15,9 +15,9 @@ use tensorflow::{
     SessionRunArgs, Tensor,
 };
 
+use super::entry::{Entry, Port};
 use super::file::ModelFile;
 use super::trace::{inference_trace, traces_of};
-use super::{Entry, Port};
 use crate::builder::Builder;
 
 /// Keeps the saved graph's names apart from ours.

@@ -62,7 +62,7 @@ pub(super) fn inference_trace(objects: &SavedObjectGraph) -> Result<Trace<'_>, S
                 _ => return None,
             }
         }
-        let outputs = tensors(concrete.output_signature.as_ref()?, super::DEFAULT_OUTPUT)?;
+        let outputs = tensors(concrete.output_signature.as_ref()?, super::entry::DEFAULT_OUTPUT)?;
         Some((tensors(first, "inputs")?, takes_training, outputs))
     };
     let found = names.iter().find_map(|function| {

@@ -16,13 +16,10 @@ use diptych_formats::saved_model::{
 
 use super::parameters::{Parameter, function_spec};
 use super::session::{Session, hash_table};
-use super::{Call, Nest, Nodes, Resource, Tensors, Trace, trace};
+use super::{Call, Nest, Nodes, Object, Resource, Tensors, Trace, trace};
 
 /// The graph version of TensorFlow 2.10, which has every operation and attribute that is written.
 const GRAPH_VERSION: VersionDef = VersionDef { producer: 1205, min_consumer: 12 };
-
-/// An object's place in the object graph.
-pub type Object = i32;
 
 /// The object that loading gives.
 pub const ROOT: Object = 0;

@@ -11,12 +11,11 @@ mod session;
 mod trace;
 mod value;
 
-pub use builder::{Builder, Object, ROOT};
+pub use builder::{Builder, ROOT};
 pub use nest::{Call, Nest, Tensors};
-pub use nodes::{Nodes, Resource};
+pub use nodes::{Nodes, Object, Resource, Value};
 pub use parameters::Parameter;
 pub use trace::Trace;
-pub use value::Value;
 
 /// The size of an axis that may differ from call to call.
 pub const FREE: i64 = -1;

@@ -7,7 +7,23 @@ use diptych_formats::saved_model::{
     Attr, AttrList, DataType, NodeDef, TensorProto, TensorShapeProto,
 };
 
-use super::{Object, Value};
+/// An object's place in the object graph.
+pub type Object = i32;
+
+/// A tensor: an argument, or the output of a node.
+#[derive(Clone, Copy)]
+pub struct Value<'n> {
+    pub nodes: &'n Nodes,
+    index: usize,
+    pub dtype: DataType,
+}
+
+impl Value<'_> {
+    /// How a node's input names it.
+    pub(super) fn reference(self) -> String {
+        self.nodes.references.borrow()[self.index].clone()
+    }
+}
 
 /// A variable or a table, which functions reach through an argument that the loader fills.
 #[derive(Clone, Debug)]
@@ -118,10 +134,6 @@ impl Nodes {
     ) -> String {
         let data = [&[self.string(message)], details].concat();
         self.op("Assert", &[&[condition], &data[..]].concat()).set("T", types_of(&data)).effect()
-    }
-
-    pub(super) fn reference(&self, index: usize) -> String {
-        self.references.borrow()[index].clone()
     }
 
     fn constant(&self, dtype: DataType, shape: &[i64], values: TensorProto) -> Value<'_> {

@@ -1,18 +1,10 @@
-//! Tensors, and TensorFlow's everyday operations on them. Operands broadcast as in NumPy.
+//! TensorFlow's everyday operations on tensors. Operands broadcast as in NumPy.
 
 use std::ops::{Add, Div, Mul, Sub};
 
 use diptych_formats::saved_model::DataType;
 
-use super::Nodes;
-use super::nodes::Node;
-
-#[derive(Clone, Copy)]
-pub struct Value<'n> {
-    pub nodes: &'n Nodes,
-    pub(super) index: usize,
-    pub dtype: DataType,
-}
+use super::nodes::{Node, Nodes, Value};
 
 /// A tensor, or a number that becomes one.
 pub trait Operand<'n>: Copy {
@@ -38,10 +30,6 @@ impl<'n> Operand<'n> for i32 {
 }
 
 impl<'n> Value<'n> {
-    pub(super) fn reference(self) -> String {
-        self.nodes.reference(self.index)
-    }
-
     /// Starts an operation on this and `others`, whose attribute `T` is this one's type.
     pub fn op(self, op: &str, others: &[Self]) -> Node<'n> {
         self.nodes.op(op, &[&[self], others].concat()).set("T", self.dtype)
