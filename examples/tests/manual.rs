@@ -6,7 +6,7 @@ use diptych_proptests::manual::write_stand_ins;
 
 type Snippet = fn() -> Result<(), Box<dyn std::error::Error>>;
 
-#[allow(unused_variables, reason = "a block may end by naming its result")]
+#[allow(unused_variables, dead_code, reason = "a block may end by naming a result or a function")]
 const SNIPPETS: &[(&str, Snippet)] = include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 
 #[test]

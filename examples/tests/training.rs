@@ -45,3 +45,23 @@ fn own_training_loop_saves_a_model_that_gets_its_question_right() {
         .unwrap();
     assert_eq!(prediction.answer().unwrap().text(), "oslo", "{printed}");
 }
+
+#[test]
+fn pre_norm_backbone_learns_embeddings_that_tell_the_classes_apart() {
+    let scratch = tempfile::tempdir().unwrap();
+    let file = scratch.path().join("train.csv");
+    let rows = "The ferry left at dawn.,travel\nWhere is the ferry?,travel\nSnow fell early.,weather\nIt was cold.,weather\n";
+    std::fs::write(&file, format!("text,label\n{rows}")).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_pre_norm_backbone"))
+        .args([repository_path("artifacts/v1"), file, scratch.path().join("out")])
+        .args(["Snow fell early.", "It was cold.", "Where is the ferry?"])
+        .env("DIPTYCH_CACHE", scratch.path().join("cache"))
+        .env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let cosine = |line: &str| line.split(' ').next().unwrap().parse::<f32>().unwrap();
+    let cosines = Vec::from_iter(printed.lines().map(cosine));
+    assert!(cosines.len() == 2 && cosines[0] > 0.8 && cosines[1] < 0.0, "{printed}");
+}
