@@ -1,4 +1,4 @@
-//! Shows C code extra environment variables.
+//! Sets environment variables for the C libraries of this process.
 //!
 //! TensorFlow and XLA's plugins take some settings only from the environment. `std::env::set_var`
 //! is unsound once there are threads, because `setenv` may free the list that another thread's
@@ -40,7 +40,7 @@ pub fn set_variables(variables: &[(&str, &OsStr)]) {
     current().store(list_with(variables), Ordering::SeqCst);
 }
 
-/// Those of `defaults` that the user has not set.
+/// The variables in `defaults` that the user has not set.
 pub fn unless_set<'a>(defaults: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a OsStr)> {
     let unset = defaults.iter().filter(|(name, _)| std::env::var_os(name).is_none());
     unset.map(|&(name, value)| (name, OsStr::new(value))).collect()

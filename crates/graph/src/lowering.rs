@@ -89,7 +89,7 @@ impl<'g> GraphOps<'g> {
         Self { dropout: Some(key), ..self }
     }
 
-    /// Whether gradients compute each layer again, rather than keep its inner values.
+    /// Turns gradient checkpointing on or off: the backward pass then computes each layer again.
     #[must_use]
     #[doc(hidden)]
     pub fn recomputing(self, recompute: bool) -> Self {

@@ -12,7 +12,7 @@ use crate::{
 
 /// A launch of this many tokens keeps a CPU's matrix products efficient and its buffers small.
 const CPU_LAUNCH_TOKENS: usize = 2048;
-/// An accelerator needs this many to be busy.
+/// An accelerator needs a launch of this many tokens to be busy.
 const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
 
 type Recording<'a> = &'a dyn for<'g> Fn(&mut GraphOps<'g>) -> Vec<Activations<'g>>;

@@ -15,14 +15,14 @@ const TOKENS_PER_SLOT: usize = 8;
 /// The fixed size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PackedShape {
-    /// R.
+    /// The number of rows, R.
     pub rows: usize,
-    /// L.
+    /// The tokens in a row, L.
     pub row_length: usize,
 }
 
 impl PackedShape {
-    /// M.
+    /// The most sequences in a row, M.
     pub fn slots_per_row(self) -> usize {
         slots_per_row(self.row_length)
     }
@@ -42,7 +42,7 @@ fn slots_per_row(row_length: usize) -> usize {
     row_length.div_ceil(TOKENS_PER_SLOT)
 }
 
-/// A batch's sequences, dealt into rows of one length.
+/// A batch's sequences, packed into rows of one length.
 #[derive(Clone, Debug)]
 pub struct Rows<'b> {
     batch: &'b TokenBatch,
@@ -51,12 +51,13 @@ pub struct Rows<'b> {
 }
 
 impl<'b> Rows<'b> {
-    /// Deals the longest sequences first, each into the first row with room. All must fit `row_length`.
+    /// Packs by first-fit decreasing: the longest sequence first, each into the first row with room.
+    /// Every sequence must fit `row_length`.
     pub fn new(batch: &'b TokenBatch, row_length: usize) -> Self {
         Self::in_groups(batch, row_length, 1)
     }
 
-    /// Likewise, but each run of `size` sequences takes neighbouring slots of one row.
+    /// Packs as [`Self::new`] does, but each run of `size` sequences takes neighbouring slots of one row.
     pub fn in_groups(batch: &'b TokenBatch, row_length: usize, size: usize) -> Self {
         let length_from =
             |first| batch.sequence(first + size - 1).end - batch.sequence(first).start;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-/// For processors that do not tell. Arm's recent cores have this much or more.
+/// The L2 size to assume if the processor reports none. Arm's recent cores have this much or more.
 const USUAL_L2_BYTES: usize = 512 << 10;
 
 static L2_BYTES: LazyLock<usize> = LazyLock::new(|| reported_l2_bytes().unwrap_or(USUAL_L2_BYTES));
@@ -19,7 +19,7 @@ fn reported_l2_bytes() -> Option<usize> {
 
 /// How many left-hand rows fit the L2 cache beside a panel and the next one.
 ///
-/// Each band reads all the weights from memory again, so a small cache is rather overfilled.
+/// Each band reads all the weights from memory again, so overfilling a small cache costs less than small bands.
 pub(crate) fn band_rows(row_bytes: usize, panel_bytes: usize) -> usize {
     (L2_BYTES.saturating_sub(2 * panel_bytes) / row_bytes).clamp(96, 384)
 }

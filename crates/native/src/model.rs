@@ -23,9 +23,9 @@ pub struct NativeModel {
     weights: Weights,
     method: Method,
     threads: ThreadPool,
-    /// For each thread, so that a pass finds its buffers in its own core's cache.
+    /// A pool for each thread, so that a pass finds its buffers in its own core's cache.
     tensors: Vec<BufferPool>,
-    /// Apart from `tensors`, whose large buffers these small ones would otherwise displace.
+    /// A separate pool for attention's small buffers, which would displace the large ones in `tensors`.
     scratch: BufferPool,
 }
 
@@ -106,7 +106,7 @@ impl NativeModel {
         self.weights.table(table)
     }
 
-    /// What computes, such as `native (AVX2, 8 threads)`.
+    /// The engine's description, such as `native (AVX2, 8 threads)`.
     pub fn describe(&self) -> String {
         let threads = self.threads.current_num_threads();
         let plural = if threads == 1 { "" } else { "s" };

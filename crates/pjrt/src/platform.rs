@@ -57,7 +57,7 @@ impl Platform {
     /// Refuses a platform that this machine plainly lacks, before its plugin is fetched or loaded.
     pub fn check_present(self) -> Result<(), EngineError> {
         let action = match self {
-            // The second is how WSL shows a GPU.
+            // WSL shows a GPU as /dev/dxg.
             Self::Cuda
                 if !["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists()) =>
             {
@@ -82,7 +82,7 @@ impl Platform {
         if is_libtpu && drives_device {
             Self::Tpu.check_present()?;
         } else if is_libtpu && !has_tpu(Path::new("/")) {
-            // Without the first, libtpu asks a cloud metadata server.
+            // Without TPU_SKIP_MDS_QUERY, libtpu asks a cloud metadata server.
             let mut variables = vec![("TPU_SKIP_MDS_QUERY", OsStr::new("1"))];
             variables.extend(unless_set(&LIBTPU_WITHOUT_A_DEVICE));
             set_variables(&variables);

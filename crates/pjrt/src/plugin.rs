@@ -133,7 +133,7 @@ pub unsafe fn text(bytes: &Slice<u8>) -> String {
         .into_owned()
 }
 
-/// The loader's own words are in the error's source.
+/// The dynamic loader's message, which `libloading` keeps in its error's source.
 fn with_source(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
 }

@@ -22,7 +22,7 @@ struct Card {
     bytes_per_second: u64,
 }
 
-/// Both have the same Hopper processor.
+/// The supported NVIDIA cards, which have the same Hopper processor.
 const CARDS: [Card; 2] = [
     Card { name: "h100", memory: 81_079 * MIB, bytes_per_second: 3_352_000_000_000 },
     Card { name: "h200", memory: 143_156 * MIB, bytes_per_second: 4_814_000_000_000 },

@@ -258,7 +258,7 @@ fn is_truncated(path: &Path) -> io::Result<bool> {
     Ok(header.starts_with(b"\x7fELF\x02\x01") && file.metadata()?.len() < table_end)
 }
 
-/// The loader's own words are the source of `libloading`'s error.
+/// The dynamic loader's message, which `libloading` keeps in its error's source.
 fn with_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }

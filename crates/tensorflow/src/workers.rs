@@ -149,7 +149,7 @@ impl Drop for Workers {
     }
 }
 
-/// Each beat sums the workers' stop flags.
+/// Each heartbeat sums the workers' stop flags.
 fn keep_beating(mut beat: Run, session: &Session, pulse: &Weak<Pulse>, stop_flag: &AtomicBool) {
     loop {
         beat.feeds[0].1 =

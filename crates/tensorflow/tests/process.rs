@@ -9,8 +9,8 @@ use std::io::{self, Read};
 
 use diptych_graph::conformance::check_primitives;
 use diptych_graph::{Array, DType, Executor, Graph, TensorType};
-use diptych_hub::runtime::Runtime;
 use diptych_proptests::in_fresh_process;
+use diptych_runtimes::Runtime;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 
 fn run_programs() {

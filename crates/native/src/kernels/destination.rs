@@ -15,9 +15,9 @@ use crate::vector::Vector;
 /// Where a product goes, and what is done to it on the way.
 pub(super) struct Destination<'a> {
     pub set: InstructionSet,
-    /// Present if the operands were bytes.
+    /// The dequantization scales, if the operands were bytes.
     pub scales: Option<Scales<'a>>,
-    /// Without one, the product is added to what the output holds.
+    /// If there is no bias, the product is added to what the output already holds.
     pub bias: Option<&'a [f32]>,
     pub residual: Option<&'a [f32]>,
     pub activation: Activation,

@@ -5,8 +5,8 @@ mod fused;
 mod gradients;
 
 use diptych_graph::conformance::{check_primitives, check_replicas};
-use diptych_hub::runtime::Runtime;
 use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
+use diptych_runtimes::Runtime;
 
 fn plugin() -> std::path::PathBuf {
     Runtime::PjrtCpu.ensure().unwrap_or_else(|error| panic!("{error}"))

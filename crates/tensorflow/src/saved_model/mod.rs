@@ -87,8 +87,8 @@ impl SavedModelSession {
         names(&self.entry.outputs)
     }
 
-    /// Gives the `wanted` outputs, a list as several values of one name. A model's only input takes the only value,
-    /// whatever its name.
+    /// Gives the `wanted` outputs. An output that is a list comes as several values of one name. If the model has
+    /// one input and there is one value, their names need not match.
     pub fn run(
         &self,
         values: Vec<(String, Value)>,

@@ -112,7 +112,7 @@ impl<'a> Loader<'a> {
         })?)
     }
 
-    /// What stands for the object `id` as a function's argument.
+    /// The tensor that stands for the object `id` as a function's argument.
     fn tensor(&mut self, id: i32) -> Result<Output> {
         if let Some(known) = self.tensors.get(&id) {
             return Ok(known.clone().ok_or("an object is made from itself")?);

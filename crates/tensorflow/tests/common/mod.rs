@@ -1,4 +1,4 @@
-use diptych_hub::runtime::Runtime;
+use diptych_runtimes::Runtime;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 
 /// Opens an executor, installing TensorFlow if it must.

@@ -15,7 +15,7 @@ const OUTPUT_SHAPES: &str = "_output_shapes";
 #[derive(Clone)]
 pub struct Trace {
     pub(super) name: String,
-    /// What fills its last arguments.
+    /// The resources that it captured, which are passed as its last arguments.
     pub captures: Vec<Resource>,
 }
 

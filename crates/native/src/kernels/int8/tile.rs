@@ -38,7 +38,7 @@ pub(super) struct Tile<'a> {
 }
 
 impl ByteSet {
-    /// Those that go with `set` on this processor, the fastest first.
+    /// The byte instructions that go with `set` on this processor, the fastest first.
     pub fn available(set: InstructionSet) -> impl Iterator<Item = Self> {
         let kinds = match set {
             #[cfg(target_arch = "x86_64")]
