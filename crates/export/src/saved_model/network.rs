@@ -322,3 +322,112 @@ fn activate(x: Value<'_>, activation: Activation) -> Value<'_> {
         KnownActivation::Silu => x * x.map("Sigmoid"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    //! BERT's operations are held to TensorFlow's own tools in `scripts/export_check`. These are the others.
+
+    use diptych_artifact::WeightSource;
+    use diptych_formats::saved_model::DEFAULT_SIGNATURE;
+    use diptych_native::NativeModel;
+    use diptych_ops::{Forward, Schema, TokenBatch};
+    use diptych_tensorflow::{SavedModelSession, TensorFlowOptions};
+
+    use super::super::graph::{Builder, ROOT};
+    use super::*;
+
+    struct Waves;
+
+    impl WeightSource for Waves {
+        fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+            let wave = |at: usize| ((at * at % 101 + name.len()) as f32).sin() / 2.0;
+            Ok((0..shape.iter().product()).map(wave).collect())
+        }
+    }
+
+    struct PreNormLayer {
+        words: Table,
+        norm: Norm,
+        qkv: Dense,
+        attention: AttentionSpec,
+        gate_and_up: Dense,
+    }
+
+    impl Forward for PreNormLayer {
+        fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
+            let x = ops.embed(&[(self.words.clone(), Lookup::Word)]);
+            let normalized = ops.pre_norm(&x, &self.norm);
+            let qkv = ops.dense(&normalized, &self.qkv, Activation::Identity);
+            let context = ops.attention(&qkv, &self.attention);
+            let x = ops.add(&x, &context);
+            let both = ops.dense(&x, &self.gate_and_up, Activation::Identity);
+            let x = ops.gated_multiply(&both, Activation::Silu, Gate::Second);
+            vec![ops.pool(&x, Pooling::Mean)]
+        }
+    }
+
+    fn save(dir: &std::path::Path, schema: &Schema, layer: &PreNormLayer) {
+        let manifest = include_str!("../../../../artifacts/v1/encoder/manifest.json");
+        let manifest: serde_json::Value = serde_json::from_str(manifest).unwrap();
+        let config = serde_json::from_value(manifest["config"].clone()).unwrap();
+        let (mut builder, mut variables) = (Builder::create(dir).unwrap(), Variables::default());
+        for Variable { name, mut shape, role, .. } in schema.variables() {
+            let mut values = Waves.read(&name, &shape).unwrap();
+            if let (Role::Kernel, &[outputs, inputs]) = (role, &shape[..]) {
+                let transposed = |at: usize| values[at % outputs * inputs + at / outputs];
+                (values, shape) =
+                    ((0..values.len()).map(transposed).collect(), vec![inputs, outputs]);
+            }
+            let variable = builder.variable(&name, &shape, &values).unwrap();
+            builder.attach(ROOT, &name, variable.object);
+            variables.by_weight.insert(name, vec![variable]);
+        }
+        builder.signature(DEFAULT_SIGNATURE, |nodes| {
+            let rows = Rows::arguments(nodes);
+            let output =
+                layer.forward(&mut NodeOps::new(&config, &variables, rows, false))[0].value();
+            (rows.named(FREE), Tensors::from([("default", (output, vec![FREE, 8]))]))
+        });
+        builder.finish().unwrap();
+    }
+
+    #[test]
+    fn a_pre_norm_layer_with_every_attention_option_agrees_with_the_native_engine() {
+        let mut schema = Schema::default();
+        let bias = RelativeBias::new(&schema.table("relative", 8, 2), 5);
+        let rotary = Rotary::new(100.0);
+        let layer = PreNormLayer {
+            words: schema.table("words", 24, 8),
+            norm: schema.norm_without_bias("norm", 8, 1e-5),
+            qkv: schema.dense_without_bias("qkv", 8, 24),
+            attention: AttentionSpec::new(2)
+                .scale(2.0)
+                .rotary(rotary)
+                .window(7)
+                .relative_bias(bias),
+            gate_and_up: schema.dense("gate_and_up", 8, 16),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        save(folder.path(), &schema, &layer);
+
+        // Two rows of 12 tokens, of which the second ends in 9 of padding.
+        let mut batch = TokenBatch::default();
+        batch.push((0..12).map(|at| (at, 0, at)));
+        batch.push((0..3).map(|at| (12 + at, 0, at)));
+        let expected = NativeModel::load(&schema, &Waves, Some(1)).unwrap().run(&batch, &layer);
+
+        let library = diptych_runtimes::Runtime::TensorFlow.ensure().unwrap();
+        let session =
+            SavedModelSession::open(&library, &TensorFlowOptions::new(), &[], folder.path())
+                .unwrap();
+        let columns: [fn(i32) -> i32; 3] = [|at| at, |at| (at < 15).into(), |_| 0];
+        let inputs = Rows::NAMES.into_iter().zip(columns).map(|(name, column)| {
+            let values = Vec::from_iter((0..24).map(column));
+            (name.to_owned(), diptych_tensorflow::Value::ints(&[2, 12], &values))
+        });
+        let found = session.run(inputs.collect(), &["default"]).unwrap()[0].1.to_floats().unwrap();
+        assert_eq!(found.len(), 16);
+        let is_close = found.iter().zip(&expected[0].values).all(|(a, b)| (a - b).abs() < 1e-5);
+        assert!(is_close, "{found:?}, not {expected:?}");
+    }
+}

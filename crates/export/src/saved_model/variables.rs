@@ -15,7 +15,7 @@ use crate::model::Model;
 /// The variables that hold each weight: three for the joint query, key and value, and one for any other.
 #[derive(Clone, Default)]
 pub(super) struct Variables {
-    by_weight: BTreeMap<String, Vec<Resource>>,
+    pub(super) by_weight: BTreeMap<String, Vec<Resource>>,
     /// Every variable, in Model Garden's order.
     pub all: Vec<Resource>,
 }
