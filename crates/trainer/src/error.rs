@@ -1,10 +1,43 @@
+//! The trainer's errors.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::error::Error as StdError;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use diptych_error::ErrorKind;
 
 /// Whatever a [`Task`](crate::Task) fails with.
-pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
+pub type TaskError = Box<dyn StdError + Send + Sync>;
+
+/// Gives the kind of a task's error, if that is of one particular type.
+type KindOf = Arc<dyn Fn(&TaskError) -> Option<ErrorKind> + Send + Sync>;
+
+/// The crates that define tasks depend on this one, so it cannot name their error types.
+static TASK_ERRORS: Mutex<BTreeMap<TypeId, KindOf>> = Mutex::new(BTreeMap::new());
+
+/// Makes [`Error::kind`] give the `kind` of an `E` that a task fails with.
+pub fn register_error_kind<E: StdError + 'static>(kind: fn(&E) -> ErrorKind) {
+    let mut known = TASK_ERRORS.lock().unwrap_or_else(PoisonError::into_inner);
+    known.insert(TypeId::of::<E>(), Arc::new(move |error| error.downcast_ref().map(kind)));
+}
+
+fn kind_of_task_error(error: &TaskError) -> ErrorKind {
+    // The lock is released before any `kind` is called, because that may lead back here.
+    let registered = Vec::from_iter(
+        TASK_ERRORS.lock().unwrap_or_else(PoisonError::into_inner).values().cloned(),
+    );
+    (registered.iter().find_map(|kind_of| kind_of(error)))
+        .or_else(|| error.downcast_ref().map(Error::kind))
+        .or_else(|| error.downcast_ref().map(diptych_artifact::Error::kind))
+        .or_else(|| error.downcast_ref().map(diptych_data::Error::kind))
+        .or_else(|| error.downcast_ref().map(diptych_encoder::Error::kind))
+        .or_else(|| error.downcast_ref().map(diptych_hub::Error::kind))
+        .or_else(|| error.downcast_ref().map(diptych_preprocessor::Error::kind))
+        .unwrap_or(ErrorKind::Other)
+}
 
 /// Why training could not start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -166,7 +199,7 @@ pub enum Error {
     },
     /// The stop flag was set. The job has saved its state.
     #[error(
-        "stopped after step {step} of {total_steps}\nhelp: run the same job with --resume to go on"
+        "stopped after step {step} of {total_steps}\nhelp: run the same job with --resume (`resume` in Rust) to go on"
     )]
     #[non_exhaustive]
     Stopped {
@@ -174,6 +207,15 @@ pub enum Error {
         step: u64,
         /// The updates of the whole job.
         total_steps: u64,
+    },
+    /// A job file, or a setting given by name, does not describe a job.
+    #[error("{problem}\nhelp: {remedy}")]
+    #[non_exhaustive]
+    InvalidJob {
+        /// What is wrong, after the file and the line if there are any.
+        problem: String,
+        /// What to do.
+        remedy: String,
     },
 }
 
@@ -188,8 +230,9 @@ impl Error {
             Self::Encoder(error) => error.kind(),
             Self::Engine(error) => error.kind(),
             Self::Preprocessor(error) => error.kind(),
-            Self::Task(_) => ErrorKind::Other,
+            Self::Task(error) => kind_of_task_error(error),
             Self::InvalidSetting { .. }
+            | Self::InvalidJob { .. }
             | Self::Occupied { .. }
             | Self::Foreign { .. }
             | Self::InUse { .. }

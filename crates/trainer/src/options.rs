@@ -6,168 +6,274 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use diptych_encoder::EncoderOptions;
-use diptych_graph::{Cluster, Precision};
+use diptych_graph::{Cluster, Replicas};
 use serde::Serialize;
 
+use crate::setting::Relation::{Contradicts, Excludes, Overrides};
+use crate::setting::{Field, Key, ValueKind};
 use crate::step::{AdamW, Adversarial, Freeze, Lookahead, Optimizer, StepSettings};
 use crate::{CustomSchedule, Error, Schedule};
 
-/// Declares each option once: its documentation, setter, field and default. Its name is also its
-/// key in a job file and in a checkpoint, so one that is added later must default to `None`.
+/// Declares each option once, as `name(setter's type where range): field's type = default => key`.
+///
+/// The name is that of its field, its setter, its key in a job file and its flag, and the comment
+/// is both its documentation and its help. An option with no key can only be set from Rust.
+/// Checkpoints record the options that are set, so one that is added later must default to `None`.
 macro_rules! options {
-    ($($(#[doc = $doc:literal])* $(#[serde($serde:meta)])? $name:ident($value:ty): $field:ty = $default:expr,)*) => {
+    ($($group:literal {$(
+        $(#[doc = $doc:literal])*
+        $(#[serde($serde:meta)])?
+        $name:ident($value:ty $(where $range:expr)?): $field:ty = $default:expr $(=> $key:expr)?,
+    )*})*) => {
         /// How to train. Values are checked when training starts, before any work.
         #[derive(Clone, Debug, Serialize)]
         #[must_use]
         pub struct TrainingOptions {
-            $($(#[serde($serde)])? pub(crate) $name: $field,)*
+            $($($(#[serde($serde)])? pub(crate) $name: $field,)*)*
         }
 
         impl Default for TrainingOptions {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($($name: $default,)*)* }
             }
         }
 
         impl TrainingOptions {
-            $(
+            $($(
                 $(#[doc = $doc])*
                 pub fn $name(mut self, $name: $value) -> Self {
                     self.$name = $name.into();
                     self
                 }
-            )*
+            )*)*
+
+            fn check_ranges(&self) -> Result<(), Error> {
+                $($($(if let Some(value) = Option::<$value>::from(self.$name) {
+                    let (is_within, allowed) = $range(value);
+                    Error::unless(is_within, stringify!($name), value, allowed)?;
+                })?)*)*
+                Ok(())
+            }
+        }
+
+        /// The options that a job file or a flag can set.
+        pub fn training_fields() -> Vec<Field<TrainingOptions>> {
+            let mut fields = Vec::new();
+            $($(
+                let _about = [stringify!($name), $group, concat!($($doc),*)];
+                $(fields.push(Key::<$value>::field($key, _about, |options: &mut TrainingOptions, value| {
+                    options.$name = value.into();
+                }));)?
+            )*)*
+            fields
         }
     };
 }
 
 options! {
-    /// Passes over the examples, which may be fractional: 3.
-    epochs(f64): f64 = 3.0,
-    /// The number of updates, in place of [`epochs`](Self::epochs). With 0 the starting model is saved.
-    max_steps(u64): Option<u64> = None,
-    /// The examples that the devices take at once, between them: 8.
-    batch_size(usize): usize = 8,
-    /// The batches in an update: 1. The result is that of one larger batch.
-    accumulation_steps(usize): usize = 1,
-    /// Whether each epoch has a new order: true. Otherwise it is the file's.
-    shuffle(bool): bool = true,
-    /// Decides the order, the dropout masks and a new head's weights: 42.
-    seed(u64): u64 = 42,
-
-    /// The full learning rate: 5e-5.
-    learning_rate(f64): f64 = 5e-5,
-    /// What follows the warm-up: [`Schedule::Linear`].
-    schedule(Schedule): Schedule = Schedule::Linear,
-    /// A schedule of your own, in place of [`schedule`](Self::schedule).
-    #[serde(skip)]
-    custom_schedule(Arc<dyn CustomSchedule>): Option<Arc<dyn CustomSchedule>> = None,
-    /// The share of the updates that warm up: 0.1.
-    warmup_ratio(f64): f64 = 0.1,
-    /// Their number, in place of [`warmup_ratio`](Self::warmup_ratio).
-    warmup_steps(u64): Option<u64> = None,
-
-    /// An optimizer of your own, in place of Adam.
-    #[serde(skip)]
-    optimizer(Arc<dyn Optimizer>): Option<Arc<dyn Optimizer>> = None,
-    /// AdamW's decoupled decay, which spares biases and norms: 0.
-    weight_decay(f64): f64 = 0.0,
-    /// The decay of the gradient's mean: 0.9.
-    adam_beta1(f64): f64 = 0.9,
-    /// The decay of its mean square: 0.999.
-    adam_beta2(f64): f64 = 0.999,
-    /// Added to the root of the mean square: 1e-8.
-    adam_epsilon(f64): f64 = 1e-8,
-    /// The length to which a longer gradient is scaled down: 1. With 0 there is no clipping.
-    max_grad_norm(f64): f64 = 1.0,
-    /// Takes the mean off each row of a matrix's gradient.
-    centralize_gradients(bool): bool = false,
-    /// Turns Lookahead on, with this many updates between the moves of the slow weights.
-    lookahead_steps(u64): Option<u64> = None,
-    /// How far Lookahead's slow weights move: 0.5.
-    lookahead_share(f64): f64 = 0.5,
-    /// Keeps a moving average of the weights with this decay. It is what gets evaluated and saved.
-    average_decay(f64): Option<f64> = None,
-    /// Turns adversarial training on.
-    adversarial(Perturbation): Option<Perturbation> = None,
-    /// The most that adversarial training moves the word table: 1.
-    adversarial_radius(f64): f64 = 1.0,
-    /// The length of each of PGD's moves: 0.33.
-    pgd_step(f64): f64 = 0.33,
-    /// The number of PGD's moves: 3.
-    pgd_rounds(usize): usize = 3,
-
-    /// The rate of every dropout, in place of the model's own.
-    dropout(f64): Option<f64> = None,
-    /// Cuts the encoder to its first layers.
-    num_layers(usize): Option<usize> = None,
-    /// Trains only the heads.
-    freeze_encoder(bool): bool = false,
-    /// Leaves the embeddings, and this many layers after them, as they are.
-    freeze_layers(usize): Option<usize> = None,
-    /// Starts from a random head even if the model has a trained one.
-    new_head(bool): bool = false,
-
-    /// The devices of this machine that share each batch: 1. On a CPU they share its cores too.
-    replicas(usize): usize = 1,
-    /// Computes each layer again for its gradients, which takes a third more work and far less memory.
-    recompute(bool): bool = false,
-    /// Joins the cluster that this text of `TF_CONFIG` describes, on the `tensorflow` engine. Its
-    /// server listens on every interface, with no authentication, until the process ends.
-    #[serde(skip)]
-    cluster(String): Option<String> = None,
-    /// How long another worker may be silent, or late to start, before the job fails: five minutes.
-    #[serde(skip)]
-    worker_timeout(Duration): Duration = Duration::from_secs(300),
-
-    /// The updates between evaluations: those of an epoch. With 0 only the last model is evaluated.
-    eval_steps(u64): Option<u64> = None,
-    /// Ends the job after this many evaluations in a row with no gain.
-    patience(u64): Option<u64> = None,
-    /// The updates between lines of the log: 10. With 0 only evaluations and the last step are logged.
-    log_steps(u64): u64 = 10,
-    /// That interval as a share of the job, in place of [`log_steps`](Self::log_steps).
-    log_ratio(f64): Option<f64> = None,
-    /// The updates between checkpoints: those of ten minutes. With 0 only a stopped job saves one.
-    save_steps(u64): Option<u64> = None,
-    /// That interval as a share of the job, in place of [`save_steps`](Self::save_steps).
-    save_ratio(f64): Option<f64> = None,
-    /// How many of the latest checkpoints to keep: all if an interval is set, and otherwise 2.
-    keep_checkpoints(usize): Option<usize> = None,
-
-    /// Goes on from the output folder's last checkpoint, or from the start if it has none.
-    #[serde(skip)]
-    resume(bool): bool = false,
-    /// Replaces the results of an earlier job in the output folder.
-    #[serde(skip)]
-    overwrite(bool): bool = false,
-    /// Once `stop_flag` is set, the job saves a checkpoint and ends with [`Error::Stopped`]. In a
-    /// cluster, setting any worker's sets them all.
-    #[serde(skip)]
-    stop_flag(Arc<AtomicBool>): Arc<AtomicBool> = Arc::default(),
-    /// Where tokenized examples are kept between jobs: `examples` in the per-user cache.
-    #[serde(skip)]
-    example_cache(PathBuf): Option<PathBuf> = None,
-    /// Also writes every batch of the job to this file, as JSON Lines, for another program to train on.
-    #[serde(skip)]
-    write_batches(PathBuf): Option<PathBuf> = None,
+    "Job" {
+        /// Resumes from the output folder's last checkpoint, or starts afresh if it has none.
+        #[serde(skip)]
+        resume(bool): bool = false => Key::switch(),
+        /// Replaces the results of an earlier job in the output folder.
+        #[serde(skip)]
+        overwrite(bool): bool = false
+            => Key::switch().aliases(&["overwrite_output_dir"]).related(Contradicts, "resume"),
+        /// Once `stop_flag` is set, the job saves a checkpoint and ends with [`Error::Stopped`]. In a
+        /// cluster, setting any worker's sets them all.
+        #[serde(skip)]
+        stop_flag(Arc<AtomicBool>): Arc<AtomicBool> = Arc::default(),
+    }
+    "Batches" {
+        /// The number of passes over the training data, which may be fractional. The default is 3.
+        epochs(f64 where positive): f64 = 3.0 => Key::text("X").aliases(&["num_train_epochs"]),
+        /// The number of updates, in place of `epochs`. With 0, the starting model is saved.
+        max_steps(u64 where at_least(0)): Option<u64> = None
+            => step_limit().related(Overrides, "epochs"),
+        /// The number of examples in a batch, over all devices. The default is 8.
+        batch_size(usize where at_least(1)): usize = 8 => Key::text("N"),
+        /// Gradient accumulation: the number of batches in one update. The default is 1.
+        accumulation_steps(usize where at_least(1)): usize = 1
+            => Key::text("N").aliases(&["gradient_accumulation_steps"]),
+        /// Shuffles the examples in every epoch, which is the default. Otherwise they keep the file's order.
+        shuffle(bool): bool = true => Key::switch(),
+        /// The seed of the shuffle, the dropout masks and a new head's weights. The default is 42.
+        seed(u64 where fits_toml): u64 = 42 => Key::text("N"),
+        /// The folder that keeps tokenized examples between jobs. The default is in the per-user cache.
+        #[serde(skip)]
+        example_cache(PathBuf): Option<PathBuf> = None
+            => Key::path("DIR").aliases(&["feature_dir"]),
+        /// Also writes every batch to this file, as JSON Lines in training order.
+        #[serde(skip)]
+        write_batches(PathBuf): Option<PathBuf> = None => Key::path("FILE"),
+    }
+    "Learning rate" {
+        /// The peak learning rate. The default is 5e-5.
+        learning_rate(f64 where positive): f64 = 5e-5 => Key::text("X"),
+        /// The learning rate after the warm-up. `linear`, the default, decays from the peak to 0.
+        /// `triangular` decays on a line that began at step 0, as in BERT's script.
+        schedule(Schedule): Schedule = Schedule::Linear => Key::one_of([
+            ("linear", Schedule::Linear),
+            ("triangular", Schedule::Triangular),
+            ("constant", Schedule::Constant),
+        ]),
+        /// A schedule of your own, in place of [`schedule`](Self::schedule).
+        #[serde(skip)]
+        custom_schedule(Arc<dyn CustomSchedule>): Option<Arc<dyn CustomSchedule>> = None,
+        /// The share of the updates in which the learning rate warms up from 0. The default is 0.1.
+        warmup_ratio(f64 where ratio): f64 = 0.1 => Key::text("X"),
+        /// The number of warm-up updates, in place of `warmup_ratio`.
+        warmup_steps(u64 where at_least(0)): Option<u64> = None
+            => Key::text("N").related(Overrides, "warmup_ratio"),
+    }
+    "Optimizer" {
+        /// An optimizer of your own, in place of Adam.
+        #[serde(skip)]
+        optimizer(Arc<dyn Optimizer>): Option<Arc<dyn Optimizer>> = None,
+        /// AdamW's decoupled weight decay, which spares biases and norms. The default is 0.
+        weight_decay(f64 where not_negative): f64 = 0.0 => Key::text("X"),
+        /// Adam's beta1. The default is 0.9.
+        adam_beta1(f64 where below_one): f64 = 0.9 => Key::text("X"),
+        /// Adam's beta2. The default is 0.999.
+        adam_beta2(f64 where below_one): f64 = 0.999 => Key::text("X"),
+        /// Adam's epsilon. The default is 1e-8.
+        adam_epsilon(f64 where not_negative): f64 = 1e-8 => Key::text("X"),
+        /// Gradient clipping: the largest global norm. The default is 1, and 0 turns clipping off.
+        max_grad_norm(f64 where not_negative): f64 = 1.0 => Key::text("X"),
+        /// Gradient centralization: subtracts the mean from each row of a matrix's gradient.
+        centralize_gradients(bool): bool = false => Key::switch().aliases(&["gc"]),
+        /// Turns Lookahead on, with this many updates between steps of its slow weights (usually 5).
+        lookahead_steps(u64 where at_least(1)): Option<u64> = None => Key::text("N"),
+        /// Lookahead's step size for the slow weights (alpha). The default is 0.5.
+        lookahead_share(f64 where not_negative): f64 = 0.5 => Key::text("X"),
+        /// Evaluates and saves an exponential moving average of the weights, with this decay (usually 0.999).
+        average_decay(f64 where below_one): Option<f64> = None => Key::text("X"),
+        /// Adversarial training: perturbs the word embeddings, with FGM or PGD.
+        adversarial(Perturbation): Option<Perturbation> = None
+            => Key::one_of([("fgm", Perturbation::Fgm), ("pgd", Perturbation::Pgd)]),
+        /// The largest L2 norm of the adversarial perturbation (epsilon). The default is 1.
+        adversarial_radius(f64 where not_negative): f64 = 1.0 => Key::text("X"),
+        /// PGD's step size (alpha). The default is 0.33.
+        pgd_step(f64 where not_negative): f64 = 0.33 => Key::text("X"),
+        /// The number of PGD's steps. The default is 3.
+        pgd_rounds(usize where at_least(1)): usize = 3 => Key::text("N"),
+    }
+    "Model" {
+        /// The rate of every dropout layer. The default is the model's own.
+        dropout(f64 where below_one): Option<f64> = None => Key::text("X"),
+        /// Keeps only this many of the encoder's layers, from the first.
+        num_layers(usize where at_least(1)): Option<usize> = None => Key::text("N"),
+        /// Freezes the whole encoder, and trains only the heads.
+        freeze_encoder(bool): bool = false => Key::switch(),
+        /// Freezes the embeddings and this many of the encoder's first layers.
+        freeze_layers(usize): Option<usize> = None
+            => Key::text("N").related(Contradicts, "freeze_encoder"),
+        /// Starts from a randomly initialized head, even if the model has a trained one.
+        new_head(bool): bool = false => Key::switch(),
+    }
+    "Several devices, and memory" {
+        /// Data parallelism: the number of this machine's devices that share each batch. The
+        /// default is 1. On a CPU they share its cores, and TF_CONFIG adds other machines.
+        replicas(usize where between(1, MAX_REPLICAS)): usize = 1 => Key::text("N").may_change(),
+        /// Gradient checkpointing: recomputes each layer in the backward pass, which takes a third
+        /// more work and far less memory.
+        recompute(bool): bool = false
+            => Key::switch().aliases(&["gradient_checkpointing"]).may_change(),
+        /// Joins the cluster that this text of `TF_CONFIG` describes, on the `tensorflow` engine. Its
+        /// server listens on every interface, with no authentication, until the process ends.
+        #[serde(skip)]
+        cluster(String): Option<String> = None,
+        /// How long another machine may be silent, or late to start, before the job fails. The
+        /// default is 300 seconds.
+        #[serde(skip)]
+        worker_timeout(Duration): Duration = Duration::from_secs(300) => seconds(),
+    }
+    "Evaluation, logs and checkpoints" {
+        /// The number of updates between evaluations. The default is one epoch, and with 0 only the
+        /// last model is evaluated.
+        eval_steps(u64 where at_least(0)): Option<u64> = None => Key::text("N"),
+        /// Early stopping: ends the job after this many evaluations in a row with no gain.
+        patience(u64 where at_least(1)): Option<u64> = None => Key::text("N"),
+        /// The number of updates between lines of the log. The default is 10, and with 0 only
+        /// evaluations and the last step are logged.
+        log_steps(u64 where at_least(0)): u64 = 10
+            => Key::text("N").aliases(&["logging_steps"]).may_change(),
+        /// The interval between lines of the log as a share of the job, in place of `log_steps`.
+        log_ratio(f64 where ratio): Option<f64> = None
+            => Key::text("X").aliases(&["logging_ratio"]).related(Excludes, "log_steps").may_change(),
+        /// The number of updates between checkpoints. By default one is saved every ten minutes,
+        /// and with 0 only when the job is interrupted.
+        save_steps(u64 where at_least(0)): Option<u64> = None => Key::text("N").may_change(),
+        /// The interval between checkpoints as a share of the job, in place of `save_steps`.
+        save_ratio(f64 where ratio): Option<f64> = None
+            => Key::text("X").related(Excludes, "save_steps").may_change(),
+        /// How many of the latest checkpoints to keep. The default is all if an interval is set, and
+        /// otherwise 2.
+        keep_checkpoints(usize where at_least(1)): Option<usize> = None
+            => Key::text("N").aliases(&["save_total_limit"]).may_change(),
+    }
 }
 
-/// A way to move the word table against the model, for an extra pass whose gradient is added.
+/// Hugging Face's scripts spell "no limit" as -1.
+fn step_limit() -> Key<u64> {
+    Key::parsed(ValueKind::Text("N"), |text| (text != "-1").then(|| text.parse()).transpose())
+}
+
+fn seconds() -> Key<Duration> {
+    Key::parsed(ValueKind::Text("SECONDS"), |text| text.parse().map(Duration::from_secs).map(Some))
+}
+
+/// A method of adversarial training, which adds the gradient of a pass with perturbed word embeddings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Perturbation {
-    /// One move along the gradient.
+    /// The fast gradient method: one step along the gradient.
     Fgm,
-    /// Several moves, kept within the radius.
+    /// Projected gradient descent: several steps, kept within the radius.
     Pgd,
 }
 
 /// Dropout's random stream has 32 bits for the update's number.
 pub(crate) const MAX_STEPS: u64 = u32::MAX as u64;
 /// More than any one machine has.
-const MAX_REPLICAS: usize = 64;
+const MAX_REPLICAS: u64 = 64;
+/// TOML's integers are signed.
+const MAX_SEED: u64 = i64::MAX as u64;
+
+/// Whether a value is within a range, and that range in words.
+type InRange = (bool, String);
+
+fn positive(value: f64) -> InRange {
+    (value > 0.0 && value.is_finite(), "a number above 0".into())
+}
+
+fn not_negative(value: f64) -> InRange {
+    (value >= 0.0 && value.is_finite(), "a finite number that is not negative".into())
+}
+
+fn ratio(value: f64) -> InRange {
+    ((0.0..=1.0).contains(&value), "0 to 1".into())
+}
+
+fn below_one(value: f64) -> InRange {
+    ((0.0..1.0).contains(&value), "at least 0 and below 1".into())
+}
+
+fn between<V: TryInto<u64>>(least: u64, most: u64) -> impl Fn(V) -> InRange {
+    move |value| {
+        let is_within = value.try_into().is_ok_and(|value| (least..=most).contains(&value));
+        (is_within, format!("{least} to {most}"))
+    }
+}
+
+fn at_least<V: TryInto<u64>>(least: u64) -> impl Fn(V) -> InRange {
+    between(least, MAX_STEPS)
+}
+
+fn fits_toml(seed: u64) -> InRange {
+    (seed <= MAX_SEED, format!("at most {MAX_SEED}"))
+}
 
 impl TrainingOptions {
     /// The defaults.
@@ -176,212 +282,107 @@ impl TrainingOptions {
     }
 
     /// Refuses what is out of range for any model.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<(), Error> {
-        let replicas = self.replicas;
-        Error::unless(
-            (1..=MAX_REPLICAS).contains(&replicas),
-            "replicas",
-            replicas,
-            format!("1 to {MAX_REPLICAS}"),
-        )?;
-        for (name, value) in [("epochs", self.epochs), ("learning_rate", self.learning_rate)] {
-            Error::unless(value > 0.0 && value.is_finite(), name, value, "a number above 0")?;
-        }
-        let ratios = [
-            ("warmup_ratio", Some(self.warmup_ratio)),
-            ("log_ratio", self.log_ratio),
-            ("save_ratio", self.save_ratio),
-        ];
-        for (name, ratio) in given(ratios) {
-            Error::unless((0.0..=1.0).contains(&ratio), name, ratio, "0 to 1")?;
-        }
-        let shares = [
-            ("adam_beta1", Some(self.adam_beta1)),
-            ("adam_beta2", Some(self.adam_beta2)),
-            ("average_decay", self.average_decay),
-            ("dropout", self.dropout),
-        ];
-        for (name, share) in given(shares) {
-            Error::unless((0.0..1.0).contains(&share), name, share, "at least 0 and below 1")?;
-        }
-        let sizes = [
-            ("weight_decay", self.weight_decay),
-            ("adam_epsilon", self.adam_epsilon),
-            ("max_grad_norm", self.max_grad_norm),
-            ("lookahead_share", self.lookahead_share),
-            ("adversarial_radius", self.adversarial_radius),
-            ("pgd_step", self.pgd_step),
-        ];
-        for (name, size) in sizes {
-            Error::unless(
-                size >= 0.0 && size.is_finite(),
-                name,
-                size,
-                "a finite number that is not negative",
-            )?;
-        }
-        let counts = [
-            ("batch_size", 1, Some(self.batch_size as u64)),
-            ("accumulation_steps", 1, Some(self.accumulation_steps as u64)),
-            ("num_layers", 1, self.num_layers.map(|count| count as u64)),
-            ("keep_checkpoints", 1, self.keep_checkpoints.map(|count| count as u64)),
-            ("pgd_rounds", 1, Some(self.pgd_rounds as u64)),
-            ("lookahead_steps", 1, self.lookahead_steps),
-            ("patience", 1, self.patience),
-            ("max_steps", 0, self.max_steps),
-            ("warmup_steps", 0, self.warmup_steps),
-            ("eval_steps", 0, self.eval_steps),
-            ("log_steps", 0, Some(self.log_steps)),
-            ("save_steps", 0, self.save_steps),
-        ];
-        for (name, least, count) in counts {
-            let count = count.unwrap_or(least);
-            Error::unless(
-                (least..=MAX_STEPS).contains(&count),
-                name,
-                count,
-                format!("{least} to {MAX_STEPS}"),
-            )?;
-        }
-        let seconds = self.worker_timeout.as_secs();
-        Error::unless(
-            (1..=MAX_STEPS).contains(&seconds),
-            "worker_timeout",
-            seconds,
-            format!("1 to {MAX_STEPS} seconds"),
-        )?;
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.check_ranges()?;
+        let (seconds, allowed) =
+            (self.worker_timeout.as_secs(), format!("1 to {MAX_STEPS} seconds"));
+        Error::unless((1..=MAX_STEPS).contains(&seconds), "worker_timeout", seconds, allowed)?;
         self.parsed_cluster()?;
         self.check_switches()?;
-        // TOML's integers are signed.
-        Error::unless(
-            i64::try_from(self.seed).is_ok(),
-            "seed",
-            self.seed,
-            format!("at most {}", i64::MAX),
-        )?;
-        Error::unless(
-            !(self.resume && self.overwrite),
-            "overwrite",
-            "on, and so is resume",
-            "off, or do not resume",
-        )?;
+        let both = self.resume && self.overwrite;
+        Error::unless(!both, "overwrite", "on, and so is resume", "off, or do not resume")?;
         let both = self.freeze_encoder && self.freeze_layers.is_some();
-        Error::unless(
-            !both,
-            "freeze_encoder",
-            "on, and freeze_layers is set",
-            "off, or leave freeze_layers out",
-        )
+        let allowed = "off, or leave freeze_layers out";
+        Error::unless(!both, "freeze_encoder", "on, and freeze_layers is set", allowed)
     }
 
     /// Refuses a setting of a method that is off. A saved job spells out the defaults, so those pass.
     fn check_switches(&self) -> Result<(), Error> {
         let (usual, is_pgd) = (Self::default(), self.adversarial == Some(Perturbation::Pgd));
-        let has_usual_share = self.lookahead_share == usual.lookahead_share;
-        let has_usual_radius = self.adversarial_radius == usual.adversarial_radius;
+        let share_is_fine =
+            self.lookahead_share == usual.lookahead_share || self.lookahead_steps.is_some();
+        let radius_is_fine =
+            self.adversarial_radius == usual.adversarial_radius || self.adversarial.is_some();
         for (name, is_fine, switch) in [
-            (
-                "lookahead_share",
-                has_usual_share || self.lookahead_steps.is_some(),
-                "lookahead_steps",
-            ),
-            ("adversarial_radius", has_usual_radius || self.adversarial.is_some(), "adversarial"),
+            ("lookahead_share", share_is_fine, "lookahead_steps"),
+            ("adversarial_radius", radius_is_fine, "adversarial"),
             ("pgd_step", is_pgd || self.pgd_step == usual.pgd_step, "adversarial to pgd"),
             ("pgd_rounds", is_pgd || self.pgd_rounds == usual.pgd_rounds, "adversarial to pgd"),
         ] {
-            Error::unless(
-                is_fine,
-                name,
-                "set, but has no effect",
-                format!("nothing, or set {switch}"),
-            )?;
+            let allowed = format!("nothing, or set {switch}");
+            Error::unless(is_fine, name, "set, but has no effect", allowed)?;
         }
         Ok(())
     }
 
-    /// Also refuses what needs dev data, in a job that has none.
+    /// Refuses what is out of range, and what needs dev data in a job that has none.
     #[doc(hidden)]
     pub fn check_job(&self, has_dev: bool) -> Result<(), Error> {
-        for (name, value) in [("patience", self.patience), ("eval_steps", self.eval_steps)] {
-            Error::unless(
-                has_dev || value.is_none(),
-                name,
-                "set, but there is no dev file",
-                "nothing, or give a dev file",
-            )?;
+        let (value, allowed) = ("set, but there is no dev file", "nothing, or give a dev file");
+        for (name, setting) in [("patience", self.patience), ("eval_steps", self.eval_steps)] {
+            Error::unless(has_dev || setting.is_none(), name, value, allowed)?;
         }
         self.check()
     }
 
-    /// The number of devices over all workers.
+    /// The devices and workers that share each batch.
     #[doc(hidden)]
-    pub fn total_replicas(&self) -> Result<usize, Error> {
-        Ok(self
-            .replicas
-            .saturating_mul(self.parsed_cluster()?.map_or(1, |cluster| cluster.addresses.len())))
+    pub fn devices(&self) -> Result<Replicas, Error> {
+        let cluster = self.parsed_cluster()?;
+        let (workers, worker) = cluster.map_or((1, 0), |own| (own.addresses.len(), own.worker));
+        Ok(Replicas { per_worker: self.replicas, workers, worker })
     }
 
     /// `engine`, on the replicas and the cluster of these options.
-    #[doc(hidden)]
-    pub fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
+    pub(crate) fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
         Ok(engine.clone().replicated(self.replicas, self.parsed_cluster()?))
     }
 
-    /// Whether this process is the one that writes.
-    pub(crate) fn is_chief(&self) -> Result<bool, Error> {
-        Ok(self.parsed_cluster()?.is_none_or(|cluster| cluster.worker == 0))
-    }
-
     fn parsed_cluster(&self) -> Result<Option<Cluster>, Error> {
-        crate::cluster::parse(
-            self.cluster.as_deref().unwrap_or_default(),
-            self.worker_timeout,
-            Arc::clone(&self.stop_flag),
-        )
+        let text = self.cluster.as_deref().unwrap_or_default();
+        crate::cluster::parse(text, self.worker_timeout, Arc::clone(&self.stop_flag))
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
         self.stop_flag.load(Ordering::Relaxed)
     }
-
-    pub(crate) fn step_settings(&self, precision: Precision) -> StepSettings {
-        let radius = self.adversarial_radius as f32;
-        StepSettings {
-            optimizer: AdamW {
-                replacement: self.optimizer.clone(),
-                beta1: self.adam_beta1,
-                beta2: self.adam_beta2,
-                epsilon: self.adam_epsilon,
-                weight_decay: self.weight_decay,
-                max_gradient_norm: (self.max_grad_norm > 0.0).then_some(self.max_grad_norm),
-                centralize_gradients: self.centralize_gradients,
-                lookahead: self
-                    .lookahead_steps
-                    .map(|period| Lookahead { period, share: self.lookahead_share }),
-                average_decay: self.average_decay,
-            },
-            freeze: match self.freeze_encoder {
-                true => Freeze::Encoder,
-                false => self.freeze_layers.map_or(Freeze::Nothing, Freeze::Layers),
-            },
-            adversarial: match self.adversarial {
-                None => Adversarial::Off,
-                Some(Perturbation::Fgm) => Adversarial::Fgm { radius },
-                Some(Perturbation::Pgd) => {
-                    Adversarial::Pgd { radius, step: self.pgd_step as f32, rounds: self.pgd_rounds }
-                }
-            },
-            precision,
-            dropout: self.dropout != Some(0.0),
-            recompute: self.recompute,
-            seed: self.seed,
-        }
-    }
 }
 
-fn given<const N: usize>(
-    values: [(&'static str, Option<f64>); N],
-) -> impl Iterator<Item = (&'static str, f64)> {
-    values.into_iter().filter_map(|(name, value)| Some((name, value?)))
+impl StepSettings {
+    /// The settings that `options` give each update, on this `engine`.
+    pub fn new(options: &TrainingOptions, engine: &EncoderOptions) -> Self {
+        let radius = options.adversarial_radius as f32;
+        Self {
+            optimizer: AdamW {
+                replacement: options.optimizer.clone(),
+                beta1: options.adam_beta1,
+                beta2: options.adam_beta2,
+                epsilon: options.adam_epsilon,
+                weight_decay: options.weight_decay,
+                max_gradient_norm: (options.max_grad_norm > 0.0).then_some(options.max_grad_norm),
+                centralize_gradients: options.centralize_gradients,
+                lookahead: options
+                    .lookahead_steps
+                    .map(|period| Lookahead { period, share: options.lookahead_share }),
+                average_decay: options.average_decay,
+            },
+            freeze: match options.freeze_encoder {
+                true => Freeze::Encoder,
+                false => options.freeze_layers.map_or(Freeze::Nothing, Freeze::Layers),
+            },
+            adversarial: match options.adversarial {
+                None => Adversarial::Off,
+                Some(Perturbation::Fgm) => Adversarial::Fgm { radius },
+                Some(Perturbation::Pgd) => Adversarial::Pgd {
+                    radius,
+                    step: options.pgd_step as f32,
+                    rounds: options.pgd_rounds,
+                },
+            },
+            precision: engine.graph_precision(),
+            dropout: options.dropout != Some(0.0),
+            recompute: options.recompute,
+            seed: options.seed,
+        }
+    }
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::path::Path;
 
-use diptych_artifact::{ModelWriter, Part, PartWriter, WeightSpec};
+use diptych_artifact::{ModelWriter, Part, PartWriter, WeightSpec, config_value};
 use diptych_encoder::{AnyBackbone, Backbone};
 use diptych_hub::Hub;
 use diptych_ops::Variable;
-use diptych_preprocessor::Preprocessor;
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::step::fresh_values;
-use crate::{Error, Trainer};
+use crate::Error;
+use crate::step::TrainState;
+use crate::step::initial::fresh_values;
 
 /// Makes a model with a backbone of your own, for a [`Job`](crate::Job) to start from.
 #[must_use]
@@ -30,7 +31,7 @@ impl<B: Backbone> NewModel<B> {
         Self { config, given: BTreeMap::new(), seed: 42, hub: Hub::new(), kind: PhantomData }
     }
 
-    /// Decides the new weights: 42.
+    /// The seed of the new weights. The default is 42.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -48,68 +49,61 @@ impl<B: Backbone> NewModel<B> {
 
     /// Saves it in `dir`, which must be absent or empty, with the preprocessor of another model.
     pub fn save(self, preprocessor: impl AsRef<Path>, dir: impl AsRef<Path>) -> Result<(), Error> {
-        let (backbone, part) =
-            (AnyBackbone::new::<B>(&self.config)?, self.hub.preprocessor(preprocessor)?);
+        let backbone = AnyBackbone::new::<B>(&self.config)?;
+        let part = diptych_hub::fetch_preprocessor(&self.hub, preprocessor)?;
         let variables = Vec::from_iter(backbone.schema.variables());
         for (name, values) in &self.given {
             let variable = variables.iter().find(|variable| variable.name == *name);
             let variable =
                 variable.ok_or_else(|| diptych_encoder::Error::unknown_variable(name))?;
             let count: usize = variable.shape.iter().product();
-            Error::unless(
-                values.len() == count,
-                "the number of values",
-                values.len(),
-                format!("{count}, for {name}"),
-            )?;
+            let allowed = format!("{count}, for {name}");
+            Error::unless(values.len() == count, "the number of values", values.len(), allowed)?;
         }
-        let preprocessor = Preprocessor::from_part(part.clone())?;
+        let preprocessor = diptych_preprocessor::load_part(part.clone())?;
         let (ids, rows) = (preprocessor.special_tokens().vocab_size, backbone.spec.word_table.rows);
-        Error::unless(
-            rows >= ids,
-            "the size of the word table",
-            rows,
-            format!("{ids}, that of the vocabulary"),
-        )?;
+        let allowed = format!("{ids}, that of the vocabulary");
+        Error::unless(rows >= ids, "the size of the word table", rows, allowed)?;
 
         // Streams from 0 up are those of new heads.
         let mut streams = (0..u64::MAX).rev();
         let values = |variable: &Variable| {
             let stream = streams.next().unwrap_or_default();
-            Ok(self
-                .given
-                .get(&variable.name)
-                .cloned()
-                .unwrap_or_else(|| fresh_values(variable, self.seed, stream)))
+            let given = self.given.get(&variable.name).cloned();
+            Ok(given.unwrap_or_else(|| fresh_values(variable, self.seed, stream)))
         };
         Ok(begin(dir.as_ref(), &part, preprocessor.fingerprint(), &backbone, values)?.finish()?)
     }
 }
 
-impl Trainer {
-    /// Saves a whole model in `dir`, which must be absent or empty, with a config for each head.
-    #[doc(hidden)]
-    pub fn save_model(&self, dir: &Path, configs: &[Value]) -> Result<(), Error> {
-        let (Self { parts, learner }, assembly) = (self, self.learner.assembly());
-        let read = |variable: &Variable| learner.read(variable);
-        let model = begin(
-            dir,
-            &parts.preprocessor_part,
-            parts.preprocessor.fingerprint(),
-            &parts.saved_backbone,
-            read,
-        )?;
-        for (index, (head, config)) in parts.heads.iter().zip(configs).enumerate() {
-            let signature = assembly.heads[index].signature.clone();
-            let part =
-                PartWriter::create(model.head_dir(&head.name)?, head.kind, config, signature)?;
-            write_part(part, assembly.head_variables(index), read)?;
+impl TrainState {
+    /// Saves a model that has one head, with this `config`, in `dir`, which must be absent or empty.
+    pub fn save_model_with(&self, dir: &Path, config: &impl Serialize) -> Result<(), Error> {
+        let config = config_value(config).map_err(|cause| Error::Task(cause.into()))?;
+        self.save_model(dir, |_| Some(&config))
+    }
+
+    /// Saves the whole model. Given a head's name, `tuned` may give a config to save in place of its own.
+    pub(crate) fn save_model<'c>(
+        &self,
+        dir: &Path,
+        tuned: impl Fn(&str) -> Option<&'c Value>,
+    ) -> Result<(), Error> {
+        let (model, read) = (&self.model, |variable: &Variable| self.read(variable));
+        let (part, fingerprint) = (model.folder.preprocessor()?, model.preprocessor.fingerprint());
+        let writer = begin(dir, &part, fingerprint, &model.saved_backbone, read)?;
+        for head in &model.heads {
+            let (dir, config) = (writer.head_dir(&head.name)?, tuned(&head.name));
+            let config = config.unwrap_or(&head.config);
+            let part = PartWriter::create(dir, head.kind, config, head.signature.clone())?;
+            let named = |variable: &Variable| (variable.clone(), head.saved_name(variable).into());
+            write_part(part, head.variables.iter().map(named), read)?;
         }
-        Ok(model.finish()?)
+        Ok(writer.finish()?)
     }
 }
 
-/// A model with its preprocessor and backbone.
+/// Starts to save a model, with its preprocessor and its backbone.
 fn begin(
     dir: &Path,
     preprocessor: &Part,

@@ -12,7 +12,7 @@ use clap::{Parser, ValueEnum};
 use diptych_encoder::{Device, EncoderOptions, Engine, HeadedModel, Precision};
 use diptych_graph::conformance::check_primitives;
 use diptych_qa::SpanHead;
-use diptych_trainer::step::{Checkpoint, Example, Learner, PendingStep};
+use diptych_trainer::step::{Checkpoint, Example, PendingStep, TrainState};
 use serde_json::{Value, json};
 
 use workload::Workload;
@@ -92,7 +92,7 @@ fn outputs(workload: &Workload) -> Result<Value> {
 }
 
 fn gradients(workload: &Workload) -> Result<Value> {
-    let gradients = workload.learner(false)?.gradients(&workload.batches[0])?;
+    let gradients = workload.start(false, None)?.gradients(&workload.batches[0])?;
     let tensors = Vec::from_iter(
         gradients.by_variable.into_iter().map(|(variable, values)| (variable.name, values)),
     );
@@ -101,24 +101,19 @@ fn gradients(workload: &Workload) -> Result<Value> {
 
 fn steps(workload: &Workload) -> Result<Value> {
     Ok(
-        json!({ "losses": train(&mut workload.learner(false)?, workload, workload.first_batch_repeated())? }),
+        json!({ "losses": train(&mut workload.start(false, None)?, workload, workload.first_batch_repeated())? }),
     )
 }
 
 fn resume(workload: &Workload) -> Result<Value> {
     let folder = workload.folder.join("checkpoint");
-    let mut unbroken = workload.learner(true)?;
+    let mut unbroken = workload.start(true, None)?;
     train(&mut unbroken, workload, workload.first_batch_repeated())?;
     unbroken.save(&folder, &())?;
     let at_checkpoint = weights(&unbroken)?;
     let unbroken_losses = train(&mut unbroken, workload, workload.first_batch_repeated())?;
 
-    let (assembly, settings) = workload.assembly(true)?;
-    let mut resumed = Checkpoint::<()>::open(&folder)?.resume(
-        workload.options.open_executor()?,
-        assembly,
-        settings,
-    )?;
+    let mut resumed = workload.start(true, Some(&Checkpoint::open(&folder)?))?;
     let resumed_losses = train(&mut resumed, workload, workload.first_batch_repeated())?;
     let at_end = weights(&unbroken)?;
     let distance = |other: &[f32]| {
@@ -133,26 +128,26 @@ fn resume(workload: &Workload) -> Result<Value> {
 }
 
 fn speed(workload: &Workload) -> Result<Value> {
-    let mut learner = workload.learner(true)?;
+    let mut state = workload.start(true, None)?;
     for request in std::io::stdin().lock().lines() {
         request.context("reading standard input")?;
         let start = Instant::now();
-        let losses = train(&mut learner, workload, workload.batches.iter().map(Vec::as_slice))?;
+        let losses = train(&mut state, workload, workload.batches.iter().map(Vec::as_slice))?;
         println!("{}", json!({ "seconds": start.elapsed().as_secs_f64(), "losses": losses }));
     }
-    Ok(json!({ "programs": learner.compiled_programs() }))
+    Ok(json!({ "programs": state.compiled_programs() }))
 }
 
 /// One update for each batch, with the host one step ahead of the device. Gives the losses.
 fn train<'a>(
-    learner: &mut Learner,
+    state: &mut TrainState,
     workload: &Workload,
     batches: impl Iterator<Item = &'a [Example]>,
 ) -> Result<Vec<f32>> {
     let mut losses = Vec::new();
     let mut running: Option<PendingStep> = None;
     for batch in batches.map(Some).chain([None]) {
-        let next = batch.map(|batch| learner.step(&[batch], workload.learning_rate)).transpose()?;
+        let next = batch.map(|batch| state.step(&[batch], workload.learning_rate)).transpose()?;
         if let Some(previous) = std::mem::replace(&mut running, next) {
             losses.push(previous.wait()?.loss);
         }
@@ -160,8 +155,8 @@ fn train<'a>(
     Ok(losses)
 }
 
-fn weights(learner: &Learner) -> Result<Vec<f32>> {
+fn weights(state: &TrainState) -> Result<Vec<f32>> {
     let weights: Result<Vec<_>, _> =
-        learner.trainable_variables().map(|variable| learner.read(variable)).collect();
+        state.trainable_variables().map(|variable| state.read(variable)).collect();
     Ok(weights?.concat())
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use diptych_artifact::Part;
-use diptych_encoder::{AnyBackbone, EncoderOptions};
+use diptych_encoder::EncoderOptions;
 use diptych_qa::SpanHead;
-use diptych_trainer::step::{Assembly, Example, Label, Learner, StartingWeights, StepSettings};
+use diptych_trainer::step::{Checkpoint, Example, Label, StepSettings, TrainState};
+use diptych_trainer::{TrainableModel, TrainingOptions};
 use safetensors::tensor::{Dtype, TensorView};
 use serde::Deserialize;
 
@@ -34,7 +34,7 @@ pub struct Workload {
     pub learning_rate: f64,
     repeated_steps: usize,
     max_seq_length: usize,
-    settings: StepSettings,
+    training: TrainingOptions,
 }
 
 impl Workload {
@@ -52,10 +52,7 @@ impl Workload {
         };
         let batches =
             batches.into_iter().map(|batch| batch.into_iter().map(example).collect()).collect();
-        let mut settings = StepSettings::default();
-        settings.optimizer.weight_decay = weight_decay;
-        settings.recompute = recompute;
-        settings.precision = options.graph_precision();
+        let training = TrainingOptions::new().weight_decay(weight_decay).recompute(recompute);
         Ok(Self {
             folder,
             options,
@@ -63,7 +60,7 @@ impl Workload {
             learning_rate,
             repeated_steps,
             max_seq_length,
-            settings,
+            training,
         })
     }
 
@@ -72,30 +69,13 @@ impl Workload {
         Ok(())
     }
 
-    /// The imported encoder and its span head.
-    fn parts(&self) -> Result<(Part, Part)> {
-        let model = self.options.hub().resolve(self.folder.join("imported"))?;
-        Ok((model.encoder()?, model.head("qa")?))
-    }
-
-    pub fn assembly(&self, dropout: bool) -> Result<(Assembly, StepSettings)> {
-        let backbone = AnyBackbone::bert(&self.parts()?.0.encoder_config()?)?;
-        let assembly = Assembly::new(backbone).with_head::<SpanHead>(
-            "",
-            &Default::default(),
-            self.max_seq_length,
-        )?;
-        let mut settings = self.settings.clone();
-        settings.dropout = dropout;
-        Ok((assembly, settings))
-    }
-
-    pub fn learner(&self, dropout: bool) -> Result<Learner> {
-        let (encoder, head) = self.parts()?;
-        let (assembly, settings) = self.assembly(dropout)?;
-        let (encoder, head) = (encoder.weights()?, head.weights()?);
-        let weights = StartingWeights::new(&assembly, &encoder, &[Some(&head)], 0);
-        Ok(Learner::new(self.options.open_executor()?, assembly, settings, &weights)?)
+    /// Puts the imported encoder and its span head on the device, or else a checkpoint of them.
+    pub fn start(&self, dropout: bool, checkpoint: Option<&Checkpoint<()>>) -> Result<TrainState> {
+        let Self { folder, options, training, .. } = self;
+        let mut model = TrainableModel::open(&folder.join("imported"), options, training)?;
+        model.add_only_head::<SpanHead>("qa", &Default::default(), self.max_seq_length)?;
+        let settings = StepSettings { dropout, ..StepSettings::new(training, options) };
+        Ok(TrainState::start(options.open_executor()?, model, settings, checkpoint)?)
     }
 
     /// The same batch each time, so that a short check compiles one shape.

@@ -15,7 +15,7 @@ pub fn listed_labels(
 ) -> Result<Option<Vec<String>>> {
     Ok(match (map, list) {
         (Some(file), _) => Some(read_label_map(encoding.input(file))?),
-        // A job file lists them one by one, so a label there may hold a comma.
+        // Labels that are given with one flag each may hold commas.
         (_, Some(list)) if list.len() == 1 => {
             Some(list[0].split(',').map(|name| name.trim().to_owned()).collect())
         }

@@ -43,13 +43,6 @@ impl EncodingArg {
 }
 
 impl ReadArgs {
-    /// These flags, with what they leave unsaid taken from `others`.
-    pub fn or(self, others: Self) -> Self {
-        let encoding =
-            EncodingArg { encoding: self.encoding.encoding.or(others.encoding.encoding) };
-        Self { encoding, skip_invalid: self.skip_invalid.or(others.skip_invalid) }
-    }
-
     pub fn options(self) -> ReadOptions {
         let options = set(ReadOptions::new(), self.encoding.encoding, ReadOptions::encoding);
         set(options, self.skip_invalid, ReadOptions::skip_invalid)

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use crate::sandbox::Sandbox;
+use diptych::ErrorKind;
+use diptych::encoder::EncoderOptions;
+use diptych::trainer::{JobFile, TrainingOptions};
+
+use crate::sandbox::{JOB, Sandbox};
 
 fn job(sandbox: &Sandbox, folder: &str) -> toml::Table {
     let mut job: toml::Table =
@@ -100,4 +104,45 @@ fn a_fault_in_a_job_file_is_named_with_its_line() {
         sandbox.run("train --config job.toml", &[]).fails(2, phrases);
     }
     sandbox.run("train --config absent.toml", &[]).fails(1, &["absent.toml"]);
+}
+
+#[test]
+fn a_rust_program_runs_the_job_file_that_a_job_saved() {
+    let sandbox = Sandbox::new().with_questions();
+    sandbox.train(&format!("{JOB} --max-steps 0 --seed 5 --new-head --out run")).succeeds();
+    let file = JobFile::read(sandbox.path("run/job.toml")).unwrap();
+    let file = file.set("output-dir", sandbox.path("again")).unwrap();
+    let training = TrainingOptions::new().example_cache(sandbox.path("cache"));
+    let engine = EncoderOptions::new().install_runtime(true);
+    file.job_with(engine, training).unwrap().run().unwrap();
+    assert_eq!(job(&sandbox, "again"), job(&sandbox, "run"));
+    let head = |run| sandbox.read(&format!("{run}/model/heads/qa/weights.safetensors"));
+    assert!(head("again") == head("run"));
+
+    // A task's own error keeps its kind inside the trainer's.
+    let file =
+        file.set("overwrite", "true").unwrap().set("train", sandbox.path("bad.json")).unwrap();
+    let kind = || file.job().unwrap().run().unwrap_err().kind();
+    assert_eq!(kind(), ErrorKind::Io);
+    sandbox.write("bad.json", "{");
+    assert_eq!(kind(), ErrorKind::BadInput);
+    assert_eq!(file.set("epochs", "many").unwrap_err().kind(), ErrorKind::BadSetting);
+}
+
+#[test]
+fn each_tasks_help_shows_only_its_own_options() {
+    let sandbox = Sandbox::new();
+    let flags = ["--doc-stride", "--regression", "--margin", "--crf", "--mask-ratio", "--labels"];
+    for (task, own) in [
+        ("qa", &["--doc-stride"][..]),
+        ("classify", &["--regression", "--labels"]),
+        ("match", &["--regression", "--margin", "--labels"]),
+        ("tag", &["--crf", "--labels"]),
+        ("mlm", &["--mask-ratio"]),
+        ("", &flags),
+    ] {
+        let help = sandbox.run(format!("train {task} --help").as_str(), &[]).succeeds().stdout;
+        assert_eq!(Vec::from_iter(flags.into_iter().filter(|flag| help.contains(flag))), own);
+        assert!(help.contains("--learning-rate") && !help.contains("--do-eval"), "{help}");
+    }
 }

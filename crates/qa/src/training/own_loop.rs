@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use diptych_artifact::Part;
 use diptych_artifact::layout::QA_HEAD;
 use diptych_data::QaDataset;
-use diptych_trainer::{Blueprint, Examples, Trainer, TrainingOptions};
-use serde_json::json;
+use diptych_trainer::step::TrainState;
+use diptych_trainer::{Examples, TrainableModel, Trainer, TrainingOptions};
 
 use super::setup::Setup;
 use crate::answerer::QuestionAnswerer;
@@ -46,17 +45,12 @@ impl QaTrainer {
         options: &QaOptions,
         training: &TrainingOptions,
     ) -> Result<Self> {
-        let blueprint = Blueprint::open(handle.as_ref(), &options.encoder, training)?;
-        let trained = blueprint.trained_head::<SpanHead>(QA_HEAD)?;
-        let remembered = trained.as_ref().map(Part::config).transpose()?;
-        let setup = Setup::new(blueprint.preprocessor(), options.settings, remembered)?;
-        let blueprint = blueprint.with_head::<SpanHead>(
-            (QA_HEAD, ""),
-            &setup.settings,
-            setup.window_length(),
-            trained,
-        )?;
-        Ok(Self { setup, training: training.clone(), trainer: Trainer::new(blueprint)? })
+        let mut model = TrainableModel::open(handle.as_ref(), &options.encoder, training)?;
+        let remembered = model.trained_config::<SpanHead>(QA_HEAD)?;
+        let setup = Setup::new(model.preprocessor(), options.settings, remembered)?;
+        model.add_only_head::<SpanHead>(QA_HEAD, &setup.settings, setup.window_length())?;
+        let trainer = model.into_trainer(&options.encoder, training)?;
+        Ok(Self { setup, training: training.clone(), trainer })
     }
 
     /// The labelled windows of a data set. Misplaced answers are moved or dropped with a warning,
@@ -78,11 +72,11 @@ impl QaTrainer {
 
     /// An answerer on the training device. It shares the weights, so it follows later steps.
     pub fn answerer(&self) -> Result<QuestionAnswerer> {
-        self.setup.answerer(self.trainer.model(&self.setup.settings)?)
+        self.setup.answerer(TrainState::of(&self.trainer).headed_model(&self.setup.settings)?)
     }
 
     /// Saves the model and its window settings in `dir`, which must be absent or empty.
     pub fn save(&self, dir: impl AsRef<Path>) -> Result<()> {
-        Ok(self.trainer.save_model(dir.as_ref(), &[json!(self.setup.settings)])?)
+        Ok(TrainState::of(&self.trainer).save_model_with(dir.as_ref(), &self.setup.settings)?)
     }
 }

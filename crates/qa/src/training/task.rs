@@ -91,6 +91,7 @@ impl Task for QaTask {
     type Head = SpanHead;
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<SpanHead>, TaskError> {
+        diptych_trainer::register_error_kind(crate::Error::kind);
         let read = |file: &PathBuf| {
             QaDataset::read(Input::new(file).options(&self.reading)).map_err(crate::Error::from)
         };

@@ -156,6 +156,7 @@ impl Task for MaskedLmTask {
     type Head = MaskedLmHead;
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<MaskedLmHead>, TaskError> {
+        diptych_trainer::register_error_kind(Error::kind);
         Ok(self.prepared(context)?)
     }
 }

@@ -72,6 +72,7 @@ macro_rules! sequence_task {
             type Head = SequenceHead;
 
             fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<SequenceHead>, TaskError> {
+                diptych_trainer::register_error_kind(Error::kind);
                 Ok(prepare($name, &self.files, &self.choices, context)?)
             }
         }

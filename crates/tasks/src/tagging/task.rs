@@ -147,6 +147,7 @@ impl Task for TagTask {
     type Head = TokenHead;
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>, TaskError> {
+        diptych_trainer::register_error_kind(Error::kind);
         Ok(self.prepared(context)?)
     }
 }

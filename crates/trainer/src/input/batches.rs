@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use super::Examples;
+use super::cache::Examples;
 use super::shuffle::Shuffle;
 use crate::Error;
 use crate::step::Example;

@@ -11,16 +11,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use diptych_artifact::AtomicFile;
+use diptych_artifact::cache::{EXAMPLES, cache_root};
 use serde::de::DeserializeOwned;
 
-use super::{ContentDigest, Reader, record};
+use super::reader::{ContentDigest, Reader};
+use super::record;
+use crate::files::is_leftover;
 use crate::step::Example;
 use crate::{Error, TrainingOptions};
 
 /// Changes with the file's layout. Readers put a version of their own in the key.
 const LAYOUT: &str = "examples 1";
 /// Also the name of the folder in the cache, where the hub lists and removes these files.
-const EXTENSION: &str = diptych_hub::EXAMPLES;
+const EXTENSION: &str = EXAMPLES;
 const WORD: u64 = size_of::<u64>() as u64;
 const DIGEST: u64 = blake3::OUT_LEN as u64;
 /// A file that no job has opened for this long is removed when another is written.
@@ -154,7 +157,7 @@ impl Examples {
 }
 
 fn cache_dir(options: &TrainingOptions) -> PathBuf {
-    options.example_cache.clone().unwrap_or_else(|| diptych_hub::cache_root().join(EXTENSION))
+    options.example_cache.clone().unwrap_or_else(|| cache_root().join(EXTENSION))
 }
 
 fn damaged() -> io::Error {
@@ -179,8 +182,8 @@ fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
 fn remove_unused(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let path = entry.path();
-        let is_ours = path.extension().is_some_and(|extension| extension == EXTENSION)
-            || crate::job::is_leftover(&path);
+        let is_ours =
+            path.extension().is_some_and(|extension| extension == EXTENSION) || is_leftover(&path);
         let age =
             entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
         if is_ours && matches!(age, Ok(Ok(age)) if age > LIFETIME) {

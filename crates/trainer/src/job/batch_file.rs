@@ -6,33 +6,27 @@ use std::path::Path;
 use diptych_artifact::AtomicFile;
 use serde_json::{Value, json};
 
-use super::plan::Plan;
-use super::roster::Roster;
+use super::prepared::PreparedJob;
 use crate::Error;
-use crate::step::{Assembly, Example, Label};
+use crate::step::{Example, Label};
 
 /// Each line has the `step`, its `learning_rate`, unpadded rows of ids, and a list for each label.
 /// It may also have the `task`, and the rows of second sequences.
-pub(super) fn write(
-    path: &Path,
-    roster: &Roster,
-    plan: &Plan,
-    assembly: &Assembly,
-) -> Result<(), Error> {
+pub(super) fn write(path: &Path, job: &PreparedJob<'_>) -> Result<(), Error> {
     let mut file = AtomicFile::create(path)?;
-    for (update, step) in plan.updates(roster, 0)?.zip(1..) {
+    for (update, step) in job.updates(0)?.zip(1..) {
         let update = update?;
         for batch in update.batches() {
             let column =
                 |cell: &dyn Fn(&Example) -> Value| Value::from_iter(batch.iter().map(cell));
             let mut line = json!({
                 "step": step,
-                "learning_rate": plan.learning_rate(step),
+                "learning_rate": job.plan.learning_rate(step),
                 "input_word_ids": column(&|example| json!(example.word_ids)),
                 "input_type_ids": column(&|example| json!(example.type_ids)),
             });
-            if roster.is_mixed() {
-                line["task"] = json!(roster.0[update.task].name);
+            if job.is_multi_task() {
+                line["task"] = json!(update.task.head.name);
             }
             if batch[0].second.is_some() {
                 line["second_word_ids"] =
@@ -40,7 +34,7 @@ pub(super) fn write(
                 line["second_type_ids"] =
                     column(&|example| json!(example.second.as_ref().map(|ids| &ids.1)));
             }
-            for (index, label) in assembly.heads[update.task].labels.iter().enumerate() {
+            for (index, label) in update.task.head.labels.iter().enumerate() {
                 line[label.name] =
                     column(&|example| example.labels.get(index).map_or(Value::Null, label_json));
             }

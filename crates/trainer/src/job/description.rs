@@ -1,4 +1,4 @@
-//! A job in words: what `job.toml` says, and what must not change when it resumes.
+//! The record of a job: what `job.toml` says, and what must not change when it resumes.
 
 use std::path::{Path, PathBuf};
 
@@ -6,32 +6,14 @@ use diptych_encoder::EncoderOptions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Mix;
+use super::mix::Mix;
+use crate::options::training_fields;
+use crate::setting::Relation;
 use crate::{Error, TrainingOptions};
 
-/// Settings that change neither the weights, beyond rounding and the draw of dropout masks,
-/// nor the choice of the best model.
-const FREE_SETTINGS: [&str; 11] = [
-    // A file counts by the records that were read from it.
-    "encoding",
-    "skip_invalid",
-    "engine",
-    "device",
-    "replicas",
-    "recompute",
-    "log_steps",
-    "log_ratio",
-    "save_steps",
-    "save_ratio",
-    "keep_checkpoints",
-];
-/// When the first of each pair is set, the second has no effect.
-const OVERRIDES: [(&str, &str); 4] = [
-    ("max_steps", "epochs"),
-    ("warmup_steps", "warmup_ratio"),
-    ("log_ratio", "log_steps"),
-    ("save_ratio", "save_steps"),
-];
+/// Settings that may change when a job resumes, besides the training options that say so. A file
+/// counts by the records that were read from it, and an engine changes only the rounding.
+const FREE_SETTINGS: [&str; 4] = ["encoding", "skip_invalid", "engine", "device"];
 
 /// A job's or a task's inputs and settings, by their names in a job file.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +23,7 @@ pub struct Description {
     settings: Map<String, Value>,
     /// The table of each task, if there are several.
     sections: Map<String, Value>,
-    identity: Identity,
+    pub(super) identity: Identity,
     pub(super) inputs: Vec<PathBuf>,
 }
 
@@ -61,25 +43,30 @@ impl Description {
         description
     }
 
-    /// Starts that of a job, which has no task yet.
+    /// Starts the description of a job, which has no task yet.
     pub(super) fn of_job(
         engine: &EncoderOptions,
         options: &TrainingOptions,
     ) -> Result<Self, Error> {
-        let (engine, device, precision) = options.replicate(engine)?.checked_for_training()?;
+        let (engine, device, precision) = engine.checked_for_training()?;
         let mut description = Self::default();
         description.add_settings(&json!({
             "optimizer": options.optimizer.as_ref().map(|optimizer| optimizer.name()),
             "custom_schedule": options.custom_schedule.as_ref().map(|schedule| schedule.name()),
         }));
         description.add_settings(&json!({"engine": engine.name(), "device": device.name(), "precision": precision.name()}));
-        let mut options = json!(options);
-        for (winner, loser) in OVERRIDES {
-            if !options[winner].is_null() {
-                options[loser] = Value::Null;
+        let (mut values, fields) = (json!(options), training_fields());
+        for field in &fields {
+            for &(relation, other) in &field.relations {
+                if relation != Relation::Contradicts && !values[field.setting.name].is_null() {
+                    values[other] = Value::Null;
+                }
             }
         }
-        description.add_settings(&options);
+        description.add_settings(&values);
+        for field in fields.iter().filter(|field| field.may_change) {
+            description.identity.settings.shift_remove(field.setting.name);
+        }
         Ok(description)
     }
 
@@ -152,10 +139,6 @@ impl Description {
             Some((task, name)) => self.sections.get(task)?.get(name)?.as_str(),
             None => self.places.get(name)?.as_str(),
         }
-    }
-
-    pub(super) fn identity(&self) -> &Identity {
-        &self.identity
     }
 
     /// The file for this job in the folder `out`.

@@ -2,16 +2,14 @@
 //! is killed at any moment can resume.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::AtomicFile;
 use serde_json::Value;
 
-use super::description::Identity;
-use super::plan::Plan;
-use super::state::State;
-use super::{Description, pretty_json};
+use super::description::{Description, Identity};
+use super::state::LoopState;
+use crate::files::{entries, is_leftover, link_tree, remove, remove_now, save_json};
 use crate::logs::{CHART, LOG, TENSORBOARD};
 use crate::step::Checkpoint;
 use crate::{Error, TrainingOptions};
@@ -97,19 +95,19 @@ impl Folder {
     pub fn last_checkpoint(
         &self,
         description: &Description,
-    ) -> Result<Option<Checkpoint<State>>, Error> {
+    ) -> Result<Option<Checkpoint<LoopState>>, Error> {
         let Some((step, path)) = self.steps_in(CHECKPOINTS)?.pop() else { return Ok(None) };
         let refuse = |problem| Error::Unresumable { path: path.clone(), problem };
-        let checkpoint = Checkpoint::<State>::open(&path).map_err(|error| match error {
+        let checkpoint = Checkpoint::<LoopState>::open(&path).map_err(|error| match error {
             Error::Artifact(diptych_artifact::Error::Damaged { file, problem }) => {
                 refuse(format!("{} is damaged: {problem}", file.display()))
             }
             error => error,
         })?;
-        if checkpoint.updates() != step {
-            return Err(refuse(format!("{} holds step {}", path.display(), checkpoint.updates())));
+        if checkpoint.updates != step {
+            return Err(refuse(format!("{} holds step {}", path.display(), checkpoint.updates)));
         }
-        let state = checkpoint.progress();
+        let state = &checkpoint.progress;
         description.check_continues(&state.identity, &self.dir)?;
         if let Some(best) =
             state.best_step().map(|step| self.best_model(step)).filter(|best| !best.is_dir())
@@ -122,12 +120,12 @@ impl Folder {
         Ok(Some(checkpoint))
     }
 
-    /// Clears what must go, and records the job.
+    /// Removes leftovers, and earlier results if asked to, and records the job under its `summary`.
     pub fn begin(
         &self,
         options: &TrainingOptions,
         description: &Description,
-        plan: &Plan,
+        summary: &str,
         findings: &Value,
     ) -> Result<(), Error> {
         for name in ["", CHECKPOINTS, BEST, TENSORBOARD, TEST] {
@@ -139,12 +137,10 @@ impl Folder {
         if options.overwrite {
             OUTPUTS.iter().try_for_each(|name| remove(&self.path(name)))?;
         }
-        AtomicFile::save(self.path(IDENTITY), &pretty_json(description.identity()))?;
-        AtomicFile::save(
-            self.path(JOB),
-            format!("# {plan}\n{}", description.to_toml(&self.dir)).as_bytes(),
-        )?;
-        Ok(AtomicFile::save(self.path(DATA_REPORT), &pretty_json(findings))?)
+        save_json(self.path(IDENTITY), &description.identity)?;
+        let job = format!("# {summary}\n{}", description.to_toml(&self.dir));
+        AtomicFile::save(self.path(JOB), job.as_bytes())?;
+        save_json(self.path(DATA_REPORT), findings)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -169,7 +165,7 @@ impl Folder {
         unused.retain(|&(step, _)| Some(step) != current);
         for (_, checkpoint) in self.steps_in(CHECKPOINTS)? {
             if !unused.is_empty() {
-                let used = Checkpoint::<State>::read_progress(&checkpoint)
+                let used = Checkpoint::<LoopState>::read_progress(&checkpoint)
                     .and_then(|state| state.best_step());
                 unused.retain(|&(step, _)| Some(step) != used);
             }
@@ -236,13 +232,13 @@ fn lock(dir: &Path) -> Result<File, Error> {
 
 fn check_vacant(dir: &Path, options: &TrainingOptions) -> Result<(), Error> {
     let is_empty = entries(dir)?.iter().all(|path| path.ends_with(LOCK) || is_leftover(path));
-    let is_checkpoint = |path: &PathBuf| Checkpoint::<State>::read_progress(path).is_some();
+    let is_checkpoint = |path: &PathBuf| Checkpoint::<LoopState>::read_progress(path).is_some();
     let has_job =
         dir.join(IDENTITY).exists() || entries(&dir.join(CHECKPOINTS))?.iter().any(is_checkpoint);
     let remedy = if is_empty || has_job && (options.resume || options.overwrite) {
         return Ok(());
     } else if has_job {
-        "go on with its job (--resume), or replace that job's results (--overwrite)"
+        "go on with its job (--resume, or `resume` in Rust), or replace that job's results (--overwrite, or `overwrite`)"
     } else if options.resume {
         "name the folder of a job; this one holds none to resume"
     } else if let Some(path) = OUTPUTS.iter().map(|name| dir.join(name)).find(|path| path.exists())
@@ -252,51 +248,7 @@ fn check_vacant(dir: &Path, options: &TrainingOptions) -> Result<(), Error> {
     } else if options.overwrite {
         return Ok(());
     } else {
-        "write there all the same (--overwrite)"
+        "write there all the same (--overwrite, or `overwrite` in Rust)"
     };
     Err(Error::Occupied { dir: dir.to_owned(), remedy })
-}
-
-/// Whether this is a file or folder that a killed process left half-written or half-removed.
-pub(crate) fn is_leftover(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with(".diptych-") && name.ends_with(".tmp")
-}
-
-fn entries(dir: &Path) -> Result<Vec<PathBuf>, Error> {
-    match fs::read_dir(dir) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .map_err(Error::io("list", dir)),
-    }
-}
-
-/// Removes a file or a folder, if it is there. No half of it is ever left under its name.
-fn remove(path: &Path) -> Result<(), Error> {
-    let hidden = path.with_file_name(".diptych-removed.tmp");
-    match fs::rename(path, &hidden) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        renamed => renamed.map_err(Error::io("remove", path)).and_then(|()| remove_now(&hidden)),
-    }
-}
-
-fn remove_now(path: &Path) -> Result<(), Error> {
-    if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
-        .map_err(Error::io("remove", path))
-}
-
-/// Copies a folder, sharing the files' space where the file system can.
-fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
-    if from.is_dir() {
-        fs::create_dir(to)?;
-        for entry in fs::read_dir(from)? {
-            let name = entry?.file_name();
-            link_tree(&from.join(&name), &to.join(&name))?;
-        }
-    } else if fs::hard_link(from, to).is_err() {
-        fs::copy(from, to)?;
-        File::open(to)?.sync_all()?;
-    }
-    Ok(())
 }

@@ -27,12 +27,12 @@ impl Mix {
         Self::default()
     }
 
-    /// The task's steps in an epoch, over the batches in the reference task's data: 1.
+    /// The task's steps in an epoch, divided by the batches in the reference task's data. The default is 1.
     pub fn ratio(self, ratio: f64) -> Self {
         Self { ratio, ..self }
     }
 
-    /// Whether the task only helps the others, and so has no say in which model is the best: false.
+    /// Whether the task only helps the others, and so has no say in which model is the best.
     pub fn auxiliary(self, auxiliary: bool) -> Self {
         Self { auxiliary, ..self }
     }
@@ -73,7 +73,7 @@ pub(super) fn apportion(total: u64, ratios: &[f64]) -> Vec<u64> {
 /// The task of each step: all the tasks' quotas of steps, in a seeded order.
 pub(super) fn draws(quotas: Vec<u64>, seed: u64) -> impl Iterator<Item = usize> {
     let total = quotas.iter().sum();
-    // No task's data is ever in this epoch.
+    // No epoch has this number, so the draw is independent of every shuffle of examples.
     let shuffle = Shuffle::new(total, seed, u64::MAX);
     (0..total).map(move |step| {
         let mut place = if quotas.len() > 1 { shuffle.index(step) } else { 0 };

@@ -1,12 +1,9 @@
 //! The options as numbers of steps, once the number of examples is known.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::mix::{self, Mix};
-use super::roster::Roster;
 use crate::options::MAX_STEPS;
-use crate::step::Example;
 use crate::{Error, TrainingOptions};
 
 /// With no interval set, a kill loses this much work at most.
@@ -19,7 +16,8 @@ const ROUNDING_SLACK: f64 = 1e-6;
 pub(super) struct Plan {
     pub total_steps: u64,
     pub checkpoints_kept: usize,
-    lanes: Vec<Lane>,
+    /// The examples and the steps, in a line for people to read.
+    pub summary: String,
     options: TrainingOptions,
     steps_per_epoch: u64,
     warmup_steps: u64,
@@ -31,54 +29,37 @@ pub(super) struct Plan {
 
 /// One task's part of the plan.
 #[derive(Debug)]
-struct Lane {
+pub(super) struct Quota {
     name: String,
+    pub mix: Mix,
     example_count: usize,
-    batch_size: usize,
-    update_size: usize,
-    steps: u64,
+    pub batch_size: usize,
+    /// The examples in one update, over all its accumulation steps.
+    pub update_size: usize,
+    /// The task's updates in the whole job. [`Plan::new`] sets it.
+    pub steps: u64,
 }
 
-/// The examples of one update, all of one task.
-pub(super) struct Update {
-    pub task: usize,
-    pub examples: Vec<Example>,
-    batch_size: usize,
-}
-
-impl Update {
-    pub fn batches(&self) -> Vec<&[Example]> {
-        self.examples.chunks(self.batch_size).collect()
+impl Quota {
+    pub fn new(name: &str, mix: Mix, example_count: usize, options: &TrainingOptions) -> Self {
+        let batch_size = mix.batch_size.unwrap_or(options.batch_size);
+        let update_size = batch_size.saturating_mul(options.accumulation_steps);
+        Self { name: name.to_owned(), mix, example_count, batch_size, update_size, steps: 0 }
     }
 }
-
-pub(super) type Updates = Box<dyn Iterator<Item = Result<Update, Error>>>;
 
 impl Plan {
-    pub fn of(options: &TrainingOptions, roster: &Roster) -> Result<Self, Error> {
-        let tasks = roster
-            .0
-            .iter()
-            .map(|member| (member.name.as_str(), member.mix, member.work.examples.len()));
-        Self::new(options, &Vec::from_iter(tasks), roster.has_dev())
-    }
-
-    /// Each task has a name, a mix and a number of examples.
-    fn new(
+    /// Plans a job, and gives each of its `tasks` its number of steps.
+    pub fn new(
         options: &TrainingOptions,
-        tasks: &[(&str, Mix, usize)],
+        tasks: &mut [&mut Quota],
         has_dev: bool,
     ) -> Result<Self, Error> {
-        let mut lanes = Vec::from_iter(tasks.iter().map(|&(name, mix, example_count)| {
-            let batch_size = mix.batch_size.unwrap_or(options.batch_size);
-            let update_size = batch_size.saturating_mul(options.accumulation_steps);
-            Lane { name: name.to_owned(), example_count, batch_size, update_size, steps: 0 }
-        }));
-        let first = |is: fn(&Mix) -> bool| tasks.iter().position(|(_, mix, _)| is(mix));
+        let first = |is: fn(Mix) -> bool| tasks.iter().position(|task| is(task.mix));
         let reference =
-            &lanes[first(|mix| mix.reference).or(first(|mix| !mix.auxiliary)).unwrap_or(0)];
+            &tasks[first(|mix| mix.reference).or(first(|mix| !mix.auxiliary)).unwrap_or(0)];
         let epoch = reference.example_count.div_ceil(reference.update_size).max(1) as f64;
-        let ratios = Vec::from_iter(tasks.iter().map(|(_, mix, _)| mix.ratio));
+        let ratios = Vec::from_iter(tasks.iter().map(|task| task.mix.ratio));
         let quotas = match (options.max_steps, &ratios[..]) {
             (Some(total), _) => mix::apportion(total, &ratios),
             (None, [ratio]) => {
@@ -93,15 +74,17 @@ impl Plan {
         let steps_per_epoch = (ratios.iter().sum::<f64>() * epoch).round().max(1.0) as u64;
         let most_epochs = format!("at most {}", MAX_STEPS / steps_per_epoch);
         Error::unless(total_steps <= MAX_STEPS, "epochs", options.epochs, most_epochs)?;
-        for (lane, quota) in lanes.iter_mut().zip(quotas) {
-            let value = format!("too small for {} to get a step", lane.name);
-            Error::unless(
-                quota > 0 || options.max_steps == Some(0),
-                "ratio",
-                value,
-                "more, or train for longer",
-            )?;
-            lane.steps = quota;
+        let mut summary = String::new();
+        for (task, steps) in tasks.iter_mut().zip(quotas) {
+            task.steps = steps;
+            let Quota { name, example_count, update_size, .. } = &**task;
+            let is_enough = steps > 0 || options.max_steps == Some(0);
+            let value = format!("too small for {name} to get a step");
+            Error::unless(is_enough, "ratio", value, "more, or train for longer")?;
+            summary += &match ratios.len() {
+                1 => format!("{example_count} examples, {update_size} a step; "),
+                _ => format!("{name}: {example_count} examples, {steps} steps of {update_size}; "),
+            };
         }
 
         let share = |ratio: f64| (ratio * total_steps as f64 + ROUNDING_SLACK) as u64;
@@ -112,12 +95,14 @@ impl Plan {
                 "the job ends after {total_steps} steps, within its warm-up of {warmup_steps}"
             );
         }
+        summary +=
+            &format!("{total_steps} steps, {steps_per_epoch} an epoch, {warmup_steps} of warm-up");
         let save_steps = options.save_ratio.map(interval).or(options.save_steps);
         let kept = if save_steps.is_some() { usize::MAX } else { TIMED_CHECKPOINTS_KEPT };
         Ok(Self {
             total_steps,
             checkpoints_kept: options.keep_checkpoints.unwrap_or(kept),
-            lanes,
+            summary,
             options: options.clone(),
             steps_per_epoch,
             warmup_steps,
@@ -125,28 +110,6 @@ impl Plan {
             eval_steps: has_dev.then(|| options.eval_steps.unwrap_or(steps_per_epoch)),
             save_steps,
         })
-    }
-
-    /// Each update after the first `done`.
-    pub fn updates(&self, roster: &Roster, done: u64) -> Result<Updates, Error> {
-        let TrainingOptions { shuffle, seed, .. } = self.options;
-        let mut draws = mix::draws(self.lanes.iter().map(|lane| lane.steps).collect(), seed);
-        let mut taken = vec![0; self.lanes.len()];
-        draws.by_ref().take(done as usize).for_each(|task| taken[task] += 1);
-        let mut streams = Vec::new();
-        for ((lane, member), taken) in self.lanes.iter().zip(&roster.0).zip(taken) {
-            let batches = member.work.examples.batches(
-                lane.update_size,
-                shuffle.then_some(seed),
-                taken..lane.steps,
-            )?;
-            streams.push((batches, lane.batch_size));
-        }
-        Ok(Box::new(draws.map(move |task| {
-            let (batches, batch_size) = &mut streams[task];
-            let examples = batches.next().expect("there is a batch for every step")?;
-            Ok(Update { task, examples, batch_size: *batch_size })
-        })))
     }
 
     /// The rate of update number `step`, counted from 1.
@@ -185,35 +148,24 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { lanes, steps_per_epoch, total_steps, warmup_steps, .. } = self;
-        for Lane { name, example_count, update_size, steps, .. } in lanes {
-            match lanes.len() {
-                1 => write!(f, "{example_count} examples, {update_size} a step; ")?,
-                _ => {
-                    write!(f, "{name}: {example_count} examples, {steps} steps of {update_size}; ")?
-                }
-            }
-        }
-        write!(f, "{total_steps} steps, {steps_per_epoch} an epoch, {warmup_steps} of warm-up")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn plan(options: TrainingOptions, example_count: usize) -> Plan {
-        Plan::new(&options.batch_size(4), &[("only", Mix::new(), example_count)], true).unwrap()
+        let options = options.batch_size(4);
+        let mut task = Quota::new("only", Mix::new(), example_count, &options);
+        Plan::new(&options, &mut [&mut task], true).unwrap()
     }
 
     #[test]
     fn quotas_follow_the_reference_task_and_none_may_be_empty() {
         let options = TrainingOptions::new().epochs(2.0).batch_size(10);
         let quotas = |second: Mix| {
-            let plan = Plan::new(&options, &[("a", Mix::new(), 1000), ("b", second, 70)], false)?;
-            Ok::<_, Error>((plan.lanes[0].steps, plan.lanes[1].steps, plan.total_steps))
+            let mut a = Quota::new("a", Mix::new(), 1000, &options);
+            let mut b = Quota::new("b", second, 70, &options);
+            let plan = Plan::new(&options, &mut [&mut a, &mut b], false)?;
+            Ok::<_, Error>((a.steps, b.steps, plan.total_steps))
         };
         assert_eq!(quotas(Mix::new().ratio(0.5)).unwrap(), (200, 100, 300));
         assert_eq!(quotas(Mix::new().reference(true).batch_size(7)).unwrap(), (20, 20, 40));

@@ -34,14 +34,14 @@ pub(super) struct Measurement {
     pub duration: Duration,
 }
 
-pub(super) struct Meter {
+pub(super) struct ProgressMeter {
     total_steps: u64,
     recent: VecDeque<Measurement>,
     /// The training time since the last checkpoint.
     pub unsaved: Duration,
 }
 
-impl Meter {
+impl ProgressMeter {
     pub fn new(total_steps: u64) -> Self {
         Self { total_steps, recent: VecDeque::new(), unsaved: Duration::ZERO }
     }

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::plan::Plan;
-use super::roster::Roster;
-use crate::step::Rehearsal;
-use crate::{Blueprint, Error, TrainingOptions};
+use super::prepared::PreparedJob;
+use crate::step::{DryRun, StepSettings};
+use crate::{Error, TrainableModel};
 
 /// What a compiler says of a job's largest step. In JSON it has these fields.
 #[derive(Clone, Debug, Serialize)]
@@ -21,47 +20,36 @@ pub struct Sizing {
     pub device_memory_bytes: u64,
     /// What a job may take of one device.
     pub usable_memory_bytes: u64,
-    /// Whether the first is within the second.
+    /// Whether `device_memory_bytes` is within `usable_memory_bytes`.
     pub fits: bool,
 }
 
 impl Sizing {
     /// Packs every batch of the job, and compiles the largest step for `target`.
     pub(super) fn of(
-        blueprint: Blueprint,
-        roster: &Roster,
-        options: &TrainingOptions,
+        job: &PreparedJob<'_>,
+        model: TrainableModel,
         target: &str,
     ) -> Result<Self, Error> {
-        let Blueprint { assembly, settings, engine, .. } = blueprint;
-        let plan = Plan::of(options, roster)?;
-        Error::unless(
-            plan.total_steps > 0,
-            "max_steps",
-            0,
-            "1 or more, for there to be a step to compile",
-        )?;
-        let sizer = engine.open_sizer(target)?;
-        let replicas = options.replicas;
-        Error::unless(
-            options.total_replicas()? == replicas,
-            "TF_CONFIG",
-            "a cluster",
-            "nothing, to size a job on one machine",
-        )?;
-        let mut rehearsal = Rehearsal::new(assembly, settings, replicas)?;
-        log::info!("{plan}");
-        for update in plan.updates(roster, 0)? {
+        let allowed = "1 or more, for there to be a step to compile";
+        Error::unless(job.plan.total_steps > 0, "max_steps", 0, allowed)?;
+        let (sizer, replicas) = (job.engine.open_sizer(target)?, job.options.replicas);
+        let allowed = "nothing, to size a job on one machine";
+        Error::unless(job.options.devices()?.workers == 1, "TF_CONFIG", "a cluster", allowed)?;
+        let mut dry_run =
+            DryRun::new(model, StepSettings::new(job.options, &job.engine), replicas)?;
+        log::info!("{}", job.plan.summary);
+        for update in job.updates(0)? {
             let update = update?;
-            rehearsal.step(update.task, &update.batches())?;
+            dry_run.step(&update.task.head, &update.batches())?;
         }
 
-        let tokens_per_device = rehearsal.most_tokens();
+        let tokens_per_device = dry_run.most_tokens();
         log::info!(
             "compiling the largest step, of {tokens_per_device} tokens a device, for {target}"
         );
         let (device_memory_bytes, usable_memory_bytes) =
-            (rehearsal.peak_memory(sizer.as_ref())?, sizer.usable_memory());
+            (dry_run.peak_memory(sizer.as_ref())?, sizer.usable_memory());
         let fits = device_memory_bytes <= usable_memory_bytes;
         Ok(Self {
             target: target.to_owned(),

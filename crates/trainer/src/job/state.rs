@@ -1,4 +1,4 @@
-//! What the loop saves in a checkpoint, beside the learner.
+//! What the loop saves in a checkpoint, beside the weights and the optimizer's state.
 //!
 //! The place in the data, the learning rate and the dropout masks all follow from the step's number.
 
@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::description::Identity;
-use super::{Description, Evaluation};
-use crate::logs::TaskEntry;
+use super::task::Evaluation;
+use crate::logs::entry::TaskEntry;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct State {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct LoopState {
     pub identity: Identity,
     /// Whether the last step has had its evaluation and its line of the log. A stop can come between.
     pub is_reviewed: bool,
-    /// By task.
+    /// Each task's first loss, against which divergence is judged.
     #[serde(default)]
     pub first_losses: BTreeMap<String, f64>,
     pub unlogged: Unlogged,
@@ -35,7 +35,7 @@ pub(super) struct Unlogged {
     pub tasks: BTreeMap<String, TaskSums>,
 }
 
-/// Those of them that were for one task.
+/// The steps since the log's last line that were for one task.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct TaskSums {
     pub steps: u64,
@@ -60,19 +60,7 @@ pub(super) struct Best {
     pub evaluation: Evaluation,
 }
 
-impl State {
-    pub fn new(description: &Description) -> Self {
-        let identity = description.identity().clone();
-        Self {
-            identity,
-            is_reviewed: false,
-            first_losses: BTreeMap::new(),
-            unlogged: Unlogged::default(),
-            best: None,
-            evaluations_without_gain: 0,
-        }
-    }
-
+impl LoopState {
     pub fn best_step(&self) -> Option<u64> {
         self.best.as_ref().map(|best| best.step)
     }

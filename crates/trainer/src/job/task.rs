@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use diptych_artifact::{Part, config_value};
 use diptych_encoder::{BackboneSpec, Head, HeadedModel};
-use diptych_graph::CompiledModel;
 use diptych_preprocessor::Preprocessor;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Description;
+use super::description::Description;
 use crate::step::Objective;
-use crate::{Blueprint, Error, Examples, TaskError, Trainer, TrainingOptions};
+use crate::{Error, Examples, TaskError, TrainableModel, TrainingOptions};
 
 /// Something to train a head for. It joins a reader to the head.
 pub trait Task: Send + Sync + 'static {
@@ -26,19 +24,19 @@ pub trait Task: Send + Sync + 'static {
 /// What a [`Task`] may know of its job.
 pub struct TaskContext<'a> {
     pub(super) name: &'a str,
-    pub(super) blueprint: &'a Blueprint,
+    pub(super) model: &'a TrainableModel,
     pub(super) options: &'a TrainingOptions,
 }
 
 impl TaskContext<'_> {
     /// The model's preprocessor.
     pub fn preprocessor(&self) -> &Preprocessor {
-        self.blueprint.preprocessor()
+        self.model.preprocessor()
     }
 
     /// What the backbone takes and offers.
     pub fn backbone(&self) -> &BackboneSpec {
-        self.blueprint.backbone()
+        &self.model.backbone.spec
     }
 
     /// The job's options, for [`Examples::collect`].
@@ -53,7 +51,7 @@ impl TaskContext<'_> {
 
     /// The config of the starting model's head of this kind: the one with the task's name, or the only one.
     pub fn trained_config<H: Head>(&self) -> Result<Option<H::Config>, Error> {
-        Ok(self.blueprint.trained_head::<H>(self.name)?.as_ref().map(Part::config).transpose()?)
+        self.model.trained_config::<H>(self.name)
     }
 
     /// Whether the job asks for new heads, whatever the model has.
@@ -72,14 +70,14 @@ type Predict<H> = dyn Fn(HeadedModel<H>, &Path, OnProgress<'_>) -> Result<(), Ta
 /// A task that is ready to train.
 #[must_use]
 pub struct Prepared<H: Head> {
-    config: H::Config,
-    examples: Examples,
-    max_seq_length: usize,
-    keeps_trained_head: Option<bool>,
-    findings: Value,
-    description: Option<Description>,
-    evaluate: Option<Box<Evaluate<H>>>,
-    predict: Option<Box<Predict<H>>>,
+    pub(super) config: H::Config,
+    pub(super) examples: Examples,
+    pub(super) max_seq_length: usize,
+    pub(super) keeps_trained_head: Option<bool>,
+    pub(super) findings: Value,
+    pub(super) description: Option<Description>,
+    pub(super) evaluate: Option<Box<Evaluate<H>>>,
+    pub(super) predict: Option<Box<Predict<H>>>,
 }
 
 impl<H: Objective> Prepared<H> {
@@ -99,7 +97,7 @@ impl<H: Objective> Prepared<H> {
         }
     }
 
-    /// Whether to start from the weights behind [`TaskContext::trained_config`]: yes if the configs are equal.
+    /// Whether to start from the head of [`TaskContext::trained_config`]. By default it does if the configs are equal.
     pub fn keep_trained_head(self, keep: bool) -> Self {
         Self { keeps_trained_head: Some(keep), ..self }
     }
@@ -162,94 +160,5 @@ impl Evaluation {
     #[doc(hidden)]
     pub fn detailed(self, report: Value, head_config: Value) -> Self {
         Self { report, head_config, ..self }
-    }
-}
-
-/// One head on some weights of a training device.
-pub(super) struct Subject<'a> {
-    pub trainer: &'a Trainer,
-    pub head: usize,
-    pub config: &'a Value,
-    pub weights: CompiledModel,
-    pub options: &'a TrainingOptions,
-}
-
-impl Subject<'_> {
-    fn model<H: Head>(self) -> Result<HeadedModel<H>, TaskError> {
-        let config = H::Config::deserialize(self.config)?;
-        Ok(self.trainer.headed(self.head, &config, self.weights, self.options.stop_flag.clone())?)
-    }
-}
-
-type EvaluateAny = dyn Fn(Subject<'_>, OnProgress<'_>) -> Result<Evaluation, TaskError>;
-type PredictAny = dyn Fn(Subject<'_>, &Path, OnProgress<'_>) -> Result<(), TaskError>;
-
-/// A prepared task whose head is in the blueprint.
-pub(super) struct Work {
-    pub examples: Examples,
-    pub findings: Value,
-    pub description: Description,
-    pub evaluate: Option<Box<EvaluateAny>>,
-    pub predict: Option<Box<PredictAny>>,
-}
-
-/// A [`Task`] without its type.
-pub(super) trait AnyTask: Send + Sync {
-    fn join(
-        &self,
-        blueprint: Blueprint,
-        name: &str,
-        scope: &str,
-        options: &TrainingOptions,
-    ) -> Result<(Blueprint, Work), Error>;
-}
-
-impl<T: Task> AnyTask for T {
-    fn join(
-        &self,
-        blueprint: Blueprint,
-        name: &str,
-        scope: &str,
-        options: &TrainingOptions,
-    ) -> Result<(Blueprint, Work), Error> {
-        let Prepared {
-            config,
-            examples,
-            max_seq_length,
-            keeps_trained_head,
-            findings,
-            description,
-            evaluate,
-            predict,
-        } = self.prepare(&TaskContext { name, blueprint: &blueprint, options })?;
-        let saved_config = config_value(&config).map_err(TaskError::from)?;
-        let keeps =
-            |head: &Part| keeps_trained_head.unwrap_or(head.manifest().config == saved_config);
-        let trained = blueprint.trained_head::<T::Head>(name)?.filter(keeps);
-        let blueprint =
-            blueprint.with_head::<T::Head>((name, scope), &config, max_seq_length, trained)?;
-
-        Error::unless(!examples.is_empty(), "the number of examples", 0, "1 or more")?;
-        for index in 0..examples.len() {
-            (blueprint
-                .assembly
-                .check_example(blueprint.parts.heads.len() - 1, &examples.read(0, index as u64)?))
-            .map_err(|problem| Error::Mismatch { task: name.to_owned(), index, problem })?;
-        }
-        let description = description.unwrap_or_else(|| {
-            let mut description = Description::of_task(T::Head::KIND);
-            description.add_settings(
-                &json!({"head_config": saved_config.to_string(), "max_seq_length": max_seq_length}),
-            );
-            description.add_digest("examples", examples.digest());
-            description
-        });
-        let evaluate = evaluate.map(|evaluate| -> Box<EvaluateAny> {
-            Box::new(move |subject, on_progress| evaluate(subject.model()?, on_progress))
-        });
-        let predict = predict.map(|predict| -> Box<PredictAny> {
-            Box::new(move |subject, dir, on_progress| predict(subject.model()?, dir, on_progress))
-        });
-        Ok((blueprint, Work { examples, findings, description, evaluate, predict }))
     }
 }

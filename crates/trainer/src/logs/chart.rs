@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::Entry;
+use super::entry::Entry;
 
 const PANEL_SIZE: (u32, u32) = (840, 300);
 /// A longer log is averaged down to this many points.

@@ -1,57 +1,21 @@
 //! A job's history: `log.jsonl`, from which the TensorBoard file and the chart follow.
 
 mod chart;
+pub(crate) mod entry;
 mod tensorboard;
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::AtomicFile;
-use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use entry::Entry;
 
 pub(crate) const LOG: &str = "log.jsonl";
 pub(crate) const TENSORBOARD: &str = "tensorboard";
 pub(crate) const CHART: &str = "chart.svg";
-
-/// A line of the log.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub step: u64,
-    pub epoch: f64,
-    /// The mean over the steps since the line before.
-    pub loss: f64,
-    /// Likewise, in percent, if the only task's head counts it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub accuracy: Option<f64>,
-    pub learning_rate: f64,
-    pub gradient_norm: f64,
-    pub examples_per_second: f64,
-    /// Seconds since 1970.
-    pub time: f64,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub dev: BTreeMap<String, f64>,
-    /// In a job of several tasks, those that had any of the steps.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub tasks: BTreeMap<String, TaskEntry>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct TaskEntry {
-    pub steps: u64,
-    pub loss: f64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub accuracy: Option<f64>,
-}
-
-impl Entry {
-    fn line(&self) -> Vec<u8> {
-        (serde_json::to_string(self).expect("an entry is plain data") + "\n").into_bytes()
-    }
-}
 
 pub(crate) struct Logs {
     entries: Vec<Entry>,

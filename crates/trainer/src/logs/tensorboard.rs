@@ -3,7 +3,7 @@
 use diptych_formats::tfrecord::push_record;
 use prost::Message;
 
-use super::Entry;
+use super::entry::Entry;
 
 /// TensorBoard reads the files with `tfevents` in their names.
 pub(super) const FILE: &str = "events.out.tfevents.0.diptych";

@@ -4,19 +4,17 @@ use diptych_graph::Tensor;
 
 use crate::Error;
 
-/// Extra passes with the word table moved to raise the loss. The last one's gradient is added.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
+/// Extra passes with the word embeddings perturbed to raise the loss. The last one's gradient is added.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Adversarial {
     /// No extra pass.
-    #[default]
     Off,
-    /// One move along the gradient.
+    /// The fast gradient method: one move along the gradient.
     Fgm {
         /// The move's Euclidean length, over the whole table.
         radius: f32,
     },
-    /// Several moves, each followed by a pull back into a ball around the true table.
+    /// Projected gradient descent: several moves, each projected back into a ball around the true table.
     Pgd {
         /// The ball's radius.
         radius: f32,
@@ -56,18 +54,9 @@ impl Adversarial {
             return Ok(());
         }
         let (radius, step) = self.lengths();
-        Error::unless(
-            radius > 0.0 && radius.is_finite(),
-            "the adversarial radius",
-            radius,
-            "a number above 0",
-        )?;
-        Error::unless(
-            step > 0.0 && step.is_finite(),
-            "the adversarial step",
-            step,
-            "a number above 0",
-        )?;
+        for (name, length) in [("the adversarial radius", radius), ("the adversarial step", step)] {
+            Error::unless(length > 0.0 && length.is_finite(), name, length, "a number above 0")?;
+        }
         Error::unless(self.rounds() > 0, "the number of adversarial rounds", 0, "1 or more")
     }
 

@@ -1,39 +1,59 @@
 //! The weights that training starts from.
 
-use diptych_artifact::WeightSource;
+use std::sync::Arc;
+
+use diptych_artifact::{Part, WeightSource};
 use diptych_ops::{Role, Variable};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Assembly;
+use super::head::TrainedHead;
+use crate::{Error, TrainableModel};
 
 /// BERT's standard deviation for new weights.
 const DEVIATION: f64 = 0.02;
 
-/// A backbone's saved weights, joined with those of its heads.
-pub struct StartingWeights<'a> {
-    backbone: &'a dyn WeightSource,
-    /// Each variable of a head, with its saved name and where it is saved.
-    heads: Vec<(Variable, String, Option<&'a dyn WeightSource>)>,
+/// The weights of one saved part.
+type SavedWeights = Arc<dyn WeightSource + Send>;
+
+/// A backbone's saved weights, joined with the saved or new weights of its heads.
+pub struct StartingWeights {
+    backbone: SavedWeights,
+    /// Each variable of a head, with its saved name, and where it is saved unless it is new.
+    heads: Vec<(Variable, String, Option<SavedWeights>)>,
     seed: u64,
 }
 
-impl<'a> StartingWeights<'a> {
-    /// Each head has its saved weights in `heads`, or else new ones drawn from `seed`.
+impl StartingWeights {
+    /// The weights in the model's own folder. A head that has none there gets new ones from `seed`.
+    pub fn of(model: &TrainableModel, seed: u64) -> Result<Self, Error> {
+        let head = |head: &TrainedHead| head.starts_from.as_ref().map(open).transpose();
+        Self::new(model, open(&model.folder.encoder()?)?, head, seed)
+    }
+
+    /// The weights of `backbone`, and for each head those that `of_head` gives, or else new ones.
     pub fn new(
-        assembly: &Assembly,
-        backbone: &'a dyn WeightSource,
-        heads: &[Option<&'a dyn WeightSource>],
+        model: &TrainableModel,
+        backbone: SavedWeights,
+        of_head: impl Fn(&TrainedHead) -> Result<Option<SavedWeights>, Error>,
         seed: u64,
-    ) -> Self {
-        let variables = heads.iter().enumerate().flat_map(|(head, &saved)| {
-            assembly.head_variables(head).map(move |(variable, name)| (variable, name, saved))
-        });
-        Self { backbone, heads: variables.collect(), seed }
+    ) -> Result<Self, Error> {
+        let mut heads = Vec::new();
+        for head in &model.heads {
+            let saved = of_head(head)?;
+            for variable in &head.variables {
+                heads.push((variable.clone(), head.saved_name(variable).into(), saved.clone()));
+            }
+        }
+        Ok(Self { backbone, heads, seed })
     }
 }
 
-impl WeightSource for StartingWeights<'_> {
+pub(crate) fn open(part: &Part) -> Result<SavedWeights, Error> {
+    Ok(Arc::new(part.weights()?))
+}
+
+impl WeightSource for StartingWeights {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
         match self.heads.iter().enumerate().find(|(_, (variable, ..))| variable.name == name) {
             None => self.backbone.read(name, shape),

@@ -1,9 +1,12 @@
-//! Deals an update's examples out to launches, and each launch's rows to the replicas.
+//! Packs an update's examples into rows, and splits the rows over launches and replicas.
 
-use diptych_graph::{Array, PackedShape, RandomKey, Replicas, Rows};
+use diptych_encoder::tokens;
+use diptych_graph::{Array, PackedShape, RandomKey, Rows};
+use diptych_ops::TokenBatch;
 
-use super::program::{Phase, Recipe};
-use super::{Adversarial, Example};
+use super::adversarial::Adversarial;
+use super::example::Example;
+use super::program::{Phase, Step};
 use crate::Error;
 
 /// A CPU is as fast on this many tokens as on more, so a larger batch is accumulated in parts.
@@ -16,87 +19,86 @@ pub(super) struct Launch {
     pub inputs: Vec<Vec<Array>>,
 }
 
-pub(super) struct Dealer<'a> {
-    pub recipe: Recipe<'a>,
-    pub replicas: Replicas,
-    pub is_accelerator: bool,
-    /// The updates that are done.
-    pub updates: u64,
-}
-
-impl Dealer<'_> {
-    /// The launches of one update on the mean loss over all the batches.
-    pub fn update(&self, batches: &[&[Example]], learning_rate: f64) -> Result<Vec<Launch>, Error> {
-        let settings = self.recipe.settings;
-        // An adversarial move needs its whole batch's gradient.
-        let most_rows = if self.is_accelerator || settings.adversarial != Adversarial::Off {
-            usize::MAX
+impl Step<'_> {
+    /// The launches of the update that follows `done` others, on the mean loss over all the batches.
+    pub fn update_launches(
+        &self,
+        batches: &[&[Example]],
+        done: u64,
+        learning_rate: f64,
+        is_accelerator: bool,
+    ) -> Result<Vec<Launch>, Error> {
+        // An adversarial perturbation follows the gradient of its whole batch.
+        let keeps_batch_whole = is_accelerator
+            || self.head.objective.needs_whole_batch()
+            || self.settings.adversarial != Adversarial::Off;
+        let cpu_rows = (CPU_LAUNCH_TOKENS / self.head.row_length()).max(1);
+        let most_rows = if keeps_batch_whole { usize::MAX } else { cpu_rows };
+        let mut launches = self.split(batches, done, most_rows, Phase::Accumulate)?;
+        if let [Launch { phase: Phase::Accumulate(shape), .. }] = launches[..] {
+            launches[0].phase = Phase::Update(shape);
         } else {
-            (CPU_LAUNCH_TOKENS / self.recipe.head().row_length()).max(1)
-        };
-        let mut launches = self.deal(batches, most_rows, self.replicas, Phase::Accumulate)?;
-        match launches[..] {
-            [Launch { phase: Phase::Accumulate(shape), .. }] => {
-                launches[0].phase = Phase::Update(shape)
-            }
-            _ => launches.push(Launch {
-                phase: Phase::Apply,
-                inputs: vec![Vec::new(); self.replicas.per_worker],
-            }),
+            let inputs = vec![Vec::new(); self.replicas.per_worker];
+            launches.push(Launch { phase: Phase::Apply, inputs });
         }
-        let optimizer_input = settings.optimizer.input(self.updates + 1, learning_rate);
+        let optimizer_input = self.settings.optimizer.input(done + 1, learning_rate);
         let last = launches.last_mut().expect("an update has a launch");
         last.inputs.iter_mut().for_each(|inputs| inputs.push(optimizer_input.clone()));
         Ok(launches)
     }
 
-    /// The launch that gives a batch's gradients, on one device.
-    pub fn inspection(&self, batch: &[Example]) -> Result<Launch, Error> {
-        Ok(self.deal(&[batch], usize::MAX, Replicas::local(1), Phase::Inspect)?.remove(0))
+    /// The launch that gives a batch's gradients after `done` updates, on one device.
+    pub fn gradient_launch(&self, batch: &[Example], done: u64) -> Result<Launch, Error> {
+        Ok(self.on_one_device().split(&[batch], done, usize::MAX, Phase::Gradients)?.remove(0))
     }
 
-    /// Each replica takes up to `most_rows` in a launch. Where rows run out it gets padding, which
+    /// Gives each replica up to `most_rows` in a launch. Where rows run out it gets padding, which
     /// adds nothing to the sums.
-    fn deal(
+    fn split(
         &self,
         batches: &[&[Example]],
+        done: u64,
         most_rows: usize,
-        replicas: Replicas,
         phase: fn(PackedShape) -> Phase,
     ) -> Result<Vec<Launch>, Error> {
-        let (Recipe { assembly, settings, .. }, head) = (self.recipe, self.recipe.head());
+        let Self { head, replicas, settings, .. } = *self;
         let smallest = batches.iter().map(|batch| batch.len()).min().unwrap_or(0);
         Error::unless(smallest > 0, "the batch size", 0, "1 or more")?;
-        let tokens =
-            batches.iter().map(|examples| assembly.checked_tokens(self.recipe.head, examples));
+        head.check_split(replicas, batches.len())?;
+        let tokens = batches.iter().map(|examples| self.checked_tokens(examples));
         let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
-        let terms: usize = batches
-            .iter()
-            .copied()
-            .flatten()
-            .map(|example| head.objective.term_count(example))
-            .sum();
+        let examples = batches.iter().copied().flatten();
+        let terms: usize = examples.map(|example| head.objective.term_count(example)).sum();
         let (row_length, total) = (head.row_length(), replicas.total());
         let mut launches = Vec::new();
         for (examples, tokens) in batches.iter().zip(&tokens) {
             let rows = Rows::in_groups(tokens, row_length, head.sequences);
             for first in (0..rows.count()).step_by(most_rows.saturating_mul(total)) {
                 let count = padded_rows((rows.count() - first).div_ceil(total)).min(most_rows);
-                let inputs = replicas.own().map(|replica| {
+                let inputs = Vec::from_iter(replicas.own().map(|replica| {
                     let start = first + replica * count;
-                    let pass = (self.updates << 32) | (launches.len() * total + replica) as u64;
-                    let key = RandomKey::value(settings.seed, pass);
-                    // In the order in which a recipe's pass declares them.
+                    let pass = (done << 32) | (launches.len() * total + replica) as u64;
                     let packing = rows.launch(start..start + count);
                     let labels = head.packed_labels(examples, &packing, 1.0 / terms.max(1) as f32);
-                    [vec![packing.input(), key], labels].concat()
-                });
-                let inputs = inputs.collect();
-                launches
-                    .push(Launch { phase: phase(PackedShape { rows: count, row_length }), inputs });
+                    [vec![packing.input(), RandomKey::value(settings.seed, pass)], labels].concat()
+                }));
+                let phase = phase(PackedShape { rows: count, row_length });
+                launches.push(Launch { phase, inputs });
             }
         }
         Ok(launches)
+    }
+
+    fn checked_tokens(&self, examples: &[Example]) -> Result<TokenBatch, Error> {
+        let (mut batch, spec) = (TokenBatch::default(), &self.backbone.spec);
+        for (index, example) in examples.iter().enumerate() {
+            let checked = self.head.check_example(spec, example);
+            checked.map_err(|problem| Error::InvalidExample { index, problem })?;
+            for (word_ids, type_ids) in example.sequences() {
+                tokens::push_row(spec, &mut batch, word_ids, type_ids);
+            }
+        }
+        Ok(batch)
     }
 }
 

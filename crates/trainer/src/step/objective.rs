@@ -1,10 +1,10 @@
 //! The training half of a head.
 
 use diptych_encoder::{Features, Head};
-use diptych_graph::{Activations, GraphOps, PackedTokens, Tensor};
+use diptych_graph::{Activations, DType, GraphOps, PackedTokens, Tensor};
 use diptych_ops::Variable;
 
-use super::{Example, LabelSpec};
+use super::example::{Example, LabelSpec};
 
 /// A head's loss, and the labels that it needs.
 pub trait Objective: Head {
@@ -33,6 +33,24 @@ pub trait Objective: Head {
     fn rate_factor(&self, _variable: &Variable) -> f64 {
         1.0
     }
+
+    /// Whether the loss compares the examples of a batch, as in-batch negatives do.
+    ///
+    /// If so, [`Self::loss`] gets every example of an update at once, and a job that would split
+    /// them (over replicas, a cluster or accumulation steps) is refused. Otherwise it may get any
+    /// part of a batch. Keep padding out of the comparison with [`LossInputs::example_mask`].
+    fn needs_whole_batch(&self) -> bool {
+        false
+    }
+
+    /// Terms that training adds to the loss once per update, such as an L2 penalty on a kernel.
+    /// `weight` gives the value of a declared variable. A term that is not a scalar is summed.
+    fn regularization_losses<'g>(
+        &self,
+        _weight: &dyn Fn(&Variable) -> Tensor<'g>,
+    ) -> Vec<Tensor<'g>> {
+        Vec::new()
+    }
 }
 
 /// A batch inside a graph.
@@ -43,6 +61,7 @@ pub trait Objective: Head {
 pub struct LossInputs<'g> {
     pub(super) features: Features<Activations<'g>>,
     pub(super) labels: Vec<(&'static str, Tensor<'g>)>,
+    pub(super) shares: Tensor<'g>,
 }
 
 impl<'g> LossInputs<'g> {
@@ -59,6 +78,18 @@ impl<'g> LossInputs<'g> {
     pub fn label(&self, name: &str) -> Tensor<'g> {
         let found = self.labels.iter().find(|(known, _)| *known == name);
         found.unwrap_or_else(|| panic!("the head did not list {name} among its labels")).1
+    }
+
+    /// A vector of booleans: whether each slot holds an example, rather than padding or a second sequence.
+    /// Use it with [`Tensor::hide_unless`] or [`Tensor::select`].
+    pub fn example_mask(&self) -> Tensor<'g> {
+        self.shares.constant(0.0).less(self.shares)
+    }
+
+    /// A vector of each slot's own index. In a matrix of scores between slots it marks the diagonal,
+    /// so it is the class to predict with in-batch negatives.
+    pub fn slot_indices(&self) -> Tensor<'g> {
+        self.shares.graph().iota(DType::I32, self.shares.shape()[0])
     }
 
     /// `per_slot`, with the row of each example's second sequence moved to the slot of its first.
@@ -130,11 +161,13 @@ impl<'g> Loss<'g> {
 }
 
 /// An [`Objective`] without its type.
-pub(super) trait AnyObjective: Send + Sync {
+pub(crate) trait AnyObjective: Send + Sync {
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g>;
     fn check(&self, example: &Example) -> Result<(), String>;
     fn term_count(&self, example: &Example) -> usize;
     fn rate_factor(&self, variable: &Variable) -> f64;
+    fn needs_whole_batch(&self) -> bool;
+    fn regularization_losses<'g>(&self, of: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>>;
 }
 
 impl<O: Objective> AnyObjective for O {
@@ -152,5 +185,13 @@ impl<O: Objective> AnyObjective for O {
 
     fn rate_factor(&self, variable: &Variable) -> f64 {
         Objective::rate_factor(self, variable)
+    }
+
+    fn needs_whole_batch(&self) -> bool {
+        Objective::needs_whole_batch(self)
+    }
+
+    fn regularization_losses<'g>(&self, of: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>> {
+        Objective::regularization_losses(self, of)
     }
 }

@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use diptych_graph::{Array, DType, Tensor, TensorType, VariableId};
+use diptych_artifact::WeightSource;
+use diptych_graph::{Array, CompiledModel, DType, Tensor, TensorType, VariableId};
 use diptych_ops::{Role, Variable};
 
-use super::state::Trainable;
-use super::{Optimizer, WeightUpdate};
+use super::rule::{Optimizer, WeightUpdate};
+use super::trainable::{AVERAGE, SLOW, Trainable, zeros};
 use crate::Error;
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter 2019).
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AdamW {
-    /// What stands in for Adam itself, among all the rest.
+    /// A custom optimizer, which replaces Adam's own rule and keeps everything else here.
     pub replacement: Option<Arc<dyn Optimizer>>,
-    /// The decay of the gradient's mean.
+    /// Adam's beta1.
     pub beta1: f64,
-    /// The decay of its mean square.
+    /// Adam's beta2.
     pub beta2: f64,
-    /// Added to the root of the mean square before bias correction, as TensorFlow does.
+    /// Adam's epsilon. It is added before bias correction, as in TensorFlow.
     pub epsilon: f64,
     /// The share of a table or kernel that is lost per unit of learning rate. Biases and norms lose none.
     pub weight_decay: f64,
@@ -35,34 +35,11 @@ pub struct AdamW {
 
 /// Every `period` updates, slow weights move a `share` of the way to the fast ones, which restart there.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Lookahead {
     /// The updates between two moves.
     pub period: u64,
     /// How far the slow weights move.
     pub share: f64,
-}
-
-impl Default for AdamW {
-    fn default() -> Self {
-        Self {
-            replacement: None,
-            beta1: 0.9,
-            beta2: 0.999,
-            epsilon: 1e-8,
-            weight_decay: 0.0,
-            max_gradient_norm: Some(1.0),
-            centralize_gradients: false,
-            lookahead: None,
-            average_decay: None,
-        }
-    }
-}
-
-impl Default for Lookahead {
-    fn default() -> Self {
-        Self { period: 5, share: 0.5 }
-    }
 }
 
 /// The numbers that change from update to update. They are an input, so one program serves all updates.
@@ -98,46 +75,56 @@ impl Optimizer for AdamW {
 }
 
 impl AdamW {
-    pub(super) fn rule(&self) -> &dyn Optimizer {
+    fn rule(&self) -> &dyn Optimizer {
         self.replacement.as_deref().unwrap_or(self)
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
-        for (name, value) in [
-            ("beta1", Some(self.beta1)),
-            ("beta2", Some(self.beta2)),
-            ("average_decay", self.average_decay),
-        ] {
-            value.map_or(Ok(()), |value| {
-                Error::unless((0.0..1.0).contains(&value), name, value, "at least 0 and below 1")
-            })?;
-        }
-        for (name, value) in
-            [("epsilon", Some(self.epsilon)), ("max_gradient_norm", self.max_gradient_norm)]
+        let decays = [("beta1", self.beta1), ("beta2", self.beta2)].into_iter();
+        for (name, value) in decays.chain(self.average_decay.map(|decay| ("average_decay", decay)))
         {
-            value.map_or(Ok(()), |value| {
-                Error::unless(
-                    (value as f32).is_normal() && value > 0.0,
-                    name,
-                    value,
-                    "a number above 0",
-                )
-            })?;
+            Error::unless((0.0..1.0).contains(&value), name, value, "at least 0 and below 1")?;
         }
-        Error::unless(
-            (0.0..f64::INFINITY).contains(&self.weight_decay),
-            "weight_decay",
-            self.weight_decay,
-            "0 or more",
-        )?;
+        // These divide on the device, so they must not round to 0 in f32.
+        let limit = self.max_gradient_norm.map(|limit| ("max_gradient_norm", limit));
+        for (name, value) in [("epsilon", self.epsilon)].into_iter().chain(limit) {
+            let is_positive = (value as f32).is_normal() && value > 0.0;
+            Error::unless(is_positive, name, value, "a number above 0")?;
+        }
+        let decay = self.weight_decay;
+        Error::unless(decay >= 0.0 && decay.is_finite(), "weight_decay", decay, "0 or more")?;
         let Some(Lookahead { period, share }) = self.lookahead else { return Ok(()) };
         Error::unless(period > 0, "the Lookahead period", period, "1 or more")?;
-        Error::unless(
-            share > 0.0 && share <= 1.0,
-            "the Lookahead share",
-            share,
-            "above 0 and at most 1",
-        )
+        let allowed = "above 0 and at most 1";
+        Error::unless(share > 0.0 && share <= 1.0, "the Lookahead share", share, allowed)
+    }
+
+    /// Creates a weight's state on the device: as `saved` has it, or else as it is before the first update.
+    pub(super) fn create_state(
+        &self,
+        device: &CompiledModel,
+        variable: Variable,
+        heads: Vec<String>,
+        saved: Option<&dyn WeightSource>,
+    ) -> Result<Trainable, Error> {
+        let (Variable { name, shape, .. }, weight) = (&variable, device.weights().id(&variable));
+        let create = |suffix: &str| -> Result<VariableId, Error> {
+            let value = match saved {
+                Some(saved) => {
+                    Array::f32(shape.clone(), saved.read(&format!("{name}/{suffix}"), shape)?)
+                }
+                None if [SLOW, AVERAGE].contains(&suffix) => {
+                    Array::f32(shape.clone(), device.read(&variable)?)
+                }
+                None => zeros(&variable),
+            };
+            Ok(device.with_executor(|executor| executor.create_variable(value))?)
+        };
+        let state = self.rule().state().into_iter().map(|name| Ok((name, create(name)?)));
+        let state = state.collect::<Result<_, Error>>()?;
+        let slow = self.lookahead.map(|_| create(SLOW)).transpose()?;
+        let average = self.average_decay.map(|_| create(AVERAGE)).transpose()?;
+        Ok(Trainable { variable, heads, weight, state, accumulator: None, slow, average })
     }
 
     /// The input that [`Self::record`] declares, for update number `update`, counted from 1.

@@ -1,146 +1,164 @@
-//! The programs of a training job, and the inputs that they take.
+//! The programs of a training step: forward pass, loss, gradients and optimizer, recorded as graphs.
 
+use std::ops::Add;
+
+use diptych_encoder::AnyBackbone;
 use diptych_graph::{
-    DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Program, RandomKey, Tensor,
-    TensorType,
+    DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Program, RandomKey, Replicas,
+    Tensor, TensorType,
 };
 use diptych_ops::Variable;
 
-use super::assembly::TrainedHead;
-use super::state::Trainable;
-use super::{Assembly, Freeze, StepSettings};
+use super::head::TrainedHead;
+use super::objective::LossInputs;
+use super::settings::{Freeze, StepSettings};
+use super::trainable::Trainable;
 
-/// What a program does. Each loss is followed by the two sums of its accuracy, if it has one.
+/// What a program does. Where the head counts an accuracy, its two sums follow a batch's loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Phase {
-    /// A whole update from one batch. Gives the loss and the gradient's norm.
+    /// Makes a whole update from one batch. It gives the loss and the gradient's norm.
     Update(PackedShape),
-    /// Adds one batch's gradients to each replica's own accumulators. Gives its share of the loss.
+    /// Adds one batch's gradients to each replica's accumulators. It gives that batch's share of the loss.
     Accumulate(PackedShape),
-    /// An update from the accumulators, which it clears. Gives the gradient's norm.
+    /// Makes an update from the accumulators, and clears them. It gives the regularization's share
+    /// of the loss, if there is any, and the gradient's norm.
     Apply,
-    /// Changes nothing, on one device. Gives the loss alone, and each gradient.
-    Inspect(PackedShape),
+    /// Gives a batch's loss and each gradient, on one device. It changes nothing.
+    Gradients(PackedShape),
+    /// Gives each regularization loss, on one device. It changes nothing.
+    Regularization,
 }
 
 impl Phase {
     /// The tokens that each device takes.
     pub fn tokens(self) -> usize {
         match self {
-            Self::Update(shape) | Self::Accumulate(shape) | Self::Inspect(shape) => shape.tokens(),
-            Self::Apply => 0,
+            Self::Update(shape) | Self::Accumulate(shape) | Self::Gradients(shape) => {
+                shape.tokens()
+            }
+            Self::Apply | Self::Regularization => 0,
         }
     }
 }
 
-/// What every program for one head is made from.
-#[derive(Clone, Copy)]
-pub(super) struct Recipe<'a> {
-    pub assembly: &'a Assembly,
-    pub head: usize,
+/// One head's training step: all that its programs and their inputs are made from.
+#[derive(Clone)]
+pub(super) struct Step<'a> {
+    pub backbone: &'a AnyBackbone,
+    pub head: &'a TrainedHead,
     pub settings: &'a StepSettings,
     pub weights: &'a DeviceWeights,
-    /// The devices over all workers.
-    pub replicas: usize,
+    /// The weights that this head's updates change.
+    pub trainables: Vec<&'a Trainable>,
+    pub replicas: Replicas,
 }
 
-impl<'a> Recipe<'a> {
-    pub fn head(&self) -> &'a TrainedHead {
-        &self.assembly.heads[self.head]
-    }
+/// One batch's inputs inside a graph.
+struct Batch<'g> {
+    ops: GraphOps<'g>,
+    /// What a term of each slot is worth in the update's mean loss. It is 0 for an empty slot.
+    shares: Tensor<'g>,
+    labels: Vec<(&'static str, Tensor<'g>)>,
+}
 
-    /// The weights that are not frozen and that the loss depends on; a span head leaves out the pooler.
+impl<'a> Step<'a> {
+    /// The weights that are not frozen and that the loss depends on. A span head leaves out the pooler.
     pub fn trainable_variables(&self) -> Vec<Variable> {
-        let backbone = self.assembly.backbone.schema.variables();
-        let candidates = Vec::from_iter(
-            (backbone.filter(|variable| !self.settings.freeze.holds(&variable.name)))
-                .chain(self.assembly.head_variables(self.head).map(|(variable, _)| variable)),
-        );
-        let graph = Graph::default();
-        let (loss, _) =
-            self.pass(&graph, PackedShape { rows: 1, row_length: self.head().row_length() }).loss();
-        let gradients = loss.gradients(&Vec::from_iter(
-            candidates.iter().map(|variable| self.weights.tensor(&graph, variable)),
-        ));
-        candidates
-            .into_iter()
-            .zip(gradients)
-            .filter_map(|(variable, gradient)| gradient.map(|_| variable))
-            .collect()
+        let is_free = |variable: &Variable| !self.settings.freeze.includes(&variable.name);
+        let backbone = self.backbone.schema.variables().filter(is_free);
+        let candidates = Vec::from_iter(backbone.chain(self.head.variables.iter().cloned()));
+        let (graph, row_length) = (Graph::default(), self.head.row_length());
+        let (loss, _) = self.loss(&mut self.batch(&graph, PackedShape { rows: 1, row_length }));
+        let loss = self.regularization_losses(&graph).into_iter().fold(loss, Add::add);
+        let sources = candidates.iter().map(|variable| self.weights.tensor(&graph, variable));
+        let gradients = loss.gradients(&Vec::from_iter(sources));
+        let candidates = candidates.into_iter().zip(gradients);
+        candidates.filter_map(|(variable, gradient)| gradient.map(|_| variable)).collect()
     }
 
-    pub fn program(&self, phase: Phase, trainables: &[&Trainable]) -> Program {
-        let graph = Graph::default();
+    pub fn regularization_count(&self) -> usize {
+        self.regularization_losses(&Graph::default()).len()
+    }
+
+    pub fn program(&self, phase: Phase) -> Program {
+        let graph = &Graph::default();
         let sums = || {
-            trainables.iter().map(|trainable| {
-                let sum =
-                    trainable.accumulator.expect("an update of several launches has accumulators");
-                (sum, graph.variable(sum, &trainable.variable.shape))
+            self.trainables.iter().map(|Trainable { accumulator, variable, .. }| {
+                let id = accumulator.expect("an update of several launches has accumulators");
+                (id, graph.variable(id, &variable.shape))
             })
         };
-        let (optimizer, objective) = (&self.settings.optimizer, &self.head().objective);
-        let rate_factor = |variable: &Variable| objective.rate_factor(variable);
         let mut updates = Vec::new();
+        let rate_factor = |variable: &Variable| self.head.objective.rate_factor(variable);
+        let (optimizer, trainables) = (&self.settings.optimizer, &self.trainables);
         let outputs = match phase {
             Phase::Update(shape) => {
-                let (measures, gradients) = self.loss_and_gradients(&graph, shape, trainables);
-                let gradients =
-                    Vec::from_iter(gradients.into_iter().map(|gradient| self.total(gradient)));
-                [
-                    measures,
-                    vec![optimizer.record(trainables, &gradients, &rate_factor, &mut updates)],
-                ]
-                .concat()
+                let (mut outputs, gradients) = self.loss_and_gradients(graph, shape);
+                let mut gradients =
+                    Vec::from_iter(gradients.into_iter().map(|own| self.total(own)));
+                outputs[0] =
+                    self.regularize(graph, &mut gradients).into_iter().fold(outputs[0], Add::add);
+                outputs.push(optimizer.record(trainables, &gradients, &rate_factor, &mut updates));
+                outputs
             }
             Phase::Accumulate(shape) => {
-                let (measures, gradients) = self.loss_and_gradients(&graph, shape, trainables);
-                updates.extend(
-                    sums()
-                        .zip(gradients)
-                        .map(|((variable, sum), gradient)| (variable, sum + gradient)),
-                );
-                measures
+                let (outputs, gradients) = self.loss_and_gradients(graph, shape);
+                updates.extend(sums().zip(gradients).map(|((id, sum), more)| (id, sum + more)));
+                outputs
             }
             Phase::Apply => {
-                updates.extend(
-                    sums().map(|(variable, sum)| (variable, graph.filled(&sum.tensor_type(), 0.0))),
-                );
-                let gradients = Vec::from_iter(sums().map(|(_, sum)| self.total(sum)));
-                vec![optimizer.record(trainables, &gradients, &rate_factor, &mut updates)]
+                updates.extend(sums().map(|(id, sum)| (id, graph.filled(&sum.tensor_type(), 0.0))));
+                let mut gradients = Vec::from_iter(sums().map(|(_, sum)| self.total(sum)));
+                let mut outputs = Vec::from_iter(self.regularize(graph, &mut gradients));
+                outputs.push(optimizer.record(trainables, &gradients, &rate_factor, &mut updates));
+                outputs
             }
-            Phase::Inspect(shape) => {
-                let (measures, gradients) =
-                    Self { replicas: 1, ..*self }.loss_and_gradients(&graph, shape, trainables);
-                [&measures[..1], &gradients].concat()
+            Phase::Gradients(shape) => {
+                let (outputs, mut gradients) =
+                    self.on_one_device().loss_and_gradients(graph, shape);
+                let loss =
+                    self.regularize(graph, &mut gradients).into_iter().fold(outputs[0], Add::add);
+                [vec![loss], gradients].concat()
             }
+            Phase::Regularization => self.regularization_losses(graph),
         };
         graph.finish(&outputs, &updates)
     }
 
-    fn pass<'g>(&self, graph: &'g Graph, shape: PackedShape) -> Pass<'g>
+    pub fn on_one_device(&self) -> Self {
+        Self { replicas: Replicas::local(1), ..self.clone() }
+    }
+
+    /// Declares a batch's inputs. A launch gives their values in this order.
+    fn batch<'g>(&self, graph: &'g Graph, shape: PackedShape) -> Batch<'g>
     where
         'a: 'g,
     {
-        let ops =
-            GraphOps::new(self.weights, PackedTokens::input(graph, shape), self.settings.precision)
-                .recomputing(self.settings.recompute);
+        let StepSettings { precision, recompute, dropout, .. } = *self.settings;
+        let tokens = PackedTokens::input(graph, shape);
+        let ops = GraphOps::new(self.weights, tokens, precision).recomputing(recompute);
         let key = RandomKey::input(graph);
-        Pass {
-            recipe: *self,
-            ops: if self.settings.dropout { ops.training(key) } else { ops },
-            shares: graph.input(TensorType::new(DType::F32, [shape.slots()])),
-            labels: self
-                .head()
-                .labels
-                .iter()
-                .map(|label| graph.input(label.tensor_type(shape)))
-                .collect(),
+        let shares = graph.input(TensorType::new(DType::F32, [shape.slots()]));
+        let labels = self.head.labels.iter();
+        let labels = labels.map(|label| (label.name, graph.input(label.tensor_type(shape))));
+        Batch {
+            ops: if dropout { ops.training(key) } else { ops },
+            shares,
+            labels: labels.collect(),
         }
     }
 
-    /// The sum of each replica's `share`.
-    fn total<'g>(&self, share: Tensor<'g>) -> Tensor<'g> {
-        if self.replicas > 1 { share.all_reduce() } else { share }
+    /// Records the forward pass, with new dropout masks each time. It gives the batch's share of the
+    /// update's loss, and the sums of its accuracy.
+    fn loss<'g>(&self, batch: &mut Batch<'g>) -> (Tensor<'g>, Vec<Tensor<'g>>) {
+        let features = if self.settings.freeze == Freeze::Encoder {
+            self.backbone.record(&mut batch.ops.without_dropout(), &self.head.features)
+        } else {
+            self.backbone.record(&mut batch.ops, &self.head.features)
+        };
+        let inputs = LossInputs { features, labels: batch.labels.clone(), shares: batch.shares };
+        self.head.objective.loss(&mut batch.ops, &inputs).reduce(batch.shares, batch.ops.tokens())
     }
 
     /// The loss and its accuracy's sums over all replicas, and this replica's share of each gradient.
@@ -148,16 +166,13 @@ impl<'a> Recipe<'a> {
         &self,
         graph: &'g Graph,
         shape: PackedShape,
-        trainables: &[&Trainable],
     ) -> (Vec<Tensor<'g>>, Vec<Tensor<'g>>)
     where
         'a: 'g,
     {
-        // The word table comes last, for adversarial passes: they need its gradient even if it is frozen.
-        let word_table = self.assembly.backbone.spec.word_table.weight();
-        let variables = trainables.iter().map(|trainable| &trainable.variable).chain([&word_table]);
-        let sources =
-            Vec::from_iter(variables.map(|variable| self.weights.tensor(graph, variable)));
+        // The word table comes last. Adversarial training needs its gradient even if it is frozen.
+        let mut sources = self.trained_weights(graph);
+        sources.push(self.weights.tensor(graph, &self.backbone.spec.word_table.weight()));
         let differentiate = |loss: Tensor<'g>| {
             let gradients = loss.gradients(&sources).into_iter().zip(&sources);
             Vec::from_iter(gradients.map(|(gradient, source)| {
@@ -165,51 +180,53 @@ impl<'a> Recipe<'a> {
             }))
         };
 
-        let mut pass = self.pass(graph, shape);
-        let (loss, accuracy) = pass.loss();
+        let mut batch = self.batch(graph, shape);
+        let (loss, accuracy) = self.loss(&mut batch);
         let mut gradients = differentiate(loss);
         let (mut perturbed, mut offset) = (None::<Vec<Tensor<'g>>>, None);
         for _ in 0..self.settings.adversarial.rounds() {
-            let word_gradient =
-                self.total(perturbed.as_ref().unwrap_or(&gradients)[trainables.len()]);
-            pass.ops.perturb_words(
-                *offset.insert(self.settings.adversarial.next_offset(offset, word_gradient)),
-            );
-            perturbed = Some(differentiate(pass.loss().0));
+            let latest = perturbed.as_ref().unwrap_or(&gradients)[self.trainables.len()];
+            let next = self.settings.adversarial.next_offset(offset, self.total(latest));
+            batch.ops.perturb_words(*offset.insert(next));
+            perturbed = Some(differentiate(self.loss(&mut batch).0));
         }
+        let replicas = self.replicas.total() as f64;
         for (gradient, extra) in gradients.iter_mut().zip(perturbed.unwrap_or_default()) {
-            // Summed now, the first pass's gradients cross a stage's end, and are not derived again.
-            let first = if self.replicas > 1 {
-                gradient.all_reduce() / self.replicas as f64
-            } else {
-                *gradient
-            };
+            // TensorFlow cuts a program into stages at its sums over replicas. Summing the first
+            // pass's gradients here carries them into the next stage, which would derive them again.
+            let first = if replicas > 1.0 { gradient.all_reduce() / replicas } else { *gradient };
             *gradient = first + extra;
         }
         gradients.pop();
         ([loss].into_iter().chain(accuracy).map(|share| self.total(share)).collect(), gradients)
     }
-}
 
-/// One batch inside a graph.
-struct Pass<'g> {
-    recipe: Recipe<'g>,
-    ops: GraphOps<'g>,
-    /// What a term of each slot is worth in the update's mean loss; 0 for an empty slot.
-    shares: Tensor<'g>,
-    labels: Vec<Tensor<'g>>,
-}
+    /// The backbone's regularization losses and then the head's, each as a scalar.
+    fn regularization_losses<'g>(&self, graph: &'g Graph) -> Vec<Tensor<'g>> {
+        let weight = |variable: &Variable| self.weights.tensor(graph, variable);
+        let mut terms = self.backbone.regularization_losses(&weight);
+        terms.extend(self.head.objective.regularization_losses(&weight));
+        terms.into_iter().map(Tensor::sum_all).collect()
+    }
 
-impl<'g> Pass<'g> {
-    /// Records the forward computation, with new dropout masks each time.
-    fn loss(&mut self) -> (Tensor<'g>, Vec<Tensor<'g>>) {
-        let Recipe { assembly, settings, .. } = self.recipe;
-        let loss = assembly.loss(
-            self.recipe.head(),
-            &mut self.ops,
-            &self.labels,
-            settings.freeze == Freeze::Encoder,
-        );
-        loss.reduce(self.shares, self.ops.tokens())
+    /// Adds the regularization's gradients, and gives its loss if there is any. It counts once,
+    /// because `gradients` have already been summed over launches and replicas.
+    fn regularize<'g>(&self, graph: &'g Graph, gradients: &mut [Tensor<'g>]) -> Option<Tensor<'g>> {
+        let loss = self.regularization_losses(graph).into_iter().reduce(Add::add)?;
+        let extras = loss.gradients(&self.trained_weights(graph));
+        for (gradient, extra) in gradients.iter_mut().zip(extras) {
+            *gradient = extra.into_iter().fold(*gradient, Add::add);
+        }
+        Some(loss)
+    }
+
+    fn trained_weights<'g>(&self, graph: &'g Graph) -> Vec<Tensor<'g>> {
+        let weight = |trainable: &&Trainable| self.weights.tensor(graph, &trainable.variable);
+        self.trainables.iter().map(weight).collect()
+    }
+
+    /// The sum of each replica's `share`.
+    fn total<'g>(&self, share: Tensor<'g>) -> Tensor<'g> {
+        if self.replicas.total() > 1 { share.all_reduce() } else { share }
     }
 }

@@ -17,7 +17,7 @@ pub struct PendingStep {
 }
 
 impl PendingStep {
-    /// Waits for the update. After a non-finite loss or gradient, the learner's weights are spoilt.
+    /// Waits for the update. After a non-finite loss or gradient, the weights are no longer usable.
     pub fn wait(self) -> Result<StepReport, Error> {
         let mut launches = Vec::new();
         for launch in self.launches {
@@ -28,16 +28,12 @@ impl PendingStep {
             launches.iter().filter_map(|measures| measures.get(index)).sum()
         });
         let accuracy = (counted > 0.0).then(|| 100.0 * correct / counted);
-        let report = StepReport { step: self.step, loss, accuracy, gradient_norm };
-        match [("loss", report.loss), ("gradient", gradient_norm)]
-            .into_iter()
-            .find(|(_, value)| !value.is_finite())
-        {
-            Some((quantity, _)) => {
-                Err(Error::NotFinite { quantity: quantity.to_owned(), step: self.step })
+        for (quantity, value) in [("loss", loss), ("gradient", gradient_norm)] {
+            if !value.is_finite() {
+                return Err(Error::NotFinite { quantity: quantity.to_owned(), step: self.step });
             }
-            None => Ok(report),
         }
+        Ok(StepReport { step: self.step, loss, accuracy, gradient_norm })
     }
 }
 
@@ -47,7 +43,7 @@ impl PendingStep {
 pub struct StepReport {
     /// The update's number, counted from 1.
     pub step: u64,
-    /// The mean loss over its examples, before the update.
+    /// The mean loss over its examples, plus any regularization losses, before the update.
     pub loss: f32,
     /// The percentage of its labels that were predicted, if the head counts them.
     pub accuracy: Option<f32>,
@@ -59,7 +55,7 @@ pub struct StepReport {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Gradients {
-    /// The mean loss.
+    /// The mean loss, plus any regularization losses.
     pub loss: f32,
     /// Each trainable variable's row-major gradient.
     pub by_variable: Vec<(Variable, Vec<f32>)>,

@@ -1,4 +1,4 @@
-//! The heart of an optimizer, for those who want another than Adam's.
+//! An optimizer's update rule, for replacing Adam's.
 
 use std::fmt::Debug;
 

@@ -1,13 +1,14 @@
 //! Everything that shapes an update, apart from its batch and learning rate.
 
+use diptych_encoder::AnyBackbone;
 use diptych_graph::Precision;
 
-use super::{AdamW, Adversarial, Assembly};
+use super::adversarial::Adversarial;
+use super::optimizer::AdamW;
 use crate::Error;
 
-/// How each update is made.
+/// How each update is made, as [`TrainingOptions`](crate::TrainingOptions) decide it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct StepSettings {
     /// The optimizer.
     pub optimizer: AdamW,
@@ -25,24 +26,10 @@ pub struct StepSettings {
     pub seed: u64,
 }
 
-impl Default for StepSettings {
-    fn default() -> Self {
-        Self {
-            optimizer: AdamW::default(),
-            freeze: Freeze::Nothing,
-            adversarial: Adversarial::Off,
-            precision: Precision::F32,
-            dropout: true,
-            recompute: false,
-            seed: 42,
-        }
-    }
-}
-
 impl StepSettings {
-    pub(crate) fn check(&self, assembly: &Assembly) -> Result<(), Error> {
+    pub(crate) fn check(&self, backbone: &AnyBackbone) -> Result<(), Error> {
         if let Freeze::Layers(count) = self.freeze {
-            let depth = assembly.backbone.bert.as_ref().map(|config| config.num_layers);
+            let depth = backbone.bert.as_ref().map(|config| config.num_layers);
             let allowed = depth.map_or("nothing, on this kind of backbone".into(), |depth| {
                 format!("at most {depth}, the encoder's depth")
             });
@@ -54,11 +41,9 @@ impl StepSettings {
 }
 
 /// The part of the backbone that training leaves alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freeze {
     /// Every weight is trained.
-    #[default]
     Nothing,
     /// The embeddings and this many layers after them.
     Layers(usize),
@@ -68,7 +53,7 @@ pub enum Freeze {
 
 impl Freeze {
     /// Whether the backbone's weight called `name` is frozen.
-    pub(super) fn holds(self, name: &str) -> bool {
+    pub(super) fn includes(self, name: &str) -> bool {
         match self {
             Self::Nothing => false,
             Self::Layers(count) => {

@@ -1,78 +1,252 @@
-//! The optimizer's variables on the device.
+//! A model on a training device: its weights, its optimizer's state and its compiled programs.
 
-use diptych_artifact::WeightSource;
-use diptych_graph::{Array, Executor, VariableId};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use diptych_artifact::{WeightSource, WeightSpec};
+use diptych_graph::{
+    Array, CompiledModel, Executor, PendingOutputs, Program, ProgramId, Replicas, VariableId,
+};
 use diptych_ops::Variable;
+use serde::Serialize;
 
-use super::AdamW;
-use crate::Error;
+use super::checkpoint::{self, Checkpoint};
+use super::example::Example;
+use super::head::TrainedHead;
+use super::initial::StartingWeights;
+use super::launches::Launch;
+use super::program::{Phase, Step};
+use super::report::{Gradients, PendingStep, floats};
+use super::settings::StepSettings;
+use super::trainable::{Trainable, zeros};
+use crate::{Error, TrainableModel};
 
-// A checkpoint stores each piece of state under its weight's name, a slash and its own.
-const SLOW: &str = "slow";
-const AVERAGE: &str = "average";
-
-/// A weight that training changes, and the optimizer's state for it.
-#[derive(Clone, Debug)]
-pub(super) struct Trainable {
-    pub variable: Variable,
-    pub weight: VariableId,
-    /// What the optimizer's rule keeps, by name.
-    pub state: Vec<(&'static str, VariableId)>,
-    /// Absent until an update has several launches, and zero between updates.
-    pub accumulator: Option<VariableId>,
-    /// Lookahead's slow copy.
-    pub slow: Option<VariableId>,
-    pub average: Option<VariableId>,
+/// Weights and optimizer state on a device, and the compiled programs that update them.
+pub struct TrainState {
+    pub(crate) model: TrainableModel,
+    pub(crate) settings: StepSettings,
+    pub(crate) device: CompiledModel,
+    pub(super) trainables: Vec<Trainable>,
+    /// The programs, by the head's name, the phase, and whether dropout is on.
+    programs: Mutex<HashMap<(String, Phase, bool), ProgramId>>,
+    updates: u64,
+    pub(crate) replicas: Replicas,
+    is_accelerator: bool,
 }
 
-impl Trainable {
-    /// Creates the state: as `saved` has it, or else as it is before the first update.
-    pub fn create(
-        executor: &mut dyn Executor,
-        variable: Variable,
-        weight: VariableId,
-        optimizer: &AdamW,
-        saved: Option<&dyn WeightSource>,
+impl TrainState {
+    /// Starts from the model's own weights, or resumes from a checkpoint, and logs which.
+    pub fn start<P>(
+        executor: Box<dyn Executor>,
+        model: TrainableModel,
+        settings: StepSettings,
+        checkpoint: Option<&Checkpoint<P>>,
     ) -> Result<Self, Error> {
-        let Variable { name, shape, .. } = &variable;
-        let mut create = |suffix: &str| -> Result<VariableId, Error> {
-            let value = match saved {
-                Some(saved) => {
-                    Array::f32(shape.clone(), saved.read(&format!("{name}/{suffix}"), shape)?)
-                }
-                None if [SLOW, AVERAGE].contains(&suffix) => executor.read_variable(weight)?,
-                None => zeros(&variable),
-            };
-            Ok(executor.create_variable(value)?)
+        log::info!("engine: {}", executor.describe());
+        model.report_dropped_heads();
+        if let Some(Checkpoint { part, updates, .. }) = checkpoint {
+            return Self::load(executor, model, settings, &part.weights()?, Some(*updates));
+        }
+        for head in &model.heads {
+            let origin = if head.starts_from.is_some() { "the model's own" } else { "a new" };
+            log::info!("starting from {origin} head for {}", head.name);
+        }
+        let weights = StartingWeights::of(&model, settings.seed)?;
+        Self::load(executor, model, settings, &weights, None)
+    }
+
+    /// Loads every variable of the model from `source`. With `saved_updates`, the optimizer's
+    /// state after that many updates comes from there too.
+    pub fn load(
+        executor: Box<dyn Executor>,
+        model: TrainableModel,
+        settings: StepSettings,
+        source: &dyn WeightSource,
+        saved_updates: Option<u64>,
+    ) -> Result<Self, Error> {
+        settings.check(&model.backbone)?;
+        let mut state = Self {
+            replicas: executor.replicas(),
+            is_accelerator: executor.is_accelerator(),
+            device: CompiledModel::load(executor, &model.schema, source, settings.precision)?,
+            model,
+            settings,
+            trainables: Vec::new(),
+            programs: Mutex::default(),
+            updates: saved_updates.unwrap_or(0),
         };
-        Ok(Self {
-            weight,
-            state: optimizer
-                .rule()
-                .state()
-                .into_iter()
-                .map(|name| Ok((name, create(name)?)))
-                .collect::<Result<_, Error>>()?,
-            accumulator: None,
-            slow: optimizer.lookahead.map(|_| create(SLOW)).transpose()?,
-            average: optimizer.average_decay.map(|_| create(AVERAGE)).transpose()?,
-            variable,
-        })
+        let mut heads_of = HashMap::<String, Vec<String>>::new();
+        for head in &state.model.heads {
+            let variables = state.step_of(head).trainable_variables();
+            let remedy = "1 or more, by freezing less";
+            Error::unless(!variables.is_empty(), "the number of trainable weights", 0, remedy)?;
+            for variable in variables {
+                heads_of.entry(variable.name).or_default().push(head.name.clone());
+            }
+        }
+        for variable in state.model.schema.variables() {
+            let Some(heads) = heads_of.remove(&variable.name) else { continue };
+            let (optimizer, saved) = (&state.settings.optimizer, saved_updates.map(|_| source));
+            state.trainables.push(optimizer.create_state(&state.device, variable, heads, saved)?);
+        }
+        Ok(state)
     }
 
-    /// The state, by its names in a checkpoint.
-    pub fn named_state(&self) -> impl Iterator<Item = (String, VariableId)> {
-        let copies = [(SLOW, self.slow), (AVERAGE, self.average)]
-            .into_iter()
-            .filter_map(|(name, id)| Some((name, id?)));
-        self.state
-            .iter()
-            .copied()
-            .chain(copies)
-            .map(|(suffix, id)| (format!("{}/{suffix}", self.variable.name), id))
+    /// The number of updates so far.
+    pub fn updates(&self) -> u64 {
+        self.updates
     }
-}
 
-pub(super) fn zeros(like: &Variable) -> Array {
-    Array::f32(like.shape.clone(), vec![0.0; like.shape.iter().product()])
+    /// The number of programs compiled so far.
+    pub fn compiled_programs(&self) -> usize {
+        self.programs.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    /// The variables that updates change.
+    pub fn trainable_variables(&self) -> impl Iterator<Item = &Variable> {
+        self.trainables.iter().map(|trainable| &trainable.variable)
+    }
+
+    /// Starts one update of the first head, as [`Self::step_for`] does.
+    pub fn step(&mut self, batches: &[&[Example]], rate: f64) -> Result<PendingStep, Error> {
+        self.step_for(&Arc::clone(&self.model.heads[0]), batches, rate)
+    }
+
+    /// Starts one update on a head's mean loss over all the batches, at this learning `rate`.
+    ///
+    /// If the next update starts before this one is awaited, the device never idles. Every worker
+    /// of a cluster passes the same batches, and takes its own share of each.
+    pub fn step_for(
+        &mut self,
+        head: &TrainedHead,
+        batches: &[&[Example]],
+        rate: f64,
+    ) -> Result<PendingStep, Error> {
+        Error::unless(rate >= 0.0 && rate.is_finite(), "the learning rate", rate, "0 or more")?;
+        // Every batch is checked before the first launch, so a refused step changes nothing.
+        let launches = self.launches(head, batches, rate)?.into_iter();
+        let launches =
+            launches.map(|launch| self.launch(head, launch)).collect::<Result<_, _>>()?;
+        self.updates += 1;
+        Ok(PendingStep { launches, step: self.updates })
+    }
+
+    /// The loss and the gradients that the first head's next update would have, given this batch.
+    pub fn gradients(&self, batch: &[Example]) -> Result<Gradients, Error> {
+        let step = self.step_of(&self.model.heads[0]);
+        let launch = step.gradient_launch(batch, self.updates)?;
+        let mut outputs = self.launch(step.head, launch)?.wait()?.into_iter().map(floats);
+        let loss = outputs.next().expect("the loss comes first")[0];
+        let variables = step.trainables.iter().map(|trainable| trainable.variable.clone());
+        Ok(Gradients { loss, by_variable: variables.zip(outputs).collect() })
+    }
+
+    /// The program and inputs behind [`Self::gradients`], for another differentiator to check.
+    pub fn gradient_program(&self, batch: &[Example]) -> Result<(Program, Vec<Array>), Error> {
+        let step = self.step_of(&self.model.heads[0]);
+        let Launch { phase, mut inputs } = step.gradient_launch(batch, self.updates)?;
+        Ok((step.program(phase), inputs.remove(0)))
+    }
+
+    /// The present values of the backbone's regularization losses, and then of the first head's.
+    pub fn regularization_losses(&self) -> Result<Vec<f32>, Error> {
+        let head = &self.model.heads[0];
+        if self.step_of(head).regularization_count() == 0 {
+            return Ok(Vec::new());
+        }
+        let launch = Launch { phase: Phase::Regularization, inputs: vec![Vec::new()] };
+        Ok(self.launch(head, launch)?.wait()?.into_iter().flat_map(floats).collect())
+    }
+
+    /// The weights to evaluate and to save: their moving average, if one is kept. They follow later updates.
+    pub(crate) fn evaluated_weights(&self) -> CompiledModel {
+        let mut weights = self.device.weights().clone();
+        for trainable in &self.trainables {
+            weights.redirect(&trainable.variable, trainable.average.unwrap_or(trainable.weight));
+        }
+        self.device.with_weights(weights)
+    }
+
+    /// The present values of a variable, or of its moving average if one is kept.
+    pub fn read(&self, variable: &Variable) -> Result<Vec<f32>, Error> {
+        self.read_finite(&variable.name, self.evaluated_weights().weights().id(variable))
+    }
+
+    /// Saves weights and optimizer state atomically, unless any of it is not finite.
+    pub fn save(&self, dir: impl AsRef<Path>, progress: &impl Serialize) -> Result<(), Error> {
+        let (ids, specs): (Vec<_>, Vec<_>) = self.saved_variables().unzip();
+        let mut part = checkpoint::create(dir.as_ref(), self.updates, progress)?;
+        let mut writer = part.stream_weights(&specs)?;
+        for (id, spec) in ids.into_iter().zip(&specs) {
+            writer.append(&self.read_finite(&spec.name, id)?)?;
+        }
+        writer.finish()?;
+        Ok(part.finish()?)
+    }
+
+    /// The device's variables that a checkpoint holds: the weights, and then the optimizer's state.
+    pub(super) fn saved_variables(&self) -> impl Iterator<Item = (VariableId, WeightSpec)> {
+        let weights = self.model.schema.variables().map(|variable| {
+            (self.device.weights().id(&variable), WeightSpec::new(variable.name, variable.shape))
+        });
+        weights.chain(self.trainables.iter().flat_map(|trainable| {
+            let shape = &trainable.variable.shape;
+            trainable.named_state().map(|(name, id)| (id, WeightSpec::new(name, shape.clone())))
+        }))
+    }
+
+    fn read_finite(&self, name: &str, id: VariableId) -> Result<Vec<f32>, Error> {
+        let values = floats(self.device.with_executor(|executor| executor.read_variable(id))?);
+        if values.iter().any(|value| !value.is_finite()) {
+            let quantity = format!("variable {name}");
+            return Err(Error::NotFinite { quantity, step: self.updates });
+        }
+        Ok(values)
+    }
+
+    pub(super) fn step_of<'a>(&'a self, head: &'a TrainedHead) -> Step<'a> {
+        let is_trained = |trainable: &&Trainable| trainable.heads.contains(&head.name);
+        Step {
+            backbone: &self.model.backbone,
+            head,
+            settings: &self.settings,
+            weights: self.device.weights(),
+            trainables: self.trainables.iter().filter(is_trained).collect(),
+            replicas: self.replicas,
+        }
+    }
+
+    /// The launches of the next update. If there are several, it creates their accumulators.
+    pub(super) fn launches(
+        &mut self,
+        head: &TrainedHead,
+        batches: &[&[Example]],
+        rate: f64,
+    ) -> Result<Vec<Launch>, Error> {
+        let step = self.step_of(head);
+        let launches = step.update_launches(batches, self.updates, rate, self.is_accelerator)?;
+        for Trainable { variable, heads, accumulator, .. } in &mut self.trainables {
+            if launches.len() > 1 && accumulator.is_none() && heads.contains(&head.name) {
+                let create =
+                    |executor: &mut dyn Executor| executor.create_variable(zeros(variable));
+                *accumulator = Some(self.device.with_executor(create)?);
+            }
+        }
+        Ok(launches)
+    }
+
+    /// Starts a launch, after compiling its program if this is the first of its shape.
+    fn launch(&self, head: &TrainedHead, launch: Launch) -> Result<Box<dyn PendingOutputs>, Error> {
+        let Launch { phase, inputs } = launch;
+        let key = (head.name.clone(), phase, self.settings.dropout);
+        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        if !programs.contains_key(&key) {
+            log::debug!("compiling {phase:?}");
+            let program = self.step_of(head).program(phase);
+            let id = self.device.with_executor(|executor| executor.compile(&program))?;
+            programs.insert(key.clone(), id);
+        }
+        Ok(self.device.with_executor(|executor| executor.launch_each(programs[&key], inputs))?)
+    }
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use diptych_encoder::Engine;
-use diptych_trainer::step::{Checkpoint, Learner, Lookahead};
+use diptych_trainer::step::{Checkpoint, TrainState};
 
 use crate::recorded::batch;
-use crate::setup::{Setup, assert_close, executor, step, weight_bits};
+use crate::setup::{Setup, USUAL_LOOKAHEAD, assert_close, executor, step, weight_bits};
 
 on_both_engines!(a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine);
 
@@ -15,23 +15,21 @@ fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Eng
     setup.settings.dropout = true;
     setup.settings.optimizer.weight_decay = 0.1;
     setup.settings.optimizer.max_gradient_norm = Some(1.0);
-    setup.settings.optimizer.lookahead = Some(Lookahead::default());
+    setup.settings.optimizer.lookahead = Some(USUAL_LOOKAHEAD);
     setup.settings.optimizer.average_decay = Some(0.9);
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
 
     // The break comes between two of Lookahead's moves.
-    let mut unbroken = setup.learner(engine);
+    let mut unbroken = setup.start(engine);
     train_until(&mut unbroken, 7);
     unbroken.save(path("middle"), &"a loop's own state").unwrap();
     let losses = train_until(&mut unbroken, 12);
     unbroken.save(path("unbroken"), &()).unwrap();
 
     let checkpoint = Checkpoint::<String>::open(path("middle")).unwrap();
-    assert_eq!(checkpoint.progress(), "a loop's own state");
-    let resume = |engine| {
-        checkpoint.resume(executor(engine), setup.assembly(), setup.settings.clone()).unwrap()
-    };
+    assert_eq!(checkpoint.progress, "a loop's own state");
+    let resume = |engine| setup.resume(executor(engine), &checkpoint).unwrap();
     let mut resumed = resume(engine);
     assert_eq!(train_until(&mut resumed, 12), losses);
     resumed.save(path("resumed"), &()).unwrap();
@@ -39,7 +37,7 @@ fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Eng
 
     let mut moved = resume(if engine == Engine::Pjrt { Engine::TensorFlow } else { Engine::Pjrt });
     assert_close("losses", &train_until(&mut moved, 12), &losses, 2e-5);
-    let [moved, unbroken] = [moved, unbroken].map(|learner| weight_bits(&learner));
+    let [moved, unbroken] = [moved, unbroken].map(|state| weight_bits(&state));
     assert_close("weights", bytemuck::cast_slice(&moved), bytemuck::cast_slice(&unbroken), 1e-5);
 }
 
@@ -48,17 +46,17 @@ fn a_checkpoint_without_the_optimizers_state_is_refused() {
     let mut setup = Setup::one_layer();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("checkpoint");
-    setup.learner(Engine::Pjrt).save(&path, &()).unwrap();
+    setup.start(Engine::Pjrt).save(&path, &()).unwrap();
 
     setup.settings.optimizer.average_decay = Some(0.9);
     let checkpoint = Checkpoint::<()>::open(&path).unwrap();
-    let error = checkpoint.resume(executor(Engine::Pjrt), setup.assembly(), setup.settings).err();
+    let error = setup.resume(executor(Engine::Pjrt), &checkpoint).err();
     assert!(error.unwrap().to_string().contains("embeddings.word.weight/average"));
 }
 
-fn train_until(learner: &mut Learner, updates: usize) -> Vec<f32> {
-    let remaining = learner.updates() as usize..updates;
-    remaining.map(|update| step(learner, &batch(update), 3e-3).loss).collect()
+fn train_until(state: &mut TrainState, updates: usize) -> Vec<f32> {
+    let remaining = state.updates() as usize..updates;
+    remaining.map(|update| step(state, &batch(update), 3e-3).loss).collect()
 }
 
 fn files(checkpoint: &Path) -> [Vec<u8>; 2] {

@@ -1,7 +1,7 @@
 //! Eight updates under each option, against PyTorch's losses, gradient norms and last weights.
 
 use diptych_encoder::Engine;
-use diptych_trainer::step::{Adversarial, Freeze, Learner, Lookahead};
+use diptych_trainer::step::{Adversarial, Freeze, Lookahead, TrainState};
 
 use crate::recorded::{INPUTS, batch, recording};
 use crate::setup::{Setup, assert_close, largest_magnitude, step};
@@ -28,14 +28,14 @@ fn adamw_follows_pytorch_on_whole_and_accumulated_batches(engine: Engine) {
 
 #[test]
 fn a_large_batch_is_taken_in_parts_on_the_cpu() {
-    let mut learner = Setup::one_layer().learner(Engine::Pjrt);
+    let mut state = Setup::one_layer().start(Engine::Pjrt);
     // Copies leave the mean as it is. These fill 54 rows or more, and a launch takes 53.
     let copies = Vec::from_iter(std::iter::repeat_n(batch(0), 20).flatten());
-    let report = step(&mut learner, &copies, 0.0);
+    let report = step(&mut state, &copies, 0.0);
     let expected = recording("courses/plain");
     assert_close("the loss", &[report.loss], &expected["losses"][..1], 2e-5);
     assert_close("the norm", &[report.gradient_norm], &expected["gradient_norms"][..1], 2e-4);
-    assert_eq!(learner.compiled_programs(), 3, "two sizes of part, and the update");
+    assert_eq!(state.compiled_programs(), 3, "two sizes of part, and the update");
 }
 
 fn decay_and_clipping_follow_pytorch(engine: Engine) {
@@ -55,8 +55,7 @@ fn gradient_centralization_follows_pytorch(engine: Engine) {
 }
 
 fn lookahead_follows_pytorch(engine: Engine) {
-    let mut lookahead = Lookahead::default();
-    (lookahead.period, lookahead.share) = (3, 0.4);
+    let lookahead = Lookahead { period: 3, share: 0.4 };
     follow_whole("lookahead", engine, |setup| setup.settings.optimizer.lookahead = Some(lookahead));
 }
 
@@ -105,13 +104,13 @@ fn follow<'a>(
 ) {
     let mut setup = Setup::one_layer();
     adjust(&mut setup);
-    let mut learner = setup.learner(engine);
+    let mut state = setup.start(engine);
     let (mut losses, mut norms) = (Vec::new(), Vec::new());
     for (update, &learning_rate) in INPUTS.learning_rates.iter().enumerate() {
         let examples = batch(update);
         let bounds = [&[0], cuts(update), &[examples.len()]].concat();
         let parts = Vec::from_iter(bounds.windows(2).map(|ends| &examples[ends[0]..ends[1]]));
-        let report = learner.step(&parts, learning_rate).unwrap().wait().unwrap();
+        let report = state.step(&parts, learning_rate).unwrap().wait().unwrap();
         assert_eq!(report.step, update as u64 + 1);
         losses.push(report.loss);
         norms.push(report.gradient_norm);
@@ -120,14 +119,14 @@ fn follow<'a>(
     let expected = recording(&format!("courses/{course}"));
     assert_close("losses", &losses, &expected["losses"], 2e-5);
     assert_close("gradient norms", &norms, &expected["gradient_norms"], 2e-4);
-    assert_close("weights", &sample(&setup, &learner), &expected["weights"], WEIGHT_TOLERANCE);
+    assert_close("weights", &sample(&setup, &state), &expected["weights"], WEIGHT_TOLERANCE);
 }
 
 /// A sample of each variable that PyTorch's model has, in order of their names.
-fn sample(setup: &Setup, learner: &Learner) -> Vec<f32> {
-    let mut variables = Vec::from_iter(setup.assembly().schema().variables());
+fn sample(setup: &Setup, state: &TrainState) -> Vec<f32> {
+    let mut variables = Vec::from_iter(setup.model().schema().variables());
     variables.retain(|variable| !variable.name.starts_with("pooler."));
     variables.sort_by(|a, b| a.name.cmp(&b.name));
-    let values = variables.iter().map(|variable| learner.read(variable).unwrap());
+    let values = variables.iter().map(|variable| state.read(variable).unwrap());
     values.flat_map(|values| values.into_iter().step_by(INPUTS.sample_stride)).collect()
 }

@@ -6,12 +6,12 @@ use diptych_artifact::WeightSource;
 use diptych_encoder::Engine;
 use diptych_encoder::network::Network;
 use diptych_graph::DeviceWeights;
-use diptych_hub::runtime::Runtime;
 use diptych_native::NativeModel;
 use diptych_ops::{Activation, Dense, Forward, Ops, Schema, TokenBatch};
 use diptych_proptests::FAMILIES;
+use diptych_runtimes::Runtime;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
-use diptych_trainer::step::{Example, Label, Learner};
+use diptych_trainer::step::{Example, Label, TrainState};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -31,9 +31,9 @@ fn every_familys_gradients_agree_with_pytorchs_and_tensorflows(engine: Engine) {
         if setup.config.type_vocab_size == 1 {
             examples.iter_mut().for_each(|example| example.type_ids.fill(0));
         }
-        let mut learner = setup.learner(engine);
-        let ours = learner.gradients(&examples).unwrap();
-        let tensorflows = tensorflows_gradients(&setup, &learner, &examples);
+        let state = setup.start(engine);
+        let ours = state.gradients(&examples).unwrap();
+        let tensorflows = tensorflows_gradients(&setup, &state, &examples);
         let mut pytorchs = recording(&format!("gradients/{family}"));
 
         assert_close(family, &[ours.loss], &pytorchs.remove("loss").unwrap(), 1e-5);
@@ -53,18 +53,18 @@ fn every_familys_gradients_agree_with_pytorchs_and_tensorflows(engine: Engine) {
 /// By TensorFlow's own differentiation of the forward pass, without XLA.
 fn tensorflows_gradients(
     setup: &Setup,
-    learner: &Learner,
+    state: &TrainState,
     examples: &[Example],
 ) -> HashMap<String, Vec<f32>> {
     let library = Runtime::TensorFlow.ensure().unwrap();
     let mut oracle = TensorFlowExecutor::open(&library, TensorFlowOptions::new()).unwrap();
-    // Loaded in the same order, the weights get the ids that the learner's program reads.
-    let (assembly, mut weights) = (setup.assembly(), DeviceWeights::default());
-    weights.load(&mut oracle, assembly.schema(), &setup.weights()).unwrap();
-    let (program, inputs) = learner.gradient_program(examples).unwrap();
+    // Loaded in the same order, the weights get the ids that the state's program reads.
+    let (model, mut weights) = (setup.model(), DeviceWeights::default());
+    weights.load(&mut oracle, model.schema(), &setup.weights()).unwrap();
+    let (program, inputs) = state.gradient_program(examples).unwrap();
     let gradients =
         HashMap::<_, _>::from_iter(oracle.reference_gradients(&program, inputs).unwrap());
-    let named = assembly.schema().variables().filter_map(|variable| {
+    let named = model.schema().variables().filter_map(|variable| {
         let gradient = gradients.get(&weights.id(&variable))?.clone().into_f32()?;
         Some((variable.name, gradient))
     });
@@ -74,11 +74,11 @@ fn tensorflows_gradients(
 fn gradients_agree_with_finite_differences_on_the_native_engine(engine: Engine) {
     const DISTANCE: f32 = 4e-3;
     let (setup, examples) = (Setup::family("bert"), batch(1));
-    let gradients = setup.learner(engine).gradients(&examples).unwrap().by_variable;
+    let gradients = setup.start(engine).gradients(&examples).unwrap().by_variable;
     let gradients = HashMap::<_, _>::from_iter(gradients.into_iter().map(|(v, g)| (v.name, g)));
     let (weights, mut random) = (setup.weights(), ChaCha8Rng::seed_from_u64(0));
 
-    for variable in setup.assembly().schema().variables() {
+    for variable in setup.model().schema().variables() {
         let size = variable.shape.iter().product();
         let scale = (size as f32).sqrt().recip();
         let direction = Vec::from_iter((0..size).map(|_| random.random_range(-scale..scale) * 2.0));

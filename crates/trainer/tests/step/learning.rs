@@ -19,21 +19,21 @@ on_both_engines! {
 fn one_step_moves_every_weight_and_eight_examples_are_memorized(engine: Engine) {
     let setup = Setup::family("bert");
     let examples = [&batch(0)[..], &batch(1)[..2]].concat();
-    let mut learner = setup.learner(engine);
-    let first = step(&mut learner, &examples, 1e-2).loss;
+    let mut state = setup.start(engine);
+    let first = step(&mut state, &examples, 1e-2).loss;
     // The softmax is blind to these two, which add one number to all of a window's logits.
     let blind = ["layers.1.feed_forward.norm.bias", "span.bias"];
-    for variable in setup.assembly().schema().variables().filter(|v| !blind.contains(&&*v.name)) {
+    for variable in setup.model().schema().variables().filter(|v| !blind.contains(&&*v.name)) {
         let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
-        let after = learner.read(&variable).unwrap();
+        let after = state.read(&variable).unwrap();
         let moved = before.iter().zip(after).any(|(old, new)| (old - new).abs() > 5e-3);
         assert_eq!(moved, !variable.name.starts_with("pooler."), "{}", variable.name);
     }
 
-    let losses = Vec::from_iter((0..60).map(|_| step(&mut learner, &examples, 1e-2).loss));
+    let losses = Vec::from_iter((0..60).map(|_| step(&mut state, &examples, 1e-2).loss));
     // Below this mean, each of the 16 labels has more than half of the probability.
     assert!(first > 2.0 && losses[59] < 2f32.ln() / 16.0, "from {first} through {losses:?}");
-    assert_eq!(learner.compiled_programs(), 1);
+    assert_eq!(state.compiled_programs(), 1);
 }
 
 fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
@@ -41,15 +41,15 @@ fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
     setup.settings.freeze = Freeze::Encoder;
     setup.settings.dropout = true;
     setup.settings.optimizer.weight_decay = 1.0;
-    let mut learner = setup.learner(engine);
-    let trained = Vec::from_iter(learner.trainable_variables().map(|v| v.name.clone()));
+    let mut state = setup.start(engine);
+    let trained = Vec::from_iter(state.trainable_variables().map(|v| v.name.clone()));
     assert_eq!(trained, ["span.weight", "span.bias"]);
 
-    let loss = step(&mut learner, &batch(0), 1e-2).loss;
+    let loss = step(&mut state, &batch(0), 1e-2).loss;
     assert_close("the loss", &[loss], &recording("gradients/bert")["loss"], 1e-5);
-    for variable in setup.assembly().schema().variables().filter(|v| v.name != "span.bias") {
+    for variable in setup.model().schema().variables().filter(|v| v.name != "span.bias") {
         let before = setup.weights().read(&variable.name, &variable.shape).unwrap();
-        let is_same = learner.read(&variable).unwrap() == before;
+        let is_same = state.read(&variable).unwrap() == before;
         assert_eq!(is_same, variable.name != "span.weight", "{}", variable.name);
     }
 }
@@ -60,7 +60,7 @@ fn a_frozen_word_table_is_still_perturbed() {
     setup.settings.adversarial = Adversarial::Fgm { radius: 1.0 };
     let [free, frozen] = [Freeze::Nothing, Freeze::Layers(0)].map(|freeze| {
         setup.settings.freeze = freeze;
-        setup.learner(Engine::Pjrt).gradients(&batch(0)).unwrap().by_variable
+        setup.start(Engine::Pjrt).gradients(&batch(0)).unwrap().by_variable
     });
     let (embeddings, rest) = free.split_at(free.len() - frozen.len());
     assert!(embeddings.len() == 5 && embeddings.iter().all(|(v, _)| v.name.starts_with("embed")));
@@ -76,9 +76,9 @@ fn dropout_masks_follow_the_seed_and_the_update_on_any_engine() {
     let runs = [(Engine::TensorFlow, 1), (Engine::Pjrt, 1), (Engine::Pjrt, 2)];
     let [first, on_other_engine, with_other_seed] = runs.map(|(engine, seed)| {
         setup.settings.seed = seed;
-        let mut learner = setup.learner(engine);
+        let mut state = setup.start(engine);
         // At a rate of 0, only the masks differ between the updates.
-        [0, 1].map(|_| step(&mut learner, &batch(0), 0.0).loss)
+        [0, 1].map(|_| step(&mut state, &batch(0), 0.0).loss)
     });
     assert_close("losses", &on_other_engine, &first, 1e-5);
     for other in [first[1], with_other_seed[0]] {
@@ -90,7 +90,8 @@ fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
     let mut setup = Setup::family("bert");
     for (precision, dtype) in [(Precision::F32, DType::F32), (Precision::Bf16, DType::Bf16)] {
         setup.settings.precision = precision;
-        let (program, _) = setup.learner(engine).gradient_program(&batch(0)).unwrap();
+        let (program, _) = setup.start(engine).gradient_program(&batch(0)).unwrap();
+        let program = program.expand();
         let products = program.nodes.iter().filter(|node| matches!(node.op, Op::MatMul { .. }));
         let types = Vec::from_iter(products.map(|node| program.type_of(node.operands[0]).dtype));
         assert!(!types.is_empty() && types.iter().all(|&found| found == dtype), "{types:?}");
@@ -98,7 +99,7 @@ fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
 
     let exact = recording("gradients/bert");
     let (mut error, mut length) = (0.0, 0.0);
-    for (variable, gradient) in setup.learner(engine).gradients(&batch(0)).unwrap().by_variable {
+    for (variable, gradient) in setup.start(engine).gradients(&batch(0)).unwrap().by_variable {
         for (ours, exact) in gradient.iter().zip(&exact[&variable.name]) {
             error += (ours - exact).powi(2);
             length += exact.powi(2);
@@ -109,16 +110,16 @@ fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
 }
 
 fn divergence_is_reported_and_never_saved(engine: Engine) {
-    let mut learner = Setup::one_layer().learner(engine);
-    let start = weight_bits(&learner);
-    step(&mut learner, &batch(0), 0.0);
-    assert_eq!(weight_bits(&learner), start);
+    let mut state = Setup::one_layer().start(engine);
+    let start = weight_bits(&state);
+    step(&mut state, &batch(0), 0.0);
+    assert_eq!(weight_bits(&state), start);
 
-    step(&mut learner, &batch(0), 1e30);
-    let error = learner.step(&[&batch(0)], 1e30).unwrap().wait().unwrap_err();
+    step(&mut state, &batch(0), 1e30);
+    let error = state.step(&[&batch(0)], 1e30).unwrap().wait().unwrap_err();
     assert!(matches!(error, Error::NotFinite { step: 3, .. }), "{error}");
     let folder = tempfile::tempdir().unwrap();
-    let error = learner.save(folder.path().join("spoilt"), &()).unwrap_err();
+    let error = state.save(folder.path().join("spoilt"), &()).unwrap_err();
     assert!(matches!(error, Error::NotFinite { .. }), "{error}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

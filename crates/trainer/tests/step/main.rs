@@ -23,5 +23,7 @@ mod public_data;
 mod recomputation;
 mod recorded;
 mod refusals;
+mod regularization;
 mod replicas;
 mod setup;
+mod whole_batch;

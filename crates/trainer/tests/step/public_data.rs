@@ -26,14 +26,14 @@ on_both_engines! {
 
 fn bert_tiny_follows_pytorch_in_f32_and_itself_in_bf16(engine: Engine) {
     let examples = squad_examples(100 * BATCH_SIZE);
-    let model = Hub::new().resolve(MODEL).unwrap();
-    let mut setup = Setup::new(&model, Box::new(RecordedHead), WINDOW_LENGTH);
+    let model = diptych_hub::fetch_model(&Hub::new(), MODEL).unwrap();
+    let mut setup = Setup::new(model, std::sync::Arc::new(RecordedHead), WINDOW_LENGTH);
     setup.settings.optimizer.weight_decay = 0.01;
     let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| {
         setup.settings.precision = precision;
-        let mut learner = setup.learner(engine);
+        let mut state = setup.start(engine);
         let batches = examples.chunks(BATCH_SIZE);
-        Vec::from_iter(batches.map(|batch| step(&mut learner, batch, LEARNING_RATE).loss))
+        Vec::from_iter(batches.map(|batch| step(&mut state, batch, LEARNING_RATE).loss))
     });
 
     let pytorchs = &recording("bert-tiny")["losses"];

@@ -13,11 +13,12 @@ fn recomputed_layers_give_the_same_gradients_under_dropout(engine: Engine) {
     setup.settings.dropout = true;
     let [(kept, fewer), (recomputed, more)] = [false, true].map(|recompute| {
         setup.settings.recompute = recompute;
-        let mut learner = setup.learner(engine);
-        let (program, _) = learner.gradient_program(&batch(0)).unwrap();
+        let state = setup.start(engine);
+        let (program, _) = state.gradient_program(&batch(0)).unwrap();
+        let program = program.expand();
         let products =
             program.nodes.iter().filter(|node| matches!(node.op, Op::MatMul { .. })).count();
-        let gradients = learner.gradients(&batch(0)).unwrap().by_variable;
+        let gradients = state.gradients(&batch(0)).unwrap().by_variable;
         (Vec::from_iter(gradients.into_iter().flat_map(|(_, values)| values)), products)
     });
     assert_close("gradients", &recomputed, &kept, 1e-6 * largest_magnitude(&kept));

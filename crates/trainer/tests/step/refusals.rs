@@ -5,7 +5,7 @@ use diptych_trainer::Error;
 use diptych_trainer::step::{Adversarial, Example, Freeze, Label, Lookahead};
 
 use crate::recorded::batch;
-use crate::setup::{ROW_LENGTH, Setup, executor, span_example, weight_bits};
+use crate::setup::{ROW_LENGTH, Setup, USUAL_LOOKAHEAD, executor, span_example, weight_bits};
 
 /// A word of the message that is expected, and the fault that should bring it.
 type Fault<T> = (&'static str, fn(&mut T));
@@ -19,7 +19,7 @@ fn assert_names(error: Option<Error>, cause: &str) {
 #[test]
 fn settings_out_of_range_are_refused_by_name() {
     fn lookahead(setup: &mut Setup) -> &mut Lookahead {
-        setup.settings.optimizer.lookahead.insert(Lookahead::default())
+        setup.settings.optimizer.lookahead.insert(USUAL_LOOKAHEAD)
     }
     fn pgd(setup: &mut Setup, step: f32, rounds: usize) {
         setup.settings.adversarial = Adversarial::Pgd { radius: 1.0, step, rounds };
@@ -46,14 +46,14 @@ fn settings_out_of_range_are_refused_by_name() {
     for (cause, spoil) in faults {
         let mut setup = Setup::family("bert");
         spoil(&mut setup);
-        assert_names(setup.try_learner(executor(Engine::Pjrt)).err(), cause);
+        assert_names(setup.try_start(executor(Engine::Pjrt)).err(), cause);
     }
 }
 
 #[test]
 fn a_refused_step_names_its_cause_and_changes_nothing() {
-    let mut learner = Setup::family("bert").learner(Engine::Pjrt);
-    let (good, start) = (batch(0), weight_bits(&learner));
+    let mut state = Setup::family("bert").start(Engine::Pjrt);
+    let (good, start) = (batch(0), weight_bits(&state));
     let faults: [Fault<Example>; 10] = [
         ("has 0 tokens", |example| example.word_ids.clear()),
         ("has 25 tokens", |example| example.word_ids.resize(ROW_LENGTH + 1, 5)),
@@ -69,16 +69,16 @@ fn a_refused_step_names_its_cause_and_changes_nothing() {
     for (cause, spoil) in faults {
         let mut bad = span_example(vec![5, 6, 7], vec![0, 0, 1], 1, 2);
         spoil(&mut bad);
-        let error = learner.step(&[&good, &[good[0].clone(), bad]], 1e-3).err();
+        let error = state.step(&[&good, &[good[0].clone(), bad]], 1e-3).err();
         assert!(matches!(error, Some(Error::InvalidExample { index: 1, .. })), "{cause}");
         assert_names(error, cause);
     }
     for learning_rate in [-1e-3, f64::NAN, f64::INFINITY] {
-        assert_names(learner.step(&[&good], learning_rate).err(), "learning rate");
+        assert_names(state.step(&[&good], learning_rate).err(), "learning rate");
     }
-    assert_names(learner.step(&[], 1e-3).err(), "batch size");
-    assert_names(learner.step(&[&good, &[]], 1e-3).err(), "batch size");
+    assert_names(state.step(&[], 1e-3).err(), "batch size");
+    assert_names(state.step(&[&good, &[]], 1e-3).err(), "batch size");
 
-    assert_eq!((learner.updates(), learner.compiled_programs()), (0, 0));
-    assert_eq!(weight_bits(&learner), start);
+    assert_eq!((state.updates(), state.compiled_programs()), (0, 0));
+    assert_eq!(weight_bits(&state), start);
 }

@@ -1,7 +1,7 @@
 //! Several devices on one global batch, against one device.
 
 use diptych_encoder::Engine;
-use diptych_trainer::step::{Adversarial, Checkpoint, Example, Learner};
+use diptych_trainer::step::{Adversarial, Checkpoint, Example, TrainState};
 
 use crate::recorded::batch;
 use crate::setup::{Setup, assert_close, executor, replicated, step, weight_bits};
@@ -12,13 +12,13 @@ on_both_engines! {
 }
 
 /// The losses and gradient norms, and then the weights.
-fn train(learner: &mut Learner, updates: &[Vec<Vec<Example>>]) -> [Vec<f32>; 2] {
+fn train(state: &mut TrainState, updates: &[Vec<Vec<Example>>]) -> [Vec<f32>; 2] {
     let reports = updates.iter().flat_map(|batches| {
         let batches = Vec::from_iter(batches.iter().map(Vec::as_slice));
-        let report = learner.step(&batches, 3e-3).unwrap().wait().unwrap();
+        let report = state.step(&batches, 3e-3).unwrap().wait().unwrap();
         [report.loss, report.gradient_norm]
     });
-    [reports.collect(), weight_bits(learner).into_iter().map(f32::from_bits).collect()]
+    [reports.collect(), weight_bits(state).into_iter().map(f32::from_bits).collect()]
 }
 
 #[track_caller]
@@ -36,10 +36,10 @@ fn two_and_four_replicas_match_one_device(engine: Engine) {
     let whole = vec![vec![large.clone()], vec![large], vec![short.clone()]];
     let accumulated = vec![vec![batch(0), batch(1)], vec![batch(1), short]];
     for (replicas, updates) in [(2, accumulated), (4, whole)] {
-        let mut learner = setup.try_learner(replicated(engine, replicas)).unwrap();
+        let mut state = setup.try_start(replicated(engine, replicas)).unwrap();
         assert_same_course(
-            &train(&mut learner, &updates),
-            &train(&mut setup.learner(engine), &updates),
+            &train(&mut state, &updates),
+            &train(&mut setup.start(engine), &updates),
         );
     }
 }
@@ -48,27 +48,20 @@ fn an_adversarial_move_follows_the_whole_batchs_gradient(engine: Engine) {
     let mut setup = Setup::one_layer();
     setup.settings.adversarial = Adversarial::Pgd { radius: 0.5, step: 0.33, rounds: 2 };
     let updates = [vec![batch(0)], vec![batch(1)]];
-    let mut learner = setup.try_learner(replicated(engine, 2)).unwrap();
-    assert_same_course(
-        &train(&mut learner, &updates),
-        &train(&mut setup.learner(engine), &updates),
-    );
+    let mut state = setup.try_start(replicated(engine, 2)).unwrap();
+    assert_same_course(&train(&mut state, &updates), &train(&mut setup.start(engine), &updates));
 }
 
 #[test]
 fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
     let (setup, folder) = (Setup::one_layer(), tempfile::tempdir().unwrap());
     let (path, updates) = (folder.path().join("checkpoint"), [vec![batch(0)], vec![batch(1)]]);
-    let mut unbroken = setup.try_learner(replicated(Engine::Pjrt, 4)).unwrap();
+    let mut unbroken = setup.try_start(replicated(Engine::Pjrt, 4)).unwrap();
     train(&mut unbroken, &updates);
     unbroken.save(&path, &()).unwrap();
     let expected = train(&mut unbroken, &updates);
     for executor in [replicated(Engine::TensorFlow, 2), executor(Engine::Pjrt)] {
-        let resumed = Checkpoint::<()>::open(&path).unwrap().resume(
-            executor,
-            setup.assembly(),
-            setup.settings.clone(),
-        );
+        let resumed = setup.resume(executor, &Checkpoint::<()>::open(&path).unwrap());
         assert_same_course(&train(&mut resumed.unwrap(), &updates), &expected);
     }
 }
@@ -80,8 +73,8 @@ fn each_replica_draws_its_own_dropout_masks() {
     // This example fills over half a row, so each copy has a row, and a replica, to itself.
     let example = batch(0).into_iter().max_by_key(|example| example.word_ids.len()).unwrap();
     let [alone, twice] = [1, 2].map(|copies| {
-        let mut learner = setup.try_learner(replicated(Engine::Pjrt, copies)).unwrap();
-        step(&mut learner, &vec![example.clone(); copies], 0.0).loss
+        let mut state = setup.try_start(replicated(Engine::Pjrt, copies)).unwrap();
+        step(&mut state, &vec![example.clone(); copies], 0.0).loss
     });
     assert!(2 * example.word_ids.len() > setup.max_seq_length);
     assert!((alone - twice).abs() > 1e-3, "{alone} beside {twice}");

@@ -1,45 +1,70 @@
-//! A span model and its settings, which a test adjusts before it starts a learner.
+//! A span model and its settings, which a test adjusts before it starts training.
 
-use diptych_artifact::{EncoderConfig, WeightSource, Weights};
+use std::sync::Arc;
+
+use diptych_artifact::{EncoderConfig, WeightSource};
 use diptych_encoder::{AnyBackbone, EncoderOptions, Engine};
 use diptych_graph::Executor;
-use diptych_hub::{Hub, ModelFolder};
+use diptych_hub::{Hub, ModelFolder, fetch_model};
+use diptych_preprocessor::{Preprocessor, load_part};
 use diptych_proptests::family_dir;
 use diptych_qa::SpanHead;
-use diptych_trainer::Error;
 use diptych_trainer::step::{
-    Assembly, Example, Label, Learner, StartingWeights, StepReport, StepSettings,
+    Checkpoint, Example, Label, Lookahead, Objective, StartingWeights, StepReport, StepSettings,
+    TrainState,
 };
+use diptych_trainer::{Error, TrainableModel, TrainingOptions};
+use tempfile::TempDir;
 
 use crate::recorded::INPUTS;
 
 /// The recorded batches pack into three rows of this length.
 pub const ROW_LENGTH: usize = 24;
 
+pub const USUAL_LOOKAHEAD: Lookahead = Lookahead { period: 5, share: 0.5 };
+
 pub struct Setup {
     pub config: EncoderConfig,
     pub settings: StepSettings,
     pub max_seq_length: usize,
-    encoder: Weights,
-    head: Box<dyn WeightSource>,
+    folder: ModelFolder,
+    preprocessor: Preprocessor,
+    encoder: Arc<dyn WeightSource + Send>,
+    head: Arc<dyn WeightSource + Send>,
+    /// The cache that holds `folder`, if it is the test's own.
+    _cache: Option<TempDir>,
 }
 
 impl Setup {
-    /// The encoder of `model` under `head`, with dropout off.
-    pub fn new(model: &ModelFolder, head: Box<dyn WeightSource>, max_seq_length: usize) -> Self {
-        let encoder = model.encoder().unwrap();
-        let mut settings = StepSettings::default();
-        settings.dropout = false;
-        let config = encoder.encoder_config().unwrap();
-        Self { config, settings, max_seq_length, encoder: encoder.weights().unwrap(), head }
+    /// The encoder of `folder` under `head`, with dropout off.
+    pub fn new(
+        folder: ModelFolder,
+        head: Arc<dyn WeightSource + Send>,
+        max_seq_length: usize,
+    ) -> Self {
+        let encoder = folder.encoder().unwrap();
+        Self {
+            config: encoder.encoder_config().unwrap(),
+            settings: StepSettings::new(
+                &TrainingOptions::new().dropout(0.0),
+                &EncoderOptions::new(),
+            ),
+            max_seq_length,
+            preprocessor: load_part(folder.preprocessor().unwrap()).unwrap(),
+            folder,
+            encoder: Arc::new(encoder.weights().unwrap()),
+            head,
+            _cache: None,
+        }
     }
 
     /// A family's tiny checkpoint, without dropout, decay or clipping.
     pub fn family(name: &str) -> Self {
         let cache = tempfile::tempdir().unwrap();
-        let model = Hub::new().cache_dir(cache.path()).resolve(family_dir(name)).unwrap();
+        let model = fetch_model(&Hub::new().cache_dir(cache.path()), family_dir(name)).unwrap();
         let head = model.head("qa").unwrap().weights().unwrap();
-        let mut setup = Self::new(&model, Box::new(head), ROW_LENGTH);
+        let mut setup =
+            Self { _cache: Some(cache), ..Self::new(model, Arc::new(head), ROW_LENGTH) };
         setup.settings.optimizer.epsilon = INPUTS.epsilon;
         setup.settings.optimizer.max_gradient_norm = None;
         setup
@@ -52,28 +77,38 @@ impl Setup {
         setup
     }
 
-    fn try_assembly(&self) -> Result<Assembly, Error> {
-        Assembly::new(AnyBackbone::bert(&self.config)?).with_head::<SpanHead>(
-            "",
-            &Default::default(),
-            self.max_seq_length,
-        )
+    /// The encoder under one head, which is called `head`.
+    pub fn model_with<H: Objective>(&self, config: &H::Config) -> Result<TrainableModel, Error> {
+        let backbone = AnyBackbone::bert(&self.config)?;
+        let mut model =
+            TrainableModel::new(self.folder.clone(), self.preprocessor.clone(), backbone);
+        model.add_only_head::<H>("head", config, self.max_seq_length).map(|()| model)
     }
 
-    pub fn assembly(&self) -> Assembly {
-        self.try_assembly().unwrap()
+    pub fn model(&self) -> TrainableModel {
+        self.model_with::<SpanHead>(&Default::default()).unwrap()
     }
 
-    pub fn weights(&self) -> StartingWeights<'_> {
-        StartingWeights::new(&self.assembly(), &self.encoder, &[Some(self.head.as_ref())], 0)
+    pub fn weights(&self) -> StartingWeights {
+        let head = |_: &_| Ok(Some(self.head.clone()));
+        StartingWeights::new(&self.model(), self.encoder.clone(), head, 0).unwrap()
     }
 
-    pub fn try_learner(&self, executor: Box<dyn Executor>) -> Result<Learner, Error> {
-        Learner::new(executor, self.try_assembly()?, self.settings.clone(), &self.weights())
+    pub fn try_start(&self, executor: Box<dyn Executor>) -> Result<TrainState, Error> {
+        let model = self.model_with::<SpanHead>(&Default::default())?;
+        TrainState::load(executor, model, self.settings.clone(), &self.weights(), None)
     }
 
-    pub fn learner(&self, engine: Engine) -> Learner {
-        self.try_learner(executor(engine)).unwrap()
+    pub fn resume<P>(
+        &self,
+        executor: Box<dyn Executor>,
+        checkpoint: &Checkpoint<P>,
+    ) -> Result<TrainState, Error> {
+        TrainState::start(executor, self.model(), self.settings.clone(), Some(checkpoint))
+    }
+
+    pub fn start(&self, engine: Engine) -> TrainState {
+        self.try_start(executor(engine)).unwrap()
     }
 }
 
@@ -92,13 +127,13 @@ pub fn span_example(word_ids: Vec<i32>, type_ids: Vec<i32>, start: usize, end: u
 }
 
 /// One update on one batch.
-pub fn step(learner: &mut Learner, batch: &[Example], learning_rate: f64) -> StepReport {
-    learner.step(&[batch], learning_rate).unwrap().wait().unwrap()
+pub fn step(state: &mut TrainState, batch: &[Example], learning_rate: f64) -> StepReport {
+    state.step(&[batch], learning_rate).unwrap().wait().unwrap()
 }
 
 /// The bits of every trainable weight.
-pub fn weight_bits(learner: &Learner) -> Vec<u32> {
-    let weights = learner.trainable_variables().flat_map(|v| learner.read(v).unwrap());
+pub fn weight_bits(state: &TrainState) -> Vec<u32> {
+    let weights = state.trainable_variables().flat_map(|v| state.read(v).unwrap());
     weights.map(f32::to_bits).collect()
 }
 

@@ -1,0 +1,127 @@
+//! A job as its caller describes it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use diptych_encoder::EncoderOptions;
+
+use super::folder::Folder;
+use super::mix::Mix;
+use super::outcome::Outcome;
+use super::prepared::PreparedJob;
+use super::prepared_task::AnyTask;
+use super::progress::Progress;
+use super::sizing::Sizing;
+use super::task::Task;
+use super::{run, workers};
+use crate::{Error, TrainableModel, TrainingOptions};
+
+/// Fine-tunes a model on one task or several, and saves it with its checkpoints and logs.
+///
+/// The tasks share the encoder. Each has a head, which is saved under the task's name.
+#[derive(Clone)]
+#[must_use]
+pub struct Job {
+    model: PathBuf,
+    out: PathBuf,
+    engine: EncoderOptions,
+    options: TrainingOptions,
+    tasks: Vec<(String, Arc<dyn AnyTask>, Mix)>,
+}
+
+impl Job {
+    /// A job that starts from the `model` of any handle, and writes to the folder `out`.
+    pub fn new(model: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
+        let (engine, options, tasks) = Default::default();
+        Self { model: model.into(), out: out.into(), engine, options, tasks }
+    }
+
+    /// Adds a task. Its `name` is of letters, digits, `_` and `-`.
+    pub fn task(self, name: impl Into<String>, task: impl Task) -> Self {
+        self.mixed_task(name, task, Mix::new())
+    }
+
+    /// Adds a task with its own share of the steps.
+    pub fn mixed_task(mut self, name: impl Into<String>, task: impl Task, mix: Mix) -> Self {
+        self.tasks.push((name.into(), Arc::new(task), mix));
+        self
+    }
+
+    /// The engine, device and precision, and where models come from.
+    pub fn encoder(self, engine: EncoderOptions) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// How to train.
+    pub fn training(self, options: TrainingOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Runs the job to its end.
+    pub fn run(&self) -> Result<Outcome, Error> {
+        self.run_with_progress(|_| {})
+    }
+
+    /// Runs the job, and tells `on_progress` how far it has come.
+    pub fn run_with_progress(
+        &self,
+        mut on_progress: impl FnMut(Progress),
+    ) -> Result<Outcome, Error> {
+        let Self { out, options, .. } = self;
+        options.check()?;
+        let is_chief = options.devices()?.worker == 0;
+        if is_chief {
+            Folder::check(out, options)?;
+        }
+        let (job, model) = self.prepare()?;
+        options.check_job(job.chooses_best())?;
+        if is_chief {
+            run::as_chief(&job, model, &mut on_progress)
+        } else {
+            workers::follow_chief(&job, model, &mut on_progress)
+        }
+    }
+
+    /// Compiles the job's largest step for a card (`h100`) or a TPU slice (`v5e:2x2`) that need not be
+    /// at hand, and says whether it fits. Nothing is trained, and the output folder is not touched.
+    pub fn compile_only(&self, target: &str) -> Result<Sizing, Error> {
+        let (job, model) = self.prepare()?;
+        Sizing::of(&job, model, target)
+    }
+
+    /// Opens the model, and has each task read its data and add its head.
+    fn prepare(&self) -> Result<(PreparedJob<'_>, TrainableModel), Error> {
+        Mix::check_all(&Vec::from_iter(self.tasks.iter().map(|&(_, _, mix)| mix)))?;
+        for (index, (name, ..)) in self.tasks.iter().enumerate() {
+            let is_plain = !name.is_empty()
+                && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+            // Some file systems ignore case.
+            let is_new = self.tasks[..index]
+                .iter()
+                .all(|(other, ..)| other.to_lowercase() != name.to_lowercase());
+            let allowed = "letters, digits, `_` and `-`, and to no other task's";
+            Error::unless(is_plain && is_new, "a task's name", format!("{name:?}"), allowed)?;
+        }
+        let Self { model: handle, out, engine, options, .. } = self;
+        let mut model = TrainableModel::open(handle, engine, options)?;
+        let mut tasks = Vec::new();
+        for (name, task, mix) in &self.tasks {
+            let scope = if self.tasks.len() > 1 { format!("{name}:") } else { String::new() };
+            tasks.push(task.add_to(&mut model, name, &scope, *mix, options)?);
+        }
+        Ok((PreparedJob::new((handle, model.digest()?), out, engine, options, tasks)?, model))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tasks = Vec::from_iter(self.tasks.iter().map(|(name, ..)| name));
+        let mut fields = f.debug_struct("Job");
+        fields
+            .field("model", &self.model)
+            .field("out", &self.out)
+            .field("tasks", &tasks)
+            .finish_non_exhaustive()
+    }
+}

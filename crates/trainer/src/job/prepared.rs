@@ -1,0 +1,145 @@
+//! A job whose tasks are prepared. With several tasks its reports go under each one's name, and
+//! with one they stand alone.
+
+use std::path::Path;
+
+use diptych_encoder::EncoderOptions;
+use serde_json::Value;
+
+use super::description::Description;
+use super::mix;
+use super::plan::Plan;
+use super::prepared_task::PreparedTask;
+use super::task::{Evaluation, OnProgress};
+use crate::step::{Example, TrainState};
+use crate::{Error, TrainingOptions};
+
+pub(super) struct PreparedJob<'a> {
+    pub out: &'a Path,
+    /// The engine, on the job's replicas and cluster.
+    pub engine: EncoderOptions,
+    pub options: &'a TrainingOptions,
+    pub tasks: Vec<PreparedTask>,
+    pub plan: Plan,
+    pub description: Description,
+}
+
+/// The examples of one update, all of one task.
+pub(super) struct Update<'a> {
+    pub task: &'a PreparedTask,
+    pub examples: Vec<Example>,
+}
+
+pub(super) type Updates<'a> = Box<dyn Iterator<Item = Result<Update<'a>, Error>> + 'a>;
+
+impl Update<'_> {
+    pub fn batches(&self) -> Vec<&[Example]> {
+        self.examples.chunks(self.task.quota.batch_size).collect()
+    }
+}
+
+impl<'a> PreparedJob<'a> {
+    /// Plans and describes a job that starts from the model with this handle and digest.
+    pub fn new(
+        (handle, digest): (&Path, String),
+        out: &'a Path,
+        engine: &EncoderOptions,
+        options: &'a TrainingOptions,
+        mut tasks: Vec<PreparedTask>,
+    ) -> Result<Self, Error> {
+        let engine = options.replicate(engine)?;
+        let mut description = Description::of_job(&engine, options)?;
+        description.add_input("model", handle, Some(digest));
+        for PreparedTask { head, description: own, quota, .. } in &tasks {
+            if tasks.len() > 1 {
+                description.add_section(&head.name, own, &quota.mix);
+            } else {
+                description.add_only_task(&head.name, own, &quota.mix);
+            }
+        }
+        let has_dev = tasks.iter().any(|task| task.evaluate.is_some());
+        let mut quotas = Vec::from_iter(tasks.iter_mut().map(|task| &mut task.quota));
+        let plan = Plan::new(options, &mut quotas, has_dev)?;
+        Ok(Self { out, engine, options, tasks, plan, description })
+    }
+
+    pub fn is_multi_task(&self) -> bool {
+        self.tasks.len() > 1
+    }
+
+    /// Whether evaluations decide which model is saved.
+    pub fn chooses_best(&self) -> bool {
+        self.tasks.iter().any(|task| task.evaluate.is_some() && !task.quota.mix.auxiliary)
+    }
+
+    /// Each update after the first `done`.
+    pub fn updates(&self, done: u64) -> Result<Updates<'_>, Error> {
+        let TrainingOptions { shuffle, seed, .. } = *self.options;
+        let mut draws = mix::draws(self.tasks.iter().map(|task| task.quota.steps).collect(), seed);
+        let mut taken = vec![0; self.tasks.len()];
+        draws.by_ref().take(done as usize).for_each(|task| taken[task] += 1);
+        let mut streams = Vec::new();
+        for (task, taken) in self.tasks.iter().zip(taken) {
+            let (size, numbers) = (task.quota.update_size, taken..task.quota.steps);
+            streams.push((task, task.examples.batches(size, shuffle.then_some(seed), numbers)?));
+        }
+        Ok(Box::new(draws.map(move |drawn| {
+            let (task, batches) = &mut streams[drawn];
+            Ok(Update { task, examples: batches.next().expect("there is a batch for every step")? })
+        })))
+    }
+
+    /// What `data_report.json` holds.
+    pub fn findings(&self) -> Value {
+        self.by_task(self.tasks.iter().map(|task| (task, &task.findings)))
+    }
+
+    /// Scores the present weights on each task's dev data. The overall score is the mean over the
+    /// tasks that are not auxiliary.
+    pub fn evaluate(
+        &self,
+        state: &TrainState,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Evaluation, Error> {
+        let mut found = Vec::new();
+        for task in &self.tasks {
+            let Some(evaluate) = &task.evaluate else { continue };
+            let evaluation = evaluate(state, on_progress)?;
+            if !evaluation.score.is_finite() {
+                let quantity = format!("dev score of {}", task.head.name);
+                return Err(Error::NotFinite { quantity, step: state.updates() });
+            }
+            found.push((task, evaluation));
+        }
+        if !self.is_multi_task() {
+            return Ok(found.remove(0).1);
+        }
+        let deciding = Vec::from_iter(found.iter().filter(|(task, _)| !task.quota.mix.auxiliary));
+        let scores = found.iter().flat_map(|(task, own)| {
+            own.scores.iter().map(|(name, &score)| (format!("{}/{name}", task.head.name), score))
+        });
+        Ok(Evaluation {
+            score: deciding.iter().map(|(_, own)| own.score / deciding.len() as f64).sum(),
+            scores: scores.collect(),
+            report: self.by_task(found.iter().map(|(task, own)| (*task, &own.report))),
+            head_config: self.by_task(found.iter().map(|(task, own)| (*task, &own.head_config))),
+        })
+    }
+
+    /// The config of the head called `name`, if `evaluation` tuned something in it.
+    pub fn tuned_config<'e>(&self, evaluation: &'e Evaluation, name: &str) -> Option<&'e Value> {
+        let all = &evaluation.head_config;
+        Some(if self.is_multi_task() { &all[name] } else { all }).filter(|config| !config.is_null())
+    }
+
+    fn by_task<'t>(
+        &self,
+        mut values: impl Iterator<Item = (&'t PreparedTask, &'t Value)>,
+    ) -> Value {
+        if self.is_multi_task() {
+            values.map(|(task, value)| (task.head.name.clone(), value.clone())).collect()
+        } else {
+            values.next().map_or(Value::Null, |(_, value)| value.clone())
+        }
+    }
+}

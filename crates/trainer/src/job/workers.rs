@@ -1,0 +1,140 @@
+//! What keeps a cluster's workers in step. The chief runs the loop and writes. Before each update
+//! it tells the others what comes next, and they only take their shares of the batches.
+//!
+//! A job with one worker makes the same calls, which then stay within the process.
+
+use std::time::Instant;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::folder::{Folder, MODEL};
+use super::outcome::Outcome;
+use super::prepared::PreparedJob;
+use super::progress::{Measurement, Progress, ProgressMeter};
+use crate::step::{PendingStep, StepSettings, TrainState};
+use crate::{Error, TrainableModel};
+
+/// Workers can only sum lists of equal length, so every message is padded to this many bytes.
+const MESSAGE_BYTES: usize = 96;
+
+/// What the chief tells the other workers.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Message {
+    /// Make the next update.
+    Step,
+    /// The job is done, and the model of this step is saved.
+    Finished { model_step: u64 },
+    /// The job was asked to stop.
+    Stopped,
+    /// The job has failed on the chief.
+    Failed,
+}
+
+/// Refuses to start unless every worker has the chief's job, at the chief's step.
+pub(super) fn check_agreement(job: &PreparedJob<'_>, state: &TrainState) -> Result<(), Error> {
+    let identity = serde_json::to_vec(&(&job.description.identity, state.device.describe()));
+    let digest = blake3::hash(&identity.expect("an identity is plain data")).to_string();
+    let own = (digest, state.updates());
+    let chiefs = broadcast(state, (state.replicas.worker == 0).then_some(&own))?;
+    let differs = [own.0 != chiefs.0, own.1 != chiefs.1];
+    let counts = sum(state, differs.map(f32::from).into())?;
+    if counts[0] > 0.0 {
+        Err(Error::Workers {
+            problem: "the workers have different data, starting weights, settings or devices",
+            remedy: "run the same command, on the same files and TensorFlow, on every worker",
+        })
+    } else if counts[1] > 0.0 {
+        Err(Error::Workers {
+            problem: "the workers would start from different steps",
+            remedy: "to resume, give every worker --resume (`resume` in Rust) and the same shared output folder",
+        })
+    } else {
+        Ok(())
+    }
+}
+
+/// Sends the chief's message to the other workers, and gives it on every worker. Only the chief passes one.
+pub(super) fn exchange(state: &TrainState, message: Option<Message>) -> Result<Message, Error> {
+    let message = broadcast(state, message.as_ref())?;
+    if message != Message::Step {
+        // A barrier keeps a worker from leaving before the others have its part of the last sum.
+        // If the barrier itself is cut short, nothing is lost.
+        let _ = sum(state, vec![0.0]);
+    }
+    Ok(message)
+}
+
+/// Takes this worker's share of each update until the chief ends the job.
+pub(super) fn follow_chief(
+    job: &PreparedJob<'_>,
+    model: TrainableModel,
+    on_progress: &mut dyn FnMut(Progress),
+) -> Result<Outcome, Error> {
+    let PreparedJob { out, engine, options, plan, description, .. } = job;
+    let executor = engine.open_executor()?;
+    let checkpoint =
+        if options.resume { Folder::of_chief(out).last_checkpoint(description)? } else { None };
+    let settings = StepSettings::new(options, engine);
+    let mut state = TrainState::start(executor, model, settings, checkpoint.as_ref())?;
+    check_agreement(job, &state)?;
+
+    let (total_steps, mut meter) = (plan.total_steps, ProgressMeter::new(plan.total_steps));
+    let mut updates = job.updates(state.updates())?;
+    loop {
+        let step = state.updates();
+        on_progress(meter.progress(step));
+        match exchange(&state, None)? {
+            Message::Step => {}
+            Message::Finished { model_step } => {
+                let (model, stopped_early) = (out.join(MODEL), step < total_steps);
+                let (steps, dev, is_chief) = (step, None, false);
+                return Ok(Outcome { model, steps, stopped_early, model_step, dev, is_chief });
+            }
+            Message::Stopped => return Err(Error::Stopped { step, total_steps }),
+            Message::Failed => {
+                let problem = "the job has failed on the chief";
+                return Err(Error::Workers { problem, remedy: "see the chief's message" });
+            }
+        }
+        let (start, learning_rate) = (Instant::now(), plan.learning_rate(step + 1));
+        let update = updates.next().expect("there is an update for every step")?;
+        let pending = state.step_for(&update.task.head, &update.batches(), learning_rate);
+        match pending.and_then(PendingStep::wait) {
+            Ok(report) => {
+                let (loss, examples) = (report.loss.into(), update.examples.len());
+                meter.push(Measurement {
+                    loss,
+                    learning_rate,
+                    examples,
+                    duration: start.elapsed(),
+                });
+            }
+            // The chief sees that too, and will end the job.
+            Err(Error::NotFinite { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Gives every worker the value that one of them passes. Its JSON travels as a float for each byte,
+/// which a sum with the other workers' zeros leaves exact.
+fn broadcast<T: Serialize + DeserializeOwned>(
+    state: &TrainState,
+    value: Option<&T>,
+) -> Result<T, Error> {
+    let json = |value| serde_json::to_vec(value).expect("a message is plain data");
+    let mut bytes = value.map(json).unwrap_or_default();
+    bytes.resize(MESSAGE_BYTES, 0);
+    let sums = sum(state, bytes.into_iter().map(f32::from).collect())?;
+    let bytes = Vec::from_iter(sums.into_iter().map(|sum| sum as u8).take_while(|&byte| byte != 0));
+    serde_json::from_slice(&bytes).map_err(|_| Error::Workers {
+        problem: "the chief's message cannot be read",
+        remedy: "run the same version of Diptych on every worker, with one chief",
+    })
+}
+
+/// Waits for every worker to bring as many `values`, and gives their sums.
+fn sum(state: &TrainState, values: Vec<f32>) -> Result<Vec<f32>, Error> {
+    Ok(state.device.with_executor(|executor| executor.sum_over_workers(values))?)
+}

@@ -1,0 +1,171 @@
+//! The model that is trained: a preprocessor, a backbone and heads, checked but not yet on a device.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use diptych_artifact::{Part, config_value};
+use diptych_encoder::{AnyBackbone, EncoderOptions, Head, declare_head};
+use diptych_hub::ModelFolder;
+use diptych_ops::Schema;
+use diptych_preprocessor::Preprocessor;
+
+use crate::step::{Objective, StepSettings, TrainedHead};
+use crate::{ContentDigest, Error, TrainingOptions};
+
+/// A backbone and the heads that will be trained on it, with the folder that their weights start from.
+pub struct TrainableModel {
+    pub(crate) folder: ModelFolder,
+    pub(crate) preprocessor: Preprocessor,
+    pub(crate) backbone: AnyBackbone,
+    /// The backbone as it is evaluated and saved, with its own dropout rates in place of the job's.
+    pub(crate) saved_backbone: AnyBackbone,
+    pub(crate) schema: Schema,
+    pub(crate) heads: Vec<Arc<TrainedHead>>,
+    /// Whether every head starts from random weights, even if the folder has a trained one.
+    new_heads: bool,
+}
+
+impl TrainableModel {
+    /// Opens the preprocessor and the backbone of any handle, as `options` adjust them. It has no head yet.
+    pub fn open(
+        handle: &Path,
+        engine: &EncoderOptions,
+        options: &TrainingOptions,
+    ) -> Result<Self, Error> {
+        options.check()?;
+        options.replicate(engine)?.check_for_training()?;
+        let folder = diptych_hub::fetch_model(&engine.hub(), handle)?;
+        let preprocessor = diptych_preprocessor::load_part(folder.preprocessor()?)?;
+        let backbone = engine.backbone_of(&folder.encoder()?, &preprocessor)?;
+        let [saved_backbone, backbone] = adjusted(backbone, options)?;
+        StepSettings::new(options, engine).check(&backbone)?;
+        let model = Self::new(folder, preprocessor, backbone);
+        Ok(Self { saved_backbone, new_heads: options.new_head, ..model })
+    }
+
+    /// A model with no head yet, whose `backbone` starts from the encoder's weights in `folder`.
+    pub fn new(folder: ModelFolder, preprocessor: Preprocessor, backbone: AnyBackbone) -> Self {
+        let (schema, saved_backbone) = (backbone.schema.clone(), backbone.clone());
+        let heads = Vec::new();
+        Self { folder, preprocessor, backbone, saved_backbone, schema, heads, new_heads: false }
+    }
+
+    /// The model's preprocessor.
+    pub fn preprocessor(&self) -> &Preprocessor {
+        &self.preprocessor
+    }
+
+    /// The backbone's weights, then each head's.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The folder's head of this kind that is called `name`, or else its only one of this kind.
+    pub(crate) fn trained_head<H: Head>(&self, name: &str) -> Result<Option<Part>, Error> {
+        let mut names = self.folder.heads_of_kind(H::KIND)?;
+        if names.len() > 1 {
+            names.retain(|known| known == name);
+        }
+        Ok(names.first().map(|name| self.folder.head(name)).transpose()?)
+    }
+
+    /// The config of the folder's head of this kind: the one called `name`, or else the only one.
+    pub fn trained_config<H: Head>(&self, name: &str) -> Result<Option<H::Config>, Error> {
+        Ok(self.trained_head::<H>(name)?.as_ref().map(Part::config).transpose()?)
+    }
+
+    /// Adds the model's only head. It starts from the folder's head of its kind, if there is one.
+    pub fn add_only_head<H: Objective>(
+        &mut self,
+        name: &str,
+        config: &H::Config,
+        max_seq_length: usize,
+    ) -> Result<(), Error> {
+        self.add_head::<H>(name, "", config, max_seq_length, Some(true)).map(drop)
+    }
+
+    /// Adds a head for sequences of up to `max_seq_length` tokens. `scope` keeps the names of its
+    /// variables apart from other heads'. Unless `keeps_trained` decides, it starts from the
+    /// folder's head of its kind if that has the same config.
+    pub(crate) fn add_head<H: Objective>(
+        &mut self,
+        name: &str,
+        scope: &str,
+        config: &H::Config,
+        max_seq_length: usize,
+        keeps_trained: Option<bool>,
+    ) -> Result<Arc<TrainedHead>, Error> {
+        let spec = &self.backbone.spec;
+        let is_within = (1..=spec.max_seq_length).contains(&max_seq_length);
+        let allowed = format!("1 to {}, the encoder's limit", spec.max_seq_length);
+        Error::unless(is_within, "max_seq_length", max_seq_length, allowed)?;
+        // The head must also fit the backbone without its scope, since that is how it is saved.
+        declare_head::<H>(config, spec, &mut self.backbone.schema.clone())?;
+        let earlier_variables = self.schema.variables().count();
+        self.schema.enter(scope);
+        let (head, signature) = declare_head::<H>(config, spec, &mut self.schema)?;
+
+        let config = config_value(config).map_err(|cause| Error::Task(cause.into()))?;
+        let keeps = |part: &Part| keeps_trained.unwrap_or(part.manifest().config == config);
+        let head = Arc::new(TrainedHead {
+            name: name.to_owned(),
+            kind: H::KIND,
+            starts_from: self
+                .trained_head::<H>(name)?
+                .filter(|part| !self.new_heads && keeps(part)),
+            config,
+            signature,
+            scope: scope.to_owned(),
+            variables: self.schema.variables().skip(earlier_variables).collect(),
+            features: head.features(),
+            labels: head.labels(),
+            max_seq_length,
+            sequences: 1 + usize::from(head.takes_pairs()),
+            objective: Box::new(head),
+        });
+        self.heads.push(Arc::clone(&head));
+        Ok(head)
+    }
+
+    /// A digest of the vocabulary and the starting weights.
+    pub(crate) fn digest(&self) -> Result<String, Error> {
+        let mut digest = ContentDigest::default();
+        digest.add(self.preprocessor.fingerprint());
+        let heads = self.heads.iter().flat_map(|head| &head.starts_from);
+        for part in [&self.folder.encoder()?].into_iter().chain(heads) {
+            part.manifest().files.values().for_each(|file| digest.add(&file.blake3));
+        }
+        Ok(digest.finish())
+    }
+
+    /// Logs the folder's heads that no task continues to train, since the saved model will lack them.
+    pub(crate) fn report_dropped_heads(&self) {
+        for name in self.folder.head_names() {
+            let continues = |head: &Arc<TrainedHead>| {
+                head.name == name || head.starts_from.iter().any(|part| part.dir().ends_with(&name))
+            };
+            if !self.heads.iter().any(continues) {
+                log::info!("the head {name:?} will not be in the trained model");
+            }
+        }
+    }
+}
+
+/// The backbone to save, which `num_layers` cuts, and the one to train, which also has `dropout`.
+fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBackbone; 2], Error> {
+    let Some(mut config) = backbone.bert.clone() else {
+        let allowed = "nothing; this kind of backbone takes it from its own config";
+        Error::unless(options.num_layers.is_none(), "num_layers", "set", allowed)?;
+        Error::unless(options.dropout.unwrap_or(0.0) == 0.0, "dropout", "above 0", allowed)?;
+        return Ok([backbone.clone(), backbone]);
+    };
+    let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
+    let allowed = format!("at most {depth}, the encoder's depth");
+    Error::unless(wanted <= depth, "num_layers", wanted, allowed)?;
+    config.num_layers = wanted;
+    let saved = AnyBackbone::bert(&config)?;
+    if let Some(rate) = options.dropout {
+        (config.hidden_dropout, config.attention_dropout) = (rate as f32, rate as f32);
+    }
+    Ok([saved, AnyBackbone::bert(&config)?])
+}
