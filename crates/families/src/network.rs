@@ -74,21 +74,6 @@ impl Network {
         self.layers(ops, keep_outputs, false)
     }
 
-    /// The first row of each sequence's last layer, `[S, H]`. That layer skips the other rows.
-    pub fn first_tokens<O: Ops>(&self, ops: &mut O) -> O::Tensor {
-        self.layers(ops, |_, _| {}, true)
-    }
-
-    /// `pooled_output`, `[S, H]`, if the checkpoint has a pooler.
-    pub fn pooled_output<O: Ops>(
-        &self,
-        ops: &mut O,
-        sequence_output: &O::Tensor,
-    ) -> Option<O::Tensor> {
-        let first = ops.pool(sequence_output, Pooling::First);
-        self.pooler_output(ops, &first)
-    }
-
     /// `pooled_output`, `[S, H]`, from each sequence's `first` token, if the checkpoint has a pooler.
     pub fn pooler_output<O: Ops>(&self, ops: &mut O, first: &O::Tensor) -> Option<O::Tensor> {
         Some(ops.dense(first, self.pooler()?, Activation::Tanh))
@@ -101,7 +86,10 @@ impl Network {
         sequence_output: &O::Tensor,
     ) -> Option<O::Tensor> {
         match self.config.default_output {
-            DefaultOutput::PooledOutput => self.pooled_output(ops, sequence_output),
+            DefaultOutput::PooledOutput => {
+                let first = ops.pool(sequence_output, Pooling::First);
+                self.pooler_output(ops, &first)
+            }
             DefaultOutput::SequenceOutput { pooling, normalize } => {
                 let pooled = ops.pool(sequence_output, pooling);
                 Some(if normalize { ops.l2_normalize(pooled) } else { pooled })
