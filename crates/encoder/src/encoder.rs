@@ -33,11 +33,6 @@ impl EncoderOptions {
         self.check()?;
         Encoder::new(&fetch_parts(&self.hub(), handle, ModelFolder::encoder)?, self)
     }
-
-    #[doc(hidden)]
-    pub fn load_part(&self, part: Part) -> Result<Encoder, Error> {
-        Encoder::new(&part, self)
-    }
 }
 
 impl Encoder {
@@ -132,11 +127,6 @@ impl Encoder {
     #[doc(hidden)]
     pub fn backbone(&self) -> &AnyBackbone {
         &self.0.model.backbone
-    }
-
-    #[doc(hidden)]
-    pub fn config(&self) -> &diptych_artifact::EncoderConfig {
-        self.backbone().bert.as_ref().expect("a BERT")
     }
 }
 

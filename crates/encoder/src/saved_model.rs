@@ -91,16 +91,6 @@ impl SavedModel {
         Ok(outputs)
     }
 
-    #[doc(hidden)]
-    pub fn encode_texts_with_mask(
-        &self,
-        texts: &[impl AsRef<str>],
-        wanted: &[Output],
-    ) -> Result<(EncoderOutputs, Option<Array2<i32>>), Error> {
-        self.encode_texts(texts, wanted)
-            .map(|outputs| (outputs.clone(), outputs.input_mask().cloned()))
-    }
-
     /// The outputs `wanted`, of a model that takes BERT's three inputs. Nothing shows whether they suit its vocabulary.
     pub fn encode_outputs(
         &self,
