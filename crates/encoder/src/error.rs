@@ -209,7 +209,10 @@ impl From<diptych_native::Error> for Error {
     fn from(error: diptych_native::Error) -> Self {
         match error {
             diptych_native::Error::Weights(error) => error.into(),
-            other => diptych_graph::EngineError::new("native", "start", other).into(),
+            other => {
+                let kind = other.kind();
+                diptych_graph::EngineError::new("native", "start", other).with_kind(kind).into()
+            }
         }
     }
 }
