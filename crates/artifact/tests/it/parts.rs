@@ -153,3 +153,17 @@ fn a_tensor_file_that_is_not_whole_is_refused_with_the_reason() {
         assert!(error.to_string().contains(reason), "{error}");
     }
 }
+
+#[test]
+fn a_header_is_the_one_that_the_safetensors_crate_writes() {
+    use safetensors::tensor::{Dtype, TensorView};
+
+    let specs = [WeightSpec::new("a.bias", [3]), WeightSpec::new("a.weight", [3, 2])];
+    let data = [0; 36];
+    let views = specs.iter().zip([&data[..12], &data[12..]]).map(|(spec, bytes)| {
+        (&spec.name, TensorView::new(Dtype::F32, spec.shape.clone(), bytes).unwrap())
+    });
+    let format = [("format".to_owned(), "pt".to_owned())].into_iter().collect();
+    let header = diptych_artifact::safetensors_header(&specs, &[("format", "pt")]).unwrap();
+    assert_eq!([&header[..], &data].concat(), safetensors::serialize(views, Some(format)).unwrap());
+}

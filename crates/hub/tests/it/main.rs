@@ -4,6 +4,7 @@ mod archives;
 mod cache;
 mod checkpoints;
 mod downloads;
+mod errors;
 mod folders;
 mod import;
 mod limits;

@@ -100,3 +100,25 @@ fn a_circle_of_redirects_ends() {
     assert_refused(sandbox.hub().resolve(&url), &["redirects too many times"]);
     sandbox.assert_cache_is_clean();
 }
+
+/// The folders are those that version 0.1.0 names.
+#[test]
+fn a_url_keeps_its_folder_in_the_cache() {
+    let hub = Sandbox::new().hub().offline(true);
+    for (url, folder) in [
+        ("http://127.0.0.1:9/org/bert/1", "1-f101f6ce2b04f2a8"),
+        ("http://me:pw@LOCALHOST:9/模型-a.tar.gz?sig=1", "-atargz-ab15abf4660cfb8b"),
+        ("http://localhost:9", "localhost9-b4622b33f8d144d2"),
+    ] {
+        assert_refused(hub.resolve(url), &[&format!("models/{folder}/downloads")]);
+    }
+}
+
+#[test]
+fn credentials_in_a_url_follow_a_redirect_on_the_same_server() {
+    let (sandbox, (mock, url)) = (Sandbox::new(), publish(encoder()));
+    sandbox.hub().resolve(url.replace("://", "://me:pw==@")).unwrap();
+    let sent =
+        mock.take_requests().into_iter().map(|request| request.headers["authorization"].clone());
+    assert_eq!(Vec::from_iter(sent), ["Basic bWU6cHc9PQ=="; 3]);
+}

@@ -1,8 +1,14 @@
 //! What to ask for when a handle is a URL, by TF Hub's protocol.
 
+use url::{Position, Url};
+
 use super::Digest;
+use super::client::CHECK_ADDRESS;
 use crate::Error;
 use crate::fetch::handle::{is_archive_name, without_secrets};
+
+/// The query parameter that asks a model's page for its archive.
+const FORMAT: &str = "tf-hub-format";
 
 /// The URL of an archive, and the digest that the handle demands of it.
 #[derive(Debug, PartialEq)]
@@ -14,34 +20,32 @@ pub(crate) struct ArchiveUrl {
 impl ArchiveUrl {
     /// A handle may end in `#sha256=DIGEST`.
     pub fn parse(handle: &str) -> Result<Self, Error> {
-        let Some((url, fragment)) = handle.split_once('#') else {
-            return Ok(Self { address: address(handle), digest: None });
-        };
+        let refuse =
+            |problem, remedy| Error::Download { url: without_secrets(handle), problem, remedy };
+        let mut url =
+            Url::parse(handle).map_err(|cause| refuse(cause.to_string(), CHECK_ADDRESS))?;
         // A typo here must not turn the check off.
-        let digest = fragment.strip_prefix("sha256=").and_then(Digest::parse_sha256).ok_or_else(|| Error::Download {
-            url: without_secrets(handle),
-            problem: format!("{fragment:?}, after the #, is not a digest"),
-            remedy: "end the URL in #sha256= and the 64 digits that `sha256sum` or `diptych pack` prints",
-        })?;
-        Ok(Self { address: address(url), digest: Some(digest) })
+        let digest = url.fragment().map(|fragment| {
+            let remedy = "end the URL in #sha256= and the 64 digits that `sha256sum` or `diptych pack` prints";
+            let digest = fragment.strip_prefix("sha256=").and_then(Digest::parse_sha256);
+            digest.ok_or_else(|| refuse(format!("{fragment:?}, after the #, is not a digest"), remedy))
+        });
+        url.set_fragment(None);
+        Ok(Self { digest: digest.transpose()?, address: address(url) })
     }
 }
 
-fn address(url: &str) -> String {
-    if let Some(model) = url.strip_prefix("https://hub.tensorflow.google.cn/") {
-        return format!("https://gcs.tensorflow.google.cn/tfhub-modules/{model}.tar.gz");
-    } else if let Some(object) = url.strip_prefix("gs://") {
-        return format!("https://storage.googleapis.com/{object}");
+fn address(mut url: Url) -> String {
+    if url.scheme() == "gs" {
+        return format!("https://storage.googleapis.com/{}", &url[Position::BeforeHost..]);
+    } else if &url[..Position::BeforePath] == "https://hub.tensorflow.google.cn" {
+        return format!("https://gcs.tensorflow.google.cn/tfhub-modules{}.tar.gz", url.path());
     }
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
     // A URL that names the archive itself may be signed, and another parameter would void its signature.
-    if is_archive_name(path)
-        || query.split('&').any(|parameter| parameter.starts_with("tf-hub-format="))
-    {
-        return url.to_owned();
+    if !is_archive_name(url.path()) && url.query_pairs().all(|(key, _)| key != FORMAT) {
+        url.query_pairs_mut().append_pair(FORMAT, "compressed");
     }
-    let separator = if query.is_empty() { "" } else { "&" };
-    format!("{path}?{query}{separator}tf-hub-format=compressed")
+    url.into()
 }
 
 #[cfg(test)]

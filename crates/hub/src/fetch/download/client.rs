@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use ureq::http::{Method, Request, Uri};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use ureq::http::{Method, Request};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body};
+use url::{Position, Url};
 
-use super::{Settings, url};
+use super::Settings;
 use crate::Error;
 use crate::fetch::handle::without_secrets;
 
@@ -119,15 +122,15 @@ impl Client {
         headers: &[(&str, String)],
         is_enough: fn(&Response) -> bool,
     ) -> Result<Response, Failure> {
-        let mut target: Uri = address.parse().map_err(|e| Failure::permanent(e, CHECK_ADDRESS))?;
+        let mut target = Url::parse(address).map_err(|e| Failure::permanent(e, CHECK_ADDRESS))?;
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(&method, &target, headers)?;
             if !response.status().is_redirection() || is_enough(&response) {
                 return Ok(response);
             }
-            let next = header(&response, "location").and_then(|to| url::join(&target, to));
+            let next = header(&response, "location").and_then(|to| redirect(&target, to));
             let next = next.ok_or_else(|| Failure::from_status(&response))?;
-            if url::is_https(&target) && !url::is_https(&next) {
+            if target.scheme() == "https" && next.scheme() != "https" {
                 return Err(Failure::permanent("it redirects from https to http", CHECK_ADDRESS));
             }
             target = next;
@@ -171,22 +174,40 @@ impl Client {
     fn send(
         &self,
         method: &Method,
-        target: &Uri,
+        target: &Url,
         headers: &[(&str, String)],
     ) -> Result<Response, ureq::Error> {
         // A compressed body would have neither the file's length nor its byte ranges.
-        let mut request =
-            Request::builder().method(method).uri(target).header("accept-encoding", "identity");
+        let mut request = Request::builder()
+            .method(method)
+            .uri(&target[..Position::AfterQuery])
+            .header("accept-encoding", "identity");
         for (name, value) in headers {
             request = request.header(*name, value);
         }
-        let is_hub = self.settings.endpoint.parse().is_ok_and(|hub| url::same_origin(&hub, target));
-        if let Some(token) = self.settings.token.as_ref().filter(|_| is_hub) {
-            request = request.header("authorization", format!("Bearer {token}"));
+        if let Some(value) = authorization(&self.settings, target) {
+            request = request.header("authorization", value);
         }
         let proxy = self.settings.proxies.choose(target)?;
         self.agent.run(self.agent.configure_request(request.body(())?).proxy(proxy).build())
     }
+}
+
+/// The token for the hub's own origin, and otherwise the credentials in the URL, if there are any.
+fn authorization(settings: &Settings, target: &Url) -> Option<String> {
+    let is_hub = Url::parse(&settings.endpoint).is_ok_and(|hub| hub.origin() == target.origin());
+    if let Some(token) = settings.token.as_ref().filter(|_| is_hub) {
+        return Some(format!("Bearer {token}"));
+    }
+    // Parsing percent-encodes characters such as `=` in a password, and `ureq` would send them so.
+    let credentials = format!("{}:{}", target.username(), target.password().unwrap_or_default());
+    let decoded = Vec::from_iter(percent_decode_str(&credentials));
+    (credentials != ":").then(|| format!("Basic {}", BASE64_STANDARD.encode(decoded)))
+}
+
+/// Where a redirect from `base` leads, unless that is not an HTTP address.
+fn redirect(base: &Url, location: &str) -> Option<Url> {
+    base.join(location).ok().filter(|next| ["http", "https"].contains(&next.scheme()))
 }
 
 pub(super) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
@@ -195,4 +216,57 @@ pub(super) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> 
 
 pub(super) fn number(response: &Response, name: &str) -> Option<u64> {
     header(response, name)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The examples are those of RFC 3986, section 5.4.1.
+    #[test]
+    fn redirects_resolve_against_the_request() {
+        let base = Url::parse("http://a/b/c/d;p?q").unwrap();
+        for (location, expected) in [
+            ("g", "http://a/b/c/g"),
+            ("./g", "http://a/b/c/g"),
+            ("/g", "http://a/g"),
+            ("//g", "http://g/"),
+            ("?y", "http://a/b/c/d;p?y"),
+            ("../../g", "http://a/g"),
+            ("https://h/i?j", "https://h/i?j"),
+        ] {
+            assert_eq!(redirect(&base, location).unwrap().as_str(), expected);
+        }
+        assert_eq!(redirect(&base, "g:h"), None);
+    }
+
+    fn authorization_for(url: &str) -> Option<String> {
+        let (endpoint, token) = ("https://hub.example".into(), Some("secret".into()));
+        authorization(
+            &Settings { endpoint, token, ..Settings::from_environment() },
+            &url.parse().unwrap(),
+        )
+    }
+
+    #[test]
+    fn an_origin_is_a_scheme_a_host_and_a_port() {
+        let same = |url| authorization_for(url).is_some_and(|value| value == "Bearer secret");
+        assert!(same("https://HUB.example:443/file"));
+        assert!(!same("http://hub.example/file"));
+        assert!(!same("https://hub.example:444/file"));
+        assert!(!same("https://cdn.hub.example/file"));
+        assert!(!same("https://hub.example@other.example/file"));
+    }
+
+    /// The first example is that of RFC 7617, and the second what `printf me:pw== | base64` prints.
+    #[test]
+    fn credentials_in_a_url_are_sent_decoded() {
+        for (url, expected) in [
+            ("https://Aladdin:open%20sesame@h/", Some("Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==")),
+            ("https://me:pw==@h/", Some("Basic bWU6cHc9PQ==")),
+            ("https://h/", None),
+        ] {
+            assert_eq!(authorization_for(url).as_deref(), expected);
+        }
+    }
 }

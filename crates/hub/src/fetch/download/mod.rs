@@ -8,7 +8,6 @@ mod proxy;
 mod repo;
 mod settings;
 mod transfer;
-mod url;
 
 pub(crate) use archive_url::ArchiveUrl;
 pub(crate) use client::Client;

@@ -2,9 +2,7 @@
 //! scheme and passes over a malformed setting, so this follows curl's rules instead.
 
 use ureq::Proxy;
-use ureq::http::Uri;
-
-use super::url;
+use url::{Host, Url};
 
 #[derive(Clone)]
 pub(crate) struct Proxies {
@@ -24,17 +22,22 @@ impl Proxies {
         }
     }
 
-    pub fn choose(&self, target: &Uri) -> Result<Option<Proxy>, ureq::Error> {
-        let host = target.host().unwrap_or_default().to_lowercase();
+    pub fn choose(&self, target: &Url) -> Result<Option<Proxy>, ureq::Error> {
+        let host = target.host_str().unwrap_or_default();
         let is_exception = self.exceptions.split(',').map(str::trim).any(|exception| {
             let domain = exception.trim_start_matches(['*', '.']);
             exception == "*" || host == domain || host.ends_with(&format!(".{domain}"))
         });
         // For a proxy, loopback would be its own machine.
-        if is_exception || url::is_loopback(target) {
+        let is_loopback = match target.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            _ => host == "localhost",
+        };
+        if is_exception || is_loopback {
             return Ok(None);
         }
-        let address = if url::is_https(target) { &self.https } else { &self.http };
+        let address = if target.scheme() == "https" { &self.https } else { &self.http };
         address.as_deref().map(Proxy::new).transpose()
     }
 }
@@ -59,8 +62,10 @@ mod tests {
             ("https://models.inside.example/a", None),
             ("http://nas.lan/a", None),
             ("http://127.0.0.1:8000/a", None),
+            ("http://[::1]:8000/a", None),
+            ("https://xn--bcher-kva.example/a", Some("secure")),
         ] {
-            let proxy = proxies.choose(&Uri::from_static(target)).unwrap();
+            let proxy = proxies.choose(&target.parse().unwrap()).unwrap();
             assert_eq!(proxy.as_ref().map(Proxy::host), expected, "{target}");
         }
     }
@@ -69,6 +74,6 @@ mod tests {
     fn a_malformed_proxy_is_an_error_and_not_a_direct_connection() {
         let proxies =
             Proxies::from_variables(|name| (name == "ALL_PROXY").then(|| "ftp://p".into()));
-        assert!(proxies.choose(&Uri::from_static("https://hub.example")).is_err());
+        assert!(proxies.choose(&"https://hub.example".parse().unwrap()).is_err());
     }
 }

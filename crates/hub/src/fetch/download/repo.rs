@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use ureq::http::Method;
 
 use super::client::{Failure, Response, header, number};
 use super::digest::Digest;
-use super::{Client, Expected, Settings, download, hf_cache, url};
+use super::{Client, Expected, Settings, download, hf_cache};
 use crate::Error;
 use crate::fetch::cache::{LockedEntry, record};
 use crate::fetch::handle::{Repo, without_secrets};
 
 const LISTING: &str = "downloads.json";
+/// All but RFC 3986's unreserved characters, as Hugging Face's own client encodes a name.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// What the hub has said, so that it need not be asked again.
 #[derive(Default, Serialize, Deserialize)]
@@ -110,16 +113,14 @@ impl RepoFiles {
         Err(self.repo.not_found(&format!("{hub} has no such model"), remedy))
     }
 
-    fn url(&self, revision: &str, name: &str) -> String {
-        let endpoint = self.client.settings.endpoint.trim_end_matches('/');
-        let path: Vec<_> = name.split('/').map(url::encode).collect();
-        format!("{endpoint}/{}/resolve/{}/{}", self.repo.id, url::encode(revision), path.join("/"))
-    }
-
     /// After the first answer every request names its commit, so that a push in between cannot
     /// give us parts of two models.
     fn pinned_url(&self, name: &str) -> String {
-        self.url(self.listing.commit.as_ref().unwrap_or(&self.repo.revision), name)
+        let encode = |segment: &str| utf8_percent_encode(segment, ENCODED).to_string();
+        let endpoint = self.client.settings.endpoint.trim_end_matches('/');
+        let revision = encode(self.listing.commit.as_ref().unwrap_or(&self.repo.revision));
+        let path = Vec::from_iter(name.split('/').map(encode)).join("/");
+        format!("{endpoint}/{}/resolve/{revision}/{path}", self.repo.id)
     }
 
     fn describe(&self, name: &str) -> Result<Option<Description>, Error> {
