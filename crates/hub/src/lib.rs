@@ -18,15 +18,13 @@ mod resolve;
 #[cfg(feature = "import")]
 mod tokenizer_import;
 
-#[cfg(feature = "runtimes")]
-pub use diptych_runtimes as runtime;
 pub use error::Error;
 #[cfg(not(feature = "import"))]
 pub use folders_only::{Hub, fetch_model, fetch_parts, fetch_preprocessor};
 pub use model_folder::ModelFolder;
 #[cfg(feature = "import")]
 pub use {
-    diptych_artifact::cache::{EXAMPLES, cache_root},
+    diptych_artifact::cache::cache_root,
     fetch::cache::CachedModel,
     resolve::{Hub, ImportOptions, Inspection},
     resolve::{fetch_model, fetch_parts, fetch_preprocessor, fetch_unpacked},

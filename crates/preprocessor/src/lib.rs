@@ -27,6 +27,7 @@ pub use diptych_artifact::preprocessor::Truncator;
 pub use error::Error;
 pub use inputs::EncoderInputs;
 pub use layout::{PackedRow, RowLayout};
-pub use preprocessor::{Preprocessor, SpecialTokens, load_part, pack_row, pad_rows, row_layout};
+pub use pack::{pack_row, pad_rows, row_layout};
+pub use preprocessor::{Preprocessor, SpecialTokens, load_part};
 pub use tokenized::{Tokenized, TokenizedText};
 pub use tokenizer::unicode::{is_ideograph, is_punctuation};

@@ -1,42 +1,70 @@
 //! Truncates, joins and pads a batch of segments.
+//!
+//! The free functions serve Diptych's other crates. They are not methods, so that the facade does not export them.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
-use diptych_artifact::preprocessor::PreprocessorConfig;
 use ndarray::{Array2, aview1, s};
 
 use crate::truncate::kept_lengths;
-use crate::{EncoderInputs, Error, PackedRow, RowLayout, Tokenized};
+use crate::{EncoderInputs, Error, PackedRow, Preprocessor, RowLayout, Tokenized};
 
-pub(crate) fn pack(
-    config: &PreprocessorConfig,
-    fingerprint: &Arc<str>,
-    segments: &[Tokenized],
-    seq_length: usize,
-) -> Result<EncoderInputs, Error> {
-    let batch = segments.first().ok_or(Error::NoSegments)?.len();
-    let budget = budget(config, segments.len(), seq_length)?;
-    let layout = RowLayout::new(config)?;
-    for (index, segment) in segments.iter().enumerate() {
-        check_segment(index, segment, batch, fingerprint, config.vocab_size)?;
+impl Preprocessor {
+    /// Changes the length that [`preprocess`](Self::preprocess) packs to.
+    pub fn with_seq_length(mut self, seq_length: usize) -> Result<Self, Error> {
+        budget(&self, 1, seq_length)?;
+        self.config.default_seq_length = seq_length;
+        Ok(self)
     }
 
-    let rows = (0..batch).map(|row| {
-        let ids = Vec::from_iter(segments.iter().map(|segment| segment[row].ids()));
-        pack_row(config, layout, &ids, budget)
-    });
-    pad(config, fingerprint, rows, seq_length)
+    /// Tokenizes each text and packs it as one segment, at the default length.
+    pub fn preprocess(&self, texts: &[impl AsRef<str>]) -> Result<EncoderInputs, Error> {
+        self.bert_pack_inputs(&[self.tokenize(texts)?], self.config.default_seq_length)
+    }
+
+    /// Joins the segments of each row with the special tokens, and truncates or pads the row to `seq_length`.
+    /// [`EncoderInputs::dropped_tokens`] tells what did not fit.
+    pub fn bert_pack_inputs(
+        &self,
+        segments: &[Tokenized],
+        seq_length: usize,
+    ) -> Result<EncoderInputs, Error> {
+        let batch = segments.first().ok_or(Error::NoSegments)?.len();
+        let (budget, layout) = (budget(self, segments.len(), seq_length)?, row_layout(self)?);
+        for (index, segment) in segments.iter().enumerate() {
+            check_segment(self, index, segment, batch)?;
+        }
+        let rows = (0..batch).map(|row| {
+            let ids = Vec::from_iter(segments.iter().map(|segment| segment[row].ids()));
+            truncate_and_join(self, layout, &ids, budget)
+        });
+        pad_rows(self, rows, seq_length)
+    }
 }
 
-/// Stacks rows of at most `seq_length` tokens. Each comes with the number of tokens that it lost.
-pub(crate) fn pad(
-    config: &PreprocessorConfig,
-    fingerprint: &Arc<str>,
+/// How `preprocessor` joins segments into a row, without truncation or padding.
+pub fn row_layout(preprocessor: &Preprocessor) -> Result<RowLayout, Error> {
+    RowLayout::new(&preprocessor.config)
+}
+
+/// One row without padding, and the number of tokens that did not fit `seq_length`.
+pub fn pack_row(
+    preprocessor: &Preprocessor,
+    segments: &[&[i32]],
+    seq_length: usize,
+) -> Result<(PackedRow, usize), Error> {
+    let budget = budget(preprocessor, segments.len(), seq_length)?;
+    Ok(truncate_and_join(preprocessor, row_layout(preprocessor)?, segments, budget))
+}
+
+/// Pads and stacks rows of at most `seq_length` ids. Each comes with the number of tokens that it lost.
+pub fn pad_rows(
+    preprocessor: &Preprocessor,
     rows: impl ExactSizeIterator<Item = (impl Borrow<PackedRow>, usize)>,
     seq_length: usize,
 ) -> Result<EncoderInputs, Error> {
-    let padding = config
+    let padding = preprocessor
+        .config
         .special_ids
         .padding
         .ok_or(Error::MissingSpecialToken { role: "padding", setting: "pad_token" })?;
@@ -46,7 +74,7 @@ pub(crate) fn pad(
         mask: Array2::zeros(shape),
         type_ids: Array2::zeros(shape),
         dropped_tokens: Vec::with_capacity(rows.len()),
-        fingerprint: Some(fingerprint.clone()),
+        fingerprint: Some(preprocessor.fingerprint.clone()),
     };
     for (row, (packed, dropped)) in rows.enumerate() {
         let packed = packed.borrow();
@@ -60,25 +88,22 @@ pub(crate) fn pad(
 }
 
 /// The room that a row of `seq_length` leaves for the tokens of `segments` segments.
-pub(crate) fn budget(
-    config: &PreprocessorConfig,
-    segments: usize,
-    seq_length: usize,
-) -> Result<usize, Error> {
-    if seq_length > config.max_seq_length {
-        return Err(Error::SeqLengthTooLong { seq_length, maximum: config.max_seq_length });
+fn budget(preprocessor: &Preprocessor, segments: usize, seq_length: usize) -> Result<usize, Error> {
+    let maximum = preprocessor.max_seq_length();
+    if seq_length > maximum {
+        return Err(Error::SeqLengthTooLong { seq_length, maximum });
     }
-    let minimum = RowLayout::new(config)?.special_token_count(segments);
+    let minimum = row_layout(preprocessor)?.special_token_count(segments);
     seq_length.checked_sub(minimum).ok_or(Error::SeqLengthTooShort { seq_length, minimum })
 }
 
 fn check_segment(
+    preprocessor: &Preprocessor,
     index: usize,
     segment: &Tokenized,
     batch: usize,
-    fingerprint: &str,
-    vocab_size: usize,
 ) -> Result<(), Error> {
+    let vocab_size = preprocessor.config.vocab_size;
     if segment.len() != batch {
         return Err(Error::UnequalBatches {
             segment: index,
@@ -86,7 +111,7 @@ fn check_segment(
             expected: batch,
         });
     }
-    if segment.fingerprint.as_deref().is_some_and(|origin| origin != fingerprint) {
+    if segment.fingerprint.as_deref().is_some_and(|origin| origin != preprocessor.fingerprint()) {
         return Err(Error::ForeignSegment { segment: index });
     }
     for (row, text) in segment.iter().enumerate() {
@@ -100,14 +125,14 @@ fn check_segment(
 }
 
 /// One row with at most `budget` of the segments' tokens, and the number that did not fit.
-pub(crate) fn pack_row(
-    config: &PreprocessorConfig,
+fn truncate_and_join(
+    preprocessor: &Preprocessor,
     layout: RowLayout,
     segments: &[&[i32]],
     budget: usize,
 ) -> (PackedRow, usize) {
     let lengths = Vec::from_iter(segments.iter().map(|ids| ids.len()));
-    let kept = kept_lengths(config.truncator, &lengths, budget);
+    let kept = kept_lengths(preprocessor.config.truncator, &lengths, budget);
     let prefixes = Vec::from_iter(segments.iter().zip(&kept).map(|(ids, &kept)| &ids[..kept]));
     (layout.lay_out(&prefixes), lengths.iter().sum::<usize>() - kept.iter().sum::<usize>())
 }

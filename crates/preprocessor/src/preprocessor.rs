@@ -10,7 +10,7 @@ use diptych_hub::{Hub, fetch_preprocessor};
 use rayon::prelude::*;
 
 use crate::tokenizer::Tokenizer;
-use crate::{EncoderInputs, Error, PackedRow, RowLayout, Tokenized, Truncator, pack};
+use crate::{Error, Tokenized, Truncator};
 
 /// Below this many bytes, waking other threads costs more than it saves.
 const PARALLEL_BYTES: usize = 16 << 10;
@@ -19,8 +19,8 @@ const PARALLEL_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub struct Preprocessor {
     tokenizer: Arc<Tokenizer>,
-    config: PreprocessorConfig,
-    fingerprint: Arc<str>,
+    pub(crate) config: PreprocessorConfig,
+    pub(crate) fingerprint: Arc<str>,
 }
 
 /// The ids that have a role, under TF Hub's names. A token that the vocabulary lacks has no id.
@@ -40,10 +40,6 @@ pub struct SpecialTokens {
 }
 
 impl Preprocessor {
-    /// Above this share of unknown tokens, a text is likely in a language that the model lacks.
-    #[doc(hidden)]
-    pub const UNKNOWN_SHARE_LIMIT: f64 = 0.2;
-
     /// Loads the preprocessor of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self, Error> {
         Self::load_with(handle, &Hub::new())
@@ -54,29 +50,11 @@ impl Preprocessor {
         load_part(fetch_preprocessor(hub, handle)?)
     }
 
-    /// Superseded by [`load_part`].
-    #[doc(hidden)]
-    pub fn from_part(part: Part) -> Result<Self, Error> {
-        load_part(part)
-    }
-
     /// Changes how segments share a row that is too short for them.
     #[must_use]
     pub fn with_truncator(mut self, truncator: Truncator) -> Self {
         self.config.truncator = truncator;
         self
-    }
-
-    /// Changes the length that [`preprocess`](Self::preprocess) packs to.
-    pub fn with_seq_length(mut self, seq_length: usize) -> Result<Self, Error> {
-        pack::budget(&self.config, 1, seq_length)?;
-        self.config.default_seq_length = seq_length;
-        Ok(self)
-    }
-
-    /// Tokenizes each text and packs it as one segment, at the default length.
-    pub fn preprocess(&self, texts: &[impl AsRef<str>]) -> Result<EncoderInputs, Error> {
-        self.bert_pack_inputs(&[self.tokenize(texts)?], self.config.default_seq_length)
     }
 
     /// Cuts each text into words and pieces. Nothing is added, and nothing is truncated.
@@ -95,16 +73,6 @@ impl Preprocessor {
             texts.iter().enumerate().map(tokenize).collect::<Result<_, _>>()?
         };
         Ok(Tokenized { rows, fingerprint: Some(self.fingerprint.clone()) })
-    }
-
-    /// Joins the segments of each row with the special tokens, and truncates or pads the row to `seq_length`.
-    /// [`EncoderInputs::dropped_tokens`] tells what did not fit.
-    pub fn bert_pack_inputs(
-        &self,
-        segments: &[Tokenized],
-        seq_length: usize,
-    ) -> Result<EncoderInputs, Error> {
-        pack::pack(&self.config, &self.fingerprint, segments, seq_length)
     }
 
     /// The ids that have a role in packing and masking.
@@ -148,32 +116,6 @@ impl Preprocessor {
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint
     }
-
-    /// One row without padding, and the number of tokens that did not fit `seq_length`.
-    #[doc(hidden)]
-    pub fn pack_row(
-        &self,
-        segments: &[&[i32]],
-        seq_length: usize,
-    ) -> Result<(PackedRow, usize), Error> {
-        pack_row(self, segments, seq_length)
-    }
-
-    /// Pads and stacks rows of this preprocessor's ids, none longer than `seq_length`, each with the tokens that it lost.
-    #[doc(hidden)]
-    pub fn pad_rows<'a>(
-        &self,
-        rows: impl ExactSizeIterator<Item = (&'a PackedRow, usize)>,
-        seq_length: usize,
-    ) -> Result<EncoderInputs, Error> {
-        pad_rows(self, rows, seq_length)
-    }
-
-    /// Joins single rows, without truncation or padding.
-    #[doc(hidden)]
-    pub fn row_layout(&self) -> Result<RowLayout, Error> {
-        row_layout(self)
-    }
 }
 
 impl fmt::Debug for Preprocessor {
@@ -186,9 +128,7 @@ impl fmt::Debug for Preprocessor {
     }
 }
 
-// These serve Diptych's other crates. They are not methods, so that the facade does not export them.
-
-/// Builds the preprocessor that an opened part holds.
+/// Builds the preprocessor that an opened part holds. It is no method, so that the facade does not export it.
 pub fn load_part(part: Part) -> Result<Preprocessor, Error> {
     let files = PreprocessorFiles::read(&part)?;
     let tokenizer = Tokenizer::new(&files).map_err(|cause| Error::InvalidTokenizer {
@@ -197,28 +137,4 @@ pub fn load_part(part: Part) -> Result<Preprocessor, Error> {
     })?;
     let fingerprint = files.fingerprint().into();
     Ok(Preprocessor { tokenizer: tokenizer.into(), fingerprint, config: files.config })
-}
-
-/// How `preprocessor` joins segments into a row, without truncation or padding.
-pub fn row_layout(preprocessor: &Preprocessor) -> Result<RowLayout, Error> {
-    RowLayout::new(&preprocessor.config)
-}
-
-/// One row without padding, and the number of tokens that did not fit `seq_length`.
-pub fn pack_row(
-    preprocessor: &Preprocessor,
-    segments: &[&[i32]],
-    seq_length: usize,
-) -> Result<(PackedRow, usize), Error> {
-    let budget = pack::budget(&preprocessor.config, segments.len(), seq_length)?;
-    Ok(pack::pack_row(&preprocessor.config, row_layout(preprocessor)?, segments, budget))
-}
-
-/// Pads and stacks rows of at most `seq_length` ids. Each comes with the number of tokens that it lost.
-pub fn pad_rows<'a>(
-    preprocessor: &Preprocessor,
-    rows: impl ExactSizeIterator<Item = (&'a PackedRow, usize)>,
-    seq_length: usize,
-) -> Result<EncoderInputs, Error> {
-    pack::pad(&preprocessor.config, &preprocessor.fingerprint, rows, seq_length)
 }

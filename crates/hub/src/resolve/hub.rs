@@ -90,24 +90,6 @@ impl Hub {
         self.offline || self.settings.offline
     }
 
-    /// Superseded by [`fetch_parts`] and [`fetch_model`].
-    #[doc(hidden)]
-    pub fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
-        fetch_parts(self, handle, |model| Ok(model.clone()))
-    }
-
-    /// Superseded by [`fetch_preprocessor`].
-    #[doc(hidden)]
-    pub fn preprocessor(&self, handle: impl AsRef<Path>) -> Result<Part, Error> {
-        fetch_preprocessor(self, handle)
-    }
-
-    /// Superseded by [`fetch_unpacked`].
-    #[doc(hidden)]
-    pub fn unpacked(&self, handle: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        fetch_unpacked(self, handle)
-    }
-
     /// Saves the model that `handle` names as the folder `out`, which must be absent or empty.
     ///
     /// `preprocessor` names one for a checkpoint that lacks its own, and is refused if it does not

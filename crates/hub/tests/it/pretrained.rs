@@ -1,6 +1,8 @@
 use diptych_artifact::{DefaultOutput, Pooling};
 use diptych_hub::Hub;
 
+use crate::support::Fetch;
+
 /// Each model's family, layers and width, and whether it has a span head.
 const MODELS: [(&str, &str, usize, usize, bool); 12] = [
     ("distilbert/distilbert-base-cased-distilled-squad", "distilbert", 6, 768, true),

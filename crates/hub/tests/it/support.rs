@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use diptych_artifact::EncoderConfig;
-use diptych_hub::{Error, Hub, ModelFolder, fetch_parts};
+use diptych_artifact::{EncoderConfig, Part};
+use diptych_hub::{Error, Hub, ModelFolder, fetch_parts, fetch_preprocessor, fetch_unpacked};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use safetensors::tensor::TensorView;
@@ -90,6 +90,28 @@ impl Sandbox {
 
     pub fn encoder_config(&self, handle: &Path) -> Result<EncoderConfig, Error> {
         Ok(self.hub().resolve(handle)?.encoder()?.encoder_config()?)
+    }
+}
+
+/// The crate's functions as methods of a hub.
+pub trait Fetch {
+    /// The model with none of its parts opened, and so with none repaired.
+    fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error>;
+    fn preprocessor(&self, handle: impl AsRef<Path>) -> Result<Part, Error>;
+    fn unpacked(&self, handle: impl AsRef<Path>) -> Result<PathBuf, Error>;
+}
+
+impl Fetch for Hub {
+    fn resolve(&self, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
+        fetch_parts(self, handle, |model| Ok(model.clone()))
+    }
+
+    fn preprocessor(&self, handle: impl AsRef<Path>) -> Result<Part, Error> {
+        fetch_preprocessor(self, handle)
+    }
+
+    fn unpacked(&self, handle: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        fetch_unpacked(self, handle)
     }
 }
 
