@@ -12,6 +12,7 @@ mod manual;
 mod models;
 mod pipelines;
 mod qa;
+mod released;
 mod runtimes;
 mod sandbox;
 mod saved_models;
