@@ -74,4 +74,12 @@ pub fn write_stand_ins(folder: &Path) {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, text).unwrap();
     }
+    // The tutorial's own files, and a classifier in place of the one that it trains.
+    copy_dir(&repository_path("docs/tutorial"), folder);
+    for part in ["preprocessor", "encoder", "heads/labels"] {
+        copy_dir(
+            &repository_path("artifacts/heads-v1").join(part),
+            &folder.join("ticket-model").join(part),
+        );
+    }
 }
