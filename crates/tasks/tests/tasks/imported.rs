@@ -111,7 +111,9 @@ fn a_predictor_takes_whatever_head_a_checkpoint_has() {
     for case in cases.iter().filter(|case| case.model == "bert") {
         let head = format!("bert-{}", case.task);
         let model = checkpoint(&scratch, "bert", &head, case.architecture.as_ref().unwrap());
-        let open = || loading.open(&model).unwrap();
+        // The family's checkpoint brings a span head too.
+        assert!(loading.open(&model).unwrap_err().to_string().contains("several heads"));
+        let open = || loading.clone().head(&case.task).open(&model).unwrap();
         let (kind, predictor) = (open().kind(), open().load().unwrap());
         let predict = |input: &Path, options: PredictOptions| {
             let scores =
