@@ -7,11 +7,11 @@ use diptych_data::QaExample;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::drawer::Context;
 use crate::drop_reason::DropReason;
 use crate::labels::Kept;
 use crate::negatives::Negative;
 use crate::report::Report;
+use crate::sampler::Context;
 
 /// The records that were kept, their negatives, and those that were dropped. It borrows its sources.
 #[derive(Debug)]

@@ -35,27 +35,30 @@ impl DropReason {
             Self::Unlabelled => ("there is no answer, nor `is_impossible`", fields),
             Self::ContextTooLong => (
                 "the context is too long",
-                "for English use --preset english, or raise --max-context-length",
+                "for English use --preset english, or raise --max-context-length (`english` or `max_context_length` in Rust)",
             ),
             Self::QuestionTooLong => (
                 "the question is too long",
-                "for English use --preset english, or raise --max-question-length",
+                "for English use --preset english, or raise --max-question-length (`english` or `max_question_length` in Rust)",
             ),
-            Self::Markup => {
-                ("too much of it is markup", "strip the tags, or raise --max-markup-share")
-            }
+            Self::Markup => (
+                "too much of it is markup",
+                "strip the tags, or raise --max-markup-share (`max_markup_share` in Rust)",
+            ),
             Self::QuestionInDev => ("the question is in a dev file", dev),
             Self::ContextInDev => ("the context is in a dev file", dev),
-            Self::Unanswerable => {
-                ("it has no answer", "leave out --drop-unanswerable to keep them")
-            }
+            Self::Unanswerable => (
+                "it has no answer",
+                "leave out --drop-unanswerable (`drop_unanswerable` in Rust) to keep them",
+            ),
             Self::AnswerInsideWord => {
                 ("the answer occurs only inside other words", "give such answers their offsets")
             }
             Self::EmptyAnswer => ("the answer is empty", fields),
-            Self::AnswerNotInContext => {
-                ("the answer is not in the context", "lower --repair-min-length or --repair-min-f1")
-            }
+            Self::AnswerNotInContext => (
+                "the answer is not in the context",
+                "lower --repair-min-length or --repair-min-f1 (`repair_min_length` or `repair_min_f1` in Rust)",
+            ),
             Self::Duplicate => {
                 ("it repeats an earlier record", "check that no input is given twice")
             }

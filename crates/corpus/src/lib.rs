@@ -18,7 +18,6 @@ mod answers;
 mod bm25;
 mod building;
 mod corpus;
-mod drawer;
 mod drop_reason;
 mod filter;
 mod labels;
@@ -26,6 +25,7 @@ mod negatives;
 mod options;
 mod repair;
 mod report;
+mod sampler;
 mod sentences;
 mod units;
 

@@ -7,10 +7,10 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::drawer::{Context, Drawer, Kind, Pairs};
 use crate::labels::Kept;
 use crate::options::CorpusOptions;
 use crate::report::Report;
+use crate::sampler::{Context, Kind, Pairs, Sampler};
 
 #[derive(Debug)]
 pub(crate) struct Negative {
@@ -20,8 +20,8 @@ pub(crate) struct Negative {
     pub context: Context,
 }
 
-/// Deals out turns, as many to each question, and lets the kinds take them from the hardest to make
-/// to the easiest. A turn that one kind cannot use passes to the next, which keeps the shares.
+/// Gives each question the same number of turns at a negative. The kinds use them in order, from the hardest
+/// to make to the easiest. A turn that one kind cannot use passes to the next, which keeps the shares.
 pub(crate) fn draw(
     kept: &[Kept<'_>],
     passages: &[&QaExample],
@@ -37,7 +37,7 @@ pub(crate) fn draw(
     }
     let mut random = ChaCha8Rng::seed_from_u64(options.seed);
     positives.shuffle(&mut random);
-    let mut drawer = Drawer::new(kept, passages, pairs, options, random);
+    let mut sampler = Sampler::new(kept, passages, pairs, options, random);
     let mut turns = VecDeque::from_iter(positives.iter().copied().cycle().take(wanted));
 
     let shares = [
@@ -50,13 +50,13 @@ pub(crate) fn draw(
     {
         let shares_left: f64 = shares[index..].iter().map(|(_, share)| share).sum();
         let quota = ((wanted - negatives.len()) as f64 * share / shares_left).round() as usize;
-        let (mut made, mut failed) = take_turns(&mut drawer, kind, quota, &mut turns);
+        let (mut made, mut failed) = take_turns(&mut sampler, kind, quota, &mut turns);
         turns.extend(&failed);
         // If the turns cannot fill the quota, questions get more of them for as long as they succeed.
         let mut extra_turns = VecDeque::from_iter(positives.iter().copied());
         while made.len() < quota && !extra_turns.is_empty() {
             let (extra, failed_too) =
-                take_turns(&mut drawer, kind, quota - made.len(), &mut extra_turns);
+                take_turns(&mut sampler, kind, quota - made.len(), &mut extra_turns);
             extra_turns = extra.iter().map(|negative| negative.record).collect();
             made.extend(extra);
             failed.extend(failed_too);
@@ -82,7 +82,7 @@ pub(crate) fn draw(
 
 /// Uses turns until there are `quota` negatives. Also gives the turns that made none.
 fn take_turns(
-    drawer: &mut Drawer<'_>,
+    sampler: &mut Sampler<'_>,
     kind: Kind,
     quota: usize,
     turns: &mut VecDeque<usize>,
@@ -90,7 +90,7 @@ fn take_turns(
     let (mut made, mut failed) = (Vec::new(), Vec::new());
     while made.len() < quota && !turns.is_empty() {
         let records = Vec::from_iter(turns.drain(..turns.len().min(quota - made.len())));
-        for (context, record) in drawer.contexts(kind, &records).into_iter().zip(records) {
+        for (context, record) in sampler.contexts(kind, &records).into_iter().zip(records) {
             match context {
                 Some(context) => made.push(Negative { record, kind, context }),
                 None => failed.push(record),

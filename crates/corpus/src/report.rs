@@ -15,11 +15,11 @@ const SUSPICIOUS_ONE_IN: usize = 5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct NegativeCounts {
-    /// With a random context.
+    /// Negatives with a random context.
     pub random: usize,
-    /// With its own context, less the answer's sentences.
+    /// Negatives with their question's own context, less the answer's sentences.
     pub deleted: usize,
-    /// With a context that BM25 retrieved.
+    /// Negatives with a context that BM25 retrieved.
     pub retrieved: usize,
 }
 
@@ -31,15 +31,15 @@ pub struct Report {
     pub read: usize,
     /// Further records, which could not be read.
     pub skipped_invalid: usize,
-    /// Those that are in the corpus.
+    /// The records that are in the corpus.
     pub kept: usize,
-    /// The others, by reason.
+    /// The records that were left out, by reason.
     pub dropped: BTreeMap<DropReason, usize>,
     /// Kept records whose first answer became the closest span.
     pub repaired: usize,
     /// Kept records whose first answer had no offset, or a wrong one, and was found.
     pub located: usize,
-    /// Those of them whose answer occurs more than once.
+    /// The located records whose answer occurs more than once.
     pub located_among_several: usize,
     /// Answers that had no place, in records that were kept for another answer.
     pub answers_left_out: usize,
@@ -97,7 +97,7 @@ impl fmt::Display for Report {
             (self.answers_left_out, "further answers left out, as not in their context"),
             (
                 self.unanswerable,
-                "have no answer, and stay as unanswerable; --drop-unanswerable drops them",
+                "have no answer, and stay as unanswerable; --drop-unanswerable (`drop_unanswerable` in Rust) drops them",
             ),
             (made.random, "negatives with a random context"),
             (made.deleted, "negatives with the answer's sentences deleted"),

@@ -82,13 +82,6 @@ impl Batches {
         Batch::new(&self.layout, &[], 0)
     }
 
-    /// The same stream, but an empty input gives a batch of no rows.
-    #[doc(hidden)]
-    pub fn never_empty(mut self) -> impl Iterator<Item = Result<Batch>> + Send {
-        let first = self.next().unwrap_or_else(|| self.empty_batch());
-        std::iter::once(first).chain(self)
-    }
-
     fn name(&self) -> &str {
         self.layout.file.as_deref().unwrap_or("the input")
     }
@@ -151,7 +144,8 @@ impl fmt::Debug for Batches {
 }
 
 /// Up to `most` records at a time, with the number before them, and the error that ended them if one did.
-fn in_chunks<R>(
+/// The last chunk may be empty. `size` gives a record's bytes of text.
+pub fn in_chunks<R>(
     records: impl Iterator<Item = Result<R, diptych_data::Error>>,
     most: usize,
     size: fn(&R) -> usize,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, JoinHandle};
 
-/// The results. Items are dealt to the workers in turn, and their results are taken in the same turn.
+/// The results, in order. Items go to the workers round-robin, and their results are taken in the same order.
 ///
 /// The threads are its own, since waiting for rayon's from inside rayon could wait for ever. Once it is dropped, each
 /// ends as it finishes its item.

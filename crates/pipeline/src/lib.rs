@@ -26,11 +26,11 @@ mod error;
 mod features;
 mod in_order;
 mod pipeline;
-mod texts;
 
 pub use batch::{Batch, Feature};
 pub use batches::Batches;
 pub use error::Error;
 pub use pipeline::Pipeline;
 // These serve Diptych's other crates. The facade does not export them.
-pub use {batches::CHUNK_BYTES, in_order::InOrder, texts::Text};
+pub use batches::{CHUNK_BYTES, in_chunks};
+pub use in_order::InOrder;

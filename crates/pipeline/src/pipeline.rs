@@ -104,29 +104,6 @@ impl Pipeline {
         })
     }
 
-    /// A row for each text that is being read from `file`, or from a list.
-    #[doc(hidden)]
-    pub fn unlabelled(
-        &self,
-        file: Option<String>,
-        texts: impl Iterator<Item = Result<crate::texts::Text, diptych_data::Error>> + Send + 'static,
-    ) -> Result<Batches> {
-        Batches::start(
-            self.batching,
-            self.layout(file, &[]),
-            texts,
-            crate::texts::Text::size,
-            |chunk, texts| {
-                texts.iter().try_for_each(|text| {
-                    chunk.add_text(
-                        Text::new(&text.text, text.text_b.as_deref(), text.line),
-                        Vec::new(),
-                    )
-                })
-            },
-        )
-    }
-
     /// A row for each text or pair, with its class in the integers `label_ids`, and `record_index`.
     pub fn classes(&self, input: impl Into<Input>) -> Result<Batches> {
         let (names, columns) = (self.names()?, self.columns.clone().unwrap_or_default());

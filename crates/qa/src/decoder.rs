@@ -14,7 +14,7 @@ use crate::windows::Passage;
 pub struct RowLogits {
     /// How well each position starts the answer. Position 0 stands for "no answer".
     pub start: Vec<f32>,
-    /// How well each position ends it.
+    /// How well each position ends the answer.
     pub end: Vec<f32>,
 }
 

@@ -95,7 +95,7 @@ pub(crate) struct NoAnswer {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prediction {
     spans: Vec<Span>,
-    /// Present if it is allowed.
+    /// Present if "no answer" is allowed.
     no_answer: Option<NoAnswer>,
     null_odds: f64,
     pub(crate) window_count: usize,

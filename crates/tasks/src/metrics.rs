@@ -101,7 +101,7 @@ pub(crate) fn of_numbers(predicted: &[f64], gold: &[f64]) -> Scores {
         .with("total", gold.len())
 }
 
-/// The chance that a positive outscores a negative, or 50 if either is lacking.
+/// The area under the ROC curve: the chance that a positive outscores a negative, or 50 if either is lacking.
 pub(crate) fn area_under_curve(scores: &[f64], is_positive: &[bool]) -> f64 {
     let positives = is_positive.iter().filter(|&&positive| positive).count() as f64;
     let pairs = positives * (scores.len() as f64 - positives);
@@ -118,7 +118,7 @@ pub(crate) fn area_under_curve(scores: &[f64], is_positive: &[bool]) -> f64 {
     }
 }
 
-/// Pearson's, or 0 if either side is constant.
+/// Pearson's correlation, or 0 if either side is constant.
 fn correlation(a: &[f64], b: &[f64]) -> f64 {
     let [a, b] = [a, b].map(|values| {
         // Taking off the first value keeps a constant exactly 0.

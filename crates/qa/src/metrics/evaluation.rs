@@ -5,7 +5,7 @@ use diptych_data::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, Q
 use super::metric::Metric;
 use super::report::{BestThreshold, Report, Scores};
 use super::score::Score;
-use super::threshold::{self, Stake};
+use super::threshold::{self, Candidate};
 use super::{chinese, squad};
 use crate::error::{Error, Result};
 
@@ -125,9 +125,9 @@ impl<'a> Evaluation<'a> {
             log::warn!("{file}: questions with no prediction: {}, such as {id:?}", missing.len());
         }
         let known: HashSet<&str> = self.dataset.examples().iter().map(QaExample::id).collect();
-        let strangers: Vec<_> = self.predicted.ids().filter(|id| !known.contains(id)).collect();
-        if let Some(id) = strangers.iter().min() {
-            log::warn!("{file}: predictions for no question: {}, such as {id:?}", strangers.len());
+        let unmatched: Vec<_> = self.predicted.ids().filter(|id| !known.contains(id)).collect();
+        if let Some(id) = unmatched.iter().min() {
+            log::warn!("{file}: predictions for no question: {}, such as {id:?}", unmatched.len());
         }
         Ok(missing.len())
     }
@@ -162,10 +162,10 @@ impl<'a> Evaluation<'a> {
             } else {
                 Score { exact: -1.0, f1: -1.0 }
             };
-            exact.push(Stake { null_odds, gain: gain.exact });
-            f1.push(Stake { null_odds, gain: gain.f1 });
+            exact.push(Candidate { null_odds, gain: gain.exact });
+            f1.push(Candidate { null_odds, gain: gain.f1 });
         }
         let unanswerable = examples.iter().filter(|example| example.is_unanswerable()).count();
-        Ok([exact, f1].map(|stakes| threshold::search(stakes, unanswerable)))
+        Ok([exact, f1].map(|candidates| threshold::search(candidates, unanswerable)))
     }
 }

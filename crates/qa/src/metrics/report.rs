@@ -31,7 +31,7 @@ impl Scores {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct BestThreshold {
-    /// The measure there, from 0 to 100.
+    /// The measure at that threshold, from 0 to 100.
     pub score: f64,
     /// The threshold; 0 if nothing beats abstaining everywhere.
     pub threshold: f64,
@@ -86,7 +86,7 @@ impl Report {
         self.answerable
     }
 
-    /// The scores of the questions that have none.
+    /// The scores of the questions that have no answer.
     pub fn unanswerable(&self) -> Option<Scores> {
         self.unanswerable
     }

@@ -62,9 +62,9 @@ impl Dev {
 
     /// The report under the best threshold, and that threshold, if it beats the one behind `report`.
     fn tune(&self, collected: &Collected, report: &Report) -> Result<Option<(Report, f64)>> {
-        let is_open = self.setup.settings.null_score_diff_threshold.is_none()
+        let is_tunable = self.setup.settings.null_score_diff_threshold.is_none()
             && self.dataset.has_unanswerable();
-        let Some(best) = report.best_f1().filter(|_| is_open) else { return Ok(None) };
+        let Some(best) = report.best_f1().filter(|_| is_tunable) else { return Ok(None) };
         let odds = |id| collected.null_odds.get(id).expect("every question was predicted");
         let all_odds = || self.dataset.examples().iter().map(|example| odds(example.id()));
         // Half way to the next question, so that another engine's rounding moves none across it.

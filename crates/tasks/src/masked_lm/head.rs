@@ -1,4 +1,4 @@
-//! The layers, and their loss.
+//! The masked-LM head's layers, and its loss.
 
 use diptych_artifact::layout::MASKED_LM;
 use diptych_artifact::{MaskedLmConfig, Signature};
@@ -12,7 +12,7 @@ use super::masking::targets;
 
 const TARGETS: &str = "masked_ids";
 
-/// A dense layer, a norm, and the word table read backwards: `[T, H]` to `[T, V]`.
+/// A dense layer, a norm, and an output layer tied to the word embeddings: `[T, H]` to `[T, V]`.
 #[derive(Debug)]
 pub struct MaskedLmHead {
     pub(super) config: MaskedLmConfig,

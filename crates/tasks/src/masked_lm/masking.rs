@@ -13,7 +13,7 @@ const REPLACED_SHARE: f64 = 0.1;
 #[derive(Clone, Debug)]
 pub(super) struct Masking {
     pub mask: i32,
-    /// They are neither predicted nor drawn.
+    /// The special tokens, which are neither predicted nor drawn as replacements.
     special: Vec<i32>,
     vocab_size: i32,
     ratio: f64,

@@ -1,4 +1,4 @@
-//! The layers, and their four losses.
+//! The sequence head's layers, and its four losses.
 
 use diptych_artifact::layout::SEQUENCE;
 use diptych_artifact::{SequenceHeadConfig, SequenceOutput, Signature};

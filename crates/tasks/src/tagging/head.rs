@@ -1,4 +1,4 @@
-//! The layers, and their loss.
+//! The token head's layers, and its loss.
 
 use diptych_artifact::layout::TOKEN;
 use diptych_artifact::{Signature, TokenHeadConfig};

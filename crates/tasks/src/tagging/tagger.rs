@@ -45,7 +45,7 @@ pub struct Tagging {
     pub words: Vec<Range<usize>>,
     /// Each word's tag.
     pub tags: Vec<String>,
-    /// In the order of the text.
+    /// The entities, in the order of the text.
     pub entities: Vec<Entity>,
 }
 
@@ -57,7 +57,7 @@ pub struct Entity {
     pub label: String,
     /// Its slice of the text.
     pub text: String,
-    /// Where that lies, in bytes.
+    /// Its bytes in the text.
     pub byte_range: Range<usize>,
     /// The indices of its words.
     pub words: Range<usize>,

@@ -58,11 +58,11 @@ pub(crate) enum Context {
 /// Questions and the passages that they are paired with.
 pub(crate) type Pairs<'a> = HashSet<(&'a str, usize)>;
 
-pub(crate) struct Drawer<'a> {
+pub(crate) struct Sampler<'a> {
     kept: &'a [Kept<'a>],
     passages: &'a [&'a QaExample],
     folded: Vec<String>,
-    /// Those of every record that asks the question, as they were given and as they were repaired.
+    /// The answers of every record that asks each question, as they were given and as they were repaired.
     answers: HashMap<&'a str, Answers>,
     index: Option<Bm25>,
     candidates: usize,
@@ -72,7 +72,7 @@ pub(crate) struct Drawer<'a> {
     random: ChaCha8Rng,
 }
 
-impl<'a> Drawer<'a> {
+impl<'a> Sampler<'a> {
     /// None of the inputs' `pairs` is made again, whatever its label was.
     pub fn new(
         kept: &'a [Kept<'a>],
