@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use diptych::data::Input;
+use diptych::data::{Input, read_label_map};
 use diptych::hub::Hub;
 use diptych::pipeline::{Batches, Error, Pipeline};
 use diptych::preprocessor::Preprocessor;
@@ -11,7 +11,6 @@ use diptych::qa::QaOptions;
 
 use crate::failure::Usage;
 use crate::options::columns::ColumnArgs;
-use crate::options::labels::listed_labels;
 use crate::options::model::WindowArgs;
 use crate::options::table::TableArgs;
 use crate::options::texts::SourceArgs;
@@ -73,10 +72,10 @@ enum Task {
 impl Preprocess {
     pub fn run(self, hub: &Hub) -> Result<()> {
         self.check_flags()?;
-        let (table, source, label_map) = (&self.table, &self.source, self.label_map.as_deref());
-        let inputs = [source.input.as_deref(), label_map];
+        let (table, source) = (&self.table, &self.source);
+        let inputs = [source.input.as_deref(), self.label_map.as_deref()];
         let destination = table.destination(INPUT_ARRAYS, &inputs).map_err(Usage::of)?;
-        let labels = listed_labels(self.labels.clone(), label_map, source.reading.encoding)?;
+        let labels = self.label_names()?;
         let (file, arguments) = (source.file(), source.arguments()?);
 
         let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
@@ -91,6 +90,16 @@ impl Preprocess {
         };
         let progress = source.progress("rows", table.out.as_deref());
         Ok(destination.create()?.write_batches(batches, threads, progress)?)
+    }
+
+    /// The names that `--labels` or `--label-map` gives.
+    fn label_names(&self) -> Result<Option<Vec<String>>> {
+        Ok(match (&self.label_map, self.labels.as_deref()) {
+            (Some(file), _) => Some(read_label_map(self.source.reading.encoding.input(file))?),
+            (_, Some([list])) => Some(list.split(',').map(|name| name.trim().to_owned()).collect()),
+            // Labels that are given with one flag each may hold commas.
+            _ => self.labels.clone(),
+        })
     }
 
     fn read(&self, mut pipeline: Pipeline, file: Input) -> Result<Batches, Error> {

@@ -2,7 +2,6 @@
 
 pub mod columns;
 pub mod engine;
-pub mod labels;
 pub mod model;
 pub mod reading;
 pub mod table;

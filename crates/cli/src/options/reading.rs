@@ -43,13 +43,9 @@ impl EncodingArg {
 }
 
 impl ReadArgs {
-    pub fn options(self) -> ReadOptions {
-        let options = set(ReadOptions::new(), self.encoding.encoding, ReadOptions::encoding);
-        set(options, self.skip_invalid, ReadOptions::skip_invalid)
-    }
-
     pub fn input(self, file: impl AsRef<Path>) -> Input {
-        Input::new(file).options(&self.options())
+        let options = set(ReadOptions::new(), self.encoding.encoding, ReadOptions::encoding);
+        Input::new(file).options(&set(options, self.skip_invalid, ReadOptions::skip_invalid))
     }
 }
 
