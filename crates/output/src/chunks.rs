@@ -1,7 +1,7 @@
 //! Reads texts a chunk at a time, so that memory stays flat and results come steadily.
 
 use diptych_data::{TextRecord, TextRecords};
-use diptych_pipeline::CHUNK_BYTES;
+use diptych_pipeline::in_chunks;
 
 use crate::error::Result;
 
@@ -16,24 +16,22 @@ pub fn chunk_size(records: &TextRecords, most: usize) -> usize {
 /// Calls `work` with each chunk of at most `most` records, and the number of records before it.
 /// An empty input gives one empty chunk.
 pub fn for_each_chunk(
-    mut records: TextRecords,
+    records: TextRecords,
     most: usize,
     mut work: impl FnMut(&[TextRecord], usize) -> Result<()>,
 ) -> Result<()> {
-    let most = chunk_size(&records, most);
-    let (mut chunk, mut bytes, mut done) = (Vec::new(), 0, 0);
-    for record in &mut records {
-        let record = record?;
-        bytes += record.text.len() + record.text_b.as_ref().map_or(0, String::len);
-        chunk.push(record);
-        if chunk.len() >= most || bytes >= CHUNK_BYTES {
-            work(&chunk, done)?;
-            (bytes, done) = (0, done + chunk.len());
-            chunk.clear();
+    let (name, most) =
+        (records.file().unwrap_or("the input").to_owned(), chunk_size(&records, most));
+    let size =
+        |record: &TextRecord| record.text.len() + record.text_b.as_ref().map_or(0, String::len);
+    for (first, chunk, reading) in in_chunks(records, most, size) {
+        reading?;
+        match (first, chunk.len()) {
+            (0, 0) => log::warn!("{name} has no records"),
+            (_, 0) => break,
+            _ => {}
         }
+        work(&chunk, first)?;
     }
-    if done == 0 && chunk.is_empty() {
-        log::warn!("{} has no records", records.file().unwrap_or("the input"));
-    }
-    if done == 0 || !chunk.is_empty() { work(&chunk, done) } else { Ok(()) }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::in_order::InOrder;
 
 /// A chunk ends at this much text: enough to outweigh the hand-over, little enough that results come steadily.
-pub const CHUNK_BYTES: usize = 128 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// An iterator of [`Batch`]es, which are made ahead on other threads. Dropping it stops them.
 ///

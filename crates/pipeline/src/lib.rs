@@ -32,5 +32,5 @@ pub use batches::Batches;
 pub use error::Error;
 pub use pipeline::Pipeline;
 // These serve Diptych's other crates. The facade does not export them.
-pub use batches::{CHUNK_BYTES, in_chunks};
+pub use batches::in_chunks;
 pub use in_order::InOrder;
