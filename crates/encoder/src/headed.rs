@@ -57,7 +57,7 @@ impl<H: Head> HeadedModel<H> {
         name: Option<&str>,
         options: &EncoderOptions,
     ) -> Result<Self, Error> {
-        OpenedModel::open(handle.as_ref(), name, Some(H::KIND), options)?.load(options)
+        OpenedModel::open::<Error>(handle.as_ref(), name, Some(H::KIND), options)?.load(options)
     }
 
     /// A model on the weights of a training device. It fails once `stop_flag` is set.

@@ -20,12 +20,17 @@ pub struct OpenedModel {
 
 impl OpenedModel {
     /// Opens a model with the head called `name`, or else with its only head, or its only one of this `kind`.
-    pub fn open(
+    ///
+    /// A missing model or head converts straight to the caller's error `E`, whose variants programs match on.
+    pub fn open<E>(
         handle: &Path,
         name: Option<&str>,
         kind: Option<&str>,
         options: &EncoderOptions,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, E>
+    where
+        E: From<Error> + From<diptych_hub::Error> + From<diptych_artifact::Error>,
+    {
         options.check()?;
         fetch_parts(&options.hub(), handle, |folder| {
             let head = folder.head(&folder.choose_head(name, kind)?)?;

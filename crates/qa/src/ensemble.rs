@@ -24,13 +24,7 @@ pub struct Member {
 impl Member {
     /// Opens a model with the span head called `head`, or with its only one.
     pub fn open(handle: &Path, head: Option<&str>, options: &EncoderOptions) -> Result<Self> {
-        match OpenedModel::open(handle, head, Some(SPAN), options) {
-            Ok(model) => Self::new(handle, model),
-            // Programs match on these variants for a missing model and for the wrong head.
-            Err(diptych_encoder::Error::Hub(error)) => Err(error.into()),
-            Err(diptych_encoder::Error::Artifact(error)) => Err(error.into()),
-            Err(error) => Err(error.into()),
-        }
+        Self::new(handle, OpenedModel::open::<Error>(handle, head, Some(SPAN), options)?)
     }
 
     /// Takes the `model` of this `handle`, which was opened with a span head.

@@ -58,7 +58,12 @@ impl HeadOptions {
     /// No weight is read until [`ResolvedModel::load`].
     pub fn open(&self, handle: impl AsRef<Path>) -> Result<ResolvedModel> {
         let handle = handle.as_ref().to_owned();
-        let model = OpenedModel::open(&handle, self.head.as_deref(), None, &self.encoder)?;
+        let model = OpenedModel::open::<diptych_encoder::Error>(
+            &handle,
+            self.head.as_deref(),
+            None,
+            &self.encoder,
+        )?;
         let kind = HeadKind::ALL.into_iter().find(|kind| kind.name() == model.head().kind());
         let kind = kind.ok_or_else(|| diptych_encoder::Error::unknown_kind(model.head()))?;
         let (options, settings, others) = (self.clone(), Settings::default(), Vec::new());
