@@ -3,6 +3,7 @@
 mod guess;
 mod utf16;
 
+use self::utf16::Utf16;
 use crate::bytes::ByteStream;
 use crate::encoding::Encoding;
 use crate::error::{Error, Place, Problem, Result};
@@ -22,7 +23,7 @@ pub(crate) struct TextStream {
     encoding: Option<Encoding>,
     /// What `chardetng` guessed, whether or not that was trusted.
     guess: Option<Encoding>,
-    is_from_utf16: bool,
+    utf16: Option<Utf16>,
 }
 
 impl TextStream {
@@ -39,13 +40,13 @@ impl TextStream {
             encoding = if is_utf8 { Some(Encoding::UTF_8) } else { named };
         }
         let encoding = encoding.or(guess::unmarked_utf16(&bytes.magic));
-        let utf16 = encoding.filter(|encoding| encoding.is_utf16());
-        if let Some(utf16) = utf16 {
-            let source = bytes.take_reader();
-            bytes.set_reader(utf16::to_utf8(source, utf16));
-        }
-        let (encoding, is_from_utf16) = (encoding.and(Some(Encoding::UTF_8)), utf16.is_some());
-        Ok(Self { bytes, is_interactive, named, encoding, guess: None, is_from_utf16 })
+        let utf16 = encoding.filter(|encoding| encoding.is_utf16()).map(|encoding| {
+            let (utf16, source) = (Utf16::default(), bytes.take_reader());
+            bytes.set_reader(utf16.to_utf8(source, encoding));
+            utf16
+        });
+        let encoding = encoding.and(Some(Encoding::UTF_8));
+        Ok(Self { bytes, is_interactive, named, encoding, guess: None, utf16 })
     }
 
     pub(crate) fn read_to_string(mut self) -> Result<String> {
@@ -97,12 +98,11 @@ impl TextStream {
         if text.starts_with('\u{FEFF}') {
             text.remove(0);
         }
-        let fault = if self.is_from_utf16 {
-            let problem = Problem::InvalidText { encoding: "UTF-16", guess: None };
-            utf16::restore(&mut text).and_then(|at| fault(&text.as_bytes()[..at], problem))
-        } else {
-            text.find('\0').and_then(|at| fault(&text.as_bytes()[..at], Problem::Nul))
+        let found = match &self.utf16 {
+            Some(utf16) => utf16.restore(&mut text),
+            None => text.find('\0').map(|at| (at, Problem::Nul)),
         };
+        let fault = found.and_then(|(at, problem)| fault(&text.as_bytes()[..at], problem));
         Ok((text, fault))
     }
 

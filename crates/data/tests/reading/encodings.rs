@@ -89,10 +89,10 @@ fn a_replacement_character_in_utf16_is_text_and_damage_is_not() {
         assert_eq!(read_texts(input).unwrap()[1..], lines);
     }
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-        for unit in [0, 0xDC00] {
+        for (unit, cause) in [(0, "a NUL character"), (0xDC00, "valid UTF-16")] {
             let content = [&utf16("a\u{FFFD}\nb", bytes)[..], &bytes(unit)].concat();
-            assert_refused(read_texts(file("a.txt", content.clone())), &["line 2", "UTF-16"]);
-            assert_refused(file("a.txt", content).read_to_string(), &["line 2", "UTF-16"]);
+            assert_refused(read_texts(file("a.txt", content.clone())), &["line 2", cause]);
+            assert_refused(file("a.txt", content).read_to_string(), &["line 2", cause]);
         }
     }
 }
