@@ -85,9 +85,14 @@ fn flag(setting: &Setting, all: &[Setting], task: Option<&str>) -> Arg {
 
 /// `help`, with each setting that it names between backticks spelled as a flag.
 fn help_with_flags(help: &str, all: &[Setting]) -> String {
-    all.iter().fold(help.to_owned(), |help, Setting { name, .. }| {
-        help.replace(&format!("`{name}`"), &format!("--{}", name.replace('_', "-")))
-    })
+    let spell = |(index, part): (usize, &str)| match index % 2 {
+        0 => part.to_owned(),
+        _ if all.iter().any(|setting| setting.name == part) => {
+            format!("--{}", part.replace('_', "-"))
+        }
+        _ => format!("`{part}`"),
+    };
+    help.split('`').enumerate().map(spell).collect()
 }
 
 /// clap takes only static names.
