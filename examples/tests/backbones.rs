@@ -17,7 +17,7 @@ use diptych_graph::{
     Array, DType, DeviceWeights, Executor, Graph, GraphOps, PackedTokens, Precision, Rows,
 };
 use diptych_ops::TokenBatch;
-use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
+use diptych_pjrt::{PjrtExecutor, Platform};
 use diptych_proptests::repository_path;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 
@@ -198,7 +198,5 @@ fn gradients_agree_with_pytorch_on_tensorflow() {
 #[test]
 fn gradients_agree_with_pytorch_on_pjrt() {
     let plugin = Runtime::PjrtCpu.ensure().unwrap();
-    check_both_backbones(
-        &mut PjrtExecutor::open(&plugin, PjrtOptions::new(Platform::Cpu)).unwrap(),
-    );
+    check_both_backbones(&mut PjrtExecutor::open(&plugin, Platform::Cpu, 1).unwrap());
 }

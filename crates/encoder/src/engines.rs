@@ -2,7 +2,7 @@
 
 use diptych_graph::{Executor, Sizer};
 #[cfg(feature = "pjrt")]
-use diptych_pjrt::{PjrtExecutor, PjrtOptions, PjrtSizer, Platform, Target};
+use diptych_pjrt::{PjrtExecutor, PjrtSizer, Platform, Target};
 #[cfg(feature = "hub")]
 use diptych_runtimes::Runtime;
 #[cfg(feature = "tensorflow")]
@@ -79,9 +79,8 @@ impl EncoderOptions {
         } else {
             self.library(Runtime::TensorFlow)?
         };
-        let options =
-            TensorFlowOptions::new().gpu(gpu).devices(self.replicas).cluster(self.cluster.clone());
-        Ok((library, self.threads.into_iter().fold(options, TensorFlowOptions::threads)))
+        let (threads, devices, cluster) = (self.threads, self.replicas, self.cluster.clone());
+        Ok((library, TensorFlowOptions { gpu, threads, devices, cluster }))
     }
 
     #[cfg(feature = "pjrt")]
@@ -104,10 +103,7 @@ impl EncoderOptions {
                 }
             },
         };
-        Ok(Box::new(PjrtExecutor::open(
-            &plugin,
-            PjrtOptions::new(platform).replicas(self.replicas),
-        )?))
+        Ok(Box::new(PjrtExecutor::open(&plugin, platform, self.replicas)?))
     }
 }
 

@@ -16,18 +16,6 @@ pub enum Error {
     Engine(#[from] EngineError),
 }
 
-diptych_error::impl_reason_and_remedy!(Error);
-
-impl Error {
-    /// The class of the failure.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Weights(error) => error.kind(),
-            Self::Engine(error) => error.kind(),
-        }
-    }
-}
-
 /// The underlying error of an [`EngineError`]. A string converts into one too.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use diptych_artifact::WeightSource;
-use diptych_ops::{Forward, Matrix, Schema, TokenBatch, Variable};
+use diptych_ops::{Matrix, Schema, TokenBatch, Variable};
 
 use crate::{
     Activations, Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps,
@@ -18,6 +18,8 @@ const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
 type Recording<'a> = &'a dyn for<'g> Fn(&mut GraphOps<'g>) -> Vec<Activations<'g>>;
 
 /// A model's weights on an executor, and the programs compiled for them so far.
+/// Clones share both.
+#[derive(Clone)]
 pub struct CompiledModel {
     device: Arc<Mutex<Device>>,
     weights: DeviceWeights,
@@ -47,7 +49,7 @@ impl CompiledModel {
     pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
         let mut weights = self.weights.clone();
         weights.load(self.device().executor.as_mut(), schema, source)?;
-        Ok(Self { device: Arc::clone(&self.device), weights, precision: self.precision })
+        Ok(self.with_weights(weights))
     }
 
     /// The engine and its device, for people to read.
@@ -82,11 +84,6 @@ impl CompiledModel {
     }
 
     /// Runs `forward` on a batch whose ids have been checked.
-    pub fn run(&self, batch: &TokenBatch, forward: &impl Forward) -> Result<Vec<Matrix>, Error> {
-        self.run_pass(batch, &|ops| forward.forward(ops))
-    }
-
-    /// [`Self::run`] for a computation that is not generic.
     pub fn run_pass(
         &self,
         batch: &TokenBatch,
@@ -139,7 +136,7 @@ impl CompiledModel {
     }
 
     fn device(&self) -> MutexGuard<'_, Device> {
-        // A panic in a caller's `Forward` leaves the device as it was.
+        // A panic in a caller's forward pass leaves the device as it was.
         self.device.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

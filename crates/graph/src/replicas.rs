@@ -17,9 +17,15 @@ pub struct Replicas {
 }
 
 impl Replicas {
+    /// This many devices on each worker of `cluster`, or on the only one.
+    pub fn new(per_worker: usize, cluster: Option<&Cluster>) -> Self {
+        let (workers, worker) = cluster.map_or((1, 0), |own| (own.addresses.len(), own.worker));
+        Self { per_worker, workers, worker }
+    }
+
     /// `count` devices, all in this process.
     pub fn local(count: usize) -> Self {
-        Self { per_worker: count, workers: 1, worker: 0 }
+        Self::new(count, None)
     }
 
     /// The number of devices over all workers.

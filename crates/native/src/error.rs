@@ -21,8 +21,6 @@ pub enum Error {
     },
 }
 
-diptych_error::impl_reason_and_remedy!(Error);
-
 impl Error {
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {

@@ -14,26 +14,6 @@ use crate::failure;
 use crate::platform::{Platform, quietly};
 use crate::stablehlo::Module;
 
-/// How to open a plugin.
-#[derive(Clone, Debug)]
-pub struct PjrtOptions {
-    platform: Platform,
-    replicas: usize,
-}
-
-impl PjrtOptions {
-    /// Options for a plugin that drives `platform`. A plugin for another platform is refused.
-    pub fn new(platform: Platform) -> Self {
-        Self { platform, replicas: 1 }
-    }
-
-    /// Uses the plugin's first `replicas` devices. The CPU plugin makes that many.
-    #[must_use]
-    pub fn replicas(self, replicas: usize) -> Self {
-        Self { replicas, ..self }
-    }
-}
-
 /// Variables and programs on a plugin's first devices.
 pub struct PjrtExecutor {
     client: Arc<Client>,
@@ -56,9 +36,9 @@ struct Compiled {
 }
 
 impl PjrtExecutor {
-    /// Loads the plugin at `path` and starts its devices.
-    pub fn open(path: &Path, options: PjrtOptions) -> Result<Self, EngineError> {
-        let PjrtOptions { platform, replicas } = options;
+    /// Loads the plugin at `path`, which must drive `platform`, and starts its first `replicas`
+    /// devices. The CPU plugin makes that many.
+    pub fn open(path: &Path, platform: Platform, replicas: usize) -> Result<Self, EngineError> {
         let (client, version, devices) = start(path, platform, Some(replicas))?;
         if devices.len() < replicas {
             return Err(failure(

@@ -18,7 +18,7 @@ mod topology;
 
 use diptych_graph::{Cause, EngineError};
 
-pub use executor::{PjrtExecutor, PjrtOptions, list_devices};
+pub use executor::{PjrtExecutor, list_devices};
 pub use platform::Platform;
 pub use sizer::PjrtSizer;
 pub use target::Target;

@@ -217,7 +217,8 @@ impl Executor for TensorFlowExecutor {
 
 /// The devices that the TensorFlow whose C library is the file `library` sees.
 pub fn list_devices(library: &Path) -> Result<Vec<String>, EngineError> {
-    let every_gpu = TensorFlowOptions::new().gpu(true).devices(MOST_GPUS).threads(1);
+    let every_gpu =
+        TensorFlowOptions { gpu: true, devices: MOST_GPUS, threads: Some(1), cluster: None };
     let session = start_session(Library::open(library)?, &every_gpu, &Graph::new())?;
     let devices = session.device_list().map_err(|status| failure("list its devices", status))?;
     Ok(devices

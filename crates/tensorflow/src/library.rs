@@ -193,10 +193,9 @@ impl Library {
         let version = checked_version(&handle)?;
         give_to_crate(&path)?;
         // The remaining settings are read when the first session starts.
-        with_variables(&settings, || {
-            Session::new(&TensorFlowOptions::new().threads(1).session_options()?, &Graph::new())
-        })
-        .map_err(|status| status.to_string())?;
+        let options = TensorFlowOptions { threads: Some(1), ..Default::default() };
+        with_variables(&settings, || Session::new(&options.session_options()?, &Graph::new()))
+            .map_err(|status| status.to_string())?;
         Ok(Self { handle, path, version })
     }
 }

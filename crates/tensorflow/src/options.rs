@@ -14,10 +14,14 @@ const JOB: &str = "worker";
 /// How to open a [`TensorFlowExecutor`](crate::TensorFlowExecutor).
 #[derive(Clone, Debug)]
 pub struct TensorFlowOptions {
-    pub(crate) gpu: bool,
-    threads: Option<usize>,
-    devices: usize,
-    pub(crate) cluster: Option<Cluster>,
+    /// Whether to compute on GPUs, whose memory is taken as it is needed.
+    pub gpu: bool,
+    /// The number of the CPU's threads, if not one for each core.
+    pub threads: Option<usize>,
+    /// The number of the machine's GPUs to use, or of devices to divide its CPU into.
+    pub devices: usize,
+    /// The workers to join, through a server that listens on every interface until the process ends.
+    pub cluster: Option<Cluster>,
 }
 
 impl Default for TensorFlowOptions {
@@ -32,36 +36,8 @@ impl TensorFlowOptions {
         Self::default()
     }
 
-    /// Computes on GPUs, and takes their memory as it is needed.
-    #[must_use]
-    pub fn gpu(self, gpu: bool) -> Self {
-        Self { gpu, ..self }
-    }
-
-    /// Computes on this many threads of the CPU.
-    #[must_use]
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
-    }
-
-    /// Uses this many of the machine's GPUs, or divides its CPU into this many devices.
-    #[must_use]
-    pub fn devices(self, devices: usize) -> Self {
-        Self { devices, ..self }
-    }
-
-    /// Joins other workers, through a server that listens on every interface until the process ends.
-    #[must_use]
-    pub fn cluster(self, cluster: Option<Cluster>) -> Self {
-        Self { cluster, ..self }
-    }
-
     pub(crate) fn replicas(&self) -> Replicas {
-        let (workers, worker) = self
-            .cluster
-            .as_ref()
-            .map_or((1, 0), |cluster| (cluster.addresses.len(), cluster.worker));
-        Replicas { per_worker: self.devices, workers, worker }
+        Replicas::new(self.devices, self.cluster.as_ref())
     }
 
     pub(crate) fn device_kind(&self) -> &'static str {

@@ -43,7 +43,10 @@ fn each_executor_has_the_threads_that_it_asked_for() {
         let [_, with_one, with_seven] = [2, 1, 7].map(|threads| {
             let count = || fs::read_dir("/proc/self/task").unwrap().count();
             let before = count();
-            executors.push(common::open(TensorFlowOptions::new().threads(threads)));
+            executors.push(common::open(TensorFlowOptions {
+                threads: Some(threads),
+                ..Default::default()
+            }));
             count() - before
         });
         assert_eq!(with_seven - with_one, 6);
@@ -102,7 +105,10 @@ fn a_wrong_library_is_an_error_and_the_right_one_still_opens() {
 fn a_missing_gpu_is_an_error() {
     in_fresh_process(&[("CUDA_VISIBLE_DEVICES", "-1")], || {
         let library = Runtime::TensorFlow.ensure().unwrap();
-        let opened = TensorFlowExecutor::open(&library, TensorFlowOptions::new().gpu(true));
+        let opened = TensorFlowExecutor::open(
+            &library,
+            TensorFlowOptions { gpu: true, ..Default::default() },
+        );
         let message = opened.err().unwrap().to_string();
         assert!(message.contains("sees none") && message.contains("tensorflow-cuda"), "{message}");
     });

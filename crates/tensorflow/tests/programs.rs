@@ -19,7 +19,7 @@ fn primitives_conform() {
 
 #[test]
 fn replicas_sum_and_keep_their_own_variables() {
-    check_replicas(&mut common::open(TensorFlowOptions::new().devices(3)));
+    check_replicas(&mut common::open(TensorFlowOptions { devices: 3, ..Default::default() }));
 }
 
 #[test]

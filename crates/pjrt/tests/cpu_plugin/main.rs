@@ -5,7 +5,7 @@ mod fused;
 mod gradients;
 
 use diptych_graph::conformance::{check_primitives, check_replicas};
-use diptych_pjrt::{PjrtExecutor, PjrtOptions, Platform};
+use diptych_pjrt::{PjrtExecutor, Platform};
 use diptych_runtimes::Runtime;
 
 fn plugin() -> std::path::PathBuf {
@@ -13,15 +13,11 @@ fn plugin() -> std::path::PathBuf {
 }
 
 fn executor() -> PjrtExecutor {
-    PjrtExecutor::open(&plugin(), PjrtOptions::new(Platform::Cpu))
-        .unwrap_or_else(|error| panic!("{error}"))
+    PjrtExecutor::open(&plugin(), Platform::Cpu, 1).unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn refusal(path: &std::path::Path, platform: Platform) -> String {
-    PjrtExecutor::open(path, PjrtOptions::new(platform))
-        .err()
-        .expect("the plugin is refused")
-        .to_string()
+    PjrtExecutor::open(path, platform, 1).err().expect("the plugin is refused").to_string()
 }
 
 #[test]
@@ -31,9 +27,7 @@ fn every_primitive_computes_what_the_host_does() {
 
 #[test]
 fn replicas_sum_and_keep_their_own_variables() {
-    check_replicas(
-        &mut PjrtExecutor::open(&plugin(), PjrtOptions::new(Platform::Cpu).replicas(3)).unwrap(),
-    );
+    check_replicas(&mut PjrtExecutor::open(&plugin(), Platform::Cpu, 3).unwrap());
 }
 
 #[test]
@@ -60,8 +54,7 @@ fn the_cpu_plugin_never_stands_in_for_an_accelerator() {
 
 #[test]
 fn a_missing_plugin_is_a_missing_runtime_with_a_source() {
-    let options = PjrtOptions::new(Platform::Cpu);
-    let error = PjrtExecutor::open("absent.so".as_ref(), options).err().unwrap();
+    let error = PjrtExecutor::open("absent.so".as_ref(), Platform::Cpu, 1).err().unwrap();
     assert_eq!(error.kind(), diptych_error::ErrorKind::MissingRuntime);
     let cause = std::error::Error::source(&error).unwrap().to_string();
     assert!(error.reason().ends_with(&cause) && error.remedy().is_some(), "{error}");
