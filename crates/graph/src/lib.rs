@@ -41,7 +41,7 @@ pub use packing::{PackedShape, PackedTokens, Packing, Place, Rows};
 pub use program::{
     BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp, VariableId,
 };
-pub use random::RandomKey;
+pub use random::{RandomKey, split_mix};
 pub use replicas::{Cluster, Replicas};
 pub use sizer::Sizer;
 pub use tensor::Tensor;

@@ -62,8 +62,8 @@ pub(crate) fn apply_dropout<'g>(
     dropped.select(x.constant(0.0), x * (1.0 / (1.0 - rate)))
 }
 
-/// SplitMix64's output function (Steele, Lea and Flood 2014).
-fn split_mix(state: u64) -> u64 {
+/// SplitMix64's output function (Steele, Lea and Flood 2014). Checkpoints rely on it, so it never changes.
+pub fn split_mix(state: u64) -> u64 {
     let x = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -15,7 +15,8 @@ pub type TaskError = Box<dyn StdError + Send + Sync>;
 /// Gives the kind of a task's error, if that is of one particular type.
 type KindOf = Arc<dyn Fn(&TaskError) -> Option<ErrorKind> + Send + Sync>;
 
-/// The crates that define tasks depend on this one, so it cannot name their error types.
+/// The crates that define tasks depend on this one, so it cannot name their error types. Nor can a
+/// kind travel with the error: programs downcast the box in [`Error::Task`], so it must not be wrapped.
 static TASK_ERRORS: Mutex<BTreeMap<TypeId, KindOf>> = Mutex::new(BTreeMap::new());
 
 /// Makes [`Error::kind`] give the `kind` of an `E` that a task fails with.

@@ -37,7 +37,7 @@ impl TrainState {
     pub(crate) fn load_saved_weights(&self, dir: &Path) -> Result<CompiledModel, Error> {
         let backbone = initial::open(&Part::open(dir.join(layout::ENCODER))?)?;
         let of_head = |head: &TrainedHead| initial::open(&saved_head(dir, head)?).map(Some);
-        let weights = StartingWeights::new(&self.model, backbone, of_head, 0)?;
+        let weights = StartingWeights::new(&self.model, backbone, of_head)?;
         let empty = self.device.with_weights(DeviceWeights::default());
         Ok(empty.extended(&self.model.schema, &weights)?)
     }

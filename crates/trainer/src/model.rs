@@ -9,10 +9,11 @@ use diptych_hub::ModelFolder;
 use diptych_ops::Schema;
 use diptych_preprocessor::Preprocessor;
 
-use crate::step::{Objective, StepSettings, TrainedHead};
+use crate::step::{AdamW, Adversarial, Objective, TrainedHead};
 use crate::{ContentDigest, Error, TrainingOptions};
 
-/// A backbone and the heads that will be trained on it, with the folder that their weights start from.
+/// A backbone and the heads that will be trained on it, with the folder that their weights start from
+/// and the options that they are trained under.
 pub struct TrainableModel {
     pub(crate) folder: ModelFolder,
     pub(crate) preprocessor: Preprocessor,
@@ -21,8 +22,9 @@ pub struct TrainableModel {
     pub(crate) saved_backbone: AnyBackbone,
     pub(crate) schema: Schema,
     pub(crate) heads: Vec<Arc<TrainedHead>>,
-    /// Whether every head starts from random weights, even if the folder has a trained one.
-    new_heads: bool,
+    /// The engine, on the replicas and the cluster of `options`.
+    pub(crate) engine: EncoderOptions,
+    pub(crate) options: TrainingOptions,
 }
 
 impl TrainableModel {
@@ -37,17 +39,28 @@ impl TrainableModel {
         let folder = diptych_hub::fetch_model(&engine.hub(), handle)?;
         let preprocessor = diptych_preprocessor::load_part(folder.preprocessor()?)?;
         let backbone = engine.backbone_of(&folder.encoder()?, &preprocessor)?;
-        let [saved_backbone, backbone] = adjusted(backbone, options)?;
-        StepSettings::new(options, engine).check(&backbone)?;
-        let model = Self::new(folder, preprocessor, backbone);
-        Ok(Self { saved_backbone, new_heads: options.new_head, ..model })
+        Self::new(folder, preprocessor, backbone, engine, options)
     }
 
     /// A model with no head yet, whose `backbone` starts from the encoder's weights in `folder`.
-    pub fn new(folder: ModelFolder, preprocessor: Preprocessor, backbone: AnyBackbone) -> Self {
-        let (schema, saved_backbone) = (backbone.schema.clone(), backbone.clone());
-        let heads = Vec::new();
-        Self { folder, preprocessor, backbone, saved_backbone, schema, heads, new_heads: false }
+    pub fn new(
+        folder: ModelFolder,
+        preprocessor: Preprocessor,
+        backbone: AnyBackbone,
+        engine: &EncoderOptions,
+        options: &TrainingOptions,
+    ) -> Result<Self, Error> {
+        let [saved_backbone, backbone] = adjusted(backbone, options)?;
+        check_frozen_layers(&backbone, options)?;
+        Adversarial::of(options).map(Adversarial::check).transpose()?;
+        AdamW { options }.check()?;
+        let (schema, heads) = (backbone.schema.clone(), Vec::new());
+        let (engine, options) = (options.replicate(engine)?, options.clone());
+        Ok(Self { folder, preprocessor, backbone, saved_backbone, schema, heads, engine, options })
+    }
+
+    pub(crate) fn optimizer(&self) -> AdamW<'_> {
+        AdamW { options: &self.options }
     }
 
     /// The model's preprocessor.
@@ -112,7 +125,7 @@ impl TrainableModel {
             kind: H::KIND,
             starts_from: self
                 .trained_head::<H>(name)?
-                .filter(|part| !self.new_heads && keeps(part)),
+                .filter(|part| !self.options.new_head && keeps(part)),
             config,
             signature,
             scope: scope.to_owned(),
@@ -168,4 +181,13 @@ fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBack
         (config.hidden_dropout, config.attention_dropout) = (rate as f32, rate as f32);
     }
     Ok([saved, AnyBackbone::bert(&config)?])
+}
+
+fn check_frozen_layers(backbone: &AnyBackbone, options: &TrainingOptions) -> Result<(), Error> {
+    let Some(count) = options.freeze_layers else { return Ok(()) };
+    let depth = backbone.bert.as_ref().map(|config| config.num_layers);
+    let allowed = depth.map_or("nothing, on this kind of backbone".into(), |depth| {
+        format!("at most {depth}, the encoder's depth")
+    });
+    Error::unless(Some(count) <= depth, "the number of frozen layers", count, allowed)
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::setting::Relation::{Contradicts, Excludes, Overrides};
 use crate::setting::{Field, Key, ValueKind};
-use crate::step::{AdamW, Adversarial, Freeze, Lookahead, Optimizer, StepSettings};
+use crate::step::Optimizer;
 use crate::{CustomSchedule, Error, Schedule};
 
 /// Declares each option once, as `name(setter's type where range): field's type = default => key`.
@@ -328,9 +328,7 @@ impl TrainingOptions {
     /// The devices and workers that share each batch.
     #[doc(hidden)]
     pub fn devices(&self) -> Result<Replicas, Error> {
-        let cluster = self.parsed_cluster()?;
-        let (workers, worker) = cluster.map_or((1, 0), |own| (own.addresses.len(), own.worker));
-        Ok(Replicas { per_worker: self.replicas, workers, worker })
+        Ok(Replicas::new(self.replicas, self.parsed_cluster()?.as_ref()))
     }
 
     /// `engine`, on the replicas and the cluster of these options.
@@ -343,46 +341,16 @@ impl TrainingOptions {
         crate::cluster::parse(text, self.worker_timeout, Arc::clone(&self.stop_flag))
     }
 
+    /// Whether training leaves the backbone's weight called `name` as it is.
+    pub(crate) fn freezes(&self, name: &str) -> bool {
+        let is_among_first = |count| {
+            name.starts_with("embeddings.")
+                || (0..count).any(|layer| name.starts_with(&format!("layers.{layer}.")))
+        };
+        self.freeze_encoder || self.freeze_layers.is_some_and(is_among_first)
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stop_flag.load(Ordering::Relaxed)
-    }
-}
-
-impl StepSettings {
-    /// The settings that `options` give each update, on this `engine`.
-    pub fn new(options: &TrainingOptions, engine: &EncoderOptions) -> Self {
-        let radius = options.adversarial_radius as f32;
-        Self {
-            optimizer: AdamW {
-                replacement: options.optimizer.clone(),
-                beta1: options.adam_beta1,
-                beta2: options.adam_beta2,
-                epsilon: options.adam_epsilon,
-                weight_decay: options.weight_decay,
-                max_gradient_norm: (options.max_grad_norm > 0.0).then_some(options.max_grad_norm),
-                centralize_gradients: options.centralize_gradients,
-                lookahead: options
-                    .lookahead_steps
-                    .map(|period| Lookahead { period, share: options.lookahead_share }),
-                average_decay: options.average_decay,
-            },
-            freeze: match options.freeze_encoder {
-                true => Freeze::Encoder,
-                false => options.freeze_layers.map_or(Freeze::Nothing, Freeze::Layers),
-            },
-            adversarial: match options.adversarial {
-                None => Adversarial::Off,
-                Some(Perturbation::Fgm) => Adversarial::Fgm { radius },
-                Some(Perturbation::Pgd) => Adversarial::Pgd {
-                    radius,
-                    step: options.pgd_step as f32,
-                    rounds: options.pgd_rounds,
-                },
-            },
-            precision: engine.graph_precision(),
-            dropout: options.dropout != Some(0.0),
-            recompute: options.recompute,
-            seed: options.seed,
-        }
     }
 }

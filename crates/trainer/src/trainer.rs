@@ -2,26 +2,19 @@
 
 use std::fmt;
 
-use diptych_encoder::EncoderOptions;
 use diptych_ops::Variable;
 use ndarray::ArrayD;
 
-use crate::step::{Example, Gradients, StepReport, StepSettings, TrainState};
-use crate::{Error, TrainableModel, TrainingOptions};
+use crate::step::{Example, Gradients, StepReport, TrainState};
+use crate::{Error, TrainableModel};
 
 /// An encoder and a head with their optimizer, on a device.
 pub struct Trainer(TrainState);
 
 impl TrainableModel {
     /// Opens the engine and gives it the starting weights.
-    pub fn into_trainer(
-        self,
-        engine: &EncoderOptions,
-        options: &TrainingOptions,
-    ) -> Result<Trainer, Error> {
-        let executor = options.replicate(engine)?.open_executor()?;
-        TrainState::start::<()>(executor, self, StepSettings::new(options, engine), None)
-            .map(Trainer)
+    pub fn into_trainer(self) -> Result<Trainer, Error> {
+        TrainState::start::<()>(self.engine.open_executor()?, self, None).map(Trainer)
     }
 }
 
@@ -54,7 +47,7 @@ impl Trainer {
 
     /// Whether steps and gradients have dropout, as they do at first. Predictions never have it.
     pub fn set_training(&mut self, training: bool) {
-        self.0.settings.dropout = training;
+        self.0.dropout = training;
     }
 
     /// The number of updates so far.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use diptych_encoder::EncoderOptions;
 use diptych_qa::SpanHead;
-use diptych_trainer::step::{Checkpoint, Example, Label, StepSettings, TrainState};
+use diptych_trainer::step::{Checkpoint, Example, Label, TrainState};
 use diptych_trainer::{TrainableModel, TrainingOptions};
 use safetensors::tensor::{Dtype, TensorView};
 use serde::Deserialize;
@@ -72,10 +72,10 @@ impl Workload {
     /// Puts the imported encoder and its span head on the device, or else a checkpoint of them.
     pub fn start(&self, dropout: bool, checkpoint: Option<&Checkpoint<()>>) -> Result<TrainState> {
         let Self { folder, options, training, .. } = self;
-        let mut model = TrainableModel::open(&folder.join("imported"), options, training)?;
+        let training = if dropout { training.clone() } else { training.clone().dropout(0.0) };
+        let mut model = TrainableModel::open(&folder.join("imported"), options, &training)?;
         model.add_only_head::<SpanHead>("qa", &Default::default(), self.max_seq_length)?;
-        let settings = StepSettings { dropout, ..StepSettings::new(training, options) };
-        Ok(TrainState::start(options.open_executor()?, model, settings, checkpoint)?)
+        Ok(TrainState::start(options.open_executor()?, model, checkpoint)?)
     }
 
     /// The same batch each time, so that a short check compiles one shape.

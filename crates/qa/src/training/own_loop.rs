@@ -49,7 +49,7 @@ impl QaTrainer {
         let remembered = model.trained_config::<SpanHead>(QA_HEAD)?;
         let setup = Setup::new(model.preprocessor(), options.settings, remembered)?;
         model.add_only_head::<SpanHead>(QA_HEAD, &setup.settings, setup.window_length())?;
-        let trainer = model.into_trainer(&options.encoder, training)?;
+        let trainer = model.into_trainer()?;
         Ok(Self { setup, training: training.clone(), trainer })
     }
 

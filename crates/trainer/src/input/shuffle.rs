@@ -1,6 +1,8 @@
 //! A seeded permutation that is computed a position at a time, so that it needs no memory and a
 //! resumed job can start anywhere in it. Checkpoints rely on it, so it never changes.
 
+use diptych_graph::split_mix;
+
 const ROUNDS: u64 = 8;
 /// A Feistel network on very few bits reaches few of the permutations.
 const MIN_HALF_BITS: u32 = 4;
@@ -15,7 +17,7 @@ pub(crate) struct Shuffle {
 impl Shuffle {
     pub fn new(count: u64, seed: u64, epoch: u64) -> Self {
         let half_bits = count.next_power_of_two().ilog2().div_ceil(2).max(MIN_HALF_BITS);
-        Self { count, half_bits, key: mix(mix(seed) ^ epoch) }
+        Self { count, half_bits, key: split_mix(split_mix(seed) ^ epoch) }
     }
 
     /// The index at `position`. The network permutes a larger range, and is applied again until it
@@ -32,18 +34,10 @@ impl Shuffle {
         let mask = (1 << self.half_bits) - 1;
         let (mut left, mut right) = (value >> self.half_bits, value & mask);
         for round in 0..ROUNDS {
-            (left, right) = (right, left ^ (mix(self.key ^ (round << 32 | right)) & mask));
+            (left, right) = (right, left ^ (split_mix(self.key ^ (round << 32 | right)) & mask));
         }
         left << self.half_bits | right
     }
-}
-
-/// SplitMix64 (Steele et al. 2014).
-fn mix(value: u64) -> u64 {
-    let value = value.wrapping_add(0x9E37_79B9_7F4A_7C15);
-    let value = (value ^ value >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    let value = (value ^ value >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-    value ^ value >> 31
 }
 
 #[cfg(test)]

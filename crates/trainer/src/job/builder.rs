@@ -108,9 +108,9 @@ impl Job {
         let mut tasks = Vec::new();
         for (name, task, mix) in &self.tasks {
             let scope = if self.tasks.len() > 1 { format!("{name}:") } else { String::new() };
-            tasks.push(task.add_to(&mut model, name, &scope, *mix, options)?);
+            tasks.push(task.add_to(&mut model, name, &scope, *mix)?);
         }
-        Ok((PreparedJob::new((handle, model.digest()?), out, engine, options, tasks)?, model))
+        Ok((PreparedJob::new(handle, &model, out, options, tasks)?, model))
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::path::Path;
 
-use diptych_encoder::EncoderOptions;
 use serde_json::Value;
 
 use super::description::Description;
@@ -12,12 +11,10 @@ use super::plan::Plan;
 use super::prepared_task::PreparedTask;
 use super::task::{Evaluation, OnProgress};
 use crate::step::{Example, TrainState};
-use crate::{Error, TrainingOptions};
+use crate::{Error, TrainableModel, TrainingOptions};
 
 pub(super) struct PreparedJob<'a> {
     pub out: &'a Path,
-    /// The engine, on the job's replicas and cluster.
-    pub engine: EncoderOptions,
     pub options: &'a TrainingOptions,
     pub tasks: Vec<PreparedTask>,
     pub plan: Plan,
@@ -39,17 +36,16 @@ impl Update<'_> {
 }
 
 impl<'a> PreparedJob<'a> {
-    /// Plans and describes a job that starts from the model with this handle and digest.
+    /// Plans and describes a job that starts from `model`, which was opened from `handle`.
     pub fn new(
-        (handle, digest): (&Path, String),
+        handle: &Path,
+        model: &TrainableModel,
         out: &'a Path,
-        engine: &EncoderOptions,
         options: &'a TrainingOptions,
         mut tasks: Vec<PreparedTask>,
     ) -> Result<Self, Error> {
-        let engine = options.replicate(engine)?;
-        let mut description = Description::of_job(&engine, options)?;
-        description.add_input("model", handle, Some(digest));
+        let mut description = Description::of_job(&model.engine, options)?;
+        description.add_input("model", handle, Some(model.digest()?));
         for PreparedTask { head, description: own, quota, .. } in &tasks {
             if tasks.len() > 1 {
                 description.add_section(&head.name, own, &quota.mix);
@@ -60,7 +56,7 @@ impl<'a> PreparedJob<'a> {
         let has_dev = tasks.iter().any(|task| task.evaluate.is_some());
         let mut quotas = Vec::from_iter(tasks.iter_mut().map(|task| &mut task.quota));
         let plan = Plan::new(options, &mut quotas, has_dev)?;
-        Ok(Self { out, engine, options, tasks, plan, description })
+        Ok(Self { out, options, tasks, plan, description })
     }
 
     pub fn is_multi_task(&self) -> bool {

@@ -12,7 +12,7 @@ use super::plan::Quota;
 use super::task::{Evaluation, OnProgress, Prepared, Task, TaskContext};
 use crate::inference::saved_head;
 use crate::step::{TrainState, TrainedHead};
-use crate::{Error, Examples, TaskError, TrainableModel, TrainingOptions};
+use crate::{Error, Examples, TaskError, TrainableModel};
 
 /// Scores the present weights on the dev data.
 type Evaluate = dyn Fn(&TrainState, OnProgress<'_>) -> Result<Evaluation, TaskError>;
@@ -47,7 +47,6 @@ pub(super) trait AnyTask: Send + Sync {
         name: &str,
         scope: &str,
         mix: Mix,
-        options: &TrainingOptions,
     ) -> Result<PreparedTask, Error>;
 }
 
@@ -58,12 +57,12 @@ impl<T: Task> AnyTask for T {
         name: &str,
         scope: &str,
         mix: Mix,
-        options: &TrainingOptions,
     ) -> Result<PreparedTask, Error> {
-        let prepared = self.prepare(&TaskContext { name, model, options })?;
+        let prepared = self.prepare(&TaskContext { name, model })?;
         let Prepared { config, examples, max_seq_length, keeps_trained_head, .. } = prepared;
         let head =
             model.add_head::<T::Head>(name, scope, &config, max_seq_length, keeps_trained_head)?;
+        let options = &model.options;
         head.check_split(options.devices()?, options.accumulation_steps)?;
         Error::unless(!examples.is_empty(), "the number of examples", 0, "1 or more")?;
         for index in 0..examples.len() {
@@ -92,8 +91,8 @@ impl<T: Task> AnyTask for T {
             Box::new(move |SavedModel { state, dir, weights }, out, on_progress| {
                 // The saved config has whatever the best evaluation tuned.
                 let config = saved_head(dir, &head)?.config().map_err(Error::from)?;
-                let weights = weights.with_weights(weights.weights().clone());
-                predict(state.model_with(&head, &config, weights, stop.clone())?, out, on_progress)
+                let model = state.model_with(&head, &config, weights.clone(), stop.clone())?;
+                predict(model, out, on_progress)
             })
         });
         let (quota, findings) = (Quota::new(name, mix, examples.len(), options), prepared.findings);

@@ -14,7 +14,7 @@ use super::workers::{self, Message};
 use crate::files::save_json;
 use crate::logs::Logs;
 use crate::logs::entry::Entry;
-use crate::step::{PendingStep, StepSettings, TrainState};
+use crate::step::{PendingStep, TrainState};
 use crate::{Error, TrainableModel};
 
 /// Layer norms can keep a ruined model's loss finite for ever. One that is this many times its
@@ -83,13 +83,12 @@ impl<'a> Run<'a> {
         model: TrainableModel,
         on_progress: &'a mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
-        let PreparedJob { out, engine, options, plan, description, .. } = job;
+        let PreparedJob { out, options, plan, description, .. } = job;
         Folder::check_job(out, options, description)?;
-        let executor = engine.open_executor()?;
+        let executor = model.engine.open_executor()?;
         let folder = Folder::claim(out, options, description)?;
         let checkpoint = if options.resume { folder.last_checkpoint(description)? } else { None };
-        let settings = StepSettings::new(options, engine);
-        let train_state = TrainState::start(executor, model, settings, checkpoint.as_ref())?;
+        let train_state = TrainState::start(executor, model, checkpoint.as_ref())?;
         workers::check_agreement(job, &train_state)?;
         let step = train_state.updates();
         let fresh = || LoopState { identity: description.identity.clone(), ..LoopState::default() };

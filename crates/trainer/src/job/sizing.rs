@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::prepared::PreparedJob;
-use crate::step::{DryRun, StepSettings};
+use crate::step::DryRun;
 use crate::{Error, TrainableModel};
 
 /// What a compiler says of a job's largest step. In JSON it has these fields.
@@ -33,11 +33,10 @@ impl Sizing {
     ) -> Result<Self, Error> {
         let allowed = "1 or more, for there to be a step to compile";
         Error::unless(job.plan.total_steps > 0, "max_steps", 0, allowed)?;
-        let (sizer, replicas) = (job.engine.open_sizer(target)?, job.options.replicas);
+        let (sizer, replicas) = (model.engine.open_sizer(target)?, job.options.replicas);
         let allowed = "nothing, to size a job on one machine";
         Error::unless(job.options.devices()?.workers == 1, "TF_CONFIG", "a cluster", allowed)?;
-        let mut dry_run =
-            DryRun::new(model, StepSettings::new(job.options, &job.engine), replicas)?;
+        let mut dry_run = DryRun::new(model)?;
         log::info!("{}", job.plan.summary);
         for update in job.updates(0)? {
             let update = update?;

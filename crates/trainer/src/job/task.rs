@@ -25,7 +25,6 @@ pub trait Task: Send + Sync + 'static {
 pub struct TaskContext<'a> {
     pub(super) name: &'a str,
     pub(super) model: &'a TrainableModel,
-    pub(super) options: &'a TrainingOptions,
 }
 
 impl TaskContext<'_> {
@@ -41,12 +40,12 @@ impl TaskContext<'_> {
 
     /// The job's options, for [`Examples::collect`].
     pub fn options(&self) -> &TrainingOptions {
-        self.options
+        &self.model.options
     }
 
     /// The job's seed.
     pub fn seed(&self) -> u64 {
-        self.options.seed
+        self.model.options.seed
     }
 
     /// The config of the starting model's head of this kind: the one with the task's name, or the only one.
@@ -57,7 +56,7 @@ impl TaskContext<'_> {
     /// Whether the job asks for new heads, whatever the model has.
     #[doc(hidden)]
     pub fn wants_new_head(&self) -> bool {
-        self.options.new_head
+        self.model.options.new_head
     }
 }
 

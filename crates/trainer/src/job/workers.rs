@@ -12,7 +12,7 @@ use super::folder::{Folder, MODEL};
 use super::outcome::Outcome;
 use super::prepared::PreparedJob;
 use super::progress::{Measurement, Progress, ProgressMeter};
-use crate::step::{PendingStep, StepSettings, TrainState};
+use crate::step::{PendingStep, TrainState};
 use crate::{Error, TrainableModel};
 
 /// Workers can only sum lists of equal length, so every message is padded to this many bytes.
@@ -71,12 +71,11 @@ pub(super) fn follow_chief(
     model: TrainableModel,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Outcome, Error> {
-    let PreparedJob { out, engine, options, plan, description, .. } = job;
-    let executor = engine.open_executor()?;
+    let PreparedJob { out, options, plan, description, .. } = job;
+    let executor = model.engine.open_executor()?;
     let checkpoint =
         if options.resume { Folder::of_chief(out).last_checkpoint(description)? } else { None };
-    let settings = StepSettings::new(options, engine);
-    let mut state = TrainState::start(executor, model, settings, checkpoint.as_ref())?;
+    let mut state = TrainState::start(executor, model, checkpoint.as_ref())?;
     check_agreement(job, &state)?;
 
     let (total_steps, mut meter) = (plan.total_steps, ProgressMeter::new(plan.total_steps));

@@ -2,45 +2,36 @@
 
 use diptych_graph::Tensor;
 
-use crate::Error;
+use crate::{Error, Perturbation, TrainingOptions};
 
 /// Extra passes with the word embeddings perturbed to raise the loss. The last one's gradient is added.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Adversarial {
-    /// No extra pass.
-    Off,
-    /// The fast gradient method: one move along the gradient.
-    Fgm {
-        /// The move's Euclidean length, over the whole table.
-        radius: f32,
-    },
-    /// Projected gradient descent: several moves, each projected back into a ball around the true table.
-    Pgd {
-        /// The ball's radius.
-        radius: f32,
-        /// The length of each move.
-        step: f32,
-        /// The number of moves.
-        rounds: usize,
-    },
+///
+/// This is projected gradient descent: each move is projected back into a ball around the true table.
+/// The fast gradient method is its one move to the ball's edge.
+#[derive(Clone, Copy)]
+pub(crate) struct Adversarial {
+    /// The ball's Euclidean radius, over the whole table.
+    radius: f64,
+    /// The length of each move.
+    step: f64,
+    /// The number of moves.
+    pub rounds: usize,
 }
 
 impl Adversarial {
-    pub(super) fn rounds(self) -> usize {
-        match self {
-            Self::Off => 0,
-            Self::Fgm { .. } => 1,
-            Self::Pgd { rounds, .. } => rounds,
-        }
+    pub fn of(options: &TrainingOptions) -> Option<Self> {
+        let (step, rounds) = match options.adversarial? {
+            Perturbation::Fgm => (options.adversarial_radius, 1),
+            Perturbation::Pgd => (options.pgd_step, options.pgd_rounds),
+        };
+        // The device computes in f32, where a tiny length is 0.
+        let [radius, step] = [options.adversarial_radius, step].map(|x| f64::from(x as f32));
+        Some(Self { radius, step, rounds })
     }
 
     /// The table's offset after one more move along `gradient`.
-    pub(super) fn next_offset<'g>(
-        self,
-        offset: Option<Tensor<'g>>,
-        gradient: Tensor<'g>,
-    ) -> Tensor<'g> {
-        let (radius, step) = self.lengths();
+    pub fn next_offset<'g>(self, offset: Option<Tensor<'g>>, gradient: Tensor<'g>) -> Tensor<'g> {
+        let Self { radius, step, .. } = self;
         let length = |x: Tensor<'g>| (x * x).sum_all().sqrt();
         // A gradient of zero then makes no move.
         let movement = gradient
@@ -49,22 +40,11 @@ impl Adversarial {
         (moved * (radius / length(moved).maximum(moved.constant(radius)))).stop_gradient()
     }
 
-    pub(super) fn check(self) -> Result<(), Error> {
-        if self == Self::Off {
-            return Ok(());
-        }
-        let (radius, step) = self.lengths();
+    pub fn check(self) -> Result<(), Error> {
+        let Self { radius, step, rounds } = self;
         for (name, length) in [("the adversarial radius", radius), ("the adversarial step", step)] {
             Error::unless(length > 0.0 && length.is_finite(), name, length, "a number above 0")?;
         }
-        Error::unless(self.rounds() > 0, "the number of adversarial rounds", 0, "1 or more")
-    }
-
-    fn lengths(self) -> (f64, f64) {
-        match self {
-            Self::Off => (0.0, 0.0),
-            Self::Fgm { radius } => (radius.into(), radius.into()),
-            Self::Pgd { radius, step, .. } => (radius.into(), step.into()),
-        }
+        Error::unless(rounds > 0, "the number of adversarial rounds", 0, "1 or more")
     }
 }

@@ -35,7 +35,7 @@ impl<P: DeserializeOwned> Checkpoint<P> {
     }
 
     /// The progress of the checkpoint in `dir`, without reading its weights.
-    pub fn read_progress(dir: &Path) -> Option<P> {
+    pub(crate) fn read_progress(dir: &Path) -> Option<P> {
         Some(Config::deserialize(Manifest::read(dir).ok()?.config).ok()?.progress)
     }
 }

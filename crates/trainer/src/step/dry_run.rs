@@ -12,7 +12,6 @@ use diptych_graph::{
 use super::example::Example;
 use super::head::TrainedHead;
 use super::program::Phase;
-use super::settings::StepSettings;
 use super::state::TrainState;
 use crate::{Error, TrainableModel};
 
@@ -23,13 +22,10 @@ pub(crate) struct DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    pub fn new(
-        model: TrainableModel,
-        settings: StepSettings,
-        replicas: usize,
-    ) -> Result<Self, Error> {
-        let executor = Box::new(NoDevice { replicas, variables: Vec::new() });
-        let state = TrainState::load(executor, model, settings, &Zeros, None)?;
+    pub fn new(model: TrainableModel) -> Result<Self, Error> {
+        let executor =
+            Box::new(NoDevice { replicas: model.options.replicas, variables: Vec::new() });
+        let state = TrainState::load(executor, model, &Zeros, None)?;
         Ok(Self { state, largest: HashMap::new() })
     }
 

@@ -25,10 +25,10 @@ pub struct StartingWeights {
 }
 
 impl StartingWeights {
-    /// The weights in the model's own folder. A head that has none there gets new ones from `seed`.
-    pub fn of(model: &TrainableModel, seed: u64) -> Result<Self, Error> {
+    /// The weights in the model's own folder. A head that has none there gets new ones.
+    pub(crate) fn of(model: &TrainableModel) -> Result<Self, Error> {
         let head = |head: &TrainedHead| head.starts_from.as_ref().map(open).transpose();
-        Self::new(model, open(&model.folder.encoder()?)?, head, seed)
+        Self::new(model, open(&model.folder.encoder()?)?, head)
     }
 
     /// The weights of `backbone`, and for each head those that `of_head` gives, or else new ones.
@@ -36,7 +36,6 @@ impl StartingWeights {
         model: &TrainableModel,
         backbone: SavedWeights,
         of_head: impl Fn(&TrainedHead) -> Result<Option<SavedWeights>, Error>,
-        seed: u64,
     ) -> Result<Self, Error> {
         let mut heads = Vec::new();
         for head in &model.heads {
@@ -45,7 +44,7 @@ impl StartingWeights {
                 heads.push((variable.clone(), head.saved_name(variable).into(), saved.clone()));
             }
         }
-        Ok(Self { backbone, heads, seed })
+        Ok(Self { backbone, heads, seed: model.options.seed })
     }
 }
 

@@ -4,7 +4,6 @@ use diptych_encoder::tokens;
 use diptych_graph::{Array, PackedShape, RandomKey, Rows};
 use diptych_ops::TokenBatch;
 
-use super::adversarial::Adversarial;
 use super::example::Example;
 use super::program::{Phase, Step};
 use crate::Error;
@@ -31,7 +30,7 @@ impl Step<'_> {
         // An adversarial perturbation follows the gradient of its whole batch.
         let keeps_batch_whole = is_accelerator
             || self.head.objective.needs_whole_batch()
-            || self.settings.adversarial != Adversarial::Off;
+            || self.model.options.adversarial.is_some();
         let cpu_rows = (CPU_LAUNCH_TOKENS / self.head.row_length()).max(1);
         let most_rows = if keeps_batch_whole { usize::MAX } else { cpu_rows };
         let mut launches = self.split(batches, done, most_rows, Phase::Accumulate)?;
@@ -41,7 +40,7 @@ impl Step<'_> {
             let inputs = vec![Vec::new(); self.replicas.per_worker];
             launches.push(Launch { phase: Phase::Apply, inputs });
         }
-        let optimizer_input = self.settings.optimizer.input(done + 1, learning_rate);
+        let optimizer_input = self.model.optimizer().input(done + 1, learning_rate);
         let last = launches.last_mut().expect("an update has a launch");
         last.inputs.iter_mut().for_each(|inputs| inputs.push(optimizer_input.clone()));
         Ok(launches)
@@ -61,7 +60,7 @@ impl Step<'_> {
         most_rows: usize,
         phase: fn(PackedShape) -> Phase,
     ) -> Result<Vec<Launch>, Error> {
-        let Self { head, replicas, settings, .. } = *self;
+        let Self { model, head, replicas, .. } = *self;
         let smallest = batches.iter().map(|batch| batch.len()).min().unwrap_or(0);
         Error::unless(smallest > 0, "the batch size", 0, "1 or more")?;
         head.check_split(replicas, batches.len())?;
@@ -80,7 +79,8 @@ impl Step<'_> {
                     let pass = (done << 32) | (launches.len() * total + replica) as u64;
                     let packing = rows.launch(start..start + count);
                     let labels = head.packed_labels(examples, &packing, 1.0 / terms.max(1) as f32);
-                    [vec![packing.input(), RandomKey::value(settings.seed, pass)], labels].concat()
+                    let key = RandomKey::value(model.options.seed, pass);
+                    [vec![packing.input(), key], labels].concat()
                 }));
                 let phase = phase(PackedShape { rows: count, row_length });
                 launches.push(Launch { phase, inputs });
@@ -90,7 +90,7 @@ impl Step<'_> {
     }
 
     fn checked_tokens(&self, examples: &[Example]) -> Result<TokenBatch, Error> {
-        let (mut batch, spec) = (TokenBatch::default(), &self.backbone.spec);
+        let (mut batch, spec) = (TokenBatch::default(), &self.model.backbone.spec);
         for (index, example) in examples.iter().enumerate() {
             let checked = self.head.check_example(spec, example);
             checked.map_err(|problem| Error::InvalidExample { index, problem })?;

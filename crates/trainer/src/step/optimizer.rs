@@ -1,45 +1,20 @@
 //! AdamW and its options, as graph code, so that weights and moments stay on the device.
 
-use std::sync::Arc;
-
 use diptych_artifact::WeightSource;
 use diptych_graph::{Array, CompiledModel, DType, Tensor, TensorType, VariableId};
 use diptych_ops::{Role, Variable};
 
 use super::rule::{Optimizer, WeightUpdate};
 use super::trainable::{AVERAGE, SLOW, Trainable, zeros};
-use crate::Error;
+use crate::{Error, TrainingOptions};
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter 2019).
-#[derive(Clone, Debug)]
-pub struct AdamW {
-    /// A custom optimizer, which replaces Adam's own rule and keeps everything else here.
-    pub replacement: Option<Arc<dyn Optimizer>>,
-    /// Adam's beta1.
-    pub beta1: f64,
-    /// Adam's beta2.
-    pub beta2: f64,
-    /// Adam's epsilon. It is added before bias correction, as in TensorFlow.
-    pub epsilon: f64,
-    /// The share of a table or kernel that is lost per unit of learning rate. Biases and norms lose none.
-    pub weight_decay: f64,
-    /// The whole gradient is scaled down to this Euclidean length if it is longer.
-    pub max_gradient_norm: Option<f64>,
-    /// Whether each row of a matrix's gradient has its mean taken off (Yong et al. 2020).
-    pub centralize_gradients: bool,
-    /// Lookahead (Zhang et al. 2019).
-    pub lookahead: Option<Lookahead>,
-    /// The decay of a moving average of the weights. Update t uses at most (1 + t) / (10 + t).
-    pub average_decay: Option<f64>,
-}
-
-/// Every `period` updates, slow weights move a `share` of the way to the fast ones, which restart there.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lookahead {
-    /// The updates between two moves.
-    pub period: u64,
-    /// How far the slow weights move.
-    pub share: f64,
+///
+/// Around it go clipping, gradient centralization (Yong et al. 2020), Lookahead (Zhang et al. 2019)
+/// and a moving average of the weights. A custom [`Optimizer`] replaces only Adam's own rule.
+#[derive(Debug)]
+pub(crate) struct AdamW<'a> {
+    pub options: &'a TrainingOptions,
 }
 
 /// The numbers that change from update to update. They are an input, so one program serves all updates.
@@ -50,7 +25,7 @@ struct Scalars<'g> {
     average_share: Tensor<'g>,
 }
 
-impl Optimizer for AdamW {
+impl Optimizer for AdamW<'_> {
     fn name(&self) -> String {
         "adamw".into()
     }
@@ -60,40 +35,50 @@ impl Optimizer for AdamW {
     }
 
     fn scalars(&self, step: u64, learning_rate: f64) -> Vec<f64> {
-        let t = step as f64;
-        vec![learning_rate * (1.0 - self.beta2.powf(t)).sqrt() / (1.0 - self.beta1.powf(t))]
+        let (t, beta1, beta2) = (step as f64, self.options.adam_beta1, self.options.adam_beta2);
+        vec![learning_rate * (1.0 - beta2.powf(t)).sqrt() / (1.0 - beta1.powf(t))]
     }
 
     fn update<'g>(
         &self,
         WeightUpdate { weight, gradient, state, scalars, .. }: WeightUpdate<'_, 'g>,
     ) -> Tensor<'g> {
-        state[0] = state[0] * self.beta1 + gradient * (1.0 - self.beta1);
-        state[1] = state[1] * self.beta2 + gradient * gradient * (1.0 - self.beta2);
-        weight - state[0] * scalars[0] / (state[1].sqrt() + self.epsilon)
+        let (beta1, beta2) = (self.options.adam_beta1, self.options.adam_beta2);
+        state[0] = state[0] * beta1 + gradient * (1.0 - beta1);
+        state[1] = state[1] * beta2 + gradient * gradient * (1.0 - beta2);
+        // Epsilon is added before bias correction, as in TensorFlow.
+        weight - state[0] * scalars[0] / (state[1].sqrt() + self.options.adam_epsilon)
     }
 }
 
-impl AdamW {
+impl AdamW<'_> {
     fn rule(&self) -> &dyn Optimizer {
-        self.replacement.as_deref().unwrap_or(self)
+        match &self.options.optimizer {
+            Some(custom) => custom.as_ref(),
+            None => self,
+        }
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
-        let decays = [("beta1", self.beta1), ("beta2", self.beta2)].into_iter();
-        for (name, value) in decays.chain(self.average_decay.map(|decay| ("average_decay", decay)))
-        {
+    fn max_gradient_norm(&self) -> Option<f64> {
+        Some(self.options.max_grad_norm).filter(|&limit| limit > 0.0)
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        let options = self.options;
+        let betas = [("beta1", options.adam_beta1), ("beta2", options.adam_beta2)];
+        let average = options.average_decay.map(|decay| ("average_decay", decay));
+        for (name, value) in betas.into_iter().chain(average) {
             Error::unless((0.0..1.0).contains(&value), name, value, "at least 0 and below 1")?;
         }
         // These divide on the device, so they must not round to 0 in f32.
-        let limit = self.max_gradient_norm.map(|limit| ("max_gradient_norm", limit));
-        for (name, value) in [("epsilon", self.epsilon)].into_iter().chain(limit) {
+        let limit = self.max_gradient_norm().map(|limit| ("max_gradient_norm", limit));
+        for (name, value) in [("epsilon", options.adam_epsilon)].into_iter().chain(limit) {
             let is_positive = (value as f32).is_normal() && value > 0.0;
             Error::unless(is_positive, name, value, "a number above 0")?;
         }
-        let decay = self.weight_decay;
+        let (decay, share) = (options.weight_decay, options.lookahead_share);
         Error::unless(decay >= 0.0 && decay.is_finite(), "weight_decay", decay, "0 or more")?;
-        let Some(Lookahead { period, share }) = self.lookahead else { return Ok(()) };
+        let Some(period) = options.lookahead_steps else { return Ok(()) };
         Error::unless(period > 0, "the Lookahead period", period, "1 or more")?;
         let allowed = "above 0 and at most 1";
         Error::unless(share > 0.0 && share <= 1.0, "the Lookahead share", share, allowed)
@@ -122,19 +107,20 @@ impl AdamW {
         };
         let state = self.rule().state().into_iter().map(|name| Ok((name, create(name)?)));
         let state = state.collect::<Result<_, Error>>()?;
-        let slow = self.lookahead.map(|_| create(SLOW)).transpose()?;
-        let average = self.average_decay.map(|_| create(AVERAGE)).transpose()?;
+        let slow = self.options.lookahead_steps.map(|_| create(SLOW)).transpose()?;
+        let average = self.options.average_decay.map(|_| create(AVERAGE)).transpose()?;
         Ok(Trainable { variable, heads, weight, state, accumulator: None, slow, average })
     }
 
     /// The input that [`Self::record`] declares, for update number `update`, counted from 1.
     pub(super) fn input(&self, update: u64, learning_rate: f64) -> Array {
         let t = update as f64;
-        let lookahead = self.lookahead.filter(|lookahead| update.is_multiple_of(lookahead.period));
-        let average_decay = self.average_decay.unwrap_or(0.0).min((1.0 + t) / (10.0 + t));
+        let lookahead = self.options.lookahead_steps.filter(|&steps| update.is_multiple_of(steps));
+        // Early averages forget faster, so that the starting weights do not linger.
+        let average_decay = self.options.average_decay.unwrap_or(0.0).min((1.0 + t) / (10.0 + t));
         let scalars = [
-            learning_rate * self.weight_decay,
-            lookahead.map_or(0.0, |lookahead| lookahead.share),
+            learning_rate * self.options.weight_decay,
+            lookahead.map_or(0.0, |_| self.options.lookahead_share),
             1.0 - average_decay,
         ];
         let scalars = scalars.into_iter().chain(self.rule().scalars(update, learning_rate));
@@ -166,7 +152,7 @@ impl AdamW {
         );
         let norm = Tensor::concat(&squares, 0).sum_all().sqrt();
         let clipping =
-            self.max_gradient_norm.map(|limit| limit / norm.maximum(norm.constant(limit)));
+            self.max_gradient_norm().map(|limit| limit / norm.maximum(norm.constant(limit)));
         for (trainable, &gradient) in trainables.iter().zip(gradients) {
             self.record_one(
                 trainable,
@@ -194,10 +180,10 @@ impl AdamW {
         let [slow, average] =
             [trainable.slow, trainable.average].map(|variable| variable.map(|id| (id, read(id))));
         let is_matrix = matches!(trainable.variable.role, Role::Table | Role::Kernel);
-        if is_matrix && self.centralize_gradients {
+        if is_matrix && self.options.centralize_gradients {
             gradient = gradient - gradient.row_mean();
         }
-        if is_matrix && self.weight_decay > 0.0 {
+        if is_matrix && self.options.weight_decay > 0.0 {
             weight = weight - weight * scalars.shrinkage;
         }
 
@@ -213,6 +199,7 @@ impl AdamW {
             weight = before + (weight - before) * rate_factor;
         }
 
+        // When Lookahead is due, the slow weights move towards the fast ones, which restart there.
         if let Some((variable, slow)) = slow {
             let slow = slow + (weight - slow) * scalars.lookahead_share;
             weight = slow.constant(0.0).less(scalars.lookahead_share).select(slow, weight);

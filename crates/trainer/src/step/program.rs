@@ -2,17 +2,17 @@
 
 use std::ops::Add;
 
-use diptych_encoder::AnyBackbone;
 use diptych_graph::{
     DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Program, RandomKey, Replicas,
     Tensor, TensorType,
 };
 use diptych_ops::Variable;
 
+use super::adversarial::Adversarial;
 use super::head::TrainedHead;
 use super::objective::LossInputs;
-use super::settings::{Freeze, StepSettings};
 use super::trainable::Trainable;
+use crate::TrainableModel;
 
 /// What a program does. Where the head counts an accuracy, its two sums follow a batch's loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,9 +45,9 @@ impl Phase {
 /// One head's training step: all that its programs and their inputs are made from.
 #[derive(Clone)]
 pub(super) struct Step<'a> {
-    pub backbone: &'a AnyBackbone,
+    pub model: &'a TrainableModel,
     pub head: &'a TrainedHead,
-    pub settings: &'a StepSettings,
+    pub dropout: bool,
     pub weights: &'a DeviceWeights,
     /// The weights that this head's updates change.
     pub trainables: Vec<&'a Trainable>,
@@ -65,8 +65,8 @@ struct Batch<'g> {
 impl<'a> Step<'a> {
     /// The weights that are not frozen and that the loss depends on. A span head leaves out the pooler.
     pub fn trainable_variables(&self) -> Vec<Variable> {
-        let is_free = |variable: &Variable| !self.settings.freeze.includes(&variable.name);
-        let backbone = self.backbone.schema.variables().filter(is_free);
+        let is_free = |variable: &Variable| !self.model.options.freezes(&variable.name);
+        let backbone = self.model.backbone.schema.variables().filter(is_free);
         let candidates = Vec::from_iter(backbone.chain(self.head.variables.iter().cloned()));
         let (graph, row_length) = (Graph::default(), self.head.row_length());
         let (loss, _) = self.loss(&mut self.batch(&graph, PackedShape { rows: 1, row_length }));
@@ -91,7 +91,7 @@ impl<'a> Step<'a> {
         };
         let mut updates = Vec::new();
         let rate_factor = |variable: &Variable| self.head.objective.rate_factor(variable);
-        let (optimizer, trainables) = (&self.settings.optimizer, &self.trainables);
+        let (optimizer, trainables) = (self.model.optimizer(), &self.trainables);
         let outputs = match phase {
             Phase::Update(shape) => {
                 let (mut outputs, gradients) = self.loss_and_gradients(graph, shape);
@@ -135,15 +135,16 @@ impl<'a> Step<'a> {
     where
         'a: 'g,
     {
-        let StepSettings { precision, recompute, dropout, .. } = *self.settings;
+        let TrainableModel { engine, options, .. } = self.model;
         let tokens = PackedTokens::input(graph, shape);
-        let ops = GraphOps::new(self.weights, tokens, precision).recomputing(recompute);
+        let ops = GraphOps::new(self.weights, tokens, engine.graph_precision());
+        let ops = ops.recomputing(options.recompute);
         let key = RandomKey::input(graph);
         let shares = graph.input(TensorType::new(DType::F32, [shape.slots()]));
         let labels = self.head.labels.iter();
         let labels = labels.map(|label| (label.name, graph.input(label.tensor_type(shape))));
         Batch {
-            ops: if dropout { ops.training(key) } else { ops },
+            ops: if self.dropout { ops.training(key) } else { ops },
             shares,
             labels: labels.collect(),
         }
@@ -152,10 +153,10 @@ impl<'a> Step<'a> {
     /// Records the forward pass, with new dropout masks each time. It gives the batch's share of the
     /// update's loss, and the sums of its accuracy.
     fn loss<'g>(&self, batch: &mut Batch<'g>) -> (Tensor<'g>, Vec<Tensor<'g>>) {
-        let features = if self.settings.freeze == Freeze::Encoder {
-            self.backbone.record(&mut batch.ops.without_dropout(), &self.head.features)
+        let features = if self.model.options.freeze_encoder {
+            self.model.backbone.record(&mut batch.ops.without_dropout(), &self.head.features)
         } else {
-            self.backbone.record(&mut batch.ops, &self.head.features)
+            self.model.backbone.record(&mut batch.ops, &self.head.features)
         };
         let inputs = LossInputs { features, labels: batch.labels.clone(), shares: batch.shares };
         self.head.objective.loss(&mut batch.ops, &inputs).reduce(batch.shares, batch.ops.tokens())
@@ -172,7 +173,7 @@ impl<'a> Step<'a> {
     {
         // The word table comes last. Adversarial training needs its gradient even if it is frozen.
         let mut sources = self.trained_weights(graph);
-        sources.push(self.weights.tensor(graph, &self.backbone.spec.word_table.weight()));
+        sources.push(self.weights.tensor(graph, &self.model.backbone.spec.word_table.weight()));
         let differentiate = |loss: Tensor<'g>| {
             let gradients = loss.gradients(&sources).into_iter().zip(&sources);
             Vec::from_iter(gradients.map(|(gradient, source)| {
@@ -184,11 +185,13 @@ impl<'a> Step<'a> {
         let (loss, accuracy) = self.loss(&mut batch);
         let mut gradients = differentiate(loss);
         let (mut perturbed, mut offset) = (None::<Vec<Tensor<'g>>>, None);
-        for _ in 0..self.settings.adversarial.rounds() {
-            let latest = perturbed.as_ref().unwrap_or(&gradients)[self.trainables.len()];
-            let next = self.settings.adversarial.next_offset(offset, self.total(latest));
-            batch.ops.perturb_words(*offset.insert(next));
-            perturbed = Some(differentiate(self.loss(&mut batch).0));
+        if let Some(adversarial) = Adversarial::of(&self.model.options) {
+            for _ in 0..adversarial.rounds {
+                let latest = perturbed.as_ref().unwrap_or(&gradients)[self.trainables.len()];
+                let next = adversarial.next_offset(offset, self.total(latest));
+                batch.ops.perturb_words(*offset.insert(next));
+                perturbed = Some(differentiate(self.loss(&mut batch).0));
+            }
         }
         let replicas = self.replicas.total() as f64;
         for (gradient, extra) in gradients.iter_mut().zip(perturbed.unwrap_or_default()) {
@@ -204,7 +207,7 @@ impl<'a> Step<'a> {
     /// The backbone's regularization losses and then the head's, each as a scalar.
     fn regularization_losses<'g>(&self, graph: &'g Graph) -> Vec<Tensor<'g>> {
         let weight = |variable: &Variable| self.weights.tensor(graph, variable);
-        let mut terms = self.backbone.regularization_losses(&weight);
+        let mut terms = self.model.backbone.regularization_losses(&weight);
         terms.extend(self.head.objective.regularization_losses(&weight));
         terms.into_iter().map(Tensor::sum_all).collect()
     }

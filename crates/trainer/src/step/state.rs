@@ -18,14 +18,14 @@ use super::initial::StartingWeights;
 use super::launches::Launch;
 use super::program::{Phase, Step};
 use super::report::{Gradients, PendingStep, floats};
-use super::settings::StepSettings;
 use super::trainable::{Trainable, zeros};
 use crate::{Error, TrainableModel};
 
 /// Weights and optimizer state on a device, and the compiled programs that update them.
 pub struct TrainState {
     pub(crate) model: TrainableModel,
-    pub(crate) settings: StepSettings,
+    /// Whether dropout is on, at the rates of the backbone's and the head's configuration.
+    pub(crate) dropout: bool,
     pub(crate) device: CompiledModel,
     pub(super) trainables: Vec<Trainable>,
     /// The programs, by the head's name, the phase, and whether dropout is on.
@@ -40,20 +40,19 @@ impl TrainState {
     pub fn start<P>(
         executor: Box<dyn Executor>,
         model: TrainableModel,
-        settings: StepSettings,
         checkpoint: Option<&Checkpoint<P>>,
     ) -> Result<Self, Error> {
         log::info!("engine: {}", executor.describe());
         model.report_dropped_heads();
         if let Some(Checkpoint { part, updates, .. }) = checkpoint {
-            return Self::load(executor, model, settings, &part.weights()?, Some(*updates));
+            return Self::load(executor, model, &part.weights()?, Some(*updates));
         }
         for head in &model.heads {
             let origin = if head.starts_from.is_some() { "the model's own" } else { "a new" };
             log::info!("starting from {origin} head for {}", head.name);
         }
-        let weights = StartingWeights::of(&model, settings.seed)?;
-        Self::load(executor, model, settings, &weights, None)
+        let weights = StartingWeights::of(&model)?;
+        Self::load(executor, model, &weights, None)
     }
 
     /// Loads every variable of the model from `source`. With `saved_updates`, the optimizer's
@@ -61,17 +60,16 @@ impl TrainState {
     pub fn load(
         executor: Box<dyn Executor>,
         model: TrainableModel,
-        settings: StepSettings,
         source: &dyn WeightSource,
         saved_updates: Option<u64>,
     ) -> Result<Self, Error> {
-        settings.check(&model.backbone)?;
+        let precision = model.engine.graph_precision();
         let mut state = Self {
             replicas: executor.replicas(),
             is_accelerator: executor.is_accelerator(),
-            device: CompiledModel::load(executor, &model.schema, source, settings.precision)?,
+            device: CompiledModel::load(executor, &model.schema, source, precision)?,
+            dropout: model.options.dropout != Some(0.0),
             model,
-            settings,
             trainables: Vec::new(),
             programs: Mutex::default(),
             updates: saved_updates.unwrap_or(0),
@@ -87,7 +85,7 @@ impl TrainState {
         }
         for variable in state.model.schema.variables() {
             let Some(heads) = heads_of.remove(&variable.name) else { continue };
-            let (optimizer, saved) = (&state.settings.optimizer, saved_updates.map(|_| source));
+            let (optimizer, saved) = (state.model.optimizer(), saved_updates.map(|_| source));
             state.trainables.push(optimizer.create_state(&state.device, variable, heads, saved)?);
         }
         Ok(state)
@@ -108,7 +106,7 @@ impl TrainState {
         self.trainables.iter().map(|trainable| &trainable.variable)
     }
 
-    /// Starts one update of the first head, as [`Self::step_for`] does.
+    /// Starts one update on the first head's mean loss over all the batches, at this learning `rate`.
     pub fn step(&mut self, batches: &[&[Example]], rate: f64) -> Result<PendingStep, Error> {
         self.step_for(&Arc::clone(&self.model.heads[0]), batches, rate)
     }
@@ -117,7 +115,7 @@ impl TrainState {
     ///
     /// If the next update starts before this one is awaited, the device never idles. Every worker
     /// of a cluster passes the same batches, and takes its own share of each.
-    pub fn step_for(
+    pub(crate) fn step_for(
         &mut self,
         head: &TrainedHead,
         batches: &[&[Example]],
@@ -208,9 +206,9 @@ impl TrainState {
     pub(super) fn step_of<'a>(&'a self, head: &'a TrainedHead) -> Step<'a> {
         let is_trained = |trainable: &&Trainable| trainable.heads.contains(&head.name);
         Step {
-            backbone: &self.model.backbone,
+            model: &self.model,
             head,
-            settings: &self.settings,
+            dropout: self.dropout,
             weights: self.device.weights(),
             trainables: self.trainables.iter().filter(is_trained).collect(),
             replicas: self.replicas,
@@ -239,7 +237,7 @@ impl TrainState {
     /// Starts a launch, after compiling its program if this is the first of its shape.
     fn launch(&self, head: &TrainedHead, launch: Launch) -> Result<Box<dyn PendingOutputs>, Error> {
         let Launch { phase, inputs } = launch;
-        let key = (head.name.clone(), phase, self.settings.dropout);
+        let key = (head.name.clone(), phase, self.dropout);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
         if !programs.contains_key(&key) {
             log::debug!("compiling {phase:?}");

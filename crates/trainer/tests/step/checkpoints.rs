@@ -6,17 +6,15 @@ use diptych_encoder::Engine;
 use diptych_trainer::step::{Checkpoint, TrainState};
 
 use crate::recorded::batch;
-use crate::setup::{Setup, USUAL_LOOKAHEAD, assert_close, executor, step, weight_bits};
+use crate::setup::{Setup, assert_close, executor, step, weight_bits};
 
 on_both_engines!(a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine);
 
 fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Engine) {
     let mut setup = Setup::one_layer();
-    setup.settings.dropout = true;
-    setup.settings.optimizer.weight_decay = 0.1;
-    setup.settings.optimizer.max_gradient_norm = Some(1.0);
-    setup.settings.optimizer.lookahead = Some(USUAL_LOOKAHEAD);
-    setup.settings.optimizer.average_decay = Some(0.9);
+    setup.dropout = true;
+    setup.set(|options| options.weight_decay(0.1).max_grad_norm(1.0));
+    setup.set(|options| options.lookahead_steps(5).average_decay(0.9));
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
 
@@ -48,7 +46,7 @@ fn a_checkpoint_without_the_optimizers_state_is_refused() {
     let path = folder.path().join("checkpoint");
     setup.start(Engine::Pjrt).save(&path, &()).unwrap();
 
-    setup.settings.optimizer.average_decay = Some(0.9);
+    setup.set(|options| options.average_decay(0.9));
     let checkpoint = Checkpoint::<()>::open(&path).unwrap();
     let error = setup.resume(executor(Engine::Pjrt), &checkpoint).err();
     assert!(error.unwrap().to_string().contains("embeddings.word.weight/average"));

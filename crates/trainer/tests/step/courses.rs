@@ -1,7 +1,8 @@
 //! Eight updates under each option, against PyTorch's losses, gradient norms and last weights.
 
 use diptych_encoder::Engine;
-use diptych_trainer::step::{Adversarial, Freeze, Lookahead, TrainState};
+use diptych_trainer::step::TrainState;
+use diptych_trainer::{Perturbation, TrainingOptions};
 
 use crate::recorded::{INPUTS, batch, recording};
 use crate::setup::{Setup, assert_close, largest_magnitude, step};
@@ -39,57 +40,61 @@ fn a_large_batch_is_taken_in_parts_on_the_cpu() {
 }
 
 fn decay_and_clipping_follow_pytorch(engine: Engine) {
-    follow_whole("decay_and_clipping", engine, |setup| {
-        setup.settings.optimizer.weight_decay = 2.0;
-        setup.settings.optimizer.max_gradient_norm = Some(3.0);
+    follow_whole("decay_and_clipping", engine, |options| {
+        options.weight_decay(2.0).max_grad_norm(3.0)
     });
     let norms = &recording("courses/decay_and_clipping")["gradient_norms"];
     assert!(norms.iter().any(|&norm| norm > 3.0) && norms.iter().any(|&norm| norm < 3.0));
 }
 
 fn gradient_centralization_follows_pytorch(engine: Engine) {
-    follow_whole("centralization", engine, |setup| {
-        setup.settings.optimizer.centralize_gradients = true;
-        setup.settings.optimizer.max_gradient_norm = Some(1.0);
+    follow_whole("centralization", engine, |options| {
+        options.centralize_gradients(true).max_grad_norm(1.0)
     });
 }
 
 fn lookahead_follows_pytorch(engine: Engine) {
-    let lookahead = Lookahead { period: 3, share: 0.4 };
-    follow_whole("lookahead", engine, |setup| setup.settings.optimizer.lookahead = Some(lookahead));
+    follow_whole("lookahead", engine, |options| options.lookahead_steps(3).lookahead_share(0.4));
 }
 
 fn the_moving_average_follows_pytorch(engine: Engine) {
-    follow_whole("average", engine, |setup| setup.settings.optimizer.average_decay = Some(0.4));
+    follow_whole("average", engine, |options| options.average_decay(0.4));
 }
 
 fn fgm_follows_pytorch(engine: Engine) {
-    follow_adversarial("fgm", engine, Adversarial::Fgm { radius: 1.0 });
+    follow_adversarial("fgm", engine, |options| {
+        options.adversarial(Perturbation::Fgm).adversarial_radius(1.0)
+    });
 }
 
 fn pgd_follows_pytorch(engine: Engine) {
-    follow_adversarial("pgd", engine, Adversarial::Pgd { radius: 0.5, step: 0.33, rounds: 3 });
+    follow_adversarial("pgd", engine, |options| {
+        options.adversarial(Perturbation::Pgd).adversarial_radius(0.5).pgd_step(0.33).pgd_rounds(3)
+    });
 }
 
 fn a_frozen_layer_follows_pytorch(engine: Engine) {
     let freeze = |setup: &mut Setup| {
         setup.config.num_layers = 2;
-        setup.settings.optimizer.weight_decay = 2.0;
-        setup.settings.freeze = Freeze::Layers(1);
+        setup.set(|options| options.weight_decay(2.0).freeze_layers(1));
     };
     follow("frozen_layer", engine, freeze, |_| &[]);
 }
 
-fn follow_adversarial(course: &str, engine: Engine, adversarial: Adversarial) {
-    follow_whole(course, engine, |setup| setup.settings.adversarial = adversarial);
+fn follow_adversarial(
+    course: &str,
+    engine: Engine,
+    change: fn(TrainingOptions) -> TrainingOptions,
+) {
+    follow_whole(course, engine, change);
     // A second pass on the true table would only double the first gradient.
     let [perturbed, plain] =
         [course, "plain"].map(|name| recording(&format!("courses/{name}"))["gradient_norms"][0]);
     assert!((perturbed - 2.0 * plain).abs() > 0.05, "{perturbed} is twice {plain}");
 }
 
-fn follow_whole(course: &str, engine: Engine, adjust: impl FnOnce(&mut Setup)) {
-    follow(course, engine, adjust, |_| &[]);
+fn follow_whole(course: &str, engine: Engine, change: fn(TrainingOptions) -> TrainingOptions) {
+    follow(course, engine, |setup| setup.set(change), |_| &[]);
     let [own, plain] = [course, "plain"].map(|name| recording(&format!("courses/{name}")));
     let gaps = Vec::from_iter(own["weights"].iter().zip(&plain["weights"]).map(|(a, b)| a - b));
     assert!(largest_magnitude(&gaps) > 20.0 * WEIGHT_TOLERANCE, "{course} makes no difference");

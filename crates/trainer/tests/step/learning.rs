@@ -1,10 +1,9 @@
 //! Memorizing, freezing, dropout and precision.
 
 use diptych_artifact::WeightSource;
-use diptych_encoder::Engine;
-use diptych_graph::{DType, Op, Precision};
-use diptych_trainer::Error;
-use diptych_trainer::step::{Adversarial, Freeze};
+use diptych_encoder::{Engine, Precision};
+use diptych_graph::{DType, Op};
+use diptych_trainer::{Error, Perturbation};
 
 use crate::recorded::{batch, recording};
 use crate::setup::{Setup, assert_close, step, weight_bits};
@@ -38,9 +37,8 @@ fn one_step_moves_every_weight_and_eight_examples_are_memorized(engine: Engine) 
 
 fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
     let mut setup = Setup::family("bert");
-    setup.settings.freeze = Freeze::Encoder;
-    setup.settings.dropout = true;
-    setup.settings.optimizer.weight_decay = 1.0;
+    setup.dropout = true;
+    setup.set(|options| options.freeze_encoder(true).weight_decay(1.0));
     let mut state = setup.start(engine);
     let trained = Vec::from_iter(state.trainable_variables().map(|v| v.name.clone()));
     assert_eq!(trained, ["span.weight", "span.bias"]);
@@ -57,11 +55,11 @@ fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
 #[test]
 fn a_frozen_word_table_is_still_perturbed() {
     let mut setup = Setup::one_layer();
-    setup.settings.adversarial = Adversarial::Fgm { radius: 1.0 };
-    let [free, frozen] = [Freeze::Nothing, Freeze::Layers(0)].map(|freeze| {
-        setup.settings.freeze = freeze;
-        setup.start(Engine::Pjrt).gradients(&batch(0)).unwrap().by_variable
-    });
+    setup.set(|options| options.adversarial(Perturbation::Fgm));
+    let gradients = |setup: &Setup| setup.start(Engine::Pjrt).gradients(&batch(0)).unwrap();
+    let free = gradients(&setup).by_variable;
+    setup.set(|options| options.freeze_layers(0));
+    let frozen = gradients(&setup).by_variable;
     let (embeddings, rest) = free.split_at(free.len() - frozen.len());
     assert!(embeddings.len() == 5 && embeddings.iter().all(|(v, _)| v.name.starts_with("embed")));
     for ((variable, gradient), (_, expected)) in frozen.iter().zip(rest) {
@@ -72,10 +70,10 @@ fn a_frozen_word_table_is_still_perturbed() {
 #[test]
 fn dropout_masks_follow_the_seed_and_the_update_on_any_engine() {
     let mut setup = Setup::one_layer();
-    setup.settings.dropout = true;
+    setup.dropout = true;
     let runs = [(Engine::TensorFlow, 1), (Engine::Pjrt, 1), (Engine::Pjrt, 2)];
     let [first, on_other_engine, with_other_seed] = runs.map(|(engine, seed)| {
-        setup.settings.seed = seed;
+        setup.set(|options| options.seed(seed));
         let mut state = setup.start(engine);
         // At a rate of 0, only the masks differ between the updates.
         [0, 1].map(|_| step(&mut state, &batch(0), 0.0).loss)
@@ -89,7 +87,7 @@ fn dropout_masks_follow_the_seed_and_the_update_on_any_engine() {
 fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
     let mut setup = Setup::family("bert");
     for (precision, dtype) in [(Precision::F32, DType::F32), (Precision::Bf16, DType::Bf16)] {
-        setup.settings.precision = precision;
+        setup.precision = precision;
         let (program, _) = setup.start(engine).gradient_program(&batch(0)).unwrap();
         let program = program.expand();
         let products = program.nodes.iter().filter(|node| matches!(node.op, Op::MatMul { .. }));

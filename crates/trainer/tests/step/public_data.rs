@@ -2,8 +2,7 @@
 
 use diptych_artifact::WeightSource;
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::Engine;
-use diptych_graph::Precision;
+use diptych_encoder::{Engine, Precision};
 use diptych_hub::Hub;
 use diptych_preprocessor::Preprocessor;
 use diptych_proptests::data_file;
@@ -28,9 +27,9 @@ fn bert_tiny_follows_pytorch_in_f32_and_itself_in_bf16(engine: Engine) {
     let examples = squad_examples(100 * BATCH_SIZE);
     let model = diptych_hub::fetch_model(&Hub::new(), MODEL).unwrap();
     let mut setup = Setup::new(model, std::sync::Arc::new(RecordedHead), WINDOW_LENGTH);
-    setup.settings.optimizer.weight_decay = 0.01;
+    setup.set(|options| options.weight_decay(0.01));
     let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| {
-        setup.settings.precision = precision;
+        setup.precision = precision;
         let mut state = setup.start(engine);
         let batches = examples.chunks(BATCH_SIZE);
         Vec::from_iter(batches.map(|batch| step(&mut state, batch, LEARNING_RATE).loss))

@@ -10,9 +10,9 @@ on_both_engines!(recomputed_layers_give_the_same_gradients_under_dropout);
 
 fn recomputed_layers_give_the_same_gradients_under_dropout(engine: Engine) {
     let mut setup = Setup::family("bert");
-    setup.settings.dropout = true;
+    setup.dropout = true;
     let [(kept, fewer), (recomputed, more)] = [false, true].map(|recompute| {
-        setup.settings.recompute = recompute;
+        setup.set(|options| options.recompute(recompute));
         let state = setup.start(engine);
         let (program, _) = state.gradient_program(&batch(0)).unwrap();
         let program = program.expand();

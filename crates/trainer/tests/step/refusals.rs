@@ -1,11 +1,11 @@
 //! Bad settings and bad examples. None of them reaches an engine.
 
 use diptych_encoder::Engine;
-use diptych_trainer::Error;
-use diptych_trainer::step::{Adversarial, Example, Freeze, Label, Lookahead};
+use diptych_trainer::step::{Example, Label};
+use diptych_trainer::{Error, Perturbation};
 
 use crate::recorded::batch;
-use crate::setup::{ROW_LENGTH, Setup, USUAL_LOOKAHEAD, executor, span_example, weight_bits};
+use crate::setup::{ROW_LENGTH, Setup, executor, span_example, weight_bits};
 
 /// A word of the message that is expected, and the fault that should bring it.
 type Fault<T> = (&'static str, fn(&mut T));
@@ -18,28 +18,33 @@ fn assert_names(error: Option<Error>, cause: &str) {
 
 #[test]
 fn settings_out_of_range_are_refused_by_name() {
-    fn lookahead(setup: &mut Setup) -> &mut Lookahead {
-        setup.settings.optimizer.lookahead.insert(USUAL_LOOKAHEAD)
+    fn lookahead(setup: &mut Setup, period: u64, share: f64) {
+        setup.set(|options| options.lookahead_steps(period).lookahead_share(share));
     }
-    fn pgd(setup: &mut Setup, step: f32, rounds: usize) {
-        setup.settings.adversarial = Adversarial::Pgd { radius: 1.0, step, rounds };
+    fn fgm(setup: &mut Setup, radius: f64) {
+        setup.set(|options| options.adversarial(Perturbation::Fgm).adversarial_radius(radius));
+    }
+    fn pgd(setup: &mut Setup, step: f64, rounds: usize) {
+        setup.set(|options| {
+            options.adversarial(Perturbation::Pgd).pgd_step(step).pgd_rounds(rounds)
+        });
     }
     let faults: [Fault<Setup>; 16] = [
         ("max_seq_length is 0", |setup| setup.max_seq_length = 0),
         ("512", |setup| setup.max_seq_length = 513),
         ("dropout", |setup| setup.config.hidden_dropout = 1.0),
-        ("frozen layers", |setup| setup.settings.freeze = Freeze::Layers(3)),
-        ("beta1", |setup| setup.settings.optimizer.beta1 = 1.0),
-        ("beta2", |setup| setup.settings.optimizer.beta2 = f64::NAN),
+        ("frozen layers", |setup| setup.set(|options| options.freeze_layers(3))),
+        ("beta1", |setup| setup.set(|options| options.adam_beta1(1.0))),
+        ("beta2", |setup| setup.set(|options| options.adam_beta2(f64::NAN))),
         // This is 0 in f32, and would divide 0 by 0 in the rows of unseen words.
-        ("epsilon", |setup| setup.settings.optimizer.epsilon = 1e-50),
-        ("weight_decay", |setup| setup.settings.optimizer.weight_decay = -0.1),
-        ("max_gradient_norm", |setup| setup.settings.optimizer.max_gradient_norm = Some(0.0)),
-        ("average_decay", |setup| setup.settings.optimizer.average_decay = Some(1.0)),
-        ("Lookahead period", |setup| lookahead(setup).period = 0),
-        ("Lookahead share", |setup| lookahead(setup).share = 1.5),
-        ("radius", |setup| setup.settings.adversarial = Adversarial::Fgm { radius: 0.0 }),
-        ("adversarial step", |setup| pgd(setup, f32::INFINITY, 3)),
+        ("epsilon", |setup| setup.set(|options| options.adam_epsilon(1e-50))),
+        ("weight_decay", |setup| setup.set(|options| options.weight_decay(-0.1))),
+        ("max_gradient_norm", |setup| setup.set(|options| options.max_grad_norm(1e-50))),
+        ("average_decay", |setup| setup.set(|options| options.average_decay(1.0))),
+        ("Lookahead period", |setup| lookahead(setup, 0, 0.5)),
+        ("Lookahead share", |setup| lookahead(setup, 5, 1.5)),
+        ("radius", |setup| fgm(setup, 0.0)),
+        ("adversarial step", |setup| pgd(setup, f64::INFINITY, 3)),
         ("adversarial rounds", |setup| pgd(setup, 0.3, 0)),
         ("layers.2.", |setup| setup.config.num_layers = 3),
     ];

@@ -113,7 +113,7 @@ fn start(engine: Engine, replicas: usize, [backbone, head]: [f64; 2], dir: &Path
     let options = options.max_grad_norm(0.0).replicas(replicas);
     let mut model = TrainableModel::open(dir, &engine, &options).unwrap();
     model.add_only_head::<Scorer>("scorer", &head, 16).unwrap();
-    model.into_trainer(&engine, &options).unwrap()
+    model.into_trainer().unwrap()
 }
 
 fn weights(trainer: &Trainer) -> [Vec<f32>; 2] {

@@ -1,7 +1,8 @@
 //! Several devices on one global batch, against one device.
 
 use diptych_encoder::Engine;
-use diptych_trainer::step::{Adversarial, Checkpoint, Example, TrainState};
+use diptych_trainer::Perturbation;
+use diptych_trainer::step::{Checkpoint, Example, TrainState};
 
 use crate::recorded::batch;
 use crate::setup::{Setup, assert_close, executor, replicated, step, weight_bits};
@@ -29,7 +30,7 @@ fn assert_same_course(found: &[Vec<f32>; 2], expected: &[Vec<f32>; 2]) {
 
 fn two_and_four_replicas_match_one_device(engine: Engine) {
     let mut setup = Setup::one_layer();
-    setup.settings.optimizer.max_gradient_norm = Some(1.0);
+    setup.set(|options| options.max_grad_norm(1.0));
     // Rows that do not divide evenly, and a last batch that leaves only padding for all but one replica.
     let (large, short) =
         ([batch(0), batch(1), batch(0)[..3].to_vec()].concat(), batch(1)[..1].to_vec());
@@ -46,7 +47,9 @@ fn two_and_four_replicas_match_one_device(engine: Engine) {
 
 fn an_adversarial_move_follows_the_whole_batchs_gradient(engine: Engine) {
     let mut setup = Setup::one_layer();
-    setup.settings.adversarial = Adversarial::Pgd { radius: 0.5, step: 0.33, rounds: 2 };
+    setup.set(|options| {
+        options.adversarial(Perturbation::Pgd).adversarial_radius(0.5).pgd_rounds(2)
+    });
     let updates = [vec![batch(0)], vec![batch(1)]];
     let mut state = setup.try_start(replicated(engine, 2)).unwrap();
     assert_same_course(&train(&mut state, &updates), &train(&mut setup.start(engine), &updates));
@@ -69,7 +72,7 @@ fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
 #[test]
 fn each_replica_draws_its_own_dropout_masks() {
     let mut setup = Setup::one_layer();
-    setup.settings.dropout = true;
+    setup.dropout = true;
     // This example fills over half a row, so each copy has a row, and a replica, to itself.
     let example = batch(0).into_iter().max_by_key(|example| example.word_ids.len()).unwrap();
     let [alone, twice] = [1, 2].map(|copies| {

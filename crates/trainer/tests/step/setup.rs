@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use diptych_artifact::{EncoderConfig, WeightSource};
-use diptych_encoder::{AnyBackbone, EncoderOptions, Engine};
+use diptych_encoder::{AnyBackbone, EncoderOptions, Engine, Precision};
 use diptych_graph::Executor;
 use diptych_hub::{Hub, ModelFolder, fetch_model};
 use diptych_preprocessor::{Preprocessor, load_part};
 use diptych_proptests::family_dir;
 use diptych_qa::SpanHead;
 use diptych_trainer::step::{
-    Checkpoint, Example, Label, Lookahead, Objective, StartingWeights, StepReport, StepSettings,
-    TrainState,
+    Checkpoint, Example, Label, Objective, StartingWeights, StepReport, TrainState,
 };
 use diptych_trainer::{Error, TrainableModel, TrainingOptions};
 use tempfile::TempDir;
@@ -21,12 +20,12 @@ use crate::recorded::INPUTS;
 /// The recorded batches pack into three rows of this length.
 pub const ROW_LENGTH: usize = 24;
 
-pub const USUAL_LOOKAHEAD: Lookahead = Lookahead { period: 5, share: 0.5 };
-
 pub struct Setup {
     pub config: EncoderConfig,
-    pub settings: StepSettings,
+    pub dropout: bool,
+    pub precision: Precision,
     pub max_seq_length: usize,
+    options: TrainingOptions,
     folder: ModelFolder,
     preprocessor: Preprocessor,
     encoder: Arc<dyn WeightSource + Send>,
@@ -45,10 +44,9 @@ impl Setup {
         let encoder = folder.encoder().unwrap();
         Self {
             config: encoder.encoder_config().unwrap(),
-            settings: StepSettings::new(
-                &TrainingOptions::new().dropout(0.0),
-                &EncoderOptions::new(),
-            ),
+            dropout: false,
+            precision: Precision::F32,
+            options: TrainingOptions::new(),
             max_seq_length,
             preprocessor: load_part(folder.preprocessor().unwrap()).unwrap(),
             folder,
@@ -65,8 +63,7 @@ impl Setup {
         let head = model.head("qa").unwrap().weights().unwrap();
         let mut setup =
             Self { _cache: Some(cache), ..Self::new(model, Arc::new(head), ROW_LENGTH) };
-        setup.settings.optimizer.epsilon = INPUTS.epsilon;
-        setup.settings.optimizer.max_gradient_norm = None;
+        setup.set(|options| options.adam_epsilon(INPUTS.epsilon).max_grad_norm(0.0));
         setup
     }
 
@@ -77,11 +74,18 @@ impl Setup {
         setup
     }
 
+    pub fn set(&mut self, change: impl FnOnce(TrainingOptions) -> TrainingOptions) {
+        self.options = change(self.options.clone());
+    }
+
     /// The encoder under one head, which is called `head`.
     pub fn model_with<H: Objective>(&self, config: &H::Config) -> Result<TrainableModel, Error> {
         let backbone = AnyBackbone::bert(&self.config)?;
-        let mut model =
-            TrainableModel::new(self.folder.clone(), self.preprocessor.clone(), backbone);
+        let (folder, preprocessor) = (self.folder.clone(), self.preprocessor.clone());
+        let (engine, options) =
+            (EncoderOptions::new().precision(self.precision), self.options.clone());
+        let options = if self.dropout { options } else { options.dropout(0.0) };
+        let mut model = TrainableModel::new(folder, preprocessor, backbone, &engine, &options)?;
         model.add_only_head::<H>("head", config, self.max_seq_length).map(|()| model)
     }
 
@@ -91,12 +95,12 @@ impl Setup {
 
     pub fn weights(&self) -> StartingWeights {
         let head = |_: &_| Ok(Some(self.head.clone()));
-        StartingWeights::new(&self.model(), self.encoder.clone(), head, 0).unwrap()
+        StartingWeights::new(&self.model(), self.encoder.clone(), head).unwrap()
     }
 
     pub fn try_start(&self, executor: Box<dyn Executor>) -> Result<TrainState, Error> {
         let model = self.model_with::<SpanHead>(&Default::default())?;
-        TrainState::load(executor, model, self.settings.clone(), &self.weights(), None)
+        TrainState::load(executor, model, &self.weights(), None)
     }
 
     pub fn resume<P>(
@@ -104,7 +108,7 @@ impl Setup {
         executor: Box<dyn Executor>,
         checkpoint: &Checkpoint<P>,
     ) -> Result<TrainState, Error> {
-        TrainState::start(executor, self.model(), self.settings.clone(), Some(checkpoint))
+        TrainState::start(executor, self.model(), Some(checkpoint))
     }
 
     pub fn start(&self, engine: Engine) -> TrainState {

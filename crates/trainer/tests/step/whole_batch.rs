@@ -101,10 +101,9 @@ fn pairs() -> Vec<Example> {
 
 fn start(engine: Engine, replicas: usize) -> TrainState {
     let mut setup = Setup::one_layer();
-    setup.settings.optimizer.replacement = Some(Arc::new(KeepGradient));
+    setup.set(|options| options.optimizer(Arc::new(KeepGradient)));
     let model = setup.model_with::<InBatchNegatives>(&()).unwrap();
-    let (executor, settings) = (replicated(engine, replicas), setup.settings.clone());
-    TrainState::load(executor, model, settings, &setup.weights(), None).unwrap()
+    TrainState::load(replicated(engine, replicas), model, &setup.weights(), None).unwrap()
 }
 
 fn a_loss_over_all_pairs_of_a_large_batch_has_pytorchs_gradient(engine: Engine) {
