@@ -17,14 +17,14 @@ impl TableWriter {
         threads: NonZeroUsize,
         mut on_progress: impl FnMut(usize),
     ) -> Result<()> {
-        let layout = self.layout.clone();
+        let destination = self.destination.clone();
         let serialize = move |batch: Result<Batch>| -> Result<_> {
             let batch = batch?;
-            let pieces = layout.serialize(&columns(&batch)?, batch.first_row())?;
+            let pieces = destination.serialize(&columns(&batch)?, batch.first_row())?;
             Ok((pieces, batch.first_row() + batch.len()))
         };
-        let results = InOrder::map(at_least_one(batches), threads.get(), threads.get(), serialize);
-        for result in results.map_err(|source| Error::Threads { source })? {
+        let results = InOrder::map(at_least_one(batches), threads.get(), threads.get(), serialize)?;
+        for result in results {
             let (pieces, done) = result?;
             self.append(pieces)?;
             on_progress(done);

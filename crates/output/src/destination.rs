@@ -4,8 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::format::{Format, is_standard_stream, shard_name};
-use crate::table::TableWriter;
+use crate::format::{Container, Format, is_standard_stream, shard_name};
 
 /// Where a table will go. It touches no file until [`create`](Self::create), so a job can check it first.
 ///
@@ -19,15 +18,16 @@ use crate::table::TableWriter;
 #[derive(Clone, Debug)]
 pub struct Destination {
     path: PathBuf,
-    format: Format,
-    shards: Option<NonZeroUsize>,
+    pub(crate) format: Format,
+    /// The `path` itself, or else its shards.
+    files: Vec<PathBuf>,
 }
 
 impl Destination {
     /// The file `path`. The path `-` is JSON lines on standard output.
     pub fn new(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        Ok(Self { format: Format::of(&path)?, path, shards: None })
+        Ok(Self { format: Format::of(&path)?, files: vec![path.clone()], path })
     }
 
     /// Splits the rows round-robin among `count` files, named as in `train-00000-of-00008.tfrecord`.
@@ -35,24 +35,22 @@ impl Destination {
         if is_standard_stream(&self.path) {
             return Err(Error::ShardedStandardOutput);
         }
-        Ok(Self { shards: Some(count), ..self })
+        let files = (0..count.get()).map(|index| shard_name(&self.path, index, count.get()));
+        Ok(Self { files: files.collect(), ..self })
     }
 
     /// The files that will be written.
-    pub fn paths(&self) -> Vec<PathBuf> {
-        match self.shards.map(usize::from) {
-            Some(count) => (0..count).map(|index| shard_name(&self.path, index, count)).collect(),
-            None => vec![self.path.clone()],
-        }
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// Refuses a format that cannot hold `count` arrays, as writing them would.
     pub fn check_array_count(&self, count: usize) -> Result<()> {
-        self.format.check_array_count(&self.path, count)
-    }
-
-    /// Starts the files, under hidden names.
-    pub fn create(&self) -> Result<TableWriter> {
-        TableWriter::create(&self.paths(), self.format)
+        if self.format == Format::Tensors(Container::Npy) && count != 1 {
+            let problem = format!("a .npy file holds one array, not {count}");
+            let remedy = "write a .npz or .safetensors file";
+            return Err(Error::UnsuitableFormat { path: self.path.clone(), problem, remedy });
+        }
+        Ok(())
     }
 }

@@ -105,10 +105,10 @@ impl TableWriter {
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
         let is_padded =
             |output: &Output| matches!(output, Output::SequenceOutput | Output::EncoderOutputs);
-        if self.layout.format.takes_a_mask() && outputs.iter().any(is_padded) {
+        if self.destination.format.takes_a_mask() && outputs.iter().any(is_padded) {
             columns.extend(mask.map(|mask| Column::ints("input_mask", mask.view())));
         }
-        self.append(self.layout.serialize(&columns, first_row)?)
+        self.append(self.destination.serialize(&columns, first_row)?)
     }
 }
 

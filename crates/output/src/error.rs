@@ -11,9 +11,6 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "each message documents its variant and fields")]
 pub enum Error {
     #[error(transparent)]
-    Data(#[from] diptych_data::Error),
-
-    #[error(transparent)]
     Preprocessor(#[from] diptych_preprocessor::Error),
 
     #[error(transparent)]
@@ -52,10 +49,6 @@ pub enum Error {
     #[error("the output was closed\nhelp: keep its reader running to the end")]
     ClosedPipe,
 
-    #[error("a thread could not be started: {source}\nhelp: ask for fewer threads")]
-    #[non_exhaustive]
-    Threads { source: io::Error },
-
     #[error(
         "{name} is {first:?} for some records and {other:?} for others\nhelp: write it as .jsonl"
     )]
@@ -84,7 +77,6 @@ impl Error {
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Data(error) => error.kind(),
             Self::Preprocessor(error) => error.kind(),
             Self::Pipeline(error) => error.kind(),
             Self::Encoder(error) => error.kind(),
@@ -94,7 +86,7 @@ impl Error {
             | Self::WouldDestroyInput { .. }
             | Self::RaggedArray { .. }
             | Self::UnwritableArray { .. } => ErrorKind::BadSetting,
-            Self::Write { .. } | Self::ClosedPipe | Self::Threads { .. } => ErrorKind::Io,
+            Self::Write { .. } | Self::ClosedPipe => ErrorKind::Io,
             Self::NotFinite => ErrorKind::DamagedModel,
             Self::UnexpectedPairs => ErrorKind::BadInput,
         }

@@ -50,16 +50,6 @@ impl Format {
         }
     }
 
-    /// Refuses to put `count` arrays in the file `path`, if this format cannot hold them.
-    pub fn check_array_count(self, path: &Path, count: usize) -> Result<()> {
-        if self == Self::Tensors(Container::Npy) && count != 1 {
-            let problem = format!("a .npy file holds one array, not {count}");
-            let remedy = "write a .npz or .safetensors file";
-            return Err(Error::UnsuitableFormat { path: path.to_owned(), problem, remedy });
-        }
-        Ok(())
-    }
-
     /// Whether the format keeps padding, and has room for a mask beside it.
     pub fn takes_a_mask(self) -> bool {
         !matches!(

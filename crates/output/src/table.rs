@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use flate2::Crc;
 
 use crate::column::{Column, Record};
+use crate::destination::Destination;
 use crate::error::{Error, Result};
 use crate::escape::push_json_line;
 use crate::file::OutputFile;
@@ -13,20 +14,13 @@ use crate::format::{Format, Syntax};
 use crate::gzip;
 use crate::tensor_file::{Rows, TensorFile};
 
-/// The open files of a [`Destination`](crate::Destination). Each `write_` method fills them and gives them their
+/// The open files of a [`Destination`]. Each `write_` method fills them and gives them their
 /// names, and calls its `on_progress` with the number of rows written so far. A failure leaves no file behind.
 #[derive(Debug)]
 #[must_use = "the files appear only once they are written"]
 pub struct TableWriter {
-    pub(crate) layout: Layout,
+    pub(crate) destination: Destination,
     shards: Vec<Shard>,
-}
-
-/// Turns rows into each shard's bytes. That is most of the work of writing, and any thread can do it.
-#[derive(Clone, Debug)]
-pub(crate) struct Layout {
-    pub format: Format,
-    paths: Vec<PathBuf>,
 }
 
 /// Consecutive rows of one shard, serialized. A format uses either the records or the tensors.
@@ -45,17 +39,32 @@ struct Shard {
     tensors: TensorFile,
 }
 
-impl Layout {
+impl Destination {
+    /// Starts the files, under hidden names.
+    pub fn create(&self) -> Result<TableWriter> {
+        let shard = |path: &PathBuf| {
+            // Pieces arrive compressed, so the file does not compress them again.
+            let mut file = OutputFile::create_as(path, false)?;
+            if let Format::Records { is_gzipped: true, .. } = self.format {
+                file.write_with(|writer| writer.write_all(&gzip::HEADER))?;
+            }
+            Ok(Shard { file, checksum: Crc::new(), tensors: TensorFile::default() })
+        };
+        let shards = self.paths().iter().map(shard).collect::<Result<_>>()?;
+        Ok(TableWriter { destination: self.clone(), shards })
+    }
+
     /// A piece for each shard, of rows that start at `first_row`. Row `n` of the table goes to shard `n % shards`.
-    pub fn serialize(&self, columns: &[Column], first_row: usize) -> Result<Vec<Piece>> {
-        let (count, shards) = (columns.first().map_or(0, Column::rows), self.paths.len());
+    /// This is most of the work of writing, and any thread can do it.
+    pub(crate) fn serialize(&self, columns: &[Column], first_row: usize) -> Result<Vec<Piece>> {
+        self.check_array_count(columns.len())?;
+        let (count, shards) = (columns.first().map_or(0, Column::rows), self.paths().len());
         let piece = |(shard, path): (usize, &PathBuf)| {
-            self.format.check_array_count(path, columns.len())?;
             let first = (shard + shards - first_row % shards) % shards;
             let rows = Vec::from_iter((first..count).step_by(shards));
             Piece::new(self.format, columns, &rows).map_err(Error::write(path))
         };
-        self.paths.iter().enumerate().map(piece).collect()
+        self.paths().iter().enumerate().map(piece).collect()
     }
 }
 
@@ -80,19 +89,6 @@ impl Piece {
 }
 
 impl TableWriter {
-    pub(crate) fn create(paths: &[PathBuf], format: Format) -> Result<Self> {
-        let shard = |path: &PathBuf| {
-            // Pieces arrive compressed, so the file does not compress them again.
-            let mut file = OutputFile::create_as(path, false)?;
-            if let Format::Records { is_gzipped: true, .. } = format {
-                file.write_with(|writer| writer.write_all(&gzip::HEADER))?;
-            }
-            Ok(Shard { file, checksum: Crc::new(), tensors: TensorFile::default() })
-        };
-        let shards = paths.iter().map(shard).collect::<Result<_>>()?;
-        Ok(Self { layout: Layout { format, paths: paths.to_vec() }, shards })
-    }
-
     pub(crate) fn append(&mut self, pieces: Vec<Piece>) -> Result<()> {
         for (Shard { file, checksum, tensors }, piece) in self.shards.iter_mut().zip(pieces) {
             checksum.combine(&piece.checksum);
@@ -106,7 +102,7 @@ impl TableWriter {
     pub(crate) fn finish(mut self) -> Result<()> {
         for Shard { file, checksum, tensors } in &mut self.shards {
             file.write_with(|writer| {
-                match self.layout.format {
+                match self.destination.format {
                     Format::Tensors(container) => {
                         std::mem::take(tensors).write(container, writer)?
                     }

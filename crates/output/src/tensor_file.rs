@@ -21,8 +21,8 @@ use crate::format::Container;
 #[derive(Debug)]
 pub struct Tensor<V> {
     name: String,
-    numpy_type: &'static str,
-    safetensors_type: Dtype,
+    /// `I32` or `F32`.
+    dtype: Dtype,
     shape: Vec<usize>,
     values: V,
 }
@@ -33,17 +33,13 @@ pub type Rows = Tensor<Vec<u8>>;
 impl Rows {
     /// Those `rows` of a column, if it holds numbers.
     pub fn of(column: &Column, rows: &[usize]) -> Option<Self> {
-        let (numpy_type, safetensors_type, shape, values) = match &column.values {
-            Values::Ints(all) => {
-                ("<i4", Dtype::I32, all.shape(), gather(all, rows, i32::to_le_bytes))
-            }
-            Values::Floats(all) => {
-                ("<f4", Dtype::F32, all.shape(), gather(all, rows, f32::to_le_bytes))
-            }
+        let (dtype, shape, values) = match &column.values {
+            Values::Ints(all) => (Dtype::I32, all.shape(), gather(all, rows, i32::to_le_bytes)),
+            Values::Floats(all) => (Dtype::F32, all.shape(), gather(all, rows, f32::to_le_bytes)),
             Values::Texts(_) => return None,
         };
         let shape = [&[rows.len()], &shape[1..]].concat();
-        Some(Self { name: column.name.to_owned(), numpy_type, safetensors_type, shape, values })
+        Some(Self { name: column.name.to_owned(), dtype, shape, values })
     }
 }
 
@@ -63,14 +59,14 @@ pub struct TensorFile {
 impl TensorFile {
     /// Extends a tensor along its first axis. `path` is the file that it will be written to.
     pub fn append(&mut self, rows: Rows, path: &Path) -> Result<()> {
-        let Tensor { name, numpy_type, safetensors_type, shape, values: bytes } = rows;
+        let Tensor { name, dtype, shape, values: bytes } = rows;
         let Some(tensor) = self.tensors.iter_mut().find(|tensor| tensor.name == name) else {
             // The values wait beside the destination, because the system's temporary folder is often held in memory.
             let values = tempfile::tempfile_in(path.with_file_name("."));
             let mut values =
                 values.or_else(|_| tempfile::tempfile()).map_err(Error::write(path))?;
             values.write_all(&bytes).map_err(Error::write(path))?;
-            self.tensors.push(Tensor { name, numpy_type, safetensors_type, shape, values });
+            self.tensors.push(Tensor { name, dtype, shape, values });
             return Ok(());
         };
         let (first, other) = (&tensor.shape[1..], &shape[1..]);
@@ -104,13 +100,12 @@ impl TensorFile {
 
     fn safetensors_header(&self) -> io::Result<Vec<u8>> {
         let mut end = 0;
-        let entries =
-            self.tensors.iter().map(|Tensor { name, safetensors_type, shape, .. }| {
-                let start = end;
-                end += 4 * shape.iter().product::<usize>();
-                let (dtype, shape) = (*safetensors_type, shape.clone());
-                (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
-            });
+        let entries = self.tensors.iter().map(|Tensor { name, dtype, shape, .. }| {
+            let start = end;
+            end += 4 * shape.iter().product::<usize>();
+            let (dtype, shape) = (*dtype, shape.clone());
+            (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
+        });
         let metadata = Metadata::new(None, entries.collect()).map_err(io::Error::other)?;
         let mut header = serde_json::to_vec(&metadata)?;
         header.resize(header.len().next_multiple_of(8), b' ');
@@ -120,8 +115,9 @@ impl TensorFile {
 
 impl Tensor<File> {
     fn write_npy(&self, writer: &mut dyn Write) -> io::Result<()> {
+        let numpy_type = if self.dtype == Dtype::I32 { "<i4" } else { "<f4" };
         let mut header = WriteOptions::new_header_only()
-            .dtype(DType::Plain(self.numpy_type.parse().map_err(io::Error::other)?))
+            .dtype(DType::Plain(numpy_type.parse().map_err(io::Error::other)?))
             .shape(&Vec::from_iter(self.shape.iter().map(|&size| size as u64)))
             .writer(Vec::new())
             .write_header_only()?;

@@ -64,9 +64,9 @@ impl Batches {
             let outcome = add_rows(&mut chunk, &records).and(reading);
             (chunk.rows, chunk.skipped, chunk.builder.report, outcome)
         };
-        let chunks = InOrder::map(in_chunks(records, batch_size, size), threads, prefetch, work);
+        let chunks = InOrder::map(in_chunks(records, batch_size, size), threads, prefetch, work)?;
         Ok(Self {
-            chunks: Some(chunks.map_err(|cause| Error::Threads { cause })?),
+            chunks: Some(chunks),
             rows: VecDeque::new(),
             failure: None,
             layout,

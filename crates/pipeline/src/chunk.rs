@@ -12,9 +12,11 @@ pub(crate) struct Layout {
     pub file: Option<String>,
     pub preprocessor: Preprocessor,
     pub seq_length: usize,
-    /// A name for each of a row's values.
-    pub features: &'static [(&'static str, Kind)],
+    pub features: Features,
 }
+
+/// A name and a kind for each of a row's values.
+pub(crate) type Features = &'static [(&'static str, Kind)];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {

@@ -5,10 +5,8 @@ use diptych_preprocessor::PackedRow;
 use diptych_rows::questions::{self, LabelledWindows, Windowing, same_paragraph};
 use diptych_rows::{Fault, Labels, Text, required_tags};
 
-use crate::chunk::{Chunk, Kind, Row, Value};
+use crate::chunk::{Chunk, Features, Kind, Row, Value};
 use crate::error::{Error, Result};
-
-pub(crate) type Features = &'static [(&'static str, Kind)];
 
 const RECORD_INDEX: (&str, Kind) = ("record_index", Kind::Int);
 const ID: (&str, Kind) = ("id", Kind::Text);

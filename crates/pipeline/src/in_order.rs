@@ -1,9 +1,10 @@
 //! Maps an iterator on several threads, keeping its order and holding only a few items at a time.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{self, JoinHandle};
+
+use crate::error::{Error, Result};
 
 /// The results, in order. Items go to the workers round-robin, and their results are taken in the same order.
 ///
@@ -22,7 +23,7 @@ impl<T: Send + 'static> InOrder<T> {
         workers: usize,
         ahead: usize,
         work: impl Fn(I::Item) -> T + Send + Sync + 'static,
-    ) -> io::Result<Self> {
+    ) -> Result<Self> {
         let work = Arc::new(work);
         let (mut queues, mut results, mut threads) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..workers {
@@ -60,8 +61,9 @@ impl<T> Iterator for InOrder<T> {
     }
 }
 
-fn spawn(run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name("diptych-pipeline".into()).spawn(run)
+fn spawn(run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let builder = thread::Builder::new().name("diptych-pipeline".into());
+    builder.spawn(run).map_err(|cause| Error::Threads { cause })
 }
 
 #[cfg(test)]

@@ -12,9 +12,9 @@ use diptych_rows::questions::Windowing;
 use diptych_rows::{Labels, Text, required_label, score};
 
 use crate::batches::{Batches, Batching};
-use crate::chunk::{Chunk, Layout, Value};
+use crate::chunk::{Chunk, Features, Layout, Value};
 use crate::error::{Error, Result};
-use crate::features::{self, Features, class_id};
+use crate::features::{self, class_id};
 
 /// How to turn a file into [`Batches`]. Rows have the preprocessor's default length, and use its truncator.
 ///
