@@ -234,24 +234,8 @@ impl Problem {
         match self {
             Self::Io(_) => ErrorKind::Io,
             Self::ParquetFeature => ErrorKind::MissingRuntime,
-            Self::DamagedGzip(_)
-            | Self::UnsupportedFile { .. }
-            | Self::InvalidText { .. }
-            | Self::Nul
-            | Self::InvalidParquet { .. }
-            | Self::TooLarge { .. }
-            | Self::AllInvalid { .. }
-            | Self::InvalidJson { .. }
-            | Self::InvalidQuoting { .. }
-            | Self::FieldCount { .. }
-            | Self::MissingColumn { .. }
-            | Self::MissingField { .. }
-            | Self::InvalidField { .. }
-            | Self::Ambiguous { .. }
-            | Self::RepeatedId { .. }
-            | Self::TagCount { .. }
-            | Self::InvalidLabelMap { .. }
-            | Self::Empty { .. } => ErrorKind::BadInput,
+            // Every other problem is in what the file holds.
+            _ => ErrorKind::BadInput,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use diptych_artifact::results;
 use diptych_data::{QaDataset, QaExample};
 use diptych_encoder::EncoderOptions;
 use diptych_rows::questions::Windowing;
@@ -107,7 +108,9 @@ impl QuestionAnswerer {
         let (file, examples) = (dataset.name(), dataset.examples());
         let metric = metric.unwrap_or_else(|| Metric::for_dataset(dataset));
         metric.check_can_score(dataset)?;
-        PredictionWriter::check_spares(dir.as_ref(), Path::new(file))?;
+        if results::holds(dir.as_ref(), Path::new(file)) {
+            return Err(Error::OutputIsInput { path: file.into() });
+        }
         if dataset.has_unanswerable() && !self.allows_no_answer() {
             log::warn!("{file} has unanswerable questions, but allow_no_answer is off");
         }

@@ -32,7 +32,7 @@ impl Collected {
         self.answers.insert(id, prediction.answer().map(Span::text));
         self.best_spans.insert(id, prediction.n_best().first().map(Span::text));
         self.null_odds.insert(id, prediction.null_odds());
-        self.no_answer_is_allowed |= prediction.no_answer().is_some();
+        self.no_answer_is_allowed |= prediction.no_answer.is_some();
     }
 
     /// Their evaluation, which searches all thresholds if "no answer" was allowed.
@@ -89,7 +89,7 @@ impl PredictionWriter {
         let mut entries: Vec<Entry<'_>> = spans.iter().map(Entry::Span).collect();
         // With "no answer" off, only a context with no text has no answer, and gets no placeholder.
         let mut fallback = "";
-        if let Some(none) = prediction.no_answer() {
+        if let Some(none) = prediction.no_answer {
             fallback = self.no_answer_text;
             let (start_logit, end_logit) = (none.logits.start, none.logits.end);
             let rank = spans.partition_point(|span| span.score() >= none.logits.score());
@@ -116,14 +116,6 @@ impl PredictionWriter {
             file.file.commit()?;
         }
         Ok(())
-    }
-
-    /// Refuses a `dir` in which one of the files is `input` itself.
-    pub(crate) fn check_spares(dir: &Path, input: &Path) -> Result<()> {
-        match results::holds(dir, input) {
-            true => Err(Error::OutputIsInput { path: input.to_owned() }),
-            false => Ok(()),
-        }
     }
 }
 

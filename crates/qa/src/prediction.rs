@@ -96,7 +96,7 @@ pub(crate) struct NoAnswer {
 pub struct Prediction {
     spans: Vec<Span>,
     /// Present if "no answer" is allowed.
-    no_answer: Option<NoAnswer>,
+    pub(crate) no_answer: Option<NoAnswer>,
     null_odds: f64,
     pub(crate) window_count: usize,
     pub(crate) question_was_cut: bool,
@@ -179,10 +179,6 @@ impl Prediction {
     /// The share of unknown tokens in the question or in the context, whichever is greater.
     pub fn unknown_share(&self) -> f64 {
         self.unknown_share
-    }
-
-    pub(crate) fn no_answer(&self) -> Option<NoAnswer> {
-        self.no_answer
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::metrics::Scores;
 
 pub(crate) struct PredictionFile {
-    dir: PathBuf,
+    path: PathBuf,
     file: AtomicFile,
 }
 
@@ -21,7 +21,8 @@ impl PredictionFile {
         if results::holds(dir, input.as_ref()) {
             return Err(Error::OutputIsInput { path: input.into() });
         }
-        Ok(Self { dir: dir.to_owned(), file: AtomicFile::create(dir.join(RECORDS))? })
+        let path = dir.join(RECORDS);
+        Ok(Self { file: AtomicFile::create(&path)?, path })
     }
 
     /// Writes a record's index and id, then `fields`.
@@ -31,18 +32,13 @@ impl PredictionFile {
         if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
             line.extend(members.chain(fields));
         }
-        Ok(writeln!(self.file, "{line}")
-            .map_err(FileError::io("write", &self.dir.join(RECORDS)))?)
+        Ok(writeln!(self.file, "{line}").map_err(FileError::io("write", &self.path))?)
     }
 
     /// Publishes the files. With no `scores`, those of the predictions that these replace are removed.
     pub fn finish(mut self, scores: Option<&Scores>) -> Result<()> {
-        let predictions = self.dir.join(RECORDS);
-        self.file.flush().map_err(FileError::io("write", &predictions))?;
-        results::replace_metrics(
-            &predictions,
-            scores.map(|scores| format!("{:#}", json!(scores))),
-        )?;
+        self.file.flush().map_err(FileError::io("write", &self.path))?;
+        results::replace_metrics(&self.path, scores.map(|scores| format!("{:#}", json!(scores))))?;
         Ok(self.file.commit()?)
     }
 }

@@ -32,7 +32,7 @@ pub struct ModelArgs {
 pub struct AnswerArgs {
     /// The maximum sequence length, in tokens [default: 384 for questions; for other heads, the length used in training]
     #[arg(long, value_name = "N")]
-    pub max_seq_length: Option<NonZeroUsize>,
+    max_seq_length: Option<NonZeroUsize>,
     #[command(flatten)]
     windows: WindowArgs,
     /// The maximum length of an answer, in tokens [default: 30]

@@ -1,13 +1,14 @@
 //! From questions to labelled windows.
 
 use diptych_data::QaDataset;
-use diptych_rows::questions::{LabelledWindows, Windowing, same_paragraph};
+use diptych_rows::questions::{LabelledWindows, same_paragraph};
 use diptych_trainer::step::{Example, Label};
-use diptych_trainer::{ContentDigest, Reader};
+use diptych_trainer::{ContentDigest, Examples, Reader, TrainingOptions};
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::findings::Findings;
+use super::setup::Setup;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
@@ -16,13 +17,23 @@ const VERSION: &str = "qa windows 1";
 /// So many questions are tokenized at a time, on every core.
 const CHUNK_QUESTIONS: usize = 512;
 
-pub(super) struct WindowReader<'a> {
-    pub windowing: &'a Windowing,
-    /// What the caller set.
-    pub chosen: &'a Settings,
-    /// Every setting, with the defaults spelled out.
-    pub settings: &'a Settings,
-    pub dataset: &'a QaDataset,
+impl Setup {
+    /// The labelled windows of `dataset`. Its faults are reported whether or not they were cached.
+    pub fn examples(
+        &self,
+        dataset: &QaDataset,
+        training: &TrainingOptions,
+    ) -> Result<(Examples, Findings)> {
+        let reader = WindowReader { setup: self, dataset };
+        let (examples, findings) = Examples::cached(&reader, training)?;
+        findings.report(dataset.name())?;
+        Ok((examples, findings))
+    }
+}
+
+struct WindowReader<'a> {
+    setup: &'a Setup,
+    dataset: &'a QaDataset,
 }
 
 /// Stands for all that a data set says, however its file is laid out or encoded.
@@ -50,7 +61,7 @@ impl Reader for WindowReader<'_> {
     type Findings = Findings;
 
     fn identify(&self, digest: &mut ContentDigest) {
-        let Self { windowing, chosen, settings, .. } = self;
+        let Setup { windowing, chosen, settings } = self.setup;
         let Settings {
             max_seq_length, doc_stride, doc_overlap, max_query_length, use_title, ..
         } = settings;
@@ -77,7 +88,7 @@ impl Reader for WindowReader<'_> {
         &self,
         emit: &mut dyn FnMut(Example) -> Result<(), diptych_trainer::Error>,
     ) -> Result<Findings> {
-        let (windowing, mut findings) = (self.windowing, Findings::default());
+        let (windowing, mut findings) = (&self.setup.windowing, Findings::default());
         for chunk in self.dataset.examples().chunks(CHUNK_QUESTIONS) {
             let paragraphs = chunk.par_chunk_by(same_paragraph);
             let windows: Vec<_> =

@@ -4,10 +4,7 @@ use diptych_data::QaDataset;
 use diptych_encoder::HeadedModel;
 use diptych_preprocessor::Preprocessor;
 use diptych_rows::questions::Windowing;
-use diptych_trainer::{Examples, TrainingOptions};
 
-use super::findings::Findings;
-use super::reader::WindowReader;
 use crate::answerer::QuestionAnswerer;
 use crate::ensemble::Ensemble;
 use crate::error::Result;
@@ -35,11 +32,8 @@ impl Setup {
             Settings { null_score_diff_threshold: None, ..remembered.unwrap_or_default() };
         chosen.decoder(&remembered)?;
         let settings = chosen.resolved(&remembered, preprocessor);
-        Ok(Self {
-            windowing: chosen.windowing(&remembered, preprocessor.clone())?,
-            chosen,
-            settings,
-        })
+        let windowing = chosen.windowing(&remembered, preprocessor.clone())?;
+        Ok(Self { windowing, chosen, settings })
     }
 
     pub fn window_length(&self) -> usize {
@@ -60,19 +54,6 @@ impl Setup {
             log::info!("{fact}, so no-answer is turned on");
             self.settings.allow_no_answer = Some(true);
         }
-    }
-
-    /// The labelled windows of `dataset`. Its faults are reported whether or not they were cached.
-    pub fn examples(
-        &self,
-        dataset: &QaDataset,
-        training: &TrainingOptions,
-    ) -> Result<(Examples, Findings)> {
-        let Self { windowing, chosen, settings } = self;
-        let reader = WindowReader { windowing, chosen, settings, dataset };
-        let (examples, findings) = Examples::cached(&reader, training)?;
-        findings.report(dataset.name())?;
-        Ok((examples, findings))
     }
 
     /// An answerer with these windows, which decodes as the model's head says.

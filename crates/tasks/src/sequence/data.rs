@@ -100,7 +100,7 @@ impl Texts {
     }
 
     /// Each record's class or score, unless the file is not wholly labelled. GLUE's hidden labels are all -1.
-    pub(super) fn gold_if_any(&mut self, meaning: &Meaning) -> Result<Option<Gold>> {
+    fn gold_if_any(&mut self, meaning: &Meaning) -> Result<Option<Gold>> {
         let is_hidden = |record: &LabelledText| {
             record.label.as_deref().is_none_or(|label| parse_number(label) == Some(-1.0))
         };
