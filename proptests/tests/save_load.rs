@@ -36,7 +36,7 @@ impl WeightSource for Unsaved {
 impl Forward for Unsaved {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
         let network = Network::new(&self.config, &mut Schema::default());
-        let sequence = network.sequence_output(ops, drop);
+        let sequence = network.layers(ops, |_, _| {}, false);
         vec![network.default_output(ops, &sequence).unwrap(), sequence]
     }
 }

@@ -217,7 +217,7 @@ impl From<diptych_native::Error> for Error {
     }
 }
 
-// The trainer refuses the same things, in the same words.
+// Other crates refuse the same things, in the same words.
 #[doc(hidden)]
 impl Error {
     pub fn unless_paired(expected: &str, found: &str) -> Result<(), Self> {

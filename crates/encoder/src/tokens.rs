@@ -9,7 +9,7 @@ use crate::{BackboneSpec, Error};
 pub type Row = (Vec<i32>, Vec<i32>);
 
 /// Refuses a sequence that the encoder's tables cannot look up. `row` names it in the error.
-pub fn check_row(
+fn check_row(
     backbone: &BackboneSpec,
     row: usize,
     word_ids: &[i32],
@@ -34,7 +34,7 @@ pub fn check_row(
     }
 }
 
-/// Appends a sequence that [`check_row`] has passed.
+/// Appends a sequence whose ids have been checked against the backbone's tables.
 pub fn push_row(
     backbone: &BackboneSpec,
     batch: &mut TokenBatch,
@@ -95,7 +95,7 @@ pub fn unpadded_rows(backbone: &BackboneSpec, inputs: &EncoderInputs) -> Result<
 }
 
 /// Refuses a length beyond the position table.
-pub fn check_length(backbone: &BackboneSpec, length: usize) -> Result<(), Error> {
+pub(crate) fn check_length(backbone: &BackboneSpec, length: usize) -> Result<(), Error> {
     let limit = backbone.max_seq_length;
     if length > limit { Err(Error::TooLong { length, limit }) } else { Ok(()) }
 }

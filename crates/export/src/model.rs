@@ -2,7 +2,7 @@
 
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{EncoderConfig, Part, layout};
-use diptych_encoder::{Backbone, EncoderOptions};
+use diptych_encoder::{Backbone, Error as EncoderError};
 use diptych_families::Network;
 use diptych_hub::ModelFolder;
 use diptych_ops::Schema;
@@ -40,11 +40,12 @@ impl Model {
             preprocessor = preprocessor.with_seq_length(seq_length)?;
             files.config.default_seq_length = seq_length;
         }
-        // This refuses a preprocessor that is not the encoder's own.
-        EncoderOptions::default().backbone_of(&encoder, &preprocessor)?;
+        let config = encoder.encoder_config().map_err(EncoderError::from)?;
+        let expected = encoder.preprocessor_fingerprint().unwrap_or_default();
+        EncoderError::unless_paired(expected, preprocessor.fingerprint())?;
 
         let mut schema = Schema::default();
-        let network = Network::new(&encoder.encoder_config()?, &mut schema);
+        let network = Network::new(&config, &mut schema);
         let open =
             |name: &String| NamedHead::declare(name, folder.head(name)?, &network.spec(), &schema);
         let heads = heads.iter().map(open).collect::<Result<_>>()?;

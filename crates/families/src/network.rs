@@ -60,20 +60,6 @@ impl Network {
         self.pooler.as_ref()
     }
 
-    /// The last layer's output, `[T, H]`. `earlier_layer` receives each of the others' in turn.
-    pub fn sequence_output<O: Ops>(
-        &self,
-        ops: &mut O,
-        mut earlier_layer: impl FnMut(O::Tensor),
-    ) -> O::Tensor {
-        let keep_outputs = |index, input| {
-            if index > 0 {
-                earlier_layer(input)
-            }
-        };
-        self.layers(ops, keep_outputs, false)
-    }
-
     /// `pooled_output`, `[S, H]`, from each sequence's `first` token, if the checkpoint has a pooler.
     pub fn pooler_output<O: Ops>(&self, ops: &mut O, first: &O::Tensor) -> Option<O::Tensor> {
         Some(ops.dense(first, self.pooler()?, Activation::Tanh))

@@ -2,7 +2,7 @@
 
 use diptych_encoder::{Backbone, Feature, Features};
 use diptych_formats::saved_model::DataType;
-use diptych_ops::{Layer, Ops, Pooling};
+use diptych_ops::Layer;
 
 use super::graph::{FREE, Nodes, Tensors, Value};
 use super::network::{Matrix, NodeOps, Rows};
@@ -42,24 +42,18 @@ impl Passes<'_> {
         let network = &self.model.network;
         let ops = &mut NodeOps::new(network.config(), &self.variables, rows, training);
 
-        let mut layers = Vec::new();
-        let sequence = network.sequence_output(ops, |layer| layers.push(layer));
-        let first = ops.pool(&sequence, Pooling::First);
-        let pooled = network.pooler_output(ops, &first);
-        let default = network.default_output(ops, &sequence);
+        let offered = network.spec().features;
+        let (features, layers) = network.forward_with_layers(ops, &offered);
+        let sequence = features.get(Feature::SequenceOutput);
 
-        let mut embeddings = Tensors::from([("sequence_output", per_token(ops, &sequence))]);
-        embeddings.extend(pooled.iter().map(|pooled| ("pooled_output", per_row(pooled))));
-        embeddings.extend(default.iter().map(|default| ("default", per_row(default))));
-        let layers = layers.iter().chain([&sequence]).map(|layer| per_token(ops, layer)).collect();
+        let mut embeddings = Tensors::from([("sequence_output", per_token(ops, sequence))]);
+        for feature in [Feature::PooledOutput, Feature::Default] {
+            if offered.contains(&feature) {
+                embeddings.insert(feature.name(), per_row(features.get(feature)));
+            }
+        }
+        let layers = layers.iter().chain([sequence]).map(|layer| per_token(ops, layer)).collect();
 
-        let features = [
-            (Feature::SequenceOutput, Some(sequence)),
-            (Feature::FirstToken, Some(first)),
-            (Feature::PooledOutput, pooled),
-        ];
-        let features =
-            features.into_iter().filter_map(|(feature, matrix)| Some((feature, matrix?))).collect();
         let mut scores =
             head.map_or_else(Tensors::new, |head| scores(ops, head, &features, &mut inputs));
         if self.text.is_some()

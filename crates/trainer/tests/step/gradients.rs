@@ -122,7 +122,7 @@ struct SpanLogits(Network, Dense);
 
 impl Forward for SpanLogits {
     fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
-        let sequence = self.0.sequence_output(ops, drop);
+        let sequence = self.0.layers(ops, |_, _| {}, false);
         vec![ops.dense(&sequence, &self.1, Activation::Identity)]
     }
 }

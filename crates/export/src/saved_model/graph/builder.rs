@@ -246,11 +246,9 @@ impl Builder {
             name: name.to_owned(),
         }));
         let variable = Resource { object, name: name.to_owned(), holds: Some((dtype, shape)) };
-        self.variables.push((
-            variable.clone(),
-            format!("variables/{}/.ATTRIBUTES/{VARIABLE_VALUE}", self.variables.len()),
-        ));
-        self.variables[self.variables.len() - 1].clone()
+        let key = format!("variables/{}/.ATTRIBUTES/{VARIABLE_VALUE}", self.variables.len());
+        self.variables.push((variable.clone(), key.clone()));
+        (variable, key)
     }
 
     fn user_child(&mut self, parent: Object, name: &str, identifier: &str) -> Object {

@@ -248,6 +248,7 @@ into_attr! {
     bool: Attr::B;
     usize: |value| Attr::I(value as i64);
     &str: |text: &str| Attr::S(text.into());
+    &[i64]: |shape| Attr::Shape(TensorShapeProto::new(shape));
     DataType: |dtype: DataType| Attr::Type(dtype.into());
     Vec<DataType>: |types: Self| Attr::List(AttrList { r#type: types.into_iter().map(i32::from).collect(), ..AttrList::default() });
 }

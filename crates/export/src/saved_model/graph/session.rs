@@ -34,7 +34,7 @@ impl Default for Session {
 impl Session {
     pub fn variable(&self, name: &str, dtype: DataType, shape: &[i64]) {
         let node = self.nodes.op("VarHandleOp", &[]).named(name).set("shared_name", name);
-        node.set("dtype", dtype).set("shape", Attr::Shape(TensorShapeProto::new(shape))).add();
+        node.set("dtype", dtype).set("shape", shape).add();
     }
 
     pub fn table(&mut self, table: &Resource, initializer: &Trace) {
@@ -63,10 +63,7 @@ impl Session {
             SignatureDef { method_name: PREDICT_METHOD.into(), ..SignatureDef::default() };
         let mut placeholders = Vec::new();
         for (&key, (input, shape)) in inputs {
-            let node = self
-                .nodes
-                .op("Placeholder", &[])
-                .set("shape", Attr::Shape(TensorShapeProto::new(shape)));
+            let node = self.nodes.op("Placeholder", &[]).set("shape", &shape[..]);
             let placeholder = node.set("dtype", input.dtype).output("output", input.dtype);
             signature.inputs.insert(key.to_owned(), info(placeholder, shape));
             placeholders.push(placeholder);

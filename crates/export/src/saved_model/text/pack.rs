@@ -2,12 +2,10 @@
 //!
 //! Each step works on a grid of B rows and L places.
 
-use diptych_artifact::preprocessor::{PairLayout, Truncator};
+use diptych_artifact::preprocessor::Truncator;
 use diptych_formats::saved_model::DataType::Int32;
-use diptych_preprocessor::{RowLayout, row_layout};
 
-use crate::error::Result;
-use crate::model::Model;
+use super::Text;
 use crate::saved_model::graph::Value;
 use crate::saved_model::network::Rows;
 
@@ -18,37 +16,9 @@ pub(super) struct Ragged<'n> {
     pub splits: Vec<Value<'n>>,
 }
 
-pub(super) struct Packer {
-    layout: RowLayout,
-    pair: PairLayout,
-    truncator: Truncator,
-    start: i32,
-    separator: i32,
-    padding: i32,
-    max_seq_length: usize,
-}
-
-impl Packer {
-    pub fn new(model: &Model) -> Result<Self> {
-        let (preprocessor, config) = (&model.preprocessor, &model.files.config);
-        // An empty text's row is the start, the separator and then padding. Packing it names any of those that is missing.
-        let row = preprocessor.bert_pack_inputs(&[preprocessor.tokenize(&[""])?], 3)?;
-        let [start, separator, padding] = [0, 1, 2].map(|place| row.input_word_ids()[[0, place]]);
-        let (layout, pair, truncator) =
-            (row_layout(preprocessor)?, config.pair_layout, config.truncator);
-        Ok(Self {
-            layout,
-            pair,
-            truncator,
-            start,
-            separator,
-            padding,
-            max_seq_length: config.max_seq_length,
-        })
-    }
-
-    pub fn pack<'n>(&self, segments: &[Ragged<'n>], length: Value<'n>) -> Rows<'n> {
-        let nodes = length.nodes;
+impl Text {
+    pub(super) fn pack<'n>(&self, segments: &[Ragged<'n>], length: Value<'n>) -> Rows<'n> {
+        let (nodes, pair) = (length.nodes, self.config.pair_layout);
         let bounds = Vec::from_iter(segments.iter().map(bounds));
         let specials = self.layout.special_token_count(segments.len());
         let length = length.after(&self.check(&bounds, length, specials));
@@ -62,10 +32,10 @@ impl Packer {
         let mut type_ids = nodes.int(0);
         let mut end = nodes.int(1);
         for (index, segment) in segments.iter().enumerate() {
-            if index > 0 && self.pair.segment_type_ids {
+            if index > 0 && pair.segment_type_ids {
                 type_ids = type_ids + places.is("GreaterEqual", end).cast(Int32);
             }
-            let offsets = places - end - i32::from(index > 0 && self.pair.doubled_separator);
+            let offsets = places - end - i32::from(index > 0 && pair.doubled_separator);
             let fits = self.turns(&lengths, index, places).is("Less", length - specials as i32);
             let kept = fits.and(places.is("Less", lengths[index])).cast(Int32).reduce("Sum", 1);
             let is_own = offsets.is("GreaterEqual", 0).and(offsets.is("Less", kept));
@@ -73,7 +43,7 @@ impl Packer {
             let ids = Value::concat(&[nodes.ints(&[0]), segment.ids], 0);
             word_ids = is_own
                 .select(ids.gather(is_own.select(starts[index] + offsets + 1, 0), 0), word_ids);
-            end = end + kept + (1 + i32::from(index > 0 && self.pair.doubled_separator));
+            end = end + kept + (1 + i32::from(index > 0 && pair.doubled_separator));
         }
         let is_token = places.is("Less", end);
         Rows {
@@ -87,7 +57,7 @@ impl Packer {
     fn turns<'n>(&self, lengths: &[Value<'n>], index: usize, places: Value<'n>) -> Value<'n> {
         let others = lengths.iter().enumerate().filter(|&(other, _)| other != index);
         others.fold(places, |turns, (other, &length)| {
-            match (self.truncator == Truncator::Waterfall, other < index) {
+            match (self.config.truncator == Truncator::Waterfall, other < index) {
                 (true, true) => turns + length,
                 (true, false) => turns,
                 (false, is_earlier) => {
@@ -98,7 +68,7 @@ impl Packer {
     }
 
     fn check<'n>(&self, bounds: &[Value<'n>], length: Value<'n>, specials: usize) -> Vec<String> {
-        let (nodes, most) = (length.nodes, self.max_seq_length);
+        let (nodes, most) = (length.nodes, self.config.max_seq_length);
         let fits =
             length.is("GreaterEqual", specials as i32).and(length.is("LessEqual", most as i32));
         let mut checks = vec![nodes.require(

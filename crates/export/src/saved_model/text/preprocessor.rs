@@ -32,7 +32,7 @@ impl Text {
         let segments = Vec::from_iter(texts.iter().map(|&texts| self.tokenize(texts)));
         let inputs =
             names.iter().zip(texts).map(|(&name, texts)| (name, (texts, vec![FREE]))).collect();
-        (inputs, self.packer.pack(&segments, nodes.int(length as i32)))
+        (inputs, self.pack(&segments, nodes.int(length as i32)))
     }
 
     pub fn add_preprocessor(&self, builder: &mut Builder) {
@@ -104,7 +104,7 @@ impl Text {
                         let length = nodes.argument("seq_length", DataType::Int32);
                         (length, Nest::Tensor(length, Vec::new()), FREE)
                     };
-                    let result = self.packer.pack(&segments, length).named(axis).into();
+                    let result = self.pack(&segments, length).named(axis).into();
                     let segments = segments
                         .into_iter()
                         .map(|Ragged { ids, splits }| Nest::Ragged(ids, splits));
