@@ -14,8 +14,7 @@ mod writer;
 
 pub use layout::index_path;
 pub use object_graph::{
-    OBJECT_GRAPH_KEY, ObjectReference, SerializedTensor, TrackableObject, TrackableObjectGraph,
-    VARIABLE_VALUE,
+    ObjectReference, SerializedTensor, TrackableObject, TrackableObjectGraph, VARIABLE_VALUE,
 };
 pub use reader::{Checkpoint, Entry};
 pub use writer::CheckpointWriter;

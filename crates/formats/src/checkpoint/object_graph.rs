@@ -3,7 +3,7 @@
 use prost::Message;
 
 /// The key of the string that holds a checkpoint's [`TrackableObjectGraph`].
-pub const OBJECT_GRAPH_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
+pub(super) const OBJECT_GRAPH_KEY: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
 
 /// The name of the attribute that is a variable's value.
 pub const VARIABLE_VALUE: &str = "VARIABLE_VALUE";
@@ -25,9 +25,6 @@ pub struct TrackableObject {
     /// Its own saved values.
     #[prost(message, repeated, tag = "2")]
     pub attributes: Vec<SerializedTensor>,
-    /// Whether it, or anything that it holds, has a saved value.
-    #[prost(message, optional, tag = "5")]
-    pub has_checkpoint_values: Option<bool>,
 }
 
 /// An edge from an object to one that it holds. A SavedModel's object graph has the same edges.

@@ -8,7 +8,8 @@ use prost::encoding::decode_varint;
 
 use super::layout::{index_path, shard_path, string_checksums};
 use super::messages::{self, BundleEntry, Header};
-use super::{OBJECT_GRAPH_KEY, TrackableObjectGraph, table};
+use super::object_graph::OBJECT_GRAPH_KEY;
+use super::{TrackableObjectGraph, table};
 use crate::input::{Input, read_limited};
 use crate::saved_model::DataType;
 use crate::{ElementType, ReadError, checksum, element};

@@ -9,7 +9,8 @@ use prost::Message;
 
 use super::layout::{index_path, shard_path, string_checksums};
 use super::messages::{self, BundleEntry, Header};
-use super::{OBJECT_GRAPH_KEY, TrackableObjectGraph, table_writer};
+use super::object_graph::OBJECT_GRAPH_KEY;
+use super::{TrackableObjectGraph, table_writer};
 use crate::checksum::masked_crc32c;
 use crate::saved_model::{DataType, TensorShapeProto, VersionDef};
 

@@ -41,8 +41,6 @@ pub struct NodeDef {
     /// `node:index` in a graph, `node:output:index` or an argument in a function, and `^node` to wait for one.
     #[prost(string, repeated, tag = "3")]
     pub input: Vec<String>,
-    #[prost(string, tag = "4")]
-    pub device: String,
     #[prost(btree_map = "string, message", tag = "5")]
     pub attr: BTreeMap<String, AttrValue>,
 }
@@ -90,10 +88,6 @@ pub enum Attr {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct AttrList {
-    #[prost(bytes = "vec", repeated, tag = "2")]
-    pub s: Vec<Vec<u8>>,
-    #[prost(int64, repeated, tag = "3")]
-    pub i: Vec<i64>,
     #[prost(enumeration = "DataType", repeated, tag = "6")]
     pub r#type: Vec<i32>,
     #[prost(message, repeated, tag = "7")]
@@ -122,8 +116,6 @@ pub struct FunctionDef {
     /// The tensor behind each output.
     #[prost(btree_map = "string, string", tag = "4")]
     pub ret: BTreeMap<String, String>,
-    #[prost(btree_map = "string, message", tag = "5")]
-    pub attr: BTreeMap<String, AttrValue>,
     /// The node behind each control output.
     #[prost(btree_map = "string, string", tag = "6")]
     pub control_ret: BTreeMap<String, String>,

@@ -35,8 +35,6 @@ pub struct MetaGraphDef {
 pub struct MetaInfoDef {
     #[prost(string, repeated, tag = "4")]
     pub tags: Vec<String>,
-    #[prost(string, tag = "5")]
-    pub tensorflow_version: String,
     #[prost(bool, tag = "7")]
     pub stripped_default_attrs: bool,
 }

@@ -24,7 +24,7 @@ pub use objects::{
     SavedConstant, SavedFunction, SavedObject, SavedObjectGraph, SavedResource, SavedUserObject,
     SavedVariable,
 };
-pub use prost::{DecodeError, Message};
+pub use prost::Message;
 pub use structure::{
     DictValue, ListValue, NamedTupleValue, NoneValue, PairValue, Structure, StructuredValue,
     TensorSpecProto, TypeSpecProto,

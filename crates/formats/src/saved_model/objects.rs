@@ -59,9 +59,6 @@ pub struct SavedUserObject {
     pub identifier: String,
     #[prost(message, optional, tag = "2")]
     pub version: Option<VersionDef>,
-    /// Where Keras kept its JSON before there was `keras_metadata.pb`.
-    #[prost(string, tag = "3")]
-    pub metadata: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -134,7 +131,4 @@ pub struct SavedConstant {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct SavedResource {
-    #[prost(string, tag = "1")]
-    pub device: String,
-}
+pub struct SavedResource {}

@@ -46,24 +46,17 @@ pub struct Dim {
     pub size: i64,
 }
 
-/// A constant. Its values are either little-endian bytes in `tensor_content`, or in the list of their type,
-/// whose last value then repeats to fill the shape.
+/// A constant, with its values in the list of their type. Only constants that Diptych writes are complete here.
 #[derive(Clone, PartialEq, Message)]
 pub struct TensorProto {
     #[prost(enumeration = "DataType", tag = "1")]
     pub dtype: i32,
     #[prost(message, optional, tag = "2")]
     pub tensor_shape: Option<TensorShapeProto>,
-    #[prost(bytes = "vec", tag = "4")]
-    pub tensor_content: Vec<u8>,
     #[prost(float, repeated, tag = "5")]
     pub float_val: Vec<f32>,
     #[prost(int32, repeated, tag = "7")]
     pub int_val: Vec<i32>,
     #[prost(bytes = "vec", repeated, tag = "8")]
     pub string_val: Vec<Vec<u8>>,
-    #[prost(int64, repeated, tag = "10")]
-    pub int64_val: Vec<i64>,
-    #[prost(bool, repeated, tag = "11")]
-    pub bool_val: Vec<bool>,
 }

@@ -111,7 +111,7 @@ impl Builder {
 
     /// Adds a table from `keys` to `values`, as the root's attribute `name`.
     pub fn table(&mut self, name: &str, keys: &[String], values: &[i32]) -> Resource {
-        let object = self.add(ObjectKind::Resource(SavedResource::default()));
+        let object = self.add(ObjectKind::Resource(SavedResource {}));
         let table = Resource { object, name: name.to_owned(), holds: None };
         let create = self.trace("create_table", |nodes| {
             let handle = hash_table(nodes, name).output("table_handle", DataType::Resource);
@@ -191,7 +191,6 @@ impl Builder {
             meta_info_def: Some(MetaInfoDef {
                 tags: vec![SERVE_TAG.into()],
                 stripped_default_attrs: true,
-                ..MetaInfoDef::default()
             }),
             graph_def: Some(GraphDef { node, library, versions: Some(GRAPH_VERSION) }),
             object_graph_def: Some(self.objects),
@@ -262,7 +261,6 @@ impl Builder {
         self.add(ObjectKind::UserObject(SavedUserObject {
             identifier: identifier.to_owned(),
             version,
-            metadata: String::new(),
         }))
     }
 
