@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activation, Signature, TensorSpec};
+use crate::Activation;
 
 /// A head that gives a class or a score for a text or a pair.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,18 +65,6 @@ impl SequenceHeadConfig {
             SequenceOutput::Score | SequenceOutput::Relevance { .. } => 1,
         }
     }
-
-    /// The head's inputs and outputs, over an encoder of this `width`.
-    pub fn signature(&self, width: usize) -> Signature {
-        let input = match self.input {
-            SequenceInput::PooledOutput => "pooled_output",
-            SequenceInput::FirstToken { .. } => "first_token",
-        };
-        Signature {
-            inputs: vec![TensorSpec::features(input, false, width)],
-            outputs: vec![TensorSpec::features("logits", false, self.logit_count())],
-        }
-    }
 }
 
 /// A head that gives a tag for each word: the dense layer `classifier`, and perhaps a CRF.
@@ -105,13 +93,6 @@ pub struct CrfConfig {
     pub rate_factor: f64,
 }
 
-impl TokenHeadConfig {
-    /// The head's inputs and outputs, over an encoder of this `width`.
-    pub fn signature(&self, width: usize) -> Signature {
-        per_token(width, self.labels.len())
-    }
-}
-
 /// A head that gives each token a logit for each word: the dense layer `transform`, the norm `norm`,
 /// and then the encoder's word table with the bias `decoder.bias`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,18 +108,4 @@ pub struct MaskedLmConfig {
     /// The sequence length that the head was trained at, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_seq_length: Option<usize>,
-}
-
-impl MaskedLmConfig {
-    /// The head's inputs and outputs, over an encoder of this `width` and vocabulary.
-    pub fn signature(&self, width: usize, vocab_size: usize) -> Signature {
-        per_token(width, vocab_size)
-    }
-}
-
-fn per_token(width: usize, logits: usize) -> Signature {
-    Signature {
-        inputs: vec![TensorSpec::sequence_output(width)],
-        outputs: vec![TensorSpec::features("logits", true, logits)],
-    }
 }

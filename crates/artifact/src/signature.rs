@@ -22,6 +22,14 @@ impl Signature {
             outputs: vec![logits("start_logits"), logits("end_logits")],
         }
     }
+
+    /// The signature of a head from the feature `input` of this `width` to `count` logits, for each token or each row.
+    pub fn logits_head(input: &str, per_token: bool, width: usize, count: usize) -> Self {
+        Self {
+            inputs: vec![TensorSpec::features(input, per_token, width)],
+            outputs: vec![TensorSpec::features("logits", per_token, count)],
+        }
+    }
 }
 
 /// One input or output.

@@ -72,9 +72,4 @@ impl PreprocessorFiles {
         hasher.update(self.tokenizer_json.as_bytes());
         hasher.finalize().to_hex().to_string()
     }
-
-    /// The number of rows that an encoder's word table needs.
-    pub fn vocab_size(&self) -> usize {
-        self.config.vocab_size
-    }
 }

@@ -88,7 +88,9 @@ impl Source<'_> {
         let name = if is_cross_encoder { "match" } else { "classify" };
         let (width, mut schema) = (self.width(), Schema::default());
         heads::sequence(&config, width, &mut schema);
-        Ok(Some(self.head(name, SEQUENCE, &config, config.signature(width), &schema)))
+        let input = if transform.is_some() { "first_token" } else { "pooled_output" };
+        let signature = Signature::logits_head(input, false, width, config.logit_count());
+        Ok(Some(self.head(name, SEQUENCE, &config, signature, &schema)))
     }
 
     /// A lone logit is a score, unless it has a name and is put through a sigmoid.
@@ -116,7 +118,8 @@ impl Source<'_> {
         };
         let (width, mut schema) = (self.width(), Schema::default());
         heads::token(&config, width, &mut schema);
-        Ok(self.head("tag", TOKEN, &config, config.signature(width), &schema))
+        let signature = Signature::logits_head("sequence_output", true, width, config.labels.len());
+        Ok(self.head("tag", TOKEN, &config, signature, &schema))
     }
 
     fn masked_lm(&self) -> Result<Option<ImportedHead>, Error> {
@@ -137,7 +140,7 @@ impl Source<'_> {
             MaskedLmConfig { activation, norm_epsilon, mask_ratio: None, max_seq_length: None };
         let (width, mut schema) = (self.width(), Schema::default());
         heads::masked_lm(&config, width, self.network.word_table(), &mut schema);
-        let signature = config.signature(width, encoder.vocab_size);
+        let signature = Signature::logits_head("sequence_output", true, width, encoder.vocab_size);
         let mut head = self.head("mlm", MASKED_LM, &config, signature, &schema);
         // Some checkpoints keep the bias only in the decoder.
         let tensors = head.weights.iter_mut().flat_map(|mapping| &mut mapping.tensors);

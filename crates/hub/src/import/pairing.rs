@@ -87,7 +87,7 @@ impl Encoder<'_> {
             }
             (Err(error), _) => return Err(error),
         };
-        let (entries, rows) = (chosen.vocab_size(), self.config.vocab_size);
+        let (entries, rows) = (chosen.config.vocab_size, self.config.vocab_size);
         if entries > rows {
             let problem =
                 format!("the vocabulary has {entries} entries, but the word table {rows} rows");
@@ -127,7 +127,7 @@ fn difference(own: &PreprocessorFiles, offered: &PreprocessorFiles) -> Option<St
             .pointer_mut("/model/vocab")
             .map(Value::take)
     };
-    let (given, expected) = (offered.vocab_size(), own.vocab_size());
+    let (given, expected) = (offered.config.vocab_size, own.config.vocab_size);
     if given != expected {
         Some(format!("it has {given} entries, but the model's own tokenizer has {expected}"))
     } else if own.config.lower_case != offered.config.lower_case {

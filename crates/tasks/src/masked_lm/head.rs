@@ -1,7 +1,7 @@
 //! The masked-LM head's layers, and its loss.
 
+use diptych_artifact::MaskedLmConfig;
 use diptych_artifact::layout::MASKED_LM;
-use diptych_artifact::{MaskedLmConfig, Signature};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads;
 use diptych_graph::{GraphOps, PackedShape};
@@ -49,10 +49,6 @@ impl Head for MaskedLmHead {
 
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
         vec![self.logits(ops, features.get(Feature::SequenceOutput))]
-    }
-
-    fn signature(&self) -> Option<Signature> {
-        Some(self.config.signature(self.transform.inputs, self.decoder.outputs))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The sequence head's layers, and its four losses.
 
 use diptych_artifact::layout::SEQUENCE;
-use diptych_artifact::{SequenceHeadConfig, SequenceOutput, Signature};
+use diptych_artifact::{SequenceHeadConfig, SequenceOutput};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads;
 use diptych_graph::{GraphOps, Tensor};
@@ -54,10 +54,6 @@ impl Head for SequenceHead {
         let pooled = transformed.as_ref().unwrap_or_else(|| features.get(Feature::PooledOutput));
         let pooled = ops.dropout(pooled, self.dropout);
         vec![ops.dense(&pooled, &self.classifier, Activation::Identity)]
-    }
-
-    fn signature(&self) -> Option<Signature> {
-        Some(self.config.signature(self.classifier.inputs))
     }
 }
 

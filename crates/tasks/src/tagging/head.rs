@@ -1,7 +1,7 @@
 //! The token head's layers, and its loss.
 
+use diptych_artifact::TokenHeadConfig;
 use diptych_artifact::layout::TOKEN;
-use diptych_artifact::{Signature, TokenHeadConfig};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads;
 use diptych_graph::{GraphOps, PackedShape};
@@ -59,10 +59,6 @@ impl Head for TokenHead {
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
         let x = ops.dropout(features.get(Feature::SequenceOutput), self.dropout);
         vec![ops.dense(&x, &self.classifier, Activation::Identity)]
-    }
-
-    fn signature(&self) -> Option<Signature> {
-        Some(self.config.signature(self.classifier.inputs))
     }
 }
 
