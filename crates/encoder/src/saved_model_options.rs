@@ -105,6 +105,6 @@ impl SavedModelOptions {
         } else if self.encoder.precision != Precision::F32 {
             return refuse("change a SavedModel's precision", "leave the precision unset");
         }
-        self.encoder.clone().engine(engine).checked_engine().map(drop)
+        self.encoder.clone().engine(engine).check()
     }
 }

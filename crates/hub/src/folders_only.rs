@@ -44,11 +44,6 @@ pub fn fetch_parts<T, E: From<Error>>(
     open(&model.ok_or(Error::NeedsFeature { handle })?)
 }
 
-/// The model in the folder `handle`, with every part verified.
-pub fn fetch_model(hub: &Hub, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
-    fetch_parts(hub, handle, ModelFolder::verified)
-}
-
 /// The preprocessor of the model in the folder `handle`.
 pub fn fetch_preprocessor(hub: &Hub, handle: impl AsRef<Path>) -> Result<Part, Error> {
     fetch_parts(hub, handle, ModelFolder::preprocessor)

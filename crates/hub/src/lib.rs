@@ -20,13 +20,18 @@ mod tokenizer_import;
 
 pub use error::Error;
 #[cfg(not(feature = "import"))]
-pub use folders_only::{Hub, fetch_model, fetch_parts, fetch_preprocessor};
+pub use folders_only::{Hub, fetch_parts, fetch_preprocessor};
 pub use model_folder::ModelFolder;
 #[cfg(feature = "import")]
 pub use {
     diptych_artifact::cache::cache_root,
     fetch::cache::CachedModel,
     resolve::{Hub, ImportOptions, Inspection},
-    resolve::{fetch_model, fetch_parts, fetch_preprocessor, fetch_unpacked},
+    resolve::{fetch_parts, fetch_preprocessor, fetch_unpacked},
     tokenizer_import::TokenizerImportError,
 };
+
+/// The model that `handle` names, with every part verified. It is downloaded or repaired as in [`fetch_parts`].
+pub fn fetch_model(hub: &Hub, handle: impl AsRef<std::path::Path>) -> Result<ModelFolder, Error> {
+    fetch_parts(hub, handle, ModelFolder::verified)
+}

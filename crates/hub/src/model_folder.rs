@@ -79,13 +79,14 @@ impl ModelFolder {
     }
 
     /// A clone of the model, once every part has been verified.
-    pub fn verified(&self) -> Result<Self, Error> {
+    pub(crate) fn verified(&self) -> Result<Self, Error> {
         self.places().try_for_each(|(place, _)| self.part(place).map(drop))?;
         Ok(self.clone())
     }
 
     /// The folder of the first part that was asked for and failed its verification.
-    pub fn damaged_part(&self) -> Option<&Path> {
+    #[cfg(feature = "import")]
+    pub(crate) fn damaged_part(&self) -> Option<&Path> {
         self.damaged.get().map(PathBuf::as_path)
     }
 

@@ -224,11 +224,6 @@ pub fn fetch_parts<T, E: From<Error>>(
     }
 }
 
-/// The model that `handle` names, with every part verified. It is downloaded or repaired as in [`fetch_parts`].
-pub fn fetch_model(hub: &Hub, handle: impl AsRef<Path>) -> Result<ModelFolder, Error> {
-    fetch_parts(hub, handle, ModelFolder::verified)
-}
-
 /// The preprocessor of the model that `handle` names. Unless the model comes as an archive, its
 /// weights are not fetched and need not exist.
 pub fn fetch_preprocessor(hub: &Hub, handle: impl AsRef<Path>) -> Result<Part, Error> {

@@ -7,6 +7,6 @@ mod import_options;
 mod inspect;
 mod original;
 
-pub use hub::{Hub, fetch_model, fetch_parts, fetch_preprocessor, fetch_unpacked};
+pub use hub::{Hub, fetch_parts, fetch_preprocessor, fetch_unpacked};
 pub use import_options::ImportOptions;
 pub use inspect::Inspection;

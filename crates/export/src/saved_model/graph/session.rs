@@ -12,6 +12,7 @@ use super::{Nodes, Resource, Tensors, Trace, Value};
 
 const PREDICT_METHOD: &str = "tensorflow/serving/predict";
 const BUNDLE_FORMAT: i32 = 2;
+const SCALAR: &[i64] = &[];
 
 pub(super) struct Session {
     nodes: Nodes,
@@ -82,9 +83,7 @@ impl Session {
         let nodes = &self.nodes;
         let prefix =
             nodes.op("Placeholder", &[]).named("saver_filename").set("dtype", DataType::String);
-        let prefix = prefix
-            .set("shape", Attr::Shape(TensorShapeProto::new(&[])))
-            .output("output", DataType::String);
+        let prefix = prefix.set("shape", SCALAR).output("output", DataType::String);
         let keys = nodes.strings(variables.iter().map(|(_, key)| key.as_str()));
         let place = [prefix, keys, nodes.strings(variables.iter().map(|_| ""))];
         let values = Vec::from_iter(variables.iter().map(|(variable, _)| nodes.read(variable)));
