@@ -3,6 +3,9 @@ use std::path::PathBuf;
 
 use diptych_error::ErrorKind;
 
+/// The underlying error of a failure, of whichever library met it.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a handle gave no model.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -96,6 +99,9 @@ pub enum Error {
         file: PathBuf,
         /// What is wrong.
         problem: String,
+        /// The parser's error, if that is what is wrong.
+        #[source]
+        cause: Option<Cause>,
     },
     /// A checkpoint asks for something that Diptych does not compute.
     #[error("{}: {what} is not supported\nhelp: {remedy}", file.display())]
@@ -156,6 +162,9 @@ pub enum Error {
         problem: String,
         /// What to do.
         remedy: &'static str,
+        /// The error in reading it, if that is what is wrong.
+        #[source]
+        cause: Option<Cause>,
     },
     /// A folder cannot be packed into an archive.
     #[error("cannot pack {}: {problem}\nhelp: {remedy}", dir.display())]
@@ -190,6 +199,9 @@ pub enum Error {
         problem: String,
         /// What to do.
         remedy: &'static str,
+        /// The last failure as an error, such as the system's or the HTTP client's.
+        #[source]
+        cause: Cause,
     },
     /// A file must be downloaded, and that is forbidden.
     #[error(
@@ -280,7 +292,16 @@ impl Error {
     }
 
     pub(crate) fn invalid_checkpoint(file: &std::path::Path, problem: impl ToString) -> Self {
-        Self::InvalidCheckpoint { file: file.to_owned(), problem: problem.to_string() }
+        Self::InvalidCheckpoint { file: file.to_owned(), problem: problem.to_string(), cause: None }
+    }
+
+    pub(crate) fn unparsed(file: &std::path::Path, cause: serde_json::Error) -> Self {
+        let (file, problem) = (file.to_owned(), cause.to_string());
+        Self::InvalidCheckpoint { file, problem, cause: Some(cause.into()) }
+    }
+
+    pub(crate) fn download(url: String, cause: Cause, remedy: &'static str) -> Self {
+        Self::Download { url, problem: cause.to_string(), remedy, cause }
     }
 
     pub(crate) fn other_fingerprint(encoder: &std::path::Path) -> Self {

@@ -32,5 +32,5 @@ pub(super) fn fetch_json<T: DeserializeOwned>(
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let bytes = read_limited(path, MAX_SETTINGS_BYTES)?;
     let without_mark = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(without_mark).map_err(|cause| Error::invalid_checkpoint(path, cause))
+    serde_json::from_slice(without_mark).map_err(|cause| Error::unparsed(path, cause))
 }

@@ -46,3 +46,16 @@ fn the_systems_error_is_the_source() {
     assert!(!error.reason().contains("DIPTYCH_CACHE"));
     assert!(error.remedy().unwrap().contains("DIPTYCH_CACHE"));
 }
+
+#[test]
+fn an_unreadable_archive_or_config_has_its_readers_error_as_the_source() {
+    let sandbox = Sandbox::new();
+    let archive = sandbox.path("model.tar.gz");
+    std::fs::write(&archive, [0x1f, 0x8b, 0, 0]).unwrap();
+    let error = load(&sandbox.hub(), &archive).unwrap_err();
+    assert!(error.source().unwrap().is::<io::Error>(), "{error}");
+
+    write(&sandbox.path("checkpoint/config.json"), "{");
+    let error = load(&sandbox.hub(), sandbox.path("checkpoint")).unwrap_err();
+    assert!(error.source().unwrap().is::<serde_json::Error>(), "{error}");
+}

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use crate::Error;
+use crate::error::Cause;
 
 /// The most files and folders that an archive may hold.
 pub(super) const MAX_ENTRIES: usize = 10_000;
@@ -55,7 +56,8 @@ impl<'a> Destination<'a> {
             Kind::File
                 if self.save(inner, &path, contents.take(size.saturating_add(1)))? != size =>
             {
-                Err(self.damaged(format!("{inner:?} does not have its {size} bytes")))
+                let problem = format!("it is damaged: {inner:?} does not have its {size} bytes");
+                Err(self.refuse(problem, GET_AGAIN))
             }
             Kind::File | Kind::Nothing => Ok(()),
             Kind::Special => {
@@ -64,12 +66,14 @@ impl<'a> Destination<'a> {
         }
     }
 
-    pub fn damaged(&self, cause: impl ToString) -> Error {
-        self.refuse(format!("it is damaged: {}", cause.to_string()), GET_AGAIN)
+    pub fn damaged(&self, cause: impl Into<Cause>) -> Error {
+        let cause: Cause = cause.into();
+        let (archive, problem) = (self.name.to_owned(), format!("it is damaged: {cause}"));
+        Error::Archive { archive, problem, remedy: GET_AGAIN, cause: Some(cause) }
     }
 
     pub fn refuse(&self, problem: String, remedy: &'static str) -> Error {
-        Error::Archive { archive: self.name.to_owned(), problem, remedy }
+        Error::Archive { archive: self.name.to_owned(), problem, remedy, cause: None }
     }
 
     /// Where `inner` belongs. A leading `/` is dropped, as `tar` drops it.

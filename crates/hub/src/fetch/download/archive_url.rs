@@ -20,15 +20,14 @@ pub(crate) struct ArchiveUrl {
 impl ArchiveUrl {
     /// A handle may end in `#sha256=DIGEST`.
     pub fn parse(handle: &str) -> Result<Self, Error> {
-        let refuse =
-            |problem, remedy| Error::Download { url: without_secrets(handle), problem, remedy };
-        let mut url =
-            Url::parse(handle).map_err(|cause| refuse(cause.to_string(), CHECK_ADDRESS))?;
+        let refuse = |cause, remedy| Error::download(without_secrets(handle), cause, remedy);
+        let mut url = Url::parse(handle).map_err(|cause| refuse(cause.into(), CHECK_ADDRESS))?;
         // A typo here must not turn the check off.
         let digest = url.fragment().map(|fragment| {
             let remedy = "end the URL in #sha256= and the 64 digits that `sha256sum` or `diptych pack` prints";
             let digest = fragment.strip_prefix("sha256=").and_then(Digest::parse_sha256);
-            digest.ok_or_else(|| refuse(format!("{fragment:?}, after the #, is not a digest"), remedy))
+            let problem = format!("{fragment:?}, after the #, is not a digest");
+            digest.ok_or_else(|| refuse(problem.into(), remedy))
         });
         url.set_fragment(None);
         Ok(Self { digest: digest.transpose()?, address: address(url) })

@@ -13,6 +13,7 @@ use url::{Position, Url};
 
 use super::Settings;
 use crate::Error;
+use crate::error::Cause;
 use crate::fetch::handle::without_secrets;
 
 pub(super) type Response = ureq::http::Response<Body>;
@@ -28,22 +29,22 @@ pub(super) const CHECK_ADDRESS: &str = "check the address";
 /// Why one attempt failed.
 pub(super) enum Failure {
     /// Another attempt may do better, after the wait that the server asked for, if any.
-    Transient { problem: String, wait: Option<Duration> },
+    Transient { problem: Cause, wait: Option<Duration> },
     /// It broke off, but got further than any attempt before it.
     Advanced,
     /// Another attempt would end the same way.
-    Permanent { problem: String, remedy: &'static str },
+    Permanent { problem: Cause, remedy: &'static str },
     /// The trouble is on this machine.
     Local(Error),
 }
 
 impl Failure {
-    pub fn transient(problem: impl ToString) -> Self {
-        Self::Transient { problem: problem.to_string(), wait: None }
+    pub fn transient(problem: impl Into<Cause>) -> Self {
+        Self::Transient { problem: problem.into(), wait: None }
     }
 
-    pub fn permanent(problem: impl ToString, remedy: &'static str) -> Self {
-        Self::Permanent { problem: problem.to_string(), remedy }
+    pub fn permanent(problem: impl Into<Cause>, remedy: &'static str) -> Self {
+        Self::Permanent { problem: problem.into(), remedy }
     }
 
     /// What an unwanted status means.
@@ -52,7 +53,7 @@ impl Failure {
         match response.status().as_u16() {
             408 | 429 | 500.. => {
                 let seconds = header(response, "retry-after").and_then(|text| text.parse().ok());
-                Self::Transient { problem, wait: seconds.map(Duration::from_secs) }
+                Self::Transient { problem: problem.into(), wait: seconds.map(Duration::from_secs) }
             }
             401 | 403 => Self::permanent(
                 problem,
@@ -168,7 +169,7 @@ impl Client {
                 }
             }
         };
-        Err(Error::Download { url, problem, remedy })
+        Err(Error::download(url, problem, remedy))
     }
 
     fn send(

@@ -24,7 +24,7 @@ pub(super) fn description(model: &SavedModel) -> Result<Option<Description>, Err
         return Ok(None);
     }
     let json = read_limited(&file, MAX_WHOLE_FILE_BYTES)?;
-    let invalid = |cause| Error::invalid_checkpoint(&file, cause);
+    let invalid = |cause| Error::unparsed(&file, cause);
     let Versioned { format_version } = serde_json::from_slice(&json).map_err(invalid)?;
     if format_version > FORMAT_VERSION {
         let (what, remedy) = (format!("format version {format_version}"), "upgrade Diptych");
