@@ -1,11 +1,12 @@
 //! Writing f32 tensors as a safetensors file, piece by piece.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
+use serde_json::json;
 
 use crate::digested_file::DigestedFile;
 use crate::limits::{self, MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
@@ -13,8 +14,11 @@ use crate::{Error, Manifest, WeightSpec, layout};
 
 /// All that comes before the data in a safetensors file whose f32 tensors follow in the order of `specs`.
 pub fn safetensors_header(specs: &[WeightSpec], metadata: &[(&str, &str)]) -> io::Result<Vec<u8>> {
-    let (mut tensors, mut end) = (Vec::new(), 0);
-    let mut names = HashSet::new();
+    // Saved models list their tensors by name, and their digests depend on that.
+    let (mut header, mut end) = (BTreeMap::new(), 0);
+    if !metadata.is_empty() {
+        header.insert("__metadata__", json!(BTreeMap::from_iter(metadata.iter().copied())));
+    }
     for WeightSpec { name, shape } in specs {
         let start = end;
         end = (shape.iter().try_fold(size_of::<f32>(), |bytes, &size| bytes.checked_mul(size)))
@@ -24,18 +28,11 @@ pub fn safetensors_header(specs: &[WeightSpec], metadata: &[(&str, &str)]) -> io
                 let limit = limits::over(MAX_FILE_BYTES);
                 io::Error::other(format!("{name} is too large: the file would be {limit}"))
             })?;
-        if !names.insert(name) {
+        let info =
+            TensorInfo { dtype: Dtype::F32, shape: shape.clone(), data_offsets: (start, end) };
+        if header.insert(name, json!(info)).is_some() {
             return Err(io::Error::other(format!("{name} is declared twice")));
         }
-        let (shape, data_offsets) = (shape.clone(), (start, end));
-        tensors.push((name.clone(), TensorInfo { dtype: Dtype::F32, shape, data_offsets }));
-    }
-    let pairs = metadata.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()));
-    let header = Metadata::new((!metadata.is_empty()).then(|| pairs.collect()), tensors);
-    let mut header = serde_json::to_value(header.map_err(io::Error::other)?)?;
-    // Saved models list their tensors by name, and their digests depend on that.
-    if let Some(entries) = header.as_object_mut() {
-        entries.sort_keys();
     }
     let mut json = serde_json::to_vec(&header)?;
     // Padding aligns the data, for readers that map the file.
