@@ -21,7 +21,7 @@ pub enum RuntimeError {
          help: run `diptych runtime install {runtime}`", file.display()
     )]
     #[non_exhaustive]
-    Damaged { runtime: Runtime, file: PathBuf, cause: String },
+    Damaged { runtime: Runtime, file: PathBuf, cause: String, source: io::Error },
 
     /// `$TENSORFLOW_DIR` names a folder without the library.
     #[error(
@@ -47,12 +47,12 @@ pub enum RuntimeError {
          `diptych runtime install {runtime} --from FILE` (`Runtime::install_from` in Rust)"
     )]
     #[non_exhaustive]
-    Download { runtime: Runtime, wheel: &'static str, cause: String },
+    Download { runtime: Runtime, wheel: &'static str, cause: String, source: Option<io::Error> },
 
     /// A wheel is damaged, or is not this runtime's.
     #[error("{}: {cause}\nhelp: download {expected}, and try again", wheel.display())]
     #[non_exhaustive]
-    BadWheel { wheel: PathBuf, cause: String, expected: &'static str },
+    BadWheel { wheel: PathBuf, cause: String, expected: &'static str, source: Option<io::Error> },
 
     /// The cache could not be written.
     #[error(

@@ -18,8 +18,13 @@ pub(crate) fn download(
     if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
         return Err(RuntimeError::UnsupportedPlatform { runtime, package });
     }
-    let failed = |cause: String| RuntimeError::Download { runtime, wheel: wheel.file_name, cause };
-    let mut pip = find_pip(folder).ok_or_else(|| failed("there is no pip on PATH".into()))?;
+    let failed = |cause: String, source| RuntimeError::Download {
+        runtime,
+        wheel: wheel.file_name,
+        cause,
+        source,
+    };
+    let mut pip = find_pip(folder).ok_or_else(|| failed("there is no pip on PATH".into(), None))?;
     // pip draws its progress on standard output, which belongs to our caller's results.
     let is_shown = io::stderr().is_terminal() && log::log_enabled!(log::Level::Info);
     let progress = if is_shown { io::stderr().into() } else { Stdio::null() };
@@ -31,10 +36,10 @@ pub(crate) fn download(
         .arg(format!("{package}=={version}"))
         .stdout(progress)
         .output()
-        .map_err(|error| failed(error.to_string()))?;
+        .map_err(|error| failed(error.to_string(), Some(error)))?;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(failed(format!("{}\n{}", output.status, complaint.trim_end())));
+        return Err(failed(format!("{}\n{}", output.status, complaint.trim_end()), None));
     }
     Ok(folder.join(wheel.file_name))
 }

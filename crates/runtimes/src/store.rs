@@ -84,6 +84,7 @@ impl Store {
             runtime: self.runtime,
             file: folder.join(name),
             cause: cause.to_string(),
+            source: cause,
         };
         let receipt: BTreeMap<String, Record> = fs::read(folder.join(RECEIPT))
             .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))

@@ -132,6 +132,14 @@ fn a_bad_wheel_is_refused_and_the_earlier_install_kept() {
     }
 }
 
+#[test]
+fn a_wheel_that_cannot_be_opened_gives_the_systems_error_as_its_source() {
+    let (dir, store) = empty_store();
+    let error = store.install_from(&dir.path().join("absent.whl")).unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>();
+    assert_eq!(source.unwrap().kind(), std::io::ErrorKind::NotFound);
+}
+
 #[cfg(unix)]
 #[test]
 fn python_packages_are_found_by_their_real_paths() {

@@ -79,9 +79,9 @@ impl Wheel {
     /// paths expect it. The archive's own checksum is verified.
     pub fn unpack(&self, file: &Path, member: &str, root: &Path) -> Result<PathBuf, RuntimeError> {
         let mut archive = self.archive(file)?;
-        let packed = archive
-            .by_name(member)
-            .map_err(|error| self.bad(file, format!("{member} cannot be unpacked: {error}")))?;
+        let packed = archive.by_name(member).map_err(|error| {
+            self.unreadable(file, format!("{member} cannot be unpacked: {error}"), error)
+        })?;
         let to = root.join(member);
         let mut options = File::options();
         // ptxas and nvlink are programs.
@@ -97,11 +97,11 @@ impl Wheel {
 
     fn archive(&self, file: &Path) -> Result<ZipArchive<BufReader<File>>, RuntimeError> {
         ZipArchive::new(BufReader::new(self.open(file)?))
-            .map_err(|error| self.bad(file, format!("this is not a wheel: {error}")))
+            .map_err(|error| self.unreadable(file, format!("this is not a wheel: {error}"), error))
     }
 
     fn open(&self, file: &Path) -> Result<File, RuntimeError> {
-        File::open(file).map_err(|error| self.bad(file, error.to_string()))
+        File::open(file).map_err(|error| self.unreadable(file, error.to_string(), error))
     }
 
     /// Unlike `io::copy`, tells a bad wheel from a full disk.
@@ -117,12 +117,22 @@ impl Wheel {
                 Ok(0) => return Ok(()),
                 Ok(length) => consume(&buffer[..length])?,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(self.bad(file, error.to_string())),
+                Err(error) => return Err(self.unreadable(file, error.to_string(), error)),
             }
         }
     }
 
     pub fn bad(&self, file: &Path, cause: String) -> RuntimeError {
-        RuntimeError::BadWheel { wheel: file.to_owned(), cause, expected: self.file_name }
+        RuntimeError::BadWheel {
+            wheel: file.to_owned(),
+            cause,
+            expected: self.file_name,
+            source: None,
+        }
+    }
+
+    fn unreadable(&self, file: &Path, cause: String, source: impl Into<io::Error>) -> RuntimeError {
+        let (wheel, source) = (file.to_owned(), Some(source.into()));
+        RuntimeError::BadWheel { wheel, cause, expected: self.file_name, source }
     }
 }
