@@ -47,9 +47,11 @@ impl Encode {
         if self.run_saved_model {
             return self.run_saved_model(options, &destination);
         }
-        let (records, model) = (self.texts.open()?, options.load_embedder(&table.model)?);
+        // A mistyped path is reported before a model is downloaded.
+        let (records, writer) = (self.texts.open()?, destination.create()?);
+        let model = options.load_embedder(&table.model)?;
         let model = Embedder::new(table.configure(model.preprocessor())?, model.encoder().clone())?;
-        Ok(destination.create()?.write_embeddings(&model, records, outputs, self.progress())?)
+        Ok(writer.write_embeddings(&model, records, outputs, self.progress())?)
     }
 
     fn run_saved_model(&self, encoder: EncoderOptions, destination: &Destination) -> Result<()> {
