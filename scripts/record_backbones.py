@@ -63,7 +63,7 @@ class Relative(nn.Module):
         context = functional.scaled_dot_product_attention(query, key, value, mask, scale=0.6)
         x = self.norm(x + context.transpose(1, 2).flatten(2))
         up, gate = self.up_and_gate(x).chunk(2, dim=-1)
-        return functional.gelu(gate) * up
+        return torch.mul(functional.gelu(gate), up)
 
 
 def record(model: nn.Module, tokens_of: Callable[[Tensor], Tensor], rows: list[Tensor], path: Path) -> None:

@@ -27,7 +27,7 @@ pub enum Fused {
     LayerNorm {
         /// What is added to the variance.
         epsilon: f32,
-        /// Whether the variance may be E[x²] − E[x]², which reads x once but loses digits.
+        /// Whether the variance may be `E[x²] − E[x]²`, which reads x once but loses digits.
         one_pass: bool,
     },
     /// Dropout. The operands are x and the two words of the random key.

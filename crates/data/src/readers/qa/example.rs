@@ -102,7 +102,7 @@ impl QaExample {
         &self.question
     }
 
-    /// The text that is asked about. In a [`QaDataset`], equal contexts share one allocation.
+    /// The text that is asked about. In a [`QaDataset`](crate::QaDataset), equal contexts share one allocation.
     pub fn context(&self) -> &str {
         &self.context
     }
