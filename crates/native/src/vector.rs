@@ -142,6 +142,27 @@ impl<S: Simd> Vector<S> {
     }
 
     #[inline(always)]
+    pub fn from_bits(simd: S, bits: S::u32s) -> Self {
+        Self { simd, lanes: simd.transmute_f32s_u32s(bits) }
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> S::u32s {
+        self.simd.transmute_u32s_f32s(self.lanes)
+    }
+
+    /// The nearest values that a bf16 can hold, with ties to even. A NaN stays one.
+    #[inline(always)]
+    pub fn round_to_bf16(self) -> Self {
+        let (simd, bits) = (self.simd, self.bits());
+        let upper = simd.wrapping_dyn_shr_u32s(bits, simd.splat_u32s(16));
+        let half = simd.add_u32s(simd.and_u32s(upper, simd.splat_u32s(1)), simd.splat_u32s(0x7fff));
+        let rounded = simd.and_u32s(simd.add_u32s(bits, half), simd.splat_u32s(0xffff_0000));
+        let is_number = simd.equal_f32s(self.lanes, self.lanes);
+        Self::from_bits(simd, simd.select_u32s(is_number, rounded, simd.splat_u32s(0x7fc0_0000)))
+    }
+
+    #[inline(always)]
     pub fn sum(self) -> f32 {
         self.simd.reduce_sum_f32s(self.lanes)
     }

@@ -3,8 +3,10 @@
 pub(crate) mod attention;
 pub(crate) mod dense;
 mod destination;
-mod functions;
+pub(crate) mod floats;
+pub(crate) mod functions;
 pub(crate) mod int8;
+pub(crate) mod mask;
 mod method;
 mod panels;
 mod rotary;
