@@ -1,4 +1,4 @@
-//! What a compiled engine offers.
+//! What an engine offers to run programs.
 
 use crate::{Array, EngineError, Program, Replicas, VariableId};
 
@@ -19,6 +19,12 @@ pub trait Executor: Send {
         false
     }
 
+    /// Whether preparing a program costs next to nothing, so that each launch can have its own, with
+    /// exact shapes. A launch on such an engine returns only when it is done.
+    fn takes_any_shape(&self) -> bool {
+        false
+    }
+
     /// The devices that run a collective program.
     fn replicas(&self) -> Replicas;
 
@@ -29,6 +35,11 @@ pub trait Executor: Send {
 
     /// Copies `value` to each device, where it stays as long as the executor lives.
     fn create_variable(&mut self, value: Array) -> Result<VariableId, EngineError>;
+
+    /// Creates an f32 variable whose elements are all 0.
+    fn create_zeros(&mut self, shape: &[usize]) -> Result<VariableId, EngineError> {
+        self.create_variable(Array::f32(shape, vec![0.0; shape.iter().product()]))
+    }
 
     /// Copies a variable back from the first device, as every program launched so far leaves it.
     fn read_variable(&mut self, variable: VariableId) -> Result<Array, EngineError>;
@@ -59,6 +70,16 @@ pub trait Executor: Send {
     /// Runs a program and waits for its outputs.
     fn run(&mut self, program: ProgramId, inputs: Vec<Array>) -> Result<Vec<Array>, EngineError> {
         self.launch(program, inputs)?.wait()
+    }
+
+    /// Runs a program that will not be run again, so that the engine need keep nothing of it.
+    fn run_once(
+        &mut self,
+        program: &Program,
+        inputs: Vec<Array>,
+    ) -> Result<Vec<Array>, EngineError> {
+        let program = self.compile(program)?;
+        self.run(program, inputs)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::gradients::backpropagate;
+use crate::positions::bias_by_pair;
 use crate::random::apply_dropout;
 use crate::{DType, Fused, Graph, Node, NodeId, Op, Program, Tensor};
 
@@ -74,15 +75,22 @@ fn forward_of(gradient: &Node) -> NodeId {
 fn primitives<'g>(fused: Fused, operands: &[Tensor<'g>]) -> Tensor<'g> {
     let random_key = || *operands.last_chunk().expect("the random key comes last");
     match fused {
-        Fused::Attention { scale, window, has_bias, dropout } => {
-            let [query, key, value] = [0, 1, 2].map(|at| operands[at].transpose(&[0, 2, 1, 3])); // [R, A, L, D]
-            let (sequences, dtype) = (operands[3], query.dtype());
+        Fused::Attention { scale, window, has_bias, dropout, head_stride } => {
+            let (qkv, sequences, graph) = (operands[0], operands[1], operands[0].graph());
+            let shape = fused.result_type(qkv.tensor_type()).shape;
+            let (length, heads, dtype) = (shape[1], shape[2], qkv.dtype());
+            let columns = qkv.reshape(&[shape[0] * length, 3 * heads * shape[3]]);
+            let [query, key, value] = [0, 1, 2].map(|part| {
+                let width = heads * shape[3];
+                let part = columns.slice(1, part * width..(part + 1) * width);
+                part.reshape(&shape).transpose(&[0, 2, 1, 3]) // [R, A, L, D]
+            });
             let mut scores = query.product(key, [false, true], dtype).to_f32() * scale; // [R, A, L, L]
             if has_bias {
-                scores = scores + operands[4];
+                scores = scores + bias_by_pair(operands[2], length);
             }
             if let Some(radius) = window {
-                let keys = query.graph().iota(DType::I32, sequences.shape()[1]);
+                let keys = graph.iota(DType::I32, length);
                 let distances = (keys - keys.insert_axis(1)).maximum(keys.insert_axis(1) - keys);
                 scores = scores.hide_unless(distances.less(keys.constant(radius as f64 + 1.0)));
             }
@@ -90,7 +98,12 @@ fn primitives<'g>(fused: Fused, operands: &[Tensor<'g>]) -> Tensor<'g> {
             let visible = sequences.insert_axis(2).equal(sequences.insert_axis(1)); // [R, L, L]
             let mut probabilities = scores.hide_unless(visible.insert_axis(1)).softmax();
             if let Some(dropout) = dropout {
-                probabilities = apply_dropout(dropout, random_key(), probabilities);
+                let places = graph.iota(DType::U32, length);
+                let at_first_key = operands[operands.len() - 3] - places; // [R, L]
+                let by_head = graph.iota(DType::U32, heads) * f64::from(head_stride);
+                let starts = at_first_key.insert_axis(1) + by_head.insert_axis(1); // [R, A, L]
+                let index = starts.insert_axis(3) + places;
+                probabilities = apply_dropout(dropout, random_key(), index, probabilities);
             }
             probabilities.convert(dtype).matmul(value).transpose(&[0, 2, 1, 3])
         }
@@ -101,6 +114,12 @@ fn primitives<'g>(fused: Fused, operands: &[Tensor<'g>]) -> Tensor<'g> {
             let scaled = standardized * operands[1];
             operands.get(2).map_or(scaled, |&shift| scaled + shift)
         }
-        Fused::Dropout(dropout) => apply_dropout(dropout, random_key(), operands[0]),
+        Fused::Dropout(dropout) => {
+            let (x, width) = (operands[0], operands[0].shape()[1]);
+            let starts = operands[1] * width as f64;
+            let index = starts.insert_axis(1) + x.graph().iota(DType::U32, width);
+            apply_dropout(dropout, random_key(), index, x)
+        }
+        Fused::Activation(activation) => operands[0].activate_in_primitives(activation),
     }
 }

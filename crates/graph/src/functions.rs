@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use diptych_ops::{Activation, KnownActivation};
 
 use crate::graph::{Composite, Function};
-use crate::{DType, Tensor, UnaryOp};
+use crate::{DType, Fused, Tensor, UnaryOp};
 
 impl Tensor<'_> {
     /// `e` to the power of each element.
@@ -63,7 +63,7 @@ impl Tensor<'_> {
 
     /// These i32 indices, with a new last axis of `count` truth values. An index outside it has none true.
     pub fn one_hot(self, count: usize) -> Self {
-        self.insert_axis(self.shape().len()).equal(self.graph().iota(DType::I32, count))
+        self.insert_axis(self.rank()).equal(self.graph().iota(DType::I32, count))
     }
 
     /// The element of the last axis at each of `indices`, or 0 for an index outside it. That axis vanishes.
@@ -111,6 +111,13 @@ impl Tensor<'_> {
 
     /// An activation function.
     pub fn activate(self, activation: Activation) -> Self {
+        if activation == Activation::Identity || self.dtype() != DType::F32 {
+            return self.activate_in_primitives(activation);
+        }
+        self.graph().fused(Fused::Activation(activation), &[self])
+    }
+
+    pub(crate) fn activate_in_primitives(self, activation: Activation) -> Self {
         match KnownActivation::of(activation) {
             KnownActivation::Identity => self,
             KnownActivation::GeluErf => self.composite(self * self.normal_cdf(), Function::GeluErf),
@@ -140,7 +147,7 @@ impl Tensor<'_> {
     }
 
     fn last_axis(self) -> usize {
-        self.shape().len() - 1
+        self.rank() - 1
     }
 
     fn composite(self, result: Self, function: Function) -> Self {

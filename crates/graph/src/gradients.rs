@@ -1,6 +1,5 @@
 //! Reverse-mode differentiation.
 
-use std::collections::{HashMap, HashSet};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use crate::graph::{Composite, Function};
@@ -29,34 +28,40 @@ pub(crate) fn backpropagate<'g>(
     sources: &[Tensor<'g>],
 ) -> Vec<Option<Tensor<'g>>> {
     let graph = output.graph();
-    let nodes = Vec::from_iter((first..=output.id().0).map(NodeId).map(|id| (id, graph.node(id))));
-    let floats = sources.iter().filter(|source| source.dtype().is_float());
-    let mut varying: HashSet<NodeId> = floats.map(|source| source.id()).collect();
-    for (id, node) in &nodes {
+    let ids = (first..=output.id().0).map(NodeId);
+    // Whether each node's value depends on a source.
+    let mut varying = vec![false; graph.node_count()];
+    sources.iter().for_each(|source| varying[source.id().0] = source.dtype().is_float());
+    for id in ids.clone() {
+        let node = graph.node(id);
         let passes = node.result.dtype.is_float() && !blocks_gradients(&node.op);
-        if passes && node.operands.iter().any(|operand| varying.contains(operand)) {
-            varying.insert(*id);
-        }
+        varying[id.0] |= passes && node.operands.iter().any(|operand| varying[operand.0]);
     }
 
-    let mut gradients = HashMap::new();
-    gradients.extend(varying.contains(&output.id()).then_some((output.id(), seed)));
+    let mut gradients = vec![None; varying.len()];
+    gradients[output.id().0] = varying[output.id().0].then_some(seed);
     let mut values = ForwardValues::new(graph);
-    for (id, node) in nodes.into_iter().rev() {
-        let Some(&upstream) = gradients.get(&id) else { continue };
+    for id in ids.rev() {
+        let Some(upstream) = gradients[id.0] else { continue };
         if let Some(layer) = graph.recomputed_up_to(id) {
             values.recompute(layer, upstream);
         }
-        let result = values.get(id);
+        let (result, node) = (values.get(id), graph.node(id).clone());
         let mut add = |to: NodeId, term: Tensor<'g>| {
-            gradients.entry(to).and_modify(|sum| *sum = *sum + term).or_insert(term);
+            gradients[to.0] = Some(gradients[to.0].map_or(term, |sum| sum + term));
         };
-        let wanted = node.operands.iter().enumerate().filter(|(_, id)| varying.contains(id));
+        let wanted = node.operands.iter().enumerate().filter(|(_, id)| varying[id.0]);
         if let Some(composite) = graph.composite(id) {
             add(composite.input, composite_gradient(composite, &values, result, upstream));
         } else if let Op::Fused(fused) = node.op {
-            let all = fused_gradients(fused, values.computation_of(id), upstream);
-            wanted.for_each(|(position, &operand)| add(operand, all[position]));
+            let of_first = fused_gradient(fused, values.computation_of(id), upstream);
+            for (position, &operand) in wanted {
+                let further = || {
+                    let tensor_type = graph.tensor(operand).tensor_type();
+                    graph.record(Op::OperandGradient(position), &[of_first], tensor_type)
+                };
+                add(operand, if position == 0 { of_first } else { further() });
+            }
         } else if !blocks_gradients(&node.op) {
             let operands = Vec::from_iter(node.operands.iter().map(|&id| values.get(id)));
             for (position, &operand) in wanted {
@@ -64,19 +69,16 @@ pub(crate) fn backpropagate<'g>(
             }
         }
     }
-    sources.iter().map(|source| gradients.get(&source.id()).copied()).collect()
+    sources.iter().map(|source| gradients[source.id().0]).collect()
 }
 
-/// One gradient node for the fused node `forward`, and its result for each of that node's operands.
-fn fused_gradients<'g>(fused: Fused, forward: Tensor<'g>, upstream: Tensor<'g>) -> Vec<Tensor<'g>> {
+/// The gradient node of the fused node `forward`.
+fn fused_gradient<'g>(fused: Fused, forward: Tensor<'g>, upstream: Tensor<'g>) -> Tensor<'g> {
     let graph = forward.graph();
-    let operands = graph.node(forward.id()).operands.into_iter().map(|id| graph.tensor(id));
-    let all = Vec::from_iter(operands.clone().chain([forward, upstream]));
-    let first = graph.record(Op::FusedGradient(fused), &all, forward.tensor_type());
-    let further = operands.enumerate().skip(1).map(|(position, operand)| {
-        graph.record(Op::OperandGradient(position), &[first], operand.tensor_type())
-    });
-    [first].into_iter().chain(further).collect()
+    let mut operands =
+        Vec::from_iter(graph.node(forward.id()).operands.iter().map(|&id| graph.tensor(id)));
+    operands.extend([forward, upstream]);
+    graph.record(Op::FusedGradient(fused), &operands, operands[0].tensor_type())
 }
 
 /// The gradient of a composite's input, given its result and that result's gradient.
@@ -123,7 +125,7 @@ fn operand_gradient<'g>(
         }
         Op::Select if position == 1 => operands[0].select(upstream, zero()),
         Op::Select => operands[0].select(zero(), upstream),
-        Op::Broadcast { axes } => upstream.sum(&other_axes(result.shape().len(), axes)),
+        Op::Broadcast { axes } => upstream.sum(&other_axes(result.rank(), axes)),
         Op::Reshape => upstream.reshape(&x.shape()),
         Op::Transpose { permutation } => {
             let mut inverse = vec![0; permutation.len()];
@@ -150,7 +152,7 @@ fn operand_gradient<'g>(
         }
         Op::Reduce { reduction, axes } => {
             let spread = |reduced: Tensor<'g>| {
-                reduced.broadcast_axes(&other_axes(x.shape().len(), axes), &x.shape())
+                reduced.broadcast_axes(&other_axes(x.rank(), axes), &x.shape())
             };
             match reduction {
                 Reduction::Sum => spread(upstream),

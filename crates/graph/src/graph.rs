@@ -1,7 +1,7 @@
 //! The nodes of a program while it is recorded. [`Tensor`](crate::Tensor)'s operations add to them.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::program::needed_by;
@@ -12,10 +12,10 @@ use crate::{DType, Node, NodeId, Op, Program, TensorType, VariableId};
 pub struct Graph {
     nodes: RefCell<Vec<Node>>,
     inputs: RefCell<Vec<TensorType>>,
-    variables: RefCell<HashMap<VariableId, NodeId>>,
-    composites: RefCell<HashMap<NodeId, Composite>>,
+    variables: RefCell<BTreeMap<VariableId, NodeId>>,
+    composites: RefCell<BTreeMap<NodeId, Composite>>,
     /// The runs of nodes that gradients record again, by their last node.
-    recomputed: RefCell<HashMap<NodeId, Range<usize>>>,
+    recomputed: RefCell<BTreeMap<NodeId, Range<usize>>>,
 }
 
 /// A function of `input`, made of several primitives, whose gradient is known in closed form.
@@ -64,22 +64,24 @@ impl Graph {
         let needed = needed_by(&all_nodes, roots.iter().map(|root| **root));
 
         let mut renumbered = vec![NodeId(0); all_nodes.len()];
-        let mut nodes = Vec::new();
+        let mut nodes = Vec::with_capacity(all_nodes.len());
         for (index, node) in all_nodes.iter().enumerate().filter(|&(index, _)| needed[index]) {
             renumbered[index] = NodeId(nodes.len());
             let operands = node.operands.iter().map(|operand| renumbered[operand.0]).collect();
-            nodes.push(Node { operands, ..node.clone() });
+            nodes.push(Node { op: node.op.clone(), operands, result: node.result.clone() });
         }
         roots.into_iter().for_each(|root| *root = renumbered[root.0]);
         Program { nodes, inputs: self.inputs.borrow().clone(), outputs, updates }
     }
 
-    pub(crate) fn node(&self, id: NodeId) -> Node {
-        self.nodes.borrow()[id.0].clone()
+    /// A node, which must be dropped before another is recorded.
+    pub(crate) fn node(&self, id: NodeId) -> Ref<'_, Node> {
+        Ref::map(self.nodes.borrow(), |nodes| &nodes[id.0])
     }
 
-    pub(crate) fn type_of(&self, id: NodeId) -> TensorType {
-        self.nodes.borrow()[id.0].result.clone()
+    /// The type of a node's result, which must be dropped before another node is recorded.
+    pub(crate) fn type_of(&self, id: NodeId) -> Ref<'_, TensorType> {
+        Ref::map(self.node(id), |node| &node.result)
     }
 
     pub(crate) fn node_count(&self) -> usize {

@@ -1,15 +1,16 @@
 //! Diptych's operations as tensor programs, with gradients.
 //!
 //! A [`Graph`] records [`Tensor`] operations and finishes as a [`Program`], which an [`Executor`]
-//! compiles. Gradients are derived here, because PJRT has none.
+//! runs. Gradients are derived here, because PJRT has none.
 //!
-//! Attention, norms and dropout are [`Fused`] nodes of a program. An engine runs each with a kernel
+//! Attention, norms, activations and dropout are [`Fused`] nodes of a program. An engine runs each with a kernel
 //! of its own, or has [`Program::expand_unless`] turn it into primitives.
 //!
 //! A mismatch of shapes or types while recording is a fault of the calling code, and panics.
 
 mod array;
 pub mod conformance;
+mod coordinates;
 mod error;
 mod executor;
 mod expansion;
@@ -31,6 +32,7 @@ mod tensor;
 mod weights;
 
 pub use array::{Array, DType, Elements, TensorType};
+pub use coordinates::{Coordinates, Origin};
 pub use error::{Cause, EngineError, Error};
 pub use executor::{Executor, PendingOutputs, ProgramId};
 pub use fused::{Dropout, Fused};

@@ -7,8 +7,10 @@ use diptych_ops::{
     Ops, Pooling, Sealed, Table, Variable,
 };
 
-use crate::positions::{relative_bias, rotate};
-use crate::{DType, DeviceWeights, Fused, PackedShape, PackedTokens, RandomKey, Tensor};
+use crate::positions::{bias_by_offset, rotate};
+use crate::{
+    Coordinates, DType, DeviceWeights, Fused, PackedShape, PackedTokens, RandomKey, Tensor,
+};
 
 /// A dense layer this narrow gives logits. They cost nothing to keep in f32, and bf16 would tie them.
 const WIDEST_LOGITS: usize = 16;
@@ -41,7 +43,7 @@ pub struct Activations<'g> {
 }
 
 impl<'g> Activations<'g> {
-    /// The values in f32: `[tokens, width]`, or `[slots, width]` if they are per sequence. Both include padding.
+    /// The values in f32: `[tokens, width]`, or `[slots, width]` if they are per sequence. Both include any padding.
     pub fn values(self) -> Tensor<'g> {
         self.tensor.convert(DType::F32)
     }
@@ -70,7 +72,7 @@ pub struct GraphOps<'g> {
     weights: &'g DeviceWeights,
     tokens: PackedTokens<'g>,
     precision: Precision,
-    dropout: Option<RandomKey<'g>>,
+    dropout: Option<(RandomKey<'g>, Coordinates<'g>)>,
     word_offset: Option<Tensor<'g>>,
     recompute: bool,
 }
@@ -85,8 +87,8 @@ impl<'g> GraphOps<'g> {
     /// Turns dropout on.
     #[must_use]
     #[doc(hidden)]
-    pub fn training(self, key: RandomKey<'g>) -> Self {
-        Self { dropout: Some(key), ..self }
+    pub fn training(self, key: RandomKey<'g>, coordinates: Coordinates<'g>) -> Self {
+        Self { dropout: Some((key, coordinates)), ..self }
     }
 
     /// Turns gradient checkpointing on or off: the backward pass then computes each layer again.
@@ -120,8 +122,15 @@ impl<'g> GraphOps<'g> {
         self.weights.tensor(self.tokens.word_ids.graph(), weight)
     }
 
-    fn drop_out(&mut self, x: Tensor<'g>, rate: f32) -> Tensor<'g> {
-        self.dropout.as_mut().map_or(x, |key| key.dropout(x, rate))
+    fn drop_out(&mut self, x: Activations<'g>, rate: f32) -> Tensor<'g> {
+        let values = x.values();
+        let Some((key, coordinates)) = self.dropout.as_mut().filter(|_| rate != 0.0) else {
+            return values;
+        };
+        let shape = values.shape();
+        let height = shape.first().copied().unwrap_or(1);
+        let matrix = values.reshape(&[height, shape.iter().skip(1).product()]);
+        key.dropout(matrix, coordinates.numbers(height, x.per_sequence), rate).reshape(&shape)
     }
 
     fn result_type(&self, dense: &Dense) -> DType {
@@ -181,7 +190,7 @@ impl<'g> Ops for GraphOps<'g> {
         residual: &Activations<'g>,
     ) -> Activations<'g> {
         let update = self.affine(*x, dense);
-        x.with(residual.values() + self.drop_out(update, dropout))
+        x.with(residual.values() + self.drop_out(x.with(update), dropout))
     }
 
     fn pre_norm(&mut self, x: &Activations<'g>, norm: &Norm) -> Activations<'g> {
@@ -208,34 +217,41 @@ impl<'g> Ops for GraphOps<'g> {
     }
 
     fn attention(&mut self, qkv: &Activations<'g>, spec: &AttentionSpec) -> Activations<'g> {
-        let PackedShape { rows, row_length } = self.tokens.shape;
-        let width = qkv.tensor.shape()[1] / 3;
-        let depth = width / spec.heads;
-        let [mut query, mut key, value] = qkv
-            .with(qkv.tensor.convert(self.precision.dtype()))
-            .columns()
-            .map(|part| part.reshape(&[rows, row_length, spec.heads, depth]));
+        let PackedShape { rows, row_length, longest, .. } = self.tokens.shape;
+        let (heads, width) = (spec.heads, qkv.tensor.shape()[1] / 3);
+        let depth = width / heads;
+        let mut all = qkv.tensor.convert(self.precision.dtype());
         if let Some(rotary) = spec.rotary {
-            [query, key] = rotate(rotary, self.tokens.positions, [query, key]);
+            let by_head = all.reshape(&[rows, row_length, 3 * heads, depth]);
+            let turned = rotate(rotary, self.tokens.positions, by_head.slice(2, 0..2 * heads));
+            all = Tensor::concat(&[turned, by_head.slice(2, 2 * heads..3 * heads)], 2);
         }
-        let bias = (spec.relative_bias.as_ref())
-            .map(|bias| relative_bias(bias, self.weight(&bias.table.weight()), row_length));
-        let (dropout, random_key) =
-            self.dropout.as_mut().and_then(|key| key.draw(spec.dropout)).unzip();
+        let mut operands =
+            vec![all.reshape(&[rows, row_length, 3, heads, depth]), self.tokens.owners];
+        if let Some(bias) = &spec.relative_bias {
+            operands.push(bias_by_offset(bias, self.weight(&bias.table.weight()), longest));
+        }
+        let (mut dropout, mut head_stride) = (None, 0);
+        if let Some((key, coordinates)) = &mut self.dropout
+            && let Some((mask, [first, second])) = key.draw(spec.dropout)
+        {
+            let diagonal = coordinates.diagonal(heads).reshape(&[rows, row_length]);
+            operands.extend([diagonal, first, second]);
+            (dropout, head_stride) = (Some(mask), coordinates.head_stride());
+        }
 
         let node = Fused::Attention {
             scale: spec.scale.map_or((depth as f64).sqrt().recip(), f64::from),
-            window: spec.window.filter(|&radius| radius < row_length - 1),
-            has_bias: bias.is_some(),
+            window: spec.window.filter(|&radius| radius < longest - 1),
+            has_bias: spec.relative_bias.is_some(),
             dropout,
+            head_stride,
         };
-        let mut operands = vec![query, key, value, self.tokens.owners];
-        operands.extend(bias.into_iter().chain(random_key.into_iter().flatten()));
-        qkv.with(query.graph().fused(node, &operands).reshape(&[rows * row_length, width]))
+        qkv.with(all.graph().fused(node, &operands).reshape(&[rows * row_length, width]))
     }
 
     fn dropout(&mut self, x: &Activations<'g>, rate: f32) -> Activations<'g> {
-        x.with(self.drop_out(x.values(), rate))
+        x.with(self.drop_out(*x, rate))
     }
 
     fn pool_after(
@@ -245,8 +261,12 @@ impl<'g> Ops for GraphOps<'g> {
         skipped: usize,
     ) -> Activations<'g> {
         let (shape, values) = (self.tokens.shape, x.values());
+        if pooling == Pooling::First && skipped == 0 {
+            let tensor = values.gather(self.tokens.first_tokens);
+            return Activations { tensor, per_sequence: true };
+        }
         let width = values.shape()[1];
-        let by_row = values.reshape(&[shape.rows, shape.row_length, width]);
+        let by_row = self.tokens.in_grid(values);
         let (mut membership, mut first_tokens) =
             (self.tokens.membership(), self.tokens.first_tokens); // [R, M, L]
         if skipped > 0 {

@@ -1,4 +1,4 @@
-//! Inference on a compiled engine, with few compiled shapes.
+//! Inference on an executor, with few shapes if it must compile each.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -7,7 +7,7 @@ use diptych_ops::{Matrix, Schema, TokenBatch, Variable};
 
 use crate::{
     Activations, Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps,
-    PackedShape, PackedTokens, Packing, Precision, Program, ProgramId, Rows,
+    PackedShape, PackedTokens, Packing, PendingOutputs, Precision, Program, ProgramId, Rows,
 };
 
 /// A launch of this many tokens keeps a CPU's matrix products efficient and its buffers small.
@@ -95,21 +95,26 @@ impl CompiledModel {
         forward: Recording<'_>,
     ) -> Result<Vec<Matrix>, Error> {
         let mut device = self.device();
-        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
-        let row_length = device.row_length_for(longest, batch.token_count());
-        let rows = Rows::new(batch, row_length);
-        let most_rows = device.rows_per_launch(row_length);
+        let is_exact = device.executor.takes_any_shape() && batch.token_count() > 0;
+        let packings = match is_exact {
+            true => Packing::exact_parts(batch, 1, CPU_LAUNCH_TOKENS),
+            false => device.padded_launches(batch),
+        };
 
         // Every launch starts before the first is awaited, so the device never waits for the host.
         let mut launches = Vec::new();
         let mut layout = Vec::new();
-        for first in (0..rows.count().max(1)).step_by(most_rows) {
-            let count = (rows.count() - first).next_power_of_two().min(most_rows);
-            let packing = rows.launch(first..first + count);
-            let program;
-            (program, layout) = self.trace(packing.shape(), forward);
-            let program = device.compiled(program)?;
-            launches.push((device.executor.launch(program, vec![packing.input()])?, packing));
+        for packing in packings {
+            let (program, inputs);
+            ((program, layout), inputs) =
+                (self.trace(packing.shape(), forward), vec![packing.input()]);
+            let pending: Box<dyn PendingOutputs> = if device.executor.takes_any_shape() {
+                Box::new(device.executor.run_once(&program, inputs)?)
+            } else {
+                let program = device.compiled(program)?;
+                device.executor.launch(program, inputs)?
+            };
+            launches.push((pending, packing));
         }
         drop(device);
 
@@ -147,6 +152,17 @@ impl CompiledModel {
 }
 
 impl Device {
+    /// One or more launches, of few different shapes.
+    fn padded_launches<'b>(&mut self, batch: &'b TokenBatch) -> Vec<Packing<'b>> {
+        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
+        let row_length = self.row_length_for(longest, batch.token_count());
+        let (rows, most_rows) = (Rows::new(batch, row_length), self.rows_per_launch(row_length));
+        Vec::from_iter((0..rows.count().max(1)).step_by(most_rows).map(|first| {
+            let count = (rows.count() - first).next_power_of_two().min(most_rows);
+            rows.launch(first..first + count)
+        }))
+    }
+
     fn row_length_for(&mut self, longest: usize, token_count: usize) -> usize {
         let needed = match longest {
             0..=32 if token_count <= 32 => 32,

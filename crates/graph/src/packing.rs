@@ -1,4 +1,7 @@
-//! Several sequences to a row, so that a fixed shape wastes little work on padding.
+//! The layout of a launch's sequences.
+//!
+//! A compiled engine has several sequences to a row, so that a fixed shape wastes little work on
+//! padding. An engine that takes any shape has them all in one row, with no padding.
 //!
 //! R = rows, L = tokens in a row, M = the most sequences in a row.
 
@@ -12,19 +15,31 @@ use crate::{Array, DType, Graph, Tensor, TensorType};
 /// Bounds M, which sizes every per-sequence tensor, at one sequence for this many tokens.
 const TOKENS_PER_SLOT: usize = 8;
 
-/// The fixed size of a launch.
+/// The size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PackedShape {
     /// The number of rows, R.
     pub rows: usize,
     /// The tokens in a row, L.
     pub row_length: usize,
+    /// The most sequences in a row, M.
+    pub slots_per_row: usize,
+    /// The most tokens in a sequence.
+    pub longest: usize,
+    /// Whether every token and every slot is in use.
+    pub is_exact: bool,
 }
 
 impl PackedShape {
-    /// The most sequences in a row, M.
-    pub fn slots_per_row(self) -> usize {
-        slots_per_row(self.row_length)
+    /// Rows that may hold padding and empty slots.
+    pub fn padded(rows: usize, row_length: usize) -> Self {
+        let slots_per_row = slots_per_row(row_length);
+        Self { rows, row_length, slots_per_row, longest: row_length, is_exact: false }
+    }
+
+    /// One row of exactly so many `tokens` and `sequences`, of which the longest has `longest` tokens.
+    pub fn exact(tokens: usize, sequences: usize, longest: usize) -> Self {
+        Self { rows: 1, row_length: tokens, slots_per_row: sequences, longest, is_exact: true }
     }
 
     /// R × L: the height of a tensor with a row for each token.
@@ -34,7 +49,7 @@ impl PackedShape {
 
     /// R × M: the height of a tensor with a row for each sequence.
     pub fn slots(self) -> usize {
-        self.rows * self.slots_per_row()
+        self.rows * self.slots_per_row
     }
 }
 
@@ -93,13 +108,13 @@ impl<'b> Rows<'b> {
 
     /// The rows in `range` as one launch. Rows past the last one in use are all padding.
     pub fn launch(&self, range: Range<usize>) -> Packing<'b> {
-        let shape = PackedShape { rows: range.len(), row_length: self.row_length };
+        let shape = PackedShape::padded(range.len(), self.row_length);
         let mut places = Vec::new();
         for (row, sequences) in
             self.sequences.iter().skip(range.start).take(range.len()).enumerate()
         {
             let mut start = row * shape.row_length;
-            for (slot, &sequence) in (row * shape.slots_per_row()..).zip(sequences) {
+            for (slot, &sequence) in (row * shape.slots_per_row..).zip(sequences) {
                 let end = start + self.batch.sequence(sequence).len();
                 places.push(Place { sequence, slot, tokens: start..end });
                 start = end;
@@ -128,7 +143,36 @@ pub struct Packing<'b> {
     places: Vec<Place>,
 }
 
-impl Packing<'_> {
+impl<'b> Packing<'b> {
+    /// One or more of a batch's `sequences`, end to end in one row with no padding and no empty slot.
+    pub fn exact(batch: &'b TokenBatch, sequences: impl IntoIterator<Item = usize>) -> Self {
+        let (mut end, mut longest) = (0, 0);
+        let places = Vec::from_iter(sequences.into_iter().enumerate().map(|(slot, sequence)| {
+            let (start, length) = (end, batch.sequence(sequence).len());
+            (end, longest) = (start + length, longest.max(length));
+            Place { sequence, slot, tokens: start..end }
+        }));
+        assert!(!places.is_empty(), "an exact launch needs a sequence");
+        Self { batch, shape: PackedShape::exact(end, places.len(), longest), places }
+    }
+
+    /// Cuts a batch, in order, into [exact](Self::exact) launches with nearly equal numbers of tokens.
+    ///
+    /// Each run of `group` sequences stays together. The launches are as few as can have a mean of at
+    /// most `tokens`, so one may exceed that by less than a group.
+    pub fn exact_parts(batch: &'b TokenBatch, group: usize, tokens: usize) -> Vec<Self> {
+        let (total, parts) = (batch.token_count(), batch.token_count().div_ceil(tokens));
+        // A group goes to the part in which its middle lies.
+        let part_of = |sequence: usize| {
+            let first = sequence - sequence % group;
+            let middle = (batch.sequence(first).start + batch.sequence(first + group - 1).end) / 2;
+            middle * parts / total
+        };
+        let sequences = Vec::from_iter(0..batch.sequence_count());
+        let runs = sequences.chunk_by(|&a, &b| part_of(a) == part_of(b));
+        runs.map(|run| Self::exact(batch, run.iter().copied())).collect()
+    }
+
     /// The size of the launch.
     pub fn shape(&self) -> PackedShape {
         self.shape
@@ -152,7 +196,7 @@ impl Packing<'_> {
                 packed[place.tokens.clone()]
                     .copy_from_slice(&flat[self.batch.sequence(place.sequence)]);
             }
-            owners[place.tokens.clone()].fill((place.slot % self.shape.slots_per_row()) as i32);
+            owners[place.tokens.clone()].fill((place.slot % self.shape.slots_per_row) as i32);
             first_tokens[place.slot] = place.tokens.start as i32;
         }
         Array::i32([values.len()], values)
@@ -195,21 +239,55 @@ impl<'g> PackedTokens<'g> {
         self.shape
     }
 
-    /// `[R, M, L]`: whether each token of a row is in each of the row's sequences.
-    pub fn membership(&self) -> Tensor<'g> {
-        let slots = self.owners.graph().iota(DType::I32, self.shape.slots_per_row());
-        self.owners.insert_axis(1).equal(slots.insert_axis(1))
+    /// `[R, M, L]` for the rows in which sequences are pooled and scored.
+    ///
+    /// They are the launch's own, unless it is exact. There each sequence gets a row as long as the
+    /// longest, since a matrix of all sequences by all tokens would grow with the launch's square.
+    pub fn grid(&self) -> [usize; 3] {
+        let PackedShape { rows, row_length, slots_per_row, longest, is_exact } = self.shape;
+        if is_exact { [slots_per_row, 1, longest] } else { [rows, slots_per_row, row_length] }
     }
 
-    /// `[R, M, L]`: each token's index from the start of each of its row's sequences.
+    /// A matrix with a row for each token, as `[R, L, W]` in the [grid](Self::grid).
+    pub fn in_grid(&self, per_token: Tensor<'g>) -> Tensor<'g> {
+        let ([rows, _, length], width) = (self.grid(), per_token.shape()[1]);
+        if !self.shape.is_exact {
+            return per_token.reshape(&[rows, length, width]);
+        }
+        // Past a sequence's end, its first token stands in.
+        let tokens = self.membership().select(self.grid_tokens(), self.starts());
+        per_token.gather(tokens.reshape(&[rows * length])).reshape(&[rows, length, width])
+    }
+
+    /// `[R, M, L]`: whether each token of a row of the [grid](Self::grid) is in each of the row's sequences.
+    pub fn membership(&self) -> Tensor<'g> {
+        let (graph, slots) = (self.owners.graph(), self.shape.slots_per_row);
+        if !self.shape.is_exact {
+            return self.owners.insert_axis(1).equal(graph.iota(DType::I32, slots).insert_axis(1));
+        }
+        let end = graph.vector(DType::I32, [self.shape.tokens() as f64]);
+        let ends = Tensor::concat(&[self.first_tokens, end], 0).slice(0, 1..slots + 1);
+        self.grid_tokens().less(ends.reshape(&[slots, 1, 1]))
+    }
+
+    /// `[R, M, L]`: each token's index from the start of each of the sequences in its row of the [grid](Self::grid).
     pub fn indices_in_sequences(&self) -> Tensor<'g> {
-        let PackedShape { rows, row_length } = self.shape;
-        let tokens = self
-            .owners
-            .graph()
-            .iota(DType::I32, self.shape.tokens())
-            .reshape(&[rows, 1, row_length]);
-        tokens - self.first_tokens.reshape(&[rows, self.shape.slots_per_row(), 1])
+        self.grid_tokens() - self.starts()
+    }
+
+    /// `[R, M, 1]`: the index in the launch of each sequence's first token.
+    fn starts(&self) -> Tensor<'g> {
+        let [rows, slots, _] = self.grid();
+        self.first_tokens.reshape(&[rows, slots, 1])
+    }
+
+    /// `[R, 1, L]`: the index in the launch of each token of the grid.
+    fn grid_tokens(&self) -> Tensor<'g> {
+        let ([rows, _, length], graph) = (self.grid(), self.owners.graph());
+        match self.shape.is_exact {
+            true => self.starts() + graph.iota(DType::I32, length),
+            false => graph.iota(DType::I32, rows * length).reshape(&[rows, 1, length]),
+        }
     }
 
     /// `[R × L]`: whether each token is in a sequence, rather than padding.
@@ -240,6 +318,19 @@ mod tests {
             [place(1, 0, 0..12), place(0, 1, 12..16), place(2, 2, 16..25), place(3, 3, 25..32)]
         );
         assert_eq!(rows.launch(1..2).places(), [place(2, 0, 0..9), place(3, 1, 9..16)]);
+    }
+
+    #[test]
+    fn exact_launches_are_nearly_equal_and_keep_groups_together() {
+        let batch = batch_of(&[4, 12, 9, 7, 3, 5]);
+        let shapes = |group, tokens| {
+            Vec::from_iter(Packing::exact_parts(&batch, group, tokens).iter().map(Packing::shape))
+        };
+        let exact = PackedShape::exact;
+        assert_eq!(shapes(1, 40), [exact(40, 6, 12)]);
+        assert_eq!(shapes(1, 39), [exact(16, 2, 12), exact(24, 4, 9)]);
+        assert_eq!(shapes(3, 8), [exact(25, 3, 12), exact(15, 3, 7)]);
+        assert!(Packing::exact_parts(&TokenBatch::default(), 1, 8).is_empty());
     }
 
     #[test]

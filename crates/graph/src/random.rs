@@ -25,9 +25,11 @@ impl<'g> RandomKey<'g> {
     }
 
     /// `x` with a share `rate` of its elements zeroed, and the rest scaled to keep the mean.
-    pub fn dropout(&mut self, x: Tensor<'g>, rate: f32) -> Tensor<'g> {
+    ///
+    /// `x` is a matrix, and the mask of each of its rows depends on that row's element of the u32 `numbers`.
+    pub fn dropout(&mut self, x: Tensor<'g>, numbers: Tensor<'g>, rate: f32) -> Tensor<'g> {
         self.draw(rate).map_or(x, |(dropout, [first, second])| {
-            x.graph().fused(Fused::Dropout(dropout), &[x, first, second])
+            x.graph().fused(Fused::Dropout(dropout), &[x, numbers, first, second])
         })
     }
 
@@ -41,10 +43,11 @@ impl<'g> RandomKey<'g> {
     }
 }
 
-/// Dropout in primitives, given the words of the random key.
+/// Dropout in primitives, given the words of the random key and the u32 `index` of each element of `x`.
 pub(crate) fn apply_dropout<'g>(
     dropout: Dropout,
     words: [Tensor<'g>; 2],
+    index: Tensor<'g>,
     x: Tensor<'g>,
 ) -> Tensor<'g> {
     let xor = |a: Tensor<'g>, b: Tensor<'g>| a.binary(BinaryOp::Xor, b);
@@ -53,7 +56,6 @@ pub(crate) fn apply_dropout<'g>(
         [0, 1].map(|half| xor(words[half], words[half].constant(dropout.salts[half].into())));
 
     // The multipliers are those of MurmurHash3's finalizer, which make the high bits uniform.
-    let index = x.graph().iota(DType::U32, x.tensor_type().element_count()).reshape(&x.shape());
     let bits = fold(xor(index, first), 16.0) * f64::from(0x85eb_ca6b_u32);
     let bits = fold(bits + second, 13.0) * f64::from(0xc2b2_ae35_u32);
 

@@ -1,7 +1,7 @@
 //! Recomputation (Chen et al. 2016): the backward pass derives a layer's inner values again from its
 //! inputs, so that only one layer's are in memory at a time.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::{Graph, NodeId, Op, Tensor};
@@ -12,12 +12,12 @@ pub(crate) struct ForwardValues<'g> {
     /// The nodes that were last recorded again.
     layer: Range<usize>,
     /// Their copies, and the stand-ins for their inputs.
-    copies: HashMap<NodeId, Tensor<'g>>,
+    copies: BTreeMap<NodeId, Tensor<'g>>,
 }
 
 impl<'g> ForwardValues<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, layer: 0..0, copies: HashMap::new() }
+        Self { graph, layer: 0..0, copies: BTreeMap::new() }
     }
 
     pub fn get(&self, id: NodeId) -> Tensor<'g> {
@@ -35,24 +35,25 @@ impl<'g> ForwardValues<'g> {
     /// original or run it as early. Not every backend keeps an optimization barrier that long, but
     /// none can know that an element is not NaN.
     pub fn recompute(&mut self, layer: Range<usize>, upstream: Tensor<'g>) {
-        let axes = 0..upstream.shape().len();
+        let axes = 0..upstream.rank();
         let element = axes.fold(upstream, |part, axis| part.slice(axis, 0..1)).reshape(&[]);
         let is_a_number = element.equal(element);
         let graph = self.graph;
         self.copies.clear();
         self.layer = layer.clone();
         for id in layer.map(NodeId) {
-            let node = graph.node(id);
+            let node = graph.node(id).clone();
             if node.operands.is_empty() {
                 continue;
             }
             let operands = Vec::from_iter(node.operands.iter().map(|&operand| {
                 *self.copies.entry(operand).or_insert_with(|| {
                     let value = graph.tensor(operand);
-                    match graph.node(operand).op {
-                        Op::Variable(_) | Op::Constant(_) | Op::Iota => value,
-                        _ => is_a_number.select(value, value.constant(0.0)),
-                    }
+                    let is_fixed = matches!(
+                        graph.node(operand).op,
+                        Op::Variable(_) | Op::Constant(_) | Op::Iota
+                    );
+                    if is_fixed { value } else { is_a_number.select(value, value.constant(0.0)) }
                 })
             }));
             self.copies.insert(id, graph.record(node.op, &operands, node.result));

@@ -59,7 +59,7 @@ impl Graph {
     pub fn fused(&self, fused: Fused, operands: &[Tensor<'_>]) -> Tensor<'_> {
         let is_new = |at: usize| operands[..at].iter().all(|earlier| earlier.id != operands[at].id);
         assert!((0..operands.len()).all(is_new), "{fused:?} of {operands:?}");
-        self.record(Op::Fused(fused), operands, operands[0].tensor_type())
+        self.record(Op::Fused(fused), operands, fused.result_type(operands[0].tensor_type()))
     }
 
     /// The program that gives `outputs` and makes `updates`, without the nodes that neither needs.
@@ -93,18 +93,26 @@ impl<'g> Tensor<'g> {
     /// The element type and shape.
     #[doc(hidden)]
     pub fn tensor_type(self) -> TensorType {
-        self.graph.type_of(self.id)
+        self.graph.type_of(self.id).clone()
     }
 
     /// The element type.
     #[doc(hidden)]
     pub fn dtype(self) -> DType {
-        self.tensor_type().dtype
+        self.graph.type_of(self.id).dtype
     }
 
     /// The size of each axis.
     pub fn shape(self) -> Vec<usize> {
         self.tensor_type().shape
+    }
+
+    pub(crate) fn rank(self) -> usize {
+        self.graph.type_of(self.id).shape.len()
+    }
+
+    fn has_shape(self, shape: &[usize]) -> bool {
+        self.graph.type_of(self.id).shape == shape
     }
 
     /// A scalar of this tensor's element type.
@@ -188,12 +196,12 @@ impl<'g> Tensor<'g> {
 
     /// The same elements in another shape.
     pub fn reshape(self, shape: &[usize]) -> Self {
-        if shape == self.shape() {
+        if self.has_shape(shape) {
             return self;
         }
         assert_eq!(
             shape.iter().product::<usize>(),
-            self.tensor_type().element_count(),
+            self.graph.type_of(self.id).element_count(),
             "{self:?} as {shape:?}"
         );
         self.derive(Op::Reshape, shape.to_vec())
@@ -208,10 +216,10 @@ impl<'g> Tensor<'g> {
 
     /// This tensor repeated along leading axes, and along axes of size 1.
     pub fn broadcast_to(self, shape: &[usize]) -> Self {
-        let own = self.shape();
-        if own == shape {
+        if self.has_shape(shape) {
             return self;
         }
+        let own = self.shape();
         assert!(own.len() <= shape.len(), "{self:?} has more axes than {shape:?}");
         let (axes, sizes): (Vec<_>, Vec<_>) =
             (shape.len() - own.len()..).zip(own).filter(|&(_, size)| size != 1).unzip();
@@ -222,7 +230,10 @@ impl<'g> Tensor<'g> {
     #[doc(hidden)]
     pub fn broadcast_axes(self, axes: &[usize], shape: &[usize]) -> Self {
         let kept: Vec<_> = axes.iter().map(|&axis| shape[axis]).collect();
-        assert!(kept == self.shape() && axes.is_sorted(), "{self:?} as axes {axes:?} of {shape:?}");
+        assert!(
+            self.has_shape(&kept) && axes.is_sorted(),
+            "{self:?} as axes {axes:?} of {shape:?}"
+        );
         self.derive(Op::Broadcast { axes: axes.to_vec() }, shape.to_vec())
     }
 
@@ -270,7 +281,7 @@ impl<'g> Tensor<'g> {
 
     /// The sum of all elements.
     pub fn sum_all(self) -> Self {
-        self.sum(&Vec::from_iter(0..self.shape().len()))
+        self.sum(&Vec::from_iter(0..self.rank()))
     }
 
     /// The maximum over `axes`, which vanish.
@@ -373,6 +384,10 @@ pub(crate) fn other_axes(rank: usize, axes: &[usize]) -> Vec<usize> {
 
 /// Broadcasts tensors to their common shape.
 fn align<const N: usize>(tensors: [Tensor<'_>; N]) -> [Tensor<'_>; N] {
+    let first = tensors[0];
+    if tensors.iter().all(|tensor| tensor.has_shape(&first.graph.type_of(first.id).shape)) {
+        return tensors;
+    }
     let shapes = tensors.map(Tensor::shape);
     let mut common = vec![1; shapes.iter().map(Vec::len).max().unwrap_or(0)];
     for shape in &shapes {
