@@ -151,6 +151,70 @@ impl<S: Simd> Vector<S> {
         self.simd.transmute_u32s_f32s(self.lanes)
     }
 
+    /// A vector of the same instruction set with these bits.
+    #[inline(always)]
+    pub fn with_bits(self, bits: S::u32s) -> Self {
+        Self::from_bits(self.simd, bits)
+    }
+
+    /// `function` of the bits of each lane and of `other`'s. The compiler vectorizes a simple one.
+    #[inline(always)]
+    pub fn lanewise(self, other: Self, function: impl Fn(u32, u32) -> u32) -> Self {
+        let (mut own, other) = ([self.bits()], [other.bits()]);
+        let lanes = bytemuck::cast_slice_mut(&mut own).iter_mut().zip(bytemuck::cast_slice(&other));
+        for (lane, &other) in lanes {
+            *lane = function(*lane, other);
+        }
+        self.with_bits(own[0])
+    }
+
+    /// Swaps the rows and columns of the square in the first [`Self::LANES`] of `rows`.
+    #[inline(always)]
+    pub fn transpose(rows: &mut [Self; MAX_LANES]) {
+        let half = Self::LANES / 2;
+        for _ in 0..Self::LANES.ilog2() {
+            let before = *rows;
+            for row in 0..half {
+                [rows[2 * row], rows[2 * row + 1]] = before[row].interleave(before[half + row]);
+            }
+        }
+    }
+
+    /// The lanes of both vectors in turn: first those of their lower halves, then those of their upper.
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        let (both, mut mixed) = ([self.lanes, other.lanes], [self.lanes; 2]);
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::*;
+
+            use bytemuck::cast;
+            if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
+                let order: [u32; 32] = std::array::from_fn(|at| (at / 2 + at % 2 * 16) as u32);
+                let ([a, b], [low, high]): ([__m512; 2], [__m512i; 2]) = (cast(both), cast(order));
+                // SAFETY: holding a `V4` proves that the processor has AVX-512.
+                mixed = cast(unsafe {
+                    [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]
+                });
+                return [self.with(mixed[0]), self.with(mixed[1])];
+            }
+            if TypeId::of::<S>() == TypeId::of::<pulp::x86::V3>() {
+                let [a, b]: [__m256; 2] = cast(both);
+                // SAFETY: holding a `V3` proves that the processor has AVX.
+                mixed = cast(unsafe {
+                    let (x, y) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+                    [_mm256_permute2f128_ps::<0x20>(x, y), _mm256_permute2f128_ps::<0x31>(x, y)]
+                });
+                return [self.with(mixed[0]), self.with(mixed[1])];
+            }
+        }
+        let lanes: &[f32] = bytemuck::cast_slice(&both);
+        for (at, lane) in bytemuck::cast_slice_mut::<_, f32>(&mut mixed).iter_mut().enumerate() {
+            *lane = lanes[at / 2 + at % 2 * Self::LANES];
+        }
+        [self.with(mixed[0]), self.with(mixed[1])]
+    }
+
     /// The nearest values that a bf16 can hold, with ties to even. A NaN stays one.
     #[inline(always)]
     pub fn round_to_bf16(self) -> Self {

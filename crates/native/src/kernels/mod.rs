@@ -8,6 +8,7 @@ pub(crate) mod functions;
 pub(crate) mod int8;
 pub(crate) mod mask;
 mod method;
+pub(crate) mod pairs;
 mod panels;
 mod rotary;
 pub(crate) mod rows;

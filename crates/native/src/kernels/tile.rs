@@ -4,8 +4,9 @@
 use pulp::{Simd, WithSimd};
 
 use super::Method;
+use super::pairs::PairSet;
 use crate::buffer::LINE;
-use crate::simd::{Prefetcher, prefetch_near};
+use crate::simd::{InstructionSet, Prefetcher, prefetch_near};
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows in any tile.
@@ -42,6 +43,15 @@ pub(super) struct Tile<'a> {
 impl Tile<'_> {
     /// Writes the output.
     pub fn multiply(self, method: Method) {
+        self.multiply_with(method.set.lanes(), Plain(method.set));
+    }
+
+    /// Writes the output, where each value of the operands is a pair of bf16 values: two steps of depth.
+    pub fn multiply_pairs(self, pairs: PairSet) {
+        self.multiply_with(MAX_LANES, pairs);
+    }
+
+    fn multiply_with<M: MultiplyAdd>(self, lanes: usize, operation: M) {
         macro_rules! by_shape {
             ([$($rows:literal)*], $vectors:tt) => {
                 match self.rows {
@@ -50,8 +60,8 @@ impl Tile<'_> {
                 }
             };
             ($rows:literal, [$($vectors:literal)*]) => {
-                match self.width >> method.set.lanes().ilog2() {
-                    $($vectors => method.set.run(Shaped::<$rows, $vectors>(self)),)*
+                match self.width >> lanes.ilog2() {
+                    $($vectors => operation.run(Shaped::<M, $rows, $vectors>(self, operation)),)*
                     vectors => unreachable!("a tile of {vectors} vectors"),
                 }
             };
@@ -60,10 +70,44 @@ impl Tile<'_> {
     }
 }
 
-/// A tile whose shape the compiler knows, so that it keeps every sum in a register.
-struct Shaped<'a, const ROWS: usize, const VECTORS: usize>(Tile<'a>);
+/// The instruction that a tile repeats.
+trait MultiplyAdd: Copy {
+    fn run(self, tile: impl WithSimd<Output = ()>);
+    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S>;
+}
 
-impl<const ROWS: usize, const VECTORS: usize> WithSimd for Shaped<'_, ROWS, VECTORS> {
+/// One f32 product in each lane.
+#[derive(Clone, Copy)]
+struct Plain(InstructionSet);
+
+impl MultiplyAdd for Plain {
+    fn run(self, tile: impl WithSimd<Output = ()>) {
+        self.0.run(tile);
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S> {
+        sums.accumulate(a, b)
+    }
+}
+
+impl MultiplyAdd for PairSet {
+    fn run(self, tile: impl WithSimd<Output = ()>) {
+        PairSet::run(self, tile);
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S> {
+        PairSet::accumulate(self, sums, a, b)
+    }
+}
+
+/// A tile whose shape the compiler knows, so that it keeps every sum in a register.
+struct Shaped<'a, M, const ROWS: usize, const VECTORS: usize>(Tile<'a>, M);
+
+impl<M: MultiplyAdd, const ROWS: usize, const VECTORS: usize> WithSimd
+    for Shaped<'_, M, ROWS, VECTORS>
+{
     type Output = ();
 
     #[inline(always)]
@@ -74,8 +118,9 @@ impl<const ROWS: usize, const VECTORS: usize> WithSimd for Shaped<'_, ROWS, VECT
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
 
-        let mut sums = Sums::<S, ROWS, VECTORS> {
+        let mut sums = Sums::<S, M, ROWS, VECTORS> {
             simd,
+            operation: self.1,
             left: left.as_ptr(),
             left_stride,
             panel: panel.as_ptr(),
@@ -117,15 +162,16 @@ impl<const ROWS: usize, const VECTORS: usize> WithSimd for Shaped<'_, ROWS, VECT
 }
 
 /// A tile's running sums, and where its operands' next step of depth lies.
-struct Sums<S: Simd, const ROWS: usize, const VECTORS: usize> {
+struct Sums<S: Simd, M, const ROWS: usize, const VECTORS: usize> {
     simd: S,
+    operation: M,
     left: *const f32,
     left_stride: usize,
     panel: *const f32,
     vectors: [[Vector<S>; VECTORS]; ROWS],
 }
 
-impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<S, ROWS, VECTORS> {
+impl<S: Simd, M: MultiplyAdd, const ROWS: usize, const VECTORS: usize> Sums<S, M, ROWS, VECTORS> {
     /// # Safety
     ///
     /// The panel, and each of the `ROWS` left-hand rows, must have another step.
@@ -145,7 +191,8 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Sums<S, ROWS, VECTORS> {
             for row in 0..ROWS {
                 let x = Vector::splat(simd, *self.left.add(row * self.left_stride));
                 for vector in 0..VECTORS {
-                    self.vectors[row][vector] = self.vectors[row][vector].accumulate(x, w[vector]);
+                    let sums = &mut self.vectors[row][vector];
+                    *sums = self.operation.accumulate(*sums, x, w[vector]);
                 }
             }
             (self.left, self.panel) = (self.left.add(1), self.panel.add(width));
