@@ -8,11 +8,13 @@ pub(crate) mod functions;
 pub(crate) mod int8;
 pub(crate) mod mask;
 mod method;
+pub(crate) mod norm;
 pub(crate) mod pairs;
 mod panels;
 mod rotary;
 pub(crate) mod rows;
 mod shared_output;
 mod tile;
+pub(crate) mod training_attention;
 
 pub use method::Method;

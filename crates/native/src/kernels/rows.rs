@@ -98,6 +98,26 @@ impl WithSimd for NormalizeRow<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { norm, row } = self;
+        let (lanes, moments) = (S::F32_LANES, Moments::of(simd, row, norm.epsilon));
+        let weights = norm.scale.chunks(lanes).zip(norm.shift.chunks(lanes));
+        for (values, (scale, shift)) in row.chunks_mut(lanes).zip(weights) {
+            let standard = moments.standardize(Vector::load(simd, values));
+            standard.mul_add(Vector::load(simd, scale), Vector::load(simd, shift)).store(values);
+        }
+    }
+}
+
+/// What a layer norm measures of one row.
+#[derive(Clone, Copy)]
+pub(super) struct Moments {
+    mean: f32,
+    /// The reciprocal of the standard deviation.
+    pub factor: f32,
+}
+
+impl Moments {
+    #[inline(always)]
+    pub fn of<S: Simd>(simd: S, row: &[f32], epsilon: f32) -> Self {
         let (lanes, width) = (S::F32_LANES, row.len() as f32);
 
         let mut sum = Vector::splat(simd, 0.0);
@@ -115,12 +135,11 @@ impl WithSimd for NormalizeRow<'_> {
             }
             squares = deviation.mul_add(deviation, squares);
         }
-        let factor = (squares.sum() / width + norm.epsilon).sqrt().recip();
+        Self { mean, factor: (squares.sum() / width + epsilon).sqrt().recip() }
+    }
 
-        let weights = norm.scale.chunks(lanes).zip(norm.shift.chunks(lanes));
-        for (values, (scale, shift)) in row.chunks_mut(lanes).zip(weights) {
-            let standard = (Vector::load(simd, values) - mean) * factor;
-            standard.mul_add(Vector::load(simd, scale), Vector::load(simd, shift)).store(values);
-        }
+    #[inline(always)]
+    pub fn standardize<S: Simd>(self, values: Vector<S>) -> Vector<S> {
+        (values - self.mean) * self.factor
     }
 }

@@ -1,9 +1,12 @@
 //! Every test runs with each method on each instruction set that this processor has.
 
+mod gradients;
 mod int8;
 mod kernels;
 mod model;
+mod norm;
 mod reference;
+mod training_attention;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

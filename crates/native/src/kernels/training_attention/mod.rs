@@ -1,0 +1,143 @@
+//! Attention for training, forward and backward, which stores no matrix of scores.
+//!
+//! T = tokens, A = heads, D = a head's width. One thread takes one head of one sequence, and goes
+//! through its scores a block at a time. A block has a row for each key and a lane for each query,
+//! so a softmax needs no sum across lanes. The forward pass rescales its sums as greater scores turn
+//! up, and the backward pass computes the scores again (Dao et al. 2022, FlashAttention).
+
+mod backward;
+mod forward;
+mod head;
+mod packing;
+mod product;
+mod scores;
+mod words;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use self::backward::Backward;
+use self::forward::Forward;
+use self::head::Head;
+pub(crate) use self::head::{AttentionDropout, TrainingAttention};
+use self::packing::{SharedFloats, Sizes};
+use self::product::Upcoming;
+use self::words::{Bf16Pairs, Singles};
+use super::floats::{Floats, FloatsMut};
+use super::shared_output::SharedOutput;
+
+/// Enough tasks that threads finish together, though sequences differ in length.
+const TASKS_PER_THREAD: usize = 16;
+
+impl TrainingAttention<'_> {
+    /// Overwrites `output`, which is `[T, A, D]`, and the `T × A` values that the backward pass needs.
+    pub fn forward(&self, output: FloatsMut<'_>, saved: &mut [f32]) {
+        let output = &SharedFloats::new(output, self.width());
+        let saved = &SharedOutput::new(saved, self.tokens().max(1));
+        self.for_each_head(forward::scratch_parts, |head, next, scratch| {
+            let upcoming = Upcoming::new(next, [(self.qkv.into(), 3), (output.into(), 1)]);
+            // SAFETY: no other call has this head of these tokens.
+            let saved = unsafe { saved.row(head.index, head.tokens) };
+            let pass = Forward { head, output, saved, scratch, upcoming };
+            match self.bf16_pairs() {
+                Some(words) => self.set.run(forward::In(words, pass)),
+                None => self.set.run(forward::In(Singles, pass)),
+            }
+        });
+    }
+
+    /// Overwrites the gradients, given what [`Self::forward`] wrote and the gradient of its output.
+    pub fn backward(
+        &self,
+        output: Floats<'_>,
+        saved: &[f32],
+        upstream: Floats<'_>,
+        qkv_gradient: FloatsMut<'_>,
+        bias_gradient: Option<&mut [f32]>,
+    ) {
+        let gradient = &SharedFloats::new(qkv_gradient, self.width());
+        // Sequences share the bias, so each sums its own part first: two values for each token.
+        let tokens = self.tokens();
+        let mut parts = bias_gradient.is_some().then(|| self.scratch.take(self.heads * 2 * tokens));
+        let shared = parts.as_mut().map(|parts| SharedOutput::new(parts, 2 * tokens.max(1)));
+        let part_of = |tokens: &Range<usize>| 2 * tokens.start..2 * tokens.end - 1;
+        self.for_each_head(backward::scratch_parts, |head, next, scratch| {
+            let matrices = [
+                (self.qkv.into(), 3),
+                (upstream.into(), 1),
+                (output.into(), 1),
+                (gradient.into(), 3),
+            ];
+            // SAFETY: no other call has this head of these tokens.
+            let part =
+                shared.as_ref().map(|all| unsafe { all.row(head.index, &part_of(head.tokens)) });
+            let pass = Backward {
+                head,
+                output,
+                saved: &saved[head.index * tokens..][head.tokens.clone()],
+                upstream,
+                gradient,
+                bias_gradient: part,
+                scratch,
+                upcoming: Upcoming::new(next, matrices),
+            };
+            match self.bf16_pairs() {
+                Some(words) => self.set.run(backward::In(words, pass)),
+                None => self.set.run(backward::In(Singles, pass)),
+            }
+        });
+
+        let (Some(bias_gradient), Some(parts)) = (bias_gradient, parts) else { return };
+        bias_gradient.fill(0.0);
+        let offsets = bias_gradient.len() / self.heads;
+        for (head, sums) in bias_gradient.chunks_exact_mut(offsets).enumerate() {
+            for sequence in self.sequences.iter().filter(|sequence| !sequence.is_empty()) {
+                let part = &parts[head * 2 * tokens..][part_of(sequence)];
+                let sums = &mut sums[(offsets - part.len()) / 2..];
+                sums.iter_mut().zip(part.iter().rev()).for_each(|(sum, value)| *sum += value);
+            }
+        }
+    }
+
+    fn bf16_pairs(&self) -> Option<Bf16Pairs> {
+        Bf16Pairs::detect(self.set).filter(|_| matches!(self.qkv, Floats::Bf16(_)))
+    }
+
+    /// Calls `work` once with each head of each sequence, in parallel.
+    ///
+    /// It also gets the head that its thread is likely to take next, and scratch for `parts`.
+    fn for_each_head<const PARTS: usize>(
+        &self,
+        parts: fn(Sizes) -> [usize; PARTS],
+        work: impl Fn(Head<'_>, Option<Head<'_>>, &mut [f32]) + Sync,
+    ) {
+        let end = self
+            .sequences
+            .iter()
+            .try_fold(0, |end, next| (next.start == end && next.end >= end).then_some(next.end));
+        assert_eq!(end, Some(self.tokens()), "sequences must tile the tokens");
+        let longest = self.sequences.iter().map(Range::len).max().unwrap_or(0);
+        let sizes = Sizes::new::<Singles>(self.set.lanes(), longest, self.head_width);
+        let scratch_len = packing::total_len(parts(sizes));
+
+        let head = |number: usize| {
+            let tokens = self.sequences.get(number / self.heads)?;
+            (!tokens.is_empty()).then_some(Head {
+                attention: self,
+                tokens,
+                index: number % self.heads,
+            })
+        };
+        let count = self.sequences.len() * self.heads;
+        let per_task = count.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).max(1);
+        (0..count.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+            let mut scratch = self.scratch.take(scratch_len);
+            for number in task * per_task..(task + 1) * per_task {
+                if let Some(current) = head(number) {
+                    work(current, head(number + 1), &mut scratch);
+                }
+            }
+        });
+    }
+}
