@@ -21,16 +21,20 @@ pub(crate) struct Aligned {
 
 impl Aligned {
     pub fn zeros(len: usize) -> Self {
+        Self::try_zeros(len).unwrap_or_else(|_| {
+            handle_alloc_error(Layout::array::<f32>(len).expect("a valid size"))
+        })
+    }
+
+    pub fn try_zeros(len: usize) -> std::io::Result<Self> {
         let bytes = len * size_of::<f32>();
         let slack = if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 };
-        let map = MmapMut::map_anon(bytes + slack).unwrap_or_else(|_| {
-            handle_alloc_error(Layout::array::<f32>(len).expect("a valid size"))
-        });
+        let map = MmapMut::map_anon(bytes + slack)?;
         let start = map.as_ptr().addr().wrapping_neg() % slack;
         // Only whole huge pages are asked for, so none is partly wasted. A refusal is harmless.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes / HUGE_PAGE * HUGE_PAGE);
-        Self { map, bytes: start..start + bytes }
+        Ok(Self { map, bytes: start..start + bytes })
     }
 }
 
@@ -75,6 +79,28 @@ impl BufferPool {
     /// The idle buffers, from the smallest to the largest.
     fn idle(&self) -> MutexGuard<'_, Vec<Aligned>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A pool for each thread, so that a task finds its buffers in its own core's cache, and one for
+/// the large buffers that threads share.
+pub(crate) struct Scratch {
+    local: Vec<BufferPool>,
+    shared: BufferPool,
+}
+
+impl Scratch {
+    pub fn new(threads: usize) -> Self {
+        let local = (0..threads).map(|_| BufferPool::default()).collect();
+        Self { local, shared: BufferPool::default() }
+    }
+
+    pub fn local(&self) -> &BufferPool {
+        &self.local[rayon::current_thread_index().unwrap_or(0) % self.local.len()]
+    }
+
+    pub fn shared(&self) -> &BufferPool {
+        &self.shared
     }
 }
 

@@ -1,16 +1,15 @@
 use std::fmt;
-use std::num::NonZero;
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Forward, Matrix, Schema, Table, TokenBatch};
+use rayon::ThreadPool;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::Error;
 use crate::buffer::BufferPool;
 use crate::kernels::Method;
 use crate::pass::{Pass, Tensor};
 use crate::weights::Weights;
+use crate::{Error, threads};
 
 /// A batch is cut into parts of about this many tokens, each of which passes through the whole
 /// network by itself. Its activations then stay near one core, and threads seldom wait for each other.
@@ -46,16 +45,7 @@ impl NativeModel {
         source: &dyn WeightSource,
         threads: Option<usize>,
     ) -> Result<Self, Error> {
-        let threads = match threads {
-            Some(0) => return Err(Error::NoThreads),
-            Some(threads) => threads,
-            None => std::thread::available_parallelism().map_or(1, NonZero::get),
-        };
-        let threads = ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .thread_name(|index| format!("diptych-{index}"))
-            .build()
-            .map_err(|cause| Error::Threads { threads, cause })?;
+        let threads = threads::start(threads)?;
         let tensors =
             Vec::from_iter((0..threads.current_num_threads()).map(|_| BufferPool::default()));
         let scratch = BufferPool::default();
@@ -108,9 +98,7 @@ impl NativeModel {
 
     /// The engine's description, such as `native (AVX2, 8 threads)`.
     pub fn describe(&self) -> String {
-        let threads = self.threads.current_num_threads();
-        let plural = if threads == 1 { "" } else { "s" };
-        format!("native ({}, {threads} thread{plural})", self.method)
+        threads::describe(self.method, &self.threads)
     }
 }
 

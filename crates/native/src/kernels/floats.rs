@@ -28,6 +28,14 @@ impl Floats<'_> {
         }
     }
 
+    /// The values after the first `count`.
+    pub fn skip(self, count: usize) -> Self {
+        match self {
+            Self::F32(values) => Self::F32(&values[count..]),
+            Self::Bf16(values) => Self::Bf16(&values[count..]),
+        }
+    }
+
     /// The first lanes' worth of `range`, filled up with zeros if it is too short.
     #[inline(always)]
     pub fn load<S: Simd>(self, simd: S, range: Range<usize>) -> Vector<S> {

@@ -1,6 +1,6 @@
 //! The exponential and the activations. Each keeps a NaN.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use diptych_ops::{Activation, KnownActivation};
 use pulp::Simd;
@@ -11,20 +11,55 @@ use crate::vector::Vector;
 /// always summed with, and could lead to subnormal numbers, which are slow on some processors.
 const NEGLIGIBLE_EXPONENT: f32 = -50.0;
 
+/// The standard normal density at 0.
+const PEAK_DENSITY: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
+const GELU_CUBE: f32 = 0.044715;
+
 #[inline(always)]
 pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> {
     match KnownActivation::of(activation) {
         KnownActivation::Identity => x,
         KnownActivation::GeluErf => x * normal_distribution(x),
-        KnownActivation::GeluTanh => {
-            // (1 + tanh u) / 2 is the sigmoid of 2u.
-            let u = x * (x * x * 0.044715 + 1.0) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-            times_sigmoid(x, u, 2.0)
-        }
+        // (1 + tanh u) / 2 is the sigmoid of 2u.
+        KnownActivation::GeluTanh => times_sigmoid(x, gelu_cubic(x), 2.0),
         KnownActivation::Relu => x.if_below(0.0, x.constant(0.0), x),
         KnownActivation::Tanh => tanh(x),
         KnownActivation::Silu => times_sigmoid(x, x, 1.0),
     }
+}
+
+/// The derivative of [`activate`]. ReLU's is 0 at 0, as in PyTorch.
+#[inline(always)]
+pub(super) fn slope<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> {
+    let one = x.constant(1.0);
+    match KnownActivation::of(activation) {
+        KnownActivation::Identity => one,
+        // The compiler shares this exponential with the distribution's.
+        KnownActivation::GeluErf => {
+            exp_of_negative(x * x * -0.5).mul_add(x * PEAK_DENSITY, normal_distribution(x))
+        }
+        KnownActivation::GeluTanh => {
+            let growth = (x * x * (3.0 * GELU_CUBE) + 1.0) * (4.0 * PEAK_DENSITY);
+            slope_of_times_sigmoid(x * growth, gelu_cubic(x) * 2.0)
+        }
+        KnownActivation::Relu => (x * -1.0).if_below(0.0, one, x.constant(0.0)),
+        KnownActivation::Tanh => one - tanh(x) * tanh(x),
+        KnownActivation::Silu => slope_of_times_sigmoid(x, x),
+    }
+}
+
+/// What the tanh approximation of GELU takes the tanh of.
+#[inline(always)]
+fn gelu_cubic<S: Simd>(x: Vector<S>) -> Vector<S> {
+    x * (x * x * GELU_CUBE + 1.0) * (2.0 * PEAK_DENSITY)
+}
+
+/// The derivative of `x σ(u)`, given `x` times that of `u`.
+#[inline(always)]
+fn slope_of_times_sigmoid<S: Simd>(growth: Vector<S>, u: Vector<S>) -> Vector<S> {
+    let (one, tail) = (u.constant(1.0), exp_of_negative(u.abs() * -1.0));
+    let greater = one / (tail + 1.0);
+    (growth * tail).mul_add(greater, u.if_below(0.0, tail, one)) * greater
 }
 
 /// `x` times the sigmoid of `slope × u`, with no exponential that could overflow.
@@ -53,9 +88,28 @@ pub(super) fn rough_gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.if_below(-REACH, x.constant(0.0), x * share)
 }
 
-/// `eˣ` for `x ≤ 0`, as `2ⁿ eʳ` with `|r| ≤ ln(2) / 2`.
+/// `eˣ` for `x ≤ 0`.
 #[inline(always)]
 pub(super) fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
+    x.if_below(NEGLIGIBLE_EXPONENT, x.constant(0.0), exp_within_range(x))
+}
+
+/// `eˣ`, or 0 where that would be subnormal. From 2.4e38 on it is infinite.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let large = (x * -1.0).if_below(-88.37, x.constant(f32::INFINITY), exp_within_range(x));
+    x.if_below(-87.33, x.constant(0.0), large)
+}
+
+/// The error function, to within 3e-7.
+#[inline(always)]
+pub(super) fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
+    normal_distribution(x * SQRT_2) * 2.0 - 1.0
+}
+
+/// `eˣ` as `2ⁿ eʳ` with `|r| ≤ ln(2) / 2`, where `2ⁿ` is a normal f32.
+#[inline(always)]
+fn exp_within_range<S: Simd>(x: Vector<S>) -> Vector<S> {
     // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
     const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
     // ln 2 in two parts, of which the first times any n is exact.
@@ -66,15 +120,13 @@ pub(super) fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
     let rounded = x.mul_add(x.constant(LOG2_E), x.constant(ROUNDER));
     let n = rounded - ROUNDER;
     let r = n.mul_add(x.constant(-LN_2_LOW), n.mul_add(x.constant(-LN_2_HIGH), x));
-    let power = polynomial(r, TAYLOR) * rounded.low_bits_as_exponent();
-    x.if_below(NEGLIGIBLE_EXPONENT, x.constant(0.0), power)
+    polynomial(r, TAYLOR) * rounded.low_bits_as_exponent()
 }
 
 /// `(1 + erf(x/√2)) / 2` by formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8.
 #[inline(always)]
 fn normal_distribution<S: Simd>(x: Vector<S>) -> Vector<S> {
     const SERIES: [f32; 5] = [0.319_381_53, -0.356_563_78, 1.781_477_9, -1.821_255_9, 1.330_274_5];
-    const PEAK_DENSITY: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
     let one = x.constant(1.0);
     let t = one / x.abs().mul_add(x.constant(0.231_641_9), one);
     let tail = exp_of_negative(x * x * -0.5) * (polynomial(t, SERIES) * (t * PEAK_DENSITY));

@@ -1,0 +1,232 @@
+//! Runs a plan's steps on memory.
+
+use std::ops::Range;
+use std::slice;
+
+use diptych_graph::{Array, Fused};
+
+use super::plan::{Factors, Home, Kernel, Plan, Span, Step};
+use super::variables::Variables;
+use crate::buffer::Scratch;
+use crate::kernels::elementwise::{BoundLoop, Loop};
+use crate::kernels::floats::{Floats, FloatsMut};
+use crate::kernels::mask::Mask;
+use crate::kernels::norm::Norm;
+use crate::kernels::product::{Lines, Product};
+use crate::kernels::scatter::scatter_add;
+use crate::kernels::training_attention::{AttentionDropout, TrainingAttention};
+use crate::simd::InstructionSet;
+
+/// What a launch works with. The inputs and the variables must have the types that the plan expects.
+pub(super) struct Resources<'a> {
+    pub set: InstructionSet,
+    pub inputs: &'a [Array],
+    pub variables: &'a mut Variables,
+    pub arena: &'a mut [f32],
+    pub scratch: &'a Scratch,
+}
+
+/// Runs `plan` on the current thread pool, and gives its outputs.
+pub(super) fn run(plan: &Plan, resources: Resources<'_>) -> Vec<Array> {
+    let Resources { set, inputs, variables, arena, scratch } = resources;
+    let arena = arena[..plan.arena_len].as_mut_ptr();
+    let of_variables = variables.addresses();
+    let addresses = plan.buffers.iter().map(|buffer| {
+        let fits = |words: usize| assert!(buffer.len <= words, "{buffer:?} has {words} elements");
+        match buffer.home {
+            Home::Nowhere => std::ptr::null_mut(),
+            Home::Input(index) => {
+                fits(inputs[index].bytes().len() / size_of::<f32>());
+                inputs[index].bytes().as_ptr().cast_mut()
+            }
+            Home::Variable(variable) => of_variables[variable.0].cast(),
+            Home::Constant(start) => plan.constants[start..].as_ptr().cast_mut().cast(),
+            Home::Arena(start) => arena.wrapping_add(start).cast(),
+        }
+    });
+    let launch = Launch { plan, set, scratch, addresses: addresses.collect() };
+    for step in &plan.steps {
+        match step {
+            Step::Loop(code, factors) => launch.run_loop(code, factors.as_ref()),
+            Step::Call { kernel, operands, results } => launch.call(kernel, operands, results),
+        }
+    }
+
+    let outputs = Vec::from_iter(plan.outputs.iter().map(|(span, tensor_type)| {
+        let mut output = Array::zeros(tensor_type).expect("the outputs' types were checked");
+        output.bytes_mut().copy_from_slice(bytemuck::cast_slice(launch.read::<u32>(*span)));
+        output
+    }));
+    for &(variable, buffer) in &plan.late_updates {
+        let new = launch.read(Span { buffer, offset: 0, len: plan.buffers[buffer].len });
+        // SAFETY: the variable has its new value's type, and that value lies elsewhere.
+        unsafe { slice::from_raw_parts_mut(of_variables[variable.0], new.len()) }
+            .copy_from_slice(new);
+    }
+    outputs
+}
+
+/// A plan, and where each of its buffers starts.
+///
+/// The plan is what makes the addresses sound to use. Buffers that are in use at the same step do
+/// not overlap, but for a variable that a loop updates in place, and no step writes an input or a constant.
+struct Launch<'a> {
+    plan: &'a Plan,
+    set: InstructionSet,
+    scratch: &'a Scratch,
+    addresses: Vec<*mut u8>,
+}
+
+impl Launch<'_> {
+    fn run_loop(&self, code: &Loop, factors: Option<&Factors>) {
+        let Self { set, scratch, .. } = *self;
+        // SAFETY: each access was checked against its buffer when the loop was made, and a new
+        // value shares a variable's memory only if the loop reads the old one at the same place.
+        let bound = unsafe { BoundLoop::new(code, set, &self.addresses, scratch) };
+        let Some(&Factors { is_bf16, depth, operands }) = factors else { return bound.run() };
+        let operands = operands.map(|factor| {
+            let (values, stride) = (self.floats(factor.span), factor.stride);
+            (Lines { values, is_along_depth: factor.is_along_depth, stride }, factor.matrix_stride)
+        });
+        let Loop { matrices, rows, columns, .. } = *code;
+        Product {
+            set,
+            is_bf16,
+            matrices,
+            rows,
+            columns,
+            depth,
+            operands,
+            scratch,
+            epilogue: &bound,
+        }
+        .run();
+    }
+
+    fn call(&self, kernel: &Kernel, operands: &[Span], results: &[usize]) {
+        let Self { set, scratch, .. } = *self;
+        // SAFETY: a call's results are different buffers, and none is also an operand.
+        let mut results = results.iter().map(|&buffer| unsafe { self.write(buffer) });
+        let mut result = results.next().expect("a kernel has a result");
+        let mut further = results.map(|result| match result {
+            FloatsMut::F32(values) => values,
+            FloatsMut::Bf16(_) => unreachable!("only attention's first result can be bf16"),
+        });
+        let mut next = || further.next().expect("the kernel has another result");
+        let norm = |epsilon| Norm {
+            set,
+            x: self.read(operands[0]),
+            scale: self.read(operands[1]),
+            epsilon,
+        };
+        match (kernel, &mut result) {
+            (Kernel::Attention { node, qkv_shape }, _) => {
+                self.attention(*node, qkv_shape, operands, |attention| {
+                    attention.forward(result, next())
+                });
+            }
+            (Kernel::AttentionGradient { node, qkv_shape }, _) => {
+                let &[.., output, saved, upstream] = operands else { unreachable!() };
+                let ([output, upstream], saved) =
+                    ([output, upstream].map(|span| self.floats(span)), self.read(saved));
+                self.attention(*node, qkv_shape, operands, |attention| {
+                    attention.backward(
+                        output,
+                        saved,
+                        upstream,
+                        result,
+                        attention.bias.map(|_| next()),
+                    );
+                });
+            }
+            (Kernel::Reduce(reduce), FloatsMut::F32(result)) => {
+                reduce.apply(set, self.floats(operands[0]), scratch, result);
+            }
+            (Kernel::ScatterAdd(number), FloatsMut::F32(table)) => {
+                scatter_add(set, *number, self.read(operands[0]), self.read(operands[1]), table);
+            }
+            (Kernel::Norm { epsilon }, FloatsMut::F32(result)) => {
+                norm(*epsilon).forward(operands.get(2).map(|&shift| self.read(shift)), result);
+            }
+            (Kernel::NormGradient { epsilon }, FloatsMut::F32(result)) => {
+                norm(*epsilon).backward(self.read(operands[2]), result, next(), next());
+            }
+            (_, FloatsMut::Bf16(_)) => unreachable!("only attention's first result can be bf16"),
+        }
+    }
+
+    /// Lends `work` the attention of this node, whose own operands come first in `operands`.
+    fn attention(
+        &self,
+        node: Fused,
+        qkv_shape: &[usize],
+        operands: &[Span],
+        work: impl FnOnce(&TrainingAttention<'_>),
+    ) {
+        let (
+            Fused::Attention { scale, window, has_bias, dropout, head_stride },
+            &[_, length, _, heads, head_width],
+        ) = (node, qkv_shape)
+        else {
+            unreachable!("{node:?} of {qkv_shape:?} is not attention");
+        };
+        let dropout = dropout.map(|dropout| {
+            let [diagonal, first, second] =
+                [2, 3, 4].map(|at| self.read(operands[at + usize::from(has_bias)]));
+            let mask = Mask::new(dropout.rate, dropout.salts, [first[0], second[0]]);
+            AttentionDropout { mask, diagonal, head_stride }
+        });
+        work(&TrainingAttention {
+            set: self.set,
+            qkv: self.floats(operands[0]),
+            heads,
+            head_width,
+            sequences: &sequences(self.read(operands[1]), length),
+            scale: scale as f32,
+            window,
+            bias: has_bias.then(|| self.read(operands[2])),
+            dropout,
+            scratch: self.scratch.local(),
+        });
+    }
+
+    fn floats(&self, span: Span) -> Floats<'_> {
+        match self.plan.buffers[span.buffer].is_bf16 {
+            true => Floats::Bf16(self.read(span)),
+            false => Floats::F32(self.read(span)),
+        }
+    }
+
+    fn read<T: bytemuck::Pod>(&self, Span { buffer, offset, len }: Span) -> &[T] {
+        let own = self.plan.buffers[buffer];
+        let size = if own.is_bf16 { size_of::<u16>() } else { size_of::<f32>() };
+        assert!(size_of::<T>() == size && offset + len <= own.len && own.home != Home::Nowhere);
+        // SAFETY: the elements are within the buffer, which the step that reads it does not write.
+        unsafe { slice::from_raw_parts(self.addresses[buffer].cast::<T>().add(offset), len) }
+    }
+
+    /// # Safety
+    ///
+    /// While the slice lives, nothing else may use the buffer.
+    unsafe fn write(&self, buffer: usize) -> FloatsMut<'_> {
+        let (own, start) = (self.plan.buffers[buffer], self.addresses[buffer]);
+        assert!(matches!(own.home, Home::Arena(_) | Home::Variable(_)));
+        // SAFETY: the buffer has this many elements there, and the caller has it to itself.
+        unsafe {
+            match own.is_bf16 {
+                true => FloatsMut::Bf16(slice::from_raw_parts_mut(start.cast(), own.len)),
+                false => FloatsMut::F32(slice::from_raw_parts_mut(start.cast(), own.len)),
+            }
+        }
+    }
+}
+
+/// The tokens of each sequence, given the number of each token's sequence in rows of this length.
+fn sequences(owners: &[i32], row_length: usize) -> Vec<Range<usize>> {
+    let runs = owners.chunks(row_length).flat_map(|row| row.chunk_by(i32::eq));
+    let ranges = runs.scan(0, |end, run| {
+        *end += run.len();
+        Some(*end - run.len()..*end)
+    });
+    ranges.collect()
+}

@@ -1,0 +1,247 @@
+//! Any chain of elementwise operations as one pass over memory.
+//!
+//! A [`Loop`] takes its tensors a tile at a time. It loads the tile into registers, which are small
+//! arrays in the L1 cache, runs each instruction over whole registers, and stores the results. So
+//! an optimizer's update, whoever wrote it, reads and writes each weight once, and what follows a
+//! product is done while the sums are still near.
+
+mod access;
+mod operation;
+
+use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
+
+use self::access::Place;
+pub(crate) use self::access::{Access, Tile};
+pub(crate) use self::operation::{MAX_OPERANDS, Number, Operation};
+use self::operation::{Operands, Register};
+use super::rows::MIN_TASK_VALUES;
+use crate::buffer::{Buffer, LINE, Scratch};
+use crate::simd::InstructionSet;
+
+/// The most values in a tile. Several registers of this size fit the L1 cache.
+pub(crate) const TILE_VALUES: usize = 768;
+/// A register has a spare vector, so that a row's last one need not be cut short.
+const REGISTER_VALUES: usize = TILE_VALUES + LINE;
+
+/// The register that holds a product's sums. The loads' registers follow it, and then the results'.
+pub(crate) const SUMS: usize = 0;
+
+/// Instructions over some matrices of one size.
+#[derive(Debug, Default)]
+pub(crate) struct Loop {
+    pub matrices: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub loads: Vec<Load>,
+    pub instructions: Vec<Instruction>,
+    pub stores: Vec<Store>,
+    pub registers: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Load {
+    pub access: Access,
+    /// If the tensor is a table, which of its rows stands for each of the loop's.
+    pub lookup: Option<Lookup>,
+}
+
+/// The i32 indices of a table's rows. One outside the table takes the nearest row, as in XLA.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Lookup {
+    pub buffer: usize,
+    pub offset: usize,
+    pub table_rows: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Instruction {
+    pub operation: Operation,
+    pub operands: [usize; MAX_OPERANDS],
+    pub result: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub register: usize,
+    pub access: Access,
+    /// Whether subnormal numbers become zeros. An idle weight's moments decay into them, and some
+    /// processors compute with them a hundred times more slowly.
+    pub flushes: bool,
+}
+
+/// A loop and the memory that it runs on.
+pub(crate) struct BoundLoop<'a> {
+    code: &'a Loop,
+    set: InstructionSet,
+    addresses: &'a [*mut u8],
+    scratch: &'a Scratch,
+}
+
+// SAFETY: threads write through the addresses only in `Frame::run`, whose callers keep to their own tiles.
+unsafe impl Sync for BoundLoop<'_> {}
+
+/// One thread's registers for a loop.
+pub(crate) struct Frame<'a> {
+    bound: &'a BoundLoop<'a>,
+    memory: Buffer<'a>,
+    registers: Vec<Register>,
+}
+
+impl<'a> BoundLoop<'a> {
+    /// # Safety
+    ///
+    /// While it lives, each access of `code` must lie within the memory at its buffer's address, and
+    /// nothing else may write that memory or read what is stored. An element that is stored may be
+    /// loaded only for the same place in the loop.
+    pub unsafe fn new(
+        code: &'a Loop,
+        set: InstructionSet,
+        addresses: &'a [*mut u8],
+        scratch: &'a Scratch,
+    ) -> Self {
+        Self { code, set, addresses, scratch }
+    }
+
+    /// Runs a loop that follows no product.
+    pub fn run(&self) {
+        let Loop { matrices, rows, columns, .. } = *self.code;
+        if matrices * rows * columns == 0 {
+            return;
+        }
+        let width = columns.min(TILE_VALUES);
+        let height = rows.min(TILE_VALUES / width);
+        let (across, down) = (columns.div_ceil(width), rows.div_ceil(height));
+        let tile = |index: usize| {
+            let (row, column) = (index / across % down * height, index % across * width);
+            Tile {
+                matrix: index / (across * down),
+                rows: row..rows.min(row + height),
+                columns: column..columns.min(column + width),
+            }
+        };
+        let tiles = matrices * down * across;
+        let fewest = MIN_TASK_VALUES.div_ceil(width * height);
+        let per_task = fewest.max(tiles / (8 * rayon::current_num_threads()));
+        (0..tiles.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+            let mut frame = self.frame();
+            for index in task * per_task..tiles.min((task + 1) * per_task) {
+                // SAFETY: each tile belongs to one task.
+                unsafe { frame.run(&tile(index)) };
+            }
+        });
+    }
+
+    pub fn frame(&self) -> Frame<'_> {
+        let mut memory = self.scratch.local().take(self.code.registers * REGISTER_VALUES);
+        let unset = Register { start: std::ptr::null(), index_mask: usize::MAX };
+        let mut registers = vec![unset; self.code.registers];
+        let origin = Tile { matrix: 0, rows: 0..1, columns: 0..1 };
+        for (index, Load { access, lookup }) in (SUMS + 1..).zip(&self.code.loads) {
+            if lookup.is_none() && access.is_uniform() {
+                // SAFETY: `new`'s caller vouches for the access.
+                let value = unsafe { self.place(access, &origin).first() };
+                memory[index * REGISTER_VALUES..][..LINE].fill(value);
+                registers[index].index_mask = 0;
+            }
+        }
+        Frame { bound: self, memory, registers }
+    }
+
+    /// Starts to fetch the memory that `tile` will read and write.
+    #[inline]
+    pub fn prefetch(&self, tile: &Tile) {
+        let loads = self.code.loads.iter().map(|load| &load.access);
+        for access in loads.chain(self.code.stores.iter().map(|store| &store.access)) {
+            self.place(access, tile).prefetch(tile.rows.len(), tile.columns.len());
+        }
+    }
+
+    #[inline(always)]
+    fn place(&self, access: &Access, tile: &Tile) -> Place {
+        access.place(self.addresses[access.buffer], tile)
+    }
+}
+
+impl Frame<'_> {
+    /// Where a product puts its sums for the next tile, one row after another.
+    pub fn sums(&mut self) -> &mut [f32] {
+        &mut self.memory[SUMS * REGISTER_VALUES..][..REGISTER_VALUES]
+    }
+
+    /// # Safety
+    ///
+    /// No other frame may run any of the same elements meanwhile.
+    pub unsafe fn run(&mut self, tile: &Tile) {
+        let Loop { matrices, rows, columns, .. } = *self.bound.code;
+        assert!(tile.matrix < matrices && tile.rows.end <= rows && tile.columns.end <= columns);
+        assert!(tile.rows.len() * tile.columns.len() <= TILE_VALUES);
+        self.bound.set.run(RunTile { frame: self, tile });
+    }
+}
+
+/// Only [`Frame::run`] makes one, which has checked that the tile is in the loop and fits a register.
+struct RunTile<'a, 'b> {
+    frame: &'a mut Frame<'b>,
+    tile: &'a Tile,
+}
+
+impl WithSimd for RunTile<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { frame: Frame { bound, memory, registers }, tile } = self;
+        let (code, rows, width) = (bound.code, tile.rows.len(), tile.columns.len());
+        let memory = memory.as_mut_ptr();
+        let own = |index: usize| memory.wrapping_add(index * REGISTER_VALUES);
+        registers.iter_mut().enumerate().for_each(|(index, register)| register.start = own(index));
+
+        for (index, Load { access, lookup }) in (SUMS + 1..).zip(&code.loads) {
+            if registers[index].index_mask == 0 {
+                continue;
+            }
+            if let Some(Lookup { buffer, offset, table_rows }) = *lookup {
+                let indices = bound.addresses[buffer].cast::<i32>().wrapping_add(offset);
+                let table = bound.place(access, &Tile { rows: 0..1, ..tile.clone() });
+                for (at, row) in tile.rows.clone().enumerate() {
+                    // SAFETY: there is an index for each row, and it is held within the table.
+                    unsafe {
+                        let row = (*indices.add(row)).max(0) as usize;
+                        let row = table.skip(row.min(table_rows - 1) * access.row_stride);
+                        row.load(simd, 1, width, own(index).add(at * width));
+                    }
+                }
+                continue;
+            }
+            let place = bound.place(access, tile);
+            if place.is_register::<S>(rows, width) {
+                registers[index].start = place.start.cast();
+            } else {
+                // SAFETY: `BoundLoop::new`'s caller vouches for the access, and the tile fits a register.
+                unsafe { place.load(simd, rows, width, own(index)) };
+            }
+        }
+
+        for &Instruction { operation, operands, result } in &code.instructions {
+            assert!(result < registers.len());
+            let inputs = operands.map(|operand| registers[operand]);
+            let operands = Operands { inputs, result: own(result), count: rows * width };
+            // SAFETY: a register is the frame's own, or else memory that holds whole vectors.
+            unsafe { operation.apply(simd, &operands) };
+        }
+
+        // Stores come last, and only from the frame's own registers, so a loop may update in place.
+        for &Store { register, ref access, flushes } in &code.stores {
+            assert!(register < registers.len());
+            let place = bound.place(access, tile);
+            // SAFETY: `BoundLoop::new`'s caller vouches for the access, and `Frame::run`'s has the tile to itself.
+            unsafe {
+                match flushes {
+                    true => place.store::<S, true>(simd, rows, width, own(register)),
+                    false => place.store::<S, false>(simd, rows, width, own(register)),
+                }
+            }
+        }
+    }
+}
