@@ -54,7 +54,8 @@ pub(super) fn plan(program: &Program) -> Plan {
     let updates = Vec::from_iter(program.updates.iter().map(|&(variable, node)| {
         let (view, shape) = (&views[node.0], &program.type_of(node).shape[..]);
         let buffer = fusion.buffer(view);
-        let is_own = buffer.home == Home::Nowhere && buffer.len == shape.iter().product();
+        let is_own =
+            buffer.home == Home::Nowhere && buffer.len == program.type_of(node).element_count();
         let is_plain = !buffer.is_bf16 && *view == View::whole(view.buffer, shape);
         if is_own && is_plain || operands.scatter_in_place(node).is_some() {
             return (variable, view.buffer);

@@ -46,7 +46,7 @@ fn add(sum: &mut [f64], row: &[f64], weight: f64) {
     sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value);
 }
 
-fn activate(activation: Activation, x: f64) -> f64 {
+pub(super) fn activate(activation: Activation, x: f64) -> f64 {
     match KnownActivation::of(activation) {
         KnownActivation::Identity => x,
         KnownActivation::GeluErf => x / 2.0 * (1.0 + libm::erf(x / SQRT_2)),
