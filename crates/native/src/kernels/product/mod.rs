@@ -202,7 +202,10 @@ impl OneProduct<'_> {
                 // The next panel comes from far away, so each tile fetches a share of it.
                 let next = match (index + 1 < own.end, is_last) {
                     (true, _) => &block[panel.values.end..],
-                    (false, false) => &block[layout.len() + layout.panel(own.start).values.start..],
+                    (false, false) => {
+                        let next = self.layout(self.block_words.min(self.words - words.end));
+                        &block[layout.len() + next.panel(own.start).values.start..]
+                    }
                     (false, true) => &[],
                 };
                 let next = &next[..next.len().min(values.len())];
