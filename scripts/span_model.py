@@ -1,5 +1,6 @@
 """Span training in PyTorch and transformers, as the reference for Diptych's results and the peer for its speed."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -50,6 +51,15 @@ class Window:
     end: int
 
 
+def read_batches(file: Path) -> list[tuple[list[Window], float]]:
+    """Each step's windows and learning rate, from a file that `diptych train qa --write-batches` wrote."""
+    columns = ["input_word_ids", "input_type_ids", "start_position", "end_position"]
+    return [
+        ([Window(*row) for row in zip(*(line[column] for column in columns), strict=True)], line["learning_rate"])
+        for line in map(json.loads, file.read_text().splitlines())
+    ]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Windows padded to the longest, already on the device."""
@@ -77,9 +87,9 @@ class Batch:
 class SpanModel(torch.nn.Module):
     """A question-answering model of transformers, with padding masked out of its loss."""
 
-    def __init__(self, handle: Path | str, **config: Any) -> None:  # noqa: ANN401
+    def __init__(self, handle: Path | str, attention: str = "sdpa", **config: Any) -> None:  # noqa: ANN401
         super().__init__()
-        self.model = AutoModelForQuestionAnswering.from_pretrained(handle, attn_implementation="sdpa", **config)
+        self.model = AutoModelForQuestionAnswering.from_pretrained(handle, attn_implementation=attention, **config)
 
     def logits(self, batch: Batch) -> torch.Tensor:
         """[batch, length, 2]"""

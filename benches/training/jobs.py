@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ Json = dict[str, Any]
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--binary", type=Path, default=Path("target/release/diptych"))
-    parser.add_argument("--engine", choices=["tensorflow", "pjrt"], default="tensorflow")
+    parser.add_argument("--engine", choices=["native", "tensorflow", "pjrt"], default="native")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the jobs' files")
     return parser
 
@@ -39,8 +40,12 @@ def choose_questions(source: Path, count: int, out: Path, shortest: bool = False
         chosen = sorted(singles, key=lambda paragraph: len(paragraph["context"]))[:count]
     else:
         chosen = random.Random(0).sample(singles, count)
+    return write_questions(document, chosen, out)
+
+
+def write_questions(document: Json, paragraphs: list[Json], out: Path) -> Path:
     out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(json.dumps(document | {"data": [{"title": "", "paragraphs": chosen}]}))
+    out.write_text(json.dumps(document | {"data": [{"title": "", "paragraphs": paragraphs}]}))
     return out
 
 
@@ -54,7 +59,11 @@ def flags(options: Json) -> list[str]:
 class Outcome:
     """A finished job."""
 
+    command: list[str]
     folder: Path
+    started: float
+    """Seconds since 1970, like the `time` of a line of the log."""
+    seconds: float
     peak_megabytes: float
 
     def log(self) -> list[Json]:
@@ -65,13 +74,16 @@ def run(command: list[str], out: Path) -> Outcome:
     """A child's peak memory starts at its parent's, so this module imports nothing large."""
     out.parent.mkdir(parents=True, exist_ok=True)
     messages = out.with_suffix(".txt")
+    command = [*command, f"--out={out}"]
     with messages.open("w") as file:
-        process = subprocess.Popen([*command, f"--out={out}"], stdout=file, stderr=file)
+        started = time.time()
+        process = subprocess.Popen(command, stdout=file, stderr=file)
     _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.time() - started
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed:\n{messages.read_text()}")
-    return Outcome(out, usage.ru_maxrss / 1024)
+    return Outcome(command, out, started, seconds, usage.ru_maxrss / 1024)
 
 
 @dataclass(frozen=True)
@@ -85,6 +97,8 @@ class Experiment:
     def diptych(self, name: str = "diptych", **changes: object) -> Outcome:
         """Trains. The job's batches are kept for PyTorch."""
         own = {"engine": self.arguments.engine, "write_batches": self.folder / f"{name}.jsonl", "overwrite": True}
+        if "precision" in self.arguments:
+            own["precision"] = self.arguments.precision
         command = [str(self.arguments.binary), "train", "qa", *flags(self.options | own | changes)]
         return run(command, self.folder / name)
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-import time
 from pathlib import Path
 
 import torch
@@ -12,9 +11,7 @@ from transformers import AutoTokenizer
 
 sys.path.append(str(Path(__file__).parents[2] / "scripts"))
 
-from span_model import Batch, Optimizer, SpanModel, Window
-
-COLUMNS = ["input_word_ids", "input_type_ids", "start_position", "end_position"]
+from span_model import Batch, Optimizer, SpanModel, read_batches
 
 
 def main() -> None:
@@ -40,15 +37,11 @@ def main() -> None:
     optimizer = Optimizer(model, arguments.weight_decay)
 
     arguments.out.mkdir(exist_ok=True)
-    with arguments.batches.open() as batches, (arguments.out / "log.jsonl").open("w", buffering=1) as log:
-        for line in map(json.loads, batches):
-            windows = [Window(*row) for row in zip(*(line[column] for column in COLUMNS), strict=True)]
-            batch = Batch.pad(windows)
-            start = time.perf_counter()
-            loss = model(batch)
-            optimizer.minimize(loss, line["learning_rate"])
-            rate = len(windows) / (time.perf_counter() - start)
-            print(json.dumps({"step": line["step"], "loss": loss.item(), "examples_per_second": rate}), file=log)
+    with (arguments.out / "log.jsonl").open("w", buffering=1) as log:
+        for step, (windows, learning_rate) in enumerate(read_batches(arguments.batches), start=1):
+            loss = model(Batch.pad(windows))
+            optimizer.minimize(loss, learning_rate)
+            print(json.dumps({"step": step, "loss": loss.item()}), file=log)
     model.model.save_pretrained(arguments.out / "model")
     AutoTokenizer.from_pretrained(arguments.model).save_pretrained(arguments.out / "model")
 

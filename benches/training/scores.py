@@ -1,6 +1,7 @@
 """Fine-tunes on SQuAD or CMRC 2018, and holds the scores to PyTorch's or to a floor."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,18 +22,32 @@ CHINESE = COMMON | {
     "batch_size": 8,
     "max_seq_length": 384,
 }
+DISTILBERT = {
+    "model": "distilbert/distilbert-base-uncased",
+    "epochs": 1,
+    "learning_rate": 5e-5,
+    "batch_size": 12,
+    "weight_decay": 0.01,
+    "max_seq_length": 384,
+}
+# What PyTorch scored, for --without-pytorch.
+RECORDED_F1 = {"squad": 32.11, "cmrc": 13.31}
 
 
 def f1_of(experiment: Experiment, side: str, outcome: Outcome, dev: Path) -> float:
     metrics = experiment.score(outcome, dev)
     scores = f"EM {metrics['exact_match']:.2f}, F1 {metrics['f1']:.2f} on {metrics['total']} questions"
-    print(f"{side}: {len(outcome.log())} steps, {metrics['metric']} {scores}", flush=True)
+    print(f"{side}: {outcome.log()[-1]['step']} steps, {metrics['metric']} {scores}", flush=True)
     return float(metrics["f1"])
 
 
 def both_f1s(experiment: Experiment, dev: Path) -> tuple[float, float]:
     ours = experiment.diptych()
     our_f1 = f1_of(experiment, "Diptych", ours, dev)
+    if experiment.arguments.without_pytorch:
+        recorded = RECORDED_F1[experiment.arguments.check]
+        print(f"PyTorch: F1 {recorded:.2f} as recorded")
+        return our_f1, recorded
     theirs = experiment.pytorch()
     gaps = [abs(a["loss"] - b["loss"]) for a, b in zip(ours.log(), theirs.log(), strict=True)]
     print(f"largest gap in the loss: {max(gaps[:50]):.1e} in the first 50 steps, {max(gaps):.1e} in all")
@@ -52,6 +67,15 @@ def squad_with_dropout(arguments: argparse.Namespace, folder: Path) -> Iterator[
     yield verdict(f1_of(experiment, "Diptych", experiment.diptych(), dev) >= 24, "at least 24 F1")
 
 
+def squad_distilbert(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    dev = choose_questions(arguments.dev, 2000, folder / "dev.json")
+    experiment = Experiment(arguments, folder, DISTILBERT | {"train": arguments.train})
+    outcome = experiment.diptych(write_batches=None)
+    print(shlex.join(outcome.command))
+    print(f"The job took {outcome.seconds / 60:.1f} minutes and {outcome.peak_megabytes:.0f} MiB", flush=True)
+    yield verdict(f1_of(experiment, "Diptych", outcome, dev) >= 60, "at least 60 F1")
+
+
 def cmrc(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
     train = choose_questions(arguments.train, 1500, folder / "train.json", shortest=True)
     dev = choose_questions(arguments.dev, 500, folder / "dev.json")
@@ -68,7 +92,13 @@ def cmrc_memorized(arguments: argparse.Namespace, folder: Path) -> Iterator[bool
     yield verdict(exact_match >= 90, f"EM {exact_match:.2f} on the 32 training questions (at least 90)")
 
 
-CHECKS = {"squad": squad, "squad-dropout": squad_with_dropout, "cmrc": cmrc, "cmrc-memorized": cmrc_memorized}
+CHECKS = {
+    "squad": squad,
+    "squad-dropout": squad_with_dropout,
+    "squad-distilbert": squad_distilbert,
+    "cmrc": cmrc,
+    "cmrc-memorized": cmrc_memorized,
+}
 
 
 def main() -> int:
@@ -76,6 +106,8 @@ def main() -> int:
     parser.add_argument("check", choices=list(CHECKS))
     parser.add_argument("train", type=Path, help="the data set's training file")
     parser.add_argument("dev", type=Path, help="its dev file")
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32", help="of Diptych's training")
+    parser.add_argument("--without-pytorch", action="store_true", help="compare with PyTorch's recorded scores")
     arguments = parser.parse_args()
     passed = list(CHECKS[arguments.check](arguments, arguments.work / arguments.check))
     return int(not all(passed))

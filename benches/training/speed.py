@@ -1,52 +1,66 @@
-"""Times fine-tuning all-MiniLM-L6-v2 on SQuAD beside PyTorch, with dropout on, and compares peak memory."""
+"""Times fine-tuning beside PyTorch, the processor's FMA peak and another build, and prints a Markdown table.
 
-import statistics
+Each side's figure is the median of its turns, with their range. The ratio is Diptych's median over the other's.
+Progress goes to standard error. Exits with 1 if a ratio misses its target.
+"""
+
+import argparse
+import functools
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from jobs import Experiment, Outcome, argument_parser, choose_questions, verdict
+import job_speed
+import step_speed
+from jobs import argument_parser
+from turns import HEADER, Row, note
 
-OPTIONS = {
-    "model": "sentence-transformers/all-MiniLM-L6-v2",
-    "batch_size": 10,
-    "weight_decay": 0.01,
-    # The second epoch repeats the first one's batches, so it compiles nothing. Only it is timed.
-    "epochs": 2,
-    "shuffle": "false",
-    "log_steps": 1,
+BESIDE_BASELINE = {"sst2": job_speed.sst2, "first-step": job_speed.first_step}
+WORKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
+    "minilm-f32": functools.partial(step_speed.minilm, precision="f32"),
+    "minilm-bf16": functools.partial(step_speed.minilm, precision="bf16"),
+    "bert-base": step_speed.bert_base,
+    **BESIDE_BASELINE,
 }
 
 
-def second_epochs_rate(outcome: Outcome) -> float:
-    """Examples a second over the whole batches: the last may be short."""
-    log = outcome.log()
-    return float(statistics.harmonic_mean(line["examples_per_second"] for line in log[len(log) // 2 : -1]))
+def positive(text: str) -> int:
+    if (count := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return count
 
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("train", type=Path, help="a SQuAD 1.1 training file")
-    parser.add_argument("--questions", type=int, default=100)
-    parser.add_argument("--turns", type=int, default=3, help="how often each side runs; the median counts")
+    parser.add_argument("data", type=Path, help="the folder of public data sets that docs/development.md describes")
+    parser.add_argument("--only", nargs="+", choices=list(WORKS), default=list(WORKS))
+    parser.add_argument("--baseline", type=Path, help="the `diptych` binary of another build, such as the release")
+    parser.add_argument("--cpu-side", type=Path, help="the binary that measures the peak (default: beside --binary)")
+    parser.add_argument("--turns", type=positive, default=5, help="how often each side runs")
+    parser.add_argument(
+        "--slow-turns",
+        type=positive,
+        default=3,
+        help="how often PyTorch runs BERT-base, and the baseline runs SST-2 and the first step on the whole file",
+    )
+    parser.add_argument("--steps", type=positive, default=6, help="MiniLM's timed steps in a turn")
+    parser.add_argument("--base-steps", type=positive, default=2, help="BERT-base's timed steps in a turn")
+    parser.add_argument("--no-compile", dest="compile", action="store_false", help="do not try torch.compile")
     arguments = parser.parse_args()
+    arguments.cpu_side = arguments.cpu_side or arguments.binary.with_name("cpu-side")
+    if arguments.baseline is None and (needy := [name for name in arguments.only if name in BESIDE_BASELINE]):
+        parser.error(f"give --baseline for {' and '.join(needy)}, or choose other work with --only")
 
-    folder = arguments.work / "speed"
-    train = choose_questions(arguments.train, arguments.questions, folder / "train.json")
-    experiment = Experiment(arguments, folder, OPTIONS | {"train": train})
-    rates: dict[str, list[float]] = {"Diptych": [], "PyTorch": []}
-    peaks = dict.fromkeys(rates, 0.0)
-    for _ in range(arguments.turns):
-        for side, outcome in [("Diptych", experiment.diptych()), ("PyTorch", experiment.pytorch())]:
-            rates[side].append(second_epochs_rate(outcome))
-            peaks[side] = max(peaks[side], outcome.peak_megabytes)
-            print(f"{side}: {rates[side][-1]:.2f} examples/s, peak {outcome.peak_megabytes:.0f} MB", flush=True)
-
-    speed = statistics.median(rates["Diptych"]) / statistics.median(rates["PyTorch"])
-    memory = peaks["Diptych"] / peaks["PyTorch"]
-    passed = [
-        verdict(speed >= 2, f"{speed:.2f} times PyTorch's speed (at least 2)"),
-        verdict(memory <= 1, f"{memory:.2f} times its peak memory (at most 1)"),
-    ]
+    # Rows are printed as they come, so a later failure loses none.
+    print(HEADER, flush=True)
+    rows = []
+    for name in arguments.only:
+        note(f"measuring {name}")
+        for row in WORKS[name](arguments):
+            print(row.markdown(), flush=True)
+            rows.append(row)
+    print()
+    passed = [row.check() for row in rows]
     return int(not all(passed))
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from jobs import Json, Outcome, argument_parser, flags, run, verdict
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
+SST2_TRAIN = "sst2/train.tsv.gz"
+SST2 = {"model": TINY, "learning_rate": 3e-4, "batch_size": 64, "epochs": 2}
 # The task, its files, its recipe, the score, and what a constant guess gets.
 PAIRED: dict[str, tuple[str, str, str, Json, str, float]] = {
     "mrpc": (
@@ -36,6 +38,8 @@ PAIRED: dict[str, tuple[str, str, str, Json, str, float]] = {
         0,
     ),
 }
+# What PyTorch scored on those jobs, for --without-pytorch.
+RECORDED = {"mrpc": 70.03, "stsb": 83.59, "wnut17": 31.17}
 CHINESE = {
     "chnsenticorp": ("classify", "chnsenticorp/train.tsv.gz", {}),
     "afqmc": ("match", "afqmc/train.tsv.gz", {}),
@@ -56,13 +60,7 @@ def score(arguments: argparse.Namespace, outcome: Outcome, file: str, name: str)
 
 
 def sst2(arguments: argparse.Namespace) -> bool:
-    options = {
-        "model": TINY,
-        "train": arguments.data / "sst2/train.tsv.gz",
-        "learning_rate": 3e-4,
-        "batch_size": 64,
-        "epochs": 2,
-    }
+    options = SST2 | {"train": arguments.data / SST2_TRAIN}
     accuracy = score(arguments, train(arguments, "classify", "sst2", options), "sst2/dev.tsv", "accuracy")
     return verdict(accuracy >= 79, f"sst2: accuracy {accuracy:.2f}")
 
@@ -78,12 +76,16 @@ def beside_pytorch(arguments: argparse.Namespace, name: str) -> bool:
     } | recipe
     batches = arguments.work / f"{name}.jsonl"
     ours = train(arguments, task, name, options | {"write_batches": batches})
-    head = train(arguments, task, f"{name}-start", options | {"max_steps": 0}).folder / "model/heads" / task
-    script = Path(__file__).with_name("pytorch_task.py")
-    theirs = run([sys.executable, *map(str, [script, TINY, head, batches])], arguments.work / f"{name}-pytorch")
-    found, expected = (score(arguments, outcome, dev, metric) for outcome in (ours, theirs))
-    gap = max(abs(a["loss"] - b["loss"]) for a, b in zip(ours.log()[:20], theirs.log(), strict=False))
-    finding = f"{name}: {metric} {found:.2f}, PyTorch {expected:.2f}; the first 20 losses are within {gap:.0e}"
+    found = score(arguments, ours, dev, metric)
+    if arguments.without_pytorch:
+        expected, remark = RECORDED[name], " as recorded"
+    else:
+        head = train(arguments, task, f"{name}-start", options | {"max_steps": 0}).folder / "model/heads" / task
+        script = Path(__file__).with_name("pytorch_task.py")
+        theirs = run([sys.executable, *map(str, [script, TINY, head, batches])], arguments.work / f"{name}-pytorch")
+        gap = max(abs(a["loss"] - b["loss"]) for a, b in zip(ours.log()[:20], theirs.log(), strict=False))
+        expected, remark = score(arguments, theirs, dev, metric), f"; the first 20 losses are within {gap:.0e}"
+    finding = f"{name}: {metric} {found:.2f}, PyTorch {expected:.2f}{remark}"
     return verdict(abs(found - expected) <= 1.5 and expected > guess + 3, finding)
 
 
@@ -100,6 +102,7 @@ def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets that docs/development.md describes")
     parser.add_argument("--only", nargs="+", choices=["sst2", *PAIRED, *CHINESE])
+    parser.add_argument("--without-pytorch", action="store_true", help="compare with PyTorch's recorded scores")
     arguments = parser.parse_args()
     passed = [
         beside_pytorch(arguments, name)
