@@ -18,6 +18,7 @@ mod rotary;
 pub(crate) mod rows;
 pub(crate) mod scatter;
 mod shared_output;
+mod tasks;
 mod tile;
 pub(crate) mod training_attention;
 

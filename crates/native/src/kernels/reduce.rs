@@ -4,11 +4,11 @@
 //! share the work, rounding errors stay small, and the order of a sum depends only on the shape.
 
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use super::elementwise::Number;
 use super::floats::Floats;
 use super::rows::MIN_TASK_VALUES;
+use super::tasks;
 use crate::buffer::Scratch;
 use crate::simd::InstructionSet;
 use crate::vector::{MAX_LANES, Vector};
@@ -68,7 +68,7 @@ impl Reduce {
         let pieces = length.div_ceil(piece_rows).max(1);
         let fold_pieces = |results: &mut [f32]| {
             let per_task = MIN_TASK_VALUES.div_ceil(length.clamp(1, piece_rows) * inner);
-            results.par_chunks_mut(per_task * inner).enumerate().for_each(|(task, results)| {
+            tasks::for_each(results.chunks_mut(per_task * inner).enumerate(), |(task, results)| {
                 set.run(Pieces {
                     reduce: self,
                     x,

@@ -1,11 +1,11 @@
 //! Adding rows into a table, which is the gradient of an embedding.
 
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use super::elementwise::Number;
 use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
+use super::tasks;
 use crate::buffer::LINE;
 use crate::simd::{InstructionSet, prefetch};
 use crate::vector::Vector;
@@ -27,9 +27,9 @@ pub(crate) fn scatter_add(
     let width = rows.len() / indices.len();
     let table = SharedOutput::new(table, width);
     // Each task takes some columns of every row, so the order of a sum is that of the indices.
-    let tasks = rayon::current_num_threads().min(rows.len().div_ceil(MIN_TASK_VALUES));
-    let share = width.div_ceil(tasks).next_multiple_of(LINE);
-    (0..width).into_par_iter().step_by(share).for_each(|first| {
+    let count = rayon::current_num_threads().min(rows.len().div_ceil(MIN_TASK_VALUES));
+    let share = width.div_ceil(count).next_multiple_of(LINE);
+    tasks::for_each((0..width).step_by(share), |first| {
         let columns = first..width.min(first + share);
         let row_of =
             |at: usize| usize::try_from(*indices.get(at)?).ok().filter(|&row| row < table.rows());

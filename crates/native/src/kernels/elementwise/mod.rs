@@ -9,13 +9,13 @@ mod access;
 mod operation;
 
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use self::access::Place;
 pub(crate) use self::access::{Access, Tile};
 pub(crate) use self::operation::{MAX_OPERANDS, Number, Operation};
 use self::operation::{Operands, Register};
 use super::rows::MIN_TASK_VALUES;
+use super::tasks;
 use crate::buffer::{Buffer, LINE, Scratch};
 use crate::simd::InstructionSet;
 
@@ -123,7 +123,7 @@ impl<'a> BoundLoop<'a> {
         let tiles = matrices * down * across;
         let fewest = MIN_TASK_VALUES.div_ceil(width * height);
         let per_task = fewest.max(tiles / (8 * rayon::current_num_threads()));
-        (0..tiles.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+        tasks::for_each(0..tiles.div_ceil(per_task), |task| {
             let mut frame = self.frame();
             for index in task * per_task..tiles.min((task + 1) * per_task) {
                 // SAFETY: each tile belongs to one task.

@@ -8,8 +8,6 @@ mod packing;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 pub(crate) use self::packing::Lines;
 use self::packing::{Pack, Word};
 use super::Method;
@@ -19,6 +17,7 @@ use super::pairs::PairSet;
 use super::panels::PanelLayout;
 use super::rows::MIN_TASK_VALUES;
 use super::scatter::Add;
+use super::tasks;
 use super::tile::{MAX_ROWS, Tile};
 use crate::buffer::{LINE, Scratch};
 use crate::simd::InstructionSet;
@@ -60,16 +59,18 @@ impl Product<'_> {
             None => Word::Rounded,
         };
         let words = word.count(self.depth);
-        let block_words = words.div_ceil(words.div_ceil(BLOCK_WORDS).max(1)).next_multiple_of(LINE);
+        let block_words =
+            words.div_ceil(words.div_ceil(BLOCK_WORDS).max(1)).next_multiple_of(LINE).max(LINE);
         // Setting a small product up costs about as much as this many multiply-adds.
-        let fewest = MIN_TASK_WORK / work.max(1 << 14);
-        (0..self.matrices).into_par_iter().with_min_len(fewest).for_each(|matrix| {
-            let [left, right] = self.operands.map(|(lines, distance)| Lines {
-                values: lines.values.skip(matrix * distance),
-                ..lines
-            });
-            let block_words = block_words.max(LINE);
-            OneProduct { all: self, matrix, left, right, word, words, block_words }.run();
+        let per_task = MIN_TASK_WORK.div_ceil(work.max(1 << 14));
+        tasks::for_each((0..self.matrices).step_by(per_task), |first| {
+            for matrix in first..self.matrices.min(first + per_task) {
+                let [left, right] = self.operands.map(|(lines, distance)| Lines {
+                    values: lines.values.skip(matrix * distance),
+                    ..lines
+                });
+                OneProduct { all: self, matrix, left, right, word, words, block_words }.run();
+            }
         });
     }
 }
@@ -94,7 +95,7 @@ impl OneProduct<'_> {
 
         let (band_rows, group) = self.task_size(layout.panel_count());
         let groups = layout.panel_count().div_ceil(group);
-        (0..rows.div_ceil(band_rows) * groups).into_par_iter().with_max_len(1).for_each(|task| {
+        tasks::for_each(0..rows.div_ceil(band_rows) * groups, |task| {
             let (row, panel) = (task / groups * band_rows, task % groups * group);
             let own = panel..layout.panel_count().min(panel + group);
             // SAFETY: no two tasks have both the same rows and the same panels.
@@ -153,8 +154,10 @@ impl OneProduct<'_> {
                 });
             }
         }
-        let fewest = MIN_TASK_VALUES / parts[0].packed.len().max(1);
-        parts.into_par_iter().with_min_len(fewest).for_each(|part| part.run(self.all.set));
+        let per_task = MIN_TASK_VALUES.div_ceil(parts[0].packed.len().max(1));
+        tasks::for_each(parts.chunks_mut(per_task), |parts| {
+            parts.iter_mut().for_each(|part| part.run(self.all.set))
+        });
     }
 
     /// Computes `rows` in the columns of the panels `own`, and hands them to the epilogue.

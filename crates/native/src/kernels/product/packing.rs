@@ -53,7 +53,7 @@ pub(super) struct Pack<'a> {
 }
 
 impl Pack<'_> {
-    pub fn run(self, set: InstructionSet) {
+    pub fn run(&mut self, set: InstructionSet) {
         match self.word {
             Word::Pair(pairs) => pairs.run(self),
             Word::F32 | Word::Rounded => set.run(self),
@@ -90,7 +90,7 @@ impl Pack<'_> {
     }
 
     #[inline(always)]
-    fn copy<S: Simd>(self, simd: S, word: Word) {
+    fn copy<S: Simd>(&mut self, simd: S, word: Word) {
         let (lanes, stride) = (S::F32_LANES, self.stride);
         let (rows, columns) = match self.source.is_along_depth {
             true => (self.lines.clone(), self.words.clone()),
@@ -121,7 +121,7 @@ impl Pack<'_> {
     }
 }
 
-impl WithSimd for Pack<'_> {
+impl WithSimd for &mut Pack<'_> {
     type Output = ();
 
     #[inline(always)]
