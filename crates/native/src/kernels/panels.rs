@@ -119,10 +119,10 @@ impl PanelLayout {
 }
 
 /// A few columns are transposed at a time: one would store single values, and all would thrash the cache.
-pub(super) const SQUARE: usize = 4;
+const SQUARE: usize = 4;
 
 #[inline(always)]
-pub(super) fn transposed(square: [[f32; SQUARE]; SQUARE]) -> [[f32; SQUARE]; SQUARE] {
+fn transposed(square: [[f32; SQUARE]; SQUARE]) -> [[f32; SQUARE]; SQUARE] {
     #[cfg(target_arch = "x86_64")]
     {
         let [mut a, mut b, mut c, mut d] = bytemuck::cast(square);

@@ -4,6 +4,7 @@ use std::ops::Range;
 /// A matrix that threads fill at the same time, each in its own rectangle.
 ///
 /// Rectangles side by side interleave in memory, so `split_at_mut` cannot hand them out.
+#[derive(Clone, Copy)]
 pub(super) struct SharedOutput<'a, T = f32> {
     start: *mut T,
     rows: usize,

@@ -7,9 +7,9 @@
 use pulp::{Simd, WithSimd};
 
 use super::head::{Head, Role};
-use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, SharedFloats, Sizes};
+use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, Packer, SharedFloats, Sizes};
 use super::product::{Product, Upcoming};
-use super::scores::{Column, Dropper, Scorer, offsets_len};
+use super::scores::{Block, Scorer, offsets_len};
 use super::words::Words;
 use crate::kernels::floats::Floats;
 use crate::vector::{MAX_LANES, Vector};
@@ -21,7 +21,7 @@ pub(super) struct Backward<'a> {
     /// What the forward pass saved for this head.
     pub saved: &'a [f32],
     pub upstream: Floats<'a>,
-    pub gradient: &'a SharedFloats<'a>,
+    pub gradient: SharedFloats<'a>,
     /// This head's part of the bias's gradient, by [`Scorer::offset`].
     pub bias_gradient: Option<&'a mut [f32]>,
     pub scratch: &'a mut [f32],
@@ -34,13 +34,14 @@ pub(super) struct In<'a, W>(pub W, pub Backward<'a>);
 #[inline(always)]
 #[rustfmt::skip]
 pub(super) fn scratch_parts(sizes: Sizes) -> [usize; 16] {
-    let (sequence, block) = (sizes.length * sizes.padded, sizes.block * sizes.padded);
-    let (scores, offsets) = (BLOCK_KEYS * sizes.block, offsets_len(sizes));
+    let Sizes { length, block, padded_depth, padded, .. } = sizes;
+    let (block_words, sequence_words) = (block * padded_depth, (length + 1) * padded_depth);
     [
-        block, block, block, block, block,
-        scores, scores, scores / 2, scores / 2,
-        sequence, sequence, sequence, sequence, sequence,
-        offsets, offsets,
+        block_words, block_words, block_words, block_words, block_words, block_words,
+        BLOCK_KEYS * block, BLOCK_KEYS * block,
+        block * padded, length * padded, length * padded,
+        sequence_words, sequence_words, sequence_words,
+        offsets_len(sizes), offsets_len(sizes),
     ]
 }
 
@@ -49,148 +50,90 @@ impl<W: Words> WithSimd for In<'_, W> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        assert!(W::exist_in::<S>());
         let Self(words, pass) = self;
         let Backward { head, output, saved, upstream, gradient, mut upcoming, .. } = pass;
         let (lanes, length, qkv) = (S::F32_LANES, head.tokens.len(), head.attention.qkv);
-        let sizes = Sizes::new::<W>(lanes, length, head.attention.head_width);
+        let sizes = Sizes::new(lanes, W::VALUES, length, head.attention.head_width);
         #[rustfmt::skip]
         let [
-            query_steps, upstream_steps, queries, upstreams, query_sums,
-            scores, slopes, narrow_weights, narrow_slopes,
-            keys, values, key_sums, value_sums, key_steps,
+            queries, upstreams, query_steps, upstream_steps, query_lanes, upstream_lanes,
+            scores, slopes,
+            query_sums, key_sums, value_sums,
+            keys, values, key_steps,
             terms, bias_sums,
         ] = packing::split(pass.scratch, scratch_parts(sizes));
-        let scorer = Scorer::new(head, words, sizes, terms);
-        let [key_rows, value_rows] =
-            [Role::Key, Role::Value].map(|role| head.qkv_rows(role, &(0..length)));
-        packing::pack::<S, W>(simd, qkv, &key_rows, keys);
-        packing::pack::<S, W>(simd, qkv, &value_rows, values);
-        let key_steps = if W::VALUES == 2 {
-            packing::pack_steps::<S, W>(simd, qkv, &key_rows, key_steps);
-            &*key_steps
-        } else {
-            &*keys
-        };
-        key_sums.fill(0.0);
-        value_sums.fill(0.0);
-        let has_bias = pass.bias_gradient.is_some();
-        if has_bias {
-            bias_sums.fill(0.0);
-        }
+        let packer = Packer { simd, words, sizes };
+        let scorer = Scorer::new(head, packer, terms);
+        let key_rows = head.qkv_rows(Role::Key, &(0..length));
+        let value_rows = head.qkv_rows(Role::Value, &(0..length));
+        packer.pack(qkv, &key_rows, keys);
+        packer.pack(qkv, &value_rows, values);
+        let key_steps = packer.steps(keys, length, key_steps);
+        let bias_sums = if pass.bias_gradient.is_some() { bias_sums } else { &mut [] };
+        bias_sums.fill(0.0);
+        // The first queries overwrite the sums of the keys that they see.
+        let unseen = scorer.keys_seen_by(&(0..sizes.block)).end * sizes.padded;
+        key_sums[unseen..].fill(0.0);
+        value_sums[unseen..].fill(0.0);
         let dropout_scale = head.dropout_scale();
         let score_scale = dropout_scale * head.attention.scale;
 
         for first in (0..length).step_by(sizes.block) {
             let places = first..length.min(first + sizes.block);
-            let vectors = places.len().div_ceil(lanes);
             let (query_rows, rows) = (head.qkv_rows(Role::Query, &places), head.rows(&places));
-            packing::pack_by_lane::<S, W>(simd, (qkv, &query_rows), sizes, query_steps, queries);
-            packing::pack_by_lane::<S, W>(
-                simd,
-                (upstream, &rows),
-                sizes,
-                upstream_steps,
-                upstreams,
-            );
-            if W::VALUES == 2 {
-                packing::pack_steps::<S, W>(simd, qkv, &query_rows, query_steps);
-                packing::pack_steps::<S, W>(simd, upstream, &rows, upstream_steps);
-            }
-            let mut deltas = [0.0; BLOCK_VECTORS * MAX_LANES];
-            for (row, delta) in deltas[..places.len()].iter_mut().enumerate() {
-                let (values, mut sum) = (rows.values(row), Vector::splat(simd, 0.0));
-                for at in values.clone().step_by(lanes) {
-                    let output = output.load(simd, at..values.end);
-                    sum = output.mul_add(upstream.load(simd, at..values.end), sum);
-                }
-                *delta = sum.sum();
-            }
+            packer.pack_by_lane(upstream, &rows, upstreams, upstream_lanes);
+            packer.pack(output, &rows, queries);
+            let softmax =
+                Softmax::new(packer, &saved[places.clone()], [queries, upstreams], dropout_scale);
+            packer.pack_by_lane(qkv, &query_rows, queries, query_lanes);
+            let query_steps = packer.steps(queries, places.len(), query_steps);
+            let upstream_steps = packer.steps(upstreams, places.len(), upstream_steps);
 
             for (index, block) in scorer.blocks(&places).enumerate() {
-                scorer.score(simd, &block, [keys, queries], scores, &mut upcoming);
-                scorer.multiply::<S>(&block, [values, upstreams], (slopes, 0.0), &mut upcoming);
-                for vector in 0..vectors {
-                    // Spare lanes get probabilities of 0.
-                    let saved = &saved[first + vector * lanes..];
-                    let reference =
-                        Vector::load(simd, saved).first_lanes(saved.len(), f32::INFINITY);
-                    let delta = Vector::load(simd, &deltas[vector * lanes..]) / -dropout_scale;
-                    let mut dropper = scorer.dropper(simd, &block, vector);
-                    let mut scores = Column::new(simd, scores, vector);
-                    let mut slopes = Column::new(simd, slopes, vector);
-                    for pair in 0..block.keys.len().div_ceil(2) {
-                        let [mut kept, mut gradients] = [[delta; 2]; 2];
-                        for half in 0..2 {
-                            let weights = scorer.weights(scores.get(2 * pair + half) - reference);
-                            kept[half] = Dropper::keep(&mut dropper, simd, weights);
-                            gradients[half] =
-                                kept[half].mul_add(slopes.get(2 * pair + half), weights * delta);
-                        }
-                        slopes.set_pair(words, pair, gradients);
-                        if W::VALUES == 2 {
-                            store_halves(words.narrow(simd, kept), narrow_weights, pair, vector);
-                            store_halves(
-                                words.narrow(simd, gradients),
-                                narrow_slopes,
-                                pair,
-                                vector,
-                            );
-                        } else {
-                            scores.set_pair(words, pair, kept);
-                        }
-                        if has_bias {
-                            for (key, gradient) in
-                                (block.keys.start + 2 * pair..block.keys.end).zip(gradients)
-                            {
-                                let sums =
-                                    &mut bias_sums[scorer.offset(first + vector * lanes, key)..];
-                                (Vector::load(simd, sums) + gradient).store(sums);
-                            }
-                        }
-                    }
+                scorer.score(&block, [keys, query_lanes], scores, &mut upcoming);
+                scorer.multiply(&block, [values, upstream_lanes], (slopes, 0.0), &mut upcoming);
+                if places.len() > lanes {
+                    softmax.differentiate::<W, BLOCK_VECTORS>(
+                        scorer, &block, scores, slopes, bias_sums,
+                    );
+                } else {
+                    softmax.differentiate::<W, 1>(scorer, &block, scores, slopes, bias_sums);
                 }
-
-                scorer.sum_over_keys::<S>(
+                scorer.sum_over_keys(
                     &block,
                     [key_steps, slopes],
                     (query_sums, index > 0),
                     &mut upcoming,
                 );
-                let by_key = if W::VALUES == 2 {
-                    [&*narrow_slopes, narrow_weights]
-                } else {
-                    [&*slopes, scores]
-                };
+                let gradients = if W::VALUES == 2 { &scores[lanes..] } else { &*slopes };
                 for (left, right, sums) in [
-                    (by_key[0], &*query_steps, &mut *key_sums),
-                    (by_key[1], &*upstream_steps, &mut *value_sums),
+                    (gradients, query_steps, &mut *key_sums),
+                    (&*scores, upstream_steps, &mut *value_sums),
                 ] {
                     Product {
                         rows: block.keys.len(),
                         depth: places.len().div_ceil(W::VALUES),
                         columns: sizes.padded,
-                        left,
-                        left_strides: [sizes.block / W::VALUES, 1],
-                        right,
-                        output: &mut sums[block.keys.start * sizes.padded..],
-                        stride: sizes.padded,
-                        adds: true,
+                        left: (left, [sizes.block, 1]),
+                        right: (right, sizes.padded),
+                        output: (&mut sums[block.keys.start * sizes.padded..], sizes.padded),
+                        adds: first > 0,
                     }
-                    .multiply(head.attention.set, words, &mut upcoming);
+                    .multiply(words, &mut upcoming);
                 }
             }
 
-            let shape = [sizes.padded, vectors * lanes];
-            packing::transpose(simd, shape, (query_sums, sizes.block), (query_steps, sizes.padded));
+            let factors = [Vector::splat(simd, score_scale); BLOCK_VECTORS];
             // SAFETY: no other pass has this head of these tokens.
-            unsafe { gradient.unpack(simd, &query_rows, query_steps, score_scale) };
+            unsafe {
+                packer.unpack_by_lane((query_sums, factors), queries, &gradient, &query_rows)
+            };
         }
 
         // SAFETY: no other pass has this head of these tokens.
         unsafe {
-            gradient.unpack(simd, &key_rows, key_sums, score_scale);
-            gradient.unpack(simd, &value_rows, value_sums, dropout_scale);
+            packer.unpack((key_sums, score_scale), &gradient, &key_rows);
+            packer.unpack((value_sums, dropout_scale), &gradient, &value_rows);
         }
         for (gradient, sum) in pass.bias_gradient.into_iter().flatten().zip(bias_sums) {
             *gradient = *sum * dropout_scale;
@@ -198,13 +141,99 @@ impl<W: Words> WithSimd for In<'_, W> {
     }
 }
 
-/// Stores what [`Words::narrow`] made of a pair of keys, in a block whose words are pairs of queries.
-#[inline(always)]
-fn store_halves<S: Simd>(halves: Vector<S>, block: &mut [f32], pair: usize, vector: usize) {
-    let (half, mut words) = (S::F32_LANES / 2, [0.0; MAX_LANES]);
-    halves.store(&mut words);
-    let rows =
-        &mut block[(2 * pair * BLOCK_VECTORS + vector) * half..][..(BLOCK_VECTORS + 1) * half];
-    rows[..half].copy_from_slice(&words[..half]);
-    rows[BLOCK_VECTORS * half..].copy_from_slice(&words[half..2 * half]);
+/// What the gradient of a block's softmax needs to know of all the keys.
+struct Softmax<S: Simd> {
+    /// The scores whose probabilities would be 1. They are infinite in spare lanes, which so get 0.
+    references: [Vector<S>; BLOCK_VECTORS],
+    /// −δ.
+    shifts: [Vector<S>; BLOCK_VECTORS],
+}
+
+impl<S: Simd> Softmax<S> {
+    /// `outputs` and `upstreams` are the packed rows of the queries whose values are `saved`.
+    #[inline(always)]
+    fn new<W: Words>(
+        Packer { simd, words, sizes }: Packer<S, W>,
+        saved: &[f32],
+        [outputs, upstreams]: [&[f32]; 2],
+        dropout_scale: f32,
+    ) -> Self {
+        let (lanes, zero) = (S::F32_LANES, Vector::splat(simd, 0.0));
+        let mut products = [0.0; BLOCK_VECTORS * MAX_LANES];
+        let rows = outputs
+            .chunks_exact(sizes.padded_depth)
+            .zip(upstreams.chunks_exact(sizes.padded_depth));
+        for (product, (output, upstream)) in products[..saved.len()].iter_mut().zip(rows) {
+            let mut sum = zero;
+            for (a, b) in output.chunks_exact(lanes).zip(upstream.chunks_exact(lanes)) {
+                sum = words.add_products(sum, Vector::load(simd, a), Vector::load(simd, b));
+            }
+            *product = sum.sum();
+        }
+        let mut softmax = Self { references: [zero; BLOCK_VECTORS], shifts: [zero; BLOCK_VECTORS] };
+        for (vector, saved) in saved.chunks(lanes).enumerate() {
+            softmax.references[vector] =
+                Vector::load(simd, saved).first_lanes(saved.len(), f32::INFINITY);
+            softmax.shifts[vector] =
+                Vector::load(simd, &products[vector * lanes..]) / -dropout_scale;
+        }
+        softmax
+    }
+
+    /// Replaces `scores` by `M P`, and `slopes`, which are `G Vᵀ`, by the scores' gradients.
+    ///
+    /// Sums over queries need words that pair queries. With those, a key's row of `scores` gets a
+    /// vector of `M P` and then one of the gradients. `bias_sums` may be empty.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
+    fn differentiate<W: Words, const VECTORS: usize>(
+        &self,
+        scorer: Scorer<'_, S, W>,
+        block: &Block,
+        scores: &mut [f32],
+        slopes: &mut [f32],
+        bias_sums: &mut [f32],
+    ) {
+        let mut dropper = scorer.dropper(block);
+        for (index, (mut scores, mut slopes)) in
+            scorer.pairs(block, scores).zip(scorer.pairs(block, slopes)).enumerate()
+        {
+            let (mut weights, mut gradients) = (scores.load::<VECTORS>(), slopes.load::<VECTORS>());
+            for key in 0..2 {
+                for vector in 0..VECTORS {
+                    weights[key][vector] =
+                        scorer.weights(weights[key][vector] - self.references[vector]);
+                }
+            }
+            let kept = dropper.keep(weights);
+            for key in 0..2 {
+                for vector in 0..VECTORS {
+                    let shift = weights[key][vector] * self.shifts[vector];
+                    gradients[key][vector] =
+                        kept[key][vector].mul_add(gradients[key][vector], shift);
+                }
+            }
+
+            slopes.store(scorer.words, gradients);
+            if let Some(pairs) = scorer.words.pairs() {
+                for key in 0..2 {
+                    scores.set(key, 0, pairs.join(kept[key][0], kept[key][VECTORS - 1]));
+                    scores.set(key, 1, pairs.join(gradients[key][0], gradients[key][VECTORS - 1]));
+                }
+            } else {
+                scores.store(scorer.words, kept);
+            }
+            if !bias_sums.is_empty() {
+                for (key, gradients) in
+                    (block.keys.start + 2 * index..block.keys.end).zip(gradients)
+                {
+                    let sums = bias_sums[scorer.offset(block.queries.start, key)..]
+                        .chunks_mut(S::F32_LANES);
+                    for (sums, gradients) in sums.zip(gradients) {
+                        (Vector::load(scorer.simd, sums) + gradients).store(sums);
+                    }
+                }
+            }
+        }
+    }
 }

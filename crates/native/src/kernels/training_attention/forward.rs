@@ -3,16 +3,16 @@
 use pulp::{Simd, WithSimd};
 
 use super::head::{Head, Role};
-use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, SharedFloats, Sizes};
+use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, Packer, SharedFloats, Sizes};
 use super::product::Upcoming;
-use super::scores::{Column, Dropper, Scorer, offsets_len};
+use super::scores::{Block, Scorer, offsets_len};
 use super::words::Words;
 use crate::vector::{MAX_LANES, Vector};
 
 /// No two that run together have the same head.
 pub(super) struct Forward<'a> {
     pub head: Head<'a>,
-    pub output: &'a SharedFloats<'a>,
+    pub output: SharedFloats<'a>,
     /// For each query, the score whose weight would be that of all its keys together.
     pub saved: &'a mut [f32],
     pub scratch: &'a mut [f32],
@@ -23,9 +23,11 @@ pub(super) struct Forward<'a> {
 pub(super) struct In<'a, W>(pub W, pub Forward<'a>);
 
 #[inline(always)]
-pub(super) fn scratch_parts(sizes: Sizes) -> [usize; 7] {
-    let (sequence, block) = (sizes.length * sizes.padded, sizes.block * sizes.padded);
-    [block, block, block, BLOCK_KEYS * sizes.block, sequence, sequence, offsets_len(sizes)]
+pub(super) fn scratch_parts(sizes: Sizes) -> [usize; 8] {
+    let (sequence, block) =
+        ((sizes.length + 1) * sizes.padded_depth, sizes.block * sizes.padded_depth);
+    let (sums, scores) = (sizes.block * sizes.padded, BLOCK_KEYS * sizes.block);
+    [block, block, sums, scores, sequence, sequence, sequence, offsets_len(sizes)]
 }
 
 impl<W: Words> WithSimd for In<'_, W> {
@@ -33,104 +35,104 @@ impl<W: Words> WithSimd for In<'_, W> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        assert!(W::exist_in::<S>());
         let Self(words, Forward { head, output, saved, scratch, mut upcoming }) = self;
         let (lanes, length, qkv) = (S::F32_LANES, head.tokens.len(), head.attention.qkv);
-        let head_width = head.attention.head_width;
-        let sizes = Sizes::new::<W>(lanes, length, head_width);
-        let [staging, queries, context, scores, keys, values, terms] =
+        let sizes = Sizes::new(lanes, W::VALUES, length, head.attention.head_width);
+        let [staging, queries, context, scores, keys, values, value_steps, terms] =
             packing::split(scratch, scratch_parts(sizes));
-        let scorer = Scorer::new(head, words, sizes, terms);
-        packing::pack::<S, W>(simd, qkv, &head.qkv_rows(Role::Key, &(0..length)), keys);
-        packing::pack_steps::<S, W>(simd, qkv, &head.qkv_rows(Role::Value, &(0..length)), values);
+        let packer = Packer { simd, words, sizes };
+        let scorer = Scorer::new(head, packer, terms);
+        packer.pack(qkv, &head.qkv_rows(Role::Key, &(0..length)), keys);
+        packer.pack(qkv, &head.qkv_rows(Role::Value, &(0..length)), values);
+        let values = packer.steps(values, length, value_steps);
 
         for first in (0..length).step_by(sizes.block) {
             let places = first..length.min(first + sizes.block);
-            let vectors = places.len().div_ceil(lanes);
-            let rows = head.qkv_rows(Role::Query, &places);
-            packing::pack_by_lane::<S, W>(simd, (qkv, &rows), sizes, staging, queries);
+            packer.pack_by_lane(qkv, &head.qkv_rows(Role::Query, &places), staging, queries);
 
-            // The start is finite, so that a query that sees none of a block's keys gets no NaN.
-            let start =
-                Softmax { best: Vector::splat(simd, f32::MIN), total: Vector::splat(simd, 0.0) };
-            let mut softmaxes = [start; BLOCK_VECTORS];
+            let mut softmax = Softmax::new(simd);
             for (index, block) in scorer.blocks(&places).enumerate() {
-                scorer.score(simd, &block, [keys, queries], scores, &mut upcoming);
-                for (vector, softmax) in softmaxes[..vectors].iter_mut().enumerate() {
-                    let (scores, pairs) =
-                        (Column::new(simd, scores, vector), block.keys.len().div_ceil(2));
-                    let dropper = scorer.dropper(simd, &block, vector);
-                    let factor = softmax.weigh(simd, (&scorer, words), scores, pairs, dropper);
-                    if index > 0 {
-                        rescale(Column::new(simd, context, vector), head_width, factor);
-                    }
+                scorer.score(&block, [keys, queries], scores, &mut upcoming);
+                let earlier = if index > 0 { &mut *context } else { &mut [] };
+                if places.len() > lanes {
+                    softmax.weigh::<W, BLOCK_VECTORS>(scorer, &block, scores, earlier);
+                } else {
+                    softmax.weigh::<W, 1>(scorer, &block, scores, earlier);
                 }
-                scorer.sum_over_keys::<S>(
-                    &block,
-                    [values, scores],
-                    (context, index > 0),
-                    &mut upcoming,
-                );
+                scorer.sum_over_keys(&block, [values, scores], (context, index > 0), &mut upcoming);
             }
 
+            let mut factors = [Vector::splat(simd, head.dropout_scale()); BLOCK_VECTORS];
             for (vector, saved) in saved[places.clone()].chunks_mut(lanes).enumerate() {
-                let Softmax { best, total } = softmaxes[vector];
-                let factor = total.constant(head.dropout_scale()) / total;
-                rescale(Column::new(simd, context, vector), head_width, factor);
+                factors[vector] = factors[vector] / softmax.totals[vector];
                 let mut logarithms = [0.0; MAX_LANES];
-                total.store(&mut logarithms);
+                softmax.totals[vector].store(&mut logarithms);
                 logarithms[..saved.len()].iter_mut().for_each(|total| *total = total.log2());
-                (best + Vector::load(simd, &logarithms) / scorer.base).store(saved);
+                (softmax.best[vector] + Vector::load(simd, &logarithms) / scorer.base).store(saved);
             }
-            let shape = [sizes.padded, vectors * lanes];
-            packing::transpose(simd, shape, (context, sizes.block), (staging, sizes.padded));
             // SAFETY: no other pass has this head of these tokens.
-            unsafe { output.unpack(simd, &head.rows(&places), staging, 1.0) };
+            unsafe {
+                packer.unpack_by_lane((context, factors), staging, &output, &head.rows(&places))
+            };
         }
     }
 }
 
-/// The softmax of one vector of queries, over the keys so far.
-#[derive(Clone, Copy)]
+/// The softmax of a block's queries, over the keys so far.
 struct Softmax<S: Simd> {
-    /// The greatest score, whose weight is 1.
-    best: Vector<S>,
-    /// The sum of the weights, before dropout.
-    total: Vector<S>,
+    /// The greatest scores, whose weights are 1.
+    best: [Vector<S>; BLOCK_VECTORS],
+    /// The sums of the weights, before dropout.
+    totals: [Vector<S>; BLOCK_VECTORS],
 }
 
 impl<S: Simd> Softmax<S> {
-    /// Replaces scores by their weights after dropout, and gives the factor on all earlier weights.
     #[inline(always)]
-    fn weigh<W: Words>(
-        &mut self,
-        simd: S,
-        (scorer, words): (&Scorer<'_, W>, W),
-        mut scores: Column<'_, S>,
-        pairs: usize,
-        mut dropper: Option<Dropper<S>>,
-    ) -> Vector<S> {
-        let mut best = self.best;
-        for pair in 0..pairs {
-            best = best.max(scores.get(2 * pair).max(scores.get(2 * pair + 1)));
-        }
-        let mut total = best.constant(0.0);
-        for pair in 0..pairs {
-            let first = scorer.weights(scores.get(2 * pair) - best);
-            let second = scorer.weights(scores.get(2 * pair + 1) - best);
-            total = total + (first + second);
-            let first = Dropper::keep(&mut dropper, simd, first);
-            scores.set_pair(words, pair, [first, Dropper::keep(&mut dropper, simd, second)]);
-        }
-        let factor = scorer.weights(self.best - best);
-        *self = Self { best, total: self.total.mul_add(factor, total) };
-        factor
+    fn new(simd: S) -> Self {
+        // Finite, so that a query that sees none of a block's keys gets no NaN.
+        let best = [Vector::splat(simd, f32::MIN); BLOCK_VECTORS];
+        Self { best, totals: [Vector::splat(simd, 0.0); BLOCK_VECTORS] }
     }
-}
 
-#[inline(always)]
-fn rescale<S: Simd>(mut sums: Column<'_, S>, rows: usize, factor: Vector<S>) {
-    for row in 0..rows {
-        sums.set(row, sums.get(row) * factor);
+    /// Replaces `scores` by their weights after dropout, and rescales the `earlier` keys' sums to match.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
+    fn weigh<W: Words, const VECTORS: usize>(
+        &mut self,
+        scorer: Scorer<'_, S, W>,
+        block: &Block,
+        scores: &mut [f32],
+        earlier: &mut [f32],
+    ) {
+        let (simd, mut best) = (scorer.simd, self.best);
+        for pair in scorer.pairs(block, scores) {
+            let [first, second] = pair.load::<VECTORS>();
+            for vector in 0..VECTORS {
+                best[vector] = best[vector].max(first[vector].max(second[vector]));
+            }
+        }
+
+        let mut totals = [Vector::splat(simd, 0.0); VECTORS];
+        let mut dropper = scorer.dropper(block);
+        for mut pair in scorer.pairs(block, scores) {
+            let mut weights = pair.load::<VECTORS>();
+            for vector in 0..VECTORS {
+                for key in 0..2 {
+                    weights[key][vector] = scorer.weights(weights[key][vector] - best[vector]);
+                }
+                totals[vector] = totals[vector] + (weights[0][vector] + weights[1][vector]);
+            }
+            pair.store(scorer.words, dropper.keep(weights));
+        }
+
+        for vector in 0..VECTORS {
+            let factor = scorer.weights(self.best[vector] - best[vector]);
+            self.totals[vector] = self.totals[vector].mul_add(factor, totals[vector]);
+            for row in earlier.chunks_exact_mut(BLOCK_VECTORS * S::F32_LANES) {
+                let sums = &mut row[vector * S::F32_LANES..];
+                (Vector::load(simd, sums) * factor).store(sums);
+            }
+        }
+        self.best = best;
     }
 }

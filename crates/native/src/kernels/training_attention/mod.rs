@@ -23,8 +23,8 @@ use self::head::Head;
 pub(crate) use self::head::{AttentionDropout, TrainingAttention};
 use self::packing::{SharedFloats, Sizes};
 use self::product::Upcoming;
-use self::words::{Bf16Pairs, Singles};
 use super::floats::{Floats, FloatsMut};
+use super::pairs::PairSet;
 use super::shared_output::SharedOutput;
 
 /// Enough tasks that threads finish together, though sequences differ in length.
@@ -39,10 +39,10 @@ impl TrainingAttention<'_> {
             let upcoming = Upcoming::new(next, [(self.qkv.into(), 3), (output.into(), 1)]);
             // SAFETY: no other call has this head of these tokens.
             let saved = unsafe { saved.row(head.index, head.tokens) };
-            let pass = Forward { head, output, saved, scratch, upcoming };
+            let pass = Forward { head, output: *output, saved, scratch, upcoming };
             match self.bf16_pairs() {
-                Some(words) => self.set.run(forward::In(words, pass)),
-                None => self.set.run(forward::In(Singles, pass)),
+                Some(words) => words.run(forward::In(words, pass)),
+                None => self.set.run(forward::In(self.set, pass)),
             }
         });
     }
@@ -77,14 +77,14 @@ impl TrainingAttention<'_> {
                 output,
                 saved: &saved[head.index * tokens..][head.tokens.clone()],
                 upstream,
-                gradient,
+                gradient: *gradient,
                 bias_gradient: part,
                 scratch,
                 upcoming: Upcoming::new(next, matrices),
             };
             match self.bf16_pairs() {
-                Some(words) => self.set.run(backward::In(words, pass)),
-                None => self.set.run(backward::In(Singles, pass)),
+                Some(words) => words.run(backward::In(words, pass)),
+                None => self.set.run(backward::In(self.set, pass)),
             }
         });
 
@@ -100,8 +100,8 @@ impl TrainingAttention<'_> {
         }
     }
 
-    fn bf16_pairs(&self) -> Option<Bf16Pairs> {
-        Bf16Pairs::detect(self.set).filter(|_| matches!(self.qkv, Floats::Bf16(_)))
+    fn bf16_pairs(&self) -> Option<PairSet> {
+        PairSet::of(self.set).filter(|_| matches!(self.qkv, Floats::Bf16(_)))
     }
 
     /// Calls `work` once with each head of each sequence, in parallel.
@@ -118,7 +118,8 @@ impl TrainingAttention<'_> {
             .try_fold(0, |end, next| (next.start == end && next.end >= end).then_some(next.end));
         assert_eq!(end, Some(self.tokens()), "sequences must tile the tokens");
         let longest = self.sequences.iter().map(Range::len).max().unwrap_or(0);
-        let sizes = Sizes::new::<Singles>(self.set.lanes(), longest, self.head_width);
+        let word_values = if self.bf16_pairs().is_some() { 2 } else { 1 };
+        let sizes = Sizes::new(self.set.lanes(), word_values, longest, self.head_width);
         let scratch_len = packing::total_len(parts(sizes));
 
         let head = |number: usize| {

@@ -6,7 +6,6 @@ use super::head::Rows;
 use super::words::Words;
 use crate::buffer::LINE;
 use crate::kernels::floats::{Floats, FloatsMut, store_bf16};
-use crate::kernels::panels::{SQUARE, transposed};
 use crate::kernels::shared_output::SharedOutput;
 use crate::vector::{MAX_LANES, Vector};
 
@@ -16,32 +15,29 @@ pub(super) const BLOCK_VECTORS: usize = 2;
 /// The most keys in a block of scores, which then stays in the L1 cache. It is even.
 pub(super) const BLOCK_KEYS: usize = 96;
 
-/// The sizes of one head's scratch. They are greatest for words of one value.
+/// The sizes of one head's scratch.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
     /// The tokens in the sequence.
     pub length: usize,
     /// The most queries in a block.
     pub block: usize,
-    /// D, filled up to whole vectors.
-    pub padded: usize,
     /// The words that hold D values.
     pub depth: usize,
     /// `depth`, filled up to whole vectors.
     pub padded_depth: usize,
+    /// The values in `padded_depth` words. A row of sums has as many: first one for the first value
+    /// of each word, and then, if words are pairs, one for the second.
+    pub padded: usize,
 }
 
 impl Sizes {
     #[inline(always)]
-    pub fn new<W: Words>(lanes: usize, length: usize, head_width: usize) -> Self {
-        let depth = head_width.div_ceil(W::VALUES);
-        Self {
-            length,
-            block: BLOCK_VECTORS * lanes,
-            padded: head_width.next_multiple_of(lanes),
-            depth,
-            padded_depth: depth.next_multiple_of(lanes),
-        }
+    pub fn new(lanes: usize, word_values: usize, length: usize, head_width: usize) -> Self {
+        let depth = head_width.div_ceil(word_values);
+        let padded_depth = depth.next_multiple_of(lanes);
+        let (block, padded) = (BLOCK_VECTORS * lanes, word_values * padded_depth);
+        Self { length, block, depth, padded_depth, padded }
     }
 }
 
@@ -59,158 +55,264 @@ pub(super) fn split<const N: usize>(mut scratch: &mut [f32], parts: [usize; N]) 
     })
 }
 
-/// Packs rows for a product whose depth is D: `[rows, padded_depth]` words.
-#[inline(always)]
-pub(super) fn pack<S: Simd, W: Words>(
-    simd: S,
-    source: Floats<'_>,
-    rows: &Rows,
-    packed: &mut [f32],
-) {
-    let (lanes, span) = (S::F32_LANES, S::F32_LANES * W::VALUES);
-    let vectors = rows.columns.len().div_ceil(span);
-    for row in 0..rows.count {
-        let values = rows.values(row);
-        for vector in 0..vectors {
-            let values = values.start + vector * span..values.end;
-            let words = match source {
-                Floats::Bf16(source) if W::VALUES == 2 => load_pairs(simd, &source[values]),
-                _ => source.load(simd, values),
-            };
-            words.store(&mut packed[(row * vectors + vector) * lanes..][..lanes]);
-        }
-    }
+/// Moves one head's rows in and out of words.
+#[derive(Clone, Copy)]
+pub(super) struct Packer<S, W> {
+    pub simd: S,
+    pub words: W,
+    pub sizes: Sizes,
 }
 
-/// The first two lanes' worth of bf16 `values` as words, filled up with zeros if there are too few.
-#[inline(always)]
-fn load_pairs<S: Simd>(simd: S, values: &[u16]) -> Vector<S> {
-    if values.len() >= 2 * S::F32_LANES {
-        // SAFETY: two values are as long as a lane, and the read needs no alignment.
-        return unsafe { Vector::read(simd, values.as_ptr().cast()) };
-    }
-    let mut words = [0.0; MAX_LANES];
-    bytemuck::cast_slice_mut(&mut words)[..values.len()].copy_from_slice(values);
-    Vector::load(simd, &words)
-}
+impl<S: Simd, W: Words> Packer<S, W> {
+    /// The values in a vector of words.
+    const SPAN: usize = S::F32_LANES * W::VALUES;
 
-/// Packs rows for a product whose depth runs down them: `[rows / W::VALUES, padded]` words.
-///
-/// For words of one value, that is what [`pack`] does.
-#[inline(always)]
-pub(super) fn pack_steps<S: Simd, W: Words>(
-    simd: S,
-    source: Floats<'_>,
-    rows: &Rows,
-    packed: &mut [f32],
-) {
-    if W::VALUES == 1 {
-        return pack::<S, W>(simd, source, rows, packed);
-    }
-    let (lanes, vectors) = (S::F32_LANES, rows.columns.len().div_ceil(S::F32_LANES));
-    for step in 0..rows.count.div_ceil(2) {
-        let (first, second) = (rows.values(2 * step), rows.values(2 * step + 1));
-        for vector in 0..vectors {
-            let low = source.load(simd, first.start + vector * lanes..first.end).bits();
-            let mut words = simd.wrapping_dyn_shr_u32s(low, simd.splat_u32s(u16::BITS));
-            if 2 * step + 1 < rows.count {
-                let high = source.load(simd, second.start + vector * lanes..second.end).bits();
-                words = simd.or_u32s(words, high);
+    /// Packs rows for a product whose depth is D: `[rows, padded_depth]` words.
+    #[inline(always)]
+    pub fn pack(self, source: Floats<'_>, rows: &Rows, packed: &mut [f32]) {
+        let (simd, stride) = (self.simd, self.sizes.padded_depth);
+        let end = rows.values(rows.count - 1).end;
+        assert!(end <= source.len() && rows.count * stride <= packed.len());
+        // The loop is short, so that many rows are on their way from memory at a time.
+        let whole = match source {
+            Floats::F32(values) if W::VALUES == 1 => {
+                // SAFETY: the assertion covers both sides.
+                unsafe { self.copy_whole_vectors(values, rows, packed) }
             }
-            let packed = &mut packed[(step * vectors + vector) * lanes..][..lanes];
-            Vector::from_bits(simd, words).store(packed);
-        }
-    }
-}
-
-/// Packs a block's rows into `packed`, as [`pack`] does, and into `by_lane` with a lane for each row.
-///
-/// The last vector's spare lanes get zeros.
-#[inline(always)]
-pub(super) fn pack_by_lane<S: Simd, W: Words>(
-    simd: S,
-    (source, rows): (Floats<'_>, &Rows),
-    Sizes { block, padded_depth, .. }: Sizes,
-    packed: &mut [f32],
-    by_lane: &mut [f32],
-) {
-    let padded_count = rows.count.next_multiple_of(S::F32_LANES);
-    pack::<S, W>(simd, source, rows, packed);
-    packed[rows.count * padded_depth..padded_count * padded_depth].fill(0.0);
-    transpose(simd, [padded_count, padded_depth], (packed, padded_depth), (by_lane, block));
-}
-
-/// Transposes a matrix whose sides are whole vectors. Each slice comes with the stride of its rows.
-#[inline(always)]
-pub(super) fn transpose<S: Simd>(
-    simd: S,
-    [rows, columns]: [usize; 2],
-    (source, source_stride): (&[f32], usize),
-    (target, target_stride): (&mut [f32], usize),
-) {
-    let side = if Vector::<S>::PINS_SUMS { MAX_LANES } else { SQUARE };
-    for row in (0..rows).step_by(side) {
-        for column in (0..columns).step_by(side) {
-            let source = &source[row * source_stride + column..];
-            let target = &mut target[column * target_stride + row..];
-            #[cfg(target_arch = "x86_64")]
-            if Vector::<S>::PINS_SUMS {
-                transpose_vectors(simd, (source, source_stride), (target, target_stride));
-                continue;
+            Floats::Bf16(values) if W::VALUES == 2 => {
+                // SAFETY: the assertion covers both sides.
+                unsafe { self.copy_whole_vectors(values, rows, packed) }
             }
-            let mut square = [[0.0; SQUARE]; SQUARE];
-            for (index, values) in square.iter_mut().enumerate() {
-                values.copy_from_slice(&source[index * source_stride..][..SQUARE]);
-            }
-            for (index, values) in transposed(square).iter().enumerate() {
-                target[index * target_stride..][..SQUARE].copy_from_slice(values);
+            _ => 0,
+        };
+        for vector in whole..stride / S::F32_LANES {
+            for row in 0..rows.count {
+                let values = rows.values(row);
+                let values = values.start + vector * Self::SPAN..values.end;
+                let words = match source {
+                    Floats::Bf16(source) if W::VALUES == 2 => {
+                        let mut words = [0.0; MAX_LANES];
+                        bytemuck::cast_slice_mut(&mut words)[..values.len()]
+                            .copy_from_slice(&source[values]);
+                        Vector::load(simd, &words)
+                    }
+                    _ => source.load(simd, values),
+                };
+                words.store(&mut packed[row * stride + vector * S::F32_LANES..]);
             }
         }
     }
-    let _ = simd;
-}
 
-/// Transposes a square of AVX-512's vectors, by zipping its upper half with its lower four times.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn transpose_vectors<S: Simd>(
-    simd: S,
-    (source, source_stride): (&[f32], usize),
-    (target, target_stride): (&mut [f32], usize),
-) {
-    use std::arch::x86_64::{__m512i, _mm512_permutex2var_epi32};
-
-    use bytemuck::{Zeroable, cast};
-
-    const HALF: usize = MAX_LANES / 2;
-    const ORDERS: [[u32; MAX_LANES]; 2] = [
-        [0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23],
-        [8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31],
-    ];
-    assert!(Vector::<S>::PINS_SUMS);
-    assert!(source.len() >= (MAX_LANES - 1) * source_stride + MAX_LANES);
-    assert!(target.len() >= (MAX_LANES - 1) * target_stride + MAX_LANES);
-    let mut square = [__m512i::zeroed(); MAX_LANES];
-    // SAFETY: the assertions prove that `simd` is AVX-512, and that both slices hold a square.
-    unsafe {
-        for (row, vector) in square.iter_mut().enumerate() {
-            *vector = cast(Vector::read(simd, source.as_ptr().add(row * source_stride)).bits());
-        }
-        for _ in 0..MAX_LANES.ilog2() {
-            let old = square;
-            for (row, vector) in square.iter_mut().enumerate() {
-                let order = cast(ORDERS[row % 2]);
-                *vector = _mm512_permutex2var_epi32(old[row / 2], order, old[HALF + row / 2]);
+    /// Copies the vectors of words that the rows fill, and gives their number.
+    ///
+    /// # Safety
+    ///
+    /// `source` and `packed` must hold the rows, and a word must be `W::VALUES` of `T`.
+    #[inline(always)]
+    unsafe fn copy_whole_vectors<T>(self, source: &[T], rows: &Rows, packed: &mut [f32]) -> usize {
+        let whole = rows.columns.len() / Self::SPAN;
+        for vector in 0..whole {
+            for row in 0..rows.count {
+                let from = rows.values(row).start + vector * Self::SPAN;
+                let to = row * self.sizes.padded_depth + vector * S::F32_LANES;
+                // SAFETY: the vector lies within a row, for which the caller vouches.
+                unsafe {
+                    Vector::read(self.simd, source.as_ptr().add(from).cast())
+                        .write(packed.as_mut_ptr().add(to));
+                }
             }
         }
-        for (row, &vector) in square.iter().enumerate() {
-            Vector::from_bits(simd, cast(vector))
-                .write(target.as_mut_ptr().add(row * target_stride));
+        whole
+    }
+
+    /// Packed rows, for a product whose depth runs down them: `[count / W::VALUES, padded]` words.
+    ///
+    /// Words of one value already suit that, and leave `steps` unused.
+    #[inline(always)]
+    pub fn steps<'a>(self, packed: &'a [f32], count: usize, steps: &'a mut [f32]) -> &'a [f32] {
+        if W::VALUES == 1 {
+            return packed;
+        }
+        let (simd, Sizes { padded_depth, padded, .. }) = (self.simd, self.sizes);
+        let pairs = packed[..count * padded_depth].chunks(padded);
+        for (rows, step) in pairs.zip(steps.chunks_exact_mut(padded)) {
+            for at in (0..padded_depth / S::F32_LANES).map(|vector| vector * S::F32_LANES) {
+                let first = Vector::load(simd, &rows[at..at + S::F32_LANES]);
+                let second = rows.get(padded_depth + at..padded_depth + at + S::F32_LANES);
+                let second = Vector::load(simd, second.unwrap_or(&[]));
+                let (a, b, shift) = (first.bits(), second.bits(), simd.splat_u32s(u16::BITS));
+                let low = simd.and_u32s(a, simd.splat_u32s(0xffff));
+                let low = simd.or_u32s(low, simd.wrapping_dyn_shl_u32s(b, shift));
+                let high = simd.and_u32s(b, simd.splat_u32s(0xffff_0000));
+                let high = simd.or_u32s(high, simd.wrapping_dyn_shr_u32s(a, shift));
+                first.with_bits(low).store(&mut step[at..at + S::F32_LANES]);
+                first.with_bits(high).store(&mut step[padded_depth + at..][..S::F32_LANES]);
+            }
+        }
+        steps
+    }
+
+    /// Packs a block's rows into `packed`, and into `by_lane`, which is `[padded_depth, block]`.
+    ///
+    /// The last vector's spare lanes get zeros.
+    #[inline(always)]
+    pub fn pack_by_lane(
+        self,
+        source: Floats<'_>,
+        rows: &Rows,
+        packed: &mut [f32],
+        by_lane: &mut [f32],
+    ) {
+        let (lanes, Sizes { padded_depth, .. }) = (S::F32_LANES, self.sizes);
+        let padded_count = rows.count.next_multiple_of(lanes);
+        self.pack(source, rows, packed);
+        packed[rows.count * padded_depth..padded_count * padded_depth].fill(0.0);
+        for row in (0..padded_count).step_by(lanes) {
+            for column in (0..padded_depth).step_by(lanes) {
+                let square = self.read_square(&packed[row * padded_depth + column..], padded_depth);
+                let stride = BLOCK_VECTORS * lanes;
+                Self::write_transposed(square, &mut by_lane[column * stride + row..], stride);
+            }
+        }
+    }
+
+    /// Overwrites `rows` with a block's `sums`, which are `[padded, block]`, times their lanes' factors.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be using these rows' columns.
+    #[inline(always)]
+    pub unsafe fn unpack_by_lane(
+        self,
+        (sums, factors): (&[f32], [Vector<S>; BLOCK_VECTORS]),
+        staging: &mut [f32],
+        output: &SharedFloats<'_>,
+        rows: &Rows,
+    ) {
+        let (lanes, Sizes { padded_depth, .. }) = (S::F32_LANES, self.sizes);
+        let stride = BLOCK_VECTORS * lanes;
+        for (row, factor) in (0..rows.count).step_by(lanes).zip(factors) {
+            for column in (0..padded_depth).step_by(lanes) {
+                let mut square = [factor; MAX_LANES];
+                for (index, words) in square[..lanes].iter_mut().enumerate() {
+                    *words = self.round(
+                        sums,
+                        (column + index) * stride + row,
+                        padded_depth * stride,
+                        factor,
+                    );
+                }
+                Self::write_transposed(
+                    square,
+                    &mut staging[row * padded_depth + column..],
+                    padded_depth,
+                );
+            }
+        }
+        for vector in 0..padded_depth / lanes {
+            for row in 0..rows.count {
+                let words = Vector::load(
+                    self.simd,
+                    &staging[row * padded_depth + vector * lanes..][..lanes],
+                );
+                // SAFETY: the caller has these values to itself.
+                unsafe { Self::store(words, output, rows, row, vector) };
+            }
+        }
+    }
+
+    /// Overwrites `rows` with `sums`, which are `[rows, padded]`, times `factor`.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be using these rows' columns.
+    #[inline(always)]
+    pub unsafe fn unpack(
+        self,
+        (sums, factor): (&[f32], f32),
+        output: &SharedFloats<'_>,
+        rows: &Rows,
+    ) {
+        let (Sizes { padded_depth, padded, .. }, factor) =
+            (self.sizes, Vector::splat(self.simd, factor));
+        for vector in 0..padded_depth / S::F32_LANES {
+            for row in 0..rows.count {
+                let words =
+                    self.round(sums, row * padded + vector * S::F32_LANES, padded_depth, factor);
+                // SAFETY: the caller has these values to itself.
+                unsafe { Self::store(words, output, rows, row, vector) };
+            }
+        }
+    }
+
+    /// The words for `factor` times the sums from `at` on. Their second values' lie `gap` further.
+    #[inline(always)]
+    fn round(self, sums: &[f32], at: usize, gap: usize, factor: Vector<S>) -> Vector<S> {
+        let first = Vector::load(self.simd, &sums[at..at + S::F32_LANES]) * factor;
+        let Some(pairs) = self.words.pairs() else { return first };
+        pairs.zip(first, Vector::load(self.simd, &sums[at + gap..at + gap + S::F32_LANES]) * factor)
+    }
+
+    /// Stores one vector of a row's words.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be using these rows' columns.
+    #[inline(always)]
+    unsafe fn store(
+        words: Vector<S>,
+        output: &SharedFloats<'_>,
+        rows: &Rows,
+        row: usize,
+        vector: usize,
+    ) {
+        let (row, first) = (rows.first + row * rows.step, vector * Self::SPAN);
+        // SAFETY: the caller has the row to itself. A whole vector is written only where it fits.
+        unsafe {
+            match output {
+                SharedFloats::F32(output) => {
+                    words.store(&mut output.row(row, &rows.columns)[first..])
+                }
+                SharedFloats::Bf16(output) => {
+                    let values = &mut output.row(row, &rows.columns)[first..];
+                    if W::VALUES == 1 {
+                        store_bf16(words, values);
+                    } else if values.len() >= Self::SPAN {
+                        words.write(values.as_mut_ptr().cast());
+                    } else {
+                        values.copy_from_slice(
+                            &bytemuck::cast_slice(&[words.bits()])[..values.len()],
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_square(self, source: &[f32], stride: usize) -> [Vector<S>; MAX_LANES] {
+        assert!(source.len() >= (S::F32_LANES - 1) * stride + S::F32_LANES);
+        let mut square = [Vector::splat(self.simd, 0.0); MAX_LANES];
+        for (row, vector) in square[..S::F32_LANES].iter_mut().enumerate() {
+            // SAFETY: the assertion covers the last row.
+            *vector = unsafe { Vector::read(self.simd, source.as_ptr().add(row * stride)) };
+        }
+        square
+    }
+
+    #[inline(always)]
+    fn write_transposed(mut square: [Vector<S>; MAX_LANES], target: &mut [f32], stride: usize) {
+        assert!(target.len() >= (S::F32_LANES - 1) * stride + S::F32_LANES);
+        Vector::transpose(&mut square);
+        for (row, vector) in square[..S::F32_LANES].iter().enumerate() {
+            // SAFETY: the assertion covers the last row.
+            unsafe { vector.write(target.as_mut_ptr().add(row * stride)) };
         }
     }
 }
 
 /// A [`SharedOutput`] of either type.
+#[derive(Clone, Copy)]
 pub(super) enum SharedFloats<'a> {
     F32(SharedOutput<'a, f32>),
     Bf16(SharedOutput<'a, u16>),
@@ -221,39 +323,6 @@ impl<'a> SharedFloats<'a> {
         match values {
             FloatsMut::F32(values) => Self::F32(SharedOutput::new(values, width)),
             FloatsMut::Bf16(values) => Self::Bf16(SharedOutput::new(values, width)),
-        }
-    }
-
-    /// Overwrites `rows` with `factor` times `packed`, which is `[rows, padded]`.
-    ///
-    /// # Safety
-    ///
-    /// No other thread may be using these rows' columns.
-    #[inline(always)]
-    pub unsafe fn unpack<S: Simd>(&self, simd: S, rows: &Rows, packed: &[f32], factor: f32) {
-        let (lanes, vectors) = (S::F32_LANES, rows.columns.len().div_ceil(S::F32_LANES));
-        for index in 0..rows.count {
-            let row = rows.first + index * rows.step;
-            let packed = packed[index * vectors * lanes..][..vectors * lanes].chunks_exact(lanes);
-            match self {
-                Self::F32(output) => {
-                    // SAFETY: the caller has these values to itself.
-                    let output = unsafe { output.row(row, &rows.columns) };
-                    for (vector, sums) in packed.enumerate() {
-                        (Vector::load(simd, sums) * factor).store(&mut output[vector * lanes..]);
-                    }
-                }
-                Self::Bf16(output) => {
-                    // SAFETY: the caller has these values to itself.
-                    let output = unsafe { output.row(row, &rows.columns) };
-                    for (vector, sums) in packed.enumerate() {
-                        store_bf16(
-                            Vector::load(simd, sums) * factor,
-                            &mut output[vector * lanes..],
-                        );
-                    }
-                }
-            }
         }
     }
 }

@@ -7,7 +7,7 @@ use super::head::Head;
 use super::packing::SharedFloats;
 use super::words::Words;
 use crate::kernels::floats::Floats;
-use crate::simd::{InstructionSet, prefetch};
+use crate::simd::prefetch;
 use crate::vector::Vector;
 
 /// `left × right`, where `left` is `[rows, depth]` and `right` is `[depth, columns]`, in words.
@@ -18,21 +18,20 @@ pub(super) struct Product<'a> {
     pub depth: usize,
     /// They fill whole vectors.
     pub columns: usize,
-    pub left: &'a [f32],
-    /// From one row of `left` to the next, and from one step of depth to the next.
-    pub left_strides: [usize; 2],
-    pub right: &'a [f32],
-    pub output: &'a mut [f32],
-    /// From one row to the next, in both `right` and `output`.
-    pub stride: usize,
+    /// With the strides from one row to the next, and from one step of depth to the next.
+    pub left: (&'a [f32], [usize; 2]),
+    /// With the stride from one step of depth to the next.
+    pub right: (&'a [f32], usize),
+    /// With the stride from one row to the next.
+    pub output: (&'a mut [f32], usize),
     /// Whether the product is added to the output, which it otherwise overwrites.
     pub adds: bool,
 }
 
 impl Product<'_> {
     #[inline(always)]
-    pub fn multiply<W: Words>(self, set: InstructionSet, words: W, upcoming: &mut Upcoming) {
-        set.run(Multiply { product: self, words, upcoming });
+    pub fn multiply<W: Words>(self, words: W, upcoming: &mut Upcoming) {
+        words.run(Multiply { product: self, words, upcoming });
     }
 }
 
@@ -47,11 +46,12 @@ impl<W: Words> WithSimd for Multiply<'_, W> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let Product { rows, depth, columns, left, left_strides, right, stride, .. } = self.product;
-        assert!(W::exist_in::<S>() && rows > 0 && depth > 0 && columns % S::F32_LANES == 0);
+        let Product { rows, depth, columns, left: (left, left_strides), right, .. } = self.product;
+        let (output, stride) = &self.product.output;
+        assert!(rows > 0 && depth > 0 && columns % S::F32_LANES == 0);
         assert!(left.len() > (rows - 1) * left_strides[0] + (depth - 1) * left_strides[1]);
-        assert!(right.len() >= (depth - 1) * stride + columns);
-        assert!(self.product.output.len() >= (rows - 1) * stride + columns);
+        assert!(right.0.len() >= (depth - 1) * right.1 + columns);
+        assert!(output.len() >= (rows - 1) * stride + columns);
         for column in (0..columns).step_by(2 * S::F32_LANES) {
             // SAFETY: the operands were checked for the whole product, and these vectors are in it.
             unsafe {
@@ -98,8 +98,10 @@ impl<W: Words> Multiply<'_, W> {
         first_row: usize,
         column: usize,
     ) -> usize {
-        let Product { depth, left, left_strides, right, stride, adds, .. } = self.product;
-        let (lanes, [row_stride, step_stride]) = (S::F32_LANES, left_strides);
+        let Product {
+            depth, left, right: (right, right_stride), output: (_, stride), adds, ..
+        } = self.product;
+        let (lanes, (left, [row_stride, step_stride])) = (S::F32_LANES, left);
         self.upcoming.advance();
         let mut sums = [[Vector::splat(simd, 0.0); VECTORS]; ROWS];
         // SAFETY: the caller vouches for every row, step and vector of the tile.
@@ -115,12 +117,12 @@ impl<W: Words> Multiply<'_, W> {
                     let x = Vector::splat(simd, *left.add(row * row_stride));
                     for vector in 0..VECTORS {
                         sums[row][vector] =
-                            self.words.accumulate(simd, sums[row][vector], x, w[vector]);
+                            self.words.add_products(sums[row][vector], x, w[vector]);
                     }
                 }
-                (left, right) = (left.wrapping_add(step_stride), right.wrapping_add(stride));
+                (left, right) = (left.wrapping_add(step_stride), right.wrapping_add(right_stride));
             }
-            let output = self.product.output.as_mut_ptr().add(first_row * stride + column);
+            let output = self.product.output.0.as_mut_ptr().add(first_row * stride + column);
             if adds {
                 for row in 0..ROWS {
                     for vector in 0..VECTORS {

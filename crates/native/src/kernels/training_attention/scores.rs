@@ -6,7 +6,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::head::Head;
-use super::packing::{BLOCK_KEYS, BLOCK_VECTORS, Sizes};
+use super::packing::{BLOCK_KEYS, BLOCK_VECTORS, Packer, Sizes};
 use super::product::{Product, Upcoming};
 use super::words::Words;
 use crate::kernels::mask::{Mask, indices_from};
@@ -22,9 +22,11 @@ pub(super) struct Block {
 }
 
 /// How one head scores its keys.
-pub(super) struct Scorer<'a, W> {
+#[derive(Clone, Copy)]
+pub(super) struct Scorer<'a, S, W> {
+    pub simd: S,
+    pub words: W,
     head: Head<'a>,
-    words: W,
     sizes: Sizes,
     radius: usize,
     /// What is added to a scaled product, by [`Self::offset`]: the bias, or −∞ outside the window.
@@ -39,15 +41,21 @@ pub(super) fn offsets_len(sizes: Sizes) -> usize {
     2 * sizes.length + sizes.block
 }
 
-impl<'a, W: Words> Scorer<'a, W> {
+impl<'a, S: Simd, W: Words> Scorer<'a, S, W> {
+    /// From one key's row of a block to the next.
+    pub const STRIDE: usize = BLOCK_VECTORS * S::F32_LANES;
+
     /// `terms` is scratch of [`offsets_len`].
     #[inline(always)]
-    pub fn new(head: Head<'a>, words: W, sizes: Sizes, terms: &'a mut [f32]) -> Self {
-        let (attention, last) = (head.attention, sizes.length - 1);
+    pub fn new(head: Head<'a>, packer: Packer<S, W>, terms: &'a mut [f32]) -> Self {
+        let (attention, Packer { simd, words, sizes }) = (head.attention, packer);
+        let last = sizes.length - 1;
         let radius = attention.window.map_or(last, |radius| radius.min(last));
-        // Only a positive scale leaves the greatest product the greatest score.
-        if attention.bias.is_none() && radius == last && attention.scale > 0.0 {
-            return Self { head, words, sizes, radius, terms: &[], base: attention.scale * LOG2_E };
+        let plain =
+            Self { simd, words, head, sizes, radius, terms: &[], base: attention.scale * LOG2_E };
+        // `base` must be positive to keep the order of the scores, and large enough to divide by.
+        if attention.bias.is_none() && radius == last && attention.scale > f32::EPSILON {
+            return plain;
         }
         terms.fill(f32::NEG_INFINITY);
         let seen = &mut terms[last - radius..=last + radius];
@@ -58,7 +66,7 @@ impl<'a, W: Words> Scorer<'a, W> {
         } else {
             seen.fill(0.0);
         }
-        Self { head, words, sizes, radius, terms, base: LOG2_E }
+        Self { terms, base: LOG2_E, ..plain }
     }
 
     /// A number for the distance from a key to a query, which grows along the lanes.
@@ -67,11 +75,17 @@ impl<'a, W: Words> Scorer<'a, W> {
         self.sizes.length - 1 + query - key
     }
 
-    /// The blocks that hold every key that these queries see. Each starts at an even key.
+    /// Every key that these queries see, from an even one on.
     #[inline(always)]
-    pub fn blocks(&self, queries: &Range<usize>) -> impl Iterator<Item = Block> + use<W> {
+    pub fn keys_seen_by(&self, queries: &Range<usize>) -> Range<usize> {
         let start = queries.start.saturating_sub(self.radius) & !1;
-        let (end, queries) = (self.sizes.length.min(queries.end + self.radius), queries.clone());
+        start..self.sizes.length.min(queries.end + self.radius)
+    }
+
+    /// The blocks of these queries and the keys that they see.
+    #[inline(always)]
+    pub fn blocks(&self, queries: &Range<usize>) -> impl Iterator<Item = Block> + use<S, W> {
+        let (Range { start, end }, queries) = (self.keys_seen_by(queries), queries.clone());
         (start..end).step_by(BLOCK_KEYS).map(move |first| Block {
             queries: queries.clone(),
             keys: first..end.min(first + BLOCK_KEYS),
@@ -82,7 +96,7 @@ impl<'a, W: Words> Scorer<'a, W> {
     ///
     /// Keys are taken in pairs afterwards, so an odd number of them is followed by a row of `filling`.
     #[inline(always)]
-    pub fn multiply<S: Simd>(
+    pub fn multiply(
         &self,
         block: &Block,
         [by_key, by_lane]: [&[f32]; 2],
@@ -90,40 +104,37 @@ impl<'a, W: Words> Scorer<'a, W> {
         upcoming: &mut Upcoming,
     ) {
         let (Sizes { depth, padded_depth, .. }, rows) = (self.sizes, block.keys.len());
-        let stride = BLOCK_VECTORS * S::F32_LANES;
         Product {
             rows,
             depth,
             columns: block.queries.len().next_multiple_of(S::F32_LANES),
-            left: &by_key[block.keys.start * padded_depth..],
-            left_strides: [padded_depth, 1],
-            right: by_lane,
-            output,
-            stride,
+            left: (&by_key[block.keys.start * padded_depth..], [padded_depth, 1]),
+            right: (by_lane, Self::STRIDE),
+            output: (output, Self::STRIDE),
             adds: false,
         }
-        .multiply(self.head.attention.set, self.words, upcoming);
+        .multiply(self.words, upcoming);
         if rows % 2 == 1 {
-            output[rows * stride..][..stride].fill(filling);
+            output[rows * Self::STRIDE..][..Self::STRIDE].fill(filling);
         }
     }
 
     /// Overwrites `scores` with the block's, given the packed keys and queries.
     #[inline(always)]
-    pub fn score<S: Simd>(
+    pub fn score(
         &self,
-        simd: S,
         block: &Block,
         operands: [&[f32]; 2],
         scores: &mut [f32],
         upcoming: &mut Upcoming,
     ) {
-        self.multiply::<S>(block, operands, (scores, f32::NEG_INFINITY), upcoming);
+        self.multiply(block, operands, (scores, f32::NEG_INFINITY), upcoming);
         if self.terms.is_empty() {
             return;
         }
-        let (lanes, scale) = (S::F32_LANES, Vector::splat(simd, self.head.attention.scale));
-        for (key, row) in block.keys.clone().zip(scores.chunks_exact_mut(BLOCK_VECTORS * lanes)) {
+        let (simd, lanes) = (self.simd, S::F32_LANES);
+        let scale = Vector::splat(simd, self.head.attention.scale);
+        for (key, row) in block.keys.clone().zip(scores.chunks_exact_mut(Self::STRIDE)) {
             let terms = &self.terms[self.offset(block.queries.start, key)..][..row.len()];
             for (scores, terms) in row.chunks_exact_mut(lanes).zip(terms.chunks_exact(lanes)) {
                 Vector::load(simd, scores).mul_add(scale, Vector::load(simd, terms)).store(scores);
@@ -131,115 +142,147 @@ impl<'a, W: Words> Scorer<'a, W> {
         }
     }
 
-    /// Sums the keys' rows of `steps`, each times its row of `weights`, into `[D, block]` of `sums`.
+    /// The rows of each pair of the block's keys.
     #[inline(always)]
-    pub fn sum_over_keys<S: Simd>(
+    pub fn pairs<'b>(
+        &self,
+        block: &Block,
+        rows: &'b mut [f32],
+    ) -> impl Iterator<Item = Pair<'b, S>> + use<'b, S, W> {
+        let (simd, rows) =
+            (self.simd, &mut rows[..block.keys.len().next_multiple_of(2) * Self::STRIDE]);
+        rows.chunks_exact_mut(2 * Self::STRIDE).map(move |rows| Pair { simd, rows })
+    }
+
+    /// Sums the keys' rows of `steps`, each times its row of `weights`, into `[padded, block]` `sums`.
+    #[inline(always)]
+    pub fn sum_over_keys(
         &self,
         block: &Block,
         [steps, weights]: [&[f32]; 2],
         (sums, adds): (&mut [f32], bool),
         upcoming: &mut Upcoming,
     ) {
+        let padded = self.sizes.padded;
         Product {
-            rows: self.head.attention.head_width,
+            rows: padded,
             depth: block.keys.len().div_ceil(W::VALUES),
             columns: block.queries.len().next_multiple_of(S::F32_LANES),
-            left: &steps[block.keys.start / W::VALUES * self.sizes.padded..],
-            left_strides: [1, self.sizes.padded],
-            right: weights,
-            output: sums,
-            stride: self.sizes.block,
+            left: (&steps[block.keys.start / W::VALUES * padded..], [1, padded]),
+            right: (weights, W::VALUES * Self::STRIDE),
+            output: (sums, Self::STRIDE),
             adds,
         }
-        .multiply(self.head.attention.set, self.words, upcoming);
+        .multiply(self.words, upcoming);
     }
 
     /// The weights of scores that lie `excess` above a reference, whose own weight is 1.
     ///
     /// They are within 2e-7, or within 2e-4 if they will be rounded to bf16. A NaN stays one.
     #[inline(always)]
-    pub fn weights<S: Simd>(&self, excess: Vector<S>) -> Vector<S> {
+    pub fn weights(&self, excess: Vector<S>) -> Vector<S> {
         // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
         const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
         // Minimax fits of 2ʳ from −½ to ½, which are exact at 0.
-        const FINE: &[f32] = &[1.0, 0.693147, 0.24022242, 0.055507336, 0.009671518, 0.0013264742];
-        const ROUGH: &[f32] = &[1.0, 0.69328296, 0.24221137, 0.05500896];
+        const FINE: &[f32] =
+            &[1.0, 0.693_147, 0.240_222_42, 0.055_507_34, 0.009_671_517, 0.001_326_47];
+        const ROUGH: &[f32] = &[1.0, 0.693_282_96, 0.242_211_37, 0.055_008_96];
 
-        let x = excess * self.base;
-        let rounded = x + ROUNDER;
-        let r = x - (rounded - ROUNDER);
+        let (base, rounder) = (excess.constant(self.base), excess.constant(ROUNDER));
+        let rounded = excess.mul_add(base, rounder);
+        let r = excess.mul_add(base, rounder - rounded);
         let series = if W::VALUES == 1 { FINE } else { ROUGH };
-        let mut power = x.constant(series[series.len() - 1]);
+        let mut power = r.constant(series[series.len() - 1]);
         for &coefficient in series.iter().rev().skip(1) {
-            power = power.mul_add(r, x.constant(coefficient));
+            power = power.mul_add(r, r.constant(coefficient));
         }
-        x.if_below(NEGLIGIBLE_EXPONENT, x.constant(0.0), power * rounded.low_bits_as_exponent())
+        let power = power * rounded.low_bits_as_exponent();
+        excess.if_below(NEGLIGIBLE_EXPONENT / self.base, r.constant(0.0), power)
     }
 
-    /// The dropout of one vector of the block's queries, from its first key on.
+    /// The dropout of the block's first `VECTORS` vectors of queries, from its first key on.
     #[inline(always)]
-    pub fn dropper<S: Simd>(&self, simd: S, block: &Block, vector: usize) -> Option<Dropper<S>> {
-        let (dropout, first) =
-            (self.head.attention.dropout?, block.queries.start + vector * S::F32_LANES);
-        let diagonal = &dropout.diagonal[self.head.tokens.start + first..];
-        let diagonal = Vector::load(simd, bytemuck::cast_slice(diagonal)).bits();
+    pub fn dropper<const VECTORS: usize>(&self, block: &Block) -> Dropper<S, VECTORS> {
+        let simd = self.simd;
+        let mut indices = [simd.splat_u32s(0); VECTORS];
+        let Some(dropout) = self.head.attention.dropout else {
+            return Dropper { simd, mask: None, indices };
+        };
         let start = dropout.head_stride.wrapping_mul(self.head.index as u32);
         let start = simd.splat_u32s(start.wrapping_add(block.keys.start as u32));
-        let indices =
-            simd.sub_u32s(simd.add_u32s(diagonal, start), indices_from(simd, first as u32));
-        Some(Dropper { mask: dropout.mask, indices })
+        for (vector, indices) in indices.iter_mut().enumerate() {
+            let first = block.queries.start + vector * S::F32_LANES;
+            let diagonal = &dropout.diagonal[self.head.tokens.start + first..];
+            let diagonal = Vector::load(simd, bytemuck::cast_slice(diagonal)).bits();
+            *indices =
+                simd.sub_u32s(simd.add_u32s(diagonal, start), indices_from(simd, first as u32));
+        }
+        Dropper { simd, mask: Some(dropout.mask), indices }
     }
 }
 
-/// The dropout of one vector of queries, key after key.
-pub(super) struct Dropper<S: Simd> {
-    mask: Mask,
-    indices: S::u32s,
-}
-
-impl<S: Simd> Dropper<S> {
-    /// The next key's weights, with zeros for those that are dropped.
-    #[inline(always)]
-    pub fn keep(dropper: &mut Option<Self>, simd: S, weights: Vector<S>) -> Vector<S> {
-        let Some(Self { mask, indices }) = dropper else { return weights };
-        let kept = mask.keep(simd, *indices, weights);
-        *indices = simd.add_u32s(*indices, simd.splat_u32s(1));
-        kept
-    }
-}
-
-/// One vector of queries in every row of a block.
-pub(super) struct Column<'a, S> {
+/// The dropout of a block's queries, one pair of keys after another.
+pub(super) struct Dropper<S: Simd, const VECTORS: usize> {
     simd: S,
-    values: &'a mut [f32],
+    mask: Option<Mask>,
+    indices: [S::u32s; VECTORS],
 }
 
-impl<'a, S: Simd> Column<'a, S> {
-    const STRIDE: usize = BLOCK_VECTORS * S::F32_LANES;
-
+impl<S: Simd, const VECTORS: usize> Dropper<S, VECTORS> {
+    /// The next pair's weights, with zeros for those that are dropped.
     #[inline(always)]
-    pub fn new(simd: S, block: &'a mut [f32], vector: usize) -> Self {
-        Self { simd, values: &mut block[vector * S::F32_LANES..] }
+    pub fn keep(&mut self, mut weights: [[Vector<S>; VECTORS]; 2]) -> [[Vector<S>; VECTORS]; 2] {
+        let (simd, Some(mask)) = (self.simd, self.mask) else { return weights };
+        for row in &mut weights {
+            for (weights, indices) in row.iter_mut().zip(&mut self.indices) {
+                *weights = mask.keep(simd, *indices, *weights);
+                *indices = simd.add_u32s(*indices, simd.splat_u32s(1));
+            }
+        }
+        weights
+    }
+}
+
+/// Two keys' rows of a block.
+pub(super) struct Pair<'a, S> {
+    simd: S,
+    rows: &'a mut [f32],
+}
+
+impl<S: Simd> Pair<'_, S> {
+    #[inline(always)]
+    pub fn load<const VECTORS: usize>(&self) -> [[Vector<S>; VECTORS]; 2] {
+        let mut rows = [[Vector::splat(self.simd, 0.0); VECTORS]; 2];
+        for (key, row) in rows.iter_mut().enumerate() {
+            for (vector, values) in row.iter_mut().enumerate() {
+                *values = Vector::load(
+                    self.simd,
+                    &self.rows[(key * BLOCK_VECTORS + vector) * S::F32_LANES..],
+                );
+            }
+        }
+        rows
     }
 
     #[inline(always)]
-    pub fn get(&self, row: usize) -> Vector<S> {
-        Vector::load(self.simd, &self.values[row * Self::STRIDE..row * Self::STRIDE + S::F32_LANES])
+    pub fn set(&mut self, key: usize, vector: usize, values: Vector<S>) {
+        values.store(&mut self.rows[(key * BLOCK_VECTORS + vector) * S::F32_LANES..]);
     }
 
+    /// Stores the rows as words for [`Scorer::sum_over_keys`]. Pairs take only the first row.
     #[inline(always)]
-    pub fn set(&mut self, row: usize, vector: Vector<S>) {
-        vector.store(&mut self.values[row * Self::STRIDE..row * Self::STRIDE + S::F32_LANES]);
-    }
-
-    /// Stores a pair of keys' rows as words, for [`Scorer::sum_over_keys`].
-    #[inline(always)]
-    pub fn set_pair<W: Words>(&mut self, words: W, pair: usize, rows: [Vector<S>; 2]) {
-        if W::VALUES == 2 {
-            self.set(pair, words.interleave(self.simd, words.narrow(self.simd, rows)));
-        } else {
-            self.set(2 * pair, rows[0]);
-            self.set(2 * pair + 1, rows[1]);
+    pub fn store<const VECTORS: usize>(
+        &mut self,
+        words: impl Words,
+        [first, second]: [[Vector<S>; VECTORS]; 2],
+    ) {
+        for vector in 0..VECTORS {
+            if let Some(pairs) = words.pairs() {
+                self.set(0, vector, pairs.zip(first[vector], second[vector]));
+            } else {
+                self.set(0, vector, first[vector]);
+                self.set(1, vector, second[vector]);
+            }
         }
     }
 }
