@@ -87,9 +87,10 @@ class Batch:
 class SpanModel(torch.nn.Module):
     """A question-answering model of transformers, with padding masked out of its loss."""
 
-    def __init__(self, handle: Path | str, attention: str = "sdpa", **config: Any) -> None:  # noqa: ANN401
+    def __init__(self, handle: Path | str, **config: Any) -> None:  # noqa: ANN401
         super().__init__()
-        self.model = AutoModelForQuestionAnswering.from_pretrained(handle, attn_implementation=attention, **config)
+        config.setdefault("attn_implementation", "sdpa")
+        self.model = AutoModelForQuestionAnswering.from_pretrained(handle, **config)
 
     def logits(self, batch: Batch) -> torch.Tensor:
         """[batch, length, 2]"""

@@ -47,7 +47,7 @@ def main() -> None:
 
     @functools.cache
     def load(attention: str, compiled: bool) -> tuple[Callable[[Batch], torch.Tensor], Optimizer]:
-        model = SpanModel(arguments.model, attention).train()
+        model = SpanModel(arguments.model, attn_implementation=attention).train()
         return torch.compile(model, dynamic=True) if compiled else model, Optimizer(model, arguments.weight_decay)
 
     for request in map(json.loads, sys.stdin):
