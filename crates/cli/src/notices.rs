@@ -84,8 +84,13 @@ impl Progress {
 
     /// Adds `detail` to the bar and to the log.
     pub fn set_detailed(&mut self, done: usize, detail: &str) {
-        self.bar.set_prefix(format!(", {detail}"));
+        self.bar.set_prefix(if detail.is_empty() { String::new() } else { format!(", {detail}") });
         self.set(done);
+    }
+
+    /// Estimates the time left from the progress that follows alone.
+    pub fn restart_estimate(&self) {
+        self.bar.reset_eta();
     }
 
     pub fn set(&mut self, done: usize) {

@@ -1,4 +1,4 @@
-//! Fine-tuning, on the `tensorflow` or the `pjrt` engine. A [`Job`] trains one task or several, a
+//! Fine-tuning, on any engine. A [`Job`] trains one task or several, a
 //! [`JobFile`] reads one from a `job.toml`, and [`QaTrainer`](crate::qa::QaTrainer) serves a program
 //! with a loop of its own.
 

@@ -15,6 +15,7 @@ const COMPILED_BATCH_TOKENS: usize = 1 << 16;
 /// Weights on an engine.
 pub(crate) enum Backend {
     Native(NativeModel),
+    /// An executor of programs: a compiled engine, or any engine that is training these weights.
     Compiled(CompiledModel),
 }
 

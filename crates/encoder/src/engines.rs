@@ -1,6 +1,7 @@
-//! Finds the compiled engines' runtimes, and opens them.
+//! Opens the engines that run programs, and finds the compiled engines' runtimes.
 
 use diptych_graph::{Executor, Sizer};
+use diptych_native::NativeExecutor;
 #[cfg(feature = "pjrt")]
 use diptych_pjrt::{PjrtExecutor, PjrtSizer, Platform, Target};
 #[cfg(feature = "hub")]
@@ -14,13 +15,22 @@ use crate::{EncoderOptions, Engine, Error};
 
 #[doc(hidden)]
 impl EncoderOptions {
-    /// Opens a compiled engine. On the CPU it is TensorFlow, unless another is chosen.
+    /// Opens the engine that trains.
     pub fn open_executor(&self) -> Result<Box<dyn Executor>, Error> {
-        match self.checked_for_training()?.0 {
+        let engine = self.checked_for_training()?.0;
+        if self.training_engine(true).is_ok_and(|with_bf16| with_bf16 != engine) {
+            log::info!(
+                "training on the {engine} engine, because the native engine needs a processor \
+                 with AVX512-BF16 for bf16"
+            );
+        }
+        match engine {
+            Engine::Native => Ok(Box::new(NativeExecutor::open(self.threads)?)),
             #[cfg(feature = "tensorflow")]
             Engine::TensorFlow => self.open_tensorflow(),
             #[cfg(feature = "pjrt")]
             Engine::Pjrt => self.open_pjrt(),
+            #[cfg(not(all(feature = "tensorflow", feature = "pjrt")))]
             engine => Err(Error::EngineNotBuilt { engine }),
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use diptych_artifact::Part;
 use diptych_graph::Cluster;
 use diptych_hub::Hub;
+use diptych_native::NativeExecutor;
 use diptych_preprocessor::Preprocessor;
 
 use crate::any_backbone::Loader;
@@ -56,6 +57,9 @@ impl EncoderOptions {
 
     /// Chooses the engine. The default is `native` on the CPU, and `pjrt` on an accelerator or with a plugin.
     /// On a GPU it is `tensorflow` if only that runtime is installed with CUDA.
+    ///
+    /// Training on the CPU defaults to `tensorflow` where `native` cannot do it: with replicas, in a
+    /// cluster, or in bf16 on a processor without AVX512-BF16.
     pub fn engine(self, engine: Engine) -> Self {
         Self { engine: Some(engine), ..self }
     }
@@ -159,7 +163,14 @@ impl EncoderOptions {
     /// The engine that would run, if it can do all that is asked. Nothing is opened or fetched.
     #[doc(hidden)]
     pub fn checked_engine(&self) -> Result<Engine, Error> {
-        self.checked_engine_or(Engine::Native)
+        match self.checked_engine_or(Engine::Native)? {
+            Engine::Native if self.precision == Precision::Bf16 => Err(Error::Unsupported {
+                engine: Engine::Native,
+                request: "compute in bf16 for inference",
+                remedy: "choose f32, or the engine tensorflow or pjrt",
+            }),
+            engine => Ok(engine),
+        }
     }
 
     /// Trains on this many devices of each worker.
@@ -171,21 +182,40 @@ impl EncoderOptions {
     /// The engine that would train, with the device and the precision. Nothing is opened or fetched.
     #[doc(hidden)]
     pub fn checked_for_training(&self) -> Result<(Engine, Device, Precision), Error> {
-        match self.checked_engine_or(Engine::TensorFlow)? {
-            Engine::Native => Err(Error::Unsupported {
-                engine: Engine::Native,
-                request: "train",
-                remedy: "choose the engine tensorflow or pjrt",
-            }),
-            engine => Ok((engine, self.device, self.precision)),
+        Ok((self.training_engine(NativeExecutor::has_bf16())?, self.device, self.precision))
+    }
+
+    /// The engine that would train on a processor that has AVX512-BF16, or that lacks it.
+    pub(crate) fn training_engine(&self, has_bf16: bool) -> Result<Engine, Error> {
+        let lacks_bf16 = self.precision == Precision::Bf16 && !has_bf16;
+        let needs_tensorflow = self.replicas > 1
+            || self.cluster.is_some()
+            || lacks_bf16 && cfg!(feature = "tensorflow");
+        let on_cpu = if needs_tensorflow { Engine::TensorFlow } else { Engine::Native };
+        let engine = self.checked_engine_or(on_cpu)?;
+        let refuse = |request, remedy| Err(Error::Unsupported { engine, request, remedy });
+        match engine {
+            Engine::TensorFlow | Engine::Pjrt => Ok(engine),
+            Engine::Native if self.precision == Precision::Int8 => {
+                refuse("train in int8", "choose f32 or bf16; int8 is for inference")
+            }
+            Engine::Native if self.replicas > 1 => refuse(
+                "train on several replicas",
+                "leave replicas unset, since it uses every core, or choose the engine tensorflow or pjrt",
+            ),
+            Engine::Native if lacks_bf16 => refuse(
+                "train in bf16 on a processor without AVX512-BF16",
+                "choose f32, or the engine tensorflow or pjrt",
+            ),
+            Engine::Native => Ok(engine),
         }
     }
 
-    /// The precision, as the compiled engines take it.
+    /// The precision, as a program takes it.
     #[doc(hidden)]
     pub fn graph_precision(&self) -> diptych_graph::Precision {
         match self.precision {
-            // The options are checked first, and refuse int8 on these engines.
+            // The options are checked first, and refuse int8 wherever programs run.
             Precision::F32 | Precision::Int8 => diptych_graph::Precision::F32,
             Precision::Bf16 => diptych_graph::Precision::Bf16,
         }
@@ -222,14 +252,11 @@ impl EncoderOptions {
             (Engine::Native | Engine::TensorFlow, _) if self.plugin.is_some() => {
                 refuse("open a PJRT plugin", "choose the engine pjrt, or name no plugin")
             }
-            (Engine::Native, _) if self.precision == Precision::Bf16 => {
-                refuse("compute in bf16", "choose f32, or the engine tensorflow or pjrt")
-            }
             (Engine::TensorFlow | Engine::Pjrt, _) if self.precision == Precision::Int8 => refuse(
                 "compute in int8",
                 "choose f32 or bf16; int8 is for inference on the engine native",
             ),
-            (Engine::Pjrt, _) if self.cluster.is_some() => refuse(
+            (Engine::Native | Engine::Pjrt, _) if self.cluster.is_some() => refuse(
                 "train on several machines",
                 "choose the engine tensorflow, or unset TF_CONFIG",
             ),
@@ -260,4 +287,23 @@ fn only_tensorflow_has_cuda() -> bool {
 /// Idle workers search each other for work, so thousands of them stall the whole machine.
 fn most_threads() -> usize {
     std::thread::available_parallelism().map_or(0, |cores| 4 * cores.get()).max(256)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bf16_trains_on_native_only_where_the_processor_has_it() {
+        let bf16 = EncoderOptions::new().precision(Precision::Bf16);
+        assert_eq!(bf16.training_engine(true).unwrap(), Engine::Native);
+        assert_eq!(bf16.training_engine(false).unwrap(), Engine::TensorFlow);
+        assert_eq!(EncoderOptions::new().training_engine(false).unwrap(), Engine::Native);
+
+        let named = bf16.engine(Engine::Native);
+        assert_eq!(named.training_engine(true).unwrap(), Engine::Native);
+        let error = named.training_engine(false).unwrap_err();
+        assert!(error.reason().contains("AVX512-BF16"), "{error}");
+        assert!(error.remedy().unwrap().contains("choose f32"), "{error}");
+    }
 }

@@ -38,7 +38,7 @@ pub use executor::{Executor, PendingOutputs, ProgramId};
 pub use fused::{Dropout, Fused};
 pub use graph::Graph;
 pub use lowering::{Activations, GraphOps, Precision};
-pub use model::CompiledModel;
+pub use model::{CompileObserver, CompiledModel};
 pub use packing::{PackedShape, PackedTokens, Packing, Place, Rows};
 pub use program::{
     BinaryOp, Comparison, Node, NodeId, Op, Program, Reduction, UnaryOp, VariableId,

@@ -17,6 +17,9 @@ const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
 
 type Recording<'a> = &'a dyn for<'g> Fn(&mut GraphOps<'g>) -> Vec<Activations<'g>>;
 
+/// Is called with true when an engine starts to compile a program, and with false when it is done.
+pub type CompileObserver = Arc<dyn Fn(bool) + Send + Sync>;
+
 /// A model's weights on an executor, and the programs compiled for them so far.
 /// Clones share both.
 #[derive(Clone)]
@@ -30,6 +33,7 @@ struct Device {
     executor: Box<dyn Executor>,
     programs: Vec<(Program, ProgramId)>,
     longest_row: usize,
+    on_compile: Option<CompileObserver>,
 }
 
 impl CompiledModel {
@@ -40,8 +44,8 @@ impl CompiledModel {
         source: &dyn WeightSource,
         precision: Precision,
     ) -> Result<Self, Error> {
-        let device =
-            Arc::new(Mutex::new(Device { executor, programs: Vec::new(), longest_row: 0 }));
+        let device = Device { executor, programs: Vec::new(), longest_row: 0, on_compile: None };
+        let device = Arc::new(Mutex::new(device));
         Self { device, weights: DeviceWeights::default(), precision }.extended(schema, source)
     }
 
@@ -88,6 +92,20 @@ impl CompiledModel {
         work(self.device().executor.as_mut())
     }
 
+    /// Tells `observer` of every compilation from now on, by this model or by one that shares its device.
+    pub fn observe_compiling(&self, observer: CompileObserver) {
+        self.device().on_compile = Some(observer);
+    }
+
+    /// Compiles a program and starts its first launch, with inputs for each device that runs it.
+    pub fn compile_and_launch(
+        &self,
+        program: &Program,
+        inputs: Vec<Vec<Array>>,
+    ) -> Result<(ProgramId, Box<dyn PendingOutputs>), EngineError> {
+        self.device().compile_and_launch(program, inputs)
+    }
+
     /// Runs `forward` on a batch whose ids have been checked.
     pub fn run_pass(
         &self,
@@ -95,28 +113,22 @@ impl CompiledModel {
         forward: Recording<'_>,
     ) -> Result<Vec<Matrix>, Error> {
         let mut device = self.device();
-        let is_exact = device.executor.takes_any_shape() && batch.token_count() > 0;
-        let packings = match is_exact {
+        let packings = match device.executor.takes_any_shape() {
             true => Packing::exact_parts(batch, 1, CPU_LAUNCH_TOKENS),
             false => device.padded_launches(batch),
         };
 
         // Every launch starts before the first is awaited, so the device never waits for the host.
         let mut launches = Vec::new();
-        let mut layout = Vec::new();
+        let mut layout = None;
         for packing in packings {
-            let (program, inputs);
-            ((program, layout), inputs) =
-                (self.trace(packing.shape(), forward), vec![packing.input()]);
-            let pending: Box<dyn PendingOutputs> = if device.executor.takes_any_shape() {
-                Box::new(device.executor.run_once(&program, inputs)?)
-            } else {
-                let program = device.compiled(program)?;
-                device.executor.launch(program, inputs)?
-            };
-            launches.push((pending, packing));
+            let (program, outputs) = self.trace(packing.shape(), forward);
+            layout = Some(outputs);
+            launches.push((device.launch(program, packing.input())?, packing));
         }
         drop(device);
+        // An empty batch may have no launch, but its outputs still have their widths.
+        let layout = layout.unwrap_or_else(|| self.trace(PackedShape::exact(1, 1, 1), forward).1);
 
         let mut outputs: Vec<_> = layout.iter().map(|layout| layout.zeros(batch)).collect();
         for (pending, packing) in launches {
@@ -182,17 +194,36 @@ impl Device {
         1 << (tokens / row_length).max(1).ilog2()
     }
 
-    fn compiled(&mut self, program: Program) -> Result<ProgramId, EngineError> {
-        if let Some(&(_, id)) = self
-            .programs
-            .iter()
-            .find(|(known, _)| known.inputs == program.inputs && *known == program)
-        {
-            return Ok(id);
+    fn launch(
+        &mut self,
+        program: Program,
+        input: Array,
+    ) -> Result<Box<dyn PendingOutputs>, EngineError> {
+        if self.executor.takes_any_shape() {
+            return Ok(Box::new(self.executor.run_once(&program, vec![input])?));
         }
-        let id = self.executor.compile(&program)?;
+        let is_same = |known: &Program| known.inputs == program.inputs && *known == program;
+        if let Some(&(_, id)) = self.programs.iter().find(|(known, _)| is_same(known)) {
+            return self.executor.launch(id, vec![input]);
+        }
+        let (id, pending) = self.compile_and_launch(&program, vec![vec![input]])?;
         self.programs.push((program, id));
-        Ok(id)
+        Ok(pending)
+    }
+
+    /// The launch counts as compiling too, because TensorFlow leaves XLA's work until then.
+    fn compile_and_launch(
+        &mut self,
+        program: &Program,
+        inputs: Vec<Vec<Array>>,
+    ) -> Result<(ProgramId, Box<dyn PendingOutputs>), EngineError> {
+        let Self { executor, on_compile, .. } = self;
+        let observer = on_compile.as_ref().filter(|_| !executor.takes_any_shape());
+        observer.inspect(|observer| observer(true));
+        let launched =
+            executor.compile(program).and_then(|id| Ok((id, executor.launch_each(id, inputs)?)));
+        observer.inspect(|observer| observer(false));
+        launched
     }
 }
 

@@ -25,6 +25,9 @@ pub struct TrainableModel {
     /// The engine, on the replicas and the cluster of `options`.
     pub(crate) engine: EncoderOptions,
     pub(crate) options: TrainingOptions,
+    /// Whether a token's dropout masks follow its place in a padded launch, as they do in a job that
+    /// began in the first release. Otherwise they follow its sequence and its place in that.
+    pub(crate) keys_dropout_by_launch: bool,
 }
 
 impl TrainableModel {
@@ -59,7 +62,17 @@ impl TrainableModel {
         AdamW { options }.check()?;
         let (schema, heads) = (backbone.schema.clone(), Vec::new());
         let (engine, options) = (options.replicate(engine)?, options.clone());
-        Ok(Self { folder, preprocessor, backbone, saved_backbone, schema, heads, engine, options })
+        Ok(Self {
+            folder,
+            preprocessor,
+            backbone,
+            saved_backbone,
+            schema,
+            heads,
+            engine,
+            options,
+            keys_dropout_by_launch: false,
+        })
     }
 
     pub(crate) fn optimizer(&self) -> AdamW<'_> {

@@ -191,7 +191,8 @@ options! {
     }
     "Several devices, and memory" {
         /// Data parallelism: the number of this machine's devices that share each batch. The
-        /// default is 1. On a CPU they share its cores, and TF_CONFIG adds other machines.
+        /// default is 1. On a CPU they share its cores and need the tensorflow or the pjrt engine.
+        /// TF_CONFIG adds other machines.
         replicas(usize where between(1, MAX_REPLICAS)): usize = 1 => Key::text("N").may_change(),
         /// Gradient checkpointing: recomputes each layer in the backward pass, which takes a third
         /// more work and far less memory.
@@ -349,7 +350,8 @@ impl TrainingOptions {
     }
 
     /// `engine`, on the replicas and the cluster of these options.
-    pub(crate) fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
+    #[doc(hidden)]
+    pub fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
         Ok(engine.clone().replicated(self.replicas, self.parsed_cluster()?))
     }
 

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use diptych_data::Input;
-use diptych_encoder::{Device, EncoderOptions};
+use diptych_encoder::{Device, EncoderOptions, Engine};
 use diptych_trainer::setting::{Field, Setting, Table, ValueKind, Values, read_toml, refusal};
 use diptych_trainer::{Error, Job, TrainingOptions, training_fields};
 
@@ -179,8 +179,17 @@ impl JobFile {
         training.check_job(has_dev)?;
         let engine =
             if top.job.no_cuda == Some(true) { engine.device(Device::Cpu) } else { engine };
-        let engine = top.engine.applied_to(engine);
-        engine.check_for_training()?;
+        // A saved job names the engine that it ran on. Where that is `native`, which has one CPU
+        // device, it gives way to a request for other devices from outside the file.
+        let is_given = |name| self.overrides.contains_key(name);
+        let is_moved = ["replicas", "device", "plugin"].into_iter().any(is_given)
+            || training.devices()?.workers > 1;
+        let mut settings = top.engine;
+        settings
+            .engine
+            .take_if(|named| *named == Engine::Native && is_moved && !is_given("engine"));
+        let engine = settings.applied_to(engine);
+        training.replicate(&engine)?.check_for_training()?;
         Ok(job.encoder(engine).training(training))
     }
 

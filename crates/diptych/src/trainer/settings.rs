@@ -99,8 +99,8 @@ settings! {
     /// Where a job computes.
     struct EngineSettings {
         "Engine" {
-            /// The engine that computes. The default is tensorflow on the CPU or in a cluster, and
-            /// elsewhere pjrt, unless only tensorflow has CUDA.
+            /// The engine that computes. The default is native on the CPU, tensorflow for a cluster or
+            /// for replicas on the CPU, and elsewhere pjrt, unless only tensorflow has CUDA.
             engine: Engine => Key::one_of(Engine::ALL.iter().map(|&one| (one.name(), one))),
             /// The device to train on. The default is cpu.
             device: Device => Key::one_of(Device::ALL.iter().map(|&one| (one.name(), one))),

@@ -8,9 +8,10 @@ fn masks(passes: &[(u64, u64)]) -> Vec<[Vec<f32>; 2]> {
     let graph = Graph::default();
     let mut key = RandomKey::input(&graph);
     let ones = graph.filled(&TensorType::new(DType::F32, [WIDTH, WIDTH]), 1.0);
+    let numbers = graph.iota(DType::U32, WIDTH);
     let mut executor = crate::executor();
     let program = executor
-        .compile(&graph.finish(&[key.dropout(ones, RATE), key.dropout(ones, RATE)], &[]))
+        .compile(&graph.finish(&[(); 2].map(|()| key.dropout(ones, numbers, RATE)), &[]))
         .unwrap();
     let run = |&(seed, pass): &(u64, u64)| {
         let outputs = executor.run(program, vec![RandomKey::value(seed, pass)]).unwrap();

@@ -6,34 +6,47 @@ use diptych_graph::{
     Array, BinaryOp, DType, Dropout, Elements, Executor, Fused, Graph, Node, NodeId, Op, Program,
     Reduction, TensorType,
 };
+use diptych_ops::Activation;
 
 /// One row of five tokens, with two heads of width three.
 const HEADS: [usize; 4] = [1, 5, 2, 3];
+const LONGEST: usize = 3;
+const HEAD_STRIDE: u32 = 49;
 const DROPOUT: Dropout = Dropout { rate: 0.25, salts: [11, 12] };
 
-/// A loss through all three fused operations, its gradient for each float input, and the inputs.
+/// A loss through all four fused operations, its gradient for each float input, and the inputs.
 fn program() -> (Program, Vec<Array>) {
-    let shapes: [&[usize]; 7] = [&HEADS, &HEADS, &HEADS, &[2, 5, 5], &[3], &[3], &HEADS];
+    let shapes: [&[usize]; 5] = [&[1, 5, 3, 2, 3], &[2, 2 * LONGEST - 1], &[3], &[3], &[5, 6]];
     let mut arrays = Vec::from_iter(shapes.iter().zip(1..).map(|(&shape, seed)| {
         let values = (0..shape.iter().product()).map(|at: usize| ((at * at + seed) as f32).sin());
         Array::f32(shape, values.collect())
     }));
     arrays.push(Array::i32([1, 5], vec![0, 0, 0, 1, 1]));
+    // The first index is near the end of the range, so that the arithmetic wraps.
+    arrays.push(Array::u32([1, 5], vec![u32::MAX, 7, 15, 0, 8]));
+    arrays.push(Array::u32([5], vec![7, 8, 9, 0, 1]));
     arrays.extend([0x1234_5678, 0x9abc_def0].map(|word| Array::u32([], vec![word])));
 
     let graph = Graph::default();
     let inputs = Vec::from_iter(arrays.iter().map(|array| graph.input(array.tensor_type())));
-    let [query, key, value, bias, scale, shift, factors, sequences, first, second] = inputs[..]
+    let [qkv, bias, scale, shift, factors, sequences, diagonal, numbers, first, second] =
+        inputs[..]
     else {
         panic!("there are ten inputs");
     };
-    let attention =
-        Fused::Attention { scale: 0.7, window: Some(1), has_bias: true, dropout: Some(DROPOUT) };
-    let x = graph.fused(attention, &[query, key, value, sequences, bias, first, second]);
+    let attention = Fused::Attention {
+        scale: 0.7,
+        window: Some(1),
+        has_bias: true,
+        dropout: Some(DROPOUT),
+        head_stride: HEAD_STRIDE,
+    };
+    let x = graph.fused(attention, &[qkv, sequences, bias, diagonal, first, second]);
     let x = graph.fused(Fused::LayerNorm { epsilon: 0.1, one_pass: false }, &[x, scale, shift]);
-    let x = graph.fused(Fused::Dropout(DROPOUT), &[x, first, second]);
+    let x = x.activate(Activation::Tanh).reshape(&[5, 6]);
+    let x = graph.fused(Fused::Dropout(DROPOUT), &[x, numbers, first, second]);
     let loss = (x * factors).sum_all();
-    let gradients = loss.gradients(&inputs[..6]).into_iter().map(Option::unwrap);
+    let gradients = loss.gradients(&inputs[..4]).into_iter().map(Option::unwrap);
     (graph.finish(&Vec::from_iter([loss].into_iter().chain(gradients)), &[]), arrays)
 }
 
@@ -51,7 +64,11 @@ fn mask(dropout: Dropout, operands: &[Vec<f64>], index: usize) -> f64 {
 fn kernel(fused: Fused, operands: &[Vec<f64>]) -> Vec<f64> {
     let ([_, length, heads, depth], x) = (HEADS, &operands[0]);
     let element = |at: usize| match fused {
-        Fused::Dropout(dropout) => x[at] * mask(dropout, operands, at),
+        Fused::Dropout(dropout) => {
+            let width = heads * depth;
+            x[at] * mask(dropout, operands, operands[1][at / width] as usize * width + at % width)
+        }
+        Fused::Activation(_) => x[at].tanh(),
         Fused::LayerNorm { epsilon, .. } => {
             let row = &x[at / depth * depth..][..depth];
             let mean = row.iter().sum::<f64>() / depth as f64;
@@ -59,23 +76,25 @@ fn kernel(fused: Fused, operands: &[Vec<f64>]) -> Vec<f64> {
             let standardized = (x[at] - mean) / (variance + f64::from(epsilon)).sqrt();
             standardized * operands[1][at % depth] + operands[2][at % depth]
         }
-        Fused::Attention { scale, window, dropout, .. } => {
+        Fused::Attention { scale, window, dropout, head_stride, .. } => {
             let (i, head) = (at / depth / heads, at / depth % heads);
-            let part = |of: usize, token| &operands[of][(token * heads + head) * depth..][..depth];
+            let part = |of: usize, token| &x[((token * 3 + of) * heads + head) * depth..][..depth];
             let is_seen =
-                |&j: &usize| operands[3][j] == operands[3][i] && i.abs_diff(j) <= window.unwrap();
+                |&j: &usize| operands[1][j] == operands[1][i] && i.abs_diff(j) <= window.unwrap();
             let (mut sum, mut total) = (0.0, 0.0);
             for j in (0..length).filter(is_seen) {
-                let score = (head * length + i) * length + j;
+                let index =
+                    (operands[3][i] as usize + head * head_stride as usize + j).wrapping_sub(i);
+                let bias = operands[2][head * (2 * LONGEST - 1) + j + LONGEST - 1 - i];
                 let product: f64 = part(0, i).iter().zip(part(1, j)).map(|(q, k)| q * k).sum();
-                let weight = (product * scale + operands[4][score]).exp();
-                sum += weight * mask(dropout.unwrap(), operands, score) * part(2, j)[at % depth];
+                let weight = (product * scale + bias).exp();
+                sum += weight * mask(dropout.unwrap(), operands, index) * part(2, j)[at % depth];
                 total += weight;
             }
             sum / total
         }
     };
-    (0..x.len()).map(element).collect()
+    (0..HEADS.iter().product()).map(element).collect()
 }
 
 /// The gradient of each operand of a kernel, by central differences.
@@ -107,6 +126,7 @@ fn interpret(program: &Program, inputs: &[Array]) -> Vec<Vec<f64>> {
                 Elements::U32(values) => values.iter().map(|&x| x.into()).collect(),
             },
             (Op::Constant(values), _) => values.clone(),
+            (Op::Reshape, [x]) => x.clone(),
             (Op::Broadcast { .. }, [scalar]) => scalar.repeat(result.element_count()),
             (Op::Binary(BinaryOp::Multiply), [x, y]) => {
                 x.iter().zip(y).map(|(x, y)| x * y).collect()
@@ -134,7 +154,7 @@ fn whole_kernels_and_the_expansion_give_the_same_loss_and_gradients() {
     let mut executor = crate::executor();
     let compiled = executor.compile(&program).unwrap();
     let from_primitives = executor.run(compiled, inputs).unwrap();
-    assert_eq!(from_primitives.len(), 7);
+    assert_eq!(from_primitives.len(), 5);
     for (expected, found) in from_kernels.iter().zip(from_primitives) {
         let found = found.into_f32().unwrap();
         let is_close = |(&a, &b): (&f32, &f64)| (f64::from(a) - b).abs() < 1e-5;

@@ -1,7 +1,7 @@
 //! The span head's loss.
 
 use diptych_encoder::Head;
-use diptych_graph::{GraphOps, PackedShape};
+use diptych_graph::GraphOps;
 use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
 
 use crate::head::SpanHead;
@@ -18,12 +18,12 @@ impl Objective for SpanHead {
     /// R = rows, M = sequences in a row, L = tokens in a row.
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
         let tokens = ops.tokens();
-        let shape @ PackedShape { rows, row_length } = tokens.shape();
-        let logits = self.forward(ops, inputs.features())[0].values(); // [R × L, 2]
+        let ([rows, slots, row_length], membership) = (tokens.grid(), tokens.membership());
+        let logits = tokens.in_grid(self.forward(ops, inputs.features())[0].values()); // [R, L, 2]
         let [start, end] = [0, 1].map(|column| {
-            let logits = logits.slice(1, column..column + 1).reshape(&[rows, 1, row_length]);
-            let log_probabilities = logits.hide_unless(tokens.membership()).log_softmax(); // [R, M, L]
-            let label = inputs.label(LABELS[column]).reshape(&[rows, shape.slots_per_row(), 1]);
+            let logits = logits.slice(2, column..column + 1).reshape(&[rows, 1, row_length]);
+            let log_probabilities = logits.hide_unless(membership).log_softmax(); // [R, M, L]
+            let label = inputs.label(LABELS[column]).reshape(&[rows, slots, 1]);
             tokens
                 .indices_in_sequences()
                 .equal(label)

@@ -4,7 +4,7 @@ use diptych_artifact::MaskedLmConfig;
 use diptych_artifact::layout::MASKED_LM;
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads;
-use diptych_graph::{GraphOps, PackedShape};
+use diptych_graph::{GraphOps, PackedShape, Tensor};
 use diptych_ops::{Activation, Dense, Norm, Ops, Schema};
 use diptych_trainer::step::{Example, LabelSpec, Loss, LossInputs, Objective};
 
@@ -64,10 +64,10 @@ impl Objective for MaskedLmHead {
     /// The vocabulary is wide, so each row's hidden tokens are first moved to its K front places.
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
         let (tokens, features) = (ops.tokens(), *inputs.features().get(Feature::SequenceOutput));
-        let shape @ PackedShape { rows, row_length } = tokens.shape();
+        let PackedShape { rows, row_length, slots_per_row, .. } = tokens.shape();
         // Each sequence hides at most one token over the ratio.
         let most = (self.config.mask_ratio.unwrap_or(1.0) * row_length as f64).ceil() as usize
-            + shape.slots_per_row();
+            + slots_per_row;
         let places = most.min(row_length);
 
         let label = inputs.label(TARGETS);
@@ -75,19 +75,33 @@ impl Objective for MaskedLmHead {
             (label.constant(-1.0), |length| label.graph().iota(label.dtype(), length));
         let targets = tokens.presence().select(label, none).reshape(&[rows, row_length]);
         let is_hidden = none.less(targets);
-        let is_earlier = iota(row_length).insert_axis(1).less(iota(row_length)).to_f32();
-        let ranks =
-            is_hidden.select(is_hidden.to_f32().matmul(is_earlier).convert(label.dtype()), none);
-        let moves = ranks.insert_axis(1).equal(iota(places).insert_axis(1)); // [R, K, L]
+        let ranks = running_sums(is_hidden.convert(label.dtype())) - 1.0; // [R, L]
+        // The other tokens all go to one more place, which is cut off.
+        let (count, row_starts) = (rows * places, (iota(rows) * places as f64).insert_axis(1));
+        let spare = label.constant(count as f64);
+        let has_place = ranks.less(label.constant(places as f64));
+        let destinations = is_hidden.select(has_place.select(ranks + row_starts, spare), spare);
 
-        // Ids are moved as floats, which hold them exactly. An empty place gets −1.
-        let targets = (moves.to_f32() * (targets.to_f32() + 1.0).insert_axis(1)).sum(&[2]) - 1.0;
-        let targets = targets.convert(label.dtype()).reshape(&[rows * places]);
-        let width = self.transform.inputs;
-        let hidden = moves.to_f32().matmul(features.values().reshape(&[rows, row_length, width]));
-        let logits =
-            self.logits(ops, &features.with(hidden.reshape(&[rows * places, width]))).values();
+        // Indices and ids are moved as floats, which hold them exactly. An empty place gets the target −1.
+        let total = rows * row_length;
+        let columns = [iota(total), targets + 1.0].map(|ids| ids.to_f32().reshape(&[total, 1]));
+        let moved =
+            Tensor::concat(&columns, 1).scatter_add(destinations.reshape(&[total]), count + 1);
+        let moved = moved.slice(0, 0..count).convert(label.dtype());
+        let [sources, targets] = [0, 1].map(|at| moved.slice(1, at..at + 1).reshape(&[count]));
+        let (hidden, targets) = (features.values().gather(sources), targets - 1.0);
+        let logits = self.logits(ops, &features.with(hidden)).values();
         Loss::summed(logits.cross_entropy(targets))
             .with_accuracy(logits.predicts(targets), none.less(targets).to_f32())
     }
+}
+
+/// The sum of each element of a matrix and those before it in its row, in log₂(width) rounds.
+fn running_sums(mut sums: Tensor<'_>) -> Tensor<'_> {
+    let (rows, width) = (sums.shape()[0], sums.shape()[1]);
+    for shift in (0..).map(|round| 1 << round).take_while(|&shift| shift < width) {
+        let zeros = sums.constant(0.0).broadcast_to(&[rows, shift]);
+        sums = sums + Tensor::concat(&[zeros, sums.slice(1, 0..width - shift)], 1);
+    }
+    sums
 }

@@ -87,7 +87,7 @@ impl Objective for TokenHead {
         let terms = match &self.transitions {
             None => logits.cross_entropy(tags),
             Some(transitions) => {
-                let PackedShape { rows, row_length } = tokens.shape();
+                let PackedShape { rows, row_length, .. } = tokens.shape();
                 let (emissions, transitions) =
                     (logits.reshape(&[rows, row_length, count]), ops.weight(&transitions.weight()));
                 crf::negative_log_likelihood(

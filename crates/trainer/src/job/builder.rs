@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use diptych_encoder::EncoderOptions;
+use diptych_graph::CompileObserver;
 
 use super::folder::Folder;
 use super::mix::Mix;
@@ -28,13 +29,14 @@ pub struct Job {
     engine: EncoderOptions,
     options: TrainingOptions,
     tasks: Vec<(String, Arc<dyn AnyTask>, Mix)>,
+    on_compile: Option<CompileObserver>,
 }
 
 impl Job {
     /// A job that starts from the `model` of any handle, and writes to the folder `out`.
     pub fn new(model: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
-        let (engine, options, tasks) = Default::default();
-        Self { model: model.into(), out: out.into(), engine, options, tasks }
+        let (engine, options, tasks, on_compile) = Default::default();
+        Self { model: model.into(), out: out.into(), engine, options, tasks, on_compile }
     }
 
     /// Adds a task. Its `name` is of letters, digits, `_` and `-`.
@@ -56,6 +58,12 @@ impl Job {
     /// How to train.
     pub fn training(self, options: TrainingOptions) -> Self {
         Self { options, ..self }
+    }
+
+    /// Calls `observer` with true when the engine starts to compile a program, for a step or for an
+    /// evaluation, and with false when it is done. The `native` engine never compiles.
+    pub fn on_compile(self, observer: impl Fn(bool) + Send + Sync + 'static) -> Self {
+        Self { on_compile: Some(Arc::new(observer)), ..self }
     }
 
     /// Runs the job to its end.
@@ -131,6 +139,7 @@ impl Job {
         if !follows_checkpoint {
             model.revert_to_released(passes_type_ids)?;
         }
+        model.keys_dropout_by_launch = identity.is_some_and(|saved| !saved.keys_dropout_by_token);
         let mut tasks = Vec::new();
         for (name, task, mix) in &self.tasks {
             let scope = if self.tasks.len() > 1 { format!("{name}:") } else { String::new() };
@@ -147,6 +156,8 @@ impl Job {
         }
         let mut job = PreparedJob::new(handle, &model, out, options, tasks)?;
         job.description.identity.follows_checkpoint = follows_checkpoint;
+        job.description.identity.keys_dropout_by_token = !model.keys_dropout_by_launch;
+        job.on_compile.clone_from(&self.on_compile);
         Ok((job, model))
     }
 }

@@ -38,6 +38,9 @@ pub(super) struct Identity {
     /// False for a job that began in the first release, which ignored some of a checkpoint's settings.
     #[serde(default)]
     pub follows_checkpoint: bool,
+    /// False for a job whose dropout masks follow each token's place in a launch, as the first release's do.
+    #[serde(default)]
+    pub keys_dropout_by_token: bool,
 }
 
 impl Identity {

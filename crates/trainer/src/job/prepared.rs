@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use diptych_graph::{CompileObserver, Executor};
 use serde_json::Value;
 
 use super::description::{Description, Identity};
@@ -10,7 +11,7 @@ use super::mix;
 use super::plan::{Plan, Stage};
 use super::prepared_task::PreparedTask;
 use super::task::{Evaluation, OnProgress};
-use crate::step::{Example, TrainState};
+use crate::step::{Checkpoint, Example, TrainState};
 use crate::{Error, TrainableModel, TrainingOptions};
 
 pub(super) struct PreparedJob<'a> {
@@ -19,6 +20,7 @@ pub(super) struct PreparedJob<'a> {
     pub tasks: Vec<PreparedTask>,
     pub plan: Plan,
     pub description: Description,
+    pub on_compile: Option<CompileObserver>,
 }
 
 /// The examples of one update, all of one task.
@@ -56,7 +58,21 @@ impl<'a> PreparedJob<'a> {
         let has_dev = tasks.iter().any(|task| task.evaluate.is_some());
         let plan =
             Plan::new(options, &Vec::from_iter(tasks.iter().map(|task| &task.quota)), has_dev)?;
-        Ok(Self { out, options, tasks, plan, description })
+        Ok(Self { out, options, tasks, plan, description, on_compile: None })
+    }
+
+    /// Puts `model` on the executor, or else the `checkpoint` of it.
+    pub fn start<P>(
+        &self,
+        executor: Box<dyn Executor>,
+        model: TrainableModel,
+        checkpoint: Option<&Checkpoint<P>>,
+    ) -> Result<TrainState, Error> {
+        let state = TrainState::start(executor, model, checkpoint)?;
+        if let Some(observer) = self.on_compile.clone() {
+            state.device.observe_compiling(observer);
+        }
+        Ok(state)
     }
 
     pub fn is_multi_task(&self) -> bool {

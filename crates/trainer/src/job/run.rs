@@ -62,7 +62,7 @@ pub(super) fn as_chief(
         false => Resumption::default(),
     };
     let (job, PreparedJob { plan, description, .. }) = (&job, &job);
-    let mut train_state = TrainState::start(executor, model, checkpoint.as_ref())?;
+    let mut train_state = job.start(executor, model, checkpoint.as_ref())?;
     workers::check_agreement(job, &train_state)?;
     let step = finished.as_ref().map_or(train_state.updates(), |finished| finished.steps);
     on_progress(ProgressMeter::new(plan.total_steps).progress(step));
@@ -159,10 +159,12 @@ impl<'a> Run<'a> {
                 None if self.job.options.is_stopped() => return Err(self.stop()),
                 None => self.launch()?,
             };
-            // The next update starts before this one is awaited, unless this one's weights are wanted.
+            // On an engine that works in the background, the next update starts before this one is
+            // awaited, unless this one's weights are wanted.
             let step = self.step + 1;
             let saves = self.job.plan.saves_after(step, self.meter.unsaved);
-            if step < self.job.plan.total_steps
+            if self.train_state.compiles()
+                && step < self.job.plan.total_steps
                 && !(saves || self.job.plan.evaluates_after(step) || self.job.options.is_stopped())
             {
                 ahead = Some(self.launch()?);
@@ -203,7 +205,7 @@ impl<'a> Run<'a> {
 
     fn wait(&mut self, launched: Launched<'_>) -> Result<(), Error> {
         let Launched { pending, task, learning_rate, examples, duration } = launched;
-        let start = Instant::now();
+        let (start, has_compiled) = (Instant::now(), pending.has_compiled);
         let report = pending.wait()?;
         // One engine works in the launch and another in the wait, so a step's time is that of both.
         let (duration, loss) = (duration + start.elapsed(), f64::from(report.loss));
@@ -228,7 +230,7 @@ impl<'a> Run<'a> {
         if let Some(accuracy) = report.accuracy {
             *own.accuracy_sum.get_or_insert(0.0) += f64::from(accuracy);
         }
-        self.meter.push(Measurement { loss, learning_rate, examples, duration });
+        self.meter.push(Measurement { loss, learning_rate, examples, duration, has_compiled });
         (self.on_progress)(self.meter.progress(self.step));
         Ok(())
     }

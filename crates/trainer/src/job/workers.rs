@@ -93,7 +93,7 @@ pub(super) fn follow_chief(
         false => Resumption::default(),
     };
     let PreparedJob { out, plan, .. } = &job;
-    let mut state = TrainState::start(executor, model, checkpoint.as_ref())?;
+    let mut state = job.start(executor, model, checkpoint.as_ref())?;
     check_agreement(&job, &state)?;
 
     let (total_steps, mut meter) = (plan.total_steps, ProgressMeter::new(plan.total_steps));
@@ -117,6 +117,7 @@ pub(super) fn follow_chief(
         let (start, learning_rate) = (Instant::now(), plan.learning_rate(step + 1));
         let update = updates.next().expect("there is an update for every step")?;
         let pending = state.step_for(&update.task.head, &update.batches(), learning_rate);
+        let has_compiled = pending.as_ref().is_ok_and(|pending| pending.has_compiled);
         match pending.and_then(PendingStep::wait) {
             Ok(report) => {
                 let (loss, examples) = (report.loss.into(), update.examples.len());
@@ -125,6 +126,7 @@ pub(super) fn follow_chief(
                     learning_rate,
                     examples,
                     duration: start.elapsed(),
+                    has_compiled,
                 });
             }
             // The chief sees that too, and will end the job.

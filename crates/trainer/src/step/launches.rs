@@ -1,16 +1,21 @@
-//! Packs an update's examples into rows, and splits the rows over launches and replicas.
+//! Splits an update's examples over launches and replicas, and makes each launch's inputs.
 
 use diptych_encoder::tokens;
-use diptych_graph::{Array, PackedShape, RandomKey, Rows};
+use diptych_graph::{Array, Coordinates, Origin, PackedShape, Packing, RandomKey, Rows};
 use diptych_ops::TokenBatch;
 
 use super::example::Example;
-use super::program::{Phase, Step};
+use super::program::{Batching, Phase, Step};
 use crate::Error;
 
 /// A CPU is as fast on this many tokens as on more, so a larger batch is accumulated in parts.
 /// That bounds the working memory, and the number of shapes to compile.
-const CPU_LAUNCH_TOKENS: usize = 1280;
+///
+/// The dropout masks of a job that keys them by launch depend on this number.
+const PADDED_LAUNCH_TOKENS: usize = 1280;
+
+/// The most tokens, on average, in a batch's launches if they have no padding. It changes only the rounding of sums.
+const EXACT_LAUNCH_TOKENS: usize = 2048;
 
 /// A program to run, and its inputs on each of this worker's devices.
 pub(super) struct Launch {
@@ -25,16 +30,16 @@ impl Step<'_> {
         batches: &[&[Example]],
         done: u64,
         learning_rate: f64,
-        is_accelerator: bool,
     ) -> Result<Vec<Launch>, Error> {
         // An adversarial perturbation follows the gradient of its whole batch.
-        let keeps_batch_whole = is_accelerator
+        let keeps_batch_whole = self.batching == Batching::PaddedWhole
             || self.head.objective.needs_whole_batch()
             || self.model.options.adversarial.is_some();
-        let cpu_rows = (CPU_LAUNCH_TOKENS / self.head.row_length()).max(1);
-        let most_rows = if keeps_batch_whole { usize::MAX } else { cpu_rows };
-        let mut launches = self.split(batches, done, most_rows, Phase::Accumulate)?;
-        if let [Launch { phase: Phase::Accumulate(shape), .. }] = launches[..] {
+        let mut launches = self.split(batches, done, keeps_batch_whole, Phase::Accumulate)?;
+        // With exact shapes, the optimizer's program stays apart so that it is prepared only once.
+        if let [Launch { phase: Phase::Accumulate(shape), .. }] = launches[..]
+            && !shape.is_exact
+        {
             launches[0].phase = Phase::Update(shape);
         } else {
             let inputs = vec![Vec::new(); self.replicas.per_worker];
@@ -48,16 +53,14 @@ impl Step<'_> {
 
     /// The launch that gives a batch's gradients after `done` updates, on one device.
     pub fn gradient_launch(&self, batch: &[Example], done: u64) -> Result<Launch, Error> {
-        Ok(self.on_one_device().split(&[batch], done, usize::MAX, Phase::Gradients)?.remove(0))
+        Ok(self.on_one_device().split(&[batch], done, true, Phase::Gradients)?.remove(0))
     }
 
-    /// Gives each replica up to `most_rows` in a launch. Where rows run out it gets padding, which
-    /// adds nothing to the sums.
     fn split(
         &self,
         batches: &[&[Example]],
         done: u64,
-        most_rows: usize,
+        keeps_batch_whole: bool,
         phase: fn(PackedShape) -> Phase,
     ) -> Result<Vec<Launch>, Error> {
         let Self { model, head, replicas, .. } = *self;
@@ -68,25 +71,61 @@ impl Step<'_> {
         let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
         let examples = batches.iter().copied().flatten();
         let terms: usize = examples.map(|example| head.objective.term_count(example)).sum();
-        let (row_length, total) = (head.row_length(), replicas.total());
-        let mut launches = Vec::new();
+        let (is_exact, keys_by_launch) =
+            (self.batching == Batching::Exact, self.dropout && model.keys_dropout_by_launch);
+        let (mut launches, mut earlier_sequences) = (Vec::new(), 0);
         for (examples, tokens) in batches.iter().zip(&tokens) {
-            let rows = Rows::in_groups(tokens, row_length, head.sequences);
-            for first in (0..rows.count()).step_by(most_rows.saturating_mul(total)) {
-                let count = padded_rows((rows.count() - first).div_ceil(total)).min(most_rows);
-                let inputs = Vec::from_iter(replicas.own().map(|replica| {
-                    let start = first + replica * count;
-                    let pass = (done << 32) | (launches.len() * total + replica) as u64;
-                    let packing = rows.launch(start..start + count);
-                    let labels = head.packed_labels(examples, &packing, 1.0 / terms.max(1) as f32);
-                    let key = RandomKey::value(model.options.seed, pass);
-                    [vec![packing.input(), key], labels].concat()
-                }));
-                let phase = phase(PackedShape { rows: count, row_length });
-                launches.push(Launch { phase, inputs });
+            let parts = match is_exact && !keys_by_launch {
+                true => self.exact_parts(tokens, keeps_batch_whole),
+                false => self.padded_parts(tokens, keeps_batch_whole),
+            };
+            for packings in parts {
+                let (mut inputs, mut shape) = (Vec::new(), None);
+                for (replica, mut packing) in replicas.own().zip(packings) {
+                    let sequences = Vec::from_iter(packing.places().iter().map(|at| at.sequence));
+                    let (pass, origins) = if keys_by_launch {
+                        (launches.len() * replicas.total() + replica, Origin::in_launch(&packing))
+                    } else {
+                        let rows = sequences.iter().map(|sequence| earlier_sequences + sequence);
+                        (0, rows.map(Origin::of_row).collect())
+                    };
+                    if is_exact && keys_by_launch {
+                        packing = Packing::exact(tokens, sequences);
+                    }
+                    let key = RandomKey::value(model.options.seed, (done << 32) | pass as u64);
+                    let mut own =
+                        vec![packing.input(), key, Coordinates::value(&packing, &origins)];
+                    own.extend(head.packed_labels(examples, &packing, 1.0 / terms.max(1) as f32));
+                    inputs.push(own);
+                    shape = Some(packing.shape());
+                }
+                launches
+                    .push(Launch { phase: phase(shape.expect("a worker has a device")), inputs });
             }
+            earlier_sequences += tokens.sequence_count();
         }
         Ok(launches)
+    }
+
+    /// A batch's launches on the only device, with no padding.
+    fn exact_parts<'b>(&self, batch: &'b TokenBatch, is_whole: bool) -> Vec<Vec<Packing<'b>>> {
+        let most_tokens = if is_whole { usize::MAX } else { EXACT_LAUNCH_TOKENS };
+        let parts = Packing::exact_parts(batch, self.head.sequences, most_tokens);
+        parts.into_iter().map(|packing| vec![packing]).collect()
+    }
+
+    /// A batch's launches, each with the rows of each of this worker's replicas. Where rows run out
+    /// a replica gets padding, which adds nothing to the sums.
+    fn padded_parts<'b>(&self, batch: &'b TokenBatch, is_whole: bool) -> Vec<Vec<Packing<'b>>> {
+        let (row_length, total) = (self.head.row_length(), self.replicas.total());
+        let most_rows =
+            if is_whole { usize::MAX } else { (PADDED_LAUNCH_TOKENS / row_length).max(1) };
+        let rows = Rows::in_groups(batch, row_length, self.head.sequences);
+        Vec::from_iter((0..rows.count()).step_by(most_rows.saturating_mul(total)).map(|first| {
+            let count = padded_rows((rows.count() - first).div_ceil(total)).min(most_rows);
+            let starts = self.replicas.own().map(|replica| first + replica * count);
+            starts.map(|start| rows.launch(start..start + count)).collect()
+        }))
     }
 
     fn checked_tokens(&self, examples: &[Example]) -> Result<TokenBatch, Error> {

@@ -1,4 +1,4 @@
-//! One update at a time: forward, backward, clipping and the optimizer as one compiled program.
+//! One update at a time: forward, backward, clipping and the optimizer as tensor programs.
 
 mod adversarial;
 mod checkpoint;

@@ -55,8 +55,8 @@ pub trait Objective: Head {
 
 /// A batch inside a graph.
 ///
-/// Its size is fixed: so many *tokens*, and so many *slots* for sequences. Some of both are padding,
-/// whose labels are 0 and whose losses are ignored, but must be finite.
+/// It has so many *tokens*, and so many *slots* for sequences. On the compiled engines some of both
+/// are padding, whose labels are 0 and whose losses are ignored, but must be finite.
 #[derive(Debug)]
 pub struct LossInputs<'g> {
     pub(super) features: Features<Activations<'g>>,
@@ -94,7 +94,10 @@ impl<'g> LossInputs<'g> {
 
     /// `per_slot`, with the row of each example's second sequence moved to the slot of its first.
     pub fn of_second(&self, per_slot: Tensor<'g>) -> Tensor<'g> {
-        Tensor::concat(&[per_slot.slice(0, 1..per_slot.shape()[0]), per_slot.slice(0, 0..1)], 0)
+        match per_slot.shape()[0] {
+            1 => per_slot,
+            slots => Tensor::concat(&[per_slot.slice(0, 1..slots), per_slot.slice(0, 0..1)], 0),
+        }
     }
 }
 

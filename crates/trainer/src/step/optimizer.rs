@@ -5,7 +5,7 @@ use diptych_graph::{Array, CompiledModel, DType, Tensor, TensorType, VariableId}
 use diptych_ops::{Role, Variable};
 
 use super::rule::{Optimizer, WeightUpdate};
-use super::trainable::{AVERAGE, SLOW, Trainable, zeros};
+use super::trainable::{AVERAGE, SLOW, Trainable};
 use crate::{Error, TrainingOptions};
 
 /// Adam with decoupled weight decay (Loshchilov and Hutter 2019).
@@ -101,7 +101,7 @@ impl AdamW<'_> {
                 None if [SLOW, AVERAGE].contains(&suffix) => {
                     Array::f32(shape.clone(), device.read(&variable)?)
                 }
-                None => zeros(&variable),
+                None => return Ok(device.with_executor(|executor| executor.create_zeros(shape))?),
             };
             Ok(device.with_executor(|executor| executor.create_variable(value))?)
         };

@@ -3,8 +3,8 @@
 use std::ops::Add;
 
 use diptych_graph::{
-    DType, DeviceWeights, Graph, GraphOps, PackedShape, PackedTokens, Program, RandomKey, Replicas,
-    Tensor, TensorType,
+    Coordinates, DType, DeviceWeights, Executor, Graph, GraphOps, PackedShape, PackedTokens,
+    Program, RandomKey, Replicas, Tensor, TensorType,
 };
 use diptych_ops::Variable;
 
@@ -31,13 +31,37 @@ pub(super) enum Phase {
 }
 
 impl Phase {
+    /// The size of the launch that each device takes, if the program reads a batch.
+    pub fn shape(self) -> Option<PackedShape> {
+        match self {
+            Self::Update(shape) | Self::Accumulate(shape) | Self::Gradients(shape) => Some(shape),
+            Self::Apply | Self::Regularization => None,
+        }
+    }
+
     /// The tokens that each device takes.
     pub fn tokens(self) -> usize {
-        match self {
-            Self::Update(shape) | Self::Accumulate(shape) | Self::Gradients(shape) => {
-                shape.tokens()
-            }
-            Self::Apply | Self::Regularization => 0,
+        self.shape().map_or(0, PackedShape::tokens)
+    }
+}
+
+/// How an engine wants an update's examples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Batching {
+    /// With no padding, in launches of bounded size.
+    Exact,
+    /// In padded rows of few shapes, in launches of bounded size.
+    Padded,
+    /// In padded rows of few shapes, with each batch in one launch.
+    PaddedWhole,
+}
+
+impl Batching {
+    pub fn of(executor: &dyn Executor) -> Self {
+        match (executor.takes_any_shape(), executor.is_accelerator()) {
+            (true, _) => Self::Exact,
+            (false, false) => Self::Padded,
+            (false, true) => Self::PaddedWhole,
         }
     }
 }
@@ -52,6 +76,7 @@ pub(super) struct Step<'a> {
     /// The weights that this head's updates change.
     pub trainables: Vec<&'a Trainable>,
     pub replicas: Replicas,
+    pub batching: Batching,
 }
 
 /// One batch's inputs inside a graph.
@@ -69,7 +94,7 @@ impl<'a> Step<'a> {
         let backbone = self.model.backbone.schema.variables().filter(is_free);
         let candidates = Vec::from_iter(backbone.chain(self.head.variables.iter().cloned()));
         let (graph, row_length) = (Graph::default(), self.head.row_length());
-        let (loss, _) = self.loss(&mut self.batch(&graph, PackedShape { rows: 1, row_length }));
+        let (loss, _) = self.loss(&mut self.batch(&graph, PackedShape::padded(1, row_length)));
         let loss = self.regularization_losses(&graph).into_iter().fold(loss, Add::add);
         let sources = candidates.iter().map(|variable| self.weights.tensor(&graph, variable));
         let gradients = loss.gradients(&Vec::from_iter(sources));
@@ -140,11 +165,12 @@ impl<'a> Step<'a> {
         let ops = GraphOps::new(self.weights, tokens, engine.graph_precision());
         let ops = ops.recomputing(options.recompute);
         let key = RandomKey::input(graph);
+        let coordinates = Coordinates::input(graph, shape, self.head.row_length());
         let shares = graph.input(TensorType::new(DType::F32, [shape.slots()]));
         let labels = self.head.labels.iter();
         let labels = labels.map(|label| (label.name, graph.input(label.tensor_type(shape))));
         Batch {
-            ops: if self.dropout { ops.training(key) } else { ops },
+            ops: if self.dropout { ops.training(key, coordinates) } else { ops },
             shares,
             labels: labels.collect(),
         }
@@ -171,9 +197,12 @@ impl<'a> Step<'a> {
     where
         'a: 'g,
     {
-        // The word table comes last. Adversarial training needs its gradient even if it is frozen.
-        let mut sources = self.trained_weights(graph);
-        sources.push(self.weights.tensor(graph, &self.model.backbone.spec.word_table.weight()));
+        // Adversarial training needs the word table's gradient even if it is frozen. It comes last.
+        let (mut sources, adversarial) =
+            (self.trained_weights(graph), Adversarial::of(&self.model.options));
+        let word_table =
+            || self.weights.tensor(graph, &self.model.backbone.spec.word_table.weight());
+        sources.extend(adversarial.map(|_| word_table()));
         let differentiate = |loss: Tensor<'g>| {
             let gradients = loss.gradients(&sources).into_iter().zip(&sources);
             Vec::from_iter(gradients.map(|(gradient, source)| {
@@ -185,7 +214,7 @@ impl<'a> Step<'a> {
         let (loss, accuracy) = self.loss(&mut batch);
         let mut gradients = differentiate(loss);
         let (mut perturbed, mut offset) = (None::<Vec<Tensor<'g>>>, None);
-        if let Some(adversarial) = Adversarial::of(&self.model.options) {
+        if let Some(adversarial) = adversarial {
             for _ in 0..adversarial.rounds {
                 let latest = perturbed.as_ref().unwrap_or(&gradients)[self.trainables.len()];
                 let next = adversarial.next_offset(offset, self.total(latest));
@@ -200,7 +229,7 @@ impl<'a> Step<'a> {
             let first = if replicas > 1.0 { gradient.all_reduce() / replicas } else { *gradient };
             *gradient = first + extra;
         }
-        gradients.pop();
+        gradients.truncate(self.trainables.len());
         ([loss].into_iter().chain(accuracy).map(|share| self.total(share)).collect(), gradients)
     }
 

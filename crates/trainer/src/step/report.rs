@@ -14,6 +14,8 @@ pub(super) fn floats(array: Array) -> Vec<f32> {
 pub struct PendingStep {
     pub(super) launches: Vec<Box<dyn PendingOutputs>>,
     pub(super) step: u64,
+    /// Whether the engine had to compile a program for it, which takes many times as long as a step.
+    pub(crate) has_compiled: bool,
 }
 
 impl PendingStep {

@@ -16,9 +16,9 @@ use super::example::Example;
 use super::head::TrainedHead;
 use super::initial::StartingWeights;
 use super::launches::Launch;
-use super::program::{Phase, Step};
+use super::program::{Batching, Phase, Step};
 use super::report::{Gradients, PendingStep, floats};
-use super::trainable::{Trainable, zeros};
+use super::trainable::Trainable;
 use crate::{Error, TrainableModel};
 
 /// Weights and optimizer state on a device, and the compiled programs that update them.
@@ -32,7 +32,7 @@ pub struct TrainState {
     programs: Mutex<HashMap<(String, Phase, bool), ProgramId>>,
     updates: u64,
     pub(crate) replicas: Replicas,
-    is_accelerator: bool,
+    batching: Batching,
 }
 
 impl TrainState {
@@ -66,7 +66,7 @@ impl TrainState {
         let precision = model.engine.graph_precision();
         let mut state = Self {
             replicas: executor.replicas(),
-            is_accelerator: executor.is_accelerator(),
+            batching: Batching::of(executor.as_ref()),
             device: CompiledModel::load(executor, &model.schema, source, precision)?,
             dropout: model.options.dropout != Some(0.0),
             model,
@@ -101,6 +101,12 @@ impl TrainState {
         self.programs.lock().unwrap_or_else(PoisonError::into_inner).len()
     }
 
+    /// Whether the engine compiles a program for each shape. Only such an engine works on after a
+    /// step has returned.
+    pub(crate) fn compiles(&self) -> bool {
+        self.batching != Batching::Exact
+    }
+
     /// The variables that updates change.
     pub fn trainable_variables(&self) -> impl Iterator<Item = &Variable> {
         self.trainables.iter().map(|trainable| &trainable.variable)
@@ -124,10 +130,12 @@ impl TrainState {
         Error::unless(rate >= 0.0 && rate.is_finite(), "the learning rate", rate, "0 or more")?;
         // Every batch is checked before the first launch, so a refused step changes nothing.
         let launches = self.launches(head, batches, rate)?.into_iter();
+        let known_programs = self.compiled_programs();
         let launches =
             launches.map(|launch| self.launch(head, launch)).collect::<Result<_, _>>()?;
         self.updates += 1;
-        Ok(PendingStep { launches, step: self.updates })
+        let has_compiled = self.compiles() && self.compiled_programs() > known_programs;
+        Ok(PendingStep { launches, step: self.updates, has_compiled })
     }
 
     /// The loss and the gradients that the first head's next update would have, given this batch.
@@ -196,7 +204,8 @@ impl TrainState {
 
     fn read_finite(&self, name: &str, id: VariableId) -> Result<Vec<f32>, Error> {
         let values = floats(self.device.with_executor(|executor| executor.read_variable(id))?);
-        if values.iter().any(|value| !value.is_finite()) {
+        // With no early exit, the loop is vectorized.
+        if !values.iter().fold(true, |all, value| all & value.is_finite()) {
             let quantity = format!("variable {name}");
             return Err(Error::NotFinite { quantity, step: self.updates });
         }
@@ -212,6 +221,7 @@ impl TrainState {
             weights: self.device.weights(),
             trainables: self.trainables.iter().filter(is_trained).collect(),
             replicas: self.replicas,
+            batching: self.batching,
         }
     }
 
@@ -223,28 +233,35 @@ impl TrainState {
         rate: f64,
     ) -> Result<Vec<Launch>, Error> {
         let step = self.step_of(head);
-        let launches = step.update_launches(batches, self.updates, rate, self.is_accelerator)?;
+        let launches = step.update_launches(batches, self.updates, rate)?;
         for Trainable { variable, heads, accumulator, .. } in &mut self.trainables {
             if launches.len() > 1 && accumulator.is_none() && heads.contains(&head.name) {
-                let create =
-                    |executor: &mut dyn Executor| executor.create_variable(zeros(variable));
+                let create = |executor: &mut dyn Executor| executor.create_zeros(&variable.shape);
                 *accumulator = Some(self.device.with_executor(create)?);
             }
         }
         Ok(launches)
     }
 
-    /// Starts a launch, after compiling its program if this is the first of its shape.
+    /// Starts a launch. An exact shape seldom recurs, so its program is recorded anew and not kept.
+    /// Any other program is compiled at its first launch.
     fn launch(&self, head: &TrainedHead, launch: Launch) -> Result<Box<dyn PendingOutputs>, Error> {
-        let Launch { phase, inputs } = launch;
+        let (Launch { phase, mut inputs }, device) = (launch, &self.device);
+        if phase.shape().is_some_and(|shape| shape.is_exact) {
+            let (program, inputs) = (self.step_of(head).program(phase), inputs.remove(0));
+            return Ok(Box::new(
+                device.with_executor(|executor| executor.run_once(&program, inputs))?,
+            ));
+        }
         let key = (head.name.clone(), phase, self.dropout);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
-        if !programs.contains_key(&key) {
-            log::debug!("compiling {phase:?}");
-            let program = self.step_of(head).program(phase);
-            let id = self.device.with_executor(|executor| executor.compile(&program))?;
-            programs.insert(key.clone(), id);
+        if let Some(&id) = programs.get(&key) {
+            return Ok(device.with_executor(|executor| executor.launch_each(id, inputs))?);
         }
-        Ok(self.device.with_executor(|executor| executor.launch_each(programs[&key], inputs))?)
+        log::debug!("compiling {phase:?}");
+        let (id, pending) =
+            device.compile_and_launch(&self.step_of(head).program(phase), inputs)?;
+        programs.insert(key, id);
+        Ok(pending)
     }
 }

@@ -1,6 +1,6 @@
 //! A weight that training changes, with the optimizer's variables for it.
 
-use diptych_graph::{Array, VariableId};
+use diptych_graph::VariableId;
 use diptych_ops::Variable;
 
 // A checkpoint stores each piece of state under its weight's name, a slash and its own name.
@@ -32,8 +32,4 @@ impl Trainable {
         let state = self.state.iter().copied().chain(copies);
         state.map(|(suffix, id)| (format!("{}/{suffix}", self.variable.name), id))
     }
-}
-
-pub(super) fn zeros(like: &Variable) -> Array {
-    Array::f32(like.shape.clone(), vec![0.0; like.shape.iter().product()])
 }

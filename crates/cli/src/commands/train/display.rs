@@ -7,13 +7,16 @@ use crate::notices::Progress;
 
 pub struct Display {
     steps: Progress,
+    /// The job's state after its latest step.
+    latest: trainer::Progress,
     /// Present during an evaluation.
     records: Option<Progress>,
 }
 
 impl Display {
     pub fn new(progress: trainer::Progress) -> Self {
-        Self { steps: Progress::detailed("steps", progress.total_steps as usize), records: None }
+        let steps = Progress::detailed("steps", progress.total_steps as usize);
+        Self { steps, latest: progress, records: None }
     }
 
     pub fn show(&mut self, progress: trainer::Progress) {
@@ -22,15 +25,23 @@ impl Display {
             self.records.take_if(|_| done == total);
             return;
         }
-        let detail = match (progress.loss, progress.time_left) {
-            (Some(loss), Some(left)) => format!(
-                "loss {loss:.3}, lr {:.1e}, {:.1} examples/s, {:#} left",
-                progress.learning_rate,
-                progress.examples_per_second,
-                HumanDuration(left)
-            ),
-            _ => "compiling".to_owned(),
-        };
-        self.steps.set_detailed(progress.step as usize, &detail);
+        self.latest = progress;
+        self.draw(false);
+    }
+
+    pub fn show_compiling(&mut self, is_compiling: bool) {
+        self.records.iter().for_each(Progress::restart_estimate);
+        self.draw(is_compiling);
+    }
+
+    fn draw(&mut self, is_compiling: bool) {
+        let trainer::Progress { step, learning_rate, examples_per_second, .. } = self.latest;
+        let loss = self.latest.loss.map(|loss| format!("loss {loss:.3}, lr {learning_rate:.1e}"));
+        let speed = (self.latest.time_left).map(|left| {
+            format!("{examples_per_second:.1} examples/s, {:#} left", HumanDuration(left))
+        });
+        let parts = [loss, speed, is_compiling.then(|| "compiling".to_owned())];
+        let detail = Vec::from_iter(parts.into_iter().flatten()).join(", ");
+        self.steps.set_detailed(step as usize, &detail);
     }
 }

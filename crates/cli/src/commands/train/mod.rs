@@ -4,6 +4,7 @@ mod display;
 mod flags;
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use clap::Args;
@@ -42,7 +43,7 @@ impl Train {
         limit_tokenizer_threads(text_of("threads").map(|text| text.parse()).transpose()?)?;
         match text_of("compile_only") {
             Some(target) => stdout::json_lines([job.compile_only(&target)?]),
-            None => train(&job, &stop),
+            None => train(job, &stop),
         }
     }
 
@@ -67,8 +68,14 @@ impl Train {
     }
 }
 
-fn train(job: &Job, stop: &StopRequest) -> Result<()> {
-    let mut display = None;
+fn train(job: Job, stop: &StopRequest) -> Result<()> {
+    let display = Arc::new(Mutex::new(None::<display::Display>));
+    let shared = Arc::clone(&display);
+    let job = job.on_compile(move |is_compiling| {
+        if let Some(display) = lock(&shared).as_mut() {
+            display.show_compiling(is_compiling);
+        }
+    });
     let result = job.run_with_progress(|progress| {
         let start = || {
             if let Err(cause) = stop.listen() {
@@ -76,9 +83,9 @@ fn train(job: &Job, stop: &StopRequest) -> Result<()> {
             }
             display::Display::new(progress)
         };
-        display.get_or_insert_with(start).show(progress);
+        lock(&display).get_or_insert_with(start).show(progress);
     });
-    drop(display);
+    drop(lock(&display).take());
     match result {
         Err(error @ trainer::Error::Stopped { .. }) if stop.signal() != 0 => {
             Err(Interrupted { message: error.to_string(), signal: stop.signal() }.into())
@@ -97,4 +104,8 @@ fn train(job: &Job, stop: &StopRequest) -> Result<()> {
             stdout::json_lines([outcome])
         }
     }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
