@@ -350,8 +350,7 @@ impl TrainingOptions {
     }
 
     /// `engine`, on the replicas and the cluster of these options.
-    #[doc(hidden)]
-    pub fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
+    pub(crate) fn replicate(&self, engine: &EncoderOptions) -> Result<EncoderOptions, Error> {
         Ok(engine.clone().replicated(self.replicas, self.parsed_cluster()?))
     }
 

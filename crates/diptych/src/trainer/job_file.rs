@@ -181,15 +181,15 @@ impl JobFile {
             if top.job.no_cuda == Some(true) { engine.device(Device::Cpu) } else { engine };
         // A saved job names the engine that it ran on. Where that is `native`, which has one CPU
         // device, it gives way to a request for other devices from outside the file.
-        let is_given = |name| self.overrides.contains_key(name);
-        let is_moved = ["replicas", "device", "plugin"].into_iter().any(is_given)
-            || training.devices()?.workers > 1;
+        let (devices, is_given) = (training.devices()?, |name| self.overrides.contains_key(name));
+        let is_moved =
+            ["replicas", "device", "plugin"].into_iter().any(is_given) || devices.workers > 1;
         let mut settings = top.engine;
         settings
             .engine
             .take_if(|named| *named == Engine::Native && is_moved && !is_given("engine"));
         let engine = settings.applied_to(engine);
-        training.replicate(&engine)?.check_for_training()?;
+        engine.clone().replicated(devices.per_worker, None).check_for_training()?;
         Ok(job.encoder(engine).training(training))
     }
 

@@ -8,9 +8,9 @@ use diptych_trainer::step::{Checkpoint, TrainState};
 use crate::recorded::batch;
 use crate::setup::{Setup, assert_close, executor, step, weight_bits};
 
-on_both_engines!(a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine);
+on_every_engine!(a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engines);
 
-fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Engine) {
+fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engines(engine: Engine) {
     let mut setup = Setup::one_layer();
     setup.dropout = true;
     setup.set(|options| options.weight_decay(0.1).max_grad_norm(1.0));
@@ -33,10 +33,14 @@ fn a_checkpoint_resumes_exactly_here_and_closely_on_the_other_engine(engine: Eng
     resumed.save(path("resumed"), &()).unwrap();
     assert!(files(&path("resumed")) == files(&path("unbroken")), "the last checkpoints differ");
 
-    let mut moved = resume(if engine == Engine::Pjrt { Engine::TensorFlow } else { Engine::Pjrt });
-    assert_close("losses", &train_until(&mut moved, 12), &losses, 2e-5);
-    let [moved, unbroken] = [moved, unbroken].map(|state| weight_bits(&state));
-    assert_close("weights", bytemuck::cast_slice(&moved), bytemuck::cast_slice(&unbroken), 1e-5);
+    let unbroken = weight_bits(&unbroken);
+    for &other in Engine::ALL.iter().filter(|&&other| other != engine) {
+        let mut moved = resume(other);
+        assert_close(&format!("losses on {other}"), &train_until(&mut moved, 12), &losses, 2e-5);
+        let moved = weight_bits(&moved);
+        let [moved, unbroken] = [&moved, &unbroken].map(|bits| bytemuck::cast_slice(bits));
+        assert_close(&format!("weights on {other}"), moved, unbroken, 1e-5);
+    }
 }
 
 #[test]
@@ -44,11 +48,11 @@ fn a_checkpoint_without_the_optimizers_state_is_refused() {
     let mut setup = Setup::one_layer();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("checkpoint");
-    setup.start(Engine::Pjrt).save(&path, &()).unwrap();
+    setup.start(Engine::Native).save(&path, &()).unwrap();
 
     setup.set(|options| options.average_decay(0.9));
     let checkpoint = Checkpoint::<()>::open(&path).unwrap();
-    let error = setup.resume(executor(Engine::Pjrt), &checkpoint).err();
+    let error = setup.resume(executor(Engine::Native), &checkpoint).err();
     assert!(error.unwrap().to_string().contains("embeddings.word.weight/average"));
 }
 

@@ -7,7 +7,7 @@ use diptych_trainer::{Perturbation, TrainingOptions};
 use crate::recorded::{INPUTS, batch, recording};
 use crate::setup::{Setup, assert_close, largest_magnitude, step};
 
-on_both_engines! {
+on_every_engine! {
     adamw_follows_pytorch_on_whole_and_accumulated_batches,
     decay_and_clipping_follow_pytorch,
     gradient_centralization_follows_pytorch,
@@ -29,14 +29,17 @@ fn adamw_follows_pytorch_on_whole_and_accumulated_batches(engine: Engine) {
 
 #[test]
 fn a_large_batch_is_taken_in_parts_on_the_cpu() {
-    let mut state = Setup::one_layer().start(Engine::Pjrt);
-    // Copies leave the mean as it is. These fill 54 rows or more, and a launch takes 53.
-    let copies = Vec::from_iter(std::iter::repeat_n(batch(0), 20).flatten());
-    let report = step(&mut state, &copies, 0.0);
-    let expected = recording("courses/plain");
-    assert_close("the loss", &[report.loss], &expected["losses"][..1], 2e-5);
-    assert_close("the norm", &[report.gradient_norm], &expected["gradient_norms"][..1], 2e-4);
-    assert_eq!(state.compiled_programs(), 3, "two sizes of part, and the update");
+    // Copies leave the mean as it is. Twenty fill 54 rows or more, and a padded launch takes 53.
+    // The programs are two sizes of part and the update, or on the native engine only the update.
+    for (engine, copies, programs) in [(Engine::Pjrt, 20, 3), (Engine::Native, 100, 1)] {
+        let mut state = Setup::one_layer().start(engine);
+        let copies = Vec::from_iter(std::iter::repeat_n(batch(0), copies).flatten());
+        let report = step(&mut state, &copies, 0.0);
+        let expected = recording("courses/plain");
+        assert_close("the loss", &[report.loss], &expected["losses"][..1], 2e-5);
+        assert_close("the norm", &[report.gradient_norm], &expected["gradient_norms"][..1], 2e-4);
+        assert_eq!(state.compiled_programs(), programs, "on {engine}");
+    }
 }
 
 fn decay_and_clipping_follow_pytorch(engine: Engine) {

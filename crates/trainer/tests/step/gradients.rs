@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::recorded::{batch, recording};
 use crate::setup::{Setup, assert_close, largest_magnitude};
 
-on_both_engines! {
+on_every_engine! {
     every_familys_gradients_agree_with_pytorchs_and_tensorflows,
     gradients_agree_with_finite_differences_on_the_native_engine,
 }

@@ -3,12 +3,12 @@
 use diptych_artifact::WeightSource;
 use diptych_encoder::{Engine, Precision};
 use diptych_graph::{DType, Op};
-use diptych_trainer::{Error, Perturbation};
+use diptych_trainer::{Error, Perturbation, TrainingOptions};
 
 use crate::recorded::{batch, recording};
 use crate::setup::{Setup, assert_close, step, weight_bits};
 
-on_both_engines! {
+on_every_engine! {
     one_step_moves_every_weight_and_eight_examples_are_memorized,
     a_frozen_encoder_keeps_its_weights_and_has_no_dropout,
     bf16_changes_the_products_and_stays_near_f32,
@@ -53,10 +53,29 @@ fn a_frozen_encoder_keeps_its_weights_and_has_no_dropout(engine: Engine) {
 }
 
 #[test]
+fn frozen_layers_have_no_backward_pass() {
+    let mut setup = Setup::family("bert");
+    let counts = [None, Some(0), Some(1), Some(2)].map(|frozen| {
+        setup.set(|options| frozen.into_iter().fold(options, TrainingOptions::freeze_layers));
+        let (program, _) = setup.start(Engine::Native).gradient_program(&batch(0)).unwrap();
+        let count = |is_counted: fn(&Op) -> bool| {
+            program.nodes.iter().filter(|node| is_counted(&node.op)).count()
+        };
+        [
+            count(|op| matches!(op, Op::MatMul { .. })),
+            count(|op| matches!(op, Op::FusedGradient(_))),
+        ]
+    });
+    // The forward pass has nine products. Each that is trained adds one for its weight, and one for
+    // its input if anything before it is trained. A layer has four fused nodes, and the embeddings one.
+    assert_eq!(counts, [[27, 9], [26, 8], [18, 4], [10, 0]]);
+}
+
+#[test]
 fn a_frozen_word_table_is_still_perturbed() {
     let mut setup = Setup::one_layer();
     setup.set(|options| options.adversarial(Perturbation::Fgm));
-    let gradients = |setup: &Setup| setup.start(Engine::Pjrt).gradients(&batch(0)).unwrap();
+    let gradients = |setup: &Setup| setup.start(Engine::Native).gradients(&batch(0)).unwrap();
     let free = gradients(&setup).by_variable;
     setup.set(|options| options.freeze_layers(0));
     let frozen = gradients(&setup).by_variable;
@@ -71,20 +90,23 @@ fn a_frozen_word_table_is_still_perturbed() {
 fn dropout_masks_follow_the_seed_and_the_update_on_any_engine() {
     let mut setup = Setup::one_layer();
     setup.dropout = true;
-    let runs = [(Engine::TensorFlow, 1), (Engine::Pjrt, 1), (Engine::Pjrt, 2)];
-    let [first, on_other_engine, with_other_seed] = runs.map(|(engine, seed)| {
+    let runs =
+        [(Engine::Native, 1), (Engine::TensorFlow, 1), (Engine::Pjrt, 1), (Engine::Native, 2)];
+    let [first, on_tensorflow, on_pjrt, with_other_seed] = runs.map(|(engine, seed)| {
         setup.set(|options| options.seed(seed));
         let mut state = setup.start(engine);
         // At a rate of 0, only the masks differ between the updates.
         [0, 1].map(|_| step(&mut state, &batch(0), 0.0).loss)
     });
-    assert_close("losses", &on_other_engine, &first, 1e-5);
+    assert_close("losses on tensorflow", &on_tensorflow, &first, 1e-5);
+    assert_close("losses on pjrt", &on_pjrt, &first, 1e-5);
     for other in [first[1], with_other_seed[0]] {
         assert!((other - first[0]).abs() > 1e-3, "{first:?} beside {with_other_seed:?}");
     }
 }
 
 fn bf16_changes_the_products_and_stays_near_f32(engine: Engine) {
+    // `Setup::start` opens the executor in f32, so this runs on a processor without AVX512-BF16 too.
     let mut setup = Setup::family("bert");
     for (precision, dtype) in [(Precision::F32, DType::F32), (Precision::Bf16, DType::Bf16)] {
         setup.precision = precision;

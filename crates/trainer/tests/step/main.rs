@@ -1,12 +1,23 @@
-//! The training step on both compiled engines, held to PyTorch's results and to TensorFlow's gradients.
+//! The training step on every engine, held to PyTorch's results and to TensorFlow's gradients.
 
-/// Makes a test on each compiled engine out of each function that takes the engine.
-macro_rules! on_both_engines {
-    ($($(#[$attribute:meta])* $test:ident),+ $(,)?) => {
-        on_both_engines!(@tensorflow TensorFlow $($(#[$attribute])* $test),+);
-        on_both_engines!(@pjrt Pjrt $($(#[$attribute])* $test),+);
+/// Makes a test on each engine out of each function that takes the engine.
+macro_rules! on_every_engine {
+    ($($tests:tt)+) => {
+        on_engine!(native Native $($tests)+);
+        on_compiled_engines!($($tests)+);
     };
-    (@$module:ident $engine:ident $($(#[$attribute:meta])* $test:ident),+) => {
+}
+
+/// Makes a test on each engine that can have replicas out of each function that takes the engine.
+macro_rules! on_compiled_engines {
+    ($($tests:tt)+) => {
+        on_engine!(tensorflow TensorFlow $($tests)+);
+        on_engine!(pjrt Pjrt $($tests)+);
+    };
+}
+
+macro_rules! on_engine {
+    ($module:ident $engine:ident $($(#[$attribute:meta])* $test:ident),+ $(,)?) => {
         mod $module {
             $(#[test] $(#[$attribute])* fn $test() {
                 super::$test(diptych_encoder::Engine::$engine);
@@ -17,6 +28,7 @@ macro_rules! on_both_engines {
 
 mod checkpoints;
 mod courses;
+mod exact_shapes;
 mod gradients;
 mod learning;
 mod public_data;

@@ -18,7 +18,7 @@ const BATCH_SIZE: usize = 8;
 const QUESTION_STRIDE: usize = 12;
 const LEARNING_RATE: f64 = 3e-4;
 
-on_both_engines! {
+on_every_engine! {
     #[ignore = "needs BERT-Tiny from huggingface.co, and SQuAD in $DIPTYCH_DATA"]
     bert_tiny_follows_pytorch_in_f32_and_itself_in_bf16,
 }

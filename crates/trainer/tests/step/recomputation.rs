@@ -6,7 +6,7 @@ use diptych_graph::Op;
 use crate::recorded::batch;
 use crate::setup::{Setup, assert_close, largest_magnitude};
 
-on_both_engines!(recomputed_layers_give_the_same_gradients_under_dropout);
+on_every_engine!(recomputed_layers_give_the_same_gradients_under_dropout);
 
 fn recomputed_layers_give_the_same_gradients_under_dropout(engine: Engine) {
     let mut setup = Setup::family("bert");

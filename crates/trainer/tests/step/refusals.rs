@@ -51,13 +51,13 @@ fn settings_out_of_range_are_refused_by_name() {
     for (cause, spoil) in faults {
         let mut setup = Setup::family("bert");
         spoil(&mut setup);
-        assert_names(setup.try_start(executor(Engine::Pjrt)).err(), cause);
+        assert_names(setup.try_start(executor(Engine::Native)).err(), cause);
     }
 }
 
 #[test]
 fn a_refused_step_names_its_cause_and_changes_nothing() {
-    let mut state = Setup::family("bert").start(Engine::Pjrt);
+    let mut state = Setup::family("bert").start(Engine::Native);
     let (good, start) = (batch(0), weight_bits(&state));
     let faults: [Fault<Example>; 10] = [
         ("has 0 tokens", |example| example.word_ids.clear()),

@@ -13,7 +13,7 @@ use diptych_trainer::{NewModel, TrainableModel, Trainer, TrainingOptions};
 
 use crate::setup::assert_close;
 
-on_both_engines!(regularization_joins_the_loss_once_however_an_update_is_split);
+on_every_engine!(regularization_joins_the_loss_once_however_an_update_is_split);
 
 /// The strengths of the backbone's penalty and the head's.
 const STRENGTHS: [f64; 2] = [0.5, 3.0];
@@ -141,7 +141,10 @@ fn regularization_joins_the_loss_once_however_an_update_is_split(engine: Engine)
         Vec::from_iter(terms.map(|(gradient, w)| gradient + 2.0 * STRENGTHS[at] as f32 * w))
     });
 
-    for (replicas, batch_size) in [(1, 6), (1, 2), (2, 6), (2, 3)] {
+    let splits = [(1, 6), (1, 2), (2, 6), (2, 3)].into_iter();
+    for (replicas, batch_size) in
+        splits.filter(|&(count, _)| count == 1 || engine != Engine::Native)
+    {
         let dir = folder.path().join(format!("{replicas}-{batch_size}"));
         let mut trainer = start(engine, replicas, STRENGTHS, &dir);
         assert_close("penalties", &trainer.regularization_losses(), &penalties(&before), 1e-5);

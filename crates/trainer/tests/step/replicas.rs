@@ -7,9 +7,10 @@ use diptych_trainer::step::{Checkpoint, Example, TrainState};
 use crate::recorded::batch;
 use crate::setup::{Setup, assert_close, executor, replicated, step, weight_bits};
 
-on_both_engines! {
+on_compiled_engines! {
     two_and_four_replicas_match_one_device,
     an_adversarial_move_follows_the_whole_batchs_gradient,
+    dropout_depends_on_neither_replicas_nor_accumulation,
 }
 
 /// The losses and gradient norms, and then the weights.
@@ -55,6 +56,21 @@ fn an_adversarial_move_follows_the_whole_batchs_gradient(engine: Engine) {
     assert_same_course(&train(&mut state, &updates), &train(&mut setup.start(engine), &updates));
 }
 
+fn dropout_depends_on_neither_replicas_nor_accumulation(engine: Engine) {
+    let mut setup = Setup::one_layer();
+    setup.dropout = true;
+    let examples = [batch(0), batch(1)].concat();
+    let whole = vec![vec![examples.clone()]; 2];
+    let accumulated = vec![vec![examples[..5].to_vec(), examples[5..].to_vec()]; 2];
+    let expected = train(&mut setup.start(Engine::Native), &whole);
+    for executor in [executor(Engine::Native), replicated(engine, 2)] {
+        assert_same_course(
+            &train(&mut setup.try_start(executor).unwrap(), &accumulated),
+            &expected,
+        );
+    }
+}
+
 #[test]
 fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
     let (setup, folder) = (Setup::one_layer(), tempfile::tempdir().unwrap());
@@ -63,14 +79,16 @@ fn a_checkpoint_resumes_on_another_engine_and_count_of_replicas() {
     train(&mut unbroken, &updates);
     unbroken.save(&path, &()).unwrap();
     let expected = train(&mut unbroken, &updates);
-    for executor in [replicated(Engine::TensorFlow, 2), executor(Engine::Pjrt)] {
+    for executor in
+        [replicated(Engine::TensorFlow, 2), executor(Engine::Pjrt), executor(Engine::Native)]
+    {
         let resumed = setup.resume(executor, &Checkpoint::<()>::open(&path).unwrap());
         assert_same_course(&train(&mut resumed.unwrap(), &updates), &expected);
     }
 }
 
 #[test]
-fn each_replica_draws_its_own_dropout_masks() {
+fn copies_of_an_example_on_two_replicas_have_different_dropout_masks() {
     let mut setup = Setup::one_layer();
     setup.dropout = true;
     // This example fills over half a row, so each copy has a row, and a replica, to itself.

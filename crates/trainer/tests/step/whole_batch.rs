@@ -16,7 +16,7 @@ use diptych_trainer::{
 use crate::recorded::{INPUTS, recording};
 use crate::setup::{ROW_LENGTH, Setup, assert_close, largest_magnitude, replicated, step};
 
-on_both_engines!(a_loss_over_all_pairs_of_a_large_batch_has_pytorchs_gradient);
+on_every_engine!(a_loss_over_all_pairs_of_a_large_batch_has_pytorchs_gradient);
 
 /// Each anchor must pick its own positive from all those of the batch.
 struct InBatchNegatives;
@@ -132,7 +132,7 @@ fn assert_refused(error: Option<Error>, setting: &str, remedy: &str) {
 #[test]
 fn a_step_that_would_split_the_batch_is_refused() {
     let batch = &pairs()[..4];
-    let error = start(Engine::Pjrt, 1).step(&[batch, batch], 1.0).err();
+    let error = start(Engine::Native, 1).step(&[batch, batch], 1.0).err();
     assert_refused(error, "accumulation_steps is 2", "raise batch_size");
     assert_refused(start(Engine::Pjrt, 2).step(&[batch], 1.0).err(), "replicas is 2", "recompute");
 }
