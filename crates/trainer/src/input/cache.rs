@@ -6,6 +6,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -26,6 +27,8 @@ const LAYOUT: &str = "examples 1";
 const EXTENSION: &str = EXAMPLES;
 const WORD: u64 = size_of::<u64>() as u64;
 const DIGEST: u64 = blake3::OUT_LEN as u64;
+/// A pass over all the examples reads this many at a time.
+const RUN_LENGTH: u64 = 128;
 /// A file that no job has opened for this long is removed when another is written.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -119,14 +122,42 @@ impl Examples {
     }
 
     pub(crate) fn read(&self, epoch: u64, index: u64) -> Result<Example, Error> {
+        Ok(self.read_run(epoch, index..index + 1)?.remove(0))
+    }
+
+    /// Gives `visit` each example of the first epoch with its index, in the data's order.
+    pub(crate) fn try_for_each(
+        &self,
+        mut visit: impl FnMut(usize, &Example) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for first in (0..self.count).step_by(RUN_LENGTH as usize) {
+            let run = self.read_run(0, first..self.count.min(first + RUN_LENGTH))?;
+            (first as usize..).zip(&run).try_for_each(|(index, example)| visit(index, example))?;
+        }
+        Ok(())
+    }
+
+    /// Neighbouring examples, with one read for their offsets and one for their records.
+    fn read_run(&self, epoch: u64, indices: Range<u64>) -> Result<Vec<Example>, Error> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut read = || {
-            let [start, end] = read_words(&mut file, self.offsets_start + index * WORD)?;
-            record::decode(&read_range(&mut file, start, end)?).ok_or_else(damaged)
+        let mut read = || -> io::Result<Vec<Example>> {
+            let [from, to] =
+                [indices.start, indices.end + 1].map(|at| self.offsets_start + at * WORD);
+            let offsets = read_words(&mut file, from, to)?;
+            let records = read_range(&mut file, offsets[0], offsets[offsets.len() - 1])?;
+            let within = |offset: u64| offset.wrapping_sub(offsets[0]) as usize;
+            let decode =
+                |ends: &[u64]| record::decode(records.get(within(ends[0])..within(ends[1]))?);
+            offsets.windows(2).map(decode).collect::<Option<_>>().ok_or_else(damaged)
         };
-        let mut example = read().map_err(Error::io("read", &self.path))?;
-        self.variation.iter().for_each(|vary| vary(&mut example, epoch, index));
-        Ok(example)
+        let mut examples = read().map_err(Error::io("read", &self.path))?;
+        if let Some(vary) = &self.variation {
+            examples
+                .iter_mut()
+                .zip(indices)
+                .for_each(|(example, index)| vary(example, epoch, index));
+        }
+        Ok(examples)
     }
 
     fn open<F: DeserializeOwned>(path: &Path) -> io::Result<(Self, F)> {
@@ -142,7 +173,8 @@ impl Examples {
         if read_range(&mut file, size - DIGEST, size)? != hasher.finalize().as_bytes() {
             return Err(damaged());
         }
-        let [offsets_start, count] = read_words(&mut file, trailer)?;
+        let words = read_words(&mut file, trailer, trailer + 2 * WORD)?;
+        let (offsets_start, count) = (words[0], words[1]);
         let findings = serde_json::from_slice(&read_range(
             &mut file,
             offsets_start + (count + 1) * WORD,
@@ -164,17 +196,22 @@ fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it is damaged")
 }
 
-fn read_words(file: &mut File, start: u64) -> io::Result<[u64; 2]> {
-    let mut words = [[0; WORD as usize]; 2];
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(words.as_flattened_mut())?;
-    Ok(words.map(u64::from_le_bytes))
+fn read_words(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u64>> {
+    Ok(read_range(file, start, end)?
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u64::from_le_bytes)
+        .collect())
 }
 
 fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let length = end.saturating_sub(start);
+    // Room for the whole range saves reads, but a damaged offset must not exhaust the memory.
+    let mut bytes = Vec::with_capacity(length.min(1 << 20) as usize);
     file.seek(SeekFrom::Start(start))?;
-    file.take(end.saturating_sub(start)).read_to_end(&mut bytes)?;
+    file.take(length).read_to_end(&mut bytes)?;
     if start + bytes.len() as u64 == end { Ok(bytes) } else { Err(damaged()) }
 }
 

@@ -73,11 +73,10 @@ impl<T: Task> AnyTask for T {
         let options = &model.options;
         head.check_split(options.devices()?, options.accumulation_steps)?;
         Error::unless(!examples.is_empty(), "the number of examples", 0, "1 or more")?;
-        for index in 0..examples.len() {
-            let checked =
-                head.check_example(&model.backbone.spec, &examples.read(0, index as u64)?);
-            checked.map_err(|problem| Error::Mismatch { task: name.to_owned(), index, problem })?;
-        }
+        examples.try_for_each(|index, example| {
+            let checked = head.check_example(&model.backbone.spec, example);
+            checked.map_err(|problem| Error::Mismatch { task: name.to_owned(), index, problem })
+        })?;
 
         let description = prepared.description.unwrap_or_else(|| {
             let (mut description, config) =
