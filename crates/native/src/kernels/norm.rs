@@ -1,15 +1,20 @@
 //! Layer normalization for training, forward and backward.
 
+use std::ops::Range;
+
 use pulp::{Simd, WithSimd};
-use rayon::prelude::*;
 
 use super::rows::{self, MIN_TASK_VALUES, Moments};
+use super::tasks;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
 /// The rows of a task of the backward pass. Each task has its own sums for the weights' gradients,
 /// so this number, and not that of the threads, fixes the order of their additions.
 const TASK_ROWS: usize = 64;
+
+/// Rows are measured this many at a time, so that their long chains of additions overlap.
+const GROUP: usize = 4;
 
 /// Layer normalization of each row of `x`, which is `[N, W]`, with a `scale` of `[W]`.
 pub(crate) struct Norm<'a> {
@@ -24,7 +29,7 @@ impl Norm<'_> {
     pub fn forward(&self, shift: Option<&[f32]>, output: &mut [f32]) {
         assert_eq!(output.len(), self.x.len());
         let task = MIN_TASK_VALUES.next_multiple_of(self.scale.len());
-        self.x.par_chunks(task).zip(output.par_chunks_mut(task)).for_each(|(x, output)| {
+        tasks::for_each(self.x.chunks(task).zip(output.chunks_mut(task)), |(x, output)| {
             self.set.run(Forward { norm: Norm { x, ..*self }, shift, output });
         });
     }
@@ -41,9 +46,9 @@ impl Norm<'_> {
         let width = self.scale.len();
         let task = TASK_ROWS * width;
         let mut sums = vec![0.0; self.x.len().div_ceil(task) * 2 * width];
-        let inputs = self.x.par_chunks(task).zip(upstream.par_chunks(task));
-        let outputs = x_gradient.par_chunks_mut(task).zip(sums.par_chunks_mut(2 * width));
-        inputs.zip(outputs).for_each(|((x, upstream), (x_gradient, sums))| {
+        let inputs = self.x.chunks(task).zip(upstream.chunks(task));
+        let outputs = x_gradient.chunks_mut(task).zip(sums.chunks_mut(2 * width));
+        tasks::for_each(inputs.zip(outputs), |((x, upstream), (x_gradient, sums))| {
             self.set.run(Backward { norm: Norm { x, ..*self }, upstream, x_gradient, sums });
         });
         scale_gradient.fill(0.0);
@@ -52,6 +57,18 @@ impl Norm<'_> {
             rows::add(scale_gradient, &sums[..width]);
             rows::add(shift_gradient, &sums[width..]);
         }
+    }
+
+    /// A row's moments. Rows are asked for in order, and `group` keeps those of the next few.
+    #[inline(always)]
+    fn moments<S: Simd>(&self, simd: S, row: usize, group: &mut [Moments; GROUP]) -> Moments {
+        if row.is_multiple_of(GROUP) {
+            let rows = self.x[row * self.scale.len()..].chunks_exact(self.scale.len());
+            for (moments, values) in group.iter_mut().zip(rows) {
+                *moments = Moments::of(simd, values, self.epsilon);
+            }
+        }
+        group[row % GROUP]
     }
 }
 
@@ -66,15 +83,24 @@ impl WithSimd for Forward<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Norm { x, scale, epsilon, .. } = self.norm;
-        let width = scale.len();
-        for (x, output) in x.chunks_exact(width).zip(self.output.chunks_exact_mut(width)) {
-            let moments = Moments::of(simd, x, epsilon);
-            for at in (0..width).step_by(S::F32_LANES) {
-                let standard = moments.standardize(Vector::load(simd, &x[at..]));
-                let shift = Vector::load(simd, self.shift.map_or(&[], |shift| &shift[at..]));
-                standard.mul_add(Vector::load(simd, &scale[at..]), shift).store(&mut output[at..]);
-            }
+        let Norm { x, scale, .. } = self.norm;
+        let (width, mut group) = (scale.len(), [Moments::default(); GROUP]);
+        let shift = self.shift.map(|shift| &shift[..width]);
+        for (row, output) in self.output.chunks_exact_mut(width).enumerate() {
+            let (x, moments) =
+                (&x[row * width..][..width], self.norm.moments(simd, row, &mut group));
+            for_each_vector::<S>(
+                width,
+                #[inline(always)]
+                |at| {
+                    let standard = moments.standardize(load(simd, x, &at));
+                    let shift = match shift {
+                        Some(shift) => load(simd, shift, &at),
+                        None => standard.constant(0.0),
+                    };
+                    standard.mul_add(load(simd, scale, &at), shift).store(&mut output[at]);
+                },
+            );
         }
     }
 }
@@ -93,28 +119,56 @@ impl WithSimd for Backward<'_> {
     /// With z the standardized row and g its gradient, x's is `(g − mean(g) − z mean(g z)) / σ`.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Norm { x, scale, epsilon, .. } = self.norm;
-        let width = scale.len();
-        let (scale_sums, shift_sums) = self.sums.split_at_mut(width);
-        let inputs = x.chunks_exact(width).zip(self.upstream.chunks_exact(width));
-        for ((x, upstream), x_gradient) in inputs.zip(self.x_gradient.chunks_exact_mut(width)) {
-            let moments = Moments::of(simd, x, epsilon);
+        let Norm { x, scale, .. } = self.norm;
+        let (width, mut group) = (scale.len(), [Moments::default(); GROUP]);
+        let (scale_sums, shift_sums) = self.sums[..2 * width].split_at_mut(width);
+        for (row, x_gradient) in self.x_gradient.chunks_exact_mut(width).enumerate() {
+            let (x, upstream) =
+                (&x[row * width..][..width], &self.upstream[row * width..][..width]);
+            let moments = self.norm.moments(simd, row, &mut group);
             let [mut sum, mut weighted_sum] = [Vector::splat(simd, 0.0); 2];
-            for at in (0..width).step_by(S::F32_LANES) {
-                let z = moments.standardize(Vector::load(simd, &x[at..]));
-                let upstream = Vector::load(simd, &upstream[at..]);
-                let g = upstream * Vector::load(simd, &scale[at..]);
-                (sum, weighted_sum) = (sum + g, g.mul_add(z, weighted_sum));
-                let (scale_sums, shift_sums) = (&mut scale_sums[at..], &mut shift_sums[at..]);
-                upstream.mul_add(z, Vector::load(simd, scale_sums)).store(scale_sums);
-                (upstream + Vector::load(simd, shift_sums)).store(shift_sums);
-            }
+            for_each_vector::<S>(
+                width,
+                #[inline(always)]
+                |at| {
+                    let (z, upstream) =
+                        (moments.standardize(load(simd, x, &at)), load(simd, upstream, &at));
+                    let g = upstream * load(simd, scale, &at);
+                    (sum, weighted_sum) = (sum + g, g.mul_add(z, weighted_sum));
+                    upstream
+                        .mul_add(z, load(simd, scale_sums, &at))
+                        .store(&mut scale_sums[at.clone()]);
+                    (upstream + load(simd, shift_sums, &at)).store(&mut shift_sums[at]);
+                },
+            );
             let (mean, slope) = (sum.sum() / width as f32, weighted_sum.sum() / width as f32);
-            for at in (0..width).step_by(S::F32_LANES) {
-                let z = moments.standardize(Vector::load(simd, &x[at..]));
-                let g = Vector::load(simd, &upstream[at..]) * Vector::load(simd, &scale[at..]);
-                ((g - mean - z * slope) * moments.factor).store(&mut x_gradient[at..]);
-            }
+            for_each_vector::<S>(
+                width,
+                #[inline(always)]
+                |at| {
+                    let z = moments.standardize(load(simd, x, &at));
+                    let g = load(simd, upstream, &at) * load(simd, scale, &at);
+                    ((g - mean - z * slope) * moments.factor).store(&mut x_gradient[at]);
+                },
+            );
         }
     }
+}
+
+/// Calls `work` with each vector's columns. The compiler knows the number of all but the last's.
+#[inline(always)]
+fn for_each_vector<S: Simd>(width: usize, mut work: impl FnMut(Range<usize>)) {
+    let mut first = 0;
+    while width - first >= S::F32_LANES {
+        work(first..first + S::F32_LANES);
+        first += S::F32_LANES;
+    }
+    if first < width {
+        work(first..width);
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, row: &[f32], columns: &Range<usize>) -> Vector<S> {
+    Vector::load(simd, &row[columns.clone()])
 }

@@ -108,7 +108,7 @@ impl WithSimd for NormalizeRow<'_> {
 }
 
 /// What a layer norm measures of one row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Moments {
     mean: f32,
     /// The reciprocal of the standard deviation.
@@ -118,21 +118,23 @@ pub(super) struct Moments {
 impl Moments {
     #[inline(always)]
     pub fn of<S: Simd>(simd: S, row: &[f32], epsilon: f32) -> Self {
-        let (lanes, width) = (S::F32_LANES, row.len() as f32);
+        let (whole, width) = (row.chunks_exact(S::F32_LANES), row.len() as f32);
+        let rest = whole.remainder();
 
         let mut sum = Vector::splat(simd, 0.0);
-        for values in row.chunks(lanes) {
+        for values in whole.clone() {
             sum = sum + Vector::load(simd, values);
         }
-        let mean = sum.sum() / width;
+        let mean = (sum + Vector::load(simd, rest)).sum() / width;
 
         // A second pass, because E[x²] − E[x]² cancels badly when the mean is large.
         let mut squares = Vector::splat(simd, 0.0);
-        for values in row.chunks(lanes) {
-            let mut deviation = Vector::load(simd, values) - mean;
-            if values.len() < lanes {
-                deviation = deviation.first_lanes(values.len(), 0.0);
-            }
+        for values in whole {
+            let deviation = Vector::load(simd, values) - mean;
+            squares = deviation.mul_add(deviation, squares);
+        }
+        if !rest.is_empty() {
+            let deviation = (Vector::load(simd, rest) - mean).first_lanes(rest.len(), 0.0);
             squares = deviation.mul_add(deviation, squares);
         }
         Self { mean, factor: (squares.sum() / width + epsilon).sqrt().recip() }

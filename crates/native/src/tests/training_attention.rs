@@ -30,7 +30,7 @@ struct Case {
 }
 
 const PLAIN: Case = Case {
-    lengths: &[1, 2, 15, 16, 17, 33, 5, 101],
+    lengths: &[1, 2, 15, 16, 0, 17, 33, 5, 101],
     heads: 2,
     head_width: 32,
     scale: 0.7,

@@ -31,9 +31,14 @@ pub(super) struct Backward<'a> {
 /// A pass whose products are in these words.
 pub(super) struct In<'a, W>(pub W, pub Backward<'a>);
 
+pub(super) fn scratch_len(sizes: Sizes) -> usize {
+    packing::total_len(scratch_parts(sizes))
+}
+
+/// The lengths of the parts that the pass names, in its order.
 #[inline(always)]
 #[rustfmt::skip]
-pub(super) fn scratch_parts(sizes: Sizes) -> [usize; 16] {
+fn scratch_parts(sizes: Sizes) -> [usize; 16] {
     let Sizes { length, block, padded_depth, padded, .. } = sizes;
     let (block_words, sequence_words) = (block * padded_depth, (length + 1) * padded_depth);
     [

@@ -22,8 +22,13 @@ pub(super) struct Forward<'a> {
 /// A pass whose products are in these words.
 pub(super) struct In<'a, W>(pub W, pub Forward<'a>);
 
+pub(super) fn scratch_len(sizes: Sizes) -> usize {
+    packing::total_len(scratch_parts(sizes))
+}
+
+/// The lengths of the parts that the pass names, in its order.
 #[inline(always)]
-pub(super) fn scratch_parts(sizes: Sizes) -> [usize; 8] {
+fn scratch_parts(sizes: Sizes) -> [usize; 8] {
     let (sequence, block) =
         ((sizes.length + 1) * sizes.padded_depth, sizes.block * sizes.padded_depth);
     let (sums, scores) = (sizes.block * sizes.padded, BLOCK_KEYS * sizes.block);

@@ -3,7 +3,7 @@
 //! T = tokens, A = heads, D = a head's width. One thread takes one head of one sequence, and goes
 //! through its scores a block at a time. A block has a row for each key and a lane for each query,
 //! so a softmax needs no sum across lanes. The forward pass rescales its sums as greater scores turn
-//! up, and the backward pass computes the scores again (Dao et al. 2022, FlashAttention).
+//! up, and the backward pass computes the scores again, as FlashAttention does.
 
 mod backward;
 mod forward;
@@ -15,8 +15,6 @@ mod words;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use self::backward::Backward;
 use self::forward::Forward;
 use self::head::Head;
@@ -26,16 +24,21 @@ use self::product::Upcoming;
 use super::floats::{Floats, FloatsMut};
 use super::pairs::PairSet;
 use super::shared_output::SharedOutput;
+use super::tasks;
 
-/// Enough tasks that threads finish together, though sequences differ in length.
-const TASKS_PER_THREAD: usize = 16;
+/// A task takes one share of the heads that remain. Early tasks are long, so that most heads are
+/// fetched ahead, and the last are short, so that threads finish together.
+const SHARES_PER_THREAD: usize = 3;
+
+/// What is done with a head, given the one that its thread takes next, if that is known, and scratch.
+type Work<'a> = dyn Fn(Head<'_>, Option<Head<'_>>, &mut [f32]) + Sync + 'a;
 
 impl TrainingAttention<'_> {
     /// Overwrites `output`, which is `[T, A, D]`, and the `T × A` values that the backward pass needs.
     pub fn forward(&self, output: FloatsMut<'_>, saved: &mut [f32]) {
         let output = &SharedFloats::new(output, self.width());
         let saved = &SharedOutput::new(saved, self.tokens().max(1));
-        self.for_each_head(forward::scratch_parts, |head, next, scratch| {
+        self.for_each_head(forward::scratch_len, &|head, next, scratch| {
             let upcoming = Upcoming::new(next, [(self.qkv.into(), 3), (output.into(), 1)]);
             // SAFETY: no other call has this head of these tokens.
             let saved = unsafe { saved.row(head.index, head.tokens) };
@@ -62,7 +65,7 @@ impl TrainingAttention<'_> {
         let mut parts = bias_gradient.is_some().then(|| self.scratch.take(self.heads * 2 * tokens));
         let shared = parts.as_mut().map(|parts| SharedOutput::new(parts, 2 * tokens.max(1)));
         let part_of = |tokens: &Range<usize>| 2 * tokens.start..2 * tokens.end - 1;
-        self.for_each_head(backward::scratch_parts, |head, next, scratch| {
+        self.for_each_head(backward::scratch_len, &|head, next, scratch| {
             let matrices = [
                 (self.qkv.into(), 3),
                 (upstream.into(), 1),
@@ -105,13 +108,7 @@ impl TrainingAttention<'_> {
     }
 
     /// Calls `work` once with each head of each sequence, in parallel.
-    ///
-    /// It also gets the head that its thread is likely to take next, and scratch for `parts`.
-    fn for_each_head<const PARTS: usize>(
-        &self,
-        parts: fn(Sizes) -> [usize; PARTS],
-        work: impl Fn(Head<'_>, Option<Head<'_>>, &mut [f32]) + Sync,
-    ) {
+    fn for_each_head(&self, scratch_len: fn(Sizes) -> usize, work: &Work<'_>) {
         let end = self
             .sequences
             .iter()
@@ -120,10 +117,10 @@ impl TrainingAttention<'_> {
         let longest = self.sequences.iter().map(Range::len).max().unwrap_or(0);
         let word_values = if self.bf16_pairs().is_some() { 2 } else { 1 };
         let sizes = Sizes::new(self.set.lanes(), word_values, longest, self.head_width);
-        let scratch_len = packing::total_len(parts(sizes));
+        let scratch_len = scratch_len(sizes);
 
         let head = |number: usize| {
-            let tokens = self.sequences.get(number / self.heads)?;
+            let tokens = &self.sequences[number / self.heads];
             (!tokens.is_empty()).then_some(Head {
                 attention: self,
                 tokens,
@@ -131,13 +128,15 @@ impl TrainingAttention<'_> {
             })
         };
         let count = self.sequences.len() * self.heads;
-        let per_task = count.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).max(1);
-        (0..count.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+        let shares = SHARES_PER_THREAD * rayon::current_num_threads();
+        let task =
+            |first: usize| (first < count).then(|| first..first + (count - first).div_ceil(shares));
+        let all = Vec::from_iter(std::iter::successors(task(0), |last| task(last.end)));
+        tasks::for_each(all.into_iter(), |numbers| {
             let mut scratch = self.scratch.take(scratch_len);
-            for number in task * per_task..(task + 1) * per_task {
-                if let Some(current) = head(number) {
-                    work(current, head(number + 1), &mut scratch);
-                }
+            let mut heads = numbers.filter_map(head).peekable();
+            while let Some(head) = heads.next() {
+                work(head, heads.peek().copied(), &mut scratch);
             }
         });
     }

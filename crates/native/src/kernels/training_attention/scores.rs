@@ -178,12 +178,13 @@ impl<'a, S: Simd, W: Words> Scorer<'a, S, W> {
 
     /// The weights of scores that lie `excess` above a reference, whose own weight is 1.
     ///
-    /// They are within 2e-7, or within 2e-4 if they will be rounded to bf16. A NaN stays one.
+    /// The fit is within 2e-7, or within 2e-4 if they will be rounded to bf16. A NaN stays one.
     #[inline(always)]
     pub fn weights(&self, excess: Vector<S>) -> Vector<S> {
         // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
         const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
         // Minimax fits of 2ʳ from −½ to ½, which are exact at 0.
+        #[expect(clippy::approx_constant, reason = "the fit is near the Taylor series")]
         const FINE: &[f32] =
             &[1.0, 0.693_147, 0.240_222_42, 0.055_507_34, 0.009_671_517, 0.001_326_47];
         const ROUGH: &[f32] = &[1.0, 0.693_282_96, 0.242_211_37, 0.055_008_96];
