@@ -128,3 +128,40 @@ impl Prefetcher {
         }
     }
 }
+
+/// Rows of memory that are yet to be fetched. Nothing is read through it.
+pub(crate) struct Rectangle {
+    start: *const u8,
+    rows: usize,
+    row_bytes: usize,
+    stride: usize,
+}
+
+impl Rectangle {
+    pub const EMPTY: Self = Self { start: std::ptr::null(), rows: 0, row_bytes: 0, stride: 0 };
+
+    /// `rows` rows of `width` values, which start `stride` values apart.
+    #[inline(always)]
+    pub fn new<T>(start: *const T, rows: usize, width: usize, stride: usize) -> Self {
+        let size = size_of::<T>();
+        Self { start: start.cast(), rows, row_bytes: width * size, stride: stride * size }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Starts to fetch the next `count` rows, or as many as are left.
+    #[inline(always)]
+    pub fn prefetch_rows(&mut self, count: usize) {
+        for _ in 0..count.min(self.rows) {
+            let end = self.start.wrapping_add(self.row_bytes);
+            let mut line = self.start.map_addr(|address| address & !(Prefetcher::LINE_BYTES - 1));
+            while line < end {
+                prefetch(line.cast());
+                line = line.wrapping_add(Prefetcher::LINE_BYTES);
+            }
+            (self.start, self.rows) = (self.start.wrapping_add(self.stride), self.rows - 1);
+        }
+    }
+}

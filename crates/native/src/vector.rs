@@ -4,9 +4,11 @@
 
 use std::any::TypeId;
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::__m512;
+use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
+#[cfg(target_arch = "x86_64")]
+use bytemuck::cast;
 use pulp::Simd;
 
 /// The most lanes in a vector of any instruction set.
@@ -95,7 +97,6 @@ impl<S: Simd> Vector<S> {
     pub fn accumulate(self, a: Self, b: Self) -> Self {
         #[cfg(target_arch = "x86_64")]
         if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
-            use bytemuck::cast;
             // SAFETY: holding a `V4` proves that the processor has AVX-512.
             return self
                 .with(cast(unsafe { accumulate(cast(self.lanes), cast(a.lanes), cast(b.lanes)) }));
@@ -186,9 +187,6 @@ impl<S: Simd> Vector<S> {
         let (both, mut mixed) = ([self.lanes, other.lanes], [self.lanes; 2]);
         #[cfg(target_arch = "x86_64")]
         {
-            use std::arch::x86_64::*;
-
-            use bytemuck::cast;
             if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
                 let order: [u32; 32] = std::array::from_fn(|at| (at / 2 + at % 2 * 16) as u32);
                 let ([a, b], [low, high]): ([__m512; 2], [__m512i; 2]) = (cast(both), cast(order));
@@ -213,6 +211,52 @@ impl<S: Simd> Vector<S> {
             *lane = lanes[at / 2 + at % 2 * Self::LANES];
         }
         [self.with(mixed[0]), self.with(mixed[1])]
+    }
+
+    /// The vector whose lanes have these upper 16 bits, and zeros below them.
+    #[inline(always)]
+    pub fn from_upper_halves(simd: S, halves: [u16; MAX_LANES]) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
+            // SAFETY: holding a `V4` proves that the processor has AVX-512.
+            let bits = unsafe { _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(halves))) };
+            return Self::from_bits(simd, cast(bits));
+        }
+        let mut lanes = [0.0; MAX_LANES];
+        for (lane, half) in lanes.iter_mut().zip(halves) {
+            *lane = f32::from_bits(u32::from(half) << 16);
+        }
+        Self::load(simd, &lanes)
+    }
+
+    /// The upper 16 bits of each lane.
+    #[inline(always)]
+    pub fn upper_halves(self) -> [u16; MAX_LANES] {
+        #[cfg(target_arch = "x86_64")]
+        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
+            // SAFETY: holding a `V4` proves that the processor has AVX-512.
+            return cast(unsafe {
+                _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(cast(self.lanes)))
+            });
+        }
+        let (mut lanes, mut halves) = ([0.0; MAX_LANES], [0; MAX_LANES]);
+        self.store(&mut lanes);
+        for (half, lane) in halves.iter_mut().zip(lanes) {
+            *half = (lane.to_bits() >> 16) as u16;
+        }
+        halves
+    }
+
+    /// Whether both vectors have the same bits.
+    #[inline(always)]
+    pub fn is_identical(self, other: Self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
+            // SAFETY: holding a `V4` proves that the processor has AVX-512.
+            return unsafe { _mm512_cmpneq_epi32_mask(cast(self.lanes), cast(other.lanes)) } == 0;
+        }
+        let differences = [self.simd.xor_u32s(self.bits(), other.bits())];
+        bytemuck::cast_slice::<_, u32>(&differences).iter().fold(0, |any, lane| any | lane) == 0
     }
 
     /// The nearest values that a bf16 can hold, with ties to even. A NaN stays one.

@@ -174,7 +174,7 @@ impl Code {
         let stores = self.stores.into_iter().map(|(source, access)| Store {
             register: register(source, &instructions),
             access,
-            flushes: false,
+            is_variable: false,
         });
         let stores = stores.collect();
         Loop { loads: self.loads, instructions, stores, registers, ..Loop::default() }

@@ -44,7 +44,7 @@ pub(super) fn assign_homes(plan: &mut Plan, updates: &[(VariableId, usize)]) {
     for step in &mut plan.steps {
         let Step::Loop(code, _) = step else { continue };
         for store in &mut code.stores {
-            store.flushes = new_values.contains(&store.access.buffer);
+            store.is_variable = new_values.contains(&store.access.buffer);
         }
     }
 

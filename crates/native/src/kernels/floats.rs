@@ -41,32 +41,52 @@ impl Floats<'_> {
     pub fn load<S: Simd>(self, simd: S, range: Range<usize>) -> Vector<S> {
         match self {
             Self::F32(values) => Vector::load(simd, &values[range]),
-            Self::Bf16(values) => load_bf16(simd, &values[range]),
+            Self::Bf16(values) => u16::load(simd, &values[range]),
         }
     }
 }
 
-/// [`Vector::load`] from bf16 values.
-#[inline(always)]
-pub(crate) fn load_bf16<S: Simd>(simd: S, values: &[u16]) -> Vector<S> {
-    let mut lanes = [0.0; MAX_LANES];
-    let widen = |(lane, &value): (&mut f32, &u16)| *lane = f32::from_bits(u32::from(value) << 16);
-    // A count that the compiler knows becomes one instruction.
-    match values.get(..S::F32_LANES) {
-        Some(whole) => lanes.iter_mut().zip(whole).for_each(widen),
-        None => lanes.iter_mut().zip(values).for_each(widen),
+/// An f32, or a bf16 as its bits.
+pub(crate) trait Float: Copy {
+    /// [`Vector::load`] from values of this type.
+    fn load<S: Simd>(simd: S, values: &[Self]) -> Vector<S>;
+
+    /// # Safety
+    ///
+    /// A vector's worth of values must be readable from `start`.
+    #[inline(always)]
+    unsafe fn read<S: Simd>(simd: S, start: *const Self) -> Vector<S> {
+        // SAFETY: the caller vouches for the length.
+        Self::load(simd, unsafe { std::slice::from_raw_parts(start, S::F32_LANES) })
     }
-    Vector::load(simd, &lanes)
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {
+        Vector::load(simd, values)
+    }
+}
+
+impl Float for u16 {
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[u16]) -> Vector<S> {
+        let mut halves = [0; MAX_LANES];
+        // A count that the compiler knows makes one load.
+        match values.get(..S::F32_LANES) {
+            Some(whole) => halves[..S::F32_LANES].copy_from_slice(whole),
+            None => halves[..values.len()].copy_from_slice(values),
+        }
+        Vector::from_upper_halves(simd, halves)
+    }
 }
 
 /// [`Vector::store`] as bf16 values, rounded to the nearest.
 #[inline(always)]
 pub(crate) fn store_bf16<S: Simd>(vector: Vector<S>, values: &mut [u16]) {
-    let mut lanes = [0.0; MAX_LANES];
-    vector.round_to_bf16().store(&mut lanes);
-    let narrow = |(value, lane): (&mut u16, &f32)| *value = (lane.to_bits() >> 16) as u16;
+    let halves = vector.round_to_bf16().upper_halves();
     match values.get_mut(..S::F32_LANES) {
-        Some(whole) => whole.iter_mut().zip(&lanes).for_each(narrow),
-        None => values.iter_mut().zip(&lanes).for_each(narrow),
+        Some(whole) => whole.copy_from_slice(&halves[..S::F32_LANES]),
+        None => values.copy_from_slice(&halves[..values.len()]),
     }
 }

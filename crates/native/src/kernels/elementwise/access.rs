@@ -6,8 +6,8 @@ use std::slice;
 use pulp::Simd;
 use smallvec::SmallVec;
 
-use crate::kernels::floats::{load_bf16, store_bf16};
-use crate::simd::prefetch;
+use crate::kernels::floats::{Float, store_bf16};
+use crate::simd::Rectangle;
 use crate::vector::Vector;
 
 /// A rectangle of one of a loop's matrices.
@@ -83,12 +83,9 @@ impl Place {
     #[inline(always)]
     pub fn prefetch(self, rows: usize, width: usize) {
         if self.column_stride == 1 && (rows == 1 || self.row_stride > 0) {
-            for row in 0..rows {
-                let start = self.skip(row * self.row_stride).start;
-                for at in (0..width * self.element_bytes()).step_by(64) {
-                    prefetch(start.wrapping_add(at).cast());
-                }
-            }
+            let size = self.element_bytes();
+            Rectangle::new(self.start, rows, width * size, self.row_stride * size)
+                .prefetch_rows(rows);
         }
     }
 
@@ -115,36 +112,24 @@ impl Place {
     /// The tile must be readable, and `register` must have room for it and for one more vector.
     #[inline(always)]
     pub unsafe fn load<S: Simd>(self, simd: S, rows: usize, width: usize, register: *mut f32) {
-        let lanes = S::F32_LANES;
-        for row in 0..rows {
-            let from = self.skip(row * self.row_stride);
-            // SAFETY: reads stay within the row. A last vector may reach past the row's end in the
-            // register, where the next row replaces it or the spare vector takes it.
-            unsafe {
-                let (to, mut at) = (register.add(row * width), 0);
-                match (self.column_stride, self.is_bf16) {
-                    (0, _) => {
-                        let value = Vector::splat(simd, from.first());
-                        while at < width {
-                            value.write(to.add(at));
-                            at += lanes;
+        // SAFETY: reads stay within the tile. A last vector may reach past its row's end in the
+        // register, where the next row replaces it or the spare vector takes it.
+        unsafe {
+            match (self.column_stride, self.is_bf16) {
+                (1, false) => self.load_rows::<S, f32>(simd, rows, width, register),
+                (1, true) => self.load_rows::<S, u16>(simd, rows, width, register),
+                (0, _) => {
+                    for row in 0..rows {
+                        let value = Vector::splat(simd, self.skip(row * self.row_stride).first());
+                        for vector in 0..width.div_ceil(S::F32_LANES) {
+                            value.write(register.add(row * width + vector * S::F32_LANES));
                         }
                     }
-                    (1, false) => {
-                        let values = slice::from_raw_parts(from.start.cast(), width);
-                        while at < width {
-                            Vector::load(simd, &values[at..]).write(to.add(at));
-                            at += lanes;
-                        }
-                    }
-                    (1, true) => {
-                        let values = slice::from_raw_parts(from.start.cast(), width);
-                        while at < width {
-                            load_bf16(simd, &values[at..]).write(to.add(at));
-                            at += lanes;
-                        }
-                    }
-                    (stride, _) => {
+                }
+                (stride, _) => {
+                    for row in 0..rows {
+                        let (from, to) =
+                            (self.skip(row * self.row_stride), register.add(row * width));
                         (0..width).for_each(|at| *to.add(at) = from.skip(at * stride).first());
                     }
                 }
@@ -152,38 +137,96 @@ impl Place {
         }
     }
 
-    /// Copies `register` into the tile. With `FLUSHES`, subnormal numbers become zeros.
+    /// # Safety
+    ///
+    /// As for [`Self::load`], and the elements of a row must be neighbours of type `T`.
+    #[inline(always)]
+    unsafe fn load_rows<S: Simd, T: Float>(
+        self,
+        simd: S,
+        rows: usize,
+        width: usize,
+        register: *mut f32,
+    ) {
+        for row in 0..rows {
+            // SAFETY: the caller vouches for the row and for the register's spare vector.
+            unsafe {
+                let from = self.start.cast::<T>().add(row * self.row_stride);
+                let (to, mut at) = (register.add(row * width), 0);
+                while at + S::F32_LANES <= width {
+                    T::read(simd, from.add(at)).write(to.add(at));
+                    at += S::F32_LANES;
+                }
+                if at < width {
+                    T::load(simd, slice::from_raw_parts(from.add(at), width - at))
+                        .write(to.add(at));
+                }
+            }
+        }
+    }
+
+    /// Copies `register` into the tile.
     ///
     /// # Safety
     ///
     /// `register` must hold the tile and one more vector, and nothing else may use the tile meanwhile.
     #[inline(always)]
-    pub unsafe fn store<S: Simd, const FLUSHES: bool>(
+    pub unsafe fn store<S: Simd>(
         self,
         simd: S,
         rows: usize,
         width: usize,
         register: *const f32,
+        is_variable: bool,
     ) {
-        let step = if self.column_stride == 1 { S::F32_LANES } else { 1 };
+        let lanes = S::F32_LANES;
+        let (step, whole) =
+            if self.column_stride == 1 { (lanes, width / lanes * lanes) } else { (1, 0) };
         for row in 0..rows {
-            let mut at = 0;
-            while at < width {
-                let to = self.skip(row * self.row_stride + at * self.column_stride).start;
-                let count = step.min(width - at);
-                // SAFETY: the `count` elements are within the tile, and the register has a spare vector.
-                unsafe {
-                    let mut value = Vector::read(simd, register.add(row * width + at));
-                    if FLUSHES {
-                        value = value.abs().if_below(f32::MIN_POSITIVE, value.constant(0.0), value);
+            let (row_start, mut at) = (self.skip(row * self.row_stride), 0);
+            // SAFETY: each store is within the tile's row, and the register has a spare vector.
+            unsafe {
+                let (from, to) = (register.add(row * width), row_start.start.cast::<f32>());
+                if self.is_bf16 {
+                    while at < whole {
+                        let to = slice::from_raw_parts_mut(to.cast::<u16>().add(at), lanes);
+                        store_bf16(Vector::read(simd, from.add(at)), to);
+                        at += lanes;
                     }
+                } else if is_variable {
+                    while at < whole {
+                        let value = flush(Vector::read(simd, from.add(at)));
+                        // Most of a word table's state stays zero, and a line that is not written is not sent back to memory.
+                        if !value.is_identical(Vector::read(simd, to.add(at))) {
+                            value.write(to.add(at));
+                        }
+                        at += lanes;
+                    }
+                } else {
+                    while at < whole {
+                        Vector::read(simd, from.add(at)).write(to.add(at));
+                        at += lanes;
+                    }
+                }
+                while at < width {
+                    let (to, count) =
+                        (row_start.skip(at * self.column_stride).start, step.min(width - at));
+                    let value = Vector::read(simd, from.add(at));
+                    let value = if is_variable { flush(value) } else { value };
                     match self.is_bf16 {
                         true => store_bf16(value, slice::from_raw_parts_mut(to.cast(), count)),
                         false => value.store(slice::from_raw_parts_mut(to.cast(), count)),
                     }
+                    at += step;
                 }
-                at += step;
             }
         }
     }
+}
+
+/// Zeros in place of subnormal numbers. An idle weight's moments decay into those, and some
+/// processors compute with them a hundred times more slowly.
+#[inline(always)]
+fn flush<S: Simd>(value: Vector<S>) -> Vector<S> {
+    value.abs().if_below(f32::MIN_POSITIVE, value.constant(0.0), value)
 }

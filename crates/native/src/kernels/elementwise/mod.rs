@@ -17,7 +17,7 @@ use self::operation::{Operands, Register};
 use super::rows::MIN_TASK_VALUES;
 use super::tasks;
 use crate::buffer::{Buffer, LINE, Scratch};
-use crate::simd::InstructionSet;
+use crate::simd::{InstructionSet, prefetch};
 
 /// The most values in a tile. Several registers of this size fit the L1 cache.
 pub(crate) const TILE_VALUES: usize = 768;
@@ -65,9 +65,8 @@ pub(crate) struct Instruction {
 pub(crate) struct Store {
     pub register: usize,
     pub access: Access,
-    /// Whether subnormal numbers become zeros. An idle weight's moments decay into them, and some
-    /// processors compute with them a hundred times more slowly.
-    pub flushes: bool,
+    /// Whether it is a variable's new value, in which subnormal numbers become zeros.
+    pub is_variable: bool,
 }
 
 /// A loop and the memory that it runs on.
@@ -86,6 +85,8 @@ pub(crate) struct Frame<'a> {
     bound: &'a BoundLoop<'a>,
     memory: Buffer<'a>,
     registers: Vec<Register>,
+    /// The tiles that are read in place.
+    streams: Vec<*const f32>,
 }
 
 impl<'a> BoundLoop<'a> {
@@ -145,7 +146,7 @@ impl<'a> BoundLoop<'a> {
                 registers[index].index_mask = 0;
             }
         }
-        Frame { bound: self, memory, registers }
+        Frame { bound: self, memory, registers, streams: Vec::new() }
     }
 
     /// Starts to fetch the memory that `tile` will read and write.
@@ -191,9 +192,10 @@ impl WithSimd for RunTile<'_, '_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { frame: Frame { bound, memory, registers }, tile } = self;
+        let Self { frame: Frame { bound, memory, registers, streams }, tile } = self;
         let (code, rows, width) = (bound.code, tile.rows.len(), tile.columns.len());
         let memory = memory.as_mut_ptr();
+        streams.clear();
         let own = |index: usize| memory.wrapping_add(index * REGISTER_VALUES);
         registers.iter_mut().enumerate().for_each(|(index, register)| register.start = own(index));
 
@@ -217,31 +219,41 @@ impl WithSimd for RunTile<'_, '_> {
             let place = bound.place(access, tile);
             if place.is_register::<S>(rows, width) {
                 registers[index].start = place.start.cast();
+                streams.push(registers[index].start);
             } else {
                 // SAFETY: `BoundLoop::new`'s caller vouches for the access, and the tile fits a register.
                 unsafe { place.load(simd, rows, width, own(index)) };
             }
         }
 
-        for &Instruction { operation, operands, result } in &code.instructions {
+        // A tensor that is read in place goes on in the next tile. Each instruction fetches a share
+        // of that, so that the memory is busy while the arithmetic is done.
+        let count = rows * width;
+        let share = count.div_ceil(code.instructions.len().max(1)).next_multiple_of(LINE);
+        for (index, &Instruction { operation, operands, result }) in
+            code.instructions.iter().enumerate()
+        {
+            for &start in &*streams {
+                let ahead = index * share..count.min((index + 1) * share);
+                ahead.step_by(LINE).for_each(|at| prefetch(start.wrapping_add(count + at)));
+            }
             assert!(result < registers.len());
-            let inputs = operands.map(|operand| registers[operand]);
-            let operands = Operands { inputs, result: own(result), count: rows * width };
+            let mut inputs = [registers[SUMS]; MAX_OPERANDS];
+            inputs
+                .iter_mut()
+                .zip(operands)
+                .for_each(|(input, operand)| *input = registers[operand]);
+            let operands = Operands { inputs, result: own(result), count };
             // SAFETY: a register is the frame's own, or else memory that holds whole vectors.
             unsafe { operation.apply(simd, &operands) };
         }
 
         // Stores come last, and only from the frame's own registers, so a loop may update in place.
-        for &Store { register, ref access, flushes } in &code.stores {
+        for &Store { register, ref access, is_variable } in &code.stores {
             assert!(register < registers.len());
             let place = bound.place(access, tile);
             // SAFETY: `BoundLoop::new`'s caller vouches for the access, and `Frame::run`'s has the tile to itself.
-            unsafe {
-                match flushes {
-                    true => place.store::<S, true>(simd, rows, width, own(register)),
-                    false => place.store::<S, false>(simd, rows, width, own(register)),
-                }
-            }
+            unsafe { place.store(simd, rows, width, own(register), is_variable) };
         }
     }
 }

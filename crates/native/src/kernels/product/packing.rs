@@ -1,12 +1,13 @@
 //! Copies a product's operands, in either orientation and precision, into the layouts that a tile reads.
+#![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
 use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use crate::kernels::floats::Floats;
+use crate::kernels::floats::{Float, Floats};
 use crate::kernels::pairs::PairSet;
-use crate::simd::InstructionSet;
+use crate::simd::{InstructionSet, Rectangle};
 use crate::vector::{MAX_LANES, Vector};
 
 /// What each 32-bit word of a packed operand holds.
@@ -21,9 +22,10 @@ pub(super) enum Word {
 }
 
 impl Word {
-    /// The number of words for this much depth.
-    pub fn count(self, depth: usize) -> usize {
-        if let Self::Pair(_) = self { depth.div_ceil(2) } else { depth }
+    /// The steps of depth in a word.
+    #[inline(always)]
+    pub fn steps(self) -> usize {
+        if let Self::Pair(_) = self { 2 } else { 1 }
     }
 }
 
@@ -37,14 +39,37 @@ pub(crate) struct Lines<'a> {
     pub stride: usize,
 }
 
-/// A rectangle of an operand, on its way to `packed`.
-pub(super) struct Pack<'a> {
+/// A rectangle of an operand, as it lies in memory.
+#[derive(Clone, Copy)]
+pub(super) struct Part<'a> {
+    /// From the rectangle's first value on.
     pub source: Lines<'a>,
+    rows: usize,
+    width: usize,
+}
+
+impl<'a> Lines<'a> {
+    pub(super) fn part(self, lines: Range<usize>, depth: Range<usize>) -> Part<'a> {
+        let [rows, columns] = if self.is_along_depth { [lines, depth] } else { [depth, lines] };
+        let values = self.values.skip(rows.start * self.stride + columns.start);
+        Part { source: Self { values, ..self }, rows: rows.len(), width: columns.len() }
+    }
+}
+
+impl Part<'_> {
+    pub fn memory(self) -> Rectangle {
+        let Self { source: Lines { values, stride, .. }, rows, width } = self;
+        match values {
+            Floats::F32(values) => Rectangle::new(values.as_ptr(), rows, width, stride),
+            Floats::Bf16(values) => Rectangle::new(values.as_ptr(), rows, width, stride),
+        }
+    }
+}
+
+/// A part of an operand, on its way to `packed`.
+pub(super) struct Pack<'a> {
+    pub part: Part<'a>,
     pub word: Word,
-    /// The depth of the whole operand.
-    pub depth: usize,
-    pub lines: Range<usize>,
-    pub words: Range<usize>,
     /// Whether `packed` has a row for each line. Otherwise it has one for each word of depth.
     pub by_line: bool,
     pub packed: &'a mut [f32],
@@ -60,62 +85,86 @@ impl Pack<'_> {
         }
     }
 
-    /// A vector of words, from index `at` of the source's row `row`. A row is a line or a word of depth.
     #[inline(always)]
-    fn read<S: Simd>(&self, simd: S, word: Word, row: usize, at: usize) -> Vector<S> {
-        let Lines { is_along_depth, .. } = self.source;
-        match word {
-            Word::F32 => self.values(simd, row, at),
-            Word::Rounded => self.values(simd, row, at).round_to_bf16(),
-            Word::Pair(pairs) if is_along_depth => {
-                let second = self.values(simd, row, 2 * at + S::F32_LANES);
-                pairs.join(self.values(simd, row, 2 * at), second)
-            }
-            Word::Pair(pairs) => {
-                let second = match 2 * row + 1 < self.depth {
-                    true => self.values(simd, 2 * row + 1, at),
-                    false => Vector::splat(simd, 0.0),
-                };
-                pairs.zip(self.values(simd, 2 * row, at), second)
-            }
+    fn copy<S: Simd, T: Float>(&mut self, simd: S, values: &[T], word: Word, is_along_depth: bool) {
+        let (Part { source, rows, width }, lanes) = (self.part, S::F32_LANES);
+        if rows == 0 || width == 0 {
+            return;
         }
-    }
+        let reader =
+            Reader { simd, values, stride: source.stride, rows, width, word, is_along_depth };
+        // The source's rows and values that make one row and one column of words.
+        let (tall, wide) = if is_along_depth { (1, word.steps()) } else { (word.steps(), 1) };
+        let (word_rows, words) = (rows.div_ceil(tall), width.div_ceil(wide));
+        let (whole_rows, whole_words) = (rows / tall, width / wide / lanes * lanes);
+        let transposes = is_along_depth != self.by_line;
+        let (height, breadth) = if transposes { (words, word_rows) } else { (word_rows, words) };
+        assert!((rows - 1) * source.stride + width <= values.len());
+        assert!((height - 1) * self.stride + breadth.next_multiple_of(lanes) <= self.packed.len());
 
-    /// A vector of the source's own values, with zeros past the end of the row.
-    #[inline(always)]
-    fn values<S: Simd>(&self, simd: S, row: usize, at: usize) -> Vector<S> {
-        let Lines { values, is_along_depth, stride } = self.source;
-        let end = if is_along_depth { self.depth } else { self.lines.end };
-        values.load(simd, row * stride + at.min(end)..row * stride + end)
-    }
-
-    #[inline(always)]
-    fn copy<S: Simd>(&mut self, simd: S, word: Word) {
-        let (lanes, stride) = (S::F32_LANES, self.stride);
-        let (rows, columns) = match self.source.is_along_depth {
-            true => (self.lines.clone(), self.words.clone()),
-            false => (self.words.clone(), self.lines.clone()),
-        };
-        if self.source.is_along_depth == self.by_line {
-            for (index, row) in rows.enumerate() {
-                for at in (0..columns.len()).step_by(lanes) {
-                    let words = self.read(simd, word, row, columns.start + at);
-                    words.store(&mut self.packed[index * stride + at..][..lanes]);
+        let (packed, stride) = (self.packed.as_mut_ptr(), self.stride);
+        // Short rows far apart defeat the processor's own prefetching.
+        let mut upcoming = self.part.memory();
+        upcoming.prefetch_rows(lanes * tall);
+        if !transposes {
+            for row in 0..word_rows {
+                upcoming.prefetch_rows(tall);
+                let whole = if row < whole_rows { whole_words } else { 0 };
+                // SAFETY: the assertions cover a whole vector of the source, and any one of `packed`.
+                unsafe {
+                    let (to, mut at) = (packed.add(row * stride), 0);
+                    while at < whole {
+                        reader.whole(row, at).write(to.add(at));
+                        at += lanes;
+                    }
+                    while at < words {
+                        reader.partial(row, at).write(to.add(at));
+                        at += lanes;
+                    }
                 }
             }
             return;
         }
-        let zeros = Vector::splat(simd, 0.0);
-        for first in (0..rows.len()).step_by(lanes) {
-            for at in (0..columns.len()).step_by(lanes) {
-                let mut square = [zeros; MAX_LANES];
-                for (row, words) in (rows.start + first..rows.end).zip(&mut square[..lanes]) {
-                    *words = self.read(simd, word, row, columns.start + at);
+        let rows_ahead = (lanes * tall).div_ceil(words.div_ceil(lanes));
+        for first in (0..word_rows).step_by(lanes) {
+            for at in (0..words).step_by(lanes) {
+                upcoming.prefetch_rows(rows_ahead);
+                let mut square = [Vector::splat(simd, 0.0); MAX_LANES];
+                let to = packed.wrapping_add(at * stride + first);
+                // SAFETY: the assertions cover a whole square of the source, and the rows of `packed`.
+                unsafe {
+                    if first + lanes <= whole_rows && at < whole_words {
+                        for row in 0..lanes {
+                            square[row] = reader.whole(first + row, at);
+                        }
+                        Vector::transpose(&mut square);
+                        for row in 0..lanes {
+                            square[row].write(to.add(row * stride));
+                        }
+                    } else {
+                        let mut square = square;
+                        for row in 0..lanes.min(word_rows - first) {
+                            square[row] = reader.partial(first + row, at);
+                        }
+                        Vector::transpose(&mut square);
+                        for row in 0..lanes.min(words - at) {
+                            square[row].write(to.add(row * stride));
+                        }
+                    }
                 }
-                Vector::transpose(&mut square);
-                for (column, words) in (at..columns.len()).zip(&square[..lanes]) {
-                    words.store(&mut self.packed[column * stride + first..][..lanes]);
-                }
+            }
+        }
+    }
+
+    /// Each kind of word gets loops of its own, with no choice left inside.
+    #[inline(always)]
+    fn copy_from<S: Simd, T: Float>(&mut self, simd: S, values: &[T]) {
+        match (self.word, self.part.source.is_along_depth) {
+            (Word::Pair(_), _) if S::F32_LANES < MAX_LANES => unreachable!("pairs need AVX-512"),
+            (Word::Pair(pairs), true) => self.copy(simd, values, Word::Pair(pairs), true),
+            (Word::Pair(pairs), false) => self.copy(simd, values, Word::Pair(pairs), false),
+            (Word::F32 | Word::Rounded, is_along_depth) => {
+                self.copy(simd, values, Word::F32, is_along_depth);
             }
         }
     }
@@ -126,12 +175,70 @@ impl WithSimd for &mut Pack<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        // Each kind gets loops of its own, with no choice left inside.
-        match self.word {
-            Word::F32 => self.copy(simd, Word::F32),
-            Word::Rounded => self.copy(simd, Word::Rounded),
-            Word::Pair(pairs) if S::F32_LANES == MAX_LANES => self.copy(simd, Word::Pair(pairs)),
-            Word::Pair(_) => unreachable!("pairs are packed with AVX-512"),
+        match self.part.source.values {
+            Floats::F32(values) => self.copy_from(simd, values),
+            Floats::Bf16(values) => self.copy_from(simd, values),
         }
+        if let Word::Rounded = self.word {
+            for words in self.packed.chunks_mut(S::F32_LANES) {
+                Vector::load(simd, words).round_to_bf16().store(words);
+            }
+        }
+    }
+}
+
+/// A part's values as rows of words.
+struct Reader<'a, S, T> {
+    simd: S,
+    values: &'a [T],
+    stride: usize,
+    rows: usize,
+    width: usize,
+    word: Word,
+    is_along_depth: bool,
+}
+
+impl<S: Simd, T: Float> Reader<'_, S, T> {
+    /// The row and the column of the one or two vectors of values behind a vector of words.
+    #[inline(always)]
+    fn places(&self, row: usize, at: usize) -> [(usize, usize); 2] {
+        match self.word {
+            Word::Pair(_) if self.is_along_depth => [(row, 2 * at), (row, 2 * at + S::F32_LANES)],
+            Word::Pair(_) => [(2 * row, at), (2 * row + 1, at)],
+            Word::F32 | Word::Rounded => [(row, at); 2],
+        }
+    }
+
+    #[inline(always)]
+    fn combine(&self, first: Vector<S>, second: Vector<S>) -> Vector<S> {
+        match self.word {
+            Word::Pair(pairs) if self.is_along_depth => pairs.join(first, second),
+            Word::Pair(pairs) => pairs.zip(first, second),
+            Word::F32 | Word::Rounded => first,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// All the values behind the vector must be within `values`.
+    #[inline(always)]
+    unsafe fn whole(&self, row: usize, at: usize) -> Vector<S> {
+        let ([(row, at), (other_row, other_at)], start) =
+            (self.places(row, at), self.values.as_ptr());
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            let first = T::read(self.simd, start.add(row * self.stride + at));
+            self.combine(first, T::read(self.simd, start.add(other_row * self.stride + other_at)))
+        }
+    }
+
+    /// [`Self::whole`], with zeros for what is outside the part.
+    #[inline(always)]
+    fn partial(&self, row: usize, at: usize) -> Vector<S> {
+        let [first, second] = self.places(row, at).map(|(row, at)| match row < self.rows {
+            true => &self.values[row * self.stride..][at.min(self.width)..self.width],
+            false => &[],
+        });
+        self.combine(T::load(self.simd, first), T::load(self.simd, second))
     }
 }
