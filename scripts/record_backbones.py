@@ -1,4 +1,4 @@
-"""Records PyTorch's embeddings and gradients for the two custom backbones of examples/tests/backbones.rs.
+"""Records PyTorch's embeddings and gradients for the two custom backbones of examples/tests/it/backbones.rs.
 
 Usage: python scripts/record_backbones.py artifacts/v1/preprocessor/tokenizer.json fixtures/backbones
 """

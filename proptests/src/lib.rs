@@ -5,6 +5,7 @@ pub mod manual;
 mod process;
 mod tiny_model;
 mod tolerance;
+mod xla;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub use process::{in_fresh_process, in_own_network};
 pub use tiny_model::TinyModel;
 pub use tolerance::relative_error;
+pub use xla::{compile_quickly, xla_flags};
 
 /// The tiny checkpoints under `fixtures/families`.
 pub const FAMILIES: [&str; 6] =

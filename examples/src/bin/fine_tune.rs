@@ -3,7 +3,6 @@
 //! `cargo run --release -p diptych-examples --bin fine_tune MODEL TRAIN DEV OUT`
 
 use anyhow::bail;
-use diptych::encoder::EncoderOptions;
 use diptych::qa::{QaJob, QaOptions, QuestionAnswerer};
 use diptych::trainer::TrainingOptions;
 
@@ -13,11 +12,7 @@ fn main() -> anyhow::Result<()> {
     };
     let outcome = QaJob::new(model, train, out)
         .dev(dev)
-        .options(
-            QaOptions::new()
-                .encoder(EncoderOptions::new().install_runtime(true))
-                .max_seq_length(256),
-        )
+        .options(QaOptions::new().max_seq_length(256))
         .training(
             TrainingOptions::new().epochs(2.0).batch_size(24).learning_rate(3e-4).resume(true),
         )
@@ -32,7 +27,6 @@ fn main() -> anyhow::Result<()> {
         outcome.model_step()
     );
 
-    // The saved model runs on the native engine, with no TensorFlow.
     let prediction = QuestionAnswerer::load(outcome.model_dir())?
         .answer("Where is the ferry?", "The ferry is at Oslo.")?;
     println!("answer: {}", prediction.answer().map_or("none", |span| span.text()));

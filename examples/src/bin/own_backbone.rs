@@ -88,7 +88,7 @@ fn main() -> Result<()> {
     let vocab_size = Preprocessor::load(model)?.special_tokens().vocab_size;
     NewModel::<BagOfWords>::new([vocab_size, 16]).save(model, &start)?;
 
-    let encoder = EncoderOptions::new().backbone::<BagOfWords>().install_runtime(true);
+    let encoder = EncoderOptions::new().backbone::<BagOfWords>();
     let training = TrainingOptions::new().epochs(40.0).learning_rate(0.05);
     let outcome = Job::new(start, run)
         .task("classify", ClassifyTask::new(train))

@@ -86,7 +86,6 @@ fn main() -> Result<()> {
     };
     let outcome = Job::new(model, out)
         .task("topics", TopicTask)
-        .encoder(EncoderOptions::new().install_runtime(true))
         .training(TrainingOptions::new().epochs(80.0).learning_rate(3e-3))
         .run()?;
 

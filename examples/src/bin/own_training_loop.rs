@@ -4,7 +4,6 @@
 
 use anyhow::bail;
 use diptych::data::QaDataset;
-use diptych::encoder::EncoderOptions;
 use diptych::qa::{QaOptions, QaTrainer};
 use diptych::trainer::{Schedule, TrainingOptions};
 
@@ -14,8 +13,7 @@ fn main() -> anyhow::Result<()> {
     let [model, train, out] = &Vec::from_iter(std::env::args().skip(1))[..] else {
         bail!("usage: own_training_loop MODEL TRAIN OUT");
     };
-    let options =
-        QaOptions::new().encoder(EncoderOptions::new().install_runtime(true)).max_seq_length(128);
+    let options = QaOptions::new().max_seq_length(128);
     let mut model = QaTrainer::load(model, &options, &TrainingOptions::new().freeze_layers(0))?;
     let trainer = model.trainer();
     println!(

@@ -1,6 +1,8 @@
 //! Loads a model once in an async program, and uses it from several tasks.
 //!
 //! `cargo run --release -p diptych-examples --bin share_between_tasks [MODEL [ENGINE]]`
+//!
+//! An engine other than `native` needs its Cargo feature, as in `--features diptych/pjrt`.
 
 use diptych::encoder::EncoderOptions;
 

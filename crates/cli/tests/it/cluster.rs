@@ -9,7 +9,7 @@ use diptych_proptests::in_own_network;
 use serde_json::json;
 
 use crate::background::Background;
-use crate::sandbox::{JOB, Run, STEADY, Sandbox};
+use crate::sandbox::{JOB, Run, STEADY, Sandbox, lend_tensorflow};
 
 const ENDLESS: &str = "--max-steps 1000000 --log-steps 1 --worker-timeout 10 --out run";
 
@@ -18,6 +18,8 @@ fn worker(sandbox: &Sandbox, port: u16, index: usize, flags: &str) -> Command {
     let hosts = [port, port + 1].map(|port| format!("127.0.0.1:{port}"));
     let config = json!({"cluster": {"worker": hosts}, "task": {"type": "worker", "index": index}});
     let mut command = sandbox.train_command(&format!("{JOB} {flags}"));
+    // A cluster's engine is `tensorflow` unless another is named.
+    lend_tensorflow(&mut command);
     // Nothing listens at this proxy, and workers must not go through it.
     command.env("TF_CONFIG", config.to_string()).env("https_proxy", "http://127.0.0.1:9");
     command
@@ -71,7 +73,7 @@ fn a_lost_worker_ends_the_other_with_an_error() {
         for (port, lost, signal) in [(2220, 1, "KILL"), (2230, 0, "KILL"), (2240, 1, "STOP")] {
             let _ = fs::remove_dir_all(sandbox.path("run"));
             let mut jobs = Vec::from(start(sandbox, port, [ENDLESS; 2]));
-            jobs[0].wait_until(|| sandbox.log("run").len() > 2);
+            jobs[0].wait_until(|| sandbox.log_length("run") > 2);
             jobs[lost].signal(signal);
             jobs.remove(1 - lost).finish().fails(1, &["could not reach every worker", "--resume"]);
         }
@@ -90,7 +92,7 @@ fn workers_stop_together_and_refuse_different_jobs() {
             job.finish().fails(1, &["different data, starting weights, settings"]);
         }
         let [mut chief, other] = start(sandbox, 2230, [ENDLESS; 2]);
-        chief.wait_until(|| sandbox.log("run").len() > 2);
+        chief.wait_until(|| sandbox.log_length("run") > 2);
         other.signal("TERM");
         other.finish().fails(143, &["stopped after step"]);
         chief.finish().fails(1, &["stopped after step"]);
@@ -101,7 +103,7 @@ fn workers_stop_together_and_refuse_different_jobs() {
         sandbox.write("dev.jsonl", format!("{long}\n").repeat(2000));
         let job = "--dev dev.jsonl --eval-steps 3 --log-steps 1 --out evaluating";
         let [mut chief, other] = start(sandbox, 2250, [job; 2]);
-        chief.wait_until(|| sandbox.log("evaluating").len() == 2);
+        chief.wait_until(|| sandbox.log_length("evaluating") == 2);
         other.signal("TERM");
         chief.finish().fails(1, &["stopped after step 3"]);
         assert_eq!(sandbox.list("evaluating/checkpoints"), ["step-3"]);

@@ -25,7 +25,7 @@ fn survives_kills(engine: &str) {
     for (step, microseconds) in moments {
         let mut job = Background::start(&mut sandbox.train_command(&format!("{job} killed")));
         job.wait_until(|| {
-            sandbox.path("killed").exists() && sandbox.log("killed").len() as u64 >= step
+            sandbox.path("killed").exists() && sandbox.log_length("killed") as u64 >= step
         });
         sleep(Duration::from_micros(microseconds));
         assert!(job.status().is_none_or(|status| status.success()), "{moments:?}");
@@ -56,6 +56,11 @@ fn survives_kills(engine: &str) {
 }
 
 #[test]
+fn a_job_killed_at_random_moments_ends_with_the_same_bytes_on_native() {
+    survives_kills("native");
+}
+
+#[test]
 fn a_job_killed_at_random_moments_ends_with_the_same_bytes_on_tensorflow() {
     survives_kills("tensorflow");
 }
@@ -73,7 +78,7 @@ fn signals_save_and_exit_and_a_failed_save_keeps_that_checkpoint() {
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
         let logged = sandbox.log("run").len();
         let mut running = Background::start(&mut sandbox.train_command(&job));
-        running.wait_until(|| sandbox.log("run").len() > logged + 2);
+        running.wait_until(|| sandbox.log_length("run") > logged + 2);
         sandbox.train(&job).fails(1, &["another job is using run"]);
         running.signal(signal);
         assert_eq!(running.finish().code, Some(code));

@@ -6,7 +6,7 @@ use diptych::ErrorKind;
 use diptych::encoder::EncoderOptions;
 use diptych::trainer::{JobFile, TrainingOptions};
 
-use crate::sandbox::{JOB, Sandbox};
+use crate::sandbox::{JOB, Run, Sandbox, lend_tensorflow};
 
 fn job(sandbox: &Sandbox, folder: &str) -> toml::Table {
     let mut job: toml::Table =
@@ -44,8 +44,10 @@ fn every_flag_is_saved_under_its_name_and_the_saved_job_runs_again() {
         true
     );
 
-    sandbox.train("--config run/job.toml --resume").succeeds();
-    sandbox.train("--config run/job.toml --out again").succeeds();
+    // The file's replicas need TensorFlow.
+    for words in ["--config run/job.toml --resume", "--config run/job.toml --out again"] {
+        Run::of(lend_tensorflow(&mut sandbox.train_command(words))).succeeds();
+    }
     assert_eq!(job(&sandbox, "again"), saved);
 }
 
@@ -54,17 +56,24 @@ fn hugging_face_flags_make_the_same_job() {
     let sandbox = Sandbox::new().with_questions();
     let ours = "--model model --train train.jsonl --out ours --epochs 0.1 --batch-size 2 --accumulation-steps 2 \
                 --learning-rate 1e-3 --max-seq-length 32 --allow-no-answer --centralize-gradients --adversarial fgm \
-                --log-ratio 0.5 --keep-checkpoints 1 --num-layers 1 --replicas 2 --recompute";
+                --log-ratio 0.5 --keep-checkpoints 1 --num-layers 1 --recompute";
     let theirs = "--model_name_or_path model --data_dir . --train_file train.jsonl --output_dir theirs --do_train \
-                  --num_train_epochs 0.1 --max_steps -1 --per_gpu_train_batch_size 1 --gradient_accumulation_steps 2 \
+                  --num_train_epochs 0.1 --max_steps -1 --per_gpu_train_batch_size 2 --gradient_accumulation_steps 2 \
                   --learning_rate 1e-3 --max_seq_length 32 --version_2_with_negative --gc --do_fgm --no_cuda \
                   --logging_ratio 0.5 --save-total-limit 1 --overwrite_output_dir --num_layers 1 \
-                  --replicas 2 --gradient_checkpointing";
+                  --gradient_checkpointing";
     for flags in [ours, theirs] {
         sandbox.train(&format!("qa {flags}")).succeeds();
     }
     assert_eq!(job(&sandbox, "ours"), job(&sandbox, "theirs"));
     assert_eq!(sandbox.log("ours"), sandbox.log("theirs"));
+    assert!(!sandbox.log("ours").is_empty());
+
+    // Their batch size is that of one replica.
+    let shared = "qa --model model --train train.jsonl --max-steps 0 --replicas 2";
+    sandbox.train(&format!("{shared} --batch-size 2 --out whole")).succeeds();
+    sandbox.train(&format!("{shared} --per_gpu_train_batch_size 1 --out each")).succeeds();
+    assert_eq!(job(&sandbox, "whole"), job(&sandbox, "each"));
 }
 
 #[test]
@@ -118,8 +127,7 @@ fn a_rust_program_runs_the_job_file_that_a_job_saved() {
     let file = JobFile::read(sandbox.path("run/job.toml")).unwrap();
     let file = file.set("output-dir", sandbox.path("again")).unwrap();
     let training = TrainingOptions::new().example_cache(sandbox.path("cache"));
-    let engine = EncoderOptions::new().install_runtime(true);
-    file.job_with(engine, training).unwrap().run().unwrap();
+    file.job_with(EncoderOptions::new(), training).unwrap().run().unwrap();
     assert_eq!(job(&sandbox, "again"), job(&sandbox, "run"));
     let head = |run| sandbox.read(&format!("{run}/model/heads/qa/weights.safetensors"));
     assert!(head("again") == head("run"));

@@ -9,6 +9,6 @@ mod question_files;
 mod tensorboard;
 mod users_files;
 
-/// A job on `Sandbox::with_questions` that trains only the head, and so compiles quickly.
-const QUICK: &str = "qa --model model --train train.jsonl --num-layers 1 --freeze-encoder \
+/// A job on `Sandbox::with_questions` that trains only the head.
+const HEAD_ONLY: &str = "qa --model model --train train.jsonl --num-layers 1 --freeze-encoder \
     --max-seq-length 32 --batch-size 4 --learning-rate 3e-3";

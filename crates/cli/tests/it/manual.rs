@@ -1,5 +1,6 @@
 //! Runs the `diptych` commands of the manual, each page's in order, on tiny stand-ins for its models and files.
 
+use diptych_native::NativeExecutor;
 use diptych_proptests::manual::{Block, blocks, write_stand_ins};
 use diptych_proptests::repository_path;
 
@@ -11,6 +12,9 @@ const PARSED_ONLY: [&str; 5] = ["://", "--compile-only", "runtime ", "cache remo
 /// The arguments of each `diptych` command in `block`, with the CPU in place of a GPU.
 fn commands(block: &Block) -> Vec<String> {
     let text = block.text.replace("\\\n", "").replace("--device gpu", "--device cpu");
+    // `native` refuses bf16 on a processor that lacks the instructions.
+    let engine = if NativeExecutor::has_bf16() { "" } else { " --engine tensorflow" };
+    let text = text.replace("--precision bf16", &format!("--precision bf16{engine}"));
     let prefix = if block.language == "console" { "$ diptych " } else { "diptych " };
     text.lines().filter_map(|line| Some(line.strip_prefix(prefix)?.to_owned())).collect()
 }

@@ -85,31 +85,40 @@ fn job_files_take_their_released_keys() {
 
 #[test]
 fn commands_write_their_released_files_and_fields() {
-    assert!(recordings("outputs.jsonl").flat_map(replay).count() > 0);
+    assert!(recordings("outputs.jsonl").flat_map(|file| replay(file, "")).count() > 0);
 }
 
 #[test]
 fn a_released_model_with_every_kind_of_head_predicts_as_it_did() {
-    replay(repository_path("artifacts/heads-v1/expected.jsonl"));
+    replay(repository_path("artifacts/heads-v1/expected.jsonl"), "");
 }
 
-#[test]
-fn a_released_job_of_several_tasks_resumes_with_the_same_losses() {
-    let runs = replay(repository_path("artifacts/multitask-job-v1/expected.jsonl"));
+fn resume_job_of_several_tasks(flags: &str) {
+    let runs = replay(repository_path("artifacts/multitask-job-v1/expected.jsonl"), flags);
     // A job that started again from step 0 would log the same losses.
     assert!(runs[0].stderr.contains("resuming after step 10"), "{runs:?}");
 }
 
-/// Runs the commands that `compat/record_outputs.py` recorded, and checks that all that they wrote is written again.
-fn replay(recording: PathBuf) -> Vec<Run> {
+#[test]
+fn a_released_job_of_several_tasks_resumes_with_the_same_losses() {
+    resume_job_of_several_tasks("");
+}
+
+/// A compiled engine pads its rows and slots, so this also shows that each head's loss leaves the padding out.
+#[test]
+fn a_released_job_of_several_tasks_resumes_with_the_same_losses_on_tensorflow() {
+    resume_job_of_several_tasks("--engine tensorflow");
+}
+
+/// Runs the commands that `compat/record_outputs.py` recorded, with `flags` added, and checks that all that they wrote is
+/// written again.
+fn replay(recording: PathBuf, flags: &str) -> Vec<Run> {
     let (sandbox, mut runs, mut differences) = (sandbox(), Vec::new(), Vec::new());
     for recorded in documents(&fs::read(recording).unwrap()) {
         let line = recorded["command"].as_str().unwrap();
         let mut command = sandbox.command("", &[]);
-        command.args(shlex::split(line).unwrap());
-        if line.starts_with("train ") {
-            lend_runtime(&mut command, line);
-        }
+        command.args(shlex::split(line).unwrap()).args(flags.split_whitespace());
+        lend_runtime(&mut command, &format!("{line} {flags}"));
         let run = Run::of(&mut command).succeeds();
         let mut check = |name: &str, recorded: &Value, bytes: &[u8]| {
             let found = content_like(recorded, bytes);

@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
-use diptych::hub::Runtime;
 use diptych_proptests::repository_path;
 
-use crate::sandbox::{BINARY, Run, Sandbox, assert_close};
+use crate::sandbox::{BINARY, Run, Sandbox, assert_close, lend_tensorflow};
 
 #[test]
 fn a_missing_runtime_is_named_with_its_remedy() {
@@ -34,8 +33,7 @@ fn a_missing_runtime_is_named_with_its_remedy() {
 fn status_lists_the_devices_that_each_engine_sees() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("runtime status", &[]);
-    command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
-    let status = Run::of(&mut command).succeeds().stdout;
+    let status = Run::of(lend_tensorflow(&mut command)).succeeds().stdout;
     assert!(status.contains("CPU cores") && status.contains("sees CPU:0"), "{status}");
 }
 

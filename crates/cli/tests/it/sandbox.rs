@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use diptych::hub::Runtime;
-use diptych_proptests::{copy_dir, family_dir, repository_path};
+use diptych_proptests::{copy_dir, family_dir, repository_path, xla_flags};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -34,7 +34,7 @@ impl Sandbox {
         self
     }
 
-    /// Adds 24 made-up questions as `train.jsonl`. Their windows are of about one length, so a job compiles little.
+    /// Adds 24 made-up questions as `train.jsonl`. Each has one window.
     pub fn with_questions(self) -> Self {
         fs::copy(repository_path("artifacts/job-v1/train.jsonl"), self.path("train.jsonl"))
             .unwrap();
@@ -70,6 +70,12 @@ impl Sandbox {
         text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(untimed).collect()
     }
 
+    /// The number of whole lines in that log. It parses nothing, so it is cheap enough to poll.
+    pub fn log_length(&self, job: &str) -> usize {
+        let log = fs::read_to_string(self.path(job).join("log.jsonl")).unwrap_or_default();
+        log.matches('\n').count()
+    }
+
     /// Holds the log and the saved weights of the folder `job` to within 1e-4 of those of `other`.
     #[track_caller]
     pub fn assert_same_job(&self, job: &str, other: &str) {
@@ -99,7 +105,7 @@ impl Sandbox {
         names
     }
 
-    /// `diptych train` with these words, and with the runtime that they call for from the user's own cache.
+    /// `diptych train` with these words, and with any runtime that they call for from the user's own cache.
     pub fn train_command(&self, words: &str) -> Command {
         let mut command = self.command("train", &[]);
         command.args(words.split_whitespace());
@@ -133,13 +139,20 @@ impl Sandbox {
     }
 }
 
-/// Points `command` at the runtime that its `words` call for, in the user's own cache.
+/// Points `command` at the runtime that its `words` call for, if any, in the user's own cache. A command that names
+/// no compiled engine and no replicas gets none, and so fails unless it runs on `native`.
 pub fn lend_runtime(command: &mut Command, words: &str) {
     if words.contains("--engine pjrt") {
         command.arg("--plugin").arg(Runtime::PjrtCpu.ensure().unwrap());
-    } else {
-        command.env("TENSORFLOW_DIR", Runtime::TensorFlow.ensure().unwrap().parent().unwrap());
+        command.env("XLA_FLAGS", xla_flags());
+    } else if words.contains("--engine tensorflow") || words.contains("--replicas") {
+        lend_tensorflow(command);
     }
+}
+
+pub fn lend_tensorflow(command: &mut Command) -> &mut Command {
+    let library = Runtime::TensorFlow.ensure().unwrap();
+    command.env("TENSORFLOW_DIR", library.parent().unwrap()).env("XLA_FLAGS", xla_flags())
 }
 
 #[derive(Debug)]

@@ -108,6 +108,24 @@ fn save_token(sandbox: &Sandbox, token: &str) {
     sandbox.write("home/.cache/huggingface/token", token);
 }
 
+/// The sandbox has no runtime in its cache, and no Python, pip or `TENSORFLOW_DIR` through which to find one.
+#[test]
+fn a_cached_model_trains_offline_with_no_runtime() {
+    let (sandbox, hub) = (Sandbox::new().with_questions(), Hub::serving(TINY));
+    hub.encode(&sandbox, "org/tiny").succeeds();
+    hub.take_requests();
+
+    let job = "train qa --offline --model org/tiny --train train.jsonl --max-seq-length 32 \
+        --max-steps 8 --learning-rate 3e-3 --dropout 0 --log-steps 1 --out run";
+    let mut command = sandbox.command(job, &[]);
+    let run = Run::of(command.env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", &hub.url)).succeeds();
+    assert!(run.stderr.contains("engine: native"), "{run:?}");
+    let log = sandbox.log("run");
+    assert!(log[7]["loss"].as_f64().unwrap() < log[0]["loss"].as_f64().unwrap(), "{log:?}");
+    sandbox.run("answer --model run/model --question Where? --context Oslo", &[]).succeeds();
+    assert!(hub.take_requests().is_empty() && !sandbox.path("cache/runtimes").exists());
+}
+
 #[test]
 fn an_expired_token_does_not_keep_a_public_model_from_loading() {
     let expired =

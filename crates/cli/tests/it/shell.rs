@@ -37,7 +37,8 @@ fn no_color_turns_colours_off() {
 #[test]
 fn tensorflow_logs_only_when_asked() {
     let sandbox = Sandbox::new().with_questions();
-    let job = format!("{JOB} --max-steps 1 --out run --overwrite");
+    let job =
+        format!("{JOB} --engine tensorflow --freeze-encoder --max-steps 1 --out run --overwrite");
     let has_foreign_lines = |run: Run| {
         let is_ours = |line: &str| line.starts_with("note: ") || line.starts_with("warning: ");
         !run.succeeds().stderr.lines().all(is_ours)

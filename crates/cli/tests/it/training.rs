@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use diptych_native::NativeExecutor;
 use diptych_proptests::{copy_dir, relative_error, repository_path};
 use serde_json::{Value, json};
 
-use crate::sandbox::{JOB, STEADY, Sandbox};
+use crate::sandbox::{JOB, Run, STEADY, Sandbox};
 
 #[test]
 fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
@@ -54,15 +55,17 @@ fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
 }
 
 #[test]
-fn a_job_of_every_format_version_resumes_on_either_engine() {
+fn a_job_of_every_format_version_resumes_on_every_engine() {
     let jobs = diptych_proptests::committed_artifacts("job-v");
-    for (job, engine) in jobs.flat_map(|job| [(job.clone(), "tensorflow"), (job, "pjrt")]) {
+    let engines = ["native", "tensorflow", "pjrt"];
+    for (job, engine) in jobs.flat_map(|job| engines.map(|engine| (job.clone(), engine))) {
         let sandbox = Sandbox::new();
         copy_dir(&repository_path("artifacts"), &sandbox.path("artifacts"));
         fs::rename(sandbox.path(&job).join("expected.jsonl"), sandbox.path("log.jsonl")).unwrap();
-        let run = sandbox
-            .train(&format!("--config {job}/job.toml --resume --engine {engine}"))
-            .succeeds();
+        let mut command =
+            sandbox.train_command(&format!("--config {job}/job.toml --resume --engine {engine}"));
+        // Here each engine compiles as it does for users.
+        let run = Run::of(command.env_remove("XLA_FLAGS")).succeeds();
         assert!(run.stderr.contains("resuming after step 8"), "{run:?}");
 
         let [found, expected] = [&format!("{job}/run"), "."].map(|job| {
@@ -72,6 +75,36 @@ fn a_job_of_every_format_version_resumes_on_either_engine() {
             Vec::from_iter(sandbox.log(job).iter().flat_map(values))
         });
         assert!(relative_error(&found, &expected) < 1e-4, "{found:?}\n{expected:?}");
+    }
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit_of_a_job() {
+    let sandbox = Sandbox::new().with_questions();
+    sandbox.train(&format!("{JOB} --epochs 1 --log-steps 1 --threads 1 --out one")).succeeds();
+    sandbox.train(&format!("{JOB} --epochs 1 --log-steps 1 --out all")).succeeds();
+    assert_eq!(sandbox.log("one"), sandbox.log("all"));
+    let weights = |job| sandbox.read(&format!("{job}/model/encoder/weights.safetensors"));
+    assert!(weights("one") == weights("all"));
+}
+
+#[test]
+fn bf16_trains_close_to_f32_or_is_refused_by_a_processor_without_it() {
+    let sandbox = Sandbox::new().with_questions();
+    let train = |precision| {
+        sandbox.train(&format!("{JOB} {STEADY} --precision {precision} --out {precision}"))
+    };
+    if NativeExecutor::has_bf16() {
+        let [rounded, exact] = ["bf16", "f32"].map(|precision| {
+            train(precision).succeeds();
+            let log = sandbox.log(precision);
+            Vec::from_iter(log.iter().map(|entry| entry["loss"].as_f64().unwrap() as f32))
+        });
+        let error = relative_error(&rounded, &exact);
+        assert!(error > 0.0 && error < 0.02, "{rounded:?}\n{exact:?}");
+    } else {
+        train("bf16").fails(2, &["AVX512-BF16", "f32"]);
+        assert!(!sandbox.path("bf16").exists());
     }
 }
 
@@ -146,7 +179,7 @@ fn what_would_fail_later_is_refused_before_any_output() {
     sandbox.write("unlabelled.csv", "id,question,context\nlone,Where?,Oslo\n");
     sandbox.write("long.csv", format!("id,question,context\nwordy,{},Oslo\n", "why ".repeat(40)));
     for (flags, code, phrase) in [
-        ("--engine native", 2, "cannot train"),
+        ("--engine native --replicas 2", 2, "tensorflow"),
         ("--learning-rate -1", 2, "learning_rate is -1"),
         ("--epochs nan", 2, "epochs is NaN"),
         ("--batch-size 0", 2, "batch_size is 0"),
@@ -172,10 +205,12 @@ fn what_would_fail_later_is_refused_before_any_output() {
         sandbox.train(&format!("{JOB} --out run {flags}")).fails(code, &[phrase]);
         assert!(!sandbox.path("run").exists(), "{flags}");
     }
-    sandbox
-        .run(&format!("train {JOB} --out run --offline"), &[])
-        .fails(1, &["runtime install tensorflow"]);
-    assert!(!sandbox.path("run").exists());
+    for flags in ["--engine tensorflow", "--replicas 2"] {
+        sandbox
+            .run(&format!("train {JOB} --out run --offline {flags}"), &[])
+            .fails(1, &["runtime install tensorflow"]);
+        assert!(!sandbox.path("run").exists());
+    }
 }
 
 #[test]

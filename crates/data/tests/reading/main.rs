@@ -6,6 +6,7 @@ mod conll;
 mod encodings;
 mod errors;
 mod fuzzing;
+mod labelled;
 mod legacy_encodings;
 mod limits;
 mod line_ends;

@@ -11,8 +11,8 @@ use crate::support::{assert_refused, options};
 fn the_device_decides_the_default_engine() {
     let engine_on = |device| EncoderOptions::new().device(device).checked_engine().unwrap();
     assert_eq!([Device::Cpu, Device::Tpu].map(engine_on), [Engine::Native, Engine::Pjrt]);
-    let executor = EncoderOptions::new().install_runtime(true).open_executor().unwrap();
-    assert!(executor.describe().starts_with("tensorflow"));
+    let executor = EncoderOptions::new().open_executor().unwrap();
+    assert!(executor.describe().starts_with("native"));
 }
 
 #[test]
@@ -29,7 +29,8 @@ fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
     ] {
         assert_refused(options.load(repository_path("no such model")), &[cause]);
     }
-    assert_refused(options(Engine::Native).open_executor().map(drop), &["cannot train"]);
+    let on_gpu = options(Engine::Native).device(Device::Gpu);
+    assert_refused(on_gpu.open_executor().map(drop), &["native engine cannot use a GPU"]);
     assert_refused(
         EncoderOptions::new().precision(Precision::Int8).open_executor().map(drop),
         &["int8"],

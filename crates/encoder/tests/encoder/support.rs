@@ -3,7 +3,7 @@ use std::path::Path;
 
 use diptych_encoder::{Encoder, EncoderOptions, Engine, Error};
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
-use diptych_proptests::TinyModel;
+use diptych_proptests::{TinyModel, compile_quickly};
 use ndarray::Array2;
 
 /// The bound on f32 outputs, relative to the largest value.
@@ -14,6 +14,7 @@ pub fn family(name: &str) -> TinyModel {
 }
 
 pub fn options(engine: Engine) -> EncoderOptions {
+    compile_quickly();
     EncoderOptions::new().engine(engine).install_runtime(true)
 }
 

@@ -71,7 +71,7 @@ fn a_checklist_file_trains_abstains_and_is_scored() {
 }
 
 #[test]
-fn the_tuned_threshold_is_saved_and_gives_the_reported_scores_on_another_engine() {
+fn the_tuned_threshold_is_saved_and_gives_the_reported_scores_when_it_is_loaded() {
     let scratch = Scratch::new();
     let file = scratch.write("dev.json", checklist(true));
     // With no training the default threshold is a poor one.

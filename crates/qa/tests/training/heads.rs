@@ -1,6 +1,5 @@
 //! Training one of a model's several span heads.
 
-use diptych_encoder::EncoderOptions;
 use diptych_proptests::copy_dir;
 use diptych_qa::{QaJob, QaTask, QaTrainer};
 use diptych_trainer::Job;
@@ -27,7 +26,7 @@ fn the_head_that_the_options_name_is_the_one_that_is_trained() {
         let task = QaTask::new(questions()).options(&options().head(head));
         let job =
             Job::new(&both, scratch.path(head)).task("reading", task).training(training.clone());
-        job.encoder(EncoderOptions::new().install_runtime(true)).run()
+        job.run()
     };
     as_task("legal").unwrap();
     for head in ["job/model/heads/legal", "loop/heads/legal", "legal/model/heads/reading"] {

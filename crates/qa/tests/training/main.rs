@@ -1,4 +1,4 @@
-//! Fine-tuning through the public API, on the tiny saved model and the tensorflow engine.
+//! Fine-tuning through the public API, on the tiny saved model.
 
 mod abstaining;
 mod data;

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use diptych_artifact::Part;
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::EncoderOptions;
 use diptych_preprocessor::Preprocessor;
 use diptych_proptests::data_file;
-use diptych_qa::{QaJob, QaOptions, Settings};
+use diptych_qa::{QaJob, Settings};
 use diptych_rows::questions::Windowing;
 
 use crate::support::Scratch;
@@ -34,7 +33,6 @@ fn a_model_trained_on_cmrc_with_the_defaults_can_give_98_in_100_dev_answers() {
     let (scratch, train) = (Scratch::new(), data_file("cmrc2018/cmrc2018_train.json.gz"));
     // The settings are fixed before the first step, so the job needs none.
     let outcome = QaJob::new("google-bert/bert-base-chinese", train, scratch.path("run"))
-        .options(QaOptions::new().encoder(EncoderOptions::new().install_runtime(true)))
         .training(scratch.training().max_steps(0))
         .run()
         .unwrap();

@@ -1,7 +1,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use diptych_encoder::EncoderOptions;
 use diptych_proptests::repository_path;
 use diptych_qa::{QaJob, QaOptions};
 use diptych_trainer::TrainingOptions;
@@ -18,7 +17,7 @@ pub fn questions() -> PathBuf {
 }
 
 pub fn options() -> QaOptions {
-    QaOptions::new().encoder(EncoderOptions::new().install_runtime(true)).max_seq_length(32)
+    QaOptions::new().max_seq_length(32)
 }
 
 /// A folder for a test's files, jobs and cached examples.
@@ -53,7 +52,7 @@ impl Scratch {
             .collect()
     }
 
-    /// One layer and batches of four, which compile quickly.
+    /// One layer and batches of four.
     pub fn training(&self) -> TrainingOptions {
         TrainingOptions::new()
             .example_cache(self.path("cache"))

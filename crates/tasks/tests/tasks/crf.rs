@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 
-use diptych_encoder::{EncoderOptions, Engine};
+use diptych_encoder::Engine;
 use diptych_graph::{Array, DType, Graph, TensorType};
 use diptych_proptests::seeded;
 use diptych_tasks::crf::{best_path, negative_log_likelihood};
 use proptest::collection::vec;
 use proptest::prelude::*;
+
+use crate::support::on_engine;
 
 const TAGS: usize = 3;
 const SIZE: usize = TAGS + 1;
@@ -51,9 +53,8 @@ fn the_likelihood_of_packed_texts_and_its_gradient_are_those_of_brute_force() {
     let loss = negative_log_likelihood(emissions, transitions, states, previous).sum_all();
     let program = graph.finish(&[loss, loss.gradients(&[transitions])[0].unwrap()], &[]);
 
-    for engine in [Engine::TensorFlow, Engine::Pjrt] {
-        let mut executor =
-            EncoderOptions::new().engine(engine).install_runtime(true).open_executor().unwrap();
+    for &engine in Engine::ALL {
+        let mut executor = on_engine(engine).open_executor().unwrap();
         let (program, executor) = (executor.compile(&program).unwrap(), RefCell::new(executor));
         let scaled =
             (vec(-1f32..1.0, LENGTH * TAGS), proptest::sample::select(&[1f32, 5.0, 60.0][..]));

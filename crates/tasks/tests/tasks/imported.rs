@@ -14,7 +14,7 @@ use diptych_tasks::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, on_engine};
 
 #[derive(Deserialize)]
 struct Case {
@@ -82,10 +82,7 @@ fn checkpoint(scratch: &Scratch, family: &str, head: &str, architecture: &str) -
 }
 
 fn options(scratch: &Scratch, engine: Engine) -> EncoderOptions {
-    EncoderOptions::new()
-        .engine(engine)
-        .install_runtime(true)
-        .with_hub(Hub::new().cache_dir(scratch.path("cache")))
+    on_engine(engine).with_hub(Hub::new().cache_dir(scratch.path("cache")))
 }
 
 #[test]
@@ -192,10 +189,7 @@ fn a_classifier_without_its_pooler_is_refused() {
 fn pretrained_heads_give_transformers_logits() {
     for case in Case::all("fixtures/pretrained/heads.jsonl") {
         for engine in [Engine::Native, Engine::TensorFlow] {
-            let error = case.largest_error(
-                Path::new(&case.model),
-                &EncoderOptions::new().engine(engine).install_runtime(true),
-            );
+            let error = case.largest_error(Path::new(&case.model), &on_engine(engine));
             println!("{} on {engine}: {error:.1e}", case.model);
             assert!(error < 1e-3);
         }

@@ -1,4 +1,4 @@
-//! A job's logged loss, which comes from packed rows on the device, against its definition on plain logits.
+//! A job's logged loss, which comes from the training step, against its definition on plain logits.
 
 use diptych_encoder::{EncoderOptions, Head, HeadedModel};
 use diptych_tasks::{

@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use diptych_encoder::EncoderOptions;
-use diptych_proptests::repository_path;
+use diptych_encoder::{EncoderOptions, Engine};
+use diptych_proptests::{compile_quickly, repository_path};
 use diptych_trainer::{Job, TrainingOptions};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -13,6 +13,11 @@ const THINGS: [&str; 4] = ["ferry", "fox", "dog", "soup"];
 /// Each thing in each place.
 pub fn scenes() -> impl Iterator<Item = (&'static str, &'static str)> {
     THINGS.into_iter().flat_map(|thing| PLACES.map(|place| (thing, place)))
+}
+
+pub fn on_engine(engine: Engine) -> EncoderOptions {
+    compile_quickly();
+    EncoderOptions::new().engine(engine).install_runtime(true)
 }
 
 pub struct Scratch(TempDir);
@@ -63,7 +68,7 @@ impl Scratch {
         })
     }
 
-    /// Each step takes all 16 scenes, so a job compiles one shape.
+    /// Each step takes all 16 scenes.
     pub fn options(&self) -> TrainingOptions {
         let options =
             TrainingOptions::new().num_layers(1).batch_size(16).learning_rate(1e-2).dropout(0.0);
@@ -76,9 +81,7 @@ impl Scratch {
     }
 
     pub fn job_from(&self, model: impl Into<PathBuf>, out: &str, options: TrainingOptions) -> Job {
-        Job::new(model, self.path(out))
-            .encoder(EncoderOptions::new().install_runtime(true))
-            .training(options)
+        Job::new(model, self.path(out)).training(options)
     }
 
     pub fn lines(&self, name: &str) -> Vec<Value> {

@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use diptych_encoder::{EncoderOptions, Engine, HeadedModel};
+use diptych_encoder::{Engine, HeadedModel};
 use diptych_hub::Hub;
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use diptych_proptests::{data_file, repository_path};
 use diptych_tasks::{Classifier, ClassifyTask, MaskFiller, MaskedLmHead};
 use serde::Deserialize;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, on_engine};
 
 #[derive(Deserialize)]
 struct Case {
@@ -70,7 +70,7 @@ fn check(dir: &Path, encoder: &str, preprocessor: Option<&str>, engines: &[Engin
     let model =
         import(&scratch, &dir.join(encoder), preprocessor.map(|name| dir.join(name)).as_deref());
     for &engine in engines {
-        let options = EncoderOptions::new().engine(engine).install_runtime(true);
+        let options = on_engine(engine);
         let embedder = options.load_embedder(&model).unwrap();
         let head = cases[0]
             .mlm_logits_at_1

@@ -1,4 +1,4 @@
-//! Each head learns a small task, and its saved model predicts it on the native engine.
+//! Each head learns a small task, and its saved model predicts it.
 
 use diptych_data::Columns;
 use diptych_proptests::{TinyModel, family_dir};

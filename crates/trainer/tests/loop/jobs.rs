@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use diptych_artifact::Part;
-use diptych_encoder::{EncoderOptions, HeadedModel};
+use diptych_encoder::HeadedModel;
 use diptych_proptests::{TinyModel, repository_path};
 use diptych_trainer::step::{Example, Label};
 use diptych_trainer::{
@@ -85,9 +85,7 @@ impl Scratch {
         };
         let (step, stop_at) = (script.step.clone(), self.stop_at.take());
         let job = Job::new(repository_path("artifacts/v1"), self.path("")).task("scorer", script);
-        let job = job
-            .encoder(EncoderOptions::new().install_runtime(true))
-            .training(options.example_cache(self.dir.path().into()));
+        let job = job.training(options.example_cache(self.dir.path().into()));
         job.run_with_progress(|progress| {
             step.store(progress.step, Ordering::Relaxed);
             flag.store(

@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     };
     NewModel::<PreNormEncoder>::new(config).save(model, &start)?;
 
-    let encoder = EncoderOptions::new().backbone::<PreNormEncoder>().install_runtime(true);
+    let encoder = EncoderOptions::new().backbone::<PreNormEncoder>();
     let outcome = Job::new(start, run)
         .task("classify", ClassifyTask::new(train))
         .encoder(encoder.clone())

@@ -4,14 +4,15 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::QUICK;
+use super::HEAD_ONLY;
 use crate::sandbox::Sandbox;
 
 #[test]
 fn a_finished_job_without_a_checkpoint_says_so_and_keeps_its_results() {
     let sandbox = Sandbox::new().with_questions();
     let train = |flags: &str| {
-        sandbox.train(&format!("{QUICK} --max-steps 2 --save-steps 0 --out run --resume {flags}"))
+        sandbox
+            .train(&format!("{HEAD_ONLY} --max-steps 2 --save-steps 0 --out run --resume {flags}"))
     };
     let outcome = train("").json();
     let results = || {
@@ -48,7 +49,7 @@ fn a_finished_job_without_a_checkpoint_says_so_and_keeps_its_results() {
 #[test]
 fn an_extended_job_at_a_constant_rate_equals_one_that_was_as_long_from_the_start() {
     let sandbox = Sandbox::new().with_questions();
-    let job = format!("{QUICK} --schedule constant --warmup-steps 2 --log-steps 1");
+    let job = format!("{HEAD_ONLY} --schedule constant --warmup-steps 2 --log-steps 1");
     sandbox.train(&format!("{job} --epochs 0.5 --out run")).succeeds();
     sandbox.write("run/model/README.md", "mine");
     let run = sandbox.train("--config run/job.toml --resume --epochs 1.5").succeeds();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::QUICK;
+use super::HEAD_ONLY;
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -10,7 +10,7 @@ fn steps_below_one_are_a_share_of_the_job_rounded_up() {
     let sandbox = Sandbox::new().with_questions();
     let flags = "--warmup_steps 0.1 --logging_steps 0.25 --eval_steps 0.6 --save_steps 0.4";
     sandbox
-        .train(&format!("{QUICK} --dev train.jsonl --max_steps 11 {flags} --out run"))
+        .train(&format!("{HEAD_ONLY} --dev train.jsonl --max_steps 11 {flags} --out run"))
         .succeeds();
     let log = sandbox.log("run");
     assert_eq!(

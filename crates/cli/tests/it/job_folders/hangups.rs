@@ -4,14 +4,15 @@
 use std::fs::File;
 use std::process::Command;
 
-use super::QUICK;
+use super::HEAD_ONLY;
 use crate::background::Background;
 use crate::sandbox::Sandbox;
 
 /// An endless job, which the shell runs after `prelude`.
 fn start(sandbox: &Sandbox, prelude: &str) -> Background {
-    let job =
-        sandbox.train_command(&format!("{QUICK} --max-steps 1000000 --log-steps 1 --out run"));
+    // However many steps it takes before it is stopped, it saves only then.
+    let flags = "--max-steps 1000000 --save-steps 1000000 --log-steps 1 --out run";
+    let job = sandbox.train_command(&format!("{HEAD_ONLY} {flags}"));
     // The tests may themselves run under `nohup`.
     let mut command = Command::new("/usr/bin/env");
     command.args([
@@ -24,7 +25,7 @@ fn start(sandbox: &Sandbox, prelude: &str) -> Background {
     command.arg(job.get_program()).args(job.get_args()).current_dir(sandbox.path(""));
     command.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut running = Background::start(&mut command);
-    running.wait_until(|| sandbox.log("run").len() > 2);
+    running.wait_until(|| sandbox.log_length("run") > 2);
     running
 }
 
@@ -55,7 +56,7 @@ fn a_job_under_nohup_trains_on_after_a_hangup() {
     let mut running = start(&sandbox, "trap '' HUP");
     running.signal("HUP");
     let logged = sandbox.log("run").len();
-    running.wait_until(|| sandbox.log("run").len() > logged + 5);
+    running.wait_until(|| sandbox.log_length("run") > logged + 5);
     running.signal("TERM");
     running.finish().fails(143, &["stopped after step"]);
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Read;
 
-use super::QUICK;
+use super::HEAD_ONLY;
 use crate::sandbox::Sandbox;
 
 /// The number of logged steps in what `file` has gained since it was last read.
@@ -16,7 +16,7 @@ fn new_steps(file: &mut File) -> usize {
 #[test]
 fn a_reader_that_holds_the_event_file_open_gets_the_later_steps() {
     let sandbox = Sandbox::new().with_questions();
-    let job = format!("{QUICK} --max-steps 5 --save-steps 3 --log-steps 1 --out run");
+    let job = format!("{HEAD_ONLY} --max-steps 5 --save-steps 3 --log-steps 1 --out run");
     let open = |name: &str| File::open(sandbox.path("run/tensorboard").join(name)).unwrap();
     sandbox.train(&job).succeeds();
     let first = sandbox.list("run/tensorboard").remove(0);

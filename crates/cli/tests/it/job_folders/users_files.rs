@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use diptych_proptests::copy_dir;
 
-use super::QUICK;
+use super::HEAD_ONLY;
 use crate::sandbox::Sandbox;
 
 /// Writes each of these files, with its own name as its content.
@@ -38,7 +38,7 @@ fn resuming_and_overwriting_remove_only_what_a_job_wrote() {
     for is_released in [false, true] {
         let sandbox = Sandbox::new().with_questions();
         let train =
-            |flags: &str| sandbox.train(&format!("{QUICK} --max-steps 0 --out run {flags}"));
+            |flags: &str| sandbox.train(&format!("{HEAD_ONLY} --max-steps 0 --out run {flags}"));
         let files = "--dev train.jsonl --test train.jsonl";
         train(files).succeeds();
         if is_released {
@@ -65,7 +65,7 @@ fn resuming_and_overwriting_remove_only_what_a_job_wrote() {
 fn old_checkpoints_go_without_what_the_user_put_in_them() {
     let sandbox = Sandbox::new().with_questions();
     let train =
-        |flags: &str| sandbox.train(&format!("{QUICK} --out run --keep-checkpoints 1 {flags}"));
+        |flags: &str| sandbox.train(&format!("{HEAD_ONLY} --out run --keep-checkpoints 1 {flags}"));
     train("--max-steps 0").succeeds();
     let mine = ["run/checkpoints/step-1/notes.txt", "run/checkpoints/step-2/notes.txt"];
     plant(&sandbox, &mine);
@@ -81,7 +81,8 @@ fn what_has_a_name_that_the_job_needs_is_renamed_and_no_link_is_written_through(
     use std::os::unix::fs::symlink;
 
     let sandbox = Sandbox::new().with_questions();
-    let train = |flags: &str| sandbox.train(&format!("{QUICK} --max-steps 0 --out run {flags}"));
+    let train =
+        |flags: &str| sandbox.train(&format!("{HEAD_ONLY} --max-steps 0 --out run {flags}"));
     train("").succeeds();
     plant(&sandbox, &["run/metrics.json", "run/test/predictions.json", "poster.svg"]);
     fs::rename(sandbox.path("run/model"), sandbox.path("served")).unwrap();
@@ -106,7 +107,7 @@ fn another_programs_identity_file_does_not_make_a_folder_a_jobs() {
     let mine = ["run/identity.json", "run/log.jsonl"];
     plant(&sandbox, &mine);
     sandbox
-        .train(&format!("{QUICK} --max-steps 0 --out run --overwrite"))
+        .train(&format!("{HEAD_ONLY} --max-steps 0 --out run --overwrite"))
         .fails(1, &["is not from a training job"]);
     assert_planted(&sandbox, &mine);
 }
@@ -117,6 +118,6 @@ fn the_example_cache_keeps_old_files_that_are_not_its_own() {
     plant(&sandbox, &["data/train.examples"]);
     let file = File::options().append(true).open(sandbox.path("data/train.examples")).unwrap();
     file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    sandbox.train(&format!("{QUICK} --max-steps 0 --out run --example-cache data")).succeeds();
+    sandbox.train(&format!("{HEAD_ONLY} --max-steps 0 --out run --example-cache data")).succeeds();
     assert_planted(&sandbox, &["data/train.examples"]);
 }

@@ -11,7 +11,7 @@ use diptych_encoder::{Encoder, EncoderOptions, Engine, tokens};
 use diptych_native::NativeModel;
 use diptych_ops::{Forward, Ops, Schema};
 use diptych_preprocessor::EncoderInputs;
-use diptych_proptests::{relative_error, seeded};
+use diptych_proptests::{compile_quickly, relative_error, seeded};
 use ndarray::Array2;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -144,6 +144,7 @@ proptest! {
     fn the_compiled_engines_load_the_same_model(unsaved in any_encoder()) {
         let dir = tempfile::tempdir()?;
         unsaved.save(&dir.path().join("encoder"));
+        compile_quickly();
         for engine in [Engine::TensorFlow, Engine::Pjrt] {
             let options = EncoderOptions::new().engine(engine).install_runtime(true);
             let distance = unsaved.distance_to(&options.load(dir.path().join("encoder"))?);

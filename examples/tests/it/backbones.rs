@@ -1,6 +1,6 @@
 //! Holds custom backbones, and so the operations that BERT does not use, to PyTorch on every engine.
 
-#[path = "../src/bin/pre_norm_backbone/backbone.rs"]
+#[path = "../../src/bin/pre_norm_backbone/backbone.rs"]
 mod backbone;
 
 use std::collections::HashMap;
@@ -16,9 +16,10 @@ use diptych_graph::conformance::evaluate;
 use diptych_graph::{
     Array, DType, DeviceWeights, Executor, Graph, GraphOps, PackedTokens, Precision, Rows,
 };
+use diptych_native::NativeExecutor;
 use diptych_ops::TokenBatch;
 use diptych_pjrt::{PjrtExecutor, Platform};
-use diptych_proptests::repository_path;
+use diptych_proptests::{compile_quickly, repository_path};
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 
 use backbone::{Config, PreNormEncoder};
@@ -86,7 +87,7 @@ impl Backbone for Relative {
 }
 
 fn texts() -> Vec<&'static str> {
-    include_str!("../../fixtures/backbones/texts.txt").lines().collect()
+    include_str!("../../../fixtures/backbones/texts.txt").lines().collect()
 }
 
 fn recording(name: &str) -> HashMap<String, Vec<f32>> {
@@ -116,6 +117,7 @@ fn check_embedder<B: Backbone>(config: B::Config, name: &str) {
     }
     model.save(repository_path(PREPROCESSOR), folder.path()).unwrap();
 
+    compile_quickly();
     for engine in [Engine::Native, Engine::TensorFlow, Engine::Pjrt] {
         let options = EncoderOptions::new().backbone::<B>().engine(engine).install_runtime(true);
         let found = options.load_embedder(folder.path()).unwrap().embed(&texts()).unwrap();
@@ -188,7 +190,13 @@ fn check_both_backbones(executor: &mut dyn Executor) {
 }
 
 #[test]
+fn gradients_agree_with_pytorch_on_native() {
+    check_both_backbones(&mut NativeExecutor::open(None).unwrap());
+}
+
+#[test]
 fn gradients_agree_with_pytorch_on_tensorflow() {
+    compile_quickly();
     let library = Runtime::TensorFlow.ensure().unwrap();
     check_both_backbones(
         &mut TensorFlowExecutor::open(&library, TensorFlowOptions::new()).unwrap(),
@@ -197,6 +205,7 @@ fn gradients_agree_with_pytorch_on_tensorflow() {
 
 #[test]
 fn gradients_agree_with_pytorch_on_pjrt() {
+    compile_quickly();
     let plugin = Runtime::PjrtCpu.ensure().unwrap();
     check_both_backbones(&mut PjrtExecutor::open(&plugin, Platform::Cpu, 1).unwrap());
 }

@@ -1,18 +1,16 @@
 //! Labelled texts and tagged words, as data sets and users lay them out.
 
-use diptych_data::{Columns, Input, LabelledRecords, TaggedRecords};
+use diptych_data::{Columns, LabelledRecords, TaggedRecords};
 use diptych_proptests::data_file;
 
-fn input(name: &str, content: &str) -> Input {
-    Input::reader(name, std::io::Cursor::new(content.to_owned()))
-}
+use crate::file;
 
 /// Each record as `text|text_b|label`.
 fn texts(name: &str, content: &str, columns: &Columns) -> Result<Vec<String>, diptych_data::Error> {
     let spell = |r: diptych_data::LabelledText| {
         [r.text, r.text_b.unwrap_or_default(), r.label.unwrap_or_default()].join("|")
     };
-    LabelledRecords::open(input(name, content), columns)?.map(|record| record.map(spell)).collect()
+    LabelledRecords::open(file(name, content), columns)?.map(|record| record.map(spell)).collect()
 }
 
 /// Each record as `text|tags`.
@@ -24,7 +22,7 @@ fn tagged(name: &str, content: &str) -> Result<Vec<String>, diptych_data::Error>
             Vec::from_iter(r.tags.into_iter().flatten().map(|tag| tag.0)).join(" ")
         )
     };
-    TaggedRecords::open(input(name, content), &Columns::new())?
+    TaggedRecords::open(file(name, content), &Columns::new())?
         .map(|record| record.map(spell))
         .collect()
 }
@@ -81,7 +79,7 @@ fn a_column_of_ids_is_no_text() {
 fn labels_of_any_shape_can_be_ignored() {
     let columns = Columns::new().without_labels();
     assert_eq!(texts("a.jsonl", r#"{"text": "a", "labels": [1, 2]}"#, &columns).unwrap(), ["a||"]);
-    let mut words = TaggedRecords::open(input("a.conll", "Oslo B-LOC\n"), &columns).unwrap();
+    let mut words = TaggedRecords::open(file("a.conll", "Oslo B-LOC\n"), &columns).unwrap();
     assert_eq!(words.next().unwrap().unwrap().tags, None);
 }
 

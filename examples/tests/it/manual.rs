@@ -1,4 +1,4 @@
-//! Runs the manual's Rust blocks as they are written. It changes the working folder, so it is this program's only test.
+//! Runs the manual's Rust blocks as they are written. They change the working folder, so they get a process of their own.
 
 use diptych::hub::Runtime;
 use diptych_proptests::in_fresh_process;
@@ -12,6 +12,7 @@ const SNIPPETS: &[(&str, Snippet)] = include!(concat!(env!("OUT_DIR"), "/manual.
 #[test]
 fn every_rust_block_runs() {
     assert!(SNIPPETS.len() >= 10);
+    // One block names the `tensorflow` engine.
     let (library, cache) = (Runtime::TensorFlow.ensure().unwrap(), tempfile::tempdir().unwrap());
     let variables = [
         ("TENSORFLOW_DIR", library.parent().unwrap().to_str().unwrap()),

@@ -1,12 +1,13 @@
 //! A row's outputs do not depend on its neighbours, its place or its padding.
 
 use diptych_encoder::{EncoderOptions, Engine};
-use diptych_proptests::{TinyModel, difficult_text, relative_error, seeded};
+use diptych_proptests::{TinyModel, compile_quickly, difficult_text, relative_error, seeded};
 use ndarray::s;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
 fn check(engine: Engine, family: &str, tolerance: f32) {
+    compile_quickly();
     let options = EncoderOptions::new().engine(engine).install_runtime(true);
     let model = options.load_embedder(TinyModel::import(family)).unwrap();
     let (preprocessor, encoder) = (model.preprocessor(), model.encoder());
