@@ -138,17 +138,11 @@ pub(crate) struct Rectangle {
 }
 
 impl Rectangle {
-    pub const EMPTY: Self = Self { start: std::ptr::null(), rows: 0, row_bytes: 0, stride: 0 };
-
     /// `rows` rows of `width` values, which start `stride` values apart.
     #[inline(always)]
     pub fn new<T>(start: *const T, rows: usize, width: usize, stride: usize) -> Self {
         let size = size_of::<T>();
         Self { start: start.cast(), rows, row_bytes: width * size, stride: stride * size }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.rows
     }
 
     /// Starts to fetch the next `count` rows, or as many as are left.

@@ -12,6 +12,8 @@ use crate::kernels::tile::MAX_ROWS;
 const BLOCK_WORDS: usize = 512;
 /// The most rows in a band. Each band reads all its panels again, from the L3 cache.
 const BAND_ROWS: usize = 96;
+/// Panels of more values than this do not stay in the L3 cache either, so their bands are twice as tall.
+const CACHED_VALUES: usize = 1 << 20;
 /// The most columns in a task that has several blocks, whose running sums stay in the L2 cache.
 const RUNNING_COLUMNS: usize = 768;
 /// Fewer multiply-adds than this are done sooner than another thread can be handed them.
@@ -67,7 +69,8 @@ impl Blocking {
     pub fn task_size(&self, rows: usize, threads: usize) -> (usize, usize) {
         let panels = self.layout().panel_count();
         let wanted = (4 * threads).min(rows * self.columns * self.words / MIN_TASK_WORK).max(1);
-        let mut bands = rows.div_ceil(BAND_ROWS);
+        let is_large = self.words * self.columns > CACHED_VALUES;
+        let mut bands = rows.div_ceil(if is_large { 2 * BAND_ROWS } else { BAND_ROWS });
         let mut groups = wanted.div_ceil(bands).min(panels);
         if self.words > self.block_words {
             groups = groups.max(self.columns.div_ceil(RUNNING_COLUMNS));

@@ -67,19 +67,11 @@ impl Product<'_> {
         let (threads, panels) = (rayon::current_num_threads(), blocking.layout().panel_count());
         let (band_rows, group) = blocking.task_size(rows, threads);
         let (bands, packed) = (rows.div_ceil(band_rows), &*packed);
-        let count = bands * panels.div_ceil(group);
-        let place = |task: usize| {
-            let first = task % bands * band_rows;
-            (first..rows.min(first + band_rows), task / bands * group)
-        };
-        tasks::for_each(0..count, |task| {
-            let ((rows, first), next) = (place(task), task + threads);
-            let (panels, next) =
-                (first..panels.min(first + group), (next < count).then(|| place(next)));
+        tasks::for_each(0..bands * panels.div_ceil(group), |task| {
+            let (row, panel) = (task % bands * band_rows, task / bands * group);
+            let (rows, panels) = (row..rows.min(row + band_rows), panel..panels.min(panel + group));
             // SAFETY: no two tasks have both the same rows and the same panels.
-            unsafe {
-                Task { blocking, matrix, left, packed, rows, panels, next, epilogue }.run(scratch)
-            };
+            unsafe { Task { blocking, matrix, left, packed, rows, panels, epilogue }.run(scratch) };
         });
     }
 }

@@ -57,7 +57,7 @@ impl<'a> Lines<'a> {
 }
 
 impl Part<'_> {
-    pub fn memory(self) -> Rectangle {
+    fn memory(self) -> Rectangle {
         let Self { source: Lines { values, stride, .. }, rows, width } = self;
         match values {
             Floats::F32(values) => Rectangle::new(values.as_ptr(), rows, width, stride),

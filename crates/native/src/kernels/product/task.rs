@@ -10,10 +10,6 @@ use crate::kernels::floats::Floats;
 use crate::kernels::panels::Panel;
 use crate::kernels::scatter::Add;
 use crate::kernels::tile::{MAX_ROWS, Tile};
-use crate::simd::Rectangle;
-
-/// The left operand's next block is fetched during this many of the last panels of the one before.
-const FETCHING_PANELS: usize = 4;
 
 pub(super) struct Task<'a> {
     pub blocking: &'a Blocking,
@@ -24,8 +20,6 @@ pub(super) struct Task<'a> {
     pub packed: &'a [f32],
     pub rows: Range<usize>,
     pub panels: Range<usize>,
-    /// The rows and the first panel of the task that this thread will probably take next.
-    pub next: Option<(Range<usize>, usize)>,
     pub epilogue: &'a BoundLoop<'a>,
 }
 
@@ -39,8 +33,6 @@ struct Sweep<'a> {
     running: &'a mut [f32],
     /// The panel that comes next, which is far away in the L3 cache.
     next_panel: &'a [f32],
-    /// The band's block that comes next, and how many of its rows to fetch.
-    next_left: (&'a mut Rectangle, usize),
 }
 
 impl Task<'_> {
@@ -73,24 +65,13 @@ impl Task<'_> {
                     (&*left_copy, packed_stride)
                 }
             };
-            let following = match blocking.block_at(words.end) {
-                next if !next.is_empty() => Some((rows.clone(), panels.start, next)),
-                _ => self.next.clone().map(|(rows, panel)| (rows, panel, blocking.block_at(0))),
-            };
-            let mut next_left = following.clone().map_or(Rectangle::EMPTY, |(rows, _, words)| {
-                self.left.part(rows, blocking.depth_of(&words)).memory()
-            });
+            let next_block =
+                blocking.block_at(if words.end < blocking.words { words.end } else { 0 });
             for index in panels.clone() {
-                let remaining = panels.end - index;
-                let next_panel = match &following {
-                    _ if remaining > 1 => blocking.panel(&words, index + 1).values,
-                    Some((_, panel, words)) => blocking.panel(words, *panel).values,
-                    None => 0..0,
-                };
-                let fetched = if remaining <= FETCHING_PANELS {
-                    next_left.rows().div_ceil(remaining)
-                } else {
-                    0
+                // After the last block, this thread's next task will probably have the same panels.
+                let next_panel = match index + 1 < panels.end {
+                    true => blocking.panel(&words, index + 1).values,
+                    false => blocking.panel(&next_block, panels.start).values,
                 };
                 let sweep = Sweep {
                     words: words.clone(),
@@ -99,7 +80,6 @@ impl Task<'_> {
                     panel: blocking.panel(&words, index),
                     running: &mut running[(index - panels.start) * running_len..][..running_len],
                     next_panel: &self.packed[next_panel],
-                    next_left: (&mut next_left, fetched),
                 };
                 // SAFETY: the caller has these sums to itself.
                 unsafe { self.sweep(sweep, &mut frame) };
@@ -111,13 +91,12 @@ impl Task<'_> {
     ///
     /// As for [`Self::run`].
     unsafe fn sweep(&self, sweep: Sweep<'_>, frame: &mut Frame<'_>) {
-        let Sweep { words, left, left_stride, panel, running, next_panel, next_left } = sweep;
+        let Sweep { words, left, left_stride, panel, running, next_panel } = sweep;
         let (Blocking { method, word, .. }, rows) = (*self.blocking, self.rows.len());
         let (is_first, is_last) = (words.start == 0, words.end == self.blocking.words);
         let (width, real_width, tiles) =
             (panel.width, panel.columns.len(), rows.div_ceil(MAX_ROWS));
         let mut upcoming = next_panel.chunks(next_panel.len().div_ceil(tiles).max(1));
-        let rows_ahead = next_left.1.div_ceil(tiles);
 
         // The epilogue takes as many tiles at once as fill its registers.
         let together = TILE_VALUES / method.tile_width() / MAX_ROWS * MAX_ROWS;
@@ -136,7 +115,6 @@ impl Task<'_> {
             let sums = &mut frame.sums()[..count * width];
             let output = if is_first && !is_last { &mut *so_far } else { &mut *sums };
             for row in (0..count).step_by(MAX_ROWS) {
-                next_left.0.prefetch_rows(rows_ahead);
                 let tile = Tile {
                     rows: MAX_ROWS.min(count - row),
                     width,
