@@ -148,6 +148,12 @@ impl<'g> GraphOps<'g> {
     }
 }
 
+/// The same matrix, as the result of a product. XLA stores those, even where it ignores [`Tensor::materialize`].
+fn stored(matrix: Tensor<'_>) -> Tensor<'_> {
+    let width = matrix.shape()[1];
+    matrix.matmul(matrix.graph().iota(DType::I32, width).one_hot(width).to_f32())
+}
+
 impl Sealed for GraphOps<'_> {}
 
 impl<'g> Ops for GraphOps<'g> {
@@ -284,6 +290,10 @@ impl<'g> Ops for GraphOps<'g> {
             KnownPooling::Mean => shares.matmul(by_row) / lengths,
             KnownPooling::MeanSqrtLength => shares.matmul(by_row) / lengths.sqrt(),
             KnownPooling::Max => {
+                // The gradient looks for the values that equal the maximum. XLA would compute them a
+                // second time, and if that rounded differently none would.
+                let by_row =
+                    if shape.is_exact { by_row } else { self.tokens.in_grid(stored(values)) };
                 let maxima = by_row.insert_axis(1).hide_unless(membership.insert_axis(3)).max(&[2]);
                 // Zeros in the empty slots keep later layers finite there.
                 maxima * shares.max(&[2]).insert_axis(2)

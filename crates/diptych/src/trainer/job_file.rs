@@ -182,8 +182,8 @@ impl JobFile {
         // A saved job names the engine that it ran on. Where that is `native`, which has one CPU
         // device, it gives way to a request for other devices from outside the file.
         let (devices, is_given) = (training.devices()?, |name| self.overrides.contains_key(name));
-        let is_moved =
-            ["replicas", "device", "plugin"].into_iter().any(is_given) || devices.workers > 1;
+        let is_moved = ["replicas", "device", "plugin", "compile_only"].into_iter().any(is_given)
+            || devices.workers > 1;
         let mut settings = top.engine;
         settings
             .engine

@@ -3,6 +3,7 @@
 use diptych_encoder::{BackboneSpec, EncoderOptions, Engine, Feature, Features, Head};
 use diptych_graph::GraphOps;
 use diptych_ops::{Ops, Pooling, Schema};
+use diptych_qa::SpanHead;
 use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective, TrainState};
 
 use crate::recorded::batch;
@@ -120,6 +121,14 @@ fn a_loss_of_sequences_is_the_same_with_and_without_padding() {
 fn a_loss_of_tokens_is_the_same_with_and_without_padding() {
     let scores = |length| vec![Label::TokenScores((0..length).map(|at| at as f32 / 9.0).collect())];
     assert_padding_changes_nothing::<TokenScores>(&examples(scores));
+}
+
+#[test]
+fn a_model_in_training_takes_an_empty_batch() {
+    let state = Setup::one_layer().start(Engine::Native);
+    let model = state.headed_model::<SpanHead>(&Default::default()).unwrap();
+    let outputs = model.run_rows(&[] as &[(Vec<i32>, Vec<i32>)]).unwrap();
+    assert_eq!((outputs[0].width, outputs[0].values.len()), (2, 0));
 }
 
 #[test]

@@ -27,6 +27,7 @@ macro_rules! on_engine {
 }
 
 mod checkpoints;
+mod compiling;
 mod courses;
 mod exact_shapes;
 mod gradients;

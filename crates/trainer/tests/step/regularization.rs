@@ -5,7 +5,7 @@ use std::path::Path;
 use diptych_encoder::{Backbone, BackboneSpec, EncoderOptions, Engine, Feature, Features, Head};
 use diptych_graph::{GraphOps, Tensor};
 use diptych_ops::{Activation, Dense, Lookup, Ops, Pooling, Schema, Table, Variable};
-use diptych_proptests::repository_path;
+use diptych_proptests::{compile_quickly, repository_path};
 use diptych_trainer::step::{
     Example, Label, LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate,
 };
@@ -106,6 +106,7 @@ impl Optimizer for Sgd {
 }
 
 fn start(engine: Engine, replicas: usize, [backbone, head]: [f64; 2], dir: &Path) -> Trainer {
+    compile_quickly();
     NewModel::<BagOfWords>::new(backbone).save(repository_path("artifacts/v1"), dir).unwrap();
     let engine =
         EncoderOptions::new().engine(engine).install_runtime(true).backbone::<BagOfWords>();
@@ -132,7 +133,7 @@ fn regularization_joins_the_loss_once_however_an_update_is_split(engine: Engine)
     let batch = Vec::from_iter((5..11).map(example));
 
     // The reference is the same model with no penalties, plus 2λw for each penalty λ‖w‖².
-    let mut plain = start(engine, 1, [0.0; 2], &folder.path().join("plain"));
+    let mut plain = start(Engine::Native, 1, [0.0; 2], &folder.path().join("plain"));
     assert!(plain.regularization_losses().is_empty());
     let (before, task) = (weights(&plain), plain.gradients(&batch).unwrap());
     let loss = task.loss + penalties(&before).iter().sum::<f32>();

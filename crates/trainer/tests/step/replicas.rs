@@ -41,7 +41,7 @@ fn two_and_four_replicas_match_one_device(engine: Engine) {
         let mut state = setup.try_start(replicated(engine, replicas)).unwrap();
         assert_same_course(
             &train(&mut state, &updates),
-            &train(&mut setup.start(engine), &updates),
+            &train(&mut setup.start(Engine::Native), &updates),
         );
     }
 }
@@ -53,7 +53,10 @@ fn an_adversarial_move_follows_the_whole_batchs_gradient(engine: Engine) {
     });
     let updates = [vec![batch(0)], vec![batch(1)]];
     let mut state = setup.try_start(replicated(engine, 2)).unwrap();
-    assert_same_course(&train(&mut state, &updates), &train(&mut setup.start(engine), &updates));
+    assert_same_course(
+        &train(&mut state, &updates),
+        &train(&mut setup.start(Engine::Native), &updates),
+    );
 }
 
 fn dropout_depends_on_neither_replicas_nor_accumulation(engine: Engine) {

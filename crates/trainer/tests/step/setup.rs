@@ -7,7 +7,7 @@ use diptych_encoder::{AnyBackbone, EncoderOptions, Engine, Precision};
 use diptych_graph::Executor;
 use diptych_hub::{Hub, ModelFolder, fetch_model};
 use diptych_preprocessor::{Preprocessor, load_part};
-use diptych_proptests::family_dir;
+use diptych_proptests::{compile_quickly, family_dir};
 use diptych_qa::SpanHead;
 use diptych_trainer::step::{
     Checkpoint, Example, Label, Objective, StartingWeights, StepReport, TrainState,
@@ -121,6 +121,7 @@ pub fn executor(engine: Engine) -> Box<dyn Executor> {
 }
 
 pub fn replicated(engine: Engine, replicas: usize) -> Box<dyn Executor> {
+    compile_quickly();
     let options =
         EncoderOptions::new().engine(engine).install_runtime(true).replicated(replicas, None);
     options.open_executor().unwrap_or_else(|error| panic!("{error}"))
