@@ -1,11 +1,12 @@
 //! Elementwise operations of one shape, and their translation into a loop.
 
+use diptych_graph::BinaryOp;
 use smallvec::SmallVec;
 
 use super::plan::{Buffer, Factors};
 use super::view::{Axes, View};
 use crate::kernels::elementwise::{
-    Access, Instruction, Load, Lookup, Loop, MAX_OPERANDS, Operation, SUMS, Store,
+    Access, Instruction, Load, Lookup, Loop, MAX_OPERANDS, Number, Operation, SUMS, Store,
 };
 
 /// Operations that will share one pass over memory.
@@ -80,7 +81,7 @@ impl Group {
                 let (source, rounds) = found.map(|own| (own.1, own.2)).unwrap_or_else(|| {
                     let table = lookup.map(|lookup| [lookup.table_rows, self.shape[1]]);
                     let access = access(view, table.as_ref().map_or(&self.shape, |table| table));
-                    (code.load(Load { access, lookup: *lookup }), false)
+                    (code.load(Load::new(access, *lookup)), false)
                 });
                 if rounds || view.rounds { code.push(Operation::Round, &[source]) } else { source }
             });
@@ -140,8 +141,42 @@ impl Code {
         Source::Instruction(self.instructions.len() - 1)
     }
 
+    /// Lets a sum compute a product that nothing else takes. The product is left with no operands.
+    fn join_products_to_sums(&mut self) {
+        let mut uses = vec![0; self.instructions.len()];
+        let reads = self.instructions.iter().flat_map(|(_, sources)| sources);
+        for source in reads.chain(self.stores.iter().map(|store| &store.0)) {
+            if let Source::Instruction(index) = *source {
+                uses[index] += 1;
+            }
+        }
+        let of_floats = |op| Operation::Binary(op, Number::Float);
+        for index in 0..self.instructions.len() {
+            let (earlier, [(operation, sources), ..]) = self.instructions.split_at_mut(index)
+            else {
+                break;
+            };
+            let product = sources.iter().enumerate().find_map(|(at, source)| match *source {
+                Source::Instruction(own)
+                    if uses[own] == 1 && earlier[own].0 == of_floats(BinaryOp::Multiply) =>
+                {
+                    Some((at, own))
+                }
+                _ => None,
+            });
+            if let Some((at, product)) = product.filter(|_| *operation == of_floats(BinaryOp::Add))
+            {
+                let term = sources[1 - at];
+                (*operation, *sources) =
+                    (Operation::MultiplyAdd, std::mem::take(&mut earlier[product].1));
+                sources.push(term);
+            }
+        }
+    }
+
     /// Gives each result the register of one that is no longer needed, so that few are in the cache.
-    fn with_registers(self) -> Loop {
+    fn with_registers(mut self) -> Loop {
+        self.join_products_to_sums();
         let mut last_uses = vec![0; self.instructions.len()];
         let reads = self.instructions.iter().enumerate();
         let reads = reads.flat_map(|(index, (_, all))| all.iter().map(move |&one| (index, one)));
@@ -152,16 +187,20 @@ impl Code {
         }
 
         let mut instructions = Vec::<Instruction>::with_capacity(self.instructions.len());
-        let register = |source, instructions: &[Instruction]| match source {
+        let mut results = vec![SUMS; self.instructions.len()];
+        let register = |source, results: &[usize]| match source {
             Source::Sums => SUMS,
             Source::Load(index) => SUMS + 1 + index,
-            Source::Instruction(index) => instructions[index].result,
+            Source::Instruction(index) => results[index],
         };
         let (mut registers, mut free) = (SUMS + 1 + self.loads.len(), Vec::new());
         for (index, (operation, sources)) in self.instructions.into_iter().enumerate() {
-            let mut operands = [SUMS; MAX_OPERANDS];
+            if sources.is_empty() {
+                continue;
+            }
+            let mut operands = [register(sources[0], &results); MAX_OPERANDS];
             for (operand, source) in operands.iter_mut().zip(sources) {
-                *operand = register(source, &instructions);
+                *operand = register(source, &results);
                 let is_done = matches!(source, Source::Instruction(at) if last_uses[at] == index);
                 if is_done && !free.contains(operand) {
                     free.push(*operand);
@@ -169,10 +208,11 @@ impl Code {
             }
             let result = free.pop().unwrap_or(registers);
             registers = registers.max(result + 1);
+            results[index] = result;
             instructions.push(Instruction { operation, operands, result });
         }
         let stores = self.stores.into_iter().map(|(source, access)| Store {
-            register: register(source, &instructions),
+            register: register(source, &results),
             access,
             is_variable: false,
         });

@@ -6,6 +6,7 @@ use std::slice;
 use pulp::Simd;
 use smallvec::SmallVec;
 
+use super::register::Register;
 use crate::kernels::floats::{Float, store_bf16};
 use crate::simd::Rectangle;
 use crate::vector::Vector;
@@ -74,9 +75,8 @@ impl Place {
 
     /// Whether the tile is already laid out as a register is.
     #[inline(always)]
-    pub fn is_register<S: Simd>(self, rows: usize, width: usize) -> bool {
-        let is_dense = self.column_stride == 1 && (rows == 1 || self.row_stride == width);
-        is_dense && !self.is_bf16 && (rows * width).is_multiple_of(S::F32_LANES)
+    pub fn is_dense(self, rows: usize, width: usize) -> bool {
+        !self.is_bf16 && self.column_stride == 1 && (rows == 1 || self.row_stride == width)
     }
 
     /// Starts to fetch the tile, unless it repeats a row or a column, which will be in a cache.
@@ -176,7 +176,7 @@ impl Place {
         simd: S,
         rows: usize,
         width: usize,
-        register: *const f32,
+        register: Register,
         is_variable: bool,
     ) {
         let lanes = S::F32_LANES;
@@ -186,16 +186,16 @@ impl Place {
             let (row_start, mut at) = (self.skip(row * self.row_stride), 0);
             // SAFETY: each store is within the tile's row, and the register has a spare vector.
             unsafe {
-                let (from, to) = (register.add(row * width), row_start.start.cast::<f32>());
+                let (from, to) = (row * width, row_start.start.cast::<f32>());
                 if self.is_bf16 {
                     while at < whole {
                         let to = slice::from_raw_parts_mut(to.cast::<u16>().add(at), lanes);
-                        store_bf16(Vector::read(simd, from.add(at)), to);
+                        store_bf16(register.read(simd, from + at), to);
                         at += lanes;
                     }
                 } else if is_variable {
                     while at < whole {
-                        let value = flush(Vector::read(simd, from.add(at)));
+                        let value = flush(register.read(simd, from + at));
                         // Most of a word table's state stays zero, and a line that is not written is not sent back to memory.
                         if !value.is_identical(Vector::read(simd, to.add(at))) {
                             value.write(to.add(at));
@@ -204,14 +204,14 @@ impl Place {
                     }
                 } else {
                     while at < whole {
-                        Vector::read(simd, from.add(at)).write(to.add(at));
+                        register.read(simd, from + at).write(to.add(at));
                         at += lanes;
                     }
                 }
                 while at < width {
                     let (to, count) =
                         (row_start.skip(at * self.column_stride).start, step.min(width - at));
-                    let value = Vector::read(simd, from.add(at));
+                    let value = register.read(simd, from + at);
                     let value = if is_variable { flush(value) } else { value };
                     match self.is_bf16 {
                         true => store_bf16(value, slice::from_raw_parts_mut(to.cast(), count)),

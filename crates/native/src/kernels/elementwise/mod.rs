@@ -7,13 +7,15 @@
 
 mod access;
 mod operation;
+mod register;
 
 use pulp::{Simd, WithSimd};
 
 use self::access::Place;
 pub(crate) use self::access::{Access, Tile};
+use self::operation::Operands;
 pub(crate) use self::operation::{MAX_OPERANDS, Number, Operation};
-use self::operation::{Operands, Register};
+use self::register::{ROUND, Register};
 use super::rows::MIN_TASK_VALUES;
 use super::tasks;
 use crate::buffer::{Buffer, LINE, Scratch};
@@ -44,6 +46,14 @@ pub(crate) struct Load {
     pub access: Access,
     /// If the tensor is a table, which of its rows stands for each of the loop's.
     pub lookup: Option<Lookup>,
+    /// Whether every element is the same one.
+    is_uniform: bool,
+}
+
+impl Load {
+    pub fn new(access: Access, lookup: Option<Lookup>) -> Self {
+        Self { is_uniform: lookup.is_none() && access.is_uniform(), access, lookup }
+    }
 }
 
 /// The i32 indices of a table's rows. One outside the table takes the nearest row, as in XLA.
@@ -57,6 +67,7 @@ pub(crate) struct Lookup {
 #[derive(Debug)]
 pub(crate) struct Instruction {
     pub operation: Operation,
+    /// Those that the operation does not take repeat the first.
     pub operands: [usize; MAX_OPERANDS],
     pub result: usize,
 }
@@ -135,17 +146,14 @@ impl<'a> BoundLoop<'a> {
 
     pub fn frame(&self) -> Frame<'_> {
         let mut memory = self.scratch.local().take(self.code.registers * REGISTER_VALUES);
-        let unset = Register { start: std::ptr::null(), index_mask: usize::MAX };
-        let mut registers = vec![unset; self.code.registers];
         let origin = Tile { matrix: 0, rows: 0..1, columns: 0..1 };
-        for (index, Load { access, lookup }) in (SUMS + 1..).zip(&self.code.loads) {
-            if lookup.is_none() && access.is_uniform() {
-                // SAFETY: `new`'s caller vouches for the access.
-                let value = unsafe { self.place(access, &origin).first() };
-                memory[index * REGISTER_VALUES..][..LINE].fill(value);
-                registers[index].index_mask = 0;
-            }
+        for (index, load) in (SUMS + 1..).zip(&self.code.loads).filter(|(_, load)| load.is_uniform)
+        {
+            // SAFETY: `new`'s caller vouches for the access.
+            let value = unsafe { self.place(&load.access, &origin).first() };
+            memory[index * REGISTER_VALUES + TILE_VALUES..][..LINE].fill(value);
         }
+        let registers = vec![Register::full(std::ptr::null()); self.code.registers];
         Frame { bound: self, memory, registers, streams: Vec::new() }
     }
 
@@ -195,14 +203,19 @@ impl WithSimd for RunTile<'_, '_> {
         let Self { frame: Frame { bound, memory, registers, streams }, tile } = self;
         let (code, rows, width) = (bound.code, tile.rows.len(), tile.columns.len());
         let memory = memory.as_mut_ptr();
-        streams.clear();
         let own = |index: usize| memory.wrapping_add(index * REGISTER_VALUES);
-        registers.iter_mut().enumerate().for_each(|(index, register)| register.start = own(index));
+        // A uniform value lies in the spare vector, where a result that replaces it does not reach.
+        let spare = |index: usize| own(index).wrapping_add(TILE_VALUES);
+        let count = rows * width;
+        registers[SUMS] = Register::full(own(SUMS));
+        streams.clear();
 
-        for (index, Load { access, lookup }) in (SUMS + 1..).zip(&code.loads) {
-            if registers[index].index_mask == 0 {
+        for (index, Load { access, lookup, is_uniform }) in (SUMS + 1..).zip(&code.loads) {
+            if *is_uniform {
+                registers[index] = Register::uniform(spare(index));
                 continue;
             }
+            registers[index] = Register::full(own(index));
             if let Some(Lookup { buffer, offset, table_rows }) = *lookup {
                 let indices = bound.addresses[buffer].cast::<i32>().wrapping_add(offset);
                 let table = bound.place(access, &Tile { rows: 0..1, ..tile.clone() });
@@ -217,9 +230,10 @@ impl WithSimd for RunTile<'_, '_> {
                 continue;
             }
             let place = bound.place(access, tile);
-            if place.is_register::<S>(rows, width) {
-                registers[index].start = place.start.cast();
-                streams.push(registers[index].start);
+            if place.is_dense(rows, width) && count.is_multiple_of(ROUND * S::F32_LANES) {
+                // SAFETY: `BoundLoop::new`'s caller vouches for the access, which has whole rounds of vectors.
+                registers[index] = unsafe { Register::in_place(simd, place.start.cast(), count) };
+                streams.push(place.start.cast());
             } else {
                 // SAFETY: `BoundLoop::new`'s caller vouches for the access, and the tile fits a register.
                 unsafe { place.load(simd, rows, width, own(index)) };
@@ -228,32 +242,35 @@ impl WithSimd for RunTile<'_, '_> {
 
         // A tensor that is read in place goes on in the next tile. Each instruction fetches a share
         // of that, so that the memory is busy while the arithmetic is done.
-        let count = rows * width;
         let share = count.div_ceil(code.instructions.len().max(1)).next_multiple_of(LINE);
-        for (index, &Instruction { operation, operands, result }) in
-            code.instructions.iter().enumerate()
-        {
+        let mut fetched = 0;
+        for &Instruction { operation, operands, result } in &code.instructions {
+            let end = count.min(fetched + share);
             for &start in &*streams {
-                let ahead = index * share..count.min((index + 1) * share);
-                ahead.step_by(LINE).for_each(|at| prefetch(start.wrapping_add(count + at)));
+                (fetched..end)
+                    .step_by(LINE)
+                    .for_each(|at| prefetch(start.wrapping_add(count + at)));
             }
-            assert!(result < registers.len());
+            fetched = end;
+
             let mut inputs = [registers[SUMS]; MAX_OPERANDS];
             inputs
                 .iter_mut()
                 .zip(operands)
                 .for_each(|(input, operand)| *input = registers[operand]);
-            let operands = Operands { inputs, result: own(result), count };
-            // SAFETY: a register is the frame's own, or else memory that holds whole vectors.
-            unsafe { operation.apply(simd, &operands) };
+            let is_uniform = inputs.iter().fold(0, |any, input| any | input.index_mask) == 0;
+            let (start, count) = if is_uniform { (spare(result), 1) } else { (own(result), count) };
+            registers[result] =
+                if is_uniform { Register::uniform(start) } else { Register::full(start) };
+            // SAFETY: a register is the frame's own, or else memory that holds whole rounds of vectors.
+            unsafe { operation.apply(simd, &Operands { inputs, result: start, count }) };
         }
 
         // Stores come last, and only from the frame's own registers, so a loop may update in place.
         for &Store { register, ref access, is_variable } in &code.stores {
-            assert!(register < registers.len());
             let place = bound.place(access, tile);
             // SAFETY: `BoundLoop::new`'s caller vouches for the access, and `Frame::run`'s has the tile to itself.
-            unsafe { place.store(simd, rows, width, own(register), is_variable) };
+            unsafe { place.store(simd, rows, width, registers[register], is_variable) };
         }
     }
 }

@@ -4,6 +4,7 @@ use diptych_graph::{BinaryOp, Comparison, DType, Dropout, UnaryOp};
 use diptych_ops::Activation;
 use pulp::Simd;
 
+use super::register::{ROUND, Register};
 use crate::kernels::functions::{activate, erf, exp, slope};
 use crate::kernels::mask::Mask;
 use crate::vector::Vector;
@@ -67,6 +68,8 @@ pub(crate) enum Operation {
     Unary(UnaryOp),
     Binary(BinaryOp, Number),
     Compare(Comparison, Number),
+    /// A product and then a sum, each rounded as if it stood alone.
+    MultiplyAdd,
     Select,
     Activate(Activation),
     /// The second operand times the activation's slope at the first.
@@ -76,14 +79,6 @@ pub(crate) enum Operation {
         dropout: Dropout,
         width: u32,
     },
-}
-
-/// Where a register's vectors lie.
-#[derive(Clone, Copy)]
-pub(super) struct Register {
-    pub start: *const f32,
-    /// All ones, or 0 if the first vector stands for every one.
-    pub index_mask: usize,
 }
 
 /// An instruction's registers, for one tile.
@@ -103,18 +98,40 @@ impl Operation {
     pub(super) unsafe fn apply<S: Simd>(self, simd: S, operands: &Operands) {
         // A macro and not a closure, which might be compiled without the instruction set.
         macro_rules! map {
-            (|$($input:ident),+| $value:expr) => {{
+            (|$($input:ident),+| $value:expr) => {
+                map!(@from 0, |$($input),+| $value)
+            };
+            (@from $first:expr, |$($input:ident),+| $value:expr) => {{
                 let [$($input,)+ ..] = operands.inputs;
-                let (result, count) = (operands.result, operands.count);
-                let mut at = 0;
+                let (result, count, mut at) = (operands.result, operands.count, $first);
                 while at < count {
                     // SAFETY: the caller vouches for whole vectors up to `count`.
-                    $(let $input = unsafe { Vector::read(simd, $input.start.add(at & $input.index_mask)) };)+
+                    $(let $input = unsafe { $input.read(simd, at) };)+
                     let value: Vector<S> = $value;
                     // SAFETY: the caller vouches for the result's room.
                     unsafe { value.write(result.add(at)) };
                     at += S::F32_LANES;
                 }
+            }};
+        }
+        // For operations that cost less than the loop around them. A register's step is 0 if it is uniform.
+        macro_rules! unrolled {
+            (|$($input:ident),+| $value:expr) => {{
+                let [$($input,)+ ..] = operands.inputs;
+                $(let mut $input = ($input.start, S::F32_LANES & $input.index_mask);)+
+                let (result, mut at) = (operands.result, 0);
+                while at + ROUND * S::F32_LANES <= operands.count {
+                    for vector in 0..ROUND {
+                        // SAFETY: the caller vouches for whole vectors up to `count`.
+                        $(let $input = unsafe { Vector::read(simd, $input.0.add(vector * $input.1)) };)+
+                        let value: Vector<S> = $value;
+                        // SAFETY: the caller vouches for the result's room.
+                        unsafe { value.write(result.add(at + vector * S::F32_LANES)) };
+                    }
+                    $($input.0 = $input.0.wrapping_add(ROUND * $input.1);)+
+                    at += ROUND * S::F32_LANES;
+                }
+                map!(@from at, |$($input),+| $value)
             }};
         }
         macro_rules! lanes {
@@ -142,9 +159,10 @@ impl Operation {
             Self::Unary(UnaryOp::Rsqrt) => lanes!(|x| float(x).sqrt().recip().to_bits()),
             Self::Unary(UnaryOp::Cos) => lanes!(|x| float(x).cos().to_bits()),
             Self::Unary(UnaryOp::Sin) => lanes!(|x| float(x).sin().to_bits()),
-            Self::Binary(Add, Float) => map!(|a, b| a + b),
-            Self::Binary(Subtract, Float) => map!(|a, b| a - b),
-            Self::Binary(Multiply, Float) => map!(|a, b| a * b),
+            Self::Binary(Add, Float) => unrolled!(|a, b| a + b),
+            Self::Binary(Subtract, Float) => unrolled!(|a, b| a - b),
+            Self::Binary(Multiply, Float) => unrolled!(|a, b| a * b),
+            Self::MultiplyAdd => unrolled!(|a, b, c| a * b + c),
             Self::Binary(Divide, Float) => map!(|a, b| a / b),
             Self::Binary(Add, _) => lanes!(|a, b| a.wrapping_add(b)),
             Self::Binary(Subtract, _) => lanes!(|a, b| a.wrapping_sub(b)),
