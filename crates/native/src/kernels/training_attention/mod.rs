@@ -26,9 +26,8 @@ use super::pairs::PairSet;
 use super::shared_output::SharedOutput;
 use super::tasks;
 
-/// A task takes one share of the heads that remain. Early tasks are long, so that most heads are
-/// fetched ahead, and the last are short, so that threads finish together.
-const SHARES_PER_THREAD: usize = 3;
+/// Enough for threads to finish together, and few enough that most heads are fetched ahead within a task.
+const TASKS_PER_THREAD: usize = 12;
 
 /// What is done with a head, given the one that its thread takes next, if that is known, and scratch.
 type Work<'a> = dyn Fn(Head<'_>, Option<Head<'_>>, &mut [f32]) + Sync + 'a;
@@ -128,13 +127,10 @@ impl TrainingAttention<'_> {
             })
         };
         let count = self.sequences.len() * self.heads;
-        let shares = SHARES_PER_THREAD * rayon::current_num_threads();
-        let task =
-            |first: usize| (first < count).then(|| first..first + (count - first).div_ceil(shares));
-        let all = Vec::from_iter(std::iter::successors(task(0), |last| task(last.end)));
-        tasks::for_each(all.into_iter(), |numbers| {
+        let per_task = count.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).max(1);
+        tasks::for_each((0..count).step_by(per_task), |first| {
             let mut scratch = self.scratch.take(scratch_len);
-            let mut heads = numbers.filter_map(head).peekable();
+            let mut heads = (first..count.min(first + per_task)).filter_map(head).peekable();
             while let Some(head) = heads.next() {
                 work(head, heads.peek().copied(), &mut scratch);
             }
