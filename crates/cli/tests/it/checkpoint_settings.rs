@@ -162,12 +162,14 @@ fn training_drops_out_at_the_heads_own_rate_unless_the_job_sets_one() {
     let rates = json!({"dropout": 0, "attention_dropout": 0, "qa_dropout": 0.5});
     add_members(&sandbox, "distilbert/config.json", &rates);
     let job = "qa --model distilbert --train train.jsonl --num-layers 1 --max-seq-length 32 --batch-size 4 \
-               --max-steps 1 --log-steps 1 --freeze-encoder";
+               --max-steps 6 --learning-rate 1e-9 --log-steps 1 --freeze-encoder";
     let [own, none] = [("own", ""), ("none", "--dropout 0")].map(|(out, flag)| {
         sandbox.train(&format!("{job} {flag} --out {out}")).succeeds();
-        sandbox.log(out)[0]["loss"].as_f64().unwrap()
+        Vec::from_iter(sandbox.log(out).iter().map(|entry| entry["loss"].as_f64().unwrap()))
     });
-    assert!((own - none).abs() > 1e-2, "{own} and {none}");
+    // The head hardly moves, so only the masks differ. One batch's masks may happen to change its loss little.
+    let gap = own.iter().zip(&none).map(|(own, none)| (own - none).abs()).sum::<f64>() / 6.0;
+    assert!(gap > 1e-2, "{own:?} and {none:?}");
     // A frozen encoder gives the embeddings that it gave before.
     assert_eq!(sandbox.run("encode snow --model own/model", &[]).succeeds().stderr, "");
 }

@@ -77,6 +77,17 @@ fn hugging_face_flags_make_the_same_job() {
 }
 
 #[test]
+fn a_saved_jobs_native_engine_gives_way_to_replicas_unless_a_flag_names_it() {
+    let sandbox = Sandbox::new().with_questions();
+    sandbox.train(&format!("{JOB} --max-steps 0 --out run")).succeeds();
+    assert_eq!(job(&sandbox, "run")["engine"].as_str(), Some("native"));
+    let again = "--config run/job.toml --replicas 2";
+    let run = sandbox.train(&format!("{again} --out two")).succeeds();
+    assert!(run.stderr.contains("engine: tensorflow"), "{run:?}");
+    sandbox.train(&format!("{again} --engine native --out refused")).fails(2, &["tensorflow"]);
+}
+
+#[test]
 fn paths_start_from_the_file_and_flags_override_it() {
     let sandbox = Sandbox::new().with_questions();
     fs::create_dir(sandbox.path("jobs")).unwrap();

@@ -11,7 +11,10 @@ const PARSED_ONLY: [&str; 5] = ["://", "--compile-only", "runtime ", "cache remo
 
 /// The arguments of each `diptych` command in `block`, with the CPU in place of a GPU.
 fn commands(block: &Block) -> Vec<String> {
-    let text = block.text.replace("\\\n", "").replace("--device gpu", "--device cpu");
+    let text = block.text.replace("\\\n", "");
+    // Several GPUs train on `pjrt`, and so do the CPU's virtual devices that stand in for them.
+    let text = text.replace("--device gpu --replicas", "--engine pjrt --replicas");
+    let text = text.replace("--device gpu", "--device cpu");
     // `native` refuses bf16 on a processor that lacks the instructions.
     let engine = if NativeExecutor::has_bf16() { "" } else { " --engine tensorflow" };
     let text = text.replace("--precision bf16", &format!("--precision bf16{engine}"));

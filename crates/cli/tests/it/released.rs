@@ -106,8 +106,8 @@ fn a_released_job_of_several_tasks_resumes_with_the_same_losses() {
 
 /// A compiled engine pads its rows and slots, so this also shows that each head's loss leaves the padding out.
 #[test]
-fn a_released_job_of_several_tasks_resumes_with_the_same_losses_on_tensorflow() {
-    resume_job_of_several_tasks("--engine tensorflow");
+fn a_released_job_of_several_tasks_resumes_with_the_same_losses_on_pjrt() {
+    resume_job_of_several_tasks("--engine pjrt");
 }
 
 /// Runs the commands that `compat/record_outputs.py` recorded, with `flags` added, and checks that all that they wrote is

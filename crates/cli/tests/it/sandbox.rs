@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use diptych::hub::Runtime;
-use diptych_proptests::{copy_dir, family_dir, repository_path, xla_flags};
+use diptych_proptests::{copy_dir, family_dir, pjrt_only_xla_flags, repository_path, xla_flags};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -144,7 +144,7 @@ impl Sandbox {
 pub fn lend_runtime(command: &mut Command, words: &str) {
     if words.contains("--engine pjrt") {
         command.arg("--plugin").arg(Runtime::PjrtCpu.ensure().unwrap());
-        command.env("XLA_FLAGS", xla_flags());
+        command.env("XLA_FLAGS", pjrt_only_xla_flags());
     } else if words.contains("--engine tensorflow") || words.contains("--replicas") {
         lend_tensorflow(command);
     }

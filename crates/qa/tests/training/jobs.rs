@@ -63,7 +63,7 @@ fn restarts_within_and_at_the_end_of_an_epoch_change_nothing() {
 #[test]
 fn a_loss_that_diverges_ends_the_job_and_leaves_a_good_checkpoint() {
     for (learning_rate, message) in
-        [(1e6, "the loss has diverged at step 3"), (1e30, "the loss is not finite at step 3")]
+        [(1e4, "the loss has diverged at step 3"), (1e30, "the loss is not finite at step 3")]
     {
         let scratch = Scratch::new();
         // The warm-up's first step changes nothing, and its second ruins the model.

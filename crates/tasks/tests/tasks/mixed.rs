@@ -4,12 +4,13 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use diptych_encoder::Engine;
 use diptych_proptests::repository_path;
 use diptych_qa::{QaOptions, QaTask, QuestionAnswerer};
 use diptych_tasks::{ClassifyTask, HeadOptions, MaskedLmTask};
 use diptych_trainer::{Error, Job, Mix, TrainingOptions};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, on_engine};
 
 fn two_tasks(scratch: &Scratch, out: &str, options: TrainingOptions, ratio: f64) -> Job {
     let topics = scratch.topics();
@@ -46,7 +47,7 @@ fn a_job_of_two_tasks_keeps_its_ratio_and_resumes_exactly() {
 
     let flag = Arc::new(AtomicBool::new(false));
     let stopped = two_tasks(&scratch, "broken", scratch.options().stop_flag(flag.clone()), 0.5)
-        .run_with_progress(|progress| flag.store(progress.step >= 6, Ordering::Relaxed));
+        .run_with_progress(|progress| flag.store(progress.step >= 7, Ordering::Relaxed));
     assert!(matches!(stopped, Err(Error::Stopped { step: 7, .. })), "{stopped:?}");
     let changed =
         two_tasks(&scratch, "broken", scratch.options().resume(true), 0.75).run().unwrap_err();
@@ -59,6 +60,25 @@ fn a_job_of_two_tasks_keeps_its_ratio_and_resumes_exactly() {
         });
         assert!(broken == whole, "{part}");
     }
+}
+
+#[test]
+fn a_compiled_engine_that_is_stopped_keeps_the_step_that_it_had_begun() {
+    let scratch = Scratch::new();
+    let job = |out, options: TrainingOptions| {
+        let job = scratch.job(out, options.max_steps(5).freeze_encoder(true).resume(true));
+        let task = ClassifyTask::new(scratch.topics()).max_seq_length(24);
+        job.encoder(on_engine(Engine::Pjrt)).task("topic", task)
+    };
+    let flag = Arc::new(AtomicBool::new(false));
+    let stopped = job("broken", scratch.options().stop_flag(flag.clone()))
+        .run_with_progress(|progress| flag.store(progress.step >= 2, Ordering::Relaxed));
+    assert!(matches!(stopped, Err(Error::Stopped { step: 3, .. })), "{stopped:?}");
+    let [broken, whole] = ["broken", "whole"].map(|out| {
+        let outcome = job(out, scratch.options()).run().unwrap();
+        fs::read(outcome.model_dir().join("heads/topic/weights.safetensors")).unwrap()
+    });
+    assert!(broken == whole);
 }
 
 #[test]
