@@ -17,6 +17,7 @@ mod models;
 mod pipelines;
 mod qa;
 mod released;
+mod released_dropout;
 mod runtimes;
 mod sandbox;
 mod saved_models;
