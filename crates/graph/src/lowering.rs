@@ -185,7 +185,13 @@ impl<'g> Ops for GraphOps<'g> {
         dense: &Dense,
         activation: Activation,
     ) -> Activations<'g> {
-        x.with(self.affine(*x, dense).activate(activation).convert(self.result_type(dense)))
+        let (mut sums, dtype) = (self.affine(*x, dense), self.result_type(dense));
+        // The backward pass keeps these and their gradient, which in bf16 take half the memory.
+        // An engine that compiles decides for itself what to keep.
+        if self.tokens.shape.is_exact && activation != Activation::Identity {
+            sums = sums.convert(dtype).to_f32();
+        }
+        x.with(sums.activate(activation).convert(dtype))
     }
 
     fn dense_add(

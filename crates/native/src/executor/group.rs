@@ -98,7 +98,13 @@ impl Group {
 
         let [ref leading @ .., (rows, _), (columns, _)] = axes[..] else { unreachable!() };
         let matrices = leading.iter().map(|axis| axis.0).product();
-        Loop { matrices, rows, columns, ..code.with_registers() }
+        Loop {
+            follows_product: self.product.is_some(),
+            matrices,
+            rows,
+            columns,
+            ..code.with_registers()
+        }
     }
 
     /// The loop's two or more axes: the size of each, and which axis of the shape has its strides.

@@ -8,7 +8,7 @@ use diptych_graph::{Array, Fused};
 use super::plan::{Factors, Home, Kernel, Plan, Span, Step};
 use super::variables::Variables;
 use crate::buffer::Scratch;
-use crate::kernels::elementwise::{BoundLoop, Loop};
+use crate::kernels::elementwise::{BoundLoop, Loop, ZeroTiles};
 use crate::kernels::floats::{Floats, FloatsMut};
 use crate::kernels::mask::Mask;
 use crate::kernels::norm::Norm;
@@ -44,7 +44,12 @@ pub(super) fn run(plan: &Plan, resources: Resources<'_>) -> Vec<Array> {
             Home::Arena(start) => arena.wrapping_add(start).cast(),
         }
     });
-    let launch = Launch { plan, set, scratch, addresses: addresses.collect() };
+    let zeros = plan.buffers.iter().map(|buffer| match buffer.home {
+        Home::Variable(variable) => Some(variables.zeros(variable)),
+        _ => None,
+    });
+    let launch =
+        Launch { plan, set, scratch, addresses: addresses.collect(), zeros: zeros.collect() };
     for step in &plan.steps {
         match step {
             Step::Loop(code, factors) => launch.run_loop(code, factors.as_ref()),
@@ -59,6 +64,7 @@ pub(super) fn run(plan: &Plan, resources: Resources<'_>) -> Vec<Array> {
     }));
     for &(variable, buffer) in &plan.late_updates {
         let new = launch.read(Span { buffer, offset: 0, len: plan.buffers[buffer].len });
+        variables.zeros(variable).forget(0..usize::MAX);
         // SAFETY: the variable has its new value's type, and that value lies elsewhere.
         unsafe { slice::from_raw_parts_mut(of_variables[variable.0], new.len()) }
             .copy_from_slice(new);
@@ -75,6 +81,8 @@ struct Launch<'a> {
     set: InstructionSet,
     scratch: &'a Scratch,
     addresses: Vec<*mut u8>,
+    /// For each buffer that is a variable, what is known of its zeros.
+    zeros: Vec<Option<&'a ZeroTiles>>,
 }
 
 impl Launch<'_> {
@@ -82,7 +90,7 @@ impl Launch<'_> {
         let Self { set, scratch, .. } = *self;
         // SAFETY: each access was checked against its buffer when the loop was made, and a new
         // value shares a variable's memory only if the loop reads the old one at the same place.
-        let bound = unsafe { BoundLoop::new(code, set, &self.addresses, scratch) };
+        let bound = unsafe { BoundLoop::new(code, set, &self.addresses, &self.zeros, scratch) };
         let Some(&Factors { is_bf16, depth, operands }) = factors else { return bound.run() };
         let operands = operands.map(|factor| {
             let (values, stride) = (self.floats(factor.span), factor.stride);
@@ -105,6 +113,7 @@ impl Launch<'_> {
 
     fn call(&self, kernel: &Kernel, operands: &[Span], results: &[usize]) {
         let Self { set, scratch, .. } = *self;
+        self.forget_zeros(kernel, operands, results);
         // SAFETY: a call's results are different buffers, and none is also an operand.
         let mut results = results.iter().map(|&buffer| unsafe { self.write(buffer) });
         let mut result = results.next().expect("a kernel has a result");
@@ -140,7 +149,8 @@ impl Launch<'_> {
                 });
             }
             (Kernel::Reduce(reduce), FloatsMut::F32(result)) => {
-                reduce.apply(set, self.floats(operands[0]), scratch, result);
+                let zeros = self.zeros[operands[0].buffer].filter(|_| operands[0].offset == 0);
+                reduce.apply(set, self.floats(operands[0]), zeros, scratch, result);
             }
             (Kernel::ScatterAdd(number), FloatsMut::F32(table)) => {
                 scatter_add(set, *number, self.read(operands[0]), self.read(operands[1]), table);
@@ -152,6 +162,21 @@ impl Launch<'_> {
                 norm(*epsilon).backward(self.read(operands[2]), result, next(), next());
             }
             (_, FloatsMut::Bf16(_)) => unreachable!("only attention's first result can be bf16"),
+        }
+    }
+
+    /// Notes which values of variables a call may change. For a scatter, those are only its rows.
+    fn forget_zeros(&self, kernel: &Kernel, operands: &[Span], results: &[usize]) {
+        for zeros in results.iter().filter_map(|&buffer| self.zeros[buffer]) {
+            let (Kernel::ScatterAdd(_), &[rows, indices]) = (kernel, operands) else {
+                zeros.forget(0..usize::MAX);
+                continue;
+            };
+            let width = rows.len / indices.len.max(1);
+            for row in self.read::<i32>(indices).iter().filter_map(|&row| usize::try_from(row).ok())
+            {
+                zeros.forget(row * width..(row + 1) * width);
+            }
         }
     }
 

@@ -125,7 +125,7 @@ impl Executor for NativeExecutor {
             ));
         };
         let variable = self.create_zeros(value.shape())?;
-        self.device.variables.values(variable).copy_from_slice(values);
+        self.device.variables.assign(variable, values);
         Ok(variable)
     }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use diptych_graph::{DType, TensorType, VariableId};
 
 use crate::buffer::{Aligned, LINE};
+use crate::kernels::elementwise::ZeroTiles;
 
 /// Variables share blocks of this many values, so that small ones lie on huge pages too.
 const BLOCK_LEN: usize = 16 << 20;
@@ -24,6 +25,7 @@ struct Place {
     tensor_type: TensorType,
     block: usize,
     values: Range<usize>,
+    zeros: ZeroTiles,
 }
 
 impl Variables {
@@ -37,7 +39,7 @@ impl Variables {
         }
         let (block, values) = (self.blocks.len() - 1, self.used..self.used + len);
         self.used += len.next_multiple_of(LINE) + GAP;
-        self.places.push(Place { tensor_type, block, values });
+        self.places.push(Place { tensor_type, block, values, zeros: ZeroTiles::new(len) });
         Ok(VariableId(self.places.len() - 1))
     }
 
@@ -45,12 +47,23 @@ impl Variables {
         self.places.get(variable.0).map(|place| &place.tensor_type)
     }
 
-    pub fn values(&mut self, variable: VariableId) -> &mut [f32] {
+    pub fn values(&self, variable: VariableId) -> &[f32] {
         let Place { block, values, .. } = &self.places[variable.0];
-        &mut self.blocks[*block][values.clone()]
+        &self.blocks[*block][values.clone()]
     }
 
-    /// Where each variable starts. The addresses are valid for as long as `self` is not used.
+    pub fn assign(&mut self, variable: VariableId, new: &[f32]) {
+        let Place { block, values, zeros, .. } = &self.places[variable.0];
+        zeros.forget(0..new.len());
+        self.blocks[*block][values.clone()].copy_from_slice(new);
+    }
+
+    /// What is known of a variable's zeros. Whoever writes through its address must keep that true.
+    pub fn zeros(&self, variable: VariableId) -> &ZeroTiles {
+        &self.places[variable.0].zeros
+    }
+
+    /// Where each variable starts. The addresses are valid until a variable is next created, read or assigned.
     pub fn addresses(&mut self) -> Vec<*mut f32> {
         let blocks = Vec::from_iter(self.blocks.iter_mut().map(|block| block.as_mut_ptr()));
         let address = |place: &Place| blocks[place.block].wrapping_add(place.values.start);

@@ -6,7 +6,7 @@ use pulp::{Simd, WithSimd};
 
 use super::rows::{self, MIN_TASK_VALUES, Moments};
 use super::tasks;
-use crate::simd::InstructionSet;
+use crate::simd::{InstructionSet, Rectangle};
 use crate::vector::Vector;
 
 /// The rows of a task of the backward pass. Each task has its own sums for the weights' gradients,
@@ -125,6 +125,9 @@ impl WithSimd for Backward<'_> {
         for (row, x_gradient) in self.x_gradient.chunks_exact_mut(width).enumerate() {
             let (x, upstream) =
                 (&x[row * width..][..width], &self.upstream[row * width..][..width]);
+            // The forward pass wrote x long ago, so it comes from memory.
+            Rectangle::new(x.as_ptr().wrapping_add(2 * GROUP * width), 1, width, 0)
+                .prefetch_rows(1);
             let moments = self.norm.moments(simd, row, &mut group);
             let [mut sum, mut weighted_sum] = [Vector::splat(simd, 0.0); 2];
             for_each_vector::<S>(

@@ -5,7 +5,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::elementwise::Number;
+use super::elementwise::{Number, TILE_VALUES, ZeroTiles};
 use super::floats::Floats;
 use super::rows::MIN_TASK_VALUES;
 use super::tasks;
@@ -58,8 +58,15 @@ pub(crate) struct Reduce {
 }
 
 impl Reduce {
-    /// Overwrites `output`, which is `[outer, inner]`.
-    pub fn apply(self, set: InstructionSet, x: Floats<'_>, scratch: &Scratch, output: &mut [f32]) {
+    /// Overwrites `output`, which is `[outer, inner]`. If `x` starts a variable, `zeros` is that variable's.
+    pub fn apply(
+        self,
+        set: InstructionSet,
+        x: Floats<'_>,
+        zeros: Option<&ZeroTiles>,
+        scratch: &Scratch,
+        output: &mut [f32],
+    ) {
         let Self { fold, length, inner } = self;
         if output.is_empty() {
             return;
@@ -72,6 +79,7 @@ impl Reduce {
                 set.run(Pieces {
                     reduce: self,
                     x,
+                    zeros: zeros.filter(|_| fold == Fold::Squares),
                     pieces,
                     piece_rows,
                     first: task * per_task,
@@ -85,7 +93,7 @@ impl Reduce {
         let mut results = scratch.local().take(output.len() * pieces);
         fold_pieces(&mut results);
         let rest = Self { fold: fold.of_results(), length: pieces, inner };
-        rest.apply(set, Floats::F32(&results), scratch, output);
+        rest.apply(set, Floats::F32(&results), None, scratch, output);
     }
 }
 
@@ -93,6 +101,8 @@ impl Reduce {
 struct Pieces<'a> {
     reduce: Reduce,
     x: Floats<'a>,
+    /// The parts of `x` that add nothing.
+    zeros: Option<&'a ZeroTiles>,
     /// The number of pieces along the axis.
     pieces: usize,
     piece_rows: usize,
@@ -117,8 +127,15 @@ impl WithSimd for Pieces<'_> {
 impl Pieces<'_> {
     #[inline(always)]
     fn fold<S: Simd>(self, simd: S, fold: Fold) {
-        let Self { reduce: Reduce { length, inner, .. }, x, pieces, piece_rows, first, results } =
-            self;
+        let Self {
+            reduce: Reduce { length, inner, .. },
+            x,
+            zeros,
+            pieces,
+            piece_rows,
+            first,
+            results,
+        } = self;
         let (lanes, identity) = (S::F32_LANES, fold.identity());
         for (piece, result) in (first..).zip(results.chunks_exact_mut(inner)) {
             let row = piece % pieces * piece_rows;
@@ -138,9 +155,17 @@ impl Pieces<'_> {
             let [mut even, mut odd] = [Vector::splat(simd, identity); 2];
             let mut at = start;
             while at + 2 * lanes <= end {
-                even = fold.add(even, x.load(simd, at..at + lanes));
-                odd = fold.add(odd, x.load(simd, at + lanes..at + 2 * lanes));
-                at += 2 * lanes;
+                // Whole rounds, up to the end of a tile of the flags if there is room for one.
+                let in_tile = (TILE_VALUES - at % TILE_VALUES).min(end - at) / (2 * lanes);
+                let stop = at + in_tile.max(1) * 2 * lanes;
+                if in_tile > 0 && zeros.is_some_and(|zeros| zeros.covers(at)) {
+                    at = stop;
+                }
+                while at < stop {
+                    even = fold.add(even, x.load(simd, at..at + lanes));
+                    odd = fold.add(odd, x.load(simd, at + lanes..at + 2 * lanes));
+                    at += 2 * lanes;
+                }
             }
             while at < end {
                 even = fold.add(even, x.load(simd, at..end).first_lanes(end - at, identity));

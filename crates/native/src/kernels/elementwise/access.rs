@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::register::Register;
 use crate::kernels::floats::{Float, store_bf16};
+use crate::kernels::pairs::PairSet;
 use crate::simd::Rectangle;
 use crate::vector::Vector;
 
@@ -45,6 +46,11 @@ impl Access {
     /// Whether every element is the same one.
     pub(super) fn is_uniform(&self) -> bool {
         self.row_stride + self.column_stride == 0 && self.leading.iter().all(|axis| axis.1 == 0)
+    }
+
+    /// Whether it walks its buffer from the start, in a loop of one row.
+    pub(super) fn is_flat(&self) -> bool {
+        self.offset == 0 && self.column_stride == 1
     }
 
     /// Where `tile` lies, if the buffer starts at `address`.
@@ -174,8 +180,8 @@ impl Place {
     pub unsafe fn store<S: Simd>(
         self,
         simd: S,
-        rows: usize,
-        width: usize,
+        pairs: Option<PairSet>,
+        (rows, width): (usize, usize),
         register: Register,
         is_variable: bool,
     ) {
@@ -188,6 +194,15 @@ impl Place {
             unsafe {
                 let (from, to) = (row * width, row_start.start.cast::<f32>());
                 if self.is_bf16 {
+                    while let Some(pairs) = pairs
+                        && at + 2 * lanes <= whole
+                    {
+                        let second = register.read(simd, from + at + lanes);
+                        pairs
+                            .join(register.read(simd, from + at), second)
+                            .write(to.cast::<u16>().add(at).cast());
+                        at += 2 * lanes;
+                    }
                     while at < whole {
                         let to = slice::from_raw_parts_mut(to.cast::<u16>().add(at), lanes);
                         store_bf16(register.read(simd, from + at), to);

@@ -8,6 +8,7 @@
 mod access;
 mod operation;
 mod register;
+mod zeros;
 
 use pulp::{Simd, WithSimd};
 
@@ -16,6 +17,8 @@ pub(crate) use self::access::{Access, Tile};
 use self::operation::Operands;
 pub(crate) use self::operation::{MAX_OPERANDS, Number, Operation};
 use self::register::{ROUND, Register};
+pub(crate) use self::zeros::ZeroTiles;
+use super::pairs::PairSet;
 use super::rows::MIN_TASK_VALUES;
 use super::tasks;
 use crate::buffer::{Buffer, LINE, Scratch};
@@ -26,12 +29,15 @@ pub(crate) const TILE_VALUES: usize = 768;
 /// A register has a spare vector, so that a row's last one need not be cut short.
 const REGISTER_VALUES: usize = TILE_VALUES + LINE;
 
+static ZEROS: [f32; LINE] = [0.0; LINE];
+
 /// The register that holds a product's sums. The loads' registers follow it, and then the results'.
 pub(crate) const SUMS: usize = 0;
 
 /// Instructions over some matrices of one size.
 #[derive(Debug, Default)]
 pub(crate) struct Loop {
+    pub follows_product: bool,
     pub matrices: usize,
     pub rows: usize,
     pub columns: usize,
@@ -84,7 +90,12 @@ pub(crate) struct Store {
 pub(crate) struct BoundLoop<'a> {
     code: &'a Loop,
     set: InstructionSet,
+    pairs: Option<PairSet>,
     addresses: &'a [*mut u8],
+    /// The flags of each buffer that is a variable.
+    zeros: &'a [Option<&'a ZeroTiles>],
+    /// Whether the loop's tiles are those of the flags.
+    is_flat: bool,
     scratch: &'a Scratch,
 }
 
@@ -110,9 +121,17 @@ impl<'a> BoundLoop<'a> {
         code: &'a Loop,
         set: InstructionSet,
         addresses: &'a [*mut u8],
+        zeros: &'a [Option<&'a ZeroTiles>],
         scratch: &'a Scratch,
     ) -> Self {
-        Self { code, set, addresses, scratch }
+        let is_flat = !code.follows_product && code.matrices * code.rows == 1;
+        let bound = Self { code, set, pairs: PairSet::of(set), addresses, zeros, is_flat, scratch };
+        for Store { access, .. } in &code.stores {
+            if let (Some(zeros), None) = (zeros[access.buffer], bound.zeros_of(access)) {
+                zeros.forget(0..usize::MAX);
+            }
+        }
+        bound
     }
 
     /// Runs a loop that follows no product.
@@ -166,6 +185,13 @@ impl<'a> BoundLoop<'a> {
         }
     }
 
+    /// The flags that follow the loop's tiles through `access`, if there are any.
+    #[inline(always)]
+    fn zeros_of(&self, access: &Access) -> Option<&ZeroTiles> {
+        let zeros = self.zeros[access.buffer].filter(|_| self.is_flat && access.is_flat());
+        zeros.filter(|zeros| zeros.len() == self.code.columns)
+    }
+
     #[inline(always)]
     fn place(&self, access: &Access, tile: &Tile) -> Place {
         access.place(self.addresses[access.buffer], tile)
@@ -206,7 +232,7 @@ impl WithSimd for RunTile<'_, '_> {
         let own = |index: usize| memory.wrapping_add(index * REGISTER_VALUES);
         // A uniform value lies in the spare vector, where a result that replaces it does not reach.
         let spare = |index: usize| own(index).wrapping_add(TILE_VALUES);
-        let count = rows * width;
+        let (count, pairs) = (rows * width, bound.pairs.filter(|_| S::F32_LANES == LINE));
         registers[SUMS] = Register::full(own(SUMS));
         streams.clear();
 
@@ -229,11 +255,18 @@ impl WithSimd for RunTile<'_, '_> {
                 }
                 continue;
             }
+            let zeros = bound.zeros_of(access);
+            if zeros.is_some_and(|zeros| zeros.covers(tile.columns.start)) {
+                registers[index] = Register::uniform(ZEROS.as_ptr());
+                continue;
+            }
             let place = bound.place(access, tile);
             if place.is_dense(rows, width) && count.is_multiple_of(ROUND * S::F32_LANES) {
                 // SAFETY: `BoundLoop::new`'s caller vouches for the access, which has whole rounds of vectors.
                 registers[index] = unsafe { Register::in_place(simd, place.start.cast(), count) };
-                streams.push(place.start.cast());
+                if !zeros.is_some_and(|zeros| zeros.covers(tile.columns.end)) {
+                    streams.push(place.start.cast());
+                }
             } else {
                 // SAFETY: `BoundLoop::new`'s caller vouches for the access, and the tile fits a register.
                 unsafe { place.load(simd, rows, width, own(index)) };
@@ -263,14 +296,23 @@ impl WithSimd for RunTile<'_, '_> {
             registers[result] =
                 if is_uniform { Register::uniform(start) } else { Register::full(start) };
             // SAFETY: a register is the frame's own, or else memory that holds whole rounds of vectors.
-            unsafe { operation.apply(simd, &Operands { inputs, result: start, count }) };
+            unsafe { operation.apply(simd, pairs, &Operands { inputs, result: start, count }) };
         }
 
         // Stores come last, and only from the frame's own registers, so a loop may update in place.
         for &Store { register, ref access, is_variable } in &code.stores {
+            let register = registers[register];
+            if let Some(zeros) = bound.zeros_of(access) {
+                // SAFETY: every register has a first value.
+                let is_zero = register.index_mask == 0 && unsafe { *register.start }.to_bits() == 0;
+                if is_zero && zeros.covers(tile.columns.start) {
+                    continue;
+                }
+                zeros.set(tile.columns.start, is_zero);
+            }
             let place = bound.place(access, tile);
             // SAFETY: `BoundLoop::new`'s caller vouches for the access, and `Frame::run`'s has the tile to itself.
-            unsafe { place.store(simd, rows, width, registers[register], is_variable) };
+            unsafe { place.store(simd, pairs, (rows, width), register, is_variable) };
         }
     }
 }

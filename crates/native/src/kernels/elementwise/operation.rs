@@ -7,6 +7,7 @@ use pulp::Simd;
 use super::register::{ROUND, Register};
 use crate::kernels::functions::{activate, erf, exp, slope};
 use crate::kernels::mask::Mask;
+use crate::kernels::pairs::PairSet;
 use crate::vector::Vector;
 
 /// The most operands of any operation.
@@ -95,7 +96,12 @@ impl Operation {
     /// Each register that the operation takes must have the tile's values, rounded up to whole
     /// vectors, and the result must have room for as many. It may be one of the inputs.
     #[inline(always)]
-    pub(super) unsafe fn apply<S: Simd>(self, simd: S, operands: &Operands) {
+    pub(super) unsafe fn apply<S: Simd>(
+        self,
+        simd: S,
+        pairs: Option<PairSet>,
+        operands: &Operands,
+    ) {
         // A macro and not a closure, which might be compiled without the instruction set.
         macro_rules! map {
             (|$($input:ident),+| $value:expr) => {
@@ -145,6 +151,7 @@ impl Operation {
         use {BinaryOp::*, Comparison::*, Number::*};
         match self {
             Self::Copy | Self::ToFloat(Float) | Self::FromFloat(Float) => map!(|x| x),
+            Self::Round if let Some(pairs) = pairs => unrolled!(|x| pairs.zip(x.constant(0.0), x)),
             Self::Round => map!(|x| x.round_to_bf16()),
             Self::ToFloat(Signed) => lanes!(|x| (signed(x) as f32).to_bits()),
             Self::ToFloat(Unsigned) => lanes!(|x| (x as f32).to_bits()),

@@ -24,7 +24,7 @@ pub(super) struct Blocking {
     pub method: Method,
     pub word: Word,
     columns: usize,
-    depth: usize,
+    pub depth: usize,
     /// The depth in words, and the most of them in a block.
     pub words: usize,
     pub block_words: usize,

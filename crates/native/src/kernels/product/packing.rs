@@ -49,6 +49,19 @@ pub(super) struct Part<'a> {
 }
 
 impl<'a> Lines<'a> {
+    /// The lines as rows of words and the distance between them, if they already lie that way.
+    pub(super) fn as_words(self, word: Word, depth: usize) -> Option<(&'a [f32], usize)> {
+        match (self.values, word) {
+            _ if !self.is_along_depth => None,
+            (Floats::F32(values), Word::F32) => Some((values, self.stride)),
+            (Floats::Bf16(values), Word::Pair(_)) if (depth | self.stride).is_multiple_of(2) => {
+                let pairs = bytemuck::try_cast_slice(&values[..values.len() & !1]).ok()?;
+                Some((pairs, self.stride / 2))
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn part(self, lines: Range<usize>, depth: Range<usize>) -> Part<'a> {
         let [rows, columns] = if self.is_along_depth { [lines, depth] } else { [depth, lines] };
         let values = self.values.skip(rows.start * self.stride + columns.start);

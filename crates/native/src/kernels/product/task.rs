@@ -6,7 +6,6 @@ use super::blocking::Blocking;
 use super::packing::{Lines, Pack, Word};
 use crate::buffer::{LINE, Scratch};
 use crate::kernels::elementwise::{self, BoundLoop, Frame, Number, TILE_VALUES};
-use crate::kernels::floats::Floats;
 use crate::kernels::panels::Panel;
 use crate::kernels::scatter::Add;
 use crate::kernels::tile::{MAX_ROWS, Tile};
@@ -44,11 +43,10 @@ impl Task<'_> {
     pub unsafe fn run(&self, scratch: &Scratch) {
         let Self { blocking, rows, panels, .. } = self;
         let Blocking { method, word, block_words, .. } = **blocking;
-        let is_in_place = matches!((self.left.values, word), (Floats::F32(_), Word::F32))
-            && self.left.is_along_depth;
+        let in_place = self.left.as_words(word, blocking.depth);
         // An odd number of lines keeps a tile's rows in different sets of the cache.
         let packed_stride = ((block_words / LINE) | 1) * LINE;
-        let left_len = if is_in_place { 0 } else { rows.len() * packed_stride };
+        let left_len = if in_place.is_some() { 0 } else { rows.len() * packed_stride };
         let running_len =
             if blocking.words > block_words { rows.len() * method.tile_width() } else { 0 };
         let mut memory = scratch.local().take(left_len + panels.len() * running_len);
@@ -56,10 +54,10 @@ impl Task<'_> {
         let mut frame = self.epilogue.frame();
 
         for words in blocking.blocks() {
-            let part = self.left.part(rows.clone(), blocking.depth_of(&words));
-            let (left, left_stride) = match part.source.values {
-                Floats::F32(values) if is_in_place => (values, part.source.stride),
-                _ => {
+            let (left, left_stride) = match in_place {
+                Some((values, stride)) => (&values[rows.start * stride + words.start..], stride),
+                None => {
+                    let part = self.left.part(rows.clone(), blocking.depth_of(&words));
                     Pack { part, word, by_line: true, packed: left_copy, stride: packed_stride }
                         .run(method.set);
                     (&*left_copy, packed_stride)
@@ -107,14 +105,16 @@ impl Task<'_> {
                 rows: self.rows.start + first..self.rows.start + first + count,
                 columns: panel.columns.clone(),
             };
-            if is_last {
-                self.epilogue.prefetch(&finished);
-            }
             let so_far =
                 running.get_mut(first * width..(first + count) * width).unwrap_or_default();
             let sums = &mut frame.sums()[..count * width];
             let output = if is_first && !is_last { &mut *so_far } else { &mut *sums };
             for row in (0..count).step_by(MAX_ROWS) {
+                if is_last {
+                    let start = finished.rows.start + row;
+                    let rows = start..finished.rows.end.min(start + MAX_ROWS);
+                    self.epilogue.prefetch(&elementwise::Tile { rows, ..finished.clone() });
+                }
                 let tile = Tile {
                     rows: MAX_ROWS.min(count - row),
                     width,

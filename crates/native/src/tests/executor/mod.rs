@@ -220,3 +220,45 @@ fn a_program_that_does_not_fit_the_variables_or_the_memory_is_refused() {
         executor.run_once(&graph.finish(&[huge.exp().sum_all()], &[]), Vec::new()).unwrap_err();
     assert!(error.to_string().contains("help: use a smaller batch"), "{error}");
 }
+
+#[test]
+fn what_is_known_of_a_variables_zeros_stays_true_whatever_writes_it() {
+    const SHAPE: [usize; 2] = [50, 100];
+    for mut executor in executors(2) {
+        let [a, b] = [(); 2].map(|()| executor.create_zeros(&SHAPE).unwrap());
+        let mut expected = vec![Array::f32(SHAPE, vec![0.0; 5000]); 2];
+        for (turn, draw) in random(7, 300).into_iter().enumerate() {
+            let graph = Graph::default();
+            let (own, other) = if turn % 3 == 0 { (b, a) } else { (a, b) };
+            let [x, y] = [own, other].map(|id| graph.variable(id, &SHAPE));
+            let ones = |shape: [usize; 2]| graph.filled(&TensorType::new(DType::F32, shape), 1.0);
+            let rows = graph.vector(DType::I32, [(turn * 7 % 50) as f64]);
+            let zeros = graph.filled(&x.tensor_type(), 0.0);
+            let scattered = ones([1, 100]).scatter_add(rows, 50);
+            let updates = match ((draw + 1.0) * 6.0) as usize {
+                0..3 => vec![(own, x + scattered)],
+                3..6 => vec![(own, zeros), (other, x.maximum(y))],
+                6 => vec![(own, zeros), (other, zeros)],
+                7 => vec![(own, y), (other, x)],
+                8 => vec![(own, ones([50, 1]).matmul(ones([1, 100])))],
+                9 => vec![(own, Tensor::concat(&[x.slice(0, 20..50), y.slice(0, 0..20)], 0))],
+                10 => vec![(own, y.insert_axis(0).max(&[0]))],
+                _ => vec![(own, scattered)],
+            };
+            // Reading both in a later launch leaves this one free to update them in place.
+            let reading = graph.finish(&[(x * x).sum_all(), x + y], &[]);
+            for program in [graph.finish(&[], &updates), reading] {
+                let values = interpret(&program, &[], &expected);
+                let outputs = executor.run_once(&program, Vec::new()).unwrap();
+                for (found, node) in outputs.iter().zip(&program.outputs) {
+                    assert_eq!(values_of(found), values[node.0], "turn {turn}");
+                }
+                for (id, node) in program.updates {
+                    expected[id.0] =
+                        Array::f32(SHAPE, values[node.0].iter().map(|&x| x as f32).collect());
+                    assert_eq!(executor.read_variable(id).unwrap(), expected[id.0], "turn {turn}");
+                }
+            }
+        }
+    }
+}
