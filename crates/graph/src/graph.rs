@@ -66,6 +66,8 @@ impl Graph {
         let mut renumbered = vec![NodeId(0); all_nodes.len()];
         let mut nodes = Vec::with_capacity(all_nodes.len());
         for (index, node) in all_nodes.iter().enumerate().filter(|&(index, _)| needed[index]) {
+            let is_empty = matches!(node.op, Op::Slice { .. }) && node.result.element_count() == 0;
+            assert!(!is_empty, "an empty slice, {}, can only be joined to others", node.result);
             renumbered[index] = NodeId(nodes.len());
             let operands = node.operands.iter().map(|operand| renumbered[operand.0]).collect();
             nodes.push(Node { op: node.op.clone(), operands, result: node.result.clone() });

@@ -36,9 +36,8 @@ pub(crate) fn bias_by_pair(by_offset: Tensor<'_>, length: usize) -> Tensor<'_> {
     let zeros = |count| by_offset.constant(0.0).broadcast_to(&[heads, count]);
     // The offsets from 1 − L to L. Those that no sequence has are 0.
     let reach = longest.min(length);
-    let mut parts = vec![by_offset.slice(1, longest - reach..longest + reach - 1)];
-    parts.splice(0..0, (reach < length).then(|| zeros(length - reach)));
-    parts.push(zeros(length - reach + 1));
+    let reached = by_offset.slice(1, longest - reach..longest + reach - 1);
+    let parts = [zeros(length - reach), reached, zeros(length - reach + 1)];
     // Repeated, and cut into rows that are one shorter, the offsets shift by one from each row to the
     // next. A gather of all L × L would need a slow scatter for its gradient.
     let period = 2 * length;

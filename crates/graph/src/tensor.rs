@@ -247,11 +247,11 @@ impl<'g> Tensor<'g> {
         self.derive(Op::Transpose { permutation: permutation.to_vec() }, shape)
     }
 
-    /// The part `range` of one axis.
+    /// The part `range` of one axis. An empty part is good only for [`Self::concat`], which leaves it out.
     pub fn slice(self, axis: usize, range: Range<usize>) -> Self {
         let mut shape = self.shape();
         assert!(
-            range.start < range.end && range.end <= shape[axis],
+            range.start <= range.end && range.end <= shape[axis],
             "{range:?} of axis {axis} of {self:?}"
         );
         shape[axis] = range.len();
@@ -268,9 +268,11 @@ impl<'g> Tensor<'g> {
         let mut result = across(&parts[0]);
         assert!(parts.iter().all(|part| across(part) == result), "{parts:?} joined on axis {axis}");
         result.shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
-        match parts {
-            [only] => *only,
-            _ => parts[0].graph.record(Op::Concat { axis }, parts, result),
+        let filled = Vec::from_iter(parts.iter().copied().filter(|part| part.shape()[axis] > 0));
+        match filled[..] {
+            [] => parts[0],
+            [only] => only,
+            _ => parts[0].graph.record(Op::Concat { axis }, &filled, result),
         }
     }
 
@@ -429,5 +431,30 @@ impl std::ops::Neg for Tensor<'_> {
     type Output = Self;
     fn neg(self) -> Self {
         self.unary(UnaryOp::Negate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loss may shift its slots like this, and an exact launch may have only one.
+    #[test]
+    fn a_single_row_can_be_rotated() {
+        let graph = Graph::default();
+        let row = graph.input(TensorType::new(DType::F32, [1, 3]));
+        let rotated = Tensor::concat(&[row.slice(0, 1..1), row.slice(0, 0..1)], 0);
+        assert_eq!(rotated.shape(), [1, 3]);
+        let gradient = rotated.sum_all().gradients(&[row])[0].unwrap();
+        let program = graph.finish(&[rotated, gradient], &[]);
+        assert!(program.nodes.iter().all(|node| node.result.element_count() > 0));
+    }
+
+    #[test]
+    #[should_panic(expected = "an empty slice")]
+    fn an_empty_slice_reaches_no_engine() {
+        let graph = Graph::default();
+        let row = graph.input(TensorType::new(DType::F32, [1, 3]));
+        graph.finish(&[row.slice(0, 1..1).sum_all()], &[]);
     }
 }

@@ -94,10 +94,7 @@ impl<'g> LossInputs<'g> {
 
     /// `per_slot`, with the row of each example's second sequence moved to the slot of its first.
     pub fn of_second(&self, per_slot: Tensor<'g>) -> Tensor<'g> {
-        match per_slot.shape()[0] {
-            1 => per_slot,
-            slots => Tensor::concat(&[per_slot.slice(0, 1..slots), per_slot.slice(0, 0..1)], 0),
-        }
+        Tensor::concat(&[per_slot.slice(0, 1..per_slot.shape()[0]), per_slot.slice(0, 0..1)], 0)
     }
 }
 
