@@ -15,7 +15,7 @@ fn commands(block: &Block) -> Vec<String> {
     // Several GPUs train on `pjrt`, and so do the CPU's virtual devices that stand in for them.
     let text = text.replace("--device gpu --replicas", "--engine pjrt --replicas");
     let text = text.replace("--device gpu", "--device cpu");
-    // `native` refuses bf16 on a processor that lacks the instructions.
+    // Without the instructions, bf16 trains on `tensorflow`, whose runtime is lent only to a command that names it.
     let engine = if NativeExecutor::has_bf16() { "" } else { " --engine tensorflow" };
     let text = text.replace("--precision bf16", &format!("--precision bf16{engine}"));
     let prefix = if block.language == "console" { "$ diptych " } else { "diptych " };

@@ -92,7 +92,8 @@ fn the_number_of_threads_changes_no_bit_of_a_job() {
 fn bf16_trains_close_to_f32_or_is_refused_by_a_processor_without_it() {
     let sandbox = Sandbox::new().with_questions();
     let train = |precision| {
-        sandbox.train(&format!("{JOB} {STEADY} --precision {precision} --out {precision}"))
+        let flags = format!("--engine native --precision {precision} --out {precision}");
+        sandbox.train(&format!("{JOB} {STEADY} {flags}"))
     };
     if NativeExecutor::has_bf16() {
         let [rounded, exact] = ["bf16", "f32"].map(|precision| {
