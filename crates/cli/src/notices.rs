@@ -88,7 +88,7 @@ impl Progress {
         self.set(done);
     }
 
-    /// Estimates the time left from the progress that follows alone.
+    /// Forgets the speed so far, so that the time left is estimated from later progress alone.
     pub fn restart_estimate(&self) {
         self.bar.reset_eta();
     }

@@ -32,7 +32,8 @@
 //!
 //! # Features
 //!
-//! The `native` engine is always there, for inference and for training. No feature links or downloads anything while building.
+//! The `native` engine is always there, for inference and for training. No feature links or downloads anything
+//! while building.
 //!
 //! | Feature | Adds |
 //! |---|---|

@@ -1,4 +1,4 @@
-//! A model's weights on the native engine or on a compiled one.
+//! A model's weights, laid out for the native engine's inference or held by an executor of programs.
 
 use diptych_artifact::WeightSource;
 use diptych_graph::CompiledModel;

@@ -61,7 +61,8 @@ named_choice! {
     Precision {
         /// Full precision.
         F32 = "f32",
-        /// bfloat16 operands, summed in f32.
+        /// bfloat16 operands, summed in f32. On the native engine it is for training only, and needs a
+        /// processor with AVX512-BF16.
         Bf16 = "bf16",
         /// 8-bit weights and inputs in the dense layers, for inference on the native engine.
         Int8 = "int8",

@@ -15,7 +15,7 @@ use crate::{EncoderOptions, Engine, Error};
 
 #[doc(hidden)]
 impl EncoderOptions {
-    /// Opens the engine that trains.
+    /// Opens the engine that would train. A compiled engine runs inference through the same executor.
     pub fn open_executor(&self) -> Result<Box<dyn Executor>, Error> {
         let engine = self.checked_for_training()?.0;
         if self.training_engine(true).is_ok_and(|with_bf16| with_bf16 != engine) {

@@ -59,7 +59,8 @@ impl EncoderOptions {
     /// On a GPU it is `tensorflow` if only that runtime is installed with CUDA.
     ///
     /// Training on the CPU defaults to `tensorflow` where `native` cannot do it: with replicas, in a
-    /// cluster, or in bf16 on a processor without AVX512-BF16.
+    /// cluster, or in bf16 on a processor without AVX512-BF16. Without the Cargo feature `tensorflow`,
+    /// those are errors.
     pub fn engine(self, engine: Engine) -> Self {
         Self { engine: Some(engine), ..self }
     }

@@ -1,11 +1,11 @@
-//! The failures of the compiled engines.
+//! The failures of the engines that run programs.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 
 use diptych_error::ErrorKind;
 
-/// Why a model could not be loaded on a compiled engine, or run there.
+/// Why a model could not be loaded on an executor, or run there.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A weight could not be read.

@@ -17,7 +17,7 @@ const ACCELERATOR_LAUNCH_TOKENS: usize = 16_384;
 
 type Recording<'a> = &'a dyn for<'g> Fn(&mut GraphOps<'g>) -> Vec<Activations<'g>>;
 
-/// Is called with true when an engine starts to compile a program, and with false when it is done.
+/// A function that is called with true when an engine starts to compile a program, and with false when it is done.
 pub type CompileObserver = Arc<dyn Fn(bool) + Send + Sync>;
 
 /// A model's weights on an executor, and the programs compiled for them so far.

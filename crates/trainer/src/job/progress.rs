@@ -18,7 +18,7 @@ pub struct Progress {
     pub loss: Option<f64>,
     /// The last step's learning rate.
     pub learning_rate: f64,
-    /// The speed of the latest steps, but for those that had to compile a program. It is 0 until there is one.
+    /// The speed of the latest steps, leaving out any that had to compile a program. It is 0 if no other is left.
     pub examples_per_second: f64,
     /// The time that the remaining steps would take at that speed.
     pub time_left: Option<Duration>,
