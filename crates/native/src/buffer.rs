@@ -102,6 +102,12 @@ impl Scratch {
     pub fn shared(&self) -> &BufferPool {
         &self.shared
     }
+
+    /// The most buffers that any thread's pool holds.
+    #[cfg(test)]
+    pub fn most_local_buffers(&self) -> usize {
+        self.local.iter().map(|pool| pool.idle().len()).max().unwrap_or(0)
+    }
 }
 
 /// Memory that goes back to its pool when dropped.

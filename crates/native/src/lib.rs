@@ -2,10 +2,10 @@
 //!
 //! [`NativeExecutor`] trains: it runs `graph` programs, gradients and optimizers included.
 //!
-//! [`NativeModel`] runs the forward pass alone. Its weights are packed once, at load. A batch is flat tokens, so nothing is computed for padding.
-//! The order of every sum is fixed by the shapes of the weights and the length of the token's own
-//! sequence. On one machine, a result is therefore the same to the bit whatever else is in the
-//! batch and however many threads compute it.
+//! [`NativeModel`] runs the forward pass alone. Its weights are packed once, at load. A batch is flat
+//! tokens, so nothing is computed for padding. The order of every sum is fixed by the shapes of the
+//! weights and the length of the token's own sequence. On one machine, a result is therefore the same
+//! to the bit whatever else is in the batch and however many threads compute it.
 #![allow(unsafe_code)]
 
 mod buffer;
@@ -15,6 +15,7 @@ mod executor;
 mod kernels;
 mod model;
 mod pass;
+mod prefetch;
 mod simd;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,10 @@ use super::plan::{Buffer, Factors, Home, Kernel, Span, Step};
 use super::view::View;
 use crate::kernels::elementwise::{Lookup, Operation};
 
+/// A group with this many members closes. A loop runs only when all its operands exist, so a sum of
+/// very many tensors would otherwise keep them all in memory. An optimizer's update has about 30.
+const MAX_MEMBERS: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Fusion {
     /// The index of the node that is being added. A step runs at its first node's turn, or as soon
@@ -75,7 +79,8 @@ impl Fusion {
         dtype: DType,
     ) -> View {
         for view in operands {
-            if self.group_of(view, shape).is_none() {
+            let group = self.group_of(view, shape);
+            if group.is_none_or(|id| self.group(id).members.len() >= MAX_MEMBERS) {
                 self.store(view.buffer);
             }
         }

@@ -49,7 +49,7 @@ impl Group {
     ///
     /// # Panics
     ///
-    /// If a view reaches past its buffer, so that no loop can.
+    /// If a view or a lookup reaches past its buffer. The loop's own accesses are not checked.
     pub fn to_loop(&self, buffers: &[Buffer], stored: &[bool]) -> Loop {
         let axes = self.loop_axes();
         let access = |view: &View, shape: &[usize]| {
@@ -76,6 +76,11 @@ impl Group {
             code.stores.extend(stored[buffer].then(|| (Source::Sums, whole())));
         }
         for Member { operation, operands, lookup, result } in &self.members {
+            if let Some(Lookup { buffer, offset, table_rows }) = *lookup {
+                let Buffer { len, is_bf16, .. } = buffers[buffer];
+                let fits = table_rows > 0 && offset + self.shape[0] <= len && !is_bf16;
+                assert!(fits, "{lookup:?} has no row for each of {:?}", self.shape);
+            }
             let sources = operands.iter().map(|view| {
                 let found = own.iter().rev().find(|own| own.0 == view.buffer);
                 let (source, rounds) = found.map(|own| (own.1, own.2)).unwrap_or_else(|| {

@@ -211,7 +211,7 @@ impl Launch<'_> {
             window,
             bias: has_bias.then(|| self.read(operands[2])),
             dropout,
-            scratch: self.scratch.local(),
+            scratch: self.scratch,
         });
     }
 

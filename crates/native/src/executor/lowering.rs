@@ -41,7 +41,9 @@ pub(super) fn plan(program: &Program) -> Plan {
         lowering.fusion.turn = id.0;
         let view =
             if lowering.operands.is_needed(id) { lowering.node(id, node) } else { View::default() };
-        if let Op::Variable(variable) = node.op {
+        if let Op::Variable(variable) = node.op
+            && lowering.operands.is_needed(id)
+        {
             old_values.insert(variable, view.buffer);
         }
         lowering.views.push(view);
@@ -86,6 +88,7 @@ impl Lowering<'_> {
         let (dtype, len) = (*dtype, node.result.element_count());
         let first = || (self.views[operands[0].0].clone(), self.program.type_of(operands[0]));
         let number_of = |node| Number::of(self.program.type_of(node).dtype);
+        let is_empty = |node: &NodeId| self.program.type_of(*node).element_count() == 0;
         let mut whole = |home| View::whole(self.fusion.add_buffer(len, false, home), shape);
         match op {
             Op::Input(index) => whole(Home::Input(*index)),
@@ -137,6 +140,8 @@ impl Lowering<'_> {
                 whole
             }
             Op::Reduce { reduction, axes } => self.reduce(id, *reduction, axes),
+            // With no depth, or no row to look up, there is nothing to read.
+            Op::MatMul { .. } | Op::Gather if operands.iter().any(is_empty) => self.zeros(shape),
             &Op::MatMul { transpose_left, transpose_right } => {
                 let (left, depth) = self.factor(operands[0], !transpose_left);
                 let (right, _) = self.factor(operands[1], transpose_right);
@@ -154,7 +159,7 @@ impl Lowering<'_> {
                 self.fusion.gather(&table, lookup, shape, dtype)
             }
             Op::ScatterAdd => {
-                let zeros = self.constant(DType::F32, &[], [0.0]).broadcast(&[], shape.len());
+                let zeros = self.zeros(shape);
                 let table = self.fusion.copy_beside(&zeros, shape, None);
                 View { rounds: dtype == DType::Bf16, ..self.scatter_add(id, table) }
             }
@@ -181,6 +186,11 @@ impl Lowering<'_> {
         View { rounds: dtype == DType::Bf16, ..View::whole(buffer, shape) }
     }
 
+    /// Zeros of any element type.
+    fn zeros(&mut self, shape: &[usize]) -> View {
+        self.constant(DType::U32, &[], [0.0]).broadcast(&[], shape.len())
+    }
+
     fn elementwise(&mut self, operation: Operation, operands: &[NodeId], node: &Node) -> View {
         let views = operands.iter().map(|operand| self.views[operand.0].clone());
         let views = SmallVec::<[View; 3]>::from_iter(views);
@@ -195,7 +205,7 @@ impl Lowering<'_> {
         let (shape, number) = (&to.shape[..], Number::of(from));
         let operation = match (from.is_float(), to.dtype) {
             (_, DType::Bool) => {
-                let zero = self.constant(DType::U32, &[], [0.0]).broadcast(&[], shape.len());
+                let zero = self.zeros(shape);
                 let equal = |number| Operation::Compare(Comparison::Equal, number);
                 let is_zero =
                     self.fusion.elementwise(equal(number), &[view, zero.clone()], shape, to.dtype);

@@ -40,11 +40,12 @@ pub(super) fn assign_homes(plan: &mut Plan, updates: &[(VariableId, usize)]) {
             _ => plan.late_updates.push((variable, new)),
         }
     }
-    let new_values = Vec::from_iter(updates.iter().map(|update| update.1));
+    let mut is_new_value = vec![false; plan.buffers.len()];
+    updates.iter().for_each(|&(_, new)| is_new_value[new] = true);
     for step in &mut plan.steps {
         let Step::Loop(code, _) = step else { continue };
         for store in &mut code.stores {
-            store.is_variable = new_values.contains(&store.access.buffer);
+            store.is_variable = is_new_value[store.access.buffer];
         }
     }
 
@@ -53,7 +54,9 @@ pub(super) fn assign_homes(plan: &mut Plan, updates: &[(VariableId, usize)]) {
         step.for_each_write(|buffer| ends[buffer] = ends[buffer].max(index));
     }
     let outputs = plan.outputs.iter().map(|output| output.0.buffer);
-    outputs.chain(new_values).for_each(|buffer| ends[buffer] = usize::MAX);
+    outputs
+        .chain(updates.iter().map(|update| update.1))
+        .for_each(|buffer| ends[buffer] = usize::MAX);
     fill_arena(plan, ends);
 }
 

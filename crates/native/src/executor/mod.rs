@@ -12,12 +12,15 @@ mod lowering;
 mod memory;
 mod operands;
 mod plan;
+#[cfg(test)]
+mod tests;
+mod validation;
 mod variables;
 mod view;
 
 use diptych_graph::{
-    Array, Cause, DType, Elements, EngineError, Executor, PendingOutputs, Program, ProgramId,
-    Replicas, VariableId,
+    Array, Cause, Elements, EngineError, Executor, PendingOutputs, Program, ProgramId, Replicas,
+    VariableId,
 };
 use rayon::ThreadPool;
 
@@ -67,21 +70,9 @@ impl NativeExecutor {
     }
 
     fn plan(&self, program: &Program) -> Result<Plan, EngineError> {
-        let refuse = |cause: String| Err(failure("plan a program", cause));
-        for (variable, expected) in program.variable_uses() {
-            match self.device.variables.type_of(variable) {
-                Some(found) if found == expected => {}
-                Some(found) => {
-                    return refuse(format!("variable {} is {found}, not {expected}", variable.0));
-                }
-                None => return refuse(format!("there is no variable {}", variable.0)),
-            }
-        }
-        let mut outputs = program.outputs.iter().map(|&output| program.type_of(output));
-        match outputs.find(|output| matches!(output.dtype, DType::Bf16 | DType::Bool)) {
-            Some(output) => refuse(format!("an output of type {output} cannot be returned")),
-            None => Ok(lowering::plan(program)),
-        }
+        validation::check(program, &self.device.variables)
+            .map_err(|cause| failure("plan a program", cause))?;
+        Ok(lowering::plan(program))
     }
 }
 

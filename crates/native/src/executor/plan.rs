@@ -62,7 +62,7 @@ pub(super) enum Kernel {
     Reduce(Reduce),
     /// Adds the first operand's rows to the result, at the second's indices.
     ScatterAdd(Number),
-    /// The operands are the node's. The second result is what its gradient needs.
+    /// The operands are the node's. The second result is the log-sum-exps, which its gradient needs.
     Attention {
         node: Fused,
         qkv_shape: Axes,

@@ -34,8 +34,9 @@ impl Variables {
         let tensor_type = TensorType::new(DType::F32, shape);
         let len = tensor_type.element_count();
         if self.blocks.last().is_none_or(|block| self.used + len > block.len()) {
-            self.used = self.places.len() % LINE * GAP;
-            self.blocks.push(Aligned::try_zeros((self.used + len).max(BLOCK_LEN))?);
+            let start = self.places.len() % LINE * GAP;
+            self.blocks.push(Aligned::try_zeros((start + len).max(BLOCK_LEN))?);
+            self.used = start;
         }
         let (block, values) = (self.blocks.len() - 1, self.used..self.used + len);
         self.used += len.next_multiple_of(LINE) + GAP;

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::functions::{activate, rough_gelu};
 use super::shared_output::SharedOutput;
 use crate::buffer::LINE;
-use crate::simd::{InstructionSet, prefetch};
+use crate::prefetch::prefetch;
+use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
 /// Where a product goes, and what is done to it on the way.

@@ -28,11 +28,15 @@ pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<
     }
 }
 
-/// The derivative of [`activate`]. ReLU's is 0 at 0, as in PyTorch.
+/// `upstream` times the derivative of [`activate`] at `x`.
 #[inline(always)]
-pub(super) fn slope<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> {
+pub(super) fn activation_gradient<S: Simd>(
+    activation: Activation,
+    x: Vector<S>,
+    upstream: Vector<S>,
+) -> Vector<S> {
     let one = x.constant(1.0);
-    match KnownActivation::of(activation) {
+    let slope = match KnownActivation::of(activation) {
         KnownActivation::Identity => one,
         // The compiler shares this exponential with the distribution's.
         KnownActivation::GeluErf => {
@@ -42,10 +46,12 @@ pub(super) fn slope<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> 
             let growth = (x * x * (3.0 * GELU_CUBE) + 1.0) * (4.0 * PEAK_DENSITY);
             slope_of_times_sigmoid(x * growth, gelu_cubic(x) * 2.0)
         }
-        KnownActivation::Relu => (x * -1.0).if_below(0.0, one, x.constant(0.0)),
+        // As in PyTorch, nothing passes at or below 0. A product would turn an infinity into a NaN.
+        KnownActivation::Relu => return (x * -1.0).if_below(0.0, upstream, x.constant(0.0)),
         KnownActivation::Tanh => one - tanh(x) * tanh(x),
         KnownActivation::Silu => slope_of_times_sigmoid(x, x),
-    }
+    };
+    upstream * slope
 }
 
 /// What the tanh approximation of GELU takes the tanh of.

@@ -6,7 +6,8 @@ use pulp::{Simd, WithSimd};
 
 use super::rows::{self, MIN_TASK_VALUES, Moments};
 use super::tasks;
-use crate::simd::{InstructionSet, Rectangle};
+use crate::prefetch::Rectangle;
+use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
 /// The rows of a task of the backward pass. Each task has its own sums for the weights' gradients,

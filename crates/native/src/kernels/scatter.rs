@@ -7,7 +7,8 @@ use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
 use super::tasks;
 use crate::buffer::LINE;
-use crate::simd::{InstructionSet, prefetch};
+use crate::prefetch::prefetch;
+use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
 /// How many rows ahead the table's are fetched, since they lie anywhere in memory.

@@ -6,7 +6,8 @@ use pulp::{Simd, WithSimd};
 use super::Method;
 use super::pairs::PairSet;
 use crate::buffer::LINE;
-use crate::simd::{InstructionSet, Prefetcher, prefetch_near};
+use crate::prefetch::{Prefetcher, prefetch_near};
+use crate::simd::InstructionSet;
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows in any tile.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::gradients::{
     assert_close, assert_is_gradient, assert_same_on_any_threads, random, widen,
 };
-use crate::buffer::BufferPool;
+use crate::buffer::Scratch;
 use crate::kernels::floats::{Floats, FloatsMut};
 use crate::kernels::mask::Mask;
 use crate::kernels::training_attention::{AttentionDropout, TrainingAttention};
@@ -140,13 +140,20 @@ impl Case {
     }
 
     /// What the kernels make of [`Self::reference`]. Their outputs and scratch start as NaNs.
-    fn run(
+    fn run(self, set: InstructionSet, operands: &Operands) -> [Vec<f32>; 3] {
+        let scratch = Scratch::new(1);
+        for pool in [scratch.local(), scratch.shared()] {
+            pool.take(1 << 18).fill(f32::NAN);
+        }
+        self.run_in(&scratch, set, operands)
+    }
+
+    fn run_in(
         self,
+        scratch: &Scratch,
         set: InstructionSet,
         Operands { qkv, bias, upstream }: &Operands,
     ) -> [Vec<f32>; 3] {
-        let scratch = BufferPool::default();
-        [(); 2].map(|()| scratch.take(1 << 18)).iter_mut().for_each(|buffer| buffer.fill(f32::NAN));
         let [qkv, upstream] = [qkv, upstream].map(|values| Values::new(self.is_bf16, values));
         let garbage = |like: &Values| Values::new(self.is_bf16, &vec![f32::NAN; like.get().len()]);
         let (mut output, mut gradient) = (garbage(&upstream), garbage(&qkv));
@@ -168,7 +175,7 @@ impl Case {
                 diagonal,
                 head_stride: HEAD_STRIDE,
             }),
-            scratch: &scratch,
+            scratch,
         };
         attention.forward(output.get_mut(), &mut saved);
         let wanted = self.has_bias.then_some(&mut bias_gradient[..]);
@@ -324,5 +331,35 @@ fn the_bits_are_the_same_on_any_number_of_threads() {
         let case = Case { heads: 9, head_width: 12, window: None, is_bf16, ..FULL };
         let operands = case.operands();
         assert_same_on_any_threads(|set| case.run(set, &operands).concat());
+    }
+}
+
+#[test]
+fn each_thread_keeps_only_its_own_scratch() {
+    const THREADS: usize = 5;
+    let (case, scratch) = (Case { heads: 40, head_width: 4, ..PLAIN }, Scratch::new(THREADS));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build().unwrap();
+    pool.install(|| case.run_in(&scratch, InstructionSet::Plain, &case.operands()));
+    assert_eq!(scratch.most_local_buffers(), 1);
+}
+
+#[test]
+fn the_backward_pass_finds_the_same_probabilities_however_large_the_scores() {
+    for (has_bias, is_bf16) in [(false, false), (true, false), (false, true)] {
+        let case = Case { lengths: &[101, 5], heads: 1, has_bias, is_bf16, ..PLAIN };
+        let mut operands = case.operands();
+        operands.qkv.iter_mut().for_each(|value| *value *= 2f32.powi(30));
+        // A query's probabilities sum to 1, so the values' gradients sum to the output's.
+        let sums = |rows: &[f32], stride: usize| {
+            let column = |at: usize| rows[at..].iter().step_by(stride).sum::<f32>();
+            Vec::from_iter((0..case.head_width).map(column))
+        };
+        let expected = widen(&sums(&operands.upstream, case.head_width));
+        for set in InstructionSet::available() {
+            let ([_, gradient, _], context) = (case.run(set, &operands), set.name());
+            assert!(gradient.iter().all(|value| value.is_finite()), "{context}");
+            let found = sums(&gradient[2 * case.head_width..], 3 * case.head_width);
+            assert_close(&found, &expected, [if is_bf16 { 1.2e-2 } else { 3e-6 }, 1.0], context);
+        }
     }
 }

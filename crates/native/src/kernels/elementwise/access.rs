@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::register::Register;
 use crate::kernels::floats::{Float, store_bf16};
 use crate::kernels::pairs::PairSet;
-use crate::simd::Rectangle;
+use crate::prefetch::Rectangle;
 use crate::vector::Vector;
 
 /// A rectangle of one of a loop's matrices.

@@ -22,7 +22,8 @@ use super::pairs::PairSet;
 use super::rows::MIN_TASK_VALUES;
 use super::tasks;
 use crate::buffer::{Buffer, LINE, Scratch};
-use crate::simd::{InstructionSet, prefetch};
+use crate::prefetch::prefetch;
+use crate::simd::InstructionSet;
 
 /// The most values in a tile. Several registers of this size fit the L1 cache.
 pub(crate) const TILE_VALUES: usize = 768;

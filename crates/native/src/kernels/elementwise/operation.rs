@@ -5,7 +5,7 @@ use diptych_ops::Activation;
 use pulp::Simd;
 
 use super::register::{ROUND, Register};
-use crate::kernels::functions::{activate, erf, exp, slope};
+use crate::kernels::functions::{activate, activation_gradient, erf, exp};
 use crate::kernels::mask::Mask;
 use crate::kernels::pairs::PairSet;
 use crate::vector::Vector;
@@ -196,10 +196,10 @@ impl Operation {
             Self::Activate(Activation::GeluErf) => map!(|x| activate(Activation::GeluErf, x)),
             Self::Activate(activation) => map!(|x| activate(activation, x)),
             Self::ActivationGradient(Activation::GeluErf) => {
-                map!(|x, upstream| upstream * slope(Activation::GeluErf, x))
+                map!(|x, upstream| activation_gradient(Activation::GeluErf, x, upstream))
             }
             Self::ActivationGradient(activation) => {
-                map!(|x, upstream| upstream * slope(activation, x))
+                map!(|x, upstream| activation_gradient(activation, x, upstream))
             }
             Self::Dropout { dropout, width } => {
                 let [.., first, second] = operands.inputs;

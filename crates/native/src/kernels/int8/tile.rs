@@ -1,7 +1,8 @@
 //! The innermost product of bytes: a few rows times one panel, summed in 32-bit registers.
 #![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
-use crate::simd::{InstructionSet, Prefetcher, prefetch_near};
+use crate::prefetch::{Prefetcher, prefetch_near};
+use crate::simd::InstructionSet;
 
 /// The steps of depth that share a 32-bit lane.
 pub(super) const QUAD: usize = 4;

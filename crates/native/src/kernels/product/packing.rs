@@ -7,7 +7,8 @@ use pulp::{Simd, WithSimd};
 
 use crate::kernels::floats::{Float, Floats};
 use crate::kernels::pairs::PairSet;
-use crate::simd::{InstructionSet, Rectangle};
+use crate::prefetch::Rectangle;
+use crate::simd::InstructionSet;
 use crate::vector::{MAX_LANES, Vector};
 
 /// What each 32-bit word of a packed operand holds.

@@ -14,11 +14,11 @@ use super::words::Words;
 use crate::kernels::floats::Floats;
 use crate::vector::{MAX_LANES, Vector};
 
-/// No two that run together have the same head.
+/// The operands, results and scratch of one head. No other thread has the same head.
 pub(super) struct Backward<'a> {
     pub head: Head<'a>,
     pub output: Floats<'a>,
-    /// What the forward pass saved for this head.
+    /// For each query, the log-sum-exp of its scores, which the forward pass saved.
     pub saved: &'a [f32],
     pub upstream: Floats<'a>,
     pub gradient: SharedFloats<'a>,
@@ -28,14 +28,14 @@ pub(super) struct Backward<'a> {
     pub upcoming: Upcoming,
 }
 
-/// A pass whose products are in these words.
+/// A pass, and the format of its products' operands: f32, or pairs of bf16.
 pub(super) struct In<'a, W>(pub W, pub Backward<'a>);
 
 pub(super) fn scratch_len(sizes: Sizes) -> usize {
     packing::total_len(scratch_parts(sizes))
 }
 
-/// The lengths of the parts that the pass names, in its order.
+/// The lengths of the scratch buffers, in the order in which `with_simd` names them.
 #[inline(always)]
 #[rustfmt::skip]
 fn scratch_parts(sizes: Sizes) -> [usize; 16] {
@@ -148,7 +148,7 @@ impl<W: Words> WithSimd for In<'_, W> {
 
 /// What the gradient of a block's softmax needs to know of all the keys.
 struct Softmax<S: Simd> {
-    /// The scores whose probabilities would be 1. They are infinite in spare lanes, which so get 0.
+    /// The log-sum-exps. They are infinite in spare lanes, whose probabilities are therefore 0.
     references: [Vector<S>; BLOCK_VECTORS],
     /// −δ.
     shifts: [Vector<S>; BLOCK_VECTORS],

@@ -9,24 +9,24 @@ use super::scores::{Block, Scorer, offsets_len};
 use super::words::Words;
 use crate::vector::{MAX_LANES, Vector};
 
-/// No two that run together have the same head.
+/// The operands, results and scratch of one head. No other thread has the same head.
 pub(super) struct Forward<'a> {
     pub head: Head<'a>,
     pub output: SharedFloats<'a>,
-    /// For each query, the score whose weight would be that of all its keys together.
+    /// For each query, the log-sum-exp of its scores, from which the backward pass gets the softmax.
     pub saved: &'a mut [f32],
     pub scratch: &'a mut [f32],
     pub upcoming: Upcoming,
 }
 
-/// A pass whose products are in these words.
+/// A pass, and the format of its products' operands: f32, or pairs of bf16.
 pub(super) struct In<'a, W>(pub W, pub Forward<'a>);
 
 pub(super) fn scratch_len(sizes: Sizes) -> usize {
     packing::total_len(scratch_parts(sizes))
 }
 
-/// The lengths of the parts that the pass names, in its order.
+/// The lengths of the scratch buffers, in the order in which `with_simd` names them.
 #[inline(always)]
 fn scratch_parts(sizes: Sizes) -> [usize; 8] {
     let (sequence, block) =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::buffer::BufferPool;
+use crate::buffer::Scratch;
 use crate::kernels::floats::Floats;
 use crate::kernels::mask::Mask;
 use crate::simd::InstructionSet;
@@ -22,7 +22,7 @@ pub(crate) struct TrainingAttention<'a> {
     /// `[A, 2P − 1]`, where no sequence is longer than P. Query i and key j take `j − i + P − 1`.
     pub bias: Option<&'a [f32]>,
     pub dropout: Option<AttentionDropout<'a>>,
-    pub scratch: &'a BufferPool,
+    pub scratch: &'a Scratch,
 }
 
 /// Query i, head a and key j have the index `diagonal[i] + a × head_stride + (j − i)` in the mask.

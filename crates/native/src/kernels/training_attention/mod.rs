@@ -33,7 +33,7 @@ const TASKS_PER_THREAD: usize = 12;
 type Work<'a> = dyn Fn(Head<'_>, Option<Head<'_>>, &mut [f32]) + Sync + 'a;
 
 impl TrainingAttention<'_> {
-    /// Overwrites `output`, which is `[T, A, D]`, and the `T × A` values that the backward pass needs.
+    /// Overwrites `output`, which is `[T, A, D]`, and `saved`, the `[A, T]` log-sum-exps of the scores.
     pub fn forward(&self, output: FloatsMut<'_>, saved: &mut [f32]) {
         let output = &SharedFloats::new(output, self.width());
         let saved = &SharedOutput::new(saved, self.tokens().max(1));
@@ -61,7 +61,8 @@ impl TrainingAttention<'_> {
         let gradient = &SharedFloats::new(qkv_gradient, self.width());
         // Sequences share the bias, so each sums its own part first: two values for each token.
         let tokens = self.tokens();
-        let mut parts = bias_gradient.is_some().then(|| self.scratch.take(self.heads * 2 * tokens));
+        let mut parts =
+            bias_gradient.is_some().then(|| self.scratch.shared().take(self.heads * 2 * tokens));
         let shared = parts.as_mut().map(|parts| SharedOutput::new(parts, 2 * tokens.max(1)));
         let part_of = |tokens: &Range<usize>| 2 * tokens.start..2 * tokens.end - 1;
         self.for_each_head(backward::scratch_len, &|head, next, scratch| {
@@ -129,7 +130,7 @@ impl TrainingAttention<'_> {
         let count = self.sequences.len() * self.heads;
         let per_task = count.div_ceil(TASKS_PER_THREAD * rayon::current_num_threads()).max(1);
         tasks::for_each((0..count).step_by(per_task), |first| {
-            let mut scratch = self.scratch.take(scratch_len);
+            let mut scratch = self.scratch.local().take(scratch_len);
             let mut heads = (first..count.min(first + per_task)).filter_map(head).peekable();
             while let Some(head) = heads.next() {
                 work(head, heads.peek().copied(), &mut scratch);

@@ -7,7 +7,7 @@ use super::head::Head;
 use super::packing::SharedFloats;
 use super::words::Words;
 use crate::kernels::floats::Floats;
-use crate::simd::prefetch;
+use crate::prefetch::{LINE_BYTES, prefetch};
 use crate::vector::Vector;
 
 /// `left × right`, where `left` is `[rows, depth]` and `right` is `[depth, columns]`, in words.
@@ -174,7 +174,6 @@ pub(super) struct Upcoming {
 }
 
 impl Upcoming {
-    const LINE_BYTES: usize = 64;
     /// The rows that are fetched during one tile.
     const ROWS: usize = 3;
 
@@ -203,7 +202,7 @@ impl Upcoming {
             let mut offset = 0;
             while offset < self.row_bytes {
                 prefetch(next.wrapping_add(offset).cast());
-                offset += Self::LINE_BYTES;
+                offset += LINE_BYTES;
             }
             *next = next.wrapping_add(self.stride);
         }

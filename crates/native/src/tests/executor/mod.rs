@@ -4,7 +4,7 @@ mod interpreter;
 mod programs;
 
 use diptych_graph::conformance::{check_primitives, check_replicas, evaluate};
-use diptych_graph::{Array, DType, Executor, Graph, RandomKey, Tensor, TensorType, UnaryOp};
+use diptych_graph::{Array, DType, Executor, Fused, Graph, RandomKey, Tensor, TensorType, UnaryOp};
 use diptych_ops::Activation;
 
 use self::interpreter::{interpret, values_of};
@@ -261,4 +261,67 @@ fn what_is_known_of_a_variables_zeros_stays_true_whatever_writes_it() {
             }
         }
     }
+}
+
+#[test]
+fn a_variable_that_does_not_fit_the_memory_leaves_the_others_alone() {
+    let executor = &mut executors(1)[0];
+    let first = executor.create_variable(Array::f32([500], vec![1.0; 500])).unwrap();
+    executor.create_zeros(&[1 << 25, 1 << 25]).unwrap_err();
+    executor.create_variable(Array::f32([500], vec![2.0; 500])).unwrap();
+    assert_eq!(values_of(&executor.read_variable(first).unwrap()), [1.0; 500]);
+}
+
+#[test]
+fn weights_that_do_not_fit_their_norm_or_attention_are_refused() {
+    let graph = Graph::default();
+    let ([x, scale, qkv, bias], _) = inputs(&graph, [&[3, 8], &[4], &[1, 5, 3, 2, 4], &[4, 9]]);
+    let owners = graph.filled(&TensorType::new(DType::I32, [1, 5]), 0.0);
+    let norm = Fused::LayerNorm { epsilon: 1e-5, one_pass: false };
+    let attention = Fused::Attention {
+        scale: 1.0,
+        window: None,
+        has_bias: true,
+        dropout: None,
+        head_stride: 0,
+    };
+    for (output, cause) in [
+        (graph.fused(norm, &[x, scale]), "a layer norm of width 4 cannot normalize F32[3, 8]"),
+        (graph.fused(attention, &[qkv, owners, bias]), "2 heads, but its relative bias has 4"),
+    ] {
+        let error = executors(1)[0].compile(&graph.finish(&[output], &[])).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_infinite_gradient_does_not_pass_an_inactive_relu() {
+    let graph = Graph::default();
+    let x = graph.vector(DType::F32, [-1.0, 0.0, 4.0]);
+    let gradient = x.activate(Activation::Relu).sqrt().sum_all().gradients(&[x])[0].unwrap();
+    for mut executor in executors(1) {
+        let found = evaluate(&mut executor, &graph, &[gradient], Vec::new());
+        assert_eq!(values_of(&found[0]), [0.0, 0.0, 0.25]);
+    }
+}
+
+#[test]
+fn an_empty_table_and_a_product_with_no_depth_give_zeros() {
+    let graph = Graph::default();
+    let ([left, right], arrays) = inputs(&graph, [&[3, 0], &[0, 100]]);
+    let outputs = [left.matmul(right), right.gather(graph.iota(DType::I32, 3)), right.sum(&[0])];
+    let found = evaluate(&mut executors(1)[0], &graph, &outputs, arrays);
+    let expected = [300, 300, 100].map(|len| vec![0.0; len]);
+    assert_eq!(Vec::from_iter(found.iter().map(values_of)), expected);
+}
+
+#[test]
+fn a_chain_that_is_too_long_for_one_loop_is_right() {
+    let graph = Graph::default();
+    let ([x, y], arrays) = inputs(&graph, [&[9, 9], &[9, 9]]);
+    let mut terms = vec![x.matmul(y), y];
+    for at in 0..150 {
+        terms.push(terms[at + 1] * 0.5 + terms[at / 2] * 0.25 - x);
+    }
+    check(&graph, &[terms[151], terms[70], terms[3]], &arrays, 3e-6);
 }
