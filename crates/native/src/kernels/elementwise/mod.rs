@@ -16,6 +16,7 @@ use self::access::Place;
 pub(crate) use self::access::{Access, Tile};
 use self::operation::Operands;
 pub(crate) use self::operation::{MAX_OPERANDS, Number, Operation};
+pub(crate) use self::register::TILE_VALUES;
 use self::register::{ROUND, Register};
 pub(crate) use self::zeros::ZeroTiles;
 use super::pairs::PairSet;
@@ -25,8 +26,6 @@ use crate::buffer::{Buffer, LINE, Scratch};
 use crate::prefetch::prefetch;
 use crate::simd::InstructionSet;
 
-/// The most values in a tile. Several registers of this size fit the L1 cache.
-pub(crate) const TILE_VALUES: usize = 768;
 /// A register has a spare vector, so that a row's last one need not be cut short.
 const REGISTER_VALUES: usize = TILE_VALUES + LINE;
 

@@ -4,6 +4,9 @@ use pulp::Simd;
 
 use crate::vector::Vector;
 
+/// The most values in a tile. Several registers of this size fit the L1 cache.
+pub(crate) const TILE_VALUES: usize = 768;
+
 /// The cheapest operations take this many vectors between two tests of their loop's end.
 pub(super) const ROUND: usize = 4;
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::TILE_VALUES;
+use super::register::TILE_VALUES;
 
 /// A flag for each tile of a variable's values, which is set only while they are all zeros.
 ///
