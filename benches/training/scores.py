@@ -21,6 +21,8 @@ CHINESE = COMMON | {
     "learning_rate": 2e-4,
     "batch_size": 8,
     "max_seq_length": 384,
+    # PyTorch's recorded score has this limit. Left alone, a job raises it to cover its training answers.
+    "max_answer_length": 30,
 }
 DISTILBERT = {
     "model": "distilbert/distilbert-base-uncased",
