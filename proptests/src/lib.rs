@@ -17,7 +17,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub use process::{in_fresh_process, in_own_network};
 pub use tiny_model::TinyModel;
 pub use tolerance::relative_error;
-pub use xla::{compile_quickly, pjrt_only_xla_flags, xla_flags};
+pub use xla::{compile_quickly, compile_quickly_on_both, pjrt_only_xla_flags, xla_flags};
 
 /// The tiny checkpoints under `fixtures/families`.
 pub const FAMILIES: [&str; 6] =

@@ -21,6 +21,18 @@ pub fn pjrt_only_xla_flags() -> String {
 
 /// Puts [`xla_flags`] in force for this process. XLA reads them once, so call this before opening a compiled engine.
 pub fn compile_quickly() {
+    compile_quickly_on_both(|| {});
+}
+
+/// [`compile_quickly`], where `compile_on_pjrt` first has that plugin read [`pjrt_only_xla_flags`]. Each library has its own XLA.
+///
+/// No thread may open TensorFlow before this has returned.
+pub fn compile_quickly_on_both(compile_on_pjrt: impl FnOnce()) {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| set_variables(&[("XLA_FLAGS", xla_flags().as_ref())]));
+    ONCE.call_once(|| {
+        let (of_pjrt, of_both) = (pjrt_only_xla_flags(), xla_flags());
+        set_variables(&[("XLA_FLAGS", of_pjrt.as_ref())]);
+        compile_on_pjrt();
+        set_variables(&[("XLA_FLAGS", of_both.as_ref())]);
+    });
 }

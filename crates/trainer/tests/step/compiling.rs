@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use diptych_encoder::{EncoderOptions, Engine};
-use diptych_proptests::{compile_quickly, repository_path};
+use diptych_proptests::repository_path;
 use diptych_qa::{QaOptions, QaTask};
 use diptych_trainer::{Job, TrainingOptions};
 
 /// What `on_compile` was told, and whether there was an estimate after each of two steps of one shape.
 fn reports(engine: Engine) -> (Vec<bool>, Vec<bool>) {
-    compile_quickly();
+    crate::setup::compile_quickly();
     let (folder, questions) =
         (tempfile::tempdir().unwrap(), repository_path("artifacts/job-v1/train.jsonl"));
     let task =

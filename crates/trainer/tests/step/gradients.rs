@@ -8,7 +8,7 @@ use diptych_encoder::network::Network;
 use diptych_graph::DeviceWeights;
 use diptych_native::NativeModel;
 use diptych_ops::{Activation, Dense, Forward, Ops, Schema, TokenBatch};
-use diptych_proptests::{FAMILIES, compile_quickly};
+use diptych_proptests::FAMILIES;
 use diptych_runtimes::Runtime;
 use diptych_tensorflow::{TensorFlowExecutor, TensorFlowOptions};
 use diptych_trainer::step::{Example, Label, TrainState};
@@ -56,7 +56,7 @@ fn tensorflows_gradients(
     state: &TrainState,
     examples: &[Example],
 ) -> HashMap<String, Vec<f32>> {
-    compile_quickly();
+    crate::setup::compile_quickly();
     let library = Runtime::TensorFlow.ensure().unwrap();
     let mut oracle = TensorFlowExecutor::open(&library, TensorFlowOptions::new()).unwrap();
     // Loaded in the same order, the weights get the ids that the state's program reads.

@@ -5,7 +5,7 @@ use std::path::Path;
 use diptych_encoder::{Backbone, BackboneSpec, EncoderOptions, Engine, Feature, Features, Head};
 use diptych_graph::{GraphOps, Tensor};
 use diptych_ops::{Activation, Dense, Lookup, Ops, Pooling, Schema, Table, Variable};
-use diptych_proptests::{compile_quickly, repository_path};
+use diptych_proptests::repository_path;
 use diptych_trainer::step::{
     Example, Label, LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate,
 };
@@ -106,7 +106,7 @@ impl Optimizer for Sgd {
 }
 
 fn start(engine: Engine, replicas: usize, [backbone, head]: [f64; 2], dir: &Path) -> Trainer {
-    compile_quickly();
+    crate::setup::compile_quickly();
     NewModel::<BagOfWords>::new(backbone).save(repository_path("artifacts/v1"), dir).unwrap();
     let engine =
         EncoderOptions::new().engine(engine).install_runtime(true).backbone::<BagOfWords>();

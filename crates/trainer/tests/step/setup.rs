@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use diptych_artifact::{EncoderConfig, WeightSource};
 use diptych_encoder::{AnyBackbone, EncoderOptions, Engine, Precision};
-use diptych_graph::Executor;
+use diptych_graph::conformance::evaluate;
+use diptych_graph::{DType, Executor, Graph};
 use diptych_hub::{Hub, ModelFolder, fetch_model};
 use diptych_preprocessor::{Preprocessor, load_part};
-use diptych_proptests::{compile_quickly, family_dir};
+use diptych_proptests::{compile_quickly_on_both, family_dir};
 use diptych_qa::SpanHead;
 use diptych_trainer::step::{
     Checkpoint, Example, Label, Objective, StartingWeights, StepReport, TrainState,
@@ -120,8 +121,23 @@ pub fn executor(engine: Engine) -> Box<dyn Executor> {
     replicated(engine, 1)
 }
 
+/// Call this before opening a compiled engine.
+pub fn compile_quickly() {
+    compile_quickly_on_both(|| {
+        let graph = Graph::default();
+        let sum = graph.iota(DType::F32, 2).sum_all();
+        evaluate(open(Engine::Pjrt, 1).as_mut(), &graph, &[sum], Vec::new());
+    });
+}
+
 pub fn replicated(engine: Engine, replicas: usize) -> Box<dyn Executor> {
-    compile_quickly();
+    if engine != Engine::Native {
+        compile_quickly();
+    }
+    open(engine, replicas)
+}
+
+fn open(engine: Engine, replicas: usize) -> Box<dyn Executor> {
     let options =
         EncoderOptions::new().engine(engine).install_runtime(true).replicated(replicas, None);
     options.open_executor().unwrap_or_else(|error| panic!("{error}"))
