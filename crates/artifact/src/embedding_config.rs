@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Activation;
+use crate::{Activation, Pooling};
 
 /// What an encoder keeps of a sentence-transformers model's settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct EmbeddingConfig {
     /// Whether pooling skips the prompt's tokens, and the special token before them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub excludes_prompt: bool,
+    /// The poolings whose vectors follow that of `default_output`'s own pooling, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_poolings: Vec<Pooling>,
     /// The dense layers between pooling and normalization, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dense_layers: Vec<DenseConfig>,
@@ -34,6 +37,16 @@ impl EmbeddingConfig {
     /// Whether nothing is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The width of the poolings together, over tokens of this `width`.
+    pub fn pooled_width(&self, width: usize) -> usize {
+        width.saturating_mul(1 + self.more_poolings.len())
+    }
+
+    /// The width of an embedding before any truncation, over tokens of this `width`.
+    pub fn width(&self, width: usize) -> usize {
+        self.dense_layers.last().map_or(self.pooled_width(width), |layer| layer.width)
     }
 
     /// The prompt called `name`. As in sentence-transformers, `query` and `document` are empty unless they are set.
@@ -58,4 +71,7 @@ pub struct DenseConfig {
     pub bias: bool,
     /// What follows it.
     pub activation: Activation,
+    /// Whether its input is then added, through a second layer without a bias if the widths differ.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub residual: bool,
 }

@@ -82,7 +82,7 @@ impl EncoderConfig {
 
     /// The width of the `default` output.
     pub fn default_width(&self) -> usize {
-        self.embedding.dense_layers.last().map_or(self.hidden_size, |layer| layer.width)
+        self.embedding.width(self.hidden_size)
     }
 
     /// Gives every dropout layer, those of the heads too, this `rate`.
@@ -97,6 +97,7 @@ impl EncoderConfig {
         // Ids are i32. The bound on layers keeps a corrupt count from exhausting memory.
         const MAX_SIZE: usize = i32::MAX as usize;
         const MAX_LAYERS: usize = 1024;
+        const MAX_POOLINGS: usize = 16;
         let sizes = [
             ("vocab_size", self.vocab_size, 1..=MAX_SIZE),
             ("embedding_size", self.embedding_size, 1..=MAX_SIZE),
@@ -108,6 +109,7 @@ impl EncoderConfig {
             ("first_position", self.first_position, 0..=self.position_table_size.saturating_sub(1)),
             ("type_vocab_size", self.type_vocab_size, 0..=MAX_SIZE),
             ("task_vocab_size", self.task_vocab_size, 0..=MAX_SIZE),
+            ("the number of poolings", 1 + self.embedding.more_poolings.len(), 1..=MAX_POOLINGS),
             ("truncate_dim", self.embedding.truncate_dim.unwrap_or(1), 1..=self.default_width()),
         ];
         let dense_layers = &self.embedding.dense_layers;
@@ -140,8 +142,13 @@ impl EncoderConfig {
         if self.default_output == DefaultOutput::PooledOutput && !self.has_pooler {
             return Err("default_output is pooled_output, but there is no pooler".into());
         }
-        if self.default_output == DefaultOutput::PooledOutput && !dense_layers.is_empty() {
-            return Err("default_output is pooled_output, but there are dense_layers".into());
+        if self.default_output == DefaultOutput::PooledOutput
+            && !(dense_layers.is_empty() && self.embedding.more_poolings.is_empty())
+        {
+            return Err(
+                "default_output is pooled_output, but there are dense_layers or more_poolings"
+                    .into(),
+            );
         }
         if let Some(name) = &self.embedding.default_prompt_name
             && self.embedding.prompt(name).is_none()

@@ -72,5 +72,9 @@ non_exhaustive_enum! {
         MeanSqrtLength,
         /// The elementwise maximum over tokens.
         Max,
+        /// The mean in which the token at index i of the sequence has the weight i + 1.
+        WeightedMean,
+        /// The last token's vector.
+        Last,
     }
 }

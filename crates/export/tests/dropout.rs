@@ -46,6 +46,7 @@ impl Ops for Steps {
 
     fn embed(&mut self, _: &[(Table, Lookup)]) {}
     fn add(&mut self, _: &(), _: &()) {}
+    fn concat(&mut self, _: &(), _: &()) {}
     fn gated_multiply(&mut self, _: &(), _: Activation, _: Gate) {}
     fn pool_after(&mut self, _: &(), _: Pooling, _: usize) {}
     fn l2_normalize(&mut self, _: ()) {}

@@ -1,13 +1,13 @@
 //! What Diptych must know of a family of models in transformers.
 
 use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
-use diptych_artifact::preprocessor::PairLayout;
 use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
 use diptych_ops::Layer;
 use serde_json::Value;
 
 use crate::config_keys::{self, ConfigError, ConfigKeys};
 use crate::names::{LayerNames, Mapping, POOLER, WORD_TABLE, shares};
+use crate::tokenizer::Tokenizer;
 
 /// A family of models, as transformers defines it.
 #[derive(Clone, Copy, Debug)]
@@ -77,30 +77,6 @@ impl MaskedLmHead {
             [("transform", self.transform), ("norm", self.norm), ("decoder", self.bias_owner)];
         shares(&names, layer).next()
     }
-}
-
-/// What one of transformers' tokenizer classes builds.
-#[derive(Clone, Copy, Debug)]
-pub struct Tokenizer {
-    /// How it cuts text into tokens.
-    pub algorithm: Algorithm,
-    /// Its defaults for `cls_token`, `sep_token`, `pad_token`, `mask_token` and `unk_token`.
-    pub special_tokens: [&'static str; 5],
-    /// How it joins two texts.
-    pub pair_layout: PairLayout,
-    /// Whether its default `model_input_names` has `token_type_ids`.
-    pub gives_type_ids: bool,
-}
-
-/// A way to cut text into tokens, with the normalizer and the pre-tokenizer that go before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Algorithm {
-    /// WordPiece, after BERT's normalizer and pre-tokenizer.
-    WordPiece,
-    /// Byte-pair encoding over bytes, as in GPT-2.
-    ByteLevelBpe,
-    /// SentencePiece's unigram model, after its character map.
-    Unigram,
 }
 
 /// An export of one family's encoder under the name of another.

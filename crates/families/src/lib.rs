@@ -4,16 +4,21 @@
 //! transformers spells those weights and the network's settings. Import and export both read the same [`Family`].
 
 mod config_keys;
+mod embedding;
 mod families;
 mod family;
 pub mod heads;
 pub mod model_garden;
 mod names;
 mod network;
+pub mod pooling_modes;
+mod tokenizer;
 pub mod torch_modules;
 
 pub use config_keys::ConfigError;
+pub use embedding::DenseModule;
 pub use families::{BERT, FAMILIES, ROBERTA, find, of, of_config_json};
-pub use family::{Algorithm, Family, MaskedLmHead, SequenceHead, Substitution, Tokenizer};
+pub use family::{Family, MaskedLmHead, SequenceHead, Substitution};
 pub use names::{LayerNames, Mapping};
 pub use network::Network;
+pub use tokenizer::{Algorithm, Tokenizer};

@@ -1,7 +1,7 @@
 //! Another program's names for a network's layers, and the tensors that hold each weight there.
 
 use diptych_artifact::WeightSpec;
-use diptych_ops::{Dense, Layer, Variable};
+use diptych_ops::{Layer, Variable};
 
 /// Diptych's name for the word embeddings, in every network.
 pub(crate) const WORD_TABLE: &str = "embeddings.word";
@@ -75,12 +75,6 @@ impl Mapping {
             Self { weight: WeightSpec::new(name, shape), tensors }
         };
         layers.iter().flat_map(Layer::variables).map(mapping).collect()
-    }
-
-    /// The weights of one of [`Network::dense_layers`](crate::Network::dense_layers), in the folder of its own that
-    /// sentence-transformers gives it.
-    pub fn of_dense_module(dense: &Dense) -> Vec<Self> {
-        Self::all(&[Layer::Dense(dense.clone())], |_| vec!["linear".into()])
     }
 
     /// The shape of each of the tensors.

@@ -2,9 +2,10 @@
 //!
 //! T = tokens in the batch, S = sequences, H = hidden width, F = feed-forward width.
 
-use diptych_artifact::{Activation, DefaultOutput, DenseConfig, EncoderConfig, Pooling};
+use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
 use diptych_ops::{Dense, Layer, Lookup, Norm, Ops, Schema, Table};
 
+use crate::embedding::{self, DenseModule};
 use crate::names::{POOLER, WORD_TABLE, block_layer};
 
 /// An encoder's layers. It names the weights; an engine holds them.
@@ -17,7 +18,7 @@ pub struct Network {
     blocks: Vec<Block>,
     pooler: Option<Dense>,
     /// The layers between pooling and normalization in `default`.
-    dense_layers: Vec<(Dense, Activation)>,
+    dense_modules: Vec<DenseModule>,
 }
 
 impl Network {
@@ -44,7 +45,7 @@ impl Network {
                 .map(|index| Block::declare(config, index, schema))
                 .collect(),
             pooler: config.has_pooler.then(|| schema.dense(POOLER, hidden, hidden)),
-            dense_layers: declare_dense_layers(config, schema),
+            dense_modules: DenseModule::declare_all(config, schema),
         }
     }
 
@@ -69,13 +70,14 @@ impl Network {
     }
 
     /// The layers that follow pooling in `default`.
-    pub fn dense_layers(&self) -> &[(Dense, Activation)] {
-        &self.dense_layers
+    pub fn dense_modules(&self) -> &[DenseModule] {
+        &self.dense_modules
     }
 
-    /// The layers of the network's own `schema` that transformers' model has: all but [`Self::dense_layers`].
+    /// The layers of the network's own `schema` that transformers' model has: all but [`Self::dense_modules`].
     pub fn transformer_layers<'s>(&self, schema: &'s Schema) -> &'s [Layer] {
-        &schema.layers()[..schema.layers().len() - self.dense_layers.len()]
+        let own = self.dense_modules.iter().flat_map(DenseModule::layers).count();
+        &schema.layers()[..schema.layers().len() - own]
     }
 
     /// `default`, unless the configuration names a pooler that it lacks. Pooling leaves out the first `skipped` tokens.
@@ -91,11 +93,9 @@ impl Network {
                 self.pooler_output(ops, &first)
             }
             DefaultOutput::SequenceOutput { pooling, normalize } => {
-                let mut pooled = ops.pool_after(sequence_output, pooling, skipped);
-                for (dense, activation) in &self.dense_layers {
-                    pooled = ops.dense(&pooled, dense, *activation);
-                }
-                Some(if normalize { ops.l2_normalize(pooled) } else { pooled })
+                let more = &self.config.embedding.more_poolings;
+                let pooled = embedding::pool(ops, sequence_output, pooling, more, skipped);
+                Some(embedding::finish(ops, pooled, &self.dense_modules, normalize))
             }
         }
     }
@@ -130,20 +130,6 @@ impl Network {
             None => x,
         }
     }
-}
-
-fn declare_dense_layers(config: &EncoderConfig, schema: &mut Schema) -> Vec<(Dense, Activation)> {
-    let mut inputs = config.hidden_size;
-    let declare = |(index, layer): (usize, &DenseConfig)| {
-        let (name, inputs) =
-            (format!("dense.{index}"), std::mem::replace(&mut inputs, layer.width));
-        let dense = match layer.bias {
-            true => schema.dense(name, inputs, layer.width),
-            false => schema.dense_without_bias(name, inputs, layer.width),
-        };
-        (dense, layer.activation)
-    };
-    config.embedding.dense_layers.iter().enumerate().map(declare).collect()
 }
 
 /// One post-norm transformer block (Vaswani et al. 2017, section 3.1).

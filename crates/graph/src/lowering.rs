@@ -218,6 +218,10 @@ impl<'g> Ops for GraphOps<'g> {
         x.with(x.values() + y.values())
     }
 
+    fn concat(&mut self, x: &Activations<'g>, y: &Activations<'g>) -> Activations<'g> {
+        x.with(Tensor::concat(&[x.values(), y.values()], 1))
+    }
+
     fn gated_multiply(
         &mut self,
         x: &Activations<'g>,
@@ -304,6 +308,13 @@ impl<'g> Ops for GraphOps<'g> {
                 // Zeros in the empty slots keep later layers finite there.
                 maxima * shares.max(&[2]).insert_axis(2)
             }
+            KnownPooling::WeightedMean => {
+                let weights = shares * (self.tokens.indices_in_sequences().to_f32() + 1.0);
+                weights.matmul(by_row) / weights.row_sum().maximum(weights.constant(1.0))
+            }
+            KnownPooling::Last => values.gather(
+                first_tokens + (lengths - 1.0).convert(DType::I32).reshape(&[shape.slots()]),
+            ),
         };
         Activations { tensor: pooled.reshape(&[shape.slots(), width]), per_sequence: true }
     }

@@ -130,6 +130,14 @@ impl<'a> Ops for Pass<'a> {
         })
     }
 
+    fn concat(&mut self, x: &Tensor<'a>, y: &Tensor<'a>) -> Tensor<'a> {
+        self.map_rows(x, x.width + y.width, |index, input, row| {
+            let (left, right) = row.split_at_mut(x.width);
+            left.copy_from_slice(input);
+            right.copy_from_slice(y.row(index));
+        })
+    }
+
     fn gated_multiply(&mut self, x: &Tensor<'a>, activation: Activation, gate: Gate) -> Tensor<'a> {
         self.map_rows(x, x.width / 2, |_, input, output| {
             let [gates, values] = gate.split(input.split_at(output.len()).into());
@@ -158,7 +166,12 @@ impl<'a> Ops for Pass<'a> {
         rows::for_each(&mut output.values, x.width, |sequence, row| {
             let tokens = self.batch.sequence(sequence);
             let start = tokens.start + skipped.min(tokens.len() - 1);
-            rows::pool(&x.values[start * x.width..tokens.end * x.width], pooling, row);
+            rows::pool(
+                &x.values[start * x.width..tokens.end * x.width],
+                start - tokens.start,
+                pooling,
+                row,
+            );
         });
         output
     }

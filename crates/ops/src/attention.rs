@@ -1,11 +1,12 @@
 //! The options of attention, and the arithmetic on them that every engine shares.
 
-use crate::Table;
+use crate::{DisentangledPositions, Table};
 
 /// How [`Ops::attention`](crate::Ops::attention) scores each key for each query.
 ///
 /// For the query at index i of a sequence and the key at index j, the score is
-/// `scale × rotate(query) · rotate(key) + bias(j − i)`.
+/// `scale × rotate(query) · rotate(key) + bias(j − i)`. [`DisentangledPositions`] add two more products
+/// before the scaling.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct AttentionSpec {
@@ -21,12 +22,22 @@ pub struct AttentionSpec {
     pub window: Option<usize>,
     /// The learned bias by relative position.
     pub relative_bias: Option<RelativeBias>,
+    /// The embeddings of relative positions that queries and keys also attend to.
+    pub disentangled: Option<DisentangledPositions>,
 }
 
 impl AttentionSpec {
     /// BERT's attention with this many heads, and no dropout.
     pub fn new(heads: usize) -> Self {
-        Self { heads, dropout: 0.0, scale: None, rotary: None, window: None, relative_bias: None }
+        Self {
+            heads,
+            dropout: 0.0,
+            scale: None,
+            rotary: None,
+            window: None,
+            relative_bias: None,
+            disentangled: None,
+        }
     }
 
     /// Drops this share of the attention probabilities in training.
@@ -57,6 +68,12 @@ impl AttentionSpec {
     #[must_use]
     pub fn relative_bias(self, bias: RelativeBias) -> Self {
         Self { relative_bias: Some(bias), ..self }
+    }
+
+    /// Adds the products of queries and keys with embeddings of their relative positions, before the scaling.
+    #[must_use]
+    pub fn disentangled(self, positions: DisentangledPositions) -> Self {
+        Self { disentangled: Some(positions), ..self }
     }
 }
 

@@ -7,12 +7,14 @@
 
 mod attention;
 mod batch;
+mod disentangled;
 mod schema;
 mod shapes;
 
 pub use attention::{AttentionSpec, RelativeBias, Rotary};
 pub use batch::TokenBatch;
 pub use diptych_artifact::functions::{Activation, KnownActivation, KnownPooling, Pooling};
+pub use disentangled::{DisentangledPositions, Projection};
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
 pub use shapes::{Shape, ShapeCheck};
 
@@ -98,6 +100,9 @@ pub trait Ops: Sealed {
 
     /// The elementwise sum of two tensors of one shape.
     fn add(&mut self, x: &Self::Tensor, y: &Self::Tensor) -> Self::Tensor;
+
+    /// Each row of `x`, followed by the same row of `y`.
+    fn concat(&mut self, x: &Self::Tensor, y: &Self::Tensor) -> Self::Tensor;
 
     /// The activation of one half of each row, times the other half: `[T, 2H]` to `[T, H]`.
     ///

@@ -1,8 +1,8 @@
 //! A pass that computes only shapes, to refuse a misdeclared model before any engine meets it.
 
 use crate::{
-    Activation, AttentionSpec, Dense, Gate, KnownLookup, Lookup, Norm, Ops, Pooling, RelativeBias,
-    Sealed, Table,
+    Activation, AttentionSpec, Dense, DisentangledPositions, Gate, KnownLookup, Lookup, Norm, Ops,
+    Pooling, Projection, RelativeBias, Sealed, Table,
 };
 
 /// What is known of a tensor without a batch.
@@ -64,6 +64,37 @@ impl ShapeCheck {
             )
         });
     }
+
+    fn disentangles(&mut self, positions: &DisentangledPositions, width: usize) {
+        let DisentangledPositions { table, norm, dropout, keys, queries, max_distance } = positions;
+        let (Table { name, rows, .. }, embeddings) =
+            (table, Shape { per_token: true, width: table.width });
+        self.drops(*dropout);
+        let least = if max_distance.is_some() { 4 } else { 2 };
+        self.require(*rows >= least && rows.is_multiple_of(2), || {
+            format!("{name} has {rows} rows, but needs an even number of at least {least}")
+        });
+        if let Some(distance) = *max_distance {
+            self.require(distance > rows / 4 + 1, || {
+                format!(
+                    "the max_distance of {name} is {distance}, but must be above {}",
+                    rows / 4 + 1
+                )
+            });
+        }
+        if let Some(norm) = norm {
+            self.reads(&norm.name, norm.width, embeddings);
+        }
+        self.require(keys.is_some() || queries.is_some(), || {
+            format!("{name} is projected to neither keys nor queries")
+        });
+        for Projection { dense, first_output } in keys.iter().chain(queries) {
+            self.reads(&dense.name, dense.inputs, embeddings);
+            self.require(dense.outputs.saturating_sub(*first_output) >= width, || {
+                format!("{} has fewer than {width} outputs from {first_output} on", dense.name)
+            });
+        }
+    }
 }
 
 impl std::fmt::Display for Shape {
@@ -118,6 +149,13 @@ impl Ops for ShapeCheck {
         *x
     }
 
+    fn concat(&mut self, x: &Shape, y: &Shape) -> Shape {
+        self.require(x.per_token == y.per_token, || {
+            format!("concat needs tensors with the same rows, not {x} and {y}")
+        });
+        Shape { width: x.width + y.width, ..*x }
+    }
+
     fn gated_multiply(&mut self, x: &Shape, _: Activation, _: Gate) -> Shape {
         self.require(x.width.is_multiple_of(2), || {
             format!("gated_multiply cannot cut rows of {} values into halves", x.width)
@@ -126,7 +164,15 @@ impl Ops for ShapeCheck {
     }
 
     fn attention(&mut self, qkv: &Shape, spec: &AttentionSpec) -> Shape {
-        let AttentionSpec { heads, dropout, scale, rotary, window: _, ref relative_bias } = *spec;
+        let AttentionSpec {
+            heads,
+            dropout,
+            scale,
+            rotary,
+            window: _,
+            ref relative_bias,
+            ref disentangled,
+        } = *spec;
         self.drops(dropout);
         self.require(qkv.per_token && heads > 0 && qkv.width.is_multiple_of(3 * heads), || {
             format!("attention needs a row for each token, which 3 × {heads} heads divide")
@@ -142,6 +188,9 @@ impl Ops for ShapeCheck {
         }
         if let Some(bias) = relative_bias {
             self.biases(bias, heads);
+        }
+        if let Some(positions) = disentangled {
+            self.disentangles(positions, qkv.width / 3);
         }
         Shape { width: qkv.width / 3, ..*qkv }
     }

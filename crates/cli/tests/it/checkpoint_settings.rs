@@ -315,7 +315,6 @@ fn a_setting_that_asks_for_another_network_is_refused_by_name() {
             json!({"text": {"method": "forward", "method_output_name": "pooler_output"}}),
         ),
         ("1_Pooling/config.json", "pooling_mode", json!(["cls", "mean"])),
-        ("2_Dense/config.json", "use_residual", json!(true)),
         ("2_Dense/config.json", "activation_function", json!("torch.nn.modules.activation.Mish")),
         ("config_sentence_transformers.json", "model_type", json!("SparseEncoder")),
         ("config_sentence_transformers.json", "truncate_dim", json!(0)),

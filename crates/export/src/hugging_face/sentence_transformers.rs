@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use diptych_artifact::{DefaultOutput, Pooling};
-use diptych_families::{Mapping, torch_modules};
-use diptych_ops::KnownPooling;
+use diptych_families::pooling_modes::{self, POOLING_MODES};
+use diptych_families::torch_modules;
 use serde_json::{Value, json};
 
 use super::json::save_json;
@@ -34,26 +34,28 @@ pub(super) fn write(model: &Model, out: &Path) -> Result<()> {
     let length = json!({"max_seq_length": model.files.config.default_seq_length});
     save_json(&add("Transformer").join("sentence_bert_config.json"), &length)?;
     save_json(&add("Pooling").join("config.json"), &pooling_settings(model, pooling))?;
-    for (dense, activation) in model.network.dense_layers() {
-        let activation = torch_modules::activation_path(*activation).ok_or_else(|| {
+    for module in model.network.dense_modules() {
+        let (dense, activation) = (&module.linear, module.activation);
+        let activation = torch_modules::activation_path(activation).ok_or_else(|| {
             let problem = format!("a Dense module has no activation_function for {activation:?}");
             Error::unsupported(
                 problem,
                 "export it with --format saved-model (`Format::SavedModel` in Rust)",
             )
         })?;
-        let settings = json!({
+        let mut settings = json!({
             "in_features": dense.inputs,
             "out_features": dense.outputs,
             "bias": dense.optional_bias().is_some(),
             "activation_function": activation,
         });
+        // Older versions of the library refuse the key.
+        if module.has_residual {
+            settings["use_residual"] = true.into();
+        }
         let (dir, source) = (add("Dense"), model.encoder.weights()?);
         save_json(&dir.join("config.json"), &settings)?;
-        weights::save(
-            &dir.join("model.safetensors"),
-            &[(source, Mapping::of_dense_module(dense))],
-        )?;
+        weights::save(&dir.join("model.safetensors"), &[(source, module.weights())])?;
     }
     if normalize {
         add("Normalize");
@@ -90,20 +92,20 @@ pub(super) fn warn_if_left_out(model: &Model) {
 }
 
 fn pooling_settings(model: &Model, pooling: Pooling) -> Value {
-    let mut settings = json!({
-        "word_embedding_dimension": model.config().hidden_size,
-        "pooling_mode_cls_token": false,
-        "pooling_mode_mean_tokens": false,
-        "pooling_mode_max_tokens": false,
-        "pooling_mode_mean_sqrt_len_tokens": false,
-    });
-    let mode = match KnownPooling::of(pooling) {
-        KnownPooling::First => "pooling_mode_cls_token",
-        KnownPooling::Mean => "pooling_mode_mean_tokens",
-        KnownPooling::Max => "pooling_mode_max_tokens",
-        KnownPooling::MeanSqrtLength => "pooling_mode_mean_sqrt_len_tokens",
-    };
-    settings[mode] = true.into();
+    let mut settings = json!({"word_embedding_dimension": model.config().hidden_size});
+    let poolings = [&pooling].into_iter().chain(&model.config().embedding.more_poolings);
+    let indices = Vec::from_iter(poolings.map(|&pooling| pooling_modes::index_of(pooling)));
+    // Every version of the library reads the flags, but they cannot give another order.
+    if indices.is_sorted_by(|earlier, later| earlier < later) {
+        for (index, mode) in POOLING_MODES.iter().enumerate() {
+            // The first versions know only the first four.
+            if index < 4 || indices.contains(&index) {
+                settings[mode.flag] = indices.contains(&index).into();
+            }
+        }
+    } else {
+        settings["pooling_mode"] = indices.iter().map(|&index| POOLING_MODES[index].name).collect();
+    }
     if model.config().embedding.excludes_prompt {
         settings["include_prompt"] = false.into();
     }

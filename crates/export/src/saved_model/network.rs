@@ -247,6 +247,10 @@ impl<'n> Ops for NodeOps<'n, '_> {
         x.with(x.value() + y.value())
     }
 
+    fn concat(&mut self, x: &Matrix<'n>, y: &Matrix<'n>) -> Matrix<'n> {
+        Matrix::new(Value::concat(&[x.value(), y.value()], 1), x.width + y.width)
+    }
+
     fn gated_multiply(&mut self, x: &Matrix<'n>, activation: Activation, gate: Gate) -> Matrix<'n> {
         let [gates, values] = gate.split(x.split());
         Matrix::new(activate(gates, activation) * values, x.width / 2)
@@ -290,11 +294,12 @@ impl<'n> Ops for NodeOps<'n, '_> {
 
     fn pool_after(&mut self, x: &Matrix<'n>, pooling: Pooling, skipped: usize) -> Matrix<'n> {
         let (rows, mut presence) = (self.by_row(x), self.presence);
+        let places = || self.length.range().cast(DataType::Float).reshape(&[1, -1, 1]);
+        let last = || self.presence.reduce("Sum", 1) - 1.0;
         if skipped > 0 {
-            let start = (presence.reduce("Sum", 1) - 1.0).combine("Minimum", skipped as f32);
-            let places = presence.size(1).range().cast(presence.dtype).reshape(&[1, -1, 1]);
+            let start = last().combine("Minimum", skipped as f32);
             let test = if pooling == Pooling::First { "Equal" } else { "GreaterEqual" };
-            presence = presence * places.is(test, start).cast(presence.dtype);
+            presence = presence * places().is(test, start).cast(presence.dtype);
         }
         let sum = || (rows * presence).reduce("Sum", 1);
         let count = || presence.reduce("Sum", 1).combine("Maximum", 1.0);
@@ -304,6 +309,13 @@ impl<'n> Ops for NodeOps<'n, '_> {
             KnownPooling::Mean => sum() / count(),
             KnownPooling::MeanSqrtLength => sum() / count().map("Sqrt"),
             KnownPooling::Max => presence.is("Greater", 0.0).select(rows, HIDDEN).reduce("Max", 1),
+            KnownPooling::WeightedMean => {
+                let weights = presence * (places() + 1.0);
+                (rows * weights).reduce("Sum", 1) / weights.reduce("Sum", 1).combine("Maximum", 1.0)
+            }
+            KnownPooling::Last => {
+                (rows * places().is("Equal", last()).cast(DataType::Float)).reduce("Sum", 1)
+            }
         };
         x.with(pooled.at(1, 0))
     }
@@ -368,9 +380,10 @@ mod tests {
             let both = ops.dense(&x, &self.gate_and_up, Activation::Identity);
             let x = ops.gated_multiply(&both, Activation::Silu, Gate::Second);
             // The shorter row has only three tokens.
-            let [first, max, mean] = [Pooling::First, Pooling::Max, Pooling::Mean]
-                .map(|pooling| ops.pool_after(&x, pooling, 4));
-            let parts = [first, max, ops.pool(&x, Pooling::Mean)];
+            let [first, max, mean, weighted, last] =
+                [Pooling::First, Pooling::Max, Pooling::Mean, Pooling::WeightedMean, Pooling::Last]
+                    .map(|pooling| ops.pool_after(&x, pooling, 4));
+            let parts = [first, max, weighted, last, ops.pool(&x, Pooling::Mean)];
             vec![parts.iter().fold(mean, |sum, part| ops.add(&sum, part))]
         }
     }

@@ -4,8 +4,9 @@ use diptych_artifact::preprocessor::PairLayout;
 use diptych_artifact::{Activation, EncoderConfig};
 
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Algorithm, Family, MaskedLmHead, SequenceHead, Tokenizer};
+use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::names::{LayerNames, Name};
+use crate::tokenizer::{Algorithm, Tokenizer};
 
 /// BERT, which is also the family of Google's checkpoints and of TF Hub's encoders.
 pub const BERT: Family = Family {

@@ -4,8 +4,9 @@ use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{BASE, BERT};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead, Tokenizer};
+use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
+use crate::tokenizer::Tokenizer;
 
 pub(super) const DISTILBERT: Family = Family {
     name: "DistilBERT",

@@ -5,7 +5,8 @@ use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{self, BASE, BERT, Sizes};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Algorithm, Family, MaskedLmHead, SequenceHead, Tokenizer};
+use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::tokenizer::{Algorithm, Tokenizer};
 
 /// RoBERTa, whose tokenizer is also that of a folder with only `vocab.json` and `merges.txt`.
 pub const ROBERTA: Family = Family {

@@ -2,7 +2,8 @@
 
 use super::bert::BASE;
 use super::roberta::{self, ROBERTA};
-use crate::family::{Algorithm, Family, Tokenizer};
+use crate::family::Family;
+use crate::tokenizer::{Algorithm, Tokenizer};
 
 pub(super) const XLM_ROBERTA: Family = Family {
     name: "XLM-R",

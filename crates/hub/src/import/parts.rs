@@ -46,11 +46,9 @@ impl Parts<'_> {
         let network = &Network::new(&config, &mut schema);
         let encoder_weights = family.encoder_weights(network.transformer_layers(&schema), prefix);
         let mut modules = Vec::new();
-        for ((dir, weights), (dense, _)) in
-            pipeline.dense_weights.drain(..).zip(network.dense_layers())
+        for ((dir, weights), dense) in pipeline.dense_weights.drain(..).zip(network.dense_modules())
         {
-            let (module, mappings) =
-                (Checkpoint::open(&dir, weights)?, Mapping::of_dense_module(dense));
+            let (module, mappings) = (Checkpoint::open(&dir, weights)?, dense.weights());
             module.check(mappings.iter(), &dir.join(CONFIG))?;
             modules.push((module, mappings));
         }

@@ -31,9 +31,11 @@ fn default_follows_the_modules_in_both_layouts() {
         ("pooling_mode_mean_tokens", "mean", Pooling::Mean),
         ("pooling_mode_max_tokens", "max", Pooling::Max),
         ("pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens", Pooling::MeanSqrtLength),
+        ("pooling_mode_weightedmean_tokens", "weightedmean", Pooling::WeightedMean),
+        ("pooling_mode_lasttoken", "lasttoken", Pooling::Last),
     ] {
         let old =
-            default_output(OLD, NORMALIZED, json!({flag: true, "pooling_mode_lasttoken": false}));
+            default_output(OLD, NORMALIZED, json!({"pooling_mode_lasttoken": false, flag: true}));
         assert_eq!(old.unwrap(), DefaultOutput::SequenceOutput { pooling, normalize: true });
         let new = default_output(NEW, POOLED, json!({"pooling_mode": mode}));
         assert_eq!(new.unwrap(), DefaultOutput::SequenceOutput { pooling, normalize: false });
@@ -48,7 +50,7 @@ fn modules_that_would_give_other_embeddings_are_refused() {
     let late_dense = ["Transformer", "Pooling", "Normalize", "Dense"];
     assert_refused(default_output(OLD, &late_dense, json!({})), &["models.Dense"]);
     assert_refused(default_output("custom", POOLED, json!({})), &["custom.Transformer"]);
-    assert_refused(default_output(NEW, POOLED, mode(json!("lasttoken"))), &["lasttoken"]);
-    assert_refused(default_output(NEW, POOLED, mode(json!(["cls", "mean"]))), &["cls + mean"]);
+    assert_refused(default_output(NEW, POOLED, mode(json!("median"))), &["median"]);
+    assert_refused(default_output(NEW, POOLED, mode(json!(["cls", 3]))), &["pooling_mode = 3"]);
     assert_refused(default_output(OLD, POOLED, Value::Null), &["1_Pooling", "missing"]);
 }

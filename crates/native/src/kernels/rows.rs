@@ -21,8 +21,8 @@ pub(crate) fn add(sum: &mut [f32], row: &[f32]) {
     sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
 }
 
-/// Reduces the rows of one sequence to `output`.
-pub(crate) fn pool(sequence: &[f32], pooling: Pooling, output: &mut [f32]) {
+/// Reduces the rows of one sequence, of which the first `skipped` are not given, to `output`.
+pub(crate) fn pool(sequence: &[f32], skipped: usize, pooling: Pooling, output: &mut [f32]) {
     let mut rows = sequence.chunks_exact(output.len());
     let length = rows.len() as f32;
     output.copy_from_slice(rows.next().expect("a sequence has at least one token"));
@@ -32,6 +32,15 @@ pub(crate) fn pool(sequence: &[f32], pooling: Pooling, output: &mut [f32]) {
             rows.for_each(|row| add(output, row));
             divide(output, if pooling == Pooling::Mean { length } else { length.sqrt() });
         }
+        KnownPooling::WeightedMean => {
+            let first_weight = (skipped + 1) as f32;
+            output.iter_mut().for_each(|sum| *sum *= first_weight);
+            for (weight, row) in (skipped + 2..).zip(rows) {
+                output.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight as f32 * value);
+            }
+            divide(output, length * (first_weight + (length - 1.0) / 2.0));
+        }
+        KnownPooling::Last => output.copy_from_slice(&sequence[sequence.len() - output.len()..]),
         KnownPooling::Max => {
             for row in rows {
                 for (max, &value) in output.iter_mut().zip(row) {

@@ -117,6 +117,10 @@ impl Ops for Reference<'_> {
         sum
     }
 
+    fn concat(&mut self, x: &Rows, y: &Rows) -> Rows {
+        x.iter().zip(y).map(|(x, y)| [&x[..], y].concat()).collect()
+    }
+
     fn gated_multiply(&mut self, x: &Rows, activation: Activation, gate: Gate) -> Rows {
         let product = |(&first, &second)| match gate {
             Gate::First => activate(activation, first) * second,
@@ -169,13 +173,20 @@ impl Ops for Reference<'_> {
 
     fn pool_after(&mut self, x: &Rows, pooling: Pooling, skipped: usize) -> Rows {
         let reduce = |rows: &[Vec<f64>], column: usize| {
-            let rows = &rows[skipped.min(rows.len() - 1)..];
+            let skipped = skipped.min(rows.len() - 1);
+            let (weights, rows) =
+                ((skipped + 1..=rows.len()).map(|weight| weight as f64), &rows[skipped..]);
             let values = rows.iter().map(|row| row[column]);
             match KnownPooling::of(pooling) {
                 KnownPooling::First => rows[0][column],
                 KnownPooling::Mean => values.sum::<f64>() / rows.len() as f64,
                 KnownPooling::MeanSqrtLength => values.sum::<f64>() / (rows.len() as f64).sqrt(),
                 KnownPooling::Max => values.fold(f64::MIN, f64::max),
+                KnownPooling::WeightedMean => {
+                    values.zip(weights.clone()).map(|(value, weight)| value * weight).sum::<f64>()
+                        / weights.sum::<f64>()
+                }
+                KnownPooling::Last => rows[rows.len() - 1][column],
             }
         };
         let pool = |rows| (0..x[0].len()).map(|column| reduce(rows, column)).collect();

@@ -27,7 +27,13 @@ impl Head for EveryPooling {
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
         let tokens = ops.dropout(features.get(Feature::SequenceOutput), 0.2);
         let mut sum = ops.pool(&tokens, Pooling::Mean);
-        for pooling in [Pooling::First, Pooling::MeanSqrtLength, Pooling::Max] {
+        for pooling in [
+            Pooling::First,
+            Pooling::MeanSqrtLength,
+            Pooling::Max,
+            Pooling::WeightedMean,
+            Pooling::Last,
+        ] {
             let pooled = ops.pool_after(&tokens, pooling, 2);
             sum = ops.add(&sum, &pooled);
         }

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::{Activation, DefaultOutput, DenseConfig, EmbeddingConfig, Pooling};
+use diptych_families::pooling_modes::POOLING_MODES;
 use diptych_families::torch_modules;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -17,16 +18,6 @@ use crate::import::warnings::warn;
 use crate::import::weight_files::WeightFiles;
 
 const MODEL_CONFIG: &str = "config_sentence_transformers.json";
-
-/// The older layout has a flag for each mode; the newer one names the mode.
-const MODE_FLAGS: [(&str, &str); 6] = [
-    ("pooling_mode_cls_token", "cls"),
-    ("pooling_mode_max_tokens", "max"),
-    ("pooling_mode_mean_tokens", "mean"),
-    ("pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"),
-    ("pooling_mode_weightedmean_tokens", "weightedmean"),
-    ("pooling_mode_lasttoken", "lasttoken"),
-];
 
 /// What the model does with its first module's output. A plain checkpoint has the default, which is nothing.
 #[derive(Default)]
@@ -71,7 +62,7 @@ impl Pipeline {
                 format!("default_prompt_name is {name:?}, which is not among the prompts");
             return Err(Error::invalid_checkpoint(&file, problem));
         }
-        let width = embedding.dense_layers.last().map_or(width, |layer| layer.width);
+        let width = embedding.width(width);
         let kept: Option<NonZeroUsize> = setting(&file, &config, "truncate_dim")?;
         embedding.truncate_dim = kept.map(usize::from).filter(|&kept| kept < width);
         embedding.similarity_fn_name = text("similarity_fn_name")?.filter(|name| name != "cosine");
@@ -121,31 +112,24 @@ impl Pipeline {
     fn read_pooling(&mut self, files: &mut dyn Files) -> Result<Pooling, Error> {
         let (file, config) = required_config(files)?;
         self.embedding.excludes_prompt = setting(&file, &config, "include_prompt")? == Some(false);
-        let flags = MODE_FLAGS.iter().filter(|(flag, _)| config[flag] == true);
-        let (keys, modes): (Vec<_>, Vec<_>) = match &config["pooling_mode"] {
-            Value::Null => flags.copied().unzip(),
-            Value::Array(modes) => (
-                vec!["pooling_mode"],
-                modes.iter().map(|mode| mode.as_str().unwrap_or("?")).collect(),
-            ),
-            mode => (vec!["pooling_mode"], vec![mode.as_str().unwrap_or("?")]),
+        let named = |name: &Value| {
+            let mode = POOLING_MODES.iter().find(|mode| name == mode.name);
+            mode.ok_or_else(|| unsupported(&file, format!("pooling_mode = {name}")))
         };
-        match modes[..] {
-            [] | ["mean"] => Ok(Pooling::Mean),
-            ["cls"] => Ok(Pooling::First),
-            ["max"] => Ok(Pooling::Max),
-            ["mean_sqrt_len_tokens"] => Ok(Pooling::MeanSqrtLength),
-            _ => Err(unsupported(
-                &file,
-                format!("the pooling {} ({})", modes.join(" + "), keys.join(", ")),
-            )),
-        }
+        let modes = match &config["pooling_mode"] {
+            Value::Null => POOLING_MODES.iter().filter(|mode| config[mode.flag] == true).collect(),
+            Value::Array(names) => names.iter().map(named).collect::<Result<_, _>>()?,
+            name => vec![named(name)?],
+        };
+        let mut poolings = modes.into_iter().map(|mode| mode.pooling);
+        let first = poolings.next().unwrap_or(Pooling::Mean);
+        self.embedding.more_poolings = poolings.collect();
+        Ok(first)
     }
 
     fn read_dense(&mut self, files: &mut dyn Files) -> Result<(), Error> {
         let (file, config) = required_config(files)?;
         check_names(&file, &config)?;
-        only(&file, &config, "use_residual", &[json!(false)])?;
         let activation = match setting::<String>(&file, &config, "activation_function")? {
             None => Activation::Tanh,
             Some(path) => torch_modules::activation(&path)
@@ -155,7 +139,8 @@ impl Pipeline {
         let width =
             width.ok_or_else(|| Error::invalid_checkpoint(&file, "it gives no out_features"))?;
         let bias = setting(&file, &config, "bias")?.unwrap_or(true);
-        self.embedding.dense_layers.push(DenseConfig { width, bias, activation });
+        let residual = setting(&file, &config, "use_residual")?.unwrap_or(false);
+        self.embedding.dense_layers.push(DenseConfig { width, bias, activation, residual });
         self.dense_weights.push((files.dir().to_owned(), WeightFiles::fetch(files)?));
         Ok(())
     }

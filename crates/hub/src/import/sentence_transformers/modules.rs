@@ -10,8 +10,8 @@ use crate::Error;
 use crate::foreign::MODULES;
 use crate::import::files::{Files, Subfolder, fetch_json};
 
-const REMEDY: &str = "Diptych follows a Transformer, one cls, mean, mean_sqrt_len_tokens or max pooling, any Dense \
-    layers and then a Normalize; to import the encoder alone, leave modules.json out of a copy of the model";
+const REMEDY: &str = "Diptych follows a Transformer, a Pooling, any Dense layers and then a Normalize; \
+    to import the encoder alone, leave modules.json out of a copy of the model";
 
 #[derive(Deserialize)]
 pub(super) struct Module {
