@@ -21,4 +21,4 @@ pub use families::{BERT, FAMILIES, ROBERTA, find, of, of_config_json};
 pub use family::{Family, MaskedLmHead, SequenceHead, Substitution};
 pub use names::{LayerNames, Mapping};
 pub use network::Network;
-pub use tokenizer::{Algorithm, Tokenizer};
+pub use tokenizer::{Algorithm, Tokenizer, UnigramClass};

@@ -7,6 +7,7 @@ mod input;
 mod outline;
 pub mod pickle;
 pub mod saved_model;
+pub mod sentencepiece;
 pub mod tfrecord;
 
 pub use element::{ElementType, transpose};

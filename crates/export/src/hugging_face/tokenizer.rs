@@ -102,7 +102,24 @@ fn settings(model: &Model, tokenizer: &Value) -> Value {
     if pre_tokenizer["type"] == "ByteLevel" {
         settings["add_prefix_space"] = pre_tokenizer["add_prefix_space"].clone();
     }
+    if tokenizer["model"]["type"] == "Unigram" {
+        let stage = |name| stages(tokenizer).into_iter().find(|stage| stage["type"] == name);
+        let flags = json!({
+            "add_prefix_space": stage("Metaspace").is_some_and(|stage| stage["prepend_scheme"] == "always"),
+            "keep_accents": stage("StripAccents").is_none(),
+            "split_by_punct": stage("Punctuation").is_some(),
+        });
+        extend(&mut settings, flags);
+    }
     settings
+}
+
+/// The normalizers and the pre-tokenizers within a `stage` or a whole tokenizer, in order.
+fn stages(stage: &Value) -> Vec<&Value> {
+    let lists =
+        ["normalizers", "pretokenizers"].into_iter().filter_map(|key| stage[key].as_array());
+    let sections = ["normalizer", "pre_tokenizer"].into_iter().filter_map(|key| stage.get(key));
+    sections.chain(lists.flatten()).flat_map(stages).chain([stage]).collect()
 }
 
 /// The special tokens and type ids of a row, as Diptych lays one out.
@@ -131,14 +148,13 @@ fn post_processor(model: &Model) -> Result<Value> {
 }
 
 fn decoder(tokenizer: &Value) -> Value {
-    let (model, pre_tokenizer) = (&tokenizer["model"], &tokenizer["pre_tokenizer"]);
+    let model = &tokenizer["model"];
     if model["type"] == "WordPiece" {
         return json!({"type": "WordPiece", "prefix": model["continuing_subword_prefix"], "cleanup": true});
     }
     // Each of these two pre-tokenizers is also its own decoder.
-    let mut stages =
-        pre_tokenizer["pretokenizers"].as_array().into_iter().flatten().chain([pre_tokenizer]);
-    stages
+    stages(&tokenizer["pre_tokenizer"])
+        .into_iter()
         .find(|stage| stage["type"] == "ByteLevel" || stage["type"] == "Metaspace")
         .cloned()
         .unwrap_or_default()

@@ -1,12 +1,11 @@
 //! BERT (Devlin et al. 2019). The other families are described by how they differ from it.
 
-use diptych_artifact::preprocessor::PairLayout;
 use diptych_artifact::{Activation, EncoderConfig};
 
 use crate::config_keys::{ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::names::{LayerNames, Name};
-use crate::tokenizer::{Algorithm, Tokenizer};
+use crate::tokenizer::Tokenizer;
 
 /// BERT, which is also the family of Google's checkpoints and of TF Hub's encoders.
 pub const BERT: Family = Family {
@@ -46,12 +45,7 @@ pub const BERT: Family = Family {
         decoder: "cls.predictions.decoder",
         bias_owner: "cls.predictions",
     },
-    tokenizer: Tokenizer {
-        algorithm: Algorithm::WordPiece,
-        special_tokens: ["[CLS]", "[SEP]", "[PAD]", "[MASK]", "[UNK]"],
-        pair_layout: PairLayout::BERT,
-        gives_type_ids: true,
-    },
+    tokenizer: Tokenizer::BERT,
     substitutes_for: None,
 };
 

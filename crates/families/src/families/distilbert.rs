@@ -41,7 +41,7 @@ pub(super) const DISTILBERT: Family = Family {
         decoder: "vocab_projector",
         bias_owner: "vocab_projector",
     },
-    tokenizer: Tokenizer { gives_type_ids: false, ..BERT.tokenizer },
+    tokenizer: Tokenizer::DISTILBERT,
     ..BERT
 };
 

@@ -1,12 +1,11 @@
 //! RoBERTa (Liu et al. 2019): BERT with fairseq's positions and heads, and byte-level BPE.
 
-use diptych_artifact::preprocessor::PairLayout;
 use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{self, BASE, BERT, Sizes};
 use crate::config_keys::{ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead};
-use crate::tokenizer::{Algorithm, Tokenizer};
+use crate::tokenizer::Tokenizer;
 
 /// RoBERTa, whose tokenizer is also that of a folder with only `vocab.json` and `merges.txt`.
 pub const ROBERTA: Family = Family {
@@ -29,12 +28,7 @@ pub const ROBERTA: Family = Family {
         decoder: "lm_head.decoder",
         bias_owner: "lm_head",
     },
-    tokenizer: Tokenizer {
-        algorithm: Algorithm::ByteLevelBpe,
-        special_tokens: ["<s>", "</s>", "<pad>", "<mask>", "<unk>"],
-        pair_layout: PairLayout::ROBERTA,
-        gives_type_ids: false,
-    },
+    tokenizer: Tokenizer::ROBERTA,
     ..BERT
 };
 

@@ -3,13 +3,13 @@
 use super::bert::BASE;
 use super::roberta::{self, ROBERTA};
 use crate::family::Family;
-use crate::tokenizer::{Algorithm, Tokenizer};
+use crate::tokenizer::Tokenizer;
 
 pub(super) const XLM_ROBERTA: Family = Family {
     name: "XLM-R",
     model_type: "xlm-roberta",
     class: "XLMRoberta",
     config_keys: |keys, config| roberta::shared_keys(keys, config, BASE),
-    tokenizer: Tokenizer { algorithm: Algorithm::Unigram, ..ROBERTA.tokenizer },
+    tokenizer: Tokenizer::XLM_ROBERTA,
     ..ROBERTA
 };

@@ -50,8 +50,16 @@ impl ConfigFile {
     /// Fetches the checkpoint's tokenizer too.
     pub fn fetch_with_tokenizer(files: &mut dyn Files) -> Result<Self, Error> {
         let file = Self::fetch(files)?;
-        fetch_tokenizer(&mut Subfolder::new(files, &file.module.folder))?;
+        file.fetch_tokenizer(&mut Subfolder::new(files, &file.module.folder))?;
         Ok(file)
+    }
+
+    /// Fetches the tokenizer from the `files` beside this one.
+    pub(super) fn fetch_tokenizer(&self, files: &mut dyn Files) -> Result<(), Error> {
+        tokenizer_import::FILES.iter().try_for_each(|name| files.fetch(name).map(drop))?;
+        let more =
+            tokenizer_import::sentencepiece_files(self.dir(), &self.json, &self.module.settings);
+        more.into_iter().try_for_each(|name| files.fetch(name).map(drop))
     }
 
     /// The tokenizer beside this file. `lower_case` overrides what its files say.
@@ -115,8 +123,4 @@ impl ConfigFile {
     pub(super) fn is_original(&self) -> bool {
         self.path.ends_with(BERT_CONFIG)
     }
-}
-
-pub(super) fn fetch_tokenizer(files: &mut dyn Files) -> Result<(), Error> {
-    tokenizer_import::FILES.iter().try_for_each(|name| files.fetch(name).map(drop))
 }

@@ -6,8 +6,10 @@ use diptych_artifact::EncoderConfig;
 use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles};
 use serde_json::Value;
 
-use crate::Error;
-use crate::tokenizer_import::TokenizerImportError::{Missing, Unsupported};
+use crate::tokenizer_import::TokenizerImportError::{
+    Missing, SentencePiece, UnsuitableFiles, Unsupported,
+};
+use crate::{Error, tokenizer_import};
 
 /// What the user said of a model's preprocessor.
 #[derive(Default)]
@@ -85,13 +87,16 @@ impl Encoder<'_> {
             {
                 (own, true)
             }
-            (Ok(own), Some(offered)) => match difference(&own, &offered) {
+            (Ok(own), Some(offered)) => match difference(self.dir, &own, &offered) {
                 Some(problem) => return Err(mismatch(self.dir, problem)),
                 None => (self.adopt(offered)?, true),
             },
-            (Err(Error::Tokenizer(Missing { .. } | Unsupported { .. })), Some(offered)) => {
-                (self.adopt(offered)?, false)
-            }
+            (
+                Err(Error::Tokenizer(
+                    Missing { .. } | Unsupported { .. } | UnsuitableFiles { .. } | SentencePiece(_),
+                )),
+                Some(offered),
+            ) => (self.adopt(offered)?, false),
             (Err(error), _) => return Err(error),
         };
         let (entries, rows) = (chosen.config.vocab_size, self.config.vocab_size);
@@ -126,20 +131,23 @@ impl Encoder<'_> {
     }
 }
 
-/// How two preprocessors differ. A TensorFlow model has only a vocabulary and a casing, so only those are compared.
-fn difference(own: &PreprocessorFiles, offered: &PreprocessorFiles) -> Option<String> {
+/// How the `offered` preprocessor differs from the one in `dir`. A TensorFlow model or a SentencePiece file settles only
+/// a vocabulary and a casing, so there only those are compared.
+fn difference(dir: &Path, own: &PreprocessorFiles, offered: &PreprocessorFiles) -> Option<String> {
     let vocabulary = |files: &PreprocessorFiles| {
         serde_json::from_str::<Value>(&files.tokenizer_json)
             .ok()?
             .pointer_mut("/model/vocab")
             .map(Value::take)
     };
+    let has_rules = own.config.dialect == Dialect::HuggingFace
+        && !tokenizer_import::is_from_sentencepiece(dir, own);
     let (given, expected) = (offered.config.vocab_size, own.config.vocab_size);
     if given != expected {
         Some(format!("it has {given} entries, but the model's own tokenizer has {expected}"))
     } else if own.config.lower_case != offered.config.lower_case {
         Some("it differs from the model's own tokenizer in lower-casing".into())
-    } else if own.config.dialect == Dialect::HuggingFace || vocabulary(own) != vocabulary(offered) {
+    } else if has_rules || vocabulary(own) != vocabulary(offered) {
         Some("its vocabulary or its rules differ from those of the model's own tokenizer".into())
     } else {
         None

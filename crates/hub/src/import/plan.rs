@@ -3,7 +3,7 @@
 use diptych_artifact::{Activation, EncoderConfig, ModelWriter};
 
 use super::checkpoint::Checkpoint;
-use super::config_file::{ConfigFile, fetch_tokenizer};
+use super::config_file::ConfigFile;
 use super::files::{Files, Subfolder};
 use super::pairing::{self, Choices};
 use super::parts::Parts;
@@ -35,7 +35,7 @@ impl Plan {
         file.module.check()?;
         let pipeline = Pipeline::fetch(files, config.hidden_size)?;
         let files = &mut Subfolder::new(files, &file.module.folder);
-        fetch_tokenizer(files)?;
+        file.fetch_tokenizer(files)?;
         let has_adapter = files.fetch(ADAPTER_CONFIG)?.is_some();
         let weights = WeightFiles::fetch(files)?;
         // By `gelu`, Google's code means the tanh form.

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use diptych_families::{Algorithm, UnigramClass};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::error::Result;
 use super::pipeline::Pipeline;
 use super::roles::ROLES;
+use super::sentencepiece::CAMEMBERT_PLACEHOLDERS;
 use super::source::{ADDED_TOKENS, Source, TOKENIZER, TOKENIZER_CONFIG, token_content};
 
 /// An entry of `added_tokens` in `tokenizer.json`.
@@ -38,11 +40,23 @@ impl AddedToken {
 }
 
 /// The added tokens in order of id, gathered from the same files as transformers uses.
-pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedToken>> {
+pub(super) fn collect(
+    source: &Source,
+    pipeline: &Pipeline,
+    model_config: &Value,
+) -> Result<Vec<AddedToken>> {
     let roles = Vec::from_iter(pipeline.special_names.matched.iter().map(String::as_str));
     let extras = extra_special_tokens(&source.settings);
     let is_special = |content: &str| {
         roles.contains(&content) || extras.iter().any(|(extra, _)| *extra == content)
+    };
+
+    let has_row =
+        |id: u32| model_config["vocab_size"].as_u64().is_none_or(|rows| u64::from(id) < rows);
+    // transformers appends a placeholder that CamemBERT's published vocabulary lacks, and then saves it with that id.
+    let is_stray_placeholder = |content: &str, id| {
+        CAMEMBERT_PLACEHOLDERS.contains(&content)
+            && pipeline.vocabulary.get(content).map_or(!has_row(id), |&own| own != id)
     };
 
     let mut tokens = BTreeMap::new();
@@ -53,6 +67,9 @@ pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedT
             return Err(source
                 .invalid(file, format!("the added token {token} lacks a valid id or content")));
         };
+        if is_stray_placeholder(content, id) {
+            continue;
+        }
         tokens.insert(id, AddedToken::new(id, content, &token, is_special(content)));
     }
 
@@ -62,22 +79,36 @@ pub(super) fn collect(source: &Source, pipeline: &Pipeline) -> Result<Vec<AddedT
             .find(|(key, token)| key.ends_with("_token") && token["content"] == content)
             .map(|(_, token)| token)
     };
-    let role_tokens =
-        roles.iter().map(|&content| (content, described(content).unwrap_or(&Value::Null)));
+    let spaced = json!({"lstrip": true});
+    let spaced_mask = pipeline
+        .class
+        .filter(|class| class.mask_takes_space)
+        .and(pipeline.special_names.mask.as_deref());
+    let role_tokens = roles.iter().map(|&content| {
+        let usual = if spaced_mask == Some(content) { &spaced } else { &Value::Null };
+        (content, described(content).unwrap_or(usual))
+    });
+    // DeBERTa's SentencePiece file has no mask, and its word table has spare rows for such tokens.
+    let appends_roles = pipeline
+        .class
+        .is_some_and(|class| class.algorithm == Algorithm::Unigram(UnigramClass::DebertaV2));
     for (content, options) in role_tokens.chain(extras.iter().copied()) {
         if tokens.values().any(|token| token.content == content) {
             continue;
         }
         let id = match pipeline.vocabulary.get(content) {
             Some(&id) => id,
-            // transformers would invent an id, for which the network has no row. The role stays empty instead.
-            None if roles.contains(&content) => continue,
-            None => pipeline
-                .vocabulary
-                .values()
-                .chain(tokens.keys())
-                .max()
-                .map_or(0, |id| id.saturating_add(1)),
+            None => {
+                let last = pipeline.vocabulary.values().chain(tokens.keys()).max();
+                let id = last.map_or(0, |id| id.saturating_add(1));
+                // transformers would give a role this id even if the network has no row for it. It stays empty instead.
+                if roles.contains(&content) && !(appends_roles && has_row(id))
+                    || is_stray_placeholder(content, id)
+                {
+                    continue;
+                }
+                id
+            }
         };
         tokens.insert(id, AddedToken::new(id, content, options, true));
     }

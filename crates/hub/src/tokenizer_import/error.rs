@@ -38,7 +38,9 @@ pub enum TokenizerImportError {
     },
     /// The tokenizer is sound, but not of a kind that we run.
     #[error(
-        "{}: {what} is not supported\nhelp: use a model with a BERT, RoBERTa or XLM-RoBERTa tokenizer",
+        "{}: {what} is not supported\n\
+         help: use a model with the tokenizer of BERT, RoBERTa, XLM-RoBERTa, ModernBERT, MPNet, DeBERTa-v2, ALBERT \
+         or CamemBERT",
         folder.display()
     )]
     Unsupported {
@@ -47,6 +49,20 @@ pub enum TokenizerImportError {
         /// The feature in question.
         what: String,
     },
+    /// The files are sound, but they do not say enough, or do not suit the tokenizer's class.
+    #[error("{}: {what} is not supported\nhelp: {remedy}", folder.display())]
+    #[non_exhaustive]
+    UnsuitableFiles {
+        /// The tokenizer's folder.
+        folder: PathBuf,
+        /// What was found.
+        what: String,
+        /// What to do.
+        remedy: String,
+    },
+    /// A SentencePiece file could not be read.
+    #[error(transparent)]
+    SentencePiece(#[from] diptych_formats::ReadError),
 }
 
 diptych_error::impl_reason_and_remedy!(TokenizerImportError);
@@ -58,7 +74,10 @@ impl TokenizerImportError {
             Self::Unreadable { cause, .. } if cause.raw_os_error().is_some() => ErrorKind::Io,
             // The system read the file, but it is too large or not UTF-8.
             Self::Unreadable { .. } | Self::Invalid { .. } => ErrorKind::DamagedModel,
-            Self::Missing { .. } | Self::Unsupported { .. } => ErrorKind::WrongModel,
+            Self::Missing { .. } | Self::Unsupported { .. } | Self::UnsuitableFiles { .. } => {
+                ErrorKind::WrongModel
+            }
+            Self::SentencePiece(error) => error.kind(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The settings that decide how a tokenizer's ids become a model's inputs.
 
 use diptych_artifact::preprocessor::Truncator;
-use diptych_families::Tokenizer as Class;
+use diptych_families::{Algorithm, Tokenizer as Class};
 use serde_json::{Value, json};
 
 use super::error::Result;
@@ -33,7 +33,9 @@ pub(super) fn passes_type_ids(
     let network = diptych_families::of_config_json(model_config)
         .and_then(|family| family.read_config(model_config));
     // For a network without type embeddings they make no difference, so the fingerprint does not depend on this.
-    let is_distilled = model_config.is_null() && class.is_some_and(|class| !class.gives_type_ids);
+    let is_distilled = model_config.is_null()
+        && class
+            .is_some_and(|class| class.algorithm == Algorithm::WordPiece && !class.gives_type_ids);
     if is_distilled || network.is_ok_and(|config| config.type_vocab_size == 0) {
         return true;
     } else if model_config["type_vocab_size"] == 1 {
@@ -41,16 +43,23 @@ pub(super) fn passes_type_ids(
         return false;
     }
     let stated = source.argument("return_token_type_ids").as_bool().or(has_input(source, TYPE_IDS));
-    let is_old = model_config["transformers_version"]
-        .as_str()
-        .is_some_and(|version| version.starts_with("4."));
+    let version = model_config["transformers_version"].as_str();
+    let had_type_ids = match class {
+        None => version.is_some_and(|version| version.starts_with("4.")),
+        // The first ALBERT checkpoints are older than that key.
+        Some(class) => {
+            matches!(class.algorithm, Algorithm::Unigram(_))
+                && !class.gives_type_ids
+                && version.is_none_or(|version| version.starts_with("4."))
+        }
+    };
     // sentence-transformers gives an embedder no pairs.
     let is_embedder =
         source.module.is_object() && source.module["transformer_task"] != "sequence-classification";
-    if stated.is_none() && class.is_none() && is_old && !is_embedder {
+    if stated.is_none() && had_type_ids && !is_embedder {
         source.warnings.push(format!(
             "the tokenizer has no {INPUT_NAMES}, so both texts of a pair get type 0, as in transformers 5; \
-             transformers 4, which saved the model, gave the second type 1: for that, list {TYPE_IDS} under \
+             earlier versions, which saved the model, gave the second type 1: for that, list {TYPE_IDS} under \
              {INPUT_NAMES} in {TOKENIZER_CONFIG}"
         ));
     }

@@ -1,18 +1,16 @@
-//! The stages that each of transformers' tokenizer classes builds.
+//! A tokenizer's stages, and those that transformers' WordPiece, BPE and generic classes build.
 
-use diptych_artifact::preprocessor::PairLayout;
-use diptych_families::{Algorithm, BERT, FAMILIES, ROBERTA, Tokenizer as Class};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use diptych_artifact::preprocessor::{CharacterMap, PairLayout};
+use diptych_families::Tokenizer as Class;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tokenizers::normalizers::Precompiled;
-use tokenizers::{Encoding, Token, Tokenizer};
+use tokenizers::{Encoding, PostProcessor, PostProcessorWrapper, Token, Tokenizer};
 
 use super::error::Result;
 use super::roles::SpecialNames;
-use super::source::{LOWER_CASE, Source, TOKENIZER, token_content};
-use super::vocabulary::{self, VOCAB_JSON, Vocabulary};
-
-/// The tokenizer of checkpoints that were converted from PaddleNLP.
-const PADDLE_CLASS: &str = "ErnieTokenizer";
+use super::source::{LOWER_CASE, Source, TOKENIZER};
+use super::vocabulary::{self, Vocabulary};
 
 /// A tokenizer's stages, as sections of `tokenizer.json`, and what the packer must know.
 pub(super) struct Pipeline {
@@ -28,62 +26,20 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    /// `lower_case` overrides the casing of a WordPiece tokenizer, and of sentence-transformers' module.
-    pub fn build(
-        source: &mut Source,
-        model_config: &Value,
-        lower_case: Option<bool>,
-    ) -> Result<Self> {
-        check_character_maps(source)?;
-        let mut pipeline = match class(source, model_config)? {
-            Some(class) => match class.algorithm {
-                Algorithm::WordPiece => word_piece(source, class, lower_case),
-                Algorithm::ByteLevelBpe => byte_level_bpe(source, class),
-                Algorithm::Unigram => unigram(source, class),
-            },
-            None => as_saved(source, lower_case),
-        }?;
-        if source.module[LOWER_CASE] == true && lower_case != Some(false) && !pipeline.lower_case {
-            // sentence-transformers lower-cases text itself, ahead of the tokenizer.
-            let stages = [json!({"type": "Lowercase"}), pipeline.normalizer.take()];
-            let stages: Vec<_> = stages.into_iter().filter(Value::is_object).collect();
-            pipeline.normalizer = json!({"type": "Sequence", "normalizers": stages});
-            pipeline.lower_case = true;
-        }
-        Ok(pipeline)
+    /// Lower-cases a text ahead of the other stages, as sentence-transformers does itself.
+    pub fn lower_case_first(&mut self) {
+        let stages = [json!({"type": "Lowercase"}), self.normalizer.take()];
+        let stages: Vec<_> = stages.into_iter().filter(Value::is_object).collect();
+        self.normalizer = json!({"type": "Sequence", "normalizers": stages});
+        self.lower_case = true;
     }
 }
 
-/// The class that transformers' `AutoTokenizer` would pick, or failing that the one that the files suggest.
-///
-/// It is `None` for the generic class, which belongs to no family.
-fn class(source: &mut Source, model_config: &Value) -> Result<Option<Class>> {
-    let stated =
-        source.settings["tokenizer_class"].as_str().or(model_config["tokenizer_class"].as_str());
-    let family = match stated.map(|name| name.trim_end_matches("Fast")) {
-        Some("PreTrainedTokenizer" | "TokenizersBackend") => return Ok(None),
-        Some(name) => FAMILIES
-            .iter()
-            .find(|family| name.strip_suffix("Tokenizer") == Some(family.class))
-            .ok_or_else(|| source.unsupported(format!("tokenizer_class = {name:?}")))?,
-        None => match model_config["model_type"].as_str().and_then(diptych_families::find) {
-            Some(family) => family,
-            None if source.tokenizer["normalizer"]["type"] == "BertNormalizer" => &BERT,
-            None if source.tokenizer.is_object() => return Ok(None),
-            None if source.has(VOCAB_JSON) => &ROBERTA,
-            None => &BERT,
-        },
-    };
-    if stated == Some(PADDLE_CLASS) {
-        source.warnings.push(format!(
-            "tokenizer_class = {PADDLE_CLASS:?} is read as BERT's tokenizer, where transformers, which has no such \
-             class, runs {TOKENIZER} as it is and passes no type ids"
-        ));
-    }
-    Ok(Some(family.tokenizer))
-}
-
-fn word_piece(source: &mut Source, class: Class, lower_case: Option<bool>) -> Result<Pipeline> {
+pub(super) fn word_piece(
+    source: &mut Source,
+    class: Class,
+    lower_case: Option<bool>,
+) -> Result<Pipeline> {
     let vocabulary = vocabulary::word_pieces(source)?;
     let special_names = SpecialNames::read(source, class, false);
     let unknown = special_names.unknown.clone().unwrap_or_default();
@@ -130,7 +86,7 @@ fn looks_cased(vocabulary: &Vocabulary) -> bool {
     capitalized * 20 > vocabulary.len()
 }
 
-fn byte_level_bpe(source: &mut Source, class: Class) -> Result<Pipeline> {
+pub(super) fn byte_level_bpe(source: &mut Source, class: Class) -> Result<Pipeline> {
     let (vocabulary, merges) = vocabulary::byte_pairs(source)?;
     Ok(Pipeline {
         normalizer: Value::Null,
@@ -149,48 +105,8 @@ fn byte_level_bpe(source: &mut Source, class: Class) -> Result<Pipeline> {
     })
 }
 
-fn unigram(source: &mut Source, class: Class) -> Result<Pipeline> {
-    let pieces = vocabulary::scored_pieces(source)?;
-    let vocabulary: Vocabulary = pieces.iter().map(|(piece, _)| piece.clone()).zip(0..).collect();
-    let mut special_names = SpecialNames::read(source, class, false);
-    // This class starts and ends a text with these two, whatever `cls_token` and `sep_token` are.
-    let [start, end] = [("bos_token", 0), ("eos_token", 1)].map(|(key, role)| {
-        token_content(&source.settings[key]).unwrap_or(class.special_tokens[role]).to_owned()
-    });
-    special_names.matched.extend([start.clone(), end.clone()]);
-    (special_names.start_of_sequence, special_names.end_of_segment) = (Some(start), Some(end));
-    let unknown_id = special_names.unknown.as_ref().and_then(|name| vocabulary.get(name));
-    let unknown_id = *unknown_id
-        .ok_or_else(|| source.invalid(TOKENIZER, "the vocabulary lacks the unknown token"))?;
-    if unknown_id != 3 {
-        source.warnings.push(format!(
-            "unknown text gets the id of unk_token, {unknown_id}, where transformers' class always gives it 3"
-        ));
-    }
-    let prepend_scheme =
-        if source.flag("add_prefix_space")?.unwrap_or(true) { "always" } else { "never" };
-    let character_map =
-        normalizer_stages(&source.tokenizer["normalizer"]).into_iter().find(is_character_map);
-    Ok(Pipeline {
-        normalizer: character_map.map_or(
-            Value::Null,
-            |stage| json!({"type": "Precompiled", "precompiled_charsmap": stage["precompiled_charsmap"]}),
-        ),
-        pre_tokenizer: json!({"type": "Sequence", "pretokenizers": [
-            {"type": "WhitespaceSplit"},
-            {"type": "Metaspace", "replacement": "▁", "prepend_scheme": prepend_scheme, "split": true},
-        ]}),
-        model: json!({"type": "Unigram", "unk_id": unknown_id, "vocab": pieces, "byte_fallback": false}),
-        vocabulary,
-        lower_case: false,
-        layout: class.pair_layout,
-        class: Some(class),
-        special_names,
-    })
-}
-
 /// The generic class runs the stages of `tokenizer.json` as they are saved.
-fn as_saved(source: &mut Source, lower_case: Option<bool>) -> Result<Pipeline> {
+pub(super) fn as_saved(source: &mut Source, lower_case: Option<bool>) -> Result<Pipeline> {
     let Some(saved) = source.tokenizer.as_object_mut() else {
         return Err(source.missing("tokenizer.json"));
     };
@@ -209,14 +125,12 @@ fn as_saved(source: &mut Source, lower_case: Option<bool>) -> Result<Pipeline> {
     }
     let tokenizer = Tokenizer::from_bytes(source.tokenizer.to_string())
         .map_err(|cause| source.invalid(TOKENIZER, cause))?;
-    let (layout, start, separator) = probe_layout(&tokenizer).ok_or_else(|| {
-        source.unsupported("the way in which this post_processor adds special tokens")
-    })?;
+    let (layout, start, separator) = saved_layout(source)?;
 
     // The start token tells which defaults suit the special tokens that the settings do not name.
-    let is_bert = tokenizer.id_to_token(start).as_deref() == Some(BERT.tokenizer.special_tokens[0]);
+    let is_bert = tokenizer.id_to_token(start).as_deref() == Some(Class::BERT.special_tokens[0]);
     let named =
-        SpecialNames::read(source, if is_bert { BERT.tokenizer } else { ROBERTA.tokenizer }, true);
+        SpecialNames::read(source, if is_bert { Class::BERT } else { Class::ROBERTA }, true);
     let lowers = |stage: &&Value| stage["type"] == "Lowercase" || stage["lowercase"] == true;
     Ok(Pipeline {
         lower_case: normalizer_stages(&source.tokenizer["normalizer"]).iter().any(lowers),
@@ -234,13 +148,23 @@ fn as_saved(source: &mut Source, lower_case: Option<bool>) -> Result<Pipeline> {
     })
 }
 
-/// Has the tokenizer join two one-token texts, and reads off the layout, the start id and the separator id.
-fn probe_layout(tokenizer: &Tokenizer) -> Option<(PairLayout, u32, u32)> {
+/// The layout, the start id and the separator id of the post-processor in `tokenizer.json`.
+pub(super) fn saved_layout(source: &Source) -> Result<(PairLayout, u32, u32)> {
+    Option::<PostProcessorWrapper>::deserialize(&source.tokenizer["post_processor"])
+        .map_err(|cause| source.invalid(TOKENIZER, format!("post_processor: {cause}")))?
+        .and_then(|processor| probe_layout(&processor))
+        .ok_or_else(|| {
+            source.unsupported("the way in which this post_processor adds special tokens")
+        })
+}
+
+/// Has the `processor` join two one-token texts, and reads off the result.
+fn probe_layout(processor: &PostProcessorWrapper) -> Option<(PairLayout, u32, u32)> {
     const A: u32 = u32::MAX;
     const B: u32 = u32::MAX - 1;
     let text =
         |id, type_id| Encoding::from_tokens(vec![Token::new(id, "x".into(), (0, 1))], type_id);
-    let row = tokenizer.post_process(text(A, 0), Some(text(B, 1)), true).ok()?;
+    let row = processor.process(text(A, 0), Some(text(B, 1)), true).ok()?;
     let (start, separator, doubled_separator) = match *row.get_ids() {
         [start, A, middle, B, end] if middle == end => (start, end, false),
         [start, A, first, second, B, end] if first == end && second == end => (start, end, true),
@@ -250,27 +174,33 @@ fn probe_layout(tokenizer: &Tokenizer) -> Option<(PairLayout, u32, u32)> {
         [0, 0, 0, later @ ..] if later.iter().all(|&id| id == later[0] && id <= 1) => later[0] == 1,
         _ => return None,
     };
-    let single = tokenizer.post_process(text(A, 0), None, true).ok()?;
+    let single = processor.process(text(A, 0), None, true).ok()?;
     if single.get_ids() != [start, A, separator] || single.get_type_ids() != [0; 3] {
         return None;
     }
     Some((PairLayout { doubled_separator, segment_type_ids }, start, separator))
 }
 
-/// `tokenizers` panics on a damaged SentencePiece character map when it loads one inside a whole tokenizer.
-fn check_character_maps(source: &Source) -> Result<()> {
-    for stage in
-        normalizer_stages(&source.tokenizer["normalizer"]).into_iter().filter(is_character_map)
-    {
-        serde_json::from_str::<Precompiled>(&stage.to_string()).map_err(|cause| {
-            source.invalid(TOKENIZER, format!("the normalizer's character map: {cause}"))
-        })?;
+/// `tokenizers` panics on a damaged SentencePiece character map, as it loads one or later on some text.
+pub(super) fn check_character_maps(source: &Source) -> Result<()> {
+    for map in character_maps(source) {
+        let bytes = map.as_str().and_then(|map| BASE64_STANDARD.decode(map).ok());
+        bytes
+            .map_or(Err("the character map is not base64".into()), |map| {
+                CharacterMap::new(&map).map(drop)
+            })
+            .map_err(|problem| source.invalid(TOKENIZER, problem))?;
     }
     Ok(())
 }
 
-fn is_character_map(stage: &&Value) -> bool {
-    stage["type"] == "Precompiled"
+/// The character maps of the normalizer in `tokenizer.json`.
+pub(super) fn character_maps(source: &Source) -> Vec<&Value> {
+    let stages = normalizer_stages(&source.tokenizer["normalizer"]).into_iter();
+    stages
+        .filter(|stage| stage["type"] == "Precompiled")
+        .map(|stage| &stage["precompiled_charsmap"])
+        .collect()
 }
 
 fn normalizer_stages(normalizer: &Value) -> Vec<&Value> {

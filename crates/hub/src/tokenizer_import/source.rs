@@ -65,13 +65,17 @@ impl Source {
         arguments["common"].get(key).unwrap_or(&arguments["text"][key])
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     pub fn has(&self, name: &str) -> bool {
-        self.folder.join(name).is_file()
+        self.path(name).is_file()
     }
 
     /// The text of a file, without any byte-order mark.
     pub fn text(&self, name: &str) -> Result<Option<String>> {
-        let file = self.folder.join(name);
+        let file = self.path(name);
         let as_text = |bytes| String::from_utf8(bytes).map_err(std::io::Error::other);
         match read_limited(&file, MAX_WHOLE_FILE_BYTES).and_then(as_text) {
             Ok(text) => Ok(Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))),
@@ -100,7 +104,7 @@ impl Source {
 
     /// An error in the file `name`, or in the whole folder if that is empty.
     pub fn invalid(&self, name: &str, reason: impl ToString) -> TokenizerImportError {
-        TokenizerImportError::Invalid { path: self.folder.join(name), reason: reason.to_string() }
+        TokenizerImportError::Invalid { path: self.path(name), reason: reason.to_string() }
     }
 
     pub fn missing(&self, needs: &'static str) -> TokenizerImportError {
@@ -109,6 +113,15 @@ impl Source {
 
     pub fn unsupported(&self, what: impl ToString) -> TokenizerImportError {
         TokenizerImportError::Unsupported { folder: self.folder.clone(), what: what.to_string() }
+    }
+
+    /// A refusal that the user can lift by following the `remedy`.
+    pub fn unsupported_unless(&self, what: impl ToString, remedy: String) -> TokenizerImportError {
+        TokenizerImportError::UnsuitableFiles {
+            folder: self.folder.clone(),
+            what: what.to_string(),
+            remedy,
+        }
     }
 }
 

@@ -132,7 +132,7 @@ fn bad_files_are_named_with_a_remedy() {
         ("roberta", &[("vocab.json", "{}")], "with merges.txt"),
         ("roberta", &[("vocab.json", r#"{"a": 0}"#), ("merges.txt", "a b")], "do not fit together"),
         ("roberta", &[("vocab.json", "{}"), ("merges.txt", "#version: 0.2\n")], "no merges"),
-        ("xlm-roberta", &[], "SentencePiece"),
+        ("xlm-roberta", &[], "tokenizer.json or sentencepiece.bpe.model"),
         ("xlm-roberta", &[("tokenizer.json", bad_map)], "character map"),
     ];
     for (model_type, files, cause) in cases {

@@ -78,11 +78,8 @@ pub(super) fn byte_pairs(source: &mut Source) -> Result<(Vocabulary, Vec<(String
     Ok((vocabulary, merges.into_iter().map(pair).collect::<Result<_>>()?))
 }
 
-/// SentencePiece's pieces and their scores, by id.
+/// The pieces of the Unigram model in `tokenizer.json` and their scores, by id.
 pub(super) fn scored_pieces(source: &mut Source) -> Result<Vec<(String, f64)>> {
-    if !source.tokenizer.is_object() {
-        return Err(source.missing("tokenizer.json (a SentencePiece .model file is not enough)"));
-    }
     take_from_model(source, "vocab", "Unigram")
 }
 
