@@ -9,7 +9,11 @@ use crate::Error;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Handle {
-    Folder(PathBuf),
+    Folder {
+        dir: PathBuf,
+        /// What the user wrote, if `dir` is another program's cached copy of that model.
+        name: Option<String>,
+    },
     Archive(Archive),
     Repo(Repo),
 }
@@ -33,7 +37,7 @@ impl Handle {
             return Ok(Self::Archive(Archive::Url(text.into_owned())));
         }
         match fs::metadata(handle) {
-            Ok(found) if found.is_dir() => Ok(Self::Folder(handle.to_owned())),
+            Ok(found) if found.is_dir() => Ok(Self::Folder { dir: handle.to_owned(), name: None }),
             Ok(_) => Ok(Self::Archive(Archive::File(handle.to_owned()))),
             Err(_) if diptych_formats::checkpoint::index_path(handle).is_file() => {
                 Err(Error::NotFound {
@@ -63,7 +67,7 @@ impl Handle {
     /// The same text for every way of naming the model.
     pub fn canonical(&self) -> String {
         match self {
-            Self::Folder(path) | Self::Archive(Archive::File(path)) => {
+            Self::Folder { dir: path, .. } | Self::Archive(Archive::File(path)) => {
                 fs::canonicalize(path).unwrap_or_else(|_| path.clone()).display().to_string()
             }
             Self::Archive(Archive::Url(url)) => url.clone(),
@@ -75,7 +79,8 @@ impl Handle {
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Folder(path) => path.display().fmt(f),
+            Self::Folder { name: Some(name), .. } => name.fmt(f),
+            Self::Folder { dir, name: None } => dir.display().fmt(f),
             Self::Archive(archive) => archive.fmt(f),
             Self::Repo(repo) => repo.fmt(f),
         }

@@ -7,6 +7,7 @@ use diptych_artifact::{FORMAT_VERSION, ModelWriter, Part};
 use serde::{Deserialize, Serialize};
 
 use super::files::{Scope, stamp};
+use super::naming;
 use super::original::Original;
 use crate::fetch::cache::{Entry, LockedEntry, record};
 use crate::fetch::download::Settings;
@@ -41,7 +42,7 @@ impl Conversion {
         handle: Handle,
         scope: Scope,
     ) -> Result<Self, Error> {
-        let stamp = stamp(&handle, scope)?;
+        let stamp = stamp(&handle, scope).map_err(naming::in_folder(&handle))?;
         Ok(Self { settings, entry: Entry::of(root, &handle), handle, scope, stamp })
     }
 

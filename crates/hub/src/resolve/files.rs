@@ -66,13 +66,13 @@ pub(crate) fn stamp(handle: &Handle, scope: Scope) -> Result<String, Error> {
     let versions = match handle {
         Handle::Archive(Archive::Url(_)) | Handle::Repo(_) => return Ok("remote".into()),
         Handle::Archive(Archive::File(file)) => version(file).unwrap_or_default(),
-        Handle::Folder(dir) if let Some(models) = SavedModels::find(dir) => {
+        Handle::Folder { dir, .. } if let Some(models) = SavedModels::find(dir) => {
             let line = |file: &PathBuf| {
                 Some(format!("{} {}\n", file.strip_prefix(dir).ok()?.display(), version(file)?))
             };
             models.files().iter().filter_map(line).collect()
         }
-        Handle::Folder(dir) => {
+        Handle::Folder { dir, .. } => {
             let mut files = LocalFiles { checks_blobs: false, ..LocalFiles::new(dir) };
             match scope {
                 Scope::Model => drop(Plan::fetch(&mut files)?),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::conversion::Conversion;
 use super::files::{Scope, stamp};
 use super::original::Original;
-use super::{ImportOptions, Inspection};
+use super::{ImportOptions, Inspection, naming};
 use crate::fetch::cache::{self, CachedModel, Entry};
 use crate::fetch::download::{self, RepoFiles, Settings};
 use crate::fetch::handle::{Archive, Handle};
@@ -180,7 +180,7 @@ impl Hub {
             && !RepoFiles::exist_in(Entry::of(&self.cache, &handle).dir())
             && let Some(snapshot) = download::snapshot(&self.settings, repo)
         {
-            return Ok(Handle::Folder(snapshot));
+            return Ok(Handle::Folder { dir: snapshot, name: Some(handle.to_string()) });
         }
         Ok(handle)
     }
@@ -191,7 +191,7 @@ impl Hub {
             && !Entry::of(&self.cache, &handle).dir().exists()
             && let Some(module) = download::tfhub_module(&self.settings, url)
         {
-            return Ok(Handle::Folder(module));
+            return Ok(Handle::Folder { dir: module, name: Some(handle.to_string()) });
         }
         Ok(handle)
     }
@@ -209,8 +209,9 @@ impl Hub {
         handle: &Handle,
         work: impl FnOnce(&mut Original) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        if let Handle::Folder(dir) = handle {
-            return work(&mut Original::in_folder(&handle.to_string(), dir)?);
+        if let Handle::Folder { dir, .. } = handle {
+            let original = Original::in_folder(&handle.to_string(), dir);
+            return original.and_then(|mut it| work(&mut it)).map_err(naming::in_folder(handle));
         }
         let entry = Entry::of(&self.cache, handle).lock()?;
         Original::with(&self.settings(), handle, &entry, work)
@@ -252,7 +253,7 @@ pub fn fetch_preprocessor(hub: &Hub, handle: impl AsRef<Path>) -> Result<Part, E
 /// The folder that `handle` names, unconverted. An archive is unpacked into the cache, and verified on each use.
 pub fn fetch_unpacked(hub: &Hub, handle: impl AsRef<Path>) -> Result<PathBuf, Error> {
     match &hub.parse_url(handle.as_ref())? {
-        Handle::Folder(dir) => Ok(dir.clone()),
+        Handle::Folder { dir, .. } => Ok(dir.clone()),
         handle @ Handle::Archive(archive) => {
             let (entry, stamp) = (Entry::of(&hub.cache, handle), stamp(handle, Scope::Model)?);
             unpacked::keep_unpacked(&hub.settings(), archive, &entry, &stamp)
@@ -266,7 +267,7 @@ pub fn fetch_unpacked(hub: &Hub, handle: impl AsRef<Path>) -> Result<PathBuf, Er
 
 fn own_folder(handle: &Handle) -> Result<Option<ModelFolder>, Error> {
     match handle {
-        Handle::Folder(dir) => ModelFolder::discover(&handle.to_string(), dir),
+        Handle::Folder { dir, .. } => ModelFolder::discover(&handle.to_string(), dir),
         _ => Ok(None),
     }
 }

@@ -5,6 +5,7 @@ mod files;
 mod hub;
 mod import_options;
 mod inspect;
+mod naming;
 mod original;
 
 pub use hub::{Hub, fetch_parts, fetch_preprocessor, fetch_unpacked};

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{LocalFiles, Scope};
+use super::naming;
 use crate::fetch::cache::LockedEntry;
 use crate::fetch::download::{RepoFiles, Settings};
 use crate::fetch::handle::Handle;
@@ -57,20 +58,21 @@ impl Original {
                 _ => drop(fs::remove_dir_all(entry.downloads())),
             }
         }
-        Err(match &original.unpacked {
-            Some(dir) => Error::InArchive {
+        Err(match (&original.unpacked, handle) {
+            (Some(dir), _) => Error::InArchive {
                 archive: handle.to_string(),
                 unpacked_at: dir.path().to_owned(),
                 cause: Box::new(error),
             },
-            None => error,
+            (None, Handle::Repo(_)) => naming::with_handle(error, &entry.downloads(), handle),
+            (None, _) => naming::in_folder(handle)(error),
         })
     }
 
     fn open(settings: &Settings, handle: &Handle, entry: &LockedEntry) -> Result<Self, Error> {
         let name = handle.to_string();
         match handle {
-            Handle::Folder(dir) => Self::in_folder(&name, dir),
+            Handle::Folder { dir, .. } => Self::in_folder(&name, dir),
             Handle::Archive(archive) => {
                 let Unpacked { scratch, dir } = Unpacked::fetch(settings, archive, entry)?;
                 Ok(Self { unpacked: Some(scratch), ..Self::in_folder(&name, &dir)? })

@@ -204,6 +204,42 @@ fn files_in_the_hugging_face_cache_are_not_downloaded() {
     assert!(read_tree(&sandbox.path("hf")) == before);
 }
 
+#[test]
+fn a_refusal_names_the_handle_and_no_path_in_the_cache() {
+    let vocabulary = ["tokenizer.json", "vocab.txt"];
+    for (change, absent, named) in [
+        (Some(("model_type", "gpt2")), &[][..], "org/tiny/config.json: "),
+        (Some(("hidden_size", "wide")), &[], "org/tiny/config.json: "),
+        (None, &[WEIGHTS], "org/tiny has no model.safetensors"),
+        (None, &vocabulary, "org/tiny: there is no tokenizer"),
+    ] {
+        let (sandbox, mock, hub) = bert_hub();
+        let checkpoint = sandbox.checkpoint("bert");
+        change.iter().for_each(|(key, value)| set_config(&checkpoint, key, (*value).into()));
+        absent.iter().for_each(|name| drop(fs::remove_file(checkpoint.join(name))));
+        mock.state().files = read_tree(&checkpoint);
+        let imported = hub.import(REPO, None, sandbox.path("out"));
+        for error in [load(&hub, REPO).map(drop), imported].map(Result::unwrap_err) {
+            assert!(error.to_string().starts_with(named), "{error}");
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_refusal_names_the_handle_and_no_path_in_the_hugging_face_cache() {
+    let (sandbox, _mock, hub) = bert_hub();
+    let hub = hub.offline(true);
+    fill_hugging_face_cache(&sandbox);
+    let config = sandbox.path("hf/models--org--tiny/snapshots").join(COMMIT).join("config.json");
+    fs::remove_file(&config).unwrap();
+    write(&config, r#"{"model_type": "gpt2"}"#);
+    let imported = hub.import(REPO, None, sandbox.path("out"));
+    for error in [load(&hub, REPO).map(drop), imported].map(Result::unwrap_err) {
+        assert!(error.to_string().starts_with("org/tiny/config.json: "), "{error}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_damaged_file_in_the_hugging_face_cache_is_not_used() {
