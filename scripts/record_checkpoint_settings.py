@@ -145,12 +145,27 @@ def cases() -> dict[str, Case]:
         f"{mode} without the prompt": embedder({MODEL_CONFIG: PROMPTS}, {"pooling_mode": mode, "include_prompt": False})
         for mode in ["mean", "cls", "max", "mean_sqrt_len_tokens"]
     }
+    more_modes = {
+        f"{mode}{suffix}": embedder({MODEL_CONFIG: PROMPTS}, {"pooling_mode": mode, "include_prompt": not suffix})
+        for mode in ["weightedmean", "lasttoken"]
+        for suffix in ["", " without the prompt"]
+    }
+    flags = ["lasttoken", "weightedmean_tokens", "max_tokens", "cls_token"]
+    residual = embedder(
+        {
+            "modules.json": modules("Transformer", "Pooling", "Dense", "Dense"),
+            "2_Dense/config.json": {"in_features": 3 * WIDTH, "out_features": 6, "use_residual": True},
+            "3_Dense/config.json": {"in_features": 6, "out_features": 6, "use_residual": True},
+            MODEL_CONFIG: PROMPTS,
+        },
+        {"pooling_mode": ["lasttoken", "weightedmean", "cls"], "include_prompt": False},
+    )
     split = {
         f"split {family}": Case(family, ids, SPELLED, arguments={"split_special_tokens": True})
         for family in ["bert", "roberta"]
     }
     whole = {f"whole {family}": Case(family, ids, SPELLED) for family in ["bert", "roberta", "xlm-roberta"]}
-    return {
+    recorded = {
         "generic tokenizer": with_tokenizer(tokenizer_class="PreTrainedTokenizerFast"),
         "no type ids": with_tokenizer(model_input_names=["input_ids", "attention_mask"]),
         "odd token": with_tokenizer(model_max_length=16),
@@ -183,7 +198,15 @@ def cases() -> dict[str, Case]:
         **without_prompt,
         **split,
         **whole,
+        **more_modes,
+        "several poolings": embedder({}, {f"pooling_mode_{flag}": True for flag in flags}),
+        "residual dense layers": residual,
     }
+    residual.tensors = {
+        "2_Dense/model.safetensors": linear("linear", 6, 3 * WIDTH) | linear("residual", 6, 3 * WIDTH, bias=False),
+        "3_Dense/model.safetensors": linear("linear", 6, 6),
+    }
+    return recorded
 
 
 def record(case: Case) -> Json:

@@ -36,7 +36,7 @@ fn a_tokenizer_that_truncates_on_the_left_keeps_the_ends_of_texts() {
 #[test]
 fn a_saved_prompt_goes_before_each_text_and_is_pooled_as_the_model_says() {
     Case::check_with_export("default prompt");
-    for mode in ["mean", "cls", "max", "mean_sqrt_len_tokens"] {
+    for mode in ["mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"] {
         Case::check_with_export(&format!("{mode} without the prompt"));
     }
 }
@@ -109,13 +109,29 @@ fn dense_modules_follow_the_pooling_and_survive_both_exports() {
 }
 
 #[test]
+fn poolings_are_concatenated_in_their_order_and_dense_modules_may_be_residual() {
+    Case::check_with_export("weightedmean");
+    Case::check_with_export("lasttoken");
+    for name in ["several poolings", "residual dense layers"] {
+        let case = Case::check_with_export(name);
+        case.sandbox.run("export checkpoint --format saved-model --out pair", &[]).succeeds();
+        case.check("pair", &[]);
+    }
+}
+
+#[test]
 fn a_compiled_engine_pools_without_the_prompt_too() {
-    for name in ["dense layers", "cls without the prompt", "max without the prompt"] {
+    for (name, engine) in [
+        ("dense layers", "--engine pjrt"),
+        ("cls without the prompt", "--engine pjrt"),
+        ("max without the prompt", "--engine pjrt"),
+        ("residual dense layers", "--engine pjrt"),
+        ("residual dense layers", "--engine tensorflow"),
+    ] {
         let case = Case::new(name);
-        let mut command = case
-            .sandbox
-            .command("encode --model checkpoint --input texts.jsonl --engine pjrt", &[]);
-        lend_runtime(&mut command, "--engine pjrt");
+        let words = format!("encode --model checkpoint --input texts.jsonl {engine}");
+        let mut command = case.sandbox.command(&words, &[]);
+        lend_runtime(&mut command, engine);
         let found = Run::of(&mut command).json().into_iter().map(|mut line| line["default"].take());
         assert_close(&found.collect(), &case.recorded["expected"]);
     }
@@ -314,7 +330,7 @@ fn a_setting_that_asks_for_another_network_is_refused_by_name() {
             "modality_config",
             json!({"text": {"method": "forward", "method_output_name": "pooler_output"}}),
         ),
-        ("1_Pooling/config.json", "pooling_mode", json!(["cls", "mean"])),
+        ("1_Pooling/config.json", "pooling_mode", json!(["cls", "median"])),
         ("2_Dense/config.json", "activation_function", json!("torch.nn.modules.activation.Mish")),
         ("config_sentence_transformers.json", "model_type", json!("SparseEncoder")),
         ("config_sentence_transformers.json", "truncate_dim", json!(0)),
