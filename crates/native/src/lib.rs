@@ -13,6 +13,7 @@ mod cache;
 mod error;
 mod executor;
 mod kernels;
+mod memo;
 mod model;
 mod pass;
 mod prefetch;

@@ -5,7 +5,7 @@ use diptych_ops::{Forward, Matrix, Schema, Table, TokenBatch};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
-use crate::buffer::BufferPool;
+use crate::buffer::{BufferPool, Scratch};
 use crate::kernels::Method;
 use crate::pass::{Pass, Tensor};
 use crate::weights::Weights;
@@ -15,6 +15,10 @@ use crate::{Error, threads};
 /// network by itself. Its activations then stay near one core, and threads seldom wait for each other.
 const PART_TOKENS: usize = 192;
 
+/// A part of more tokens outgrows a core's cache, and has work for every thread. Such parts run one
+/// after another on one set of buffers, so that their memory does not grow with the threads.
+const MAX_SMALL_TOKENS: usize = 1024;
+
 /// A schema's weights, packed for this processor, and the threads that compute with them.
 ///
 /// Several threads may run one model at the same time.
@@ -22,10 +26,9 @@ pub struct NativeModel {
     weights: Weights,
     method: Method,
     threads: ThreadPool,
-    /// A pool for each thread, so that a pass finds its buffers in its own core's cache.
-    tensors: Vec<BufferPool>,
-    /// A separate pool for attention's small buffers, which would displace the large ones in `tensors`.
-    scratch: BufferPool,
+    tensors: Scratch,
+    /// Separate pools for attention's small buffers, which would displace the large ones in `tensors`.
+    scratch: Scratch,
 }
 
 impl NativeModel {
@@ -46,9 +49,7 @@ impl NativeModel {
         threads: Option<usize>,
     ) -> Result<Self, Error> {
         let threads = threads::start(threads)?;
-        let tensors =
-            Vec::from_iter((0..threads.current_num_threads()).map(|_| BufferPool::default()));
-        let scratch = BufferPool::default();
+        let [tensors, scratch] = [(); 2].map(|()| Scratch::new(threads.current_num_threads()));
         let weights = threads.install(|| Weights::load(method, schema, source))?;
         Ok(Self { weights, method, threads, tensors, scratch })
     }
@@ -69,8 +70,7 @@ impl NativeModel {
         forward: &(dyn for<'a> Fn(&mut Pass<'a>) -> Vec<Tensor<'a>> + Sync),
     ) -> Vec<Matrix> {
         let Self { method, threads, tensors, scratch, .. } = self;
-        let pass = |batch: &TokenBatch| {
-            let tensors = &tensors[threads.current_thread_index().unwrap_or(0)];
+        let pass = |batch: &TokenBatch, tensors: &BufferPool| {
             let mut pass =
                 Pass { set: method.set, weights: &self.weights, batch, tensors, scratch };
             let outputs = forward(&mut pass).into_iter();
@@ -78,8 +78,17 @@ impl NativeModel {
         };
         // All of it runs inside the pool, so no operation waits for the caller to wake. A thread
         // that finds no part left helps with the operations of another's.
-        let parts: Vec<_> = threads
-            .install(|| batch.parts(PART_TOKENS).par_iter().with_max_len(1).map(pass).collect());
+        let parts = threads.install(|| {
+            let parts = batch.parts(PART_TOKENS);
+            let if_small = |part: &TokenBatch| {
+                (part.token_count() <= MAX_SMALL_TOKENS).then(|| pass(part, tensors.local()))
+            };
+            let small: Vec<_> = parts.par_iter().with_max_len(1).map(if_small).collect();
+            let all = small.into_iter().zip(&parts);
+            Vec::from_iter(
+                all.map(|(done, part)| done.unwrap_or_else(|| pass(part, tensors.shared()))),
+            )
+        });
         let mut parts = parts.into_iter();
         let mut outputs = parts.next().expect("even an empty batch has a part");
         for part in parts {

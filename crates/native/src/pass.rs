@@ -5,11 +5,12 @@ use diptych_ops::{
     TokenBatch,
 };
 
-use crate::buffer::{Buffer, BufferPool};
-use crate::kernels::attention::Attention;
+use crate::buffer::{Buffer, BufferPool, Scratch};
+use crate::kernels::Epilogue;
+use crate::kernels::attention::{self, Attention};
 use crate::kernels::rows::{self, GatedMultiply};
 use crate::simd::InstructionSet;
-use crate::weights::{DenseWeights, Weights};
+use crate::weights::Weights;
 
 /// One forward pass. Each operation computes at once, on the current thread pool.
 pub struct Pass<'a> {
@@ -17,7 +18,7 @@ pub struct Pass<'a> {
     pub(crate) weights: &'a Weights,
     pub(crate) batch: &'a TokenBatch,
     pub(crate) tensors: &'a BufferPool,
-    pub(crate) scratch: &'a BufferPool,
+    pub(crate) scratch: &'a Scratch,
 }
 
 /// A row-major matrix.
@@ -50,20 +51,10 @@ impl<'a> Pass<'a> {
         output
     }
 
-    fn product(
-        &self,
-        x: &Tensor,
-        dense: &Dense,
-        residual: Option<&[f32]>,
-        activation: Activation,
-    ) -> Tensor<'a> {
+    fn product(&self, x: &Tensor, dense: &Dense, epilogue: Epilogue) -> Tensor<'a> {
         assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
-        let mut output = self.tensor(x.values.len() / x.width, dense.outputs);
-        let (x, values) = (&x.values, &mut output.values);
-        match self.weights.dense(dense) {
-            DenseWeights::F32(dense) => dense.apply(x, residual, activation, values),
-            DenseWeights::Int8(dense) => dense.apply(x, residual, activation, self.tensors, values),
-        }
+        let mut output = self.tensor(x.values.len() / x.width, epilogue.width(dense.outputs));
+        self.weights.dense(dense).apply(&x.values, epilogue, self.tensors, &mut output.values);
         output
     }
 }
@@ -93,7 +84,7 @@ impl<'a> Ops for Pass<'a> {
     }
 
     fn dense(&mut self, x: &Tensor<'a>, dense: &Dense, activation: Activation) -> Tensor<'a> {
-        self.product(x, dense, None, activation)
+        self.product(x, dense, Epilogue { activation, ..Epilogue::NONE })
     }
 
     fn dense_add(
@@ -104,7 +95,7 @@ impl<'a> Ops for Pass<'a> {
         residual: &Tensor<'a>,
     ) -> Tensor<'a> {
         assert_eq!(residual.width, dense.outputs, "the width that {} gives", dense.name);
-        self.product(x, dense, Some(&residual.values), Activation::Identity)
+        self.product(x, dense, Epilogue { residual: Some(&residual.values), ..Epilogue::NONE })
     }
 
     fn norm(&mut self, mut x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
@@ -145,20 +136,47 @@ impl<'a> Ops for Pass<'a> {
         })
     }
 
+    fn dense_gated(
+        &mut self,
+        x: &Tensor<'a>,
+        dense: &Dense,
+        activation: Activation,
+        gate: Gate,
+    ) -> Tensor<'a> {
+        if self.weights.dense(dense).can_gate() {
+            return self.product(
+                x,
+                dense,
+                Epilogue { residual: None, activation, gate: Some(gate) },
+            );
+        }
+        let halves = self.product(x, dense, Epilogue::NONE);
+        self.gated_multiply(&halves, activation, gate)
+    }
+
     fn attention(&mut self, qkv: &Tensor<'a>, spec: &AttentionSpec) -> Tensor<'a> {
         let width = qkv.width / 3;
         let mut output = self.tensor(self.batch.token_count(), width);
         let biases = spec.relative_bias.as_ref().map(|bias| self.weights.table(&bias.table));
-        let biases = biases.unwrap_or_default();
-        let attention = Attention { set: self.set, qkv: &qkv.values, width, spec, biases };
-        attention.apply(self.batch, self.scratch, &mut output.values);
+        let projected = (spec.disentangled.as_ref())
+            .map(|positions| self.weights.projected(self.set, positions, spec.heads, width));
+        let attention = Attention {
+            set: self.set,
+            qkv: &qkv.values,
+            width,
+            spec,
+            biases: biases.unwrap_or_default(),
+            projected: projected.as_deref(),
+            tables: &self.weights.position_tables,
+            tensors: self.tensors,
+            scratch: self.scratch,
+        };
+        attention::apply(&attention, self.batch, &mut output.values);
         output
     }
 
     fn dropout(&mut self, x: &Tensor<'a>, _rate: f32) -> Tensor<'a> {
-        let mut copy = self.tensor(x.values.len() / x.width, x.width);
-        copy.values.copy_from_slice(&x.values);
-        copy
+        self.map_rows(x, x.width, |_, input, row| row.copy_from_slice(input))
     }
 
     fn pool_after(&mut self, x: &Tensor<'a>, pooling: Pooling, skipped: usize) -> Tensor<'a> {

@@ -126,12 +126,18 @@ impl<S: Simd> Vector<S> {
         self.with(self.simd.select_f32s(mask, below.lanes, otherwise.lanes))
     }
 
+    /// Each lane's own index.
+    #[inline(always)]
+    pub fn lane_indices(simd: S) -> Self {
+        const INDICES: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        Self::load(simd, &INDICES)
+    }
+
     /// The first `count` lanes, then `filling`.
     #[inline(always)]
     pub fn first_lanes(self, count: usize, filling: f32) -> Self {
-        const INDICES: [f32; MAX_LANES] =
-            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
-        Self::load(self.simd, &INDICES).if_below(count as f32, self, self.constant(filling))
+        Self::lane_indices(self.simd).if_below(count as f32, self, self.constant(filling))
     }
 
     /// The powers of two whose biased exponents are these lanes' lowest bits.

@@ -1,17 +1,36 @@
 //! A schema's values, in the form that the kernels read.
 
+use std::sync::Arc;
+
 use diptych_artifact::{Error, WeightSource};
-use diptych_ops::{Dense, Layer, Norm, Schema, Table, Variable};
+use diptych_ops::{Dense, DisentangledPositions, Layer, Norm, Projection, Schema, Table, Variable};
 use rayon::prelude::*;
 
-use crate::kernels::Method;
+use crate::buffer::BufferPool;
+use crate::kernels::attention::{PositionTables, ProjectedPositions};
 use crate::kernels::dense::PackedDense;
 use crate::kernels::int8::QuantizedDense;
 use crate::kernels::rows::LayerNorm;
+use crate::kernels::{Epilogue, Method};
+use crate::memo::Memo;
+use crate::simd::InstructionSet;
 
-/// The values of each slot of a schema.
+/// The values of each slot of a schema, and the constants that attention derives from them.
 pub(crate) struct Weights {
     slots: Vec<Slot>,
+    pub position_tables: PositionTables,
+    projected: Memo<ProjectionKey, ProjectedPositions>,
+}
+
+/// All that a layer's [`ProjectedPositions`] depend on. Weights are given by their slots.
+#[derive(Clone, PartialEq)]
+struct ProjectionKey {
+    table: usize,
+    norm: Option<usize>,
+    /// The dense layer and the first output of each projection.
+    projections: [Option<(usize, usize)>; 2],
+    heads: usize,
+    width: usize,
 }
 
 enum Slot {
@@ -25,13 +44,32 @@ pub(crate) enum DenseWeights {
     Int8(QuantizedDense),
 }
 
+impl DenseWeights {
+    /// Whether [`Self::apply`] can take an epilogue with a gate.
+    pub fn can_gate(&self) -> bool {
+        match self {
+            Self::F32(dense) => dense.can_gate(),
+            Self::Int8(dense) => dense.can_gate(),
+        }
+    }
+
+    /// Overwrites `output` with a row for each row of `x`.
+    pub fn apply(&self, x: &[f32], epilogue: Epilogue, buffers: &BufferPool, output: &mut [f32]) {
+        match self {
+            Self::F32(dense) => dense.apply(x, epilogue, output),
+            Self::Int8(dense) => dense.apply(x, epilogue, buffers, output),
+        }
+    }
+}
+
 impl Weights {
     /// Reads and packs the layers in parallel.
     pub fn load(method: Method, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
         let layers = schema.layers().par_iter().with_max_len(1);
         // Every result is kept, so that of several errors the first is reported, not the fastest.
         let loaded: Vec<_> = layers.map(|layer| Slot::load(method, layer, source)).collect();
-        Ok(Self { slots: loaded.into_iter().collect::<Result<_, _>>()? })
+        let slots = loaded.into_iter().collect::<Result<_, _>>()?;
+        Ok(Self { slots, position_tables: PositionTables::default(), projected: Memo::default() })
     }
 
     pub fn table(&self, table: &Table) -> &[f32] {
@@ -53,6 +91,46 @@ impl Weights {
             Slot::Norm(weights) => weights,
             _ => not_loaded(&norm.name),
         }
+    }
+
+    /// DeBERTa's Kr and Qr for attention of this width. The first pass to need them computes them.
+    pub fn projected(
+        &self,
+        set: InstructionSet,
+        positions: &DisentangledPositions,
+        heads: usize,
+        width: usize,
+    ) -> Arc<ProjectedPositions> {
+        let DisentangledPositions { table, norm, keys, queries, .. } = positions;
+        let projections = [keys.as_ref(), queries.as_ref()];
+        let key = ProjectionKey {
+            table: table.slot,
+            norm: norm.as_ref().map(|norm| norm.slot),
+            projections: projections.map(|each| each.map(|it| (it.dense.slot, it.first_output))),
+            heads,
+            width,
+        };
+        self.projected.get(&key, || {
+            let mut embeddings = self.table(table).to_vec();
+            if let Some(norm) = norm {
+                let rows = embeddings.chunks_exact_mut(table.width);
+                rows.for_each(|row| self.norm(norm).apply(set, row));
+            }
+            // With `share_att_key`, both projections are parts of one layer's output.
+            let outputs = Memo::default();
+            let project = |Projection { dense, first_output, .. }: &Projection| {
+                let output = outputs.get(&dense.slot, || {
+                    let mut output = vec![0.0; table.rows * dense.outputs];
+                    let buffers = BufferPool::default();
+                    self.dense(dense).apply(&embeddings, Epilogue::NONE, &buffers, &mut output);
+                    output
+                });
+                let rows = output.chunks_exact(dense.outputs);
+                Vec::from_iter(rows.flat_map(|row| &row[*first_output..][..width]).copied())
+            };
+            let projected = projections.map(|projection| projection.map(project));
+            ProjectedPositions::new(projected, table.rows, heads, width / heads)
+        })
     }
 }
 

@@ -114,6 +114,18 @@ pub trait Ops: Sealed {
         gate: Gate,
     ) -> Self::Tensor;
 
+    /// A gated linear unit: [`Ops::gated_multiply`] of `x Wᵀ + b`. An engine need not store the two halves.
+    fn dense_gated(
+        &mut self,
+        x: &Self::Tensor,
+        dense: &Dense,
+        activation: Activation,
+        gate: Gate,
+    ) -> Self::Tensor {
+        let halves = self.dense(x, dense, Activation::Identity);
+        self.gated_multiply(&halves, activation, gate)
+    }
+
     /// Multi-head self-attention within each sequence: `[T, 3H]` to `[T, H]`.
     ///
     /// A row of `qkv` is the query, the key and the value, each as one slice for every head.

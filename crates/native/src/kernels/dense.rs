@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use diptych_ops::Activation;
-
 use super::Method;
-use super::destination::{Destination, Sums, for_each_band_and_panel};
+use super::destination::{Destination, Epilogue, Sums, for_each_band_and_panel};
 use super::panels::PanelLayout;
 use super::shared_output::SharedOutput;
 use super::tile::{self, Tile};
@@ -47,16 +45,16 @@ impl PackedDense {
         Self { method, inputs, blocks, panels, bias }
     }
 
+    /// Whether [`Self::apply`] can take a gate: each half is whole panels, and is summed in one block.
+    pub fn can_gate(&self) -> bool {
+        self.blocks.len() == 1 && self.bias.len().is_multiple_of(2 * self.method.tile_width())
+    }
+
     /// Overwrites `output` with a row for each row of `x`.
-    pub fn apply(
-        &self,
-        x: &[f32],
-        residual: Option<&[f32]>,
-        activation: Activation,
-        output: &mut [f32],
-    ) {
-        let rows = x.len() / self.inputs;
-        assert_eq!(output.len(), rows * self.bias.len());
+    pub fn apply(&self, x: &[f32], epilogue: Epilogue, output: &mut [f32]) {
+        let (rows, width) = (x.len() / self.inputs, epilogue.width(self.bias.len()));
+        assert_eq!(output.len(), rows * width);
+        assert!(epilogue.gate.is_none() || self.can_gate());
         for block in &self.blocks {
             let is_last = block.inputs.end == self.inputs;
             let sweep = Sweep {
@@ -67,9 +65,8 @@ impl PackedDense {
                     set: self.method.set,
                     scales: None,
                     bias: (block.offset == 0).then_some(&self.bias),
-                    residual: residual.filter(|_| is_last),
-                    activation: if is_last { activation } else { Activation::Identity },
-                    output: SharedOutput::new(output, self.bias.len()),
+                    epilogue: if is_last { epilogue } else { Epilogue::NONE },
+                    output: SharedOutput::new(output, width),
                 },
             };
             sweep.run(rows);
@@ -91,9 +88,10 @@ impl Sweep<'_> {
         let row_bytes = layout.depth * size_of::<f32>();
         let most_rows = band_rows(row_bytes, row_bytes * method.tile_width());
         let bands = (rows, most_rows, tile::MAX_ROWS);
-        for_each_band_and_panel(bands, layout.panel_count(), |rows, panel| {
-            // SAFETY: no two tasks have both the same rows and the same panel.
-            unsafe { self.fill(rows, panel) };
+        let gate = self.destination.epilogue.gate;
+        for_each_band_and_panel(bands, layout.panel_count(), gate, |rows, panel, next| {
+            // SAFETY: no two tasks have both the same rows and the same columns of the output.
+            unsafe { self.fill(rows, panel, next) };
         });
     }
 
@@ -102,13 +100,13 @@ impl Sweep<'_> {
     /// # Safety
     ///
     /// Nothing else may use that part of the output meanwhile.
-    unsafe fn fill(&self, rows: Range<usize>, index: usize) {
+    unsafe fn fill(&self, rows: Range<usize>, index: usize, next: usize) {
         let Block { layout, offset, .. } = *self.block;
         let method = self.dense.method;
         let panels = &self.dense.panels[offset..];
         let panel = &layout.panel(index);
         // The next task's panel comes from far away, so each tile fetches a share of it.
-        let next = &panels[layout.panel((index + 1) % layout.panel_count()).values];
+        let next = &panels[layout.panel(next).values];
         let share = next.len().div_ceil(rows.len().div_ceil(tile::MAX_ROWS));
         let mut upcoming = next.chunks(share);
 

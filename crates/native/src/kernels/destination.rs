@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use diptych_ops::Activation;
+use diptych_ops::{Activation, Gate};
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
@@ -13,6 +13,26 @@ use crate::prefetch::prefetch;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;
 
+/// What follows a dense layer's product and its bias.
+#[derive(Clone, Copy)]
+pub(crate) struct Epilogue<'a> {
+    pub residual: Option<&'a [f32]>,
+    pub activation: Activation,
+    /// If there is one, the output is half as wide as the product: the activation of this half, times
+    /// the other. Each half must be whole panels.
+    pub gate: Option<Gate>,
+}
+
+impl Epilogue<'_> {
+    /// Leaves the sums as they are.
+    pub const NONE: Self = Self { residual: None, activation: Activation::Identity, gate: None };
+
+    /// The output's width, for a product of this width.
+    pub fn width(&self, columns: usize) -> usize {
+        if self.gate.is_some() { columns / 2 } else { columns }
+    }
+}
+
 /// Where a product goes, and what is done to it on the way.
 pub(super) struct Destination<'a> {
     pub set: InstructionSet,
@@ -20,8 +40,7 @@ pub(super) struct Destination<'a> {
     pub scales: Option<Scales<'a>>,
     /// If there is no bias, the product is added to what the output already holds.
     pub bias: Option<&'a [f32]>,
-    pub residual: Option<&'a [f32]>,
-    pub activation: Activation,
+    pub epilogue: Epilogue<'a>,
     pub output: SharedOutput<'a>,
 }
 
@@ -49,15 +68,21 @@ impl Destination<'_> {
     /// Starts to fetch the lines that a tile will end on, which are seldom in a near cache.
     #[inline]
     pub fn prepare(&self, rows: Range<usize>, columns: &Range<usize>) {
-        let width = self.output.width();
+        let (width, first) = (self.output.width(), columns.start - self.half_start(columns));
         for row in rows {
-            for at in (row * width + columns.start..row * width + columns.end).step_by(LINE) {
+            for at in (row * width + first..row * width + first + columns.len()).step_by(LINE) {
                 prefetch(self.output.address(at));
-                if let Some(residual) = self.residual {
+                if let Some(residual) = self.epilogue.residual {
                     prefetch(residual.as_ptr().wrapping_add(at));
                 }
             }
         }
+    }
+
+    /// The product's column that the output's first one takes from, in the half that has `columns`.
+    #[inline(always)]
+    fn half_start(&self, columns: &Range<usize>) -> usize {
+        if columns.start < self.output.width() { 0 } else { self.output.width() }
     }
 
     /// # Safety
@@ -92,33 +117,43 @@ impl Store<'_> {
     fn finish<S: Simd, const BYTES: bool>(&self, simd: S) {
         let Range { start, end } = self.sums.columns;
         let whole = start..end - (end - start) % S::F32_LANES;
+        let Epilogue { activation, gate, .. } = self.destination.epilogue;
+        let is_first_half = self.destination.half_start(&whole) == 0;
+        if gate.is_some_and(|gate| (gate == Gate::First) != is_first_half) {
+            return self.vectors::<S, true, BYTES>(simd, &whole, None);
+        }
         // The common activations get loops of their own, with no choice left inside.
-        match self.destination.activation {
+        match activation {
             Activation::Identity => {
-                self.vectors::<S, true, BYTES>(simd, &whole, Activation::Identity)
+                self.vectors::<S, true, BYTES>(simd, &whole, Some(Activation::Identity))
             }
             Activation::GeluErf => {
-                self.vectors::<S, true, BYTES>(simd, &whole, Activation::GeluErf)
+                self.vectors::<S, true, BYTES>(simd, &whole, Some(Activation::GeluErf))
             }
-            other => self.vectors::<S, true, BYTES>(simd, &whole, other),
+            other => self.vectors::<S, true, BYTES>(simd, &whole, Some(other)),
         }
-        self.vectors::<S, false, BYTES>(simd, &(whole.end..end), self.destination.activation);
+        self.vectors::<S, false, BYTES>(simd, &(whole.end..end), Some(activation));
     }
 
     /// Finishes `columns`, which are whole vectors or part of one.
+    ///
+    /// With no activation, they multiply the gates that the output already holds.
     #[inline(always)]
     fn vectors<S: Simd, const WHOLE: bool, const BYTES: bool>(
         &self,
         simd: S,
         columns: &Range<usize>,
-        activation: Activation,
+        activation: Option<Activation>,
     ) {
-        let Destination { bias, residual, ref output, .. } = *self.destination;
+        let Destination { bias, epilogue: Epilogue { residual, .. }, ref output, .. } =
+            *self.destination;
         let Sums { values, stride, ref rows, .. } = self.sums;
         let scales = self.destination.scales.unwrap_or_default();
         let (lanes, width) = (S::F32_LANES, output.width());
         let corner = (rows.len() - 1) * stride + self.sums.columns.len().next_multiple_of(lanes);
-        assert!(corner <= values.len() && rows.end <= output.rows() && columns.end <= width);
+        let half_start = self.destination.half_start(&self.sums.columns);
+        assert!(corner <= values.len() && rows.end <= output.rows());
+        assert!(columns.end - half_start <= width);
         assert!(residual.is_none_or(|residual| rows.end * width <= residual.len()));
 
         let mut first = columns.start;
@@ -128,7 +163,7 @@ impl Store<'_> {
             let totals = Vector::load(simd, scales.totals.get(first..).unwrap_or_default());
             let steps = Vector::load(simd, scales.steps.get(first..).unwrap_or_default());
             for (index, row) in rows.clone().enumerate() {
-                let at = row * width + first;
+                let at = row * width + first - half_start;
                 // SAFETY: the assertions cover all three places, and the caller of `store` has
                 // these rows and columns to itself.
                 let (mut value, residual, target) = unsafe {
@@ -149,8 +184,9 @@ impl Store<'_> {
                     value = value + Vector::load(simd, residual);
                 }
                 match activation {
-                    Activation::GeluErf if BYTES => rough_gelu(value).store(target),
-                    _ => activate(activation, value).store(target),
+                    Some(Activation::GeluErf) if BYTES => rough_gelu(value).store(target),
+                    Some(activation) => activate(activation, value).store(target),
+                    None => (Vector::load(simd, target) * value).store(target),
                 }
             }
             first += count;
@@ -158,21 +194,33 @@ impl Store<'_> {
     }
 }
 
-/// Calls `work` in parallel with each band of rows and each panel's index, once for every pair.
+/// Calls `work` in parallel with each band of rows and each panel's index, once for every pair. It
+/// also gets the index of the panel that the thread is likely to take next.
 ///
 /// A band has about `most_rows` at most, and stays in the L2 cache while panel after panel passes
-/// over it. Splitting by panel too lets one short sequence keep every thread busy.
+/// over it. Splitting by panel too lets one short sequence keep every thread busy. With a gate, the
+/// two panels that end in the same columns are one task, and the gate's is first.
 pub(super) fn for_each_band_and_panel(
     (rows, most_rows, tile_rows): (usize, usize, usize),
     panels: usize,
-    work: impl Fn(Range<usize>, usize) + Sync,
+    gate: Option<Gate>,
+    work: impl Fn(Range<usize>, usize, usize) + Sync,
 ) {
     if rows == 0 {
         return;
     }
     let band_rows = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(tile_rows);
+    let panels = if gate.is_some() { panels / 2 } else { panels };
     (0..rows.div_ceil(band_rows) * panels).into_par_iter().with_max_len(1).for_each(|task| {
         let first = task / panels * band_rows;
-        work(first..rows.min(first + band_rows), task % panels);
+        let (band, panel, next) =
+            (first..rows.min(first + band_rows), task % panels, (task + 1) % panels);
+        match gate.map(|gate| gate.split([0, panels])) {
+            None => work(band, panel, next),
+            Some([gates, values]) => {
+                work(band.clone(), gates + panel, values + panel);
+                work(band, values + panel, gates + next);
+            }
+        }
     });
 }

@@ -11,6 +11,9 @@ use crate::vector::Vector;
 /// always summed with, and could lead to subnormal numbers, which are slow on some processors.
 const NEGLIGIBLE_EXPONENT: f32 = -50.0;
 
+/// Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
+const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+
 /// The standard normal density at 0.
 const PEAK_DENSITY: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
 const GELU_CUBE: f32 = 0.044715;
@@ -100,6 +103,18 @@ pub(super) fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.if_below(NEGLIGIBLE_EXPONENT, x.constant(0.0), exp_within_range(x))
 }
 
+/// `2ˣ` for `x ≤ 0`, to within 2e-7 of itself, in two thirds of the instructions of `eˣ`.
+#[inline(always)]
+pub(super) fn exp2_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // A minimax fit from −½ to ½, which is exact at 0.
+    #[expect(clippy::approx_constant, reason = "a fitted coefficient, which is only near ln 2")]
+    const SERIES: [f32; 6] =
+        [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 9.671_513e-3, 1.326_472_7e-3];
+    let rounded = x + ROUNDER;
+    let power = polynomial(x - (rounded - ROUNDER), SERIES) * rounded.low_bits_as_exponent();
+    x.if_below(NEGLIGIBLE_EXPONENT * LOG2_E, x.constant(0.0), power)
+}
+
 /// `eˣ`, or 0 where that would be subnormal. From 2.4e38 on it is infinite.
 #[inline(always)]
 pub(super) fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
@@ -116,8 +131,6 @@ pub(super) fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
 /// `eˣ` as `2ⁿ eʳ` with `|r| ≤ ln(2) / 2`, where `2ⁿ` is a normal f32.
 #[inline(always)]
 fn exp_within_range<S: Simd>(x: Vector<S>) -> Vector<S> {
-    // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
-    const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
     // ln 2 in two parts, of which the first times any n is exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;

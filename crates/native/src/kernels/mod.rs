@@ -14,7 +14,6 @@ pub(crate) mod pairs;
 mod panels;
 pub(crate) mod product;
 pub(crate) mod reduce;
-mod rotary;
 pub(crate) mod rows;
 pub(crate) mod scatter;
 mod shared_output;
@@ -22,4 +21,5 @@ mod tasks;
 mod tile;
 pub(crate) mod training_attention;
 
+pub(crate) use destination::Epilogue;
 pub use method::Method;

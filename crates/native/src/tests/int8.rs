@@ -1,9 +1,10 @@
 //! Dense layers in 8 bits against the f64 reference. `kernels::int8` checks the integer sums exactly.
 
 use diptych_artifact::WeightSource;
-use diptych_ops::{Activation, Schema};
+use diptych_ops::{Activation, Gate, Schema};
 
 use super::kernels::{Case, Operation, dense, each_activation, input_scaled};
+use super::reference::activate;
 use super::{IDS, Random, UNIFORM, batch_of, check_methods};
 use crate::{Method, NativeModel};
 
@@ -37,6 +38,31 @@ fn activations_and_residuals_follow_the_rescaling() {
         operations.push(Operation::DenseAddNorm(layer, residual, norm));
         operations
     });
+}
+
+#[test]
+fn a_gate_follows_the_rescaling_of_both_halves() {
+    let (schema, case) = Case::new(100, |schema| {
+        let layer = schema.dense("dense", 100, 2 * 192);
+        vec![
+            Operation::Dense(layer.clone(), Activation::Identity),
+            Operation::DenseGated(layer.clone(), Activation::Silu, Gate::First),
+            Operation::DenseGated(layer, Activation::Relu, Gate::Second),
+        ]
+    });
+    for method in Method::available_int8() {
+        let model = NativeModel::load_for(method, &schema, &UNIFORM, Some(2)).unwrap();
+        let outputs = model.run(&batch_of(&[13]), &case);
+        for at in 0..13 * 192 {
+            let half = |start| f64::from(outputs[0].values[at / 192 * 2 * 192 + start + at % 192]);
+            let (first, second) = (half(0), half(192));
+            let expected = [activate(Activation::Silu, first) * second, first * second.max(0.0)];
+            for (output, expected) in outputs[1..].iter().zip(expected) {
+                let error = f64::from(output.values[at]) - expected;
+                assert!(error.abs() <= 1e-5 * expected.abs(), "{method}: value {at}");
+            }
+        }
+    }
 }
 
 #[test]

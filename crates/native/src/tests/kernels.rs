@@ -2,8 +2,7 @@
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{
-    Activation, AttentionSpec, Dense, Forward, Gate, Lookup, Norm, Ops, Pooling, RelativeBias,
-    Rotary, Schema, Table,
+    Activation, AttentionSpec, Dense, Forward, Gate, Lookup, Norm, Ops, Pooling, Schema, Table,
 };
 
 use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
@@ -18,6 +17,7 @@ pub(super) enum Operation {
     DenseAddNorm(Dense, Table, Norm),
     PreNormAdd(Norm),
     Gated(Activation, Gate),
+    DenseGated(Dense, Activation, Gate),
     Attention { heads: usize },
     AttentionWith(AttentionSpec),
     Pool(Pooling, usize),
@@ -62,6 +62,9 @@ impl Forward for Case {
                     ops.add(&x, &normalized)
                 }
                 Operation::Gated(activation, gate) => ops.gated_multiply(&x, *activation, *gate),
+                Operation::DenseGated(dense, activation, gate) => {
+                    ops.dense_gated(&x, dense, *activation, *gate)
+                }
                 Operation::Pool(pooling, skipped) => ops.pool_after(&x, *pooling, *skipped),
                 Operation::L2Normalize => ops.l2_normalize(x),
             }
@@ -70,7 +73,7 @@ impl Forward for Case {
     }
 }
 
-fn check_operations(
+pub(super) fn check_operations(
     source: &dyn WeightSource,
     lengths: &[usize],
     width: usize,
@@ -95,10 +98,22 @@ pub(super) fn each_activation(dense: &Dense) -> Vec<Operation> {
         .into()
 }
 
+/// Gated layers whose halves are whole panels on every instruction set, on some, and on none.
+fn each_gated_layer(schema: &mut Schema, inputs: usize) -> Vec<Operation> {
+    let layers = [64, 192, 48, 35].map(|half| schema.dense("dense", inputs, 2 * half));
+    let gates = [(Activation::GeluErf, Gate::First), (Activation::Silu, Gate::Second)];
+    let gated =
+        |layer: &Dense| gates.map(|(it, gate)| Operation::DenseGated(layer.clone(), it, gate));
+    layers.iter().flat_map(gated).collect()
+}
+
 fn each_pooling() -> Vec<Operation> {
-    use Pooling::{First, Max, Mean, MeanSqrtLength};
+    use Pooling::{First, Last, Max, Mean, MeanSqrtLength, WeightedMean};
     [0, 2]
-        .map(|skipped| [First, Mean, MeanSqrtLength, Max].map(|it| Operation::Pool(it, skipped)))
+        .map(|skipped| {
+            [First, Mean, MeanSqrtLength, Max, WeightedMean, Last]
+                .map(|it| Operation::Pool(it, skipped))
+        })
         .into_iter()
         .flatten()
         .collect()
@@ -205,59 +220,6 @@ fn the_residual_is_added_once_before_the_norm() {
 }
 
 #[test]
-fn attention_is_right_for_any_length_and_head_width() {
-    let lengths = [1, 2, 5, 6, 7, 15, 16, 17, 33, 63, 64, 65, 130];
-    for (heads, head_width) in [(1, 1), (3, 5), (2, 16), (4, 26), (2, 64), (1, 81)] {
-        check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |_| {
-            vec![Operation::Attention { heads }]
-        });
-    }
-    check_operations(&UNIFORM, &[514], 3 * 32, |_| vec![Operation::Attention { heads: 1 }]);
-}
-
-#[test]
-fn attention_options_are_right_alone_and_together() {
-    let lengths = [1, 2, 7, 16, 17, 64, 65, 150];
-    for (heads, head_width) in [(1, 2), (3, 10), (2, 34)] {
-        check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |schema| {
-            let (plain, rotary) = (AttentionSpec::new(heads), Rotary::new(1000.0));
-            let bias = RelativeBias::new(&schema.table("bias", 16, heads), 40);
-            let windows = [0, 1, 15, 64, 149, usize::MAX].map(|size| plain.clone().window(size));
-            let others = [
-                plain.clone().scale(0.3),
-                plain.clone().rotary(rotary),
-                plain.clone().relative_bias(bias.clone()),
-                plain.scale(0.1).rotary(rotary.scaling(2.0)).window(21).relative_bias(bias),
-            ];
-            windows.into_iter().chain(others).map(Operation::AttentionWith).collect()
-        });
-    }
-}
-
-#[test]
-fn a_window_never_reads_a_distant_token() {
-    // Multiplying a masked value by a probability of 0 would spread its NaN.
-    let (schema, case) =
-        Case::new(12, |_| vec![Operation::AttentionWith(AttentionSpec::new(1).window(3))]);
-    let mut batch = diptych_ops::TokenBatch::default();
-    batch.push((0..200).map(|at| (i32::from(at == 100), 0, at)));
-    struct SecondWordIsNan;
-    impl WeightSource for SecondWordIsNan {
-        fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-            let mut values = UNIFORM.read(name, shape)?;
-            values[12..24].fill(f32::NAN);
-            Ok(values)
-        }
-    }
-    for model in with_each_method(&schema, &SecondWordIsNan, 1) {
-        let output = model.run(&batch, &case).remove(0).values;
-        let spoilt = Vec::from_iter((0..200).filter(|token| output[4 * token].is_nan()));
-        // Queries are taken six at a time.
-        assert!(spoilt.contains(&97) && spoilt.len() <= 18, "{model:?}: {spoilt:?}");
-    }
-}
-
-#[test]
 fn the_operations_of_a_pre_norm_block_are_right() {
     for width in [2, 14, 32, 70] {
         check_operations(&input_scaled(4.0), &[3, 60], width, |schema| {
@@ -272,10 +234,10 @@ fn the_operations_of_a_pre_norm_block_are_right() {
 }
 
 #[test]
-fn attention_survives_scores_that_overflow_an_exponential() {
-    // Whole numbers keep the scores, which reach the thousands, exact.
-    let source = Random(|_: &str, value: f32| (value * 40.0).round());
-    check_operations(&source, &[3, 40], 3 * 8, |_| vec![Operation::Attention { heads: 2 }]);
+fn a_gate_is_applied_once_after_the_whole_depth() {
+    for (rows, depth) in [(1, 5), (13, 64), (400, 8), (7, 800)] {
+        check_operations(&input_scaled(0.3), &[rows], depth, |all| each_gated_layer(all, depth));
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Every test runs with each method on each instruction set that this processor has.
 
+mod attention;
 mod executor;
 mod gradients;
 mod int8;

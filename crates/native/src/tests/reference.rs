@@ -4,8 +4,8 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{
-    Activation, AttentionSpec, Dense, Gate, KnownActivation, KnownLookup, KnownPooling, Lookup,
-    MIN_LENGTH, Norm, Ops, Pooling, Table, TokenBatch, Variable,
+    Activation, AttentionSpec, Dense, DisentangledPositions, Gate, KnownActivation, KnownLookup,
+    KnownPooling, Lookup, MIN_LENGTH, Norm, Ops, Pooling, Table, TokenBatch, Variable,
 };
 
 pub struct Reference<'a> {
@@ -35,6 +35,20 @@ impl Reference<'_> {
             turned[pair + half] = head[pair + half] * cos + head[pair] * sin;
         }
         turned
+    }
+
+    /// Kr and Qr, as far as `positions` has them, each with a row for each relative position.
+    fn project(&mut self, positions: &DisentangledPositions) -> [Option<Rows>; 2] {
+        let table = self.read(positions.table.weight());
+        let mut embeddings = Vec::from_iter(table.chunks(positions.table.width).map(Vec::from));
+        if let Some(norm) = &positions.norm {
+            embeddings = self.norm(embeddings, norm);
+        }
+        [&positions.keys, &positions.queries].map(|projection| {
+            let projection = projection.as_ref()?;
+            let rows = self.dense(&embeddings, &projection.dense, Activation::Identity);
+            Some(rows.iter().map(|row| row[projection.first_output..].to_vec()).collect())
+        })
     }
 }
 
@@ -132,6 +146,7 @@ impl Ops for Reference<'_> {
     fn attention(&mut self, qkv: &Rows, spec: &AttentionSpec) -> Rows {
         let heads = spec.heads;
         let bias = spec.relative_bias.as_ref().map(|bias| (bias, self.read(bias.table.weight())));
+        let projected = spec.disentangled.as_ref().map(|all| (all, self.project(all)));
         let size = qkv[0].len() / 3 / heads;
         let mut output = vec![Vec::new(); qkv.len()];
         for (tokens, head) in
@@ -149,10 +164,18 @@ impl Ops for Reference<'_> {
                     if spec.window.is_some_and(|radius| key.abs_diff(query) > radius) {
                         return f64::NEG_INFINITY;
                     }
-                    let bias = bias.as_ref().map_or(0.0, |(bias, table)| {
-                        table[bias.bucket(key as isize - query as isize) * heads + head]
-                    });
-                    dot(&queries[query - tokens.start], &keys[key - tokens.start]) * scale + bias
+                    let offset = key as isize - query as isize;
+                    let (query, key) = (&queries[query - tokens.start], &keys[key - tokens.start]);
+                    let mut product = dot(query, key);
+                    if let Some((positions, projected)) = &projected {
+                        for (content, rows) in [query, key].into_iter().zip(projected) {
+                            let Some(rows) = rows else { continue };
+                            product += dot(content, &rows[positions.row(offset)][head * size..]);
+                        }
+                    }
+                    let bias = (bias.as_ref())
+                        .map_or(0.0, |(bias, table)| table[bias.bucket(offset) * heads + head]);
+                    product * scale + bias
                 };
                 let scores: Vec<f64> = tokens.clone().map(score).collect();
                 let best = scores.iter().copied().fold(f64::MIN, f64::max);

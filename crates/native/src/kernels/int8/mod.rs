@@ -8,13 +8,12 @@ mod tile;
 
 use std::ops::Range;
 
-use diptych_ops::Activation;
 use rayon::prelude::*;
 
 use self::quantize::{QuantizeRow, RowScale, quantize_channel};
 pub(crate) use self::tile::ByteSet;
 use self::tile::{GROUP, QUAD, Tile};
-use super::destination::{Destination, Scales, Sums, for_each_band_and_panel};
+use super::destination::{Destination, Epilogue, Scales, Sums, for_each_band_and_panel};
 use super::rows::MIN_TASK_VALUES;
 use super::shared_output::SharedOutput;
 use crate::buffer::{Aligned, BufferPool};
@@ -61,17 +60,17 @@ impl QuantizedDense {
         Self { set, bytes, inputs, panels, totals, steps, bias }
     }
 
+    /// Whether [`Self::apply`] can take a gate: each half is whole panels.
+    pub fn can_gate(&self) -> bool {
+        self.bias.len().is_multiple_of(2 * self.bytes.tile_width())
+    }
+
     /// Overwrites `output` with a row for each row of `x`.
-    pub fn apply(
-        &self,
-        x: &[f32],
-        residual: Option<&[f32]>,
-        activation: Activation,
-        buffers: &BufferPool,
-        output: &mut [f32],
-    ) {
-        let (set, rows, outputs) = (self.set, x.len() / self.inputs, self.bias.len());
+    pub fn apply(&self, x: &[f32], epilogue: Epilogue, buffers: &BufferPool, output: &mut [f32]) {
+        let (set, rows, outputs) =
+            (self.set, x.len() / self.inputs, epilogue.width(self.bias.len()));
         assert_eq!(output.len(), rows * outputs);
+        assert!(epilogue.gate.is_none() || self.can_gate());
         // An odd number of cache lines puts a tile's rows in different cache sets.
         let stride = (self.inputs.div_ceil(LINE_BYTES) | 1) * LINE_BYTES;
         // Tiles are whole. Leftover bytes meet zero weights, or give rows that are not stored.
@@ -87,13 +86,12 @@ impl QuantizedDense {
 
         let output = SharedOutput::new(output, outputs);
         let scales = Some(Scales { rows: scales, totals: &self.totals, steps: &self.steps });
-        let destination =
-            Destination { set, scales, bias: Some(&self.bias), residual, activation, output };
+        let destination = Destination { set, scales, bias: Some(&self.bias), epilogue, output };
         let product = Product { dense: self, left, stride, destination };
         let bands = (rows, band_rows(stride, self.panel_len()), self.bytes.tile_rows());
-        for_each_band_and_panel(bands, self.panel_count(), |rows, panel| {
-            // SAFETY: no two tasks have both the same rows and the same panel.
-            unsafe { product.fill(rows, panel) };
+        for_each_band_and_panel(bands, self.panel_count(), epilogue.gate, |rows, panel, next| {
+            // SAFETY: no two tasks have both the same rows and the same columns of the output.
+            unsafe { product.fill(rows, panel, next) };
         });
     }
 
@@ -123,12 +121,12 @@ impl Product<'_> {
     /// # Safety
     ///
     /// Nothing else may use that part of the output meanwhile.
-    unsafe fn fill(&self, rows: Range<usize>, index: usize) {
+    unsafe fn fill(&self, rows: Range<usize>, index: usize, next: usize) {
         let dense = self.dense;
         let (tile_rows, width) = (dense.bytes.tile_rows(), dense.bytes.tile_width());
         let columns = index * width..dense.bias.len().min((index + 1) * width);
         // The next task's panel comes from far away, so each tile fetches a share of it.
-        let next = dense.panel((index + 1) % dense.panel_count());
+        let next = dense.panel(next);
         let mut upcoming = next.chunks(next.len().div_ceil(rows.len().div_ceil(tile_rows)));
 
         let mut sums = [0.0; tile::MAX_VALUES];

@@ -1,75 +1,36 @@
-//! Scaled dot-product attention, a few queries at a time, so that scores stay in the L1 cache.
+//! Attention for a few queries at a time against all their keys, so that scores stay in the L1 cache.
 
 use std::ops::Range;
 
-use diptych_ops::{AttentionSpec, TokenBatch};
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::Method;
-use super::functions::exp_of_negative;
-use super::panels::PanelLayout;
-use super::rotary::Rotations;
-use super::shared_output::SharedOutput;
-use super::tile::{self, Tile};
-use crate::buffer::BufferPool;
-use crate::simd::InstructionSet;
+use super::operands::{Attention, MIN_TASK_SCORES, Part, Sequence};
+use super::positions::{ByOffset, Order};
+use crate::kernels::Method;
+use crate::kernels::functions::exp_of_negative;
+use crate::kernels::panels::PanelLayout;
+use crate::kernels::tile::{self, Tile};
 use crate::vector::Vector;
 
-/// A task takes enough heads to have this many scores, so that handing it out costs little.
-const MIN_TASK_SCORES: usize = 4096;
-
-/// Attention over `qkv`, which is `[T, 3 × width]`.
-pub(crate) struct Attention<'a> {
-    pub set: InstructionSet,
-    pub qkv: &'a [f32],
-    pub width: usize,
-    pub spec: &'a AttentionSpec,
-    /// The table of the spec's relative bias, if it has one.
-    pub biases: &'a [f32],
+pub(super) fn attend(attention: &Attention, sequence: &Sequence) {
+    let heads = attention.spec.heads;
+    let biases = attention.biases(sequence.len(), Order::Keys);
+    let biases = biases.as_deref().map(Vec::as_slice);
+    let per_task = MIN_TASK_SCORES.div_ceil(sequence.len().pow(2)).min(heads);
+    (0..heads.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
+        let heads = task * per_task..heads.min((task + 1) * per_task);
+        attention.set.run(Attend { attention, sequence, heads, biases });
+    });
 }
 
-impl Attention<'_> {
-    /// Overwrites `output`, which is `[T, width]`.
-    pub fn apply(&self, batch: &TokenBatch, scratch: &BufferPool, output: &mut [f32]) {
-        let heads = self.spec.heads;
-        assert!(self.width.is_multiple_of(heads), "heads must divide the width");
-        let frequencies = self.spec.rotary.map(|rotary| rotary.frequencies(self.width / heads));
-        let output = SharedOutput::new(output, self.width);
-        (0..batch.sequence_count()).into_par_iter().with_max_len(1).for_each(|index| {
-            let tokens = batch.sequence(index);
-            let (positions, length) = (&batch.positions()[tokens.clone()], tokens.len());
-            let sequence = &Sequence {
-                tokens,
-                rotations: frequencies.as_ref().map(|all| Rotations::new(all, positions)),
-                buckets: self.spec.relative_bias.as_ref().map_or(Vec::new(), |bias| {
-                    (1 - length as isize..length as isize).map(|at| bias.bucket(at)).collect()
-                }),
-            };
-            let per_task = MIN_TASK_SCORES.div_ceil(length.pow(2)).min(heads);
-            (0..heads.div_ceil(per_task)).into_par_iter().with_max_len(1).for_each(|task| {
-                let heads = task * per_task..heads.min((task + 1) * per_task);
-                self.set.run(Attend { attention: self, sequence, heads, scratch, output: &output });
-            });
-        });
-    }
-}
-
-/// What the heads of one sequence share.
-struct Sequence {
-    tokens: Range<usize>,
-    rotations: Option<Rotations>,
-    /// The relative bias's bucket for each offset from 1 − length to length − 1. Empty without one.
-    buckets: Vec<usize>,
-}
-
-/// Some heads of one sequence. Only [`Attention::apply`] makes these, and no two overlap.
+/// Some heads of one sequence. Only [`attend`] makes these, and no two overlap.
 struct Attend<'a> {
     attention: &'a Attention<'a>,
-    sequence: &'a Sequence,
+    sequence: &'a Sequence<'a>,
     heads: Range<usize>,
-    scratch: &'a BufferPool,
-    output: &'a SharedOutput<'a>,
+    /// Each head's relative biases.
+    biases: Option<&'a [ByOffset<f32>]>,
 }
 
 impl WithSimd for Attend<'_> {
@@ -77,55 +38,45 @@ impl WithSimd for Attend<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Attention { set, qkv, width, spec, biases: bias_table } = *self.attention;
-        let Sequence { tokens, rotations, buckets } = self.sequence;
-        let (method, length, lanes) = (Method::in_f32(set), tokens.len(), S::F32_LANES);
-        let (head_width, stride) = (width / spec.heads, 3 * width);
-        let scale = spec.scale.unwrap_or((head_width as f32).sqrt().recip());
-        let radius = spec.window.map_or(length, |radius| radius.min(length));
-        let keys_seen_by = |queries: Range<usize>| {
-            queries.start.saturating_sub(radius)..length.min(queries.end + radius)
-        };
+        let Self { attention, sequence, heads, biases } = self;
+        let (method, length, lanes) = (Method::in_f32(attention.set), sequence.len(), S::F32_LANES);
+        let (head_width, stride) = (attention.head_width(), 3 * attention.width);
+        let (scale, is_rotary) = (attention.scale(), attention.spec.rotary.is_some());
 
         let key_layout = PanelLayout::new(method, head_width, length);
         let value_layout = PanelLayout::new(method, length, head_width);
         // A window's scores start anywhere, so their last vector may reach past the last key's.
-        let score_stride = key_layout.padded_columns() + if radius < length { lanes } else { 0 };
+        let score_stride =
+            key_layout.padded_columns() + if sequence.radius < length { lanes } else { 0 };
         let context_stride = value_layout.padded_columns();
-        let rotated_len = if rotations.is_some() { length * head_width } else { 0 };
-        let mut scratch = self.scratch.take(
+        let rotated_len = if is_rotary { length * head_width } else { 0 };
+        let mut scratch = attention.scratch.local().take(
             key_layout.len()
                 + value_layout.len()
                 + tile::MAX_ROWS * (score_stride + context_stride)
-                + rotated_len
-                + buckets.len(),
+                + rotated_len,
         );
         let (keys, rest) = scratch.split_at_mut(key_layout.len());
         let (values, rest) = rest.split_at_mut(value_layout.len());
         let (scores, rest) = rest.split_at_mut(tile::MAX_ROWS * score_stride);
-        let (context, rest) = rest.split_at_mut(tile::MAX_ROWS * context_stride);
-        let (rotated, biases) = rest.split_at_mut(rotated_len);
+        let (context, rotated) = rest.split_at_mut(tile::MAX_ROWS * context_stride);
 
-        for head in self.heads {
+        for head in heads {
             let columns = head * head_width..(head + 1) * head_width;
-            let qkv = &qkv[tokens.start * stride + columns.start..];
-            let (queries, query_stride) = if let Some(rotations) = rotations {
-                rotations.apply(simd, &qkv[width..], stride, rotated);
+            let (queries, query_stride) = if is_rotary {
+                sequence.gather(simd, (Part::Key, head), 0..length, rotated);
                 key_layout.pack_transposed(rotated, head_width, keys);
-                rotations.apply(simd, qkv, stride, rotated);
+                sequence.gather(simd, (Part::Query, head), 0..length, rotated);
                 (&*rotated, head_width)
             } else {
-                key_layout.pack_transposed(&qkv[width..], stride, keys);
-                (qkv, stride)
+                key_layout.pack_transposed(sequence.rows(Part::Key, head), stride, keys);
+                (sequence.rows(Part::Query, head), stride)
             };
-            value_layout.pack(simd, &qkv[2 * width..], stride, values);
-            for (bias, bucket) in biases.iter_mut().zip(buckets) {
-                *bias = bias_table[bucket * spec.heads + head];
-            }
+            value_layout.pack(simd, sequence.rows(Part::Value, head), stride, values);
 
             for first in (0..length).step_by(tile::MAX_ROWS) {
                 let rows = tile::MAX_ROWS.min(length - first);
-                let seen = keys_seen_by(first..first + rows);
+                let seen = sequence.keys_seen_by(first..first + rows);
                 let queries = (&queries[first * query_stride..], query_stride);
                 let keys = Block::new(key_layout, keys, 0..head_width, seen.clone());
                 keys.multiply(method, rows, queries, (scores, score_stride));
@@ -134,9 +85,9 @@ impl WithSimd for Attend<'_> {
                 for (row, total) in totals[..rows].iter_mut().enumerate() {
                     let scores = &mut scores[row * score_stride..][..score_stride];
                     let (query, mut scale) = (first + row, scale);
-                    let own = keys_seen_by(query..query + 1);
-                    if !biases.is_empty() {
-                        let biases = &biases[length - 1 + own.start - query..];
+                    let own = sequence.keys_seen_by(query..query + 1);
+                    if let Some(biases) = biases {
+                        let biases = biases[head].starting_at(query, own.start);
                         scale_and_add(simd, &mut scores[own.clone()], scale, biases);
                         scale = 1.0;
                     }
@@ -152,7 +103,7 @@ impl WithSimd for Attend<'_> {
                 values.multiply(method, rows, (scores, score_stride), (context, context_stride));
                 for (row, total) in totals[..rows].iter().enumerate() {
                     // SAFETY: no other task has this head's columns of this sequence's rows.
-                    let output = unsafe { self.output.row(tokens.start + first + row, &columns) };
+                    let output = unsafe { sequence.output(first + row, &columns) };
                     let sums = context[row * context_stride..].chunks_exact(lanes);
                     for (output, sums) in output.chunks_mut(lanes).zip(sums) {
                         (Vector::load(simd, sums) * total.recip()).store(output);
