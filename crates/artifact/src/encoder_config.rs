@@ -1,6 +1,9 @@
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Activation, DataType, EmbeddingConfig, Pooling, Signature, TensorSpec};
+use crate::architecture::{check_positive, check_size};
+use crate::{Activation, Architecture, DataType, EmbeddingConfig, Pooling, Signature, TensorSpec};
 
 /// The shape of an encoder, as its manifest records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,11 +19,11 @@ pub struct EncoderConfig {
     pub hidden_size: usize,
     /// Width of the feed-forward block.
     pub intermediate_size: usize,
-    /// Number of transformer layers.
+    /// Number of transformer layers that a token passes through, whether or not they share weights.
     pub num_layers: usize,
     /// Number of attention heads in a layer.
     pub num_heads: usize,
-    /// Rows of the position table.
+    /// The number of positions, which are the rows of the position table if there is one.
     pub position_table_size: usize,
     /// The position of a sequence's first token: 0 for BERT, 2 for RoBERTa.
     pub first_position: usize,
@@ -40,6 +43,9 @@ pub struct EncoderConfig {
     pub has_pooler: bool,
     /// What the `default` output is.
     pub default_output: DefaultOutput,
+    /// Where the layers depart from BERT's.
+    #[serde(default, skip_serializing_if = "Architecture::is_berts")]
+    pub architecture: Architecture,
     /// Where dropout departs from BERT's.
     #[serde(default, skip_serializing_if = "Dropouts::are_berts")]
     pub dropouts: Dropouts,
@@ -66,11 +72,35 @@ pub struct Dropouts {
     pub token_head: Option<f32>,
     /// The rate before a span head.
     pub span_head: Option<f32>,
+    /// The rate before a sequence classifier's first layer, if that differs from the rate after it, as in DeBERTa.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transform_input: Option<f32>,
+    /// The rate after attention's output layer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_output: Option<f32>,
+    /// The rate between the feed-forward block's two layers, where BERT has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feed_forward_inner: Option<f32>,
+    /// Whether none follows the feed-forward block, as in ALBERT.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub skips_feed_forward_output: bool,
 }
 
 impl Dropouts {
     fn are_berts(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Each optional rate, with its name in messages.
+    fn rates(&mut self) -> [(&'static str, &mut Option<f32>); 6] {
+        [
+            ("a sequence head's dropout", &mut self.sequence_head),
+            ("a token head's dropout", &mut self.token_head),
+            ("a span head's dropout", &mut self.span_head),
+            ("the dropout before a sequence head", &mut self.transform_input),
+            ("the dropout after attention", &mut self.attention_output),
+            ("the feed-forward block's dropout", &mut self.feed_forward_inner),
+        ]
     }
 }
 
@@ -88,22 +118,57 @@ impl EncoderConfig {
     /// Gives every dropout layer, those of the heads too, this `rate`.
     pub fn set_dropout(&mut self, rate: f32) {
         (self.hidden_dropout, self.attention_dropout) = (rate, rate);
-        let Dropouts { sequence_head, token_head, span_head, .. } = &mut self.dropouts;
-        [sequence_head, token_head, span_head].into_iter().flatten().for_each(|own| *own = rate);
+        let own_rates = self.dropouts.rates().into_iter().filter_map(|(_, own)| own.as_mut());
+        own_rates.for_each(|own| *own = rate);
+    }
+
+    /// The index of the transformer block whose weights `layer` runs.
+    pub fn block_of(&self, layer: usize) -> usize {
+        let shared = self.architecture.shared_layers;
+        shared.map_or(layer, |shared| shared.block_of(layer, self.num_layers))
+    }
+
+    /// The number of transformer blocks that have weights of their own.
+    pub fn block_count(&self) -> usize {
+        let shared = self.architecture.shared_layers;
+        shared.map_or(self.num_layers, |shared| shared.groups * shared.group_size)
+    }
+
+    /// The number of blocks that the first `count` layers run, unless a later layer runs one of them too.
+    pub fn blocks_only_in_first(&self, count: usize) -> Option<usize> {
+        let blocks = (0..count).map(|layer| self.block_of(layer) + 1).max().unwrap_or(0);
+        (count..self.num_layers).all(|layer| self.block_of(layer) >= blocks).then_some(blocks)
+    }
+
+    /// The encoder of the first `count` layers, unless no config shares their weights in the same way.
+    pub fn first_layers(&self, count: usize) -> Option<Self> {
+        let mut cut = Self { num_layers: count, ..self.clone() };
+        let Architecture { local_attention, shared_layers, .. } = &mut cut.architecture;
+        local_attention.iter_mut().for_each(|local| local.layers.retain(|&layer| layer < count));
+        local_attention.take_if(|local| local.layers.is_empty());
+        if let Some(shared) = shared_layers {
+            let last = count.checked_sub(1).filter(|_| count.is_multiple_of(shared.group_size))?;
+            shared.groups = self.block_of(last) / shared.group_size + 1;
+        }
+        (0..count).all(|layer| cut.block_of(layer) == self.block_of(layer)).then_some(cut)
+    }
+
+    /// Refuses a number of layers that is out of range, which keeps a corrupt count from exhausting memory.
+    pub fn check_depth(num_layers: usize) -> Result<(), String> {
+        check_size("num_layers", num_layers, 1..=1024)
     }
 
     /// Says what is wrong, if no network can be built from these settings.
     pub fn validate(&self) -> Result<(), String> {
-        // Ids are i32. The bound on layers keeps a corrupt count from exhausting memory.
+        // Ids are i32.
         const MAX_SIZE: usize = i32::MAX as usize;
-        const MAX_LAYERS: usize = 1024;
         const MAX_POOLINGS: usize = 16;
+        Self::check_depth(self.num_layers)?;
         let sizes = [
             ("vocab_size", self.vocab_size, 1..=MAX_SIZE),
             ("embedding_size", self.embedding_size, 1..=MAX_SIZE),
             ("hidden_size", self.hidden_size, 1..=MAX_SIZE),
             ("intermediate_size", self.intermediate_size, 1..=MAX_SIZE),
-            ("num_layers", self.num_layers, 1..=MAX_LAYERS),
             ("num_heads", self.num_heads, 1..=MAX_SIZE),
             ("position_table_size", self.position_table_size, 1..=MAX_SIZE),
             ("first_position", self.first_position, 0..=self.position_table_size.saturating_sub(1)),
@@ -115,26 +180,20 @@ impl EncoderConfig {
         let dense_layers = &self.embedding.dense_layers;
         let widths = dense_layers.iter().map(|layer| ("out_features", layer.width, 1..=MAX_SIZE));
         for (name, size, allowed) in widths.chain(sizes) {
-            if !allowed.contains(&size) {
-                let (least, most) = allowed.into_inner();
-                return Err(format!("{name} is {size}, but must be from {least} to {most}"));
-            }
+            check_size(name, size, allowed)?;
         }
         if !self.hidden_size.is_multiple_of(self.num_heads) {
             let (heads, width) = (self.num_heads, self.hidden_size);
             return Err(format!("{heads} attention heads do not divide the width of {width}"));
         }
-        if !(self.norm_epsilon.is_finite() && self.norm_epsilon > 0.0) {
-            return Err(format!("norm_epsilon is {}, but must be above 0", self.norm_epsilon));
-        }
+        check_positive("norm_epsilon", self.norm_epsilon)?;
+        self.architecture.validate(self.num_layers, self.hidden_size / self.num_heads)?;
         let rates = [
             ("hidden_dropout", self.hidden_dropout),
             ("attention_dropout", self.attention_dropout),
-            ("a sequence head's dropout", self.dropouts.sequence_head.unwrap_or(0.0)),
-            ("a token head's dropout", self.dropouts.token_head.unwrap_or(0.0)),
-            ("a span head's dropout", self.dropouts.span_head.unwrap_or(0.0)),
         ];
-        for (name, rate) in rates {
+        let own_rates = { self.dropouts }.rates().map(|(name, own)| (name, own.unwrap_or(0.0)));
+        for (name, rate) in rates.into_iter().chain(own_rates) {
             if !(0.0..1.0).contains(&rate) {
                 return Err(format!("{name} is {rate}, but must be at least 0 and below 1"));
             }

@@ -1,4 +1,4 @@
-//! The activations and poolings that a config can name.
+//! The activations, poolings and gates that a config can name.
 
 use serde::{Deserialize, Serialize};
 
@@ -76,5 +76,25 @@ non_exhaustive_enum! {
         WeightedMean,
         /// The last token's vector.
         Last,
+    }
+}
+
+/// Which half of each row a gated linear unit passes through the activation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    /// The first half, as in ModernBERT.
+    First,
+    /// The second half, as in GTE.
+    Second,
+}
+
+impl Gate {
+    /// The gate and then the other half, given the halves of a row in order.
+    pub fn split<T>(self, [first, second]: [T; 2]) -> [T; 2] {
+        match self {
+            Self::First => [first, second],
+            Self::Second => [second, first],
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activation, TrainingData};
+use crate::{Activation, Pooling, TrainingData};
 
 /// A head that gives a class or a score for a text or a pair.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,11 @@ pub enum SequenceInput {
     FirstToken {
         /// The activation after `transform`.
         activation: Activation,
+    },
+    /// A pooling of `sequence_output`, through the layers of the encoder's [`PredictionHead`](crate::PredictionHead).
+    PredictionHead {
+        /// How tokens are combined.
+        pooling: Pooling,
     },
 }
 

@@ -3,6 +3,7 @@
 //! A *part* is a folder with a `manifest.json` that describes it and gives a digest of each of its
 //! files. A *model* is a folder of parts: `preprocessor/`, `encoder/` and `heads/NAME/`.
 
+mod architecture;
 mod atomic;
 #[cfg(feature = "cache")]
 pub mod cache;
@@ -24,11 +25,16 @@ mod signature;
 mod tensor_file;
 mod training_data;
 mod unfinished;
+mod version;
 mod weight_source;
 mod weights;
 mod weights_writer;
 mod writer;
 
+pub use architecture::{
+    Architecture, DisentangledConfig, LocalAttention, PredictionHead, RelativeBiasConfig,
+    RotaryConfig, SharedLayers, Unbiased,
+};
 pub use atomic::{AtomicFile, StagedDir};
 pub use embedding_config::{DenseConfig, EmbeddingConfig};
 pub use encoder_config::{DefaultOutput, Dropouts, EncoderConfig};
@@ -38,12 +44,13 @@ pub use head_config::{
     CrfConfig, MaskedLmConfig, ScoreActivation, SequenceHeadConfig, SequenceInput, SequenceOutput,
     TokenHeadConfig,
 };
-pub use manifest::{FORMAT_VERSION, FileDigest, Manifest};
+pub use manifest::{FileDigest, Manifest};
 pub use part::Part;
 pub use signature::{Axis, DataType, Signature, TensorSpec};
 pub use tensor_file::{TensorFile, WeightSpec};
 pub use training_data::TrainingData;
 pub use unfinished::{Unfinished, discard_unfinished};
+pub use version::FORMAT_VERSION;
 pub use weight_source::WeightSource;
 pub use weights::Weights;
 pub use weights_writer::{WeightsWriter, safetensors_header};

@@ -8,10 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::limits::{self, MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
+use crate::version::FORMAT_VERSION;
 use crate::{Error, Signature, layout};
-
-/// The format that this build writes. It reads every earlier one.
-pub const FORMAT_VERSION: u64 = 1;
 
 /// The key of a manifest's last member, which holds the digest of the text before it.
 const SEAL_KEY: &str = "manifest_blake3";
@@ -20,7 +18,7 @@ const SEAL_KEY: &str = "manifest_blake3";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
-    /// The version of the format.
+    /// The lowest version of the format that describes the part.
     pub format_version: u64,
     /// `preprocessor`, `encoder`, or the kind of a head.
     pub kind: String,

@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::digested_file::DigestedFile;
 use crate::limits::{self, MAX_SETTINGS_BYTES};
 use crate::{
-    EncoderConfig, Error, FORMAT_VERSION, Manifest, Part, Signature, StagedDir, WeightSource,
-    WeightSpec, WeightsWriter, layout,
+    EncoderConfig, Error, Manifest, Part, Signature, StagedDir, WeightSource, WeightSpec,
+    WeightsWriter, layout, version,
 };
 
 /// A config as a manifest holds it.
@@ -37,7 +37,7 @@ impl PartWriter {
         let dir = dir.as_ref();
         let config = config_value(config).map_err(|cause| Error::invalid_save(dir, cause))?;
         let manifest = Manifest {
-            format_version: FORMAT_VERSION,
+            format_version: version::of_config(kind, &config),
             kind: kind.to_owned(),
             config,
             preprocessor_fingerprint: None,
@@ -111,6 +111,8 @@ impl PartWriter {
 
     /// Declares the weights `specs`, whose values the caller then hands over piece by piece.
     pub fn stream_weights(&mut self, specs: &[WeightSpec]) -> Result<WeightsWriter<'_>, Error> {
+        let Manifest { format_version, kind, .. } = &mut self.manifest;
+        *format_version = version::of_weights(kind, specs).max(*format_version);
         WeightsWriter::create(self.dir.path(), &mut self.manifest, specs)
     }
 

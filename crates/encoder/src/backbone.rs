@@ -1,6 +1,6 @@
 //! What stands under a head: the BERT family, or a network of the user's own.
 
-use diptych_artifact::{Activation, Dropouts, TensorSpec};
+use diptych_artifact::{Activation, Dropouts, PredictionHead, TensorSpec};
 use diptych_graph::Tensor;
 use diptych_ops::{Dense, Ops, Schema, Shape, Table, Variable};
 use serde::Serialize;
@@ -74,6 +74,9 @@ pub struct BackboneSpec {
     /// The activation and the norm's epsilon of a new masked-LM head.
     #[doc(hidden)]
     pub masked_lm: (Activation, f32),
+    /// The layers that begin each of the heads that Diptych brings.
+    #[doc(hidden)]
+    pub prediction_head: Option<PredictionHead>,
     /// Where the heads that Diptych brings depart from [`Self::dropout`].
     #[doc(hidden)]
     pub dropouts: Dropouts,
@@ -103,6 +106,7 @@ impl BackboneSpec {
             num_layers: 0,
             classifier_activation: Activation::Tanh,
             masked_lm: (Activation::GeluErf, 1e-12),
+            prediction_head: None,
             dropouts: Dropouts::default(),
             pooler: None,
             default_width: None,

@@ -23,8 +23,9 @@ impl Backbone for Network {
             dropout: config.hidden_dropout,
             num_layers: config.num_layers,
             // The family's own layers, so that transformers can load a head that Diptych trains.
-            classifier_activation: family.sequence_head.activation,
+            classifier_activation: family.classifier_activation(config),
             masked_lm: (family.masked_lm_activation(config), config.norm_epsilon),
+            prediction_head: config.architecture.prediction_head,
             dropouts: config.dropouts,
             pooler: self.pooler().cloned(),
             default_width: Some(config.default_width()),
@@ -60,9 +61,12 @@ fn features<O: Ops>(
     mut earlier_layer: impl FnMut(O::Tensor),
 ) -> Features<O::Tensor> {
     let wants = |feature| wanted.contains(&feature);
+    // Pooling by the first token uses that tensor up, which the pooler does not.
     let default_is_pooled = network.config().default_output == DefaultOutput::PooledOutput;
+    let default_needs_only_first =
+        default_is_pooled || (network.default_reads_first_token() && !wants(Feature::FirstToken));
     let first_only =
-        !wants(Feature::SequenceOutput) && (default_is_pooled || !wants(Feature::Default));
+        !wants(Feature::SequenceOutput) && (default_needs_only_first || !wants(Feature::Default));
 
     let mut features = Vec::new();
     let layer_input = |index, input| match index {
@@ -73,18 +77,26 @@ fn features<O: Ops>(
     let last = network.layers(ops, layer_input, first_only);
     let (first, sequence) =
         if first_only { (last, None) } else { (ops.pool(&last, Pooling::First), Some(last)) };
-    for feature in
-        [Feature::PooledOutput, Feature::Default].into_iter().filter(|&feature| wants(feature))
-    {
-        let tensor = match &sequence {
-            Some(sequence) if feature == Feature::Default => {
-                network.default_output(ops, sequence, 0)
-            }
-            _ => network.pooler_output(ops, &first),
-        };
-        features.extend(tensor.map(|tensor| (feature, tensor)));
+    let mut add = |feature, tensor: Option<_>| features.extend(tensor.map(|it| (feature, it)));
+    if wants(Feature::PooledOutput) {
+        add(Feature::PooledOutput, network.pooler_output(ops, &first));
     }
-    features.push((Feature::FirstToken, first));
+    let first = match &sequence {
+        _ if !wants(Feature::Default) => Some(first),
+        Some(sequence) => {
+            add(Feature::Default, network.default_output(ops, sequence, 0));
+            Some(first)
+        }
+        None if wants(Feature::FirstToken) => {
+            add(Feature::Default, network.pooler_output(ops, &first));
+            Some(first)
+        }
+        None => {
+            add(Feature::Default, network.default_of_first(ops, first));
+            None
+        }
+    };
+    add(Feature::FirstToken, first);
     features.extend(sequence.map(|sequence| (Feature::SequenceOutput, sequence)));
     features.into_iter().collect()
 }

@@ -28,7 +28,7 @@ const ACTIVATIONS: [(&str, Activation); 12] = [
 pub enum ConfigError {
     /// The file is incomplete or contradicts itself. The text says how.
     Invalid(String),
-    /// This setting, as `key = value`, asks for another network.
+    /// A setting asks for another network. The text has it as `key = value`, and may name that network.
     UnsupportedNetwork(String),
     /// This setting, as `key = value`, asks for an activation that Diptych lacks.
     UnsupportedActivation(String),
@@ -37,6 +37,8 @@ pub enum ConfigError {
 pub(crate) type Result<T = ()> = std::result::Result<T, ConfigError>;
 
 /// A `config.json`. Each method ties a key to a field: it fills the field when reading, and the key when writing.
+///
+/// A key inside an object is spelled with dots, as in `rope_parameters.rope_theta`.
 pub(crate) enum ConfigKeys<'a> {
     Read(&'a Value),
     Write(&'a mut Value),
@@ -52,9 +54,35 @@ impl ConfigKeys<'_> {
     ) -> Result {
         match self {
             Self::Read(json) => *field = read(json, key)?.unwrap_or(default),
-            Self::Write(json) => json[key] = config_value(field).map_err(invalid(key))?,
+            Self::Write(json) => {
+                let place = key.split('.').fold(&mut **json, |object, name| &mut object[name]);
+                *place = config_value(field).map_err(invalid(key))?;
+            }
         }
         Ok(())
+    }
+
+    /// A key that says the opposite of its `field`. The `default` is the key's, in transformers.
+    pub fn negated(&mut self, key: &str, field: &mut bool, default: bool) -> Result {
+        let mut value = !*field;
+        self.or(key, &mut value, default)?;
+        *field = !value;
+        Ok(())
+    }
+
+    /// The value of a key that is never written, or else `default`.
+    pub fn value_or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
+        Ok(read(self.read_json(), key)?.unwrap_or(default))
+    }
+
+    /// Whether the file that is read has an object with members under this key.
+    pub fn has(&self, key: &str) -> bool {
+        at(self.read_json(), key).as_object().is_some_and(|members| !members.is_empty())
+    }
+
+    /// Whether the file that is read has this key, and says that it is null.
+    pub fn is_null(&self, key: &str) -> bool {
+        self.read_json().get(key).is_some_and(Value::is_null)
     }
 
     /// A key that may be null, and is written only if it has a value.
@@ -107,6 +135,31 @@ impl ConfigKeys<'_> {
         }
     }
 
+    /// As [`Self::only`], for a key whose other values ask for `what`, which Diptych lacks.
+    pub fn lacks<T: DeserializeOwned + PartialEq>(
+        &self,
+        what: &str,
+        key: &str,
+        usual: T,
+    ) -> Result {
+        self.only(key, usual).map_err(|error| match error {
+            ConfigError::UnsupportedNetwork(_) => self.refusal(what, key),
+            other => other,
+        })
+    }
+
+    /// The error for a `key` that asks for `what`, which Diptych lacks.
+    pub fn refusal(&self, what: &str, key: &str) -> ConfigError {
+        ConfigError::UnsupportedNetwork(format!("{what} ({key} = {})", at(self.read_json(), key)))
+    }
+
+    fn read_json(&self) -> &Value {
+        match self {
+            Self::Read(json) => json,
+            Self::Write(_) => &Value::Null,
+        }
+    }
+
     /// Refuses to write a file from which transformers could not build a working model, for this `reason`.
     pub fn refuse_to_write_if(&self, condition: bool, reason: &str) -> Result {
         match self {
@@ -118,11 +171,15 @@ impl ConfigKeys<'_> {
 
 /// The value of `key`, unless it is absent or null.
 pub(crate) fn read<T: DeserializeOwned>(json: &Value, key: &str) -> Result<Option<T>> {
-    serde_json::from_value(json[key].clone()).map_err(invalid(key))
+    serde_json::from_value(at(json, key).clone()).map_err(invalid(key))
 }
 
 pub(crate) fn unsupported(json: &Value, key: &str) -> ConfigError {
-    ConfigError::UnsupportedNetwork(format!("{key} = {}", json[key]))
+    ConfigError::UnsupportedNetwork(format!("{key} = {}", at(json, key)))
+}
+
+fn at<'a>(json: &'a Value, key: &str) -> &'a Value {
+    key.split('.').fold(json, |object, name| &object[name])
 }
 
 fn invalid(key: &str) -> impl FnOnce(serde_json::Error) -> ConfigError {

@@ -1,11 +1,12 @@
 //! What Diptych must know of a family of models in transformers.
 
-use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
-use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
+use diptych_artifact::layout::{SEQUENCE, SPAN, TOKEN};
+use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling, SequenceInput};
 use diptych_ops::Layer;
 use serde_json::Value;
 
 use crate::config_keys::{self, ConfigError, ConfigKeys};
+use crate::left_out;
 use crate::names::{LayerNames, Mapping, POOLER, WORD_TABLE, shares};
 use crate::tokenizer::Tokenizer;
 
@@ -16,20 +17,24 @@ pub struct Family {
     pub name: &'static str,
     /// `model_type` in `config.json`, and `family` in Diptych's manifest.
     pub model_type: &'static str,
+    /// What older files have as its `model_type`.
+    pub(crate) older_types: &'static [&'static str],
     /// How the names of its classes begin.
     pub class: &'static str,
     /// Ties each key of `config.json` to a field of the encoder's config, in the order in which they are written.
     pub(crate) config_keys: fn(&mut ConfigKeys<'_>, &mut EncoderConfig) -> config_keys::Result,
-    /// Whether positions count on from just after `pad_token_id`, as in fairseq.
-    pub positions_follow_padding: bool,
-    /// Other model types that number positions alike. Diptych imports their tokenizers, but not their weights.
-    pub related_types: &'static [&'static str],
+    /// The keys of `config.json` for the ids that start a sequence and end a segment, in pairs.
+    pub boundary_id_keys: &'static [[&'static str; 2]],
     /// What a task's model puts before the names of the encoder's tensors.
     pub prefix: &'static str,
     /// The names of the encoder's layers.
     pub layers: LayerNames,
+    /// Gives the family the names that one checkpoint has, where checkpoints differ. An export has the usual names.
+    pub as_saved: fn(Family, &Saved<'_>) -> Family,
     /// Whether its model without a head has a pooler.
     pub has_pooler: bool,
+    /// Whether transformers has its class for question answering.
+    pub has_span_class: bool,
     /// The dense layer of its span head.
     pub span_head: &'static str,
     /// The dense layer of its token classifier.
@@ -42,6 +47,14 @@ pub struct Family {
     pub tokenizer: Tokenizer,
     /// A family whose encoders are exported as this one's when their own cannot describe them.
     pub substitutes_for: Option<Substitution>,
+}
+
+/// What tells a checkpoint's names.
+pub struct Saved<'a> {
+    /// Its `config.json`.
+    pub config: &'a Value,
+    /// Whether any of its tensors is in a module of this name, at any depth.
+    pub has_module: &'a dyn Fn(&str) -> bool,
 }
 
 /// The layers of a family's sequence classifier.
@@ -91,18 +104,9 @@ pub struct Substitution {
 impl Family {
     /// The encoder that a `config.json` describes. It is taken to have no pooler, since only the weights can tell.
     pub fn read_config(&self, json: &Value) -> Result<EncoderConfig, ConfigError> {
-        let keys = &mut ConfigKeys::Read(json);
-        // In any family these change the computation, mostly without changing any shape.
-        for key in ["is_decoder", "is_causal", "add_cross_attention", "is_encoder_decoder"] {
-            keys.only(key, false)?;
-        }
-        for key in ["pruned_heads", "quantization_config", "per_layer_config"] {
-            if json[key].as_object().is_some_and(|members| !members.is_empty()) {
-                return Err(config_keys::unsupported(json, key));
-            }
-        }
+        left_out::check(json)?;
         let mut config = self.blank_config();
-        (self.config_keys)(keys, &mut config)?;
+        (self.config_keys)(&mut ConfigKeys::Read(json), &mut config)?;
         config.validate().map_err(ConfigError::Invalid)?;
         Ok(config)
     }
@@ -157,6 +161,7 @@ impl Family {
                 pooling: Pooling::Mean,
                 normalize: false,
             },
+            architecture: Default::default(),
             dropouts: Default::default(),
             embedding: Default::default(),
             trained_for: Vec::new(),
@@ -165,7 +170,24 @@ impl Family {
 
     /// What follows the first dense layer of the masked-LM head over `encoder`.
     pub fn masked_lm_activation(&self, encoder: &EncoderConfig) -> Activation {
-        self.masked_lm_head.activation.unwrap_or(encoder.activation)
+        let configured = encoder.architecture.prediction_head.map(|head| head.activation);
+        configured.or(self.masked_lm_head.activation).unwrap_or(encoder.activation)
+    }
+
+    /// What the last layer of the family's own sequence classifier reads, over `encoder`.
+    pub fn sequence_input(&self, encoder: &EncoderConfig) -> SequenceInput {
+        match (encoder.architecture.prediction_head, self.sequence_head.transform) {
+            (Some(head), _) => SequenceInput::PredictionHead { pooling: head.pooling },
+            (None, None) => SequenceInput::PooledOutput,
+            (None, Some(_)) => {
+                SequenceInput::FirstToken { activation: self.classifier_activation(encoder) }
+            }
+        }
+    }
+
+    /// What follows the first dense layer of the sequence classifier over `encoder`.
+    pub fn classifier_activation(&self, encoder: &EncoderConfig) -> Activation {
+        encoder.architecture.classifier_activation.unwrap_or(self.sequence_head.activation)
     }
 
     /// The tensor of the word embeddings, without the prefix.
@@ -178,9 +200,15 @@ impl Family {
         prefix.to_owned() + &self.layers.of(POOLER).concat()
     }
 
-    /// The tensors of an encoder's `layers`, in a checkpoint that puts `prefix` before them.
-    pub fn encoder_weights(&self, layers: &[Layer], prefix: &str) -> Vec<Mapping> {
-        let mut mappings = Mapping::all(layers, |layer| self.layers.of(layer));
+    /// The tensors of the `layers` of `encoder`, in a checkpoint that puts `prefix` before them.
+    pub fn encoder_weights(
+        &self,
+        encoder: &EncoderConfig,
+        layers: &[Layer],
+        prefix: &str,
+    ) -> Vec<Mapping> {
+        let group_size = encoder.architecture.shared_layers.map_or(1, |shared| shared.group_size);
+        let mut mappings = Mapping::all(layers, |layer| self.layers.of_grouped(layer, group_size));
         for tensor in mappings.iter_mut().flat_map(|mapping| &mut mapping.tensors) {
             tensor.insert_str(0, prefix);
         }
@@ -199,8 +227,8 @@ impl Family {
                 (TOKEN, "classifier") => self.token_head,
                 (SEQUENCE, "transform" | POOLER) => sequence.transform.unwrap_or(&pooler),
                 (SEQUENCE, "classifier") => sequence.classifier,
-                (MASKED_LM, _) => self.masked_lm_head.name_of(layer).unwrap_or(layer),
-                _ => layer,
+                // A prediction head has the same names in every head.
+                _ => self.masked_lm_head.name_of(layer).unwrap_or(layer),
             };
             vec![name.to_owned()]
         })

@@ -23,7 +23,8 @@ pub(crate) type Name = (&'static str, &'static str);
 pub struct LayerNames {
     /// The layers outside the transformer blocks, in groups that families can share.
     pub(crate) outer: &'static [&'static [Name]],
-    /// What goes before the names in a block. `{}` stands for the block's index.
+    /// What goes before the names in a block. `{}` stands for the block's index, or for that of its group, and
+    /// `{in_group}` for its index in the group.
     pub(crate) block_scope: &'static str,
     /// The layers of a block.
     pub(crate) block: &'static [Name],
@@ -32,9 +33,16 @@ pub struct LayerNames {
 impl LayerNames {
     /// The other program's names for the shares of Diptych's `layer`. It has none if the program has no such layer.
     pub fn of(&self, layer: &str) -> Vec<String> {
-        match layer.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) {
+        self.of_grouped(layer, 1)
+    }
+
+    /// As [`Self::of`], in a network whose blocks are in groups of `group_size`.
+    pub(crate) fn of_grouped(&self, layer: &str, group_size: usize) -> Vec<String> {
+        let in_block = layer.strip_prefix("layers.").and_then(|rest| rest.split_once('.'));
+        match in_block.and_then(|(index, member)| Some((index.parse::<usize>().ok()?, member))) {
             Some((index, member)) => {
-                let scope = self.block_scope.replace("{}", index);
+                let scope = (self.block_scope.replace("{}", &(index / group_size).to_string()))
+                    .replace("{in_group}", &(index % group_size).to_string());
                 shares(self.block, member).map(|name| format!("{scope}{name}")).collect()
             }
             None => shares(&self.outer.concat(), layer).map(str::to_owned).collect(),

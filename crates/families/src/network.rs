@@ -1,12 +1,15 @@
-//! BERT's network, written once for every engine (Devlin et al. 2019).
+//! The network of BERT (Devlin et al. 2019) and its descendants, written once for every engine.
 //!
-//! T = tokens in the batch, S = sequences, H = hidden width, F = feed-forward width.
+//! T = tokens in the batch, S = sequences, H = hidden width.
 
 use diptych_artifact::{Activation, DefaultOutput, EncoderConfig, Pooling};
-use diptych_ops::{Dense, Layer, Lookup, Norm, Ops, Schema, Table};
+use diptych_ops::{AttentionSpec, Dense, Layer, Lookup, Norm, Ops, Schema, Table};
 
+use crate::attention::{self, RelativePositions};
+use crate::block::Block;
+use crate::declare::norm;
 use crate::embedding::{self, DenseModule};
-use crate::names::{POOLER, WORD_TABLE, block_layer};
+use crate::names::{POOLER, WORD_TABLE};
 
 /// An encoder's layers. It names the weights; an engine holds them.
 #[derive(Clone, Debug)]
@@ -15,7 +18,9 @@ pub struct Network {
     tables: Vec<(Table, Lookup)>,
     embedding_norm: Norm,
     projection: Option<Dense>,
-    blocks: Vec<Block>,
+    /// The block that each layer runs, and how it attends. ALBERT's layers repeat a block.
+    layers: Vec<(Block, AttentionSpec)>,
+    final_norm: Option<Norm>,
     pooler: Option<Dense>,
     /// The layers between pooling and normalization in `default`.
     dense_modules: Vec<DenseModule>,
@@ -25,9 +30,11 @@ impl Network {
     /// Declares the encoder's weights in `schema`.
     pub fn new(config: &EncoderConfig, schema: &mut Schema) -> Self {
         let (width, hidden) = (config.embedding_size, config.hidden_size);
+        let architecture = &config.architecture;
+        let positions = if architecture.no_position_table { 0 } else { config.position_table_size };
         let tables = [
             (WORD_TABLE, config.vocab_size, Lookup::Word),
-            ("embeddings.position", config.position_table_size, Lookup::Position),
+            ("embeddings.position", positions, Lookup::Position),
             ("embeddings.type", config.type_vocab_size, Lookup::Type),
             ("embeddings.task", config.task_vocab_size, Lookup::Row(0)),
         ];
@@ -38,12 +45,11 @@ impl Network {
                 .filter(|&(_, rows, _)| rows > 0)
                 .map(|(name, rows, lookup)| (schema.table(name, rows, width), lookup))
                 .collect(),
-            embedding_norm: schema.norm("embeddings.norm", width, config.norm_epsilon),
-            projection: (width != hidden)
+            embedding_norm: norm(schema, "embeddings.norm", width, config),
+            projection: (width != hidden || architecture.always_projects)
                 .then(|| schema.dense("embeddings.projection", width, hidden)),
-            blocks: (0..config.num_layers)
-                .map(|index| Block::declare(config, index, schema))
-                .collect(),
+            layers: declare_layers(config, schema),
+            final_norm: architecture.pre_norm.then(|| norm(schema, "final_norm", hidden, config)),
             pooler: config.has_pooler.then(|| schema.dense(POOLER, hidden, hidden)),
             dense_modules: DenseModule::declare_all(config, schema),
         }
@@ -100,6 +106,26 @@ impl Network {
         }
     }
 
+    /// Whether `default` needs nothing but each sequence's first token.
+    pub fn default_reads_first_token(&self) -> bool {
+        match self.config.default_output {
+            DefaultOutput::PooledOutput => true,
+            DefaultOutput::SequenceOutput { pooling, .. } => {
+                pooling == Pooling::First && self.config.embedding.more_poolings.is_empty()
+            }
+        }
+    }
+
+    /// [`Self::default_output`] from each sequence's `first` token, if [`Self::default_reads_first_token`].
+    pub fn default_of_first<O: Ops>(&self, ops: &mut O, first: O::Tensor) -> Option<O::Tensor> {
+        match self.config.default_output {
+            DefaultOutput::PooledOutput => self.pooler_output(ops, &first),
+            DefaultOutput::SequenceOutput { normalize, .. } => {
+                Some(embedding::finish(ops, first, &self.dense_modules, normalize))
+            }
+        }
+    }
+
     /// Runs the embeddings and every layer. The result is `[T, H]`, or with `first_only` the `[S, H]` of first tokens.
     ///
     /// `layer_input` receives each layer's index and input once the layer has run. Input 0 is the embeddings' output.
@@ -110,15 +136,18 @@ impl Network {
         first_only: bool,
     ) -> O::Tensor {
         let mut x = self.embed(ops);
-        for (index, block) in self.blocks.iter().enumerate() {
-            let output = if first_only && index + 1 == self.blocks.len() {
-                ops.recomputable(|ops| block.forward_first_tokens(ops, &x))
+        for (index, (block, attention)) in self.layers.iter().enumerate() {
+            let output = if first_only && index + 1 == self.layers.len() {
+                ops.recomputable(|ops| block.forward_first_tokens(ops, &x, attention))
             } else {
-                ops.recomputable(|ops| block.forward(ops, &x))
+                ops.recomputable(|ops| block.forward(ops, &x, attention))
             };
             layer_input(index, std::mem::replace(&mut x, output));
         }
-        x
+        match &self.final_norm {
+            Some(norm) => ops.norm(x, norm),
+            None => x,
+        }
     }
 
     fn embed<O: Ops>(&self, ops: &mut O) -> O::Tensor {
@@ -132,69 +161,16 @@ impl Network {
     }
 }
 
-/// One post-norm transformer block (Vaswani et al. 2017, section 3.1).
-#[derive(Clone, Debug)]
-struct Block {
-    qkv: Dense,
-    attention_output: Dense,
-    attention_norm: Norm,
-    expand: Dense,
-    contract: Dense,
-    output_norm: Norm,
-    num_heads: usize,
-    activation: Activation,
-    dropout: f32,
-    attention_dropout: f32,
-    attention_output_dropout: f32,
-}
-
-impl Block {
-    fn declare(config: &EncoderConfig, index: usize, schema: &mut Schema) -> Self {
-        let (hidden, inner, epsilon) =
-            (config.hidden_size, config.intermediate_size, config.norm_epsilon);
-        let name = |member| block_layer(index, member);
-        Self {
-            qkv: schema.dense(name("attention.qkv"), hidden, 3 * hidden),
-            attention_output: schema.dense(name("attention.output"), hidden, hidden),
-            attention_norm: schema.norm(name("attention.norm"), hidden, epsilon),
-            expand: schema.dense(name("feed_forward.expand"), hidden, inner),
-            contract: schema.dense(name("feed_forward.contract"), inner, hidden),
-            output_norm: schema.norm(name("feed_forward.norm"), hidden, epsilon),
-            num_heads: config.num_heads,
-            activation: config.activation,
-            dropout: config.hidden_dropout,
-            attention_dropout: config.attention_dropout,
-            attention_output_dropout: match config.dropouts.skips_attention_output {
-                true => 0.0,
-                false => config.hidden_dropout,
-            },
-        }
-    }
-
-    fn forward<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        let context = self.self_attention(ops, x); // [T, H]
-        self.position_wise(ops, x, &context) // [T, H]
-    }
-
-    /// Multi-head attention, the only step in which tokens see each other.
-    fn self_attention<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        let qkv = ops.dense(x, &self.qkv, Activation::Identity); // [T, 3H]
-        ops.self_attention(&qkv, self.num_heads, self.attention_dropout) // [T, H]
-    }
-
-    /// Attention's output projection and the feed-forward network, each with its residual connection and norm.
-    fn position_wise<O: Ops>(&self, ops: &mut O, x: &O::Tensor, context: &O::Tensor) -> O::Tensor {
-        let Self { attention_output, attention_norm, expand, contract, output_norm, .. } = self;
-        let rate = self.attention_output_dropout;
-        let x = ops.dense_add_norm(context, attention_output, rate, x, attention_norm); // [T, H]
-        let inner = ops.dense(&x, expand, self.activation); // [T, F]
-        ops.dense_add_norm(&inner, contract, self.dropout, &x, output_norm) // [T, H]
-    }
-
-    /// The first row of each sequence of [`Self::forward`]. Rows are independent after attention, so it skips the rest.
-    fn forward_first_tokens<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        let context = self.self_attention(ops, x); // [T, H]
-        let [context, x] = [&context, x].map(|rows| ops.pool(rows, Pooling::First)); // [S, H]
-        self.position_wise(ops, &x, &context) // [S, H]
-    }
+fn declare_layers(config: &EncoderConfig, schema: &mut Schema) -> Vec<(Block, AttentionSpec)> {
+    let positions = RelativePositions::declare(config, schema);
+    let blocks = Vec::from_iter((0..config.block_count()).map(|index| {
+        let block = Block::declare(config, index, schema);
+        let attention = positions.declare_attention(config, index, &block.qkv, schema);
+        (block, attention)
+    }));
+    let layer = |layer| {
+        let (block, spec) = blocks[config.block_of(layer)].clone();
+        (block, attention::of_layer(config, layer, spec))
+    };
+    (0..config.num_layers).map(layer).collect()
 }

@@ -13,7 +13,7 @@ mod shapes;
 
 pub use attention::{AttentionSpec, RelativeBias, Rotary};
 pub use batch::TokenBatch;
-pub use diptych_artifact::functions::{Activation, KnownActivation, KnownPooling, Pooling};
+pub use diptych_artifact::functions::{Activation, Gate, KnownActivation, KnownPooling, Pooling};
 pub use disentangled::{DisentangledPositions, Projection};
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
 pub use shapes::{Shape, ShapeCheck};
@@ -29,25 +29,6 @@ diptych_artifact::non_exhaustive_enum! {
         Type,
         /// The same row for every token.
         Row(row: usize),
-    }
-}
-
-/// Which half of each row [`Ops::gated_multiply`] passes through the activation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gate {
-    /// The first half, as in ModernBERT.
-    First,
-    /// The second half, as in GTE.
-    Second,
-}
-
-impl Gate {
-    /// The gate and then the other half, given the halves of a row in order.
-    pub fn split<T>(self, [first, second]: [T; 2]) -> [T; 2] {
-        match self {
-            Self::First => [first, second],
-            Self::Second => [second, first],
-        }
     }
 }
 

@@ -38,6 +38,12 @@ impl Schema {
         self.declare_dense(name, [table.width, table.rows], Some(table.clone()), true)
     }
 
+    /// Declares a dense layer whose kernel is `table` itself, and which adds no bias.
+    #[doc(hidden)]
+    pub fn tied_dense_without_bias(&mut self, name: impl Into<String>, table: &Table) -> Dense {
+        self.declare_dense(name, [table.width, table.rows], Some(table.clone()), false)
+    }
+
     /// Declares a layer norm, stored as `{name}.weight` and `{name}.bias`.
     pub fn norm(&mut self, name: impl Into<String>, width: usize, epsilon: f32) -> Norm {
         self.declare_norm(name, width, epsilon, true)

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
 use diptych_artifact::{Part, config_value};
 use diptych_encoder::{AnyBackbone, EncoderOptions, Head, HeadedModel, declare_head};
 use diptych_hub::ModelFolder;
@@ -79,6 +80,18 @@ impl TrainableModel {
         AdamW { options: &self.options }
     }
 
+    /// Whether training leaves the backbone's weight called `name` as it is.
+    pub(crate) fn freezes(&self, name: &str) -> bool {
+        let config = self.backbone.bert.as_ref();
+        let blocks =
+            self.options.freeze_layers.and_then(|count| config?.blocks_only_in_first(count));
+        let is_among_first = |count| {
+            name.starts_with("embeddings.")
+                || (0..count).any(|block| name.starts_with(&format!("layers.{block}.")))
+        };
+        self.options.freeze_encoder || blocks.is_some_and(is_among_first)
+    }
+
     /// The model's preprocessor.
     pub fn preprocessor(&self) -> &Preprocessor {
         &self.preprocessor
@@ -96,6 +109,22 @@ impl TrainableModel {
             names.retain(|known| known == name);
         }
         Ok(names.first().map(|name| self.folder.head(name)).transpose()?)
+    }
+
+    /// The folder's head whose prediction head a new head of this `kind` starts from, as it does in transformers.
+    fn prediction_head_source(&self, kind: &str) -> Result<Option<Part>, Error> {
+        const KINDS: [&str; 4] = [MASKED_LM, SEQUENCE, TOKEN, SPAN];
+        if self.backbone.spec.prediction_head.is_some()
+            && KINDS.contains(&kind)
+            && !self.options.new_head
+        {
+            for kind in KINDS {
+                if let Some(name) = self.folder.heads_of_kind(kind)?.first() {
+                    return Ok(Some(self.folder.head(name)?));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// The config of the folder's head of this kind: the one called `name`, or else the only one.
@@ -136,12 +165,13 @@ impl TrainableModel {
 
         let config = config_value(config).map_err(|cause| Error::Task(cause.into()))?;
         let keeps = |part: &Part| keeps_trained.unwrap_or(part.manifest().config == config);
+        let starts_from =
+            self.trained_head::<H>(source)?.filter(|part| !self.options.new_head && keeps(part));
         let head = Arc::new(TrainedHead {
             name: name.to_owned(),
             kind: H::KIND,
-            starts_from: self
-                .trained_head::<H>(source)?
-                .filter(|part| !self.options.new_head && keeps(part)),
+            transform_from: self.prediction_head_source(H::KIND)?.filter(|_| starts_from.is_none()),
+            starts_from,
             config,
             signature,
             scope: scope.to_owned(),
@@ -164,7 +194,8 @@ impl TrainableModel {
     pub(crate) fn digest(&self) -> Result<String, Error> {
         let mut digest = ContentDigest::default();
         digest.add(self.preprocessor.fingerprint());
-        let heads = self.heads.iter().flat_map(|head| &head.starts_from);
+        let heads =
+            self.heads.iter().flat_map(|head| head.starts_from.iter().chain(&head.transform_from));
         for part in [&self.folder.encoder()?].into_iter().chain(heads) {
             part.manifest().files.values().for_each(|file| digest.add(&file.blake3));
         }
@@ -186,7 +217,7 @@ impl TrainableModel {
 
 /// The backbone to save, which `num_layers` cuts, and the one to train, which also has `dropout`.
 fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBackbone; 2], Error> {
-    let Some(mut config) = backbone.bert.clone() else {
+    let Some(config) = &backbone.bert else {
         let allowed = "nothing; this kind of backbone takes it from its own config";
         Error::unless(options.num_layers.is_none(), "num_layers", "set", allowed)?;
         Error::unless(options.dropout.unwrap_or(0.0) == 0.0, "dropout", "above 0", allowed)?;
@@ -195,7 +226,10 @@ fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBack
     let (depth, wanted) = (config.num_layers, options.num_layers.unwrap_or(config.num_layers));
     let allowed = format!("at most {depth}, the encoder's depth");
     Error::unless(wanted <= depth, "num_layers", wanted, allowed)?;
-    config.num_layers = wanted;
+    let allowed = layer_counts(depth, |count| count > 0 && config.first_layers(count).is_some());
+    let cut = config.first_layers(wanted);
+    Error::unless(cut.is_some(), "num_layers", wanted, allowed)?;
+    let mut config = cut.expect("it was checked");
     let saved = AnyBackbone::bert(&config)?;
     if let Some(rate) = options.dropout {
         config.set_dropout(rate as f32);
@@ -209,5 +243,18 @@ fn check_frozen_layers(backbone: &AnyBackbone, options: &TrainingOptions) -> Res
     let allowed = depth.map_or("nothing, on this kind of backbone".into(), |depth| {
         format!("at most {depth}, the encoder's depth")
     });
-    Error::unless(Some(count) <= depth, "the number of frozen layers", count, allowed)
+    Error::unless(Some(count) <= depth, "the number of frozen layers", count, allowed)?;
+    let Some(config) = &backbone.bert else { return Ok(()) };
+    let is_separate = |count| config.blocks_only_in_first(count).is_some();
+    let allowed = layer_counts(config.num_layers, is_separate);
+    Error::unless(is_separate(count), "the number of frozen layers", count, allowed)
+}
+
+/// The numbers of layers up to `depth` that shared weights allow, for a message.
+fn layer_counts(depth: usize, is_allowed: impl Fn(usize) -> bool) -> String {
+    let counts = (0..=depth).filter(|&count| is_allowed(count)).map(|count| count.to_string());
+    format!(
+        "one of {}, since the encoder's layers share weights",
+        Vec::from_iter(counts).join(", ")
+    )
 }

@@ -359,15 +359,6 @@ impl TrainingOptions {
         crate::cluster::parse(text, self.worker_timeout, Arc::clone(&self.stop_flag))
     }
 
-    /// Whether training leaves the backbone's weight called `name` as it is.
-    pub(crate) fn freezes(&self, name: &str) -> bool {
-        let is_among_first = |count| {
-            name.starts_with("embeddings.")
-                || (0..count).any(|layer| name.starts_with(&format!("layers.{layer}.")))
-        };
-        self.freeze_encoder || self.freeze_layers.is_some_and(is_among_first)
-    }
-
     pub(crate) fn is_stopped(&self) -> bool {
         self.stop_flag.load(Ordering::Relaxed)
     }

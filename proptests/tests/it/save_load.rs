@@ -101,7 +101,7 @@ prop_compose! {
             vocab_size, hidden_size, intermediate_size, num_layers, num_heads, first_position,
             type_vocab_size, task_vocab_size, activation, norm_epsilon, hidden_dropout,
             attention_dropout, has_pooler, default_output,
-            dropouts: Default::default(), embedding: Default::default(), trained_for: Vec::new(),
+            architecture: Default::default(), dropouts: Default::default(), embedding: Default::default(), trained_for: Vec::new(),
         };
         Unsaved { config, seed }
     }

@@ -104,9 +104,9 @@ fn a_manifest_survives_converted_line_ends() {
 #[test]
 fn a_newer_format_is_named_whatever_else_it_holds() {
     let dir = tempdir().unwrap();
-    fs::write(dir.path().join("manifest.json"), r#"{"format_version": 2, "kind": []}"#).unwrap();
+    fs::write(dir.path().join("manifest.json"), r#"{"format_version": 3, "kind": []}"#).unwrap();
     let error = Part::open(&dir).unwrap_err();
-    assert!(matches!(error, Error::NewerFormat { found: 2, supported: 1, .. }));
+    assert!(matches!(error, Error::NewerFormat { found: 3, supported: 2, .. }));
     assert!(error.to_string().contains("help: upgrade"), "{error}");
 }
 

@@ -42,11 +42,8 @@ pub(super) fn write(
         "pad_token_id": ids.padding,
         "tie_word_embeddings": true,
     });
-    if family.positions_follow_padding {
-        extend(
-            &mut json,
-            json!({"bos_token_id": ids.start_of_sequence, "eos_token_id": ids.end_of_segment}),
-        );
+    for &[start, end] in family.boundary_id_keys {
+        extend(&mut json, json!({start: ids.start_of_sequence, end: ids.end_of_segment}));
     }
     extend(&mut json, keys);
     extend(&mut json, settings);

@@ -84,15 +84,27 @@ fn architecture(config: &EncoderConfig) -> Result<(&'static Family, Value)> {
     })
 }
 
-/// Refuses a head whose activation or epsilon differs from the one that transformers fixes for the family.
+/// Refuses a head that transformers lacks for the family, or whose layers differ from those that it has.
 fn check_head(head: &NamedHead, encoder: &EncoderConfig, family: &Family) -> Result<()> {
+    let (name, class) = (&head.name, family.class);
+    let remedy = "export it with --format saved-model, or leave the head out with --no-head \
+        (`Format::SavedModel` or `Exporter::heads` in Rust)";
     let (found, needed) = match &head.kind {
+        Kind::Span(..) if !family.has_span_class => {
+            let problem = format!(
+                "its head {name:?} answers questions, and transformers has no {class}ForQuestionAnswering"
+            );
+            return Err(Error::unsupported(problem, remedy));
+        }
         Kind::Sequence(_, config) => {
-            let activation = match config.input {
-                SequenceInput::PooledOutput => Activation::Tanh,
-                SequenceInput::FirstToken { activation } => activation,
+            let describe = |input| match input {
+                SequenceInput::PooledOutput => format!("{:?}", Activation::Tanh),
+                SequenceInput::FirstToken { activation } => format!("{activation:?}"),
+                SequenceInput::PredictionHead { pooling } => {
+                    format!("a prediction head after {pooling:?} pooling")
+                }
             };
-            (format!("{activation:?}"), format!("{:?}", family.sequence_head.activation))
+            (describe(config.input), describe(family.sequence_input(encoder)))
         }
         Kind::MaskedLm(_, config) => {
             let describe =
@@ -107,10 +119,7 @@ fn check_head(head: &NamedHead, encoder: &EncoderConfig, family: &Family) -> Res
     if found == needed {
         return Ok(());
     }
-    let (name, class) = (&head.name, family.class);
     let problem =
         format!("its head {name:?} has {found}, where transformers' {class} has {needed}");
-    let remedy = "export it with --format saved-model, or leave the head out with --no-head \
-        (`Format::SavedModel` or `Exporter::heads` in Rust)";
     Err(Error::unsupported(problem, remedy))
 }

@@ -22,7 +22,7 @@ pub(super) fn write(
 ) -> Result<()> {
     let (encoder, prefix) = (model.encoder.weights()?, head.map_or("", |_| family.prefix));
     let layers = model.network.transformer_layers(&model.schema);
-    let mut parts = vec![(encoder.clone(), family.encoder_weights(layers, prefix))];
+    let mut parts = vec![(encoder.clone(), family.encoder_weights(model.config(), layers, prefix))];
     if let Some(head) = head {
         let kind = head.part.kind();
         if let Some(pooler) = model.network.pooler()

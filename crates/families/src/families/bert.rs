@@ -11,13 +11,13 @@ use crate::tokenizer::Tokenizer;
 pub const BERT: Family = Family {
     name: "BERT",
     model_type: "bert",
+    older_types: &[],
     class: "Bert",
     config_keys,
-    positions_follow_padding: false,
-    related_types: &[],
+    boundary_id_keys: &[],
     prefix: "bert.",
     layers: LayerNames {
-        outer: &[OUTER_LAYERS],
+        outer: &[EMBEDDINGS, PROJECTION_AND_POOLER],
         block_scope: "encoder.layer.{}.",
         block: &[
             ("attention.qkv", "attention.self.query"),
@@ -30,7 +30,9 @@ pub const BERT: Family = Family {
             ("feed_forward.norm", "output.LayerNorm"),
         ],
     },
+    as_saved: |family, _| family,
     has_pooler: true,
+    has_span_class: true,
     span_head: "qa_outputs",
     token_head: "classifier",
     sequence_head: SequenceHead {
@@ -49,52 +51,107 @@ pub const BERT: Family = Family {
     substitutes_for: None,
 };
 
-pub(super) const OUTER_LAYERS: &[Name] = &[
+pub(super) const EMBEDDINGS: &[Name] = &[
     ("embeddings.word", "embeddings.word_embeddings"),
     ("embeddings.position", "embeddings.position_embeddings"),
     ("embeddings.type", "embeddings.token_type_embeddings"),
     ("embeddings.norm", "embeddings.LayerNorm"),
+];
+
+pub(super) const PROJECTION_AND_POOLER: &[Name] = &[
     // This is ELECTRA's name. Some BERTs of TF Hub have the layer too, though transformers' BERT does not.
     ("embeddings.projection", "embeddings_project"),
     ("pooler", "pooler.dense"),
 ];
 
-/// The sizes that a family's class has when `config.json` leaves them out.
+/// What a family's class has when `config.json` leaves it out.
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+pub(super) struct Defaults {
     pub vocabulary: usize,
     pub hidden: usize,
     pub intermediate: usize,
+    pub layers: usize,
     pub heads: usize,
+    pub positions: usize,
+    pub activation: &'static str,
+    pub hidden_dropout: f32,
+    pub attention_dropout: f32,
+    pub epsilon: f32,
 }
 
-pub(super) const BASE: Sizes =
-    Sizes { vocabulary: 30522, hidden: 768, intermediate: 3072, heads: 12 };
+pub(super) const BASE: Defaults = Defaults {
+    vocabulary: 30522,
+    hidden: 768,
+    intermediate: 3072,
+    layers: 12,
+    heads: 12,
+    positions: 512,
+    activation: "gelu",
+    hidden_dropout: 0.1,
+    attention_dropout: 0.1,
+    epsilon: 1e-12,
+};
 
 fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
     shared_keys(keys, config, BASE)
 }
 
-/// The keys that all families but DistilBERT have.
+/// All of BERT's keys.
 pub(super) fn shared_keys(
     keys: &mut ConfigKeys<'_>,
     config: &mut EncoderConfig,
-    usual: Sizes,
+    usual: Defaults,
 ) -> Result {
     keys.only("position_embedding_type", "absolute".to_owned())?;
+    layer_keys(keys, config, usual)?;
+    classifier_dropout_key(keys, config)?;
+    type_and_norm_keys(keys, config, usual)
+}
+
+/// The sizes, which all families but DistilBERT spell alike.
+pub(super) fn size_keys(
+    keys: &mut ConfigKeys<'_>,
+    config: &mut EncoderConfig,
+    usual: Defaults,
+) -> Result {
     keys.or("hidden_size", &mut config.hidden_size, usual.hidden)?;
     config.embedding_size = config.hidden_size;
     keys.or("vocab_size", &mut config.vocab_size, usual.vocabulary)?;
     keys.or("intermediate_size", &mut config.intermediate_size, usual.intermediate)?;
-    keys.or("num_hidden_layers", &mut config.num_layers, 12)?;
+    keys.or("num_hidden_layers", &mut config.num_layers, usual.layers)?;
     keys.or("num_attention_heads", &mut config.num_heads, usual.heads)?;
-    keys.or("max_position_embeddings", &mut config.position_table_size, 512)?;
-    keys.activation("hidden_act", &mut config.activation, "gelu")?;
-    keys.or("hidden_dropout_prob", &mut config.hidden_dropout, 0.1)?;
-    keys.or("attention_probs_dropout_prob", &mut config.attention_dropout, 0.1)?;
+    keys.or("max_position_embeddings", &mut config.position_table_size, usual.positions)
+}
+
+/// The sizes, the activation and the layers' dropout rates.
+pub(super) fn layer_keys(
+    keys: &mut ConfigKeys<'_>,
+    config: &mut EncoderConfig,
+    usual: Defaults,
+) -> Result {
+    size_keys(keys, config, usual)?;
+    keys.activation("hidden_act", &mut config.activation, usual.activation)?;
+    keys.or("hidden_dropout_prob", &mut config.hidden_dropout, usual.hidden_dropout)?;
+    keys.or("attention_probs_dropout_prob", &mut config.attention_dropout, usual.attention_dropout)
+}
+
+/// The dropout rate of the classifiers of texts and of tokens.
+pub(super) fn classifier_dropout_key(
+    keys: &mut ConfigKeys<'_>,
+    config: &mut EncoderConfig,
+) -> Result {
     keys.optional("classifier_dropout", &mut config.dropouts.sequence_head)?;
     config.dropouts.token_head = config.dropouts.sequence_head;
+    Ok(())
+}
+
+/// The norms' epsilon, and the size of a type table that the class cannot do without.
+pub(super) fn type_and_norm_keys(
+    keys: &mut ConfigKeys<'_>,
+    config: &mut EncoderConfig,
+    usual: Defaults,
+) -> Result {
     keys.or("type_vocab_size", &mut config.type_vocab_size, 2)?;
-    keys.or("layer_norm_eps", &mut config.norm_epsilon, 1e-12)?;
+    keys.or("layer_norm_eps", &mut config.norm_epsilon, usual.epsilon)?;
     keys.refuse_to_write_if(config.type_vocab_size == 0, "every token needs a type embedding")
 }

@@ -2,7 +2,7 @@
 
 use diptych_artifact::{Activation, EncoderConfig};
 
-use super::bert::{self, BASE, BERT, Sizes};
+use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead, Substitution};
 
@@ -35,7 +35,7 @@ pub(super) const ELECTRA: Family = Family {
 
 fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
     let mut embedding_size = config.embedding_size;
-    let small = Sizes { hidden: 256, intermediate: 1024, heads: 4, ..BASE };
+    let small = Defaults { hidden: 256, intermediate: 1024, heads: 4, ..BASE };
     bert::shared_keys(keys, config, small)?;
     keys.or("embedding_size", &mut embedding_size, 128)?;
     config.dropouts.before_transform = true;

@@ -14,7 +14,11 @@ pub(super) const ERNIE: Family = Family {
     config_keys,
     prefix: "ernie.",
     layers: LayerNames {
-        outer: &[bert::OUTER_LAYERS, &[("embeddings.task", "embeddings.task_type_embeddings")]],
+        outer: &[
+            bert::EMBEDDINGS,
+            bert::PROJECTION_AND_POOLER,
+            &[("embeddings.task", "embeddings.task_type_embeddings")],
+        ],
         ..BERT.layers
     },
     ..BERT

@@ -2,7 +2,7 @@
 
 use diptych_artifact::{Activation, EncoderConfig};
 
-use super::bert::{self, BASE, BERT, Sizes};
+use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::tokenizer::Tokenizer;
@@ -13,8 +13,7 @@ pub const ROBERTA: Family = Family {
     model_type: "roberta",
     class: "Roberta",
     config_keys,
-    positions_follow_padding: true,
-    related_types: &["camembert"],
+    boundary_id_keys: &[["bos_token_id", "eos_token_id"]],
     prefix: "roberta.",
     sequence_head: SequenceHead {
         transform: Some("classifier.dense"),
@@ -33,14 +32,14 @@ pub const ROBERTA: Family = Family {
 };
 
 fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
-    shared_keys(keys, config, Sizes { vocabulary: 50265, ..BASE })
+    shared_keys(keys, config, Defaults { vocabulary: 50265, ..BASE })
 }
 
-/// The keys that RoBERTa and XLM-R have.
+/// The keys that RoBERTa, XLM-R and CamemBERT have.
 pub(super) fn shared_keys(
     keys: &mut ConfigKeys<'_>,
     config: &mut EncoderConfig,
-    usual: Sizes,
+    usual: Defaults,
 ) -> Result {
     bert::shared_keys(keys, config, usual)?;
     config.dropouts.before_transform = true;

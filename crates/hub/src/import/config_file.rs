@@ -18,7 +18,7 @@ use crate::{Error, tokenizer_import};
 static USE_AN_ENCODER: LazyLock<String> = LazyLock::new(|| {
     let names = Vec::from_iter(FAMILIES.iter().map(|family| family.name));
     let (others, last) = names.split_at(names.len() - 1);
-    format!("use a {} or {} encoder with absolute positions", others.join(", "), last[0])
+    format!("use a {} or {} encoder with its family's usual layers", others.join(", "), last[0])
 });
 
 pub(crate) struct ConfigFile {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use diptych_artifact::layout::{MASKED_LM, QA_HEAD, SEQUENCE, SPAN, TOKEN};
 use diptych_artifact::{
-    MaskedLmConfig, ScoreActivation, SequenceHeadConfig, SequenceInput, SequenceOutput, Signature,
-    TokenHeadConfig, config_value,
+    MaskedLmConfig, Pooling, PredictionHead, ScoreActivation, SequenceHeadConfig, SequenceInput,
+    SequenceOutput, Signature, TensorSpec, TokenHeadConfig, config_value,
 };
 use diptych_families::{
     Family, Mapping, MaskedLmHead, Network, SequenceHead, heads, torch_modules,
@@ -48,25 +48,32 @@ pub(super) struct Source<'a> {
 impl Source<'_> {
     pub fn heads(&self) -> Result<Vec<ImportedHead>, Error> {
         // A classifier's tensors have the same names, and maybe shapes, for tokens and for texts.
-        let class = self.file.json["architectures"][0].as_str().unwrap_or_default();
-        let classifier = match class.rsplit_once("For") {
-            Some((_, "SequenceClassification")) => self.sequence()?,
-            Some((_, "TokenClassification")) => Some(self.token()?),
+        let classifier = match self.task() {
+            Some("SequenceClassification") => self.sequence()?,
+            Some("TokenClassification") => Some(self.token()?),
             _ => None,
         };
         Ok([self.span(), classifier, self.masked_lm()?].into_iter().flatten().collect())
     }
 
+    /// What follows `For` in the name of the class that saved the checkpoint.
+    fn task(&self) -> Option<&str> {
+        Some(self.file.json["architectures"][0].as_str()?.rsplit_once("For")?.1)
+    }
+
     fn span(&self) -> Option<ImportedHead> {
         let (width, mut schema) = (self.width(), Schema::default());
-        heads::span(width, &mut schema);
-        let is_present = self.checkpoint.has(&format!("{}.", self.family.span_head));
+        heads::span(self.prediction_head(), width, &mut schema);
+        let is_present = match self.family.span_head {
+            name if name == self.family.token_head => self.task() == Some("QuestionAnswering"),
+            name => self.checkpoint.has(&format!("{name}.")),
+        };
         is_present
             .then(|| self.head(QA_HEAD, SPAN, &json!({}), Signature::span_head(width), &schema))
     }
 
     fn sequence(&self) -> Result<Option<ImportedHead>, Error> {
-        let SequenceHead { transform, activation, classifier } = self.family.sequence_head;
+        let SequenceHead { transform, classifier, .. } = self.family.sequence_head;
         let (labels, problem_type) = (self.labels(classifier)?, &self.file.json["problem_type"]);
         let several = match problem_type.as_str() {
             Some("multi_label_classification") => Some("labels"),
@@ -87,8 +94,7 @@ impl Source<'_> {
             || [OLDEST_ACTIVATION_KEY, "sentence_transformers"]
                 .iter()
                 .any(|key| !self.file.json[key].is_null());
-        let input = transform
-            .map_or(SequenceInput::PooledOutput, |_| SequenceInput::FirstToken { activation });
+        let input = self.family.sequence_input(self.network.config());
         let activation = if is_cross_encoder { self.score_activation(labels.len()) } else { None };
         let (output, activation) = sequence_output(labels, activation);
         let config = SequenceHeadConfig {
@@ -99,9 +105,16 @@ impl Source<'_> {
         };
         let name = if is_cross_encoder { "match" } else { "classify" };
         let (width, mut schema) = (self.width(), Schema::default());
-        heads::sequence(&config, width, &mut schema);
-        let input = if transform.is_some() { "first_token" } else { "pooled_output" };
-        let signature = Signature::logits_head(input, false, width, config.logit_count());
+        heads::sequence(&config, self.prediction_head(), width, &mut schema);
+        let input = match input {
+            SequenceInput::PooledOutput => TensorSpec::features("pooled_output", false, width),
+            SequenceInput::PredictionHead { pooling } if pooling != Pooling::First => {
+                TensorSpec::features("sequence_output", true, width)
+            }
+            _ => TensorSpec::features("first_token", false, width),
+        };
+        let logits = TensorSpec::features("logits", false, config.logit_count());
+        let signature = Signature { inputs: vec![input], outputs: vec![logits] };
         Ok(Some(self.head(name, SEQUENCE, &config, signature, &schema)))
     }
 
@@ -140,7 +153,7 @@ impl Source<'_> {
             data: Default::default(),
         };
         let (width, mut schema) = (self.width(), Schema::default());
-        heads::token(&config, width, &mut schema);
+        heads::token(&config, self.prediction_head(), width, &mut schema);
         let signature = Signature::logits_head("sequence_output", true, width, config.labels.len());
         Ok(self.head("tag", TOKEN, &config, signature, &schema))
     }
@@ -150,9 +163,14 @@ impl Source<'_> {
         let MaskedLmHead { transform, norm, decoder, bias_owner, .. } = self.family.masked_lm_head;
         let biases = [bias_owner, decoder].map(|layer| format!("{layer}.bias"));
         let bias = biases.iter().find(|bias| checkpoint.has(bias));
-        let Some(bias) = bias.filter(|_| checkpoint.has(transform) && checkpoint.has(norm)) else {
-            return Ok(None);
+        // A tied decoder with no bias has no tensor of its own.
+        let has_decoder = match self.prediction_head() {
+            Some(head) if !head.decoder_bias => self.task() == Some("MaskedLM"),
+            _ => bias.is_some(),
         };
+        if !(has_decoder && checkpoint.has(transform) && checkpoint.has(norm)) {
+            return Ok(None);
+        }
         if !self.is_word_table(&format!("{decoder}.weight"))? {
             warn(
                 "the masked-LM head is left out: its decoder is not the word table, as with tie_word_embeddings = false",
@@ -169,11 +187,18 @@ impl Source<'_> {
             data: Default::default(),
         };
         let (width, mut schema) = (self.width(), Schema::default());
-        heads::masked_lm(&config, width, self.network.word_table(), &mut schema);
+        heads::masked_lm(
+            &config,
+            self.prediction_head(),
+            width,
+            self.network.word_table(),
+            &mut schema,
+        );
         let signature = Signature::logits_head("sequence_output", true, width, encoder.vocab_size);
         let mut head = self.head("mlm", MASKED_LM, &config, signature, &schema);
         // Some checkpoints keep the bias only in the decoder.
         let tensors = head.weights.iter_mut().flat_map(|mapping| &mut mapping.tensors);
+        let bias = bias.unwrap_or(&biases[0]);
         tensors.filter(|tensor| **tensor == biases[0]).for_each(|tensor| tensor.clone_from(bias));
         Ok(Some(head))
     }
@@ -209,6 +234,10 @@ impl Source<'_> {
             .values()
             .map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned))
             .collect())
+    }
+
+    fn prediction_head(&self) -> Option<PredictionHead> {
+        self.network.config().architecture.prediction_head
     }
 
     fn width(&self) -> usize {

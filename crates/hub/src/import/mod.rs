@@ -22,4 +22,4 @@ pub(crate) use plan::Plan;
 pub(crate) use saved_model::SavedModels;
 
 /// Part of every cache key. Raise it whenever the same files would convert to other bytes.
-pub(crate) const CONVERTER_VERSION: u32 = 4;
+pub(crate) const CONVERTER_VERSION: u32 = 5;

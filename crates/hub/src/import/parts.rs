@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use diptych_artifact::layout::MASKED_LM;
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{DefaultOutput, EncoderConfig, ModelWriter, PartWriter};
-use diptych_families::{Family, Mapping, Network};
+use diptych_families::{Family, Mapping, Network, Saved};
 use diptych_ops::Schema;
 
 use super::checkpoint::Checkpoint;
@@ -33,6 +33,9 @@ impl Parts<'_> {
     pub fn write(self, preprocessor: &PreprocessorFiles, model: &ModelWriter) -> Result<(), Error> {
         let Self { checkpoint, mut config, mut pipeline, cut_length, file } = self;
         let family = diptych_families::of(&config);
+        let has_module =
+            &|module: &str| checkpoint.names().any(|name| name.split('.').any(|it| it == module));
+        let family = &(family.as_saved)(*family, &Saved { config: &file.json, has_module });
         let prefix = &prefix(checkpoint, family);
         let pooler = family.pooler(prefix);
         if checkpoint.has(&format!("{pooler}.")) {
@@ -44,7 +47,8 @@ impl Parts<'_> {
 
         let mut schema = Schema::default();
         let network = &Network::new(&config, &mut schema);
-        let encoder_weights = family.encoder_weights(network.transformer_layers(&schema), prefix);
+        let encoder_weights =
+            family.encoder_weights(&config, network.transformer_layers(&schema), prefix);
         let mut modules = Vec::new();
         for ((dir, weights), dense) in pipeline.dense_weights.drain(..).zip(network.dense_modules())
         {

@@ -1,6 +1,5 @@
 //! The default and the maximum length of a packed row.
 
-use diptych_families::FAMILIES;
 use serde_json::Value;
 
 use super::source::Source;
@@ -10,17 +9,12 @@ const DEFAULT_SEQ_LENGTH: usize = 128;
 /// BERT's limit, for a tokenizer that comes with no network and states none.
 const USUAL_MAX_SEQ_LENGTH: usize = 512;
 
-/// The rows of the position table that tokens can use.
+/// The positions that tokens can use.
 pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
-    let model_type = model_config["model_type"].as_str().unwrap_or_default();
-    let follows_padding = FAMILIES.iter().any(|family| {
-        family.positions_follow_padding
-            && (family.model_type == model_type || family.related_types.contains(&model_type))
-    });
-    let first_position =
-        if follows_padding { length(&model_config["pad_token_id"]).unwrap_or(1) + 1 } else { 0 };
-    length(&model_config["max_position_embeddings"])
-        .map(|rows| rows.saturating_sub(first_position))
+    let network = diptych_families::of_config_json(model_config)
+        .and_then(|family| family.read_config(model_config));
+    (network.ok().map(|network| network.max_seq_length()))
+        .or_else(|| length(&model_config["max_position_embeddings"]))
         .or_else(|| length(&source.settings["model_max_length"]))
         .unwrap_or(USUAL_MAX_SEQ_LENGTH)
 }

@@ -66,9 +66,9 @@ fn a_preprocessor_needs_no_weights() {
 fn an_unsupported_model_is_refused_before_its_weights_come_and_is_looked_at_afresh() {
     let (sandbox, mock, hub) = bert_hub();
     let checkpoint = sandbox.checkpoint("bert");
-    set_config(&checkpoint, "model_type", "mpnet".into());
+    set_config(&checkpoint, "model_type", "longformer".into());
     mock.state().files = read_tree(&checkpoint);
-    assert_refused(load(&hub, REPO), &["mpnet"]);
+    assert_refused(load(&hub, REPO), &["longformer"]);
     assert!(mock.take_downloads().is_empty());
 
     mock.state().files = read_tree(&fixture("bert"));

@@ -3,9 +3,9 @@
 use diptych_artifact::MaskedLmConfig;
 use diptych_artifact::layout::MASKED_LM;
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
-use diptych_families::heads;
+use diptych_families::heads::{self, Transform};
 use diptych_graph::{GraphOps, PackedShape, Tensor};
-use diptych_ops::{Activation, Dense, Norm, Ops, Schema};
+use diptych_ops::{Activation, Dense, Ops, Schema};
 use diptych_trainer::step::{Example, LabelSpec, Loss, LossInputs, Objective};
 
 use super::masking::targets;
@@ -16,15 +16,13 @@ const TARGETS: &str = "masked_ids";
 #[derive(Debug)]
 pub struct MaskedLmHead {
     pub(super) config: MaskedLmConfig,
-    transform: Dense,
-    norm: Norm,
+    transform: Transform,
     decoder: Dense,
 }
 
 impl MaskedLmHead {
     fn logits<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        let x = ops.dense(x, &self.transform, self.config.activation);
-        let x = ops.norm(x, &self.norm);
+        let x = self.transform.forward(ops, x);
         ops.dense(&x, &self.decoder, Activation::Identity)
     }
 }
@@ -38,9 +36,10 @@ impl Head for MaskedLmHead {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        let (transform, norm, decoder) =
-            heads::masked_lm(config, backbone.width, &backbone.word_table, schema);
-        Ok(Self { config: config.clone(), transform, norm, decoder })
+        let BackboneSpec { prediction_head, width, word_table, .. } = backbone;
+        let (transform, decoder) =
+            heads::masked_lm(config, *prediction_head, *width, word_table, schema);
+        Ok(Self { config: config.clone(), transform, decoder })
     }
 
     fn features(&self) -> Vec<Feature> {

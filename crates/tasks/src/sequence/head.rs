@@ -1,9 +1,9 @@
 //! The sequence head's layers, and its four losses.
 
 use diptych_artifact::layout::SEQUENCE;
-use diptych_artifact::{SequenceHeadConfig, SequenceOutput};
+use diptych_artifact::{Pooling, SequenceHeadConfig, SequenceInput, SequenceOutput};
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
-use diptych_families::heads;
+use diptych_families::heads::{self, Transform};
 use diptych_graph::{GraphOps, Tensor};
 use diptych_ops::{Activation, Dense, Ops, Schema};
 use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective};
@@ -14,10 +14,13 @@ const LABEL: &str = "label";
 #[derive(Debug)]
 pub struct SequenceHead {
     pub(super) config: SequenceHeadConfig,
-    transform: Option<(Dense, Activation)>,
+    transform: Option<Transform>,
     classifier: Dense,
     dropout: f32,
-    drops_input: bool,
+    /// The rate before `transform`, if dropout comes there too.
+    input_dropout: Option<f32>,
+    /// How the tokens become the input of `transform`.
+    pooling: Pooling,
 }
 
 /// Whether the head learns from a better and a worse pair, and not from labels.
@@ -40,25 +43,39 @@ impl Head for SequenceHead {
         {
             return Err("it needs two labels or more, and only one of two can be positive".into());
         }
-        let (transform, classifier) = heads::sequence(config, backbone.width, schema);
-        let (rate, drops_input) =
-            (backbone.dropouts.sequence_head, backbone.dropouts.before_transform);
+        let BackboneSpec { prediction_head, width, dropouts, .. } = *backbone;
+        let pooling = match (config.input, prediction_head) {
+            (SequenceInput::PredictionHead { pooling }, Some(_)) => pooling,
+            (SequenceInput::PredictionHead { .. }, None) => {
+                return Err("it begins with a prediction head, which its encoder lacks".into());
+            }
+            _ => Pooling::First,
+        };
+        let (transform, classifier) = heads::sequence(config, prediction_head, width, schema);
         // Dropout must come before the pooler where that is the first layer, so the head then runs the pooler itself.
-        let pooler = backbone.pooler.clone().filter(|_| drops_input);
-        let transform = transform.or(pooler.map(|pooler| (pooler, Activation::Tanh)));
-        let dropout = rate.unwrap_or(backbone.dropout);
-        Ok(Self { config: config.clone(), transform, classifier, dropout, drops_input })
+        let pooler = backbone.pooler.clone().filter(|_| dropouts.before_transform);
+        let transform = transform.or(pooler.map(|pooler| Transform::new(pooler, Activation::Tanh)));
+        let dropout = dropouts.sequence_head.unwrap_or(backbone.dropout);
+        let input_dropout =
+            dropouts.before_transform.then(|| dropouts.transform_input.unwrap_or(dropout));
+        Ok(Self { config: config.clone(), transform, classifier, dropout, input_dropout, pooling })
     }
 
     fn features(&self) -> Vec<Feature> {
-        vec![if self.transform.is_some() { Feature::FirstToken } else { Feature::PooledOutput }]
+        vec![match (&self.transform, self.pooling) {
+            (None, _) => Feature::PooledOutput,
+            (Some(_), Pooling::First) => Feature::FirstToken,
+            (Some(_), _) => Feature::SequenceOutput,
+        }]
     }
 
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        let transformed = self.transform.as_ref().map(|(dense, activation)| {
-            let first = features.get(Feature::FirstToken);
-            let dropped = self.drops_input.then(|| ops.dropout(first, self.dropout));
-            ops.dense(dropped.as_ref().unwrap_or(first), dense, *activation)
+        let transformed = self.transform.as_ref().map(|transform| {
+            let pooled = (self.pooling != Pooling::First)
+                .then(|| ops.pool(features.get(Feature::SequenceOutput), self.pooling));
+            let x = pooled.as_ref().unwrap_or_else(|| features.get(Feature::FirstToken));
+            let dropped = self.input_dropout.map(|rate| ops.dropout(x, rate));
+            transform.forward(ops, dropped.as_ref().unwrap_or(x))
         });
         let pooled = transformed.as_ref().unwrap_or_else(|| features.get(Feature::PooledOutput));
         let pooled = ops.dropout(pooled, self.dropout);

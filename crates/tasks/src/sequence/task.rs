@@ -111,12 +111,12 @@ fn prepare(
     let trained_output = trained.as_ref().map(|config| &config.output);
     let (output, keeps) = OutputChoice { choices, is_match, trained: trained_output, as_spelled }
         .for_file(&mut train)?;
-    let input = match trained {
-        Some(config) if keeps => config.input,
-        _ if context.backbone().features.contains(&Feature::PooledOutput) => {
-            SequenceInput::PooledOutput
-        }
-        _ => SequenceInput::FirstToken { activation: context.backbone().classifier_activation },
+    let backbone = context.backbone();
+    let input = match (trained, backbone.prediction_head) {
+        (Some(config), _) if keeps => config.input,
+        (_, Some(head)) => SequenceInput::PredictionHead { pooling: head.pooling },
+        _ if backbone.features.contains(&Feature::PooledOutput) => SequenceInput::PooledOutput,
+        _ => SequenceInput::FirstToken { activation: backbone.classifier_activation },
     };
     let pairs = Some(train.has_pairs());
     let data = training_data(&train.columns);

@@ -3,7 +3,7 @@
 use diptych_artifact::TokenHeadConfig;
 use diptych_artifact::layout::TOKEN;
 use diptych_encoder::{BackboneSpec, Feature, Features, Head};
-use diptych_families::heads;
+use diptych_families::heads::{self, Transform};
 use diptych_graph::{GraphOps, PackedShape};
 use diptych_ops::{Activation, Dense, Ops, Schema, Table, Variable};
 use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
@@ -18,6 +18,7 @@ const PREVIOUS_TAGS: &str = "previous_tags";
 pub struct TokenHead {
     pub(super) config: TokenHeadConfig,
     pub(super) transitions: Option<Table>,
+    transform: Option<Transform>,
     classifier: Dense,
     dropout: f32,
 }
@@ -48,9 +49,10 @@ impl Head for TokenHead {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        let (classifier, transitions) = heads::token(config, backbone.width, schema);
+        let (transform, classifier, transitions) =
+            heads::token(config, backbone.prediction_head, backbone.width, schema);
         let dropout = backbone.dropouts.token_head.unwrap_or(backbone.dropout);
-        Ok(Self { config: config.clone(), transitions, classifier, dropout })
+        Ok(Self { config: config.clone(), transitions, transform, classifier, dropout })
     }
 
     fn features(&self) -> Vec<Feature> {
@@ -58,7 +60,9 @@ impl Head for TokenHead {
     }
 
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        let x = ops.dropout(features.get(Feature::SequenceOutput), self.dropout);
+        let x = features.get(Feature::SequenceOutput);
+        let transformed = self.transform.as_ref().map(|transform| transform.forward(ops, x));
+        let x = ops.dropout(transformed.as_ref().unwrap_or(x), self.dropout);
         vec![ops.dense(&x, &self.classifier, Activation::Identity)]
     }
 }

@@ -22,6 +22,8 @@ pub struct TrainedHead {
     pub(crate) signature: Signature,
     /// The saved head whose weights it starts from, unless they are new.
     pub(crate) starts_from: Option<Part>,
+    /// The saved head whose prediction head it starts from, if its other weights are new.
+    pub(crate) transform_from: Option<Part>,
     /// What goes before its variables' names in training, but not in a saved model.
     pub(crate) scope: String,
     pub(crate) variables: Vec<Variable>,

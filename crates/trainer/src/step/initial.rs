@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use diptych_artifact::{Part, WeightSource};
+use diptych_families::heads::Transform;
 use diptych_ops::{Role, Variable};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -40,8 +41,12 @@ impl StartingWeights {
         let mut heads = Vec::new();
         for head in &model.heads {
             let saved = of_head(head)?;
+            let transform = head.transform_from.as_ref().map(open).transpose()?;
             for variable in &head.variables {
-                heads.push((variable.clone(), head.saved_name(variable).into(), saved.clone()));
+                let name = head.saved_name(variable);
+                let source =
+                    saved.as_ref().or(transform.as_ref().filter(|_| Transform::owns(name)));
+                heads.push((variable.clone(), name.into(), source.cloned()));
             }
         }
         Ok(Self { backbone, heads, seed: model.options.seed })

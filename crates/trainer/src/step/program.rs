@@ -90,7 +90,7 @@ struct Batch<'g> {
 impl<'a> Step<'a> {
     /// The weights that are not frozen and that the loss depends on. A span head leaves out the pooler.
     pub fn trainable_variables(&self) -> Vec<Variable> {
-        let is_free = |variable: &Variable| !self.model.options.freezes(&variable.name);
+        let is_free = |variable: &Variable| !self.model.freezes(&variable.name);
         let backbone = self.model.backbone.schema.variables().filter(is_free);
         let candidates = Vec::from_iter(backbone.chain(self.head.variables.iter().cloned()));
         let (graph, row_length) = (Graph::default(), self.head.row_length());

@@ -1,0 +1,15 @@
+//! CamemBERT (Martin et al. 2020): RoBERTa with a French SentencePiece vocabulary.
+
+use super::bert::BASE;
+use super::roberta::{self, ROBERTA};
+use crate::family::Family;
+use crate::tokenizer::Tokenizer;
+
+pub(super) const CAMEMBERT: Family = Family {
+    name: "CamemBERT",
+    model_type: "camembert",
+    class: "Camembert",
+    config_keys: |keys, config| roberta::shared_keys(keys, config, BASE),
+    tokenizer: Tokenizer::CAMEMBERT,
+    ..ROBERTA
+};
