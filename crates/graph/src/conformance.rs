@@ -1,5 +1,8 @@
 //! Checks that every [`Executor`] must pass. They panic on a failure, as tests do.
 
+mod attention;
+
+pub use self::attention::{attention_program, check_long_attention};
 use crate::{Array, BinaryOp, DType, Elements, Executor, Graph, Tensor, TensorType, UnaryOp};
 
 const X: [f32; 6] = [0.5, 1.0, 1.5, 2.0, 2.5, 3.0];

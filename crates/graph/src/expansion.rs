@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use crate::gradients::backpropagate;
-use crate::positions::bias_by_pair;
 use crate::random::apply_dropout;
-use crate::{DType, Fused, Graph, Node, NodeId, Op, Program, Tensor};
+use crate::{DType, Fused, Graph, Node, NodeId, Op, Program, Tensor, attention};
 
 impl Program {
     /// The same program in primitives alone.
@@ -18,7 +17,8 @@ impl Program {
     ///
     /// `has_kernel` is asked about each [`Op::Fused`] and [`Op::FusedGradient`]. A node and its
     /// gradient stay whole only if it accepts both, since the gradient reads the inner values that
-    /// the forward node leaves. An expanded gradient does that too: it computes none of them again.
+    /// the forward node leaves. An expanded gradient does that too. Only that of attention over a
+    /// long row computes them again, since they would not fit in memory.
     #[must_use]
     pub fn expand_unless(&self, has_kernel: impl Fn(&Node) -> bool) -> Self {
         let mut expanded = vec![false; self.nodes.len()];
@@ -43,10 +43,18 @@ impl Program {
                     starts.insert(id, graph.node_count());
                     Some(primitives(fused, &operands))
                 }
-                (Op::FusedGradient(_), &[ref sources @ .., result, upstream])
+                (&Op::FusedGradient(fused), &[ref sources @ .., result, upstream])
                     if expanded[forward_of(node).0] =>
                 {
-                    let all = backpropagate(starts[&forward_of(node)], result, upstream, sources);
+                    let by_blocks = match fused {
+                        Fused::Attention(node) => {
+                            attention::gradients_by_blocks(node, sources, upstream)
+                        }
+                        _ => None,
+                    };
+                    let all = by_blocks.unwrap_or_else(|| {
+                        backpropagate(starts[&forward_of(node)], result, upstream, sources)
+                    });
                     gradients.entry(id).or_insert(all)[0]
                 }
                 (&Op::OperandGradient(position), _)
@@ -75,38 +83,7 @@ fn forward_of(gradient: &Node) -> NodeId {
 fn primitives<'g>(fused: Fused, operands: &[Tensor<'g>]) -> Tensor<'g> {
     let random_key = || *operands.last_chunk().expect("the random key comes last");
     match fused {
-        Fused::Attention { scale, window, has_bias, dropout, head_stride } => {
-            let (qkv, sequences, graph) = (operands[0], operands[1], operands[0].graph());
-            let shape = fused.result_type(qkv.tensor_type()).shape;
-            let (length, heads, dtype) = (shape[1], shape[2], qkv.dtype());
-            let columns = qkv.reshape(&[shape[0] * length, 3 * heads * shape[3]]);
-            let [query, key, value] = [0, 1, 2].map(|part| {
-                let width = heads * shape[3];
-                let part = columns.slice(1, part * width..(part + 1) * width);
-                part.reshape(&shape).transpose(&[0, 2, 1, 3]) // [R, A, L, D]
-            });
-            let mut scores = query.product(key, [false, true], dtype).to_f32() * scale; // [R, A, L, L]
-            if has_bias {
-                scores = scores + bias_by_pair(operands[2], length);
-            }
-            if let Some(radius) = window {
-                let keys = graph.iota(DType::I32, length);
-                let distances = (keys - keys.insert_axis(1)).maximum(keys.insert_axis(1) - keys);
-                scores = scores.hide_unless(distances.less(keys.constant(radius as f64 + 1.0)));
-            }
-            // Padding sees padding, so no query is left without a key.
-            let visible = sequences.insert_axis(2).equal(sequences.insert_axis(1)); // [R, L, L]
-            let mut probabilities = scores.hide_unless(visible.insert_axis(1)).softmax();
-            if let Some(dropout) = dropout {
-                let places = graph.iota(DType::U32, length);
-                let at_first_key = operands[operands.len() - 3] - places; // [R, L]
-                let by_head = graph.iota(DType::U32, heads) * f64::from(head_stride);
-                let starts = at_first_key.insert_axis(1) + by_head.insert_axis(1); // [R, A, L]
-                let index = starts.insert_axis(3) + places;
-                probabilities = apply_dropout(dropout, random_key(), index, probabilities);
-            }
-            probabilities.convert(dtype).matmul(value).transpose(&[0, 2, 1, 3])
-        }
+        Fused::Attention(node) => attention::forward(node, operands),
         Fused::LayerNorm { epsilon, one_pass } => {
             let x = operands[0];
             let standardized =

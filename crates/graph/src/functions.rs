@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use diptych_ops::{Activation, KnownActivation};
+use diptych_ops::{Activation, Gate, KnownActivation};
 
 use crate::graph::{Composite, Function};
 use crate::{DType, Fused, Tensor, UnaryOp};
@@ -138,6 +138,24 @@ impl Tensor<'_> {
         visible.select(self, self.constant(-1e30))
     }
 
+    /// The activation of one half of each row, times the other half.
+    pub(crate) fn gated(self, activation: Activation, gate: Gate) -> Self {
+        let [gates, values] = gate.split(self.halves());
+        let product = (gates.activate(activation) * values).convert(self.dtype());
+        self.composite(product, Function::Gated { activation, gate })
+    }
+
+    /// The two halves of the last axis, in f32.
+    pub(crate) fn halves(self) -> [Self; 2] {
+        let (axis, width) = (self.last_axis(), self.shape()[self.last_axis()]);
+        [0..width / 2, width / 2..width].map(|columns| self.slice(axis, columns).to_f32())
+    }
+
+    /// The first element, as a scalar.
+    pub(crate) fn first_element(self) -> Self {
+        (0..self.rank()).fold(self, |part, axis| part.slice(axis, 0..1)).reshape(&[])
+    }
+
     pub(crate) fn normal_cdf(self) -> Self {
         (self * FRAC_1_SQRT_2).unary(UnaryOp::Erf) * 0.5 + 0.5
     }
@@ -150,7 +168,7 @@ impl Tensor<'_> {
         self.rank() - 1
     }
 
-    fn composite(self, result: Self, function: Function) -> Self {
+    pub(crate) fn composite(self, result: Self, function: Function) -> Self {
         self.graph().mark_composite(result.id(), Composite { input: self.id(), function });
         result
     }

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use crate::graph::{Composite, Function};
 use crate::recomputation::ForwardValues;
+use crate::rotary::Angles;
 use crate::tensor::other_axes;
 use crate::{BinaryOp, Fused, NodeId, Op, Reduction, Tensor, TensorType, UnaryOp};
 
@@ -98,6 +99,18 @@ fn composite_gradient<'g>(
             let x = values.get(input);
             let density = (x * x * -0.5).exp() * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
             upstream * (x.normal_cdf() + x * density)
+        }
+        // The chain rule would pad each half's gradient with zeros, and add the two.
+        Function::Gated { activation, gate } => {
+            let (x, upstream) = (values.get(input), upstream.to_f32());
+            let [gates, factors] = gate.split(x.halves());
+            let (first, activated) = (x.graph().node_count(), gates.activate(activation));
+            let of_gates = backpropagate(first, activated, upstream * factors, &[gates])[0];
+            let halves = [of_gates.expect("an activation has a gradient"), upstream * activated];
+            Tensor::concat(&gate.split(halves).map(|half| half.convert(x.dtype())), x.rank() - 1)
+        }
+        Function::Rotation { cos, sin } => {
+            Angles { cos: values.get(cos), sin: values.get(sin) }.turn_back(upstream)
         }
     }
 }

@@ -4,6 +4,8 @@ use std::cell::{Ref, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use diptych_ops::{Activation, Gate};
+
 use crate::program::needed_by;
 use crate::{DType, Node, NodeId, Op, Program, TensorType, VariableId};
 
@@ -30,6 +32,8 @@ pub(crate) enum Function {
     Softmax,
     Standardize { inverse_deviation: NodeId },
     GeluErf,
+    Gated { activation: Activation, gate: Gate },
+    Rotation { cos: NodeId, sin: NodeId },
 }
 
 impl Graph {

@@ -9,6 +9,7 @@
 //! A mismatch of shapes or types while recording is a fault of the calling code, and panics.
 
 mod array;
+mod attention;
 pub mod conformance;
 mod coordinates;
 mod error;
@@ -26,6 +27,7 @@ mod program;
 mod random;
 mod recomputation;
 mod replicas;
+mod rotary;
 mod sizer;
 mod stages;
 mod tensor;
@@ -35,7 +37,7 @@ pub use array::{Array, DType, Elements, TensorType};
 pub use coordinates::{Coordinates, Origin};
 pub use error::{Cause, EngineError, Error};
 pub use executor::{Executor, PendingOutputs, ProgramId};
-pub use fused::{Dropout, Fused};
+pub use fused::{Attention, AttentionOperands, Dropout, Fused};
 pub use graph::Graph;
 pub use lowering::{Activations, GraphOps, Precision};
 pub use model::{CompileObserver, CompiledModel};

@@ -3,13 +3,15 @@
 //! R = rows, L = tokens in a row, M = sequences in a row, A = heads, D = a head's width, H = A × D.
 
 use diptych_ops::{
-    Activation, AttentionSpec, Dense, Gate, KnownLookup, KnownPooling, Lookup, MIN_LENGTH, Norm,
-    Ops, Pooling, Sealed, Table, Variable,
+    Activation, AttentionSpec, Dense, DisentangledPositions, Gate, KnownLookup, KnownPooling,
+    Lookup, MIN_LENGTH, Norm, Ops, Pooling, Projection, Rotary, Sealed, Table, Variable,
 };
 
-use crate::positions::{bias_by_offset, rotate};
+use crate::positions::{UsedRows, bias_by_offset};
+use crate::rotary::Angles;
 use crate::{
-    Coordinates, DType, DeviceWeights, Fused, PackedShape, PackedTokens, RandomKey, Tensor,
+    Attention, AttentionOperands, Coordinates, DType, DeviceWeights, Fused, PackedShape,
+    PackedTokens, RandomKey, Tensor,
 };
 
 /// A dense layer this narrow gives logits. They cost nothing to keep in f32, and bf16 would tie them.
@@ -58,12 +60,6 @@ impl<'g> Activations<'g> {
     pub fn with(self, tensor: Tensor<'g>) -> Self {
         Self { tensor, ..self }
     }
-
-    /// The matrix as `N` equal blocks of columns.
-    fn columns<const N: usize>(self) -> [Tensor<'g>; N] {
-        let width = self.tensor.shape()[1] / N;
-        std::array::from_fn(|part| self.tensor.slice(1, part * width..(part + 1) * width))
-    }
 }
 
 /// One forward pass, recorded in a graph.
@@ -75,13 +71,16 @@ pub struct GraphOps<'g> {
     dropout: Option<(RandomKey<'g>, Coordinates<'g>)>,
     word_offset: Option<Tensor<'g>>,
     recompute: bool,
+    /// The angles so far, by their embedding and the width of their heads. Layers share them.
+    angles: Vec<((Rotary, usize), Angles<'g>)>,
 }
 
 impl<'g> GraphOps<'g> {
     /// A pass over `tokens`, without dropout.
     #[doc(hidden)]
     pub fn new(weights: &'g DeviceWeights, tokens: PackedTokens<'g>, precision: Precision) -> Self {
-        Self { weights, tokens, precision, dropout: None, word_offset: None, recompute: false }
+        let (dropout, word_offset, angles) = (None, None, Vec::new());
+        Self { weights, tokens, precision, dropout, word_offset, recompute: false, angles }
     }
 
     /// Turns dropout on.
@@ -102,7 +101,7 @@ impl<'g> GraphOps<'g> {
     #[must_use]
     #[doc(hidden)]
     pub fn without_dropout(&self) -> Self {
-        Self { dropout: None, ..*self }
+        Self { dropout: None, angles: Vec::new(), ..*self }
     }
 
     /// Adds `offset`, shaped like the word table, to that table in later passes.
@@ -145,6 +144,52 @@ impl<'g> GraphOps<'g> {
             x.tensor.convert(dtype).product(kernel, [false, true], self.result_type(dense));
         let product = product.to_f32();
         dense.optional_bias().map_or(product, |bias| product + self.weight(&bias))
+    }
+
+    fn normalize(&self, x: Tensor<'g>, norm: &Norm) -> Tensor<'g> {
+        let mut operands = vec![x, self.weight(&norm.weight())];
+        operands.extend(norm.optional_bias().map(|bias| self.weight(&bias)));
+        let one_pass = self.precision == Precision::Bf16;
+        x.graph().fused(Fused::LayerNorm { epsilon: norm.epsilon, one_pass }, &operands)
+    }
+
+    fn angles(&mut self, rotary: Rotary, head_width: usize) -> Angles<'g> {
+        if let Some(known) = self.angles.iter().find(|known| known.0 == (rotary, head_width)) {
+            return known.1;
+        }
+        let angles = Angles::new(rotary, head_width, self.tokens.positions);
+        self.angles.push(((rotary, head_width), angles));
+        angles
+    }
+
+    /// Kr and Qr, which are `[rows, A, D]`, and the row for each offset of a key from its query.
+    fn project_positions(
+        &mut self,
+        positions: &DisentangledPositions,
+        [heads, depth]: [usize; 2],
+    ) -> [Option<Tensor<'g>>; 3] {
+        let table = self.weight(&positions.table.weight());
+        let (graph, used) = (table.graph(), UsedRows::new(positions, self.tokens.shape.longest));
+        let rows = |dtype| graph.vector(dtype, used.rows.iter().copied());
+        let mut x = table.gather(rows(DType::I32));
+        if let Some(norm) = &positions.norm {
+            x = self.normalize(x, norm);
+        }
+        // A row's mask depends on its place in the table, so all of an update's sequences share it.
+        if let Some((key, _)) = &mut self.dropout {
+            x = key.dropout(x, rows(DType::U32), positions.dropout);
+        }
+        let (dtype, shape) = (self.precision.dtype(), [used.rows.len(), heads, depth]);
+        let project = |Projection { dense, first_output, .. }: &Projection| {
+            let part =
+                |whole| self.weight(&whole).slice(0, *first_output..first_output + heads * depth);
+            let kernel = part(dense.weight()).convert(dtype);
+            let product = x.convert(dtype).product(kernel, [false, true], DType::F32);
+            dense.optional_bias().map_or(product, |bias| product + part(bias)).reshape(&shape)
+        };
+        let [keys, queries] =
+            [&positions.keys, &positions.queries].map(|own| own.as_ref().map(project));
+        [keys, queries, Some(graph.vector(DType::I32, used.by_offset))]
     }
 }
 
@@ -206,12 +251,7 @@ impl<'g> Ops for GraphOps<'g> {
     }
 
     fn pre_norm(&mut self, x: &Activations<'g>, norm: &Norm) -> Activations<'g> {
-        let mut operands = vec![x.values(), self.weight(&norm.weight())];
-        operands.extend(norm.optional_bias().map(|bias| self.weight(&bias)));
-        let one_pass = self.precision == Precision::Bf16;
-        x.with(
-            x.tensor.graph().fused(Fused::LayerNorm { epsilon: norm.epsilon, one_pass }, &operands),
-        )
+        x.with(self.normalize(x.values(), norm))
     }
 
     fn add(&mut self, x: &Activations<'g>, y: &Activations<'g>) -> Activations<'g> {
@@ -228,8 +268,7 @@ impl<'g> Ops for GraphOps<'g> {
         activation: Activation,
         gate: Gate,
     ) -> Activations<'g> {
-        let [gates, values] = gate.split(x.columns()).map(Tensor::to_f32);
-        x.with((gates.activate(activation) * values).convert(x.tensor.dtype()))
+        x.with(x.tensor.gated(activation, gate))
     }
 
     fn attention(&mut self, qkv: &Activations<'g>, spec: &AttentionSpec) -> Activations<'g> {
@@ -238,32 +277,43 @@ impl<'g> Ops for GraphOps<'g> {
         let depth = width / heads;
         let mut all = qkv.tensor.convert(self.precision.dtype());
         if let Some(rotary) = spec.rotary {
-            let by_head = all.reshape(&[rows, row_length, 3 * heads, depth]);
-            let turned = rotate(rotary, self.tokens.positions, by_head.slice(2, 0..2 * heads));
-            all = Tensor::concat(&[turned, by_head.slice(2, 2 * heads..3 * heads)], 2);
+            all = self.angles(rotary, depth).turn(all.reshape(&[
+                rows * row_length,
+                3 * heads,
+                depth,
+            ]));
         }
-        let mut operands =
-            vec![all.reshape(&[rows, row_length, 3, heads, depth]), self.tokens.owners];
-        if let Some(bias) = &spec.relative_bias {
-            operands.push(bias_by_offset(bias, self.weight(&bias.table.weight()), longest));
-        }
-        let (mut dropout, mut head_stride) = (None, 0);
+        let [position_keys, position_queries, position_rows] = match &spec.disentangled {
+            Some(positions) => self.project_positions(positions, [heads, depth]),
+            None => [None; 3],
+        };
+        let mut operands = AttentionOperands {
+            qkv: all.reshape(&[rows, row_length, 3, heads, depth]),
+            sequences: self.tokens.owners,
+            bias: (spec.relative_bias.as_ref())
+                .map(|bias| bias_by_offset(bias, self.weight(&bias.table.weight()), longest)),
+            position_keys,
+            position_queries,
+            position_rows,
+            dropout: None,
+        };
+        let mut node = Attention {
+            scale: spec.scale.map_or((depth as f64).sqrt().recip(), f64::from),
+            window: spec.window.filter(|&radius| radius < longest - 1),
+            has_bias: operands.bias.is_some(),
+            has_position_keys: position_keys.is_some(),
+            has_position_queries: position_queries.is_some(),
+            ..Attention::default()
+        };
         if let Some((key, coordinates)) = &mut self.dropout
             && let Some((mask, [first, second])) = key.draw(spec.dropout)
         {
             let diagonal = coordinates.diagonal(heads).reshape(&[rows, row_length]);
-            operands.extend([diagonal, first, second]);
-            (dropout, head_stride) = (Some(mask), coordinates.head_stride());
+            operands.dropout = Some([diagonal, first, second]);
+            (node.dropout, node.head_stride) = (Some(mask), coordinates.head_stride());
         }
-
-        let node = Fused::Attention {
-            scale: spec.scale.map_or((depth as f64).sqrt().recip(), f64::from),
-            window: spec.window.filter(|&radius| radius < longest - 1),
-            has_bias: spec.relative_bias.is_some(),
-            dropout,
-            head_stride,
-        };
-        qkv.with(all.graph().fused(node, &operands).reshape(&[rows * row_length, width]))
+        let context = all.graph().fused(Fused::Attention(node), &operands.into_list());
+        qkv.with(context.reshape(&[rows * row_length, width]))
     }
 
     fn dropout(&mut self, x: &Activations<'g>, rate: f32) -> Activations<'g> {

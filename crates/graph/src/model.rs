@@ -1,10 +1,12 @@
 //! Inference on an executor, with few shapes if it must compile each.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Matrix, Schema, TokenBatch, Variable};
 
+use crate::packing::LONGEST_SHORT_ROW;
 use crate::{
     Activations, Array, DeviceWeights, Elements, EngineError, Error, Executor, Graph, GraphOps,
     PackedShape, PackedTokens, Packing, PendingOutputs, Precision, Program, ProgramId, Rows,
@@ -76,7 +78,7 @@ impl CompiledModel {
         self.device().row_length_for(tokens, tokens);
     }
 
-    /// The length that rows are packed to, which is that of the longest so far.
+    /// The length that short sequences are packed to, which is that of their longest row so far.
     pub fn packed_length(&self) -> usize {
         self.device().longest_row
     }
@@ -165,20 +167,36 @@ impl CompiledModel {
 
 impl Device {
     /// One or more launches, of few different shapes.
+    ///
+    /// Attention's cost grows with the row, so a long sequence shares a launch only with its like.
     fn padded_launches<'b>(&mut self, batch: &'b TokenBatch) -> Vec<Packing<'b>> {
-        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
-        let row_length = self.row_length_for(longest, batch.token_count());
-        let (rows, most_rows) = (Rows::new(batch, row_length), self.rows_per_launch(row_length));
-        Vec::from_iter((0..rows.count().max(1)).step_by(most_rows).map(|first| {
-            let count = (rows.count() - first).next_power_of_two().min(most_rows);
-            rows.launch(first..first + count)
-        }))
+        let length_of = |&sequence: &usize| batch.sequence(sequence).len();
+        let mut by_room = BTreeMap::<usize, Vec<usize>>::new();
+        for sequence in 0..batch.sequence_count() {
+            by_room.entry(Rows::room_for(length_of(&sequence))).or_default().push(sequence);
+        }
+        let mut launches = Vec::new();
+        for (room, sequences) in by_room {
+            let lengths = sequences.iter().map(length_of);
+            let row_length = match room > LONGEST_SHORT_ROW {
+                true => room,
+                false => self.row_length_for(lengths.clone().max().unwrap_or(0), lengths.sum()),
+            };
+            let rows = Rows::of(batch, sequences, row_length, 1);
+            let most_rows = self.rows_per_launch(row_length);
+            launches.extend((0..rows.count()).step_by(most_rows).map(|first| {
+                let count = (rows.count() - first).next_power_of_two().min(most_rows);
+                rows.launch(first..first + count)
+            }));
+        }
+        launches
     }
 
+    /// The length of the rows for short sequences.
     fn row_length_for(&mut self, longest: usize, token_count: usize) -> usize {
         let needed = match longest {
             0..=32 if token_count <= 32 => 32,
-            longest => longest.next_multiple_of(128),
+            longest => longest.next_multiple_of(128).min(LONGEST_SHORT_ROW),
         };
         self.longest_row = self.longest_row.max(needed);
         // Longer rows cost a few percent more attention, which beats compiling another shape.

@@ -15,6 +15,10 @@ use crate::{Array, DType, Graph, Tensor, TensorType};
 /// Bounds M, which sizes every per-sequence tensor, at one sequence for this many tokens.
 const TOKENS_PER_SLOT: usize = 8;
 
+/// The longest of the short rows. What grows with the square of a row's length is cheap up to here,
+/// and is avoided beyond it.
+pub(crate) const LONGEST_SHORT_ROW: usize = 1024;
+
 /// The size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PackedShape {
@@ -54,7 +58,7 @@ impl PackedShape {
 }
 
 fn slots_per_row(row_length: usize) -> usize {
-    row_length.div_ceil(TOKENS_PER_SLOT)
+    row_length.min(LONGEST_SHORT_ROW).div_ceil(TOKENS_PER_SLOT)
 }
 
 /// A batch's sequences, packed into rows of one length.
@@ -74,9 +78,18 @@ impl<'b> Rows<'b> {
 
     /// Packs as [`Self::new`] does, but each run of `size` sequences takes neighbouring slots of one row.
     pub fn in_groups(batch: &'b TokenBatch, row_length: usize, size: usize) -> Self {
+        Self::of(batch, (0..batch.sequence_count()).step_by(size).collect(), row_length, size)
+    }
+
+    /// Packs the groups of `size` sequences that begin at those in `order`.
+    pub(crate) fn of(
+        batch: &'b TokenBatch,
+        mut order: Vec<usize>,
+        row_length: usize,
+        size: usize,
+    ) -> Self {
         let length_from =
             |first| batch.sequence(first + size - 1).end - batch.sequence(first).start;
-        let mut order = Vec::from_iter((0..batch.sequence_count()).step_by(size));
         order.sort_by_key(|&first| Reverse(length_from(first)));
         let (mut sequences, mut room) = (Vec::<Vec<usize>>::new(), Vec::new());
         for first in order {
@@ -99,6 +112,13 @@ impl<'b> Rows<'b> {
     /// The length of a row whose slots divide into groups of `size` sequences, each of up to `tokens`.
     pub fn length_for_groups(tokens: usize, size: usize) -> usize {
         if size == 1 { tokens } else { size * tokens.next_multiple_of(TOKENS_PER_SLOT) }
+    }
+
+    /// The tokens to allow for a sequence of this length, where sequences may be long: 1,024, 1,536,
+    /// 2,048, 3,072 and so on. A program for each length would take longer to compile than to run.
+    pub fn room_for(tokens: usize) -> usize {
+        let tokens = tokens.max(LONGEST_SHORT_ROW);
+        tokens.next_multiple_of(1 << (tokens.ilog2() - 1))
     }
 
     /// The number of rows in use.
@@ -331,6 +351,15 @@ mod tests {
         assert_eq!(shapes(1, 39), [exact(16, 2, 12), exact(24, 4, 9)]);
         assert_eq!(shapes(3, 8), [exact(25, 3, 12), exact(15, 3, 7)]);
         assert!(Packing::exact_parts(&TokenBatch::default(), 1, 8).is_empty());
+    }
+
+    #[test]
+    fn long_rows_have_few_lengths_and_no_more_slots_than_short_ones() {
+        let mut lengths = Vec::from_iter((1..=8192).map(Rows::room_for));
+        assert!(lengths.iter().zip(1..).all(|(&room, tokens)| room >= tokens));
+        lengths.dedup();
+        assert_eq!(lengths, [1024, 1536, 2048, 3072, 4096, 6144, 8192]);
+        assert!(lengths.iter().all(|&length| PackedShape::padded(1, length).slots() == 128));
     }
 
     #[test]

@@ -35,8 +35,7 @@ impl<'g> ForwardValues<'g> {
     /// original or run it as early. Not every backend keeps an optimization barrier that long, but
     /// none can know that an element is not NaN.
     pub fn recompute(&mut self, layer: Range<usize>, upstream: Tensor<'g>) {
-        let axes = 0..upstream.rank();
-        let element = axes.fold(upstream, |part, axis| part.slice(axis, 0..1)).reshape(&[]);
+        let element = upstream.first_element();
         let is_a_number = element.equal(element);
         let graph = self.graph;
         self.copies.clear();

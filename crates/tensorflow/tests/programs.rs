@@ -2,7 +2,9 @@
 
 mod common;
 
-use diptych_graph::conformance::{check_primitives, check_replicas, evaluate};
+use diptych_graph::conformance::{
+    check_long_attention, check_primitives, check_replicas, evaluate,
+};
 use diptych_graph::{
     Array, DType, Executor, Graph, ProgramId, Tensor, TensorType, UnaryOp, VariableId,
 };
@@ -15,6 +17,11 @@ fn open() -> TensorFlowExecutor {
 #[test]
 fn primitives_conform() {
     check_primitives(&mut open());
+}
+
+#[test]
+fn attention_in_blocks_and_bands_equals_whole_attention() {
+    check_long_attention(&mut open());
 }
 
 #[test]

@@ -105,14 +105,39 @@ impl Fusion {
         self.join(group, Operation::Copy, std::slice::from_ref(view), None, DType::F32)
     }
 
-    /// Copies `view` into `target`, which is a part of a buffer.
-    pub fn copy_into(&mut self, view: &View, shape: &[usize], target: View) {
-        self.store(view.buffer);
-        self.store(target.buffer);
-        let (operation, operands) = (Operation::Copy, [view.clone()].into_iter().collect());
-        let members = vec![Member { operation, operands, lookup: None, result: target }];
-        let group = self.start(Group { shape: shape.into(), product: None, members });
-        self.close(group);
+    /// Copies each view, of the given shape, into its target, which is a part of a buffer.
+    ///
+    /// A loop that is computing a view writes it there itself.
+    pub fn copy_into(&mut self, parts: &[(&View, &[usize], View)]) {
+        // A part that is read from memory closes its group, so those are dealt with first.
+        for (view, shape, _) in parts {
+            if self.group_of(view, shape).is_none() {
+                self.store(view.buffer);
+            }
+        }
+        let mut writers = Vec::with_capacity(parts.len());
+        for &(view, shape, ref target) in parts {
+            self.store(target.buffer);
+            let id = self.group_of(view, shape).unwrap_or_else(|| {
+                self.store(view.buffer);
+                self.start(Group { shape: shape.into(), ..Group::default() })
+            });
+            let (mut group, turn) = self.take(id, GroupState::Closed);
+            let (operation, operands) = (Operation::Copy, [view.clone()].into_iter().collect());
+            group.members.push(Member {
+                operation,
+                operands,
+                lookup: None,
+                result: target.clone(),
+            });
+            self.groups[id] = GroupState::Open { group, turn };
+            writers.push(id);
+        }
+        for id in writers {
+            if let Some(id) = self.open(id) {
+                self.close(id);
+            }
+        }
     }
 
     /// The rows of `table` that `lookup` names.

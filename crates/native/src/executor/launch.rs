@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use diptych_graph::{Array, Fused};
+use diptych_graph::{Array, Attention};
 
 use super::plan::{Factors, Home, Kernel, Plan, Span, Step};
 use super::variables::Variables;
@@ -14,7 +14,7 @@ use crate::kernels::mask::Mask;
 use crate::kernels::norm::Norm;
 use crate::kernels::product::{Lines, Product};
 use crate::kernels::scatter::scatter_add;
-use crate::kernels::training_attention::{AttentionDropout, TrainingAttention};
+use crate::kernels::training_attention::{AttentionDropout, PositionTables, TrainingAttention};
 use crate::simd::InstructionSet;
 
 /// What a launch works with. The inputs and the variables must have the types that the plan expects.
@@ -138,14 +138,10 @@ impl Launch<'_> {
                 let &[.., output, saved, upstream] = operands else { unreachable!() };
                 let ([output, upstream], saved) =
                     ([output, upstream].map(|span| self.floats(span)), self.read(saved));
+                let learned = [node.has_bias, node.has_position_keys, node.has_position_queries];
+                let learned = learned.map(|is_present| is_present.then(&mut next));
                 self.attention(*node, qkv_shape, operands, |attention| {
-                    attention.backward(
-                        output,
-                        saved,
-                        upstream,
-                        result,
-                        attention.bias.map(|_| next()),
-                    );
+                    attention.backward(output, saved, upstream, result, learned);
                 });
             }
             (Kernel::Reduce(reduce), FloatsMut::F32(result)) => {
@@ -183,33 +179,35 @@ impl Launch<'_> {
     /// Lends `work` the attention of this node, whose own operands come first in `operands`.
     fn attention(
         &self,
-        node: Fused,
+        node: Attention,
         qkv_shape: &[usize],
         operands: &[Span],
         work: impl FnOnce(&TrainingAttention<'_>),
     ) {
-        let (
-            Fused::Attention { scale, window, has_bias, dropout, head_stride },
-            &[_, length, _, heads, head_width],
-        ) = (node, qkv_shape)
-        else {
-            unreachable!("{node:?} of {qkv_shape:?} is not attention");
+        let &[_, length, _, heads, head_width] = qkv_shape else {
+            unreachable!("attention over {qkv_shape:?}");
         };
-        let dropout = dropout.map(|dropout| {
-            let [diagonal, first, second] =
-                [2, 3, 4].map(|at| self.read(operands[at + usize::from(has_bias)]));
+        let operands = node.operands(operands.iter().copied());
+        let dropout = node.dropout.zip(operands.dropout).map(|(dropout, spans)| {
+            let [diagonal, first, second] = spans.map(|span| self.read(span));
             let mask = Mask::new(dropout.rate, dropout.salts, [first[0], second[0]]);
-            AttentionDropout { mask, diagonal, head_stride }
+            AttentionDropout { mask, diagonal, head_stride: node.head_stride }
+        });
+        let positions = operands.position_rows.map(|rows| PositionTables {
+            rows: self.read(rows),
+            tables: [operands.position_keys, operands.position_queries]
+                .map(|table| table.map(|table| self.read(table))),
         });
         work(&TrainingAttention {
             set: self.set,
-            qkv: self.floats(operands[0]),
+            qkv: self.floats(operands.qkv),
             heads,
             head_width,
-            sequences: &sequences(self.read(operands[1]), length),
-            scale: scale as f32,
-            window,
-            bias: has_bias.then(|| self.read(operands[2])),
+            sequences: &sequences(self.read(operands.sequences), length),
+            scale: node.scale as f32,
+            window: node.window,
+            bias: operands.bias.map(|bias| self.read(bias)),
+            positions,
             dropout,
             scratch: self.scratch,
         });

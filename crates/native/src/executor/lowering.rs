@@ -131,12 +131,13 @@ impl Lowering<'_> {
             Op::Select => self.elementwise(Operation::Select, operands, node),
             Op::Concat { axis } => {
                 let (whole, mut start) = (self.fusion.add_result(shape, dtype), 0);
-                for &part in operands {
-                    let shape = &self.program.type_of(part).shape;
-                    let target = whole.slice(*axis, start, shape[*axis]);
-                    self.fusion.copy_into(&self.views[part.0], shape, target);
+                let parts = Vec::from_iter(operands.iter().map(|&part| {
+                    let shape = &self.program.type_of(part).shape[..];
                     start += shape[*axis];
-                }
+                    let target = whole.slice(*axis, start - shape[*axis], shape[*axis]);
+                    (&self.views[part.0], shape, target)
+                }));
+                self.fusion.copy_into(&parts);
                 whole
             }
             Op::Reduce { reduction, axes } => self.reduce(id, *reduction, axes),
@@ -167,8 +168,12 @@ impl Lowering<'_> {
             Op::FusedGradient(fused) => self.fused(id, *fused, true),
             Op::OperandGradient(position) => {
                 let results = &self.results[&operands[0]];
-                // Attention's bias is its third operand, and the only other one with a gradient.
-                View::whole(results[(*position).min(results.len() - 1)], shape)
+                // Attention's second operand numbers the sequences, and has no gradient.
+                let is_attention = matches!(
+                    self.program.nodes[operands[0].0].op,
+                    Op::FusedGradient(Fused::Attention(_))
+                );
+                View::whole(results[position - usize::from(is_attention)], shape)
             }
         }
     }
@@ -328,7 +333,7 @@ impl Lowering<'_> {
                     false => (Kernel::Norm { epsilon }, spans, Vec::new()),
                 }
             }
-            Fused::Attention { has_bias, .. } => {
+            Fused::Attention(node) => {
                 let qkv_shape = type_of(0).shape[..].into();
                 let spans =
                     (0..operands.len()).map(|at| self.span(operands[at], type_of(at).dtype));
@@ -338,15 +343,16 @@ impl Lowering<'_> {
                 if is_gradient {
                     let buffer = self.results[&operands[operands.len() - 2]][1];
                     spans.insert(spans.len() - 1, Span { buffer, offset: 0, len: saved });
-                    let bias = Vec::from_iter(has_bias.then(|| type_of(2).element_count()));
-                    (Kernel::AttentionGradient { node: fused, qkv_shape }, spans, bias)
+                    let learned =
+                        node.operands(0..).learned().map(|at| type_of(at).element_count());
+                    (Kernel::AttentionGradient { node, qkv_shape }, spans, learned.collect())
                 } else {
-                    (Kernel::Attention { node: fused, qkv_shape }, spans, vec![saved])
+                    (Kernel::Attention { node, qkv_shape }, spans, vec![saved])
                 }
             }
         };
         // Only attention writes bf16 itself.
-        let is_attention = matches!(fused, Fused::Attention { .. });
+        let is_attention = matches!(fused, Fused::Attention(_));
         let result = self.fusion.add_result(shape, if is_attention { *dtype } else { DType::F32 });
         let further =
             further.into_iter().map(|len| self.fusion.add_buffer(len, false, Home::Nowhere));

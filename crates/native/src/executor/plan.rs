@@ -1,6 +1,6 @@
 //! A program as kernel calls over buffers.
 
-use diptych_graph::{Fused, TensorType, VariableId};
+use diptych_graph::{Attention, TensorType, VariableId};
 
 use super::view::Axes;
 use crate::kernels::elementwise::{Loop, Number};
@@ -64,12 +64,12 @@ pub(super) enum Kernel {
     ScatterAdd(Number),
     /// The operands are the node's. The second result is the log-sum-exps, which its gradient needs.
     Attention {
-        node: Fused,
+        node: Attention,
         qkv_shape: Axes,
     },
     /// The forward step's operands are followed by its results, and by the first one's gradient.
     AttentionGradient {
-        node: Fused,
+        node: Attention,
         qkv_shape: Axes,
     },
     Norm {

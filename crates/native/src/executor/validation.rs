@@ -1,6 +1,6 @@
 //! The programs that the executor refuses, and why.
 
-use diptych_graph::{DType, Fused, Node, Op, Program};
+use diptych_graph::{Attention, DType, Fused, Node, Op, Program};
 
 use super::variables::Variables;
 
@@ -31,11 +31,19 @@ fn check_weights(program: &Program, node: &Node) -> Result<(), String> {
             let (x, width) = (type_of(0), type_of(1).element_count());
             Err(format!("a layer norm of width {width} cannot normalize {x}"))
         }
-        Op::Fused(Fused::Attention { has_bias: true, .. })
+        Op::Fused(Fused::Attention(Attention { has_bias: true, .. }))
             if type_of(0).shape[3] != type_of(2).shape[0] =>
         {
             let (heads, of_bias) = (type_of(0).shape[3], type_of(2).shape[0]);
             Err(format!("attention has {heads} heads, but its relative bias has {of_bias}"))
+        }
+        Op::Fused(Fused::Attention(attention)) => {
+            let (operands, qkv) = (attention.operands(0..), type_of(0));
+            let tables = [operands.position_keys, operands.position_queries].into_iter().flatten();
+            match tables.map(type_of).find(|table| table.shape.get(1..) != qkv.shape.get(3..)) {
+                Some(table) => Err(format!("attention over {qkv} has the positions {table}")),
+                None => Ok(()),
+            }
         }
         _ => Ok(()),
     }

@@ -8,7 +8,7 @@ use super::gradients::{
 use crate::buffer::Scratch;
 use crate::kernels::floats::{Floats, FloatsMut};
 use crate::kernels::mask::Mask;
-use crate::kernels::training_attention::{AttentionDropout, TrainingAttention};
+use crate::kernels::training_attention::{AttentionDropout, PositionTables, TrainingAttention};
 use crate::simd::InstructionSet;
 
 const RATE: f32 = 0.25;
@@ -25,6 +25,8 @@ struct Case {
     scale: f32,
     window: Option<usize>,
     has_bias: bool,
+    /// Whether there are Kr and Qr.
+    has_tables: [bool; 2],
     has_dropout: bool,
     is_bf16: bool,
 }
@@ -36,16 +38,26 @@ const PLAIN: Case = Case {
     scale: 0.7,
     window: None,
     has_bias: false,
+    has_tables: [false; 2],
     has_dropout: false,
     is_bf16: false,
 };
 
-const FULL: Case = Case { window: Some(9), has_bias: true, has_dropout: true, ..PLAIN };
+const FULL: Case =
+    Case { window: Some(9), has_bias: true, has_tables: [true; 2], has_dropout: true, ..PLAIN };
 
 struct Operands {
     qkv: Vec<f32>,
-    bias: Vec<f32>,
+    /// The bias, Kr and Qr. One that the case lacks is empty.
+    learned: [Vec<f32>; 3],
     upstream: Vec<f32>,
+}
+
+impl Operands {
+    fn sources(&self) -> [Vec<f64>; 4] {
+        let [bias, keys, queries] = &self.learned;
+        [&self.qkv, bias, keys, queries].map(|values| widen(values))
+    }
 }
 
 impl Case {
@@ -63,6 +75,14 @@ impl Case {
         self.lengths.iter().max().unwrap() + 3
     }
 
+    /// The tables' row for each offset. Near offsets have their own, and the furthest all share one.
+    fn position_rows(self) -> Vec<i32> {
+        let reach = self.reach() as i32;
+        let row =
+            |offset: i32| 30 + offset.signum() * offset.abs().min(8 + offset.abs() / 3).min(30);
+        (1 - reach..reach).map(row).collect()
+    }
+
     fn diagonal(self) -> Vec<u32> {
         (0..self.tokens() as u32).map(|token| token.wrapping_mul(0x0101_7001)).collect()
     }
@@ -72,9 +92,11 @@ impl Case {
         let round =
             |values: Vec<f32>| if self.is_bf16 { from_bf16(&to_bf16(&values)) } else { values };
         let offsets = if self.has_bias { 2 * self.reach() - 1 } else { 0 };
+        let [keys, queries] =
+            self.has_tables.map(|has| usize::from(has) * 61 * self.heads * self.head_width);
         Operands {
             qkv: round(random(1, 3 * len)),
-            bias: random(2, self.heads * offsets),
+            learned: [random(2, self.heads * offsets), random(4, keys), random(5, queries)],
             upstream: round(random(3, len)),
         }
     }
@@ -91,11 +113,12 @@ impl Case {
         if share < f64::from(RATE) { 0.0 } else { 1.0 / (1.0 - f64::from(RATE)) }
     }
 
-    /// The output, and the gradients of `qkv` and of the bias.
-    fn reference(self, qkv: &[f64], bias: &[f64], upstream: &[f64]) -> [Vec<f64>; 3] {
-        let Self { heads, head_width, .. } = self;
-        let [mut output, mut qkv_gradient, mut bias_gradient] =
-            [upstream, qkv, bias].map(|like| vec![0.0; like.len()]);
+    /// The output and the gradient of each of `sources`, which are `qkv`, the bias, Kr and Qr.
+    fn reference(self, sources: &[Vec<f64>; 4], upstream: &[f64]) -> [Vec<f64>; 5] {
+        let (Self { heads, head_width, .. }, [qkv, bias, tables @ ..]) = (self, sources);
+        let [mut qkv_gradient, mut bias_gradient, mut table_gradients @ ..] =
+            sources.each_ref().map(|like| vec![0.0; like.len()]);
+        let (mut output, rows) = (vec![0.0; upstream.len()], self.position_rows());
         let (scale, diagonal, reach) = (f64::from(self.scale), self.diagonal(), self.reach());
         let dot = |a: &[f64], b: &[f64]| (0..head_width).map(|at| a[at] * b[at]).sum::<f64>();
         let add = |sum: &mut [f64], factor: f64, row: &[f64]| {
@@ -110,9 +133,18 @@ impl Case {
                 let is_seen = |j: &usize| self.window.is_none_or(|radius| i.abs_diff(*j) <= radius);
                 let seen: Vec<usize> = tokens.clone().filter(is_seen).collect();
 
+                // For Kr and Qr where present: its index, its row, and the token that the row multiplies.
+                let terms = |j: usize| {
+                    let row = (rows[j + reach - 1 - i] as usize * heads + head) * head_width;
+                    let both = [(0, row, query(i)), (1, row, key(j))];
+                    both.into_iter().filter(move |term| self.has_tables[term.0])
+                };
                 let score = |&j: &usize| {
                     let bias = if self.has_bias { bias[offset(j)] } else { 0.0 };
-                    scale * dot(&qkv[query(i)..], &qkv[key(j)..]) + bias
+                    let by_position = terms(j)
+                        .map(|(table, row, token)| dot(&qkv[token..], &tables[table][row..]));
+                    scale * (dot(&qkv[query(i)..], &qkv[key(j)..]) + by_position.sum::<f64>())
+                        + bias
                 };
                 let weights: Vec<f64> = seen.iter().map(score).map(f64::exp).collect();
                 let total: f64 = weights.iter().sum();
@@ -130,17 +162,22 @@ impl Case {
                     let gradient = weight / total * (slope - mean);
                     add(&mut qkv_gradient[query(i)..], scale * gradient, &qkv[key(j)..]);
                     add(&mut qkv_gradient[key(j)..], scale * gradient, &qkv[query(i)..]);
+                    for (table, row, token) in terms(j) {
+                        add(&mut qkv_gradient[token..], scale * gradient, &tables[table][row..]);
+                        add(&mut table_gradients[table][row..], scale * gradient, &qkv[token..]);
+                    }
                     if self.has_bias {
                         bias_gradient[offset(j)] += gradient;
                     }
                 }
             }
         }
-        [output, qkv_gradient, bias_gradient]
+        let [of_keys, of_queries] = table_gradients;
+        [output, qkv_gradient, bias_gradient, of_keys, of_queries]
     }
 
     /// What the kernels make of [`Self::reference`]. Their outputs and scratch start as NaNs.
-    fn run(self, set: InstructionSet, operands: &Operands) -> [Vec<f32>; 3] {
+    fn run(self, set: InstructionSet, operands: &Operands) -> [Vec<f32>; 5] {
         let scratch = Scratch::new(1);
         for pool in [scratch.local(), scratch.shared()] {
             pool.take(1 << 18).fill(f32::NAN);
@@ -152,12 +189,15 @@ impl Case {
         self,
         scratch: &Scratch,
         set: InstructionSet,
-        Operands { qkv, bias, upstream }: &Operands,
-    ) -> [Vec<f32>; 3] {
+        Operands { qkv, learned, upstream }: &Operands,
+    ) -> [Vec<f32>; 5] {
         let [qkv, upstream] = [qkv, upstream].map(|values| Values::new(self.is_bf16, values));
         let garbage = |like: &Values| Values::new(self.is_bf16, &vec![f32::NAN; like.get().len()]);
         let (mut output, mut gradient) = (garbage(&upstream), garbage(&qkv));
-        let mut bias_gradient = vec![f32::NAN; bias.len()];
+        let mut of_learned = learned.each_ref().map(|like| vec![f32::NAN; like.len()]);
+        let [bias, tables @ ..] =
+            learned.each_ref().map(|own| (!own.is_empty()).then_some(&own[..]));
+        let rows = &self.position_rows();
         let mut saved = vec![f32::NAN; self.tokens() * self.heads];
         let (sequences, diagonal) = (&self.sequences(), &self.diagonal());
         let mask = Mask::new(RATE, SALTS, WORDS);
@@ -169,7 +209,8 @@ impl Case {
             sequences,
             scale: self.scale,
             window: self.window,
-            bias: self.has_bias.then_some(bias),
+            bias,
+            positions: self.has_tables.contains(&true).then_some(PositionTables { rows, tables }),
             dropout: self.has_dropout.then_some(AttentionDropout {
                 mask,
                 diagonal,
@@ -178,9 +219,10 @@ impl Case {
             scratch,
         };
         attention.forward(output.get_mut(), &mut saved);
-        let wanted = self.has_bias.then_some(&mut bias_gradient[..]);
+        let wanted = of_learned.each_mut().map(|own| (!own.is_empty()).then_some(&mut own[..]));
         attention.backward(output.get(), &saved, upstream.get(), gradient.get_mut(), wanted);
-        [output.into_f32(), gradient.into_f32(), bias_gradient]
+        let [of_bias, of_keys, of_queries] = of_learned;
+        [output.into_f32(), gradient.into_f32(), of_bias, of_keys, of_queries]
     }
 
     fn check(self) {
@@ -189,13 +231,12 @@ impl Case {
 
     /// `magnitude` is that of the scores, to which their rounding errors are proportional.
     fn check_with(self, operands: &Operands, magnitude: f64) {
-        let [qkv, bias, upstream] =
-            [&operands.qkv, &operands.bias, &operands.upstream].map(|all| widen(all));
-        let expected = self.reference(&qkv, &bias, &upstream);
+        let expected = self.reference(&operands.sources(), &widen(&operands.upstream));
         // A bf16 is within 2⁻⁸ of what it rounds, and a gradient goes through three roundings.
         let tolerance = if self.is_bf16 { 1.2e-2 } else { 3e-6 * magnitude };
-        // The bias's gradient sums a term for each token, and their errors add up even where they cancel.
-        let units = [1.0, 1.0, (self.tokens() as f64).sqrt() / 4.0];
+        // A learned operand's gradient sums a term for each token, and their errors add up even where they cancel.
+        let of_sums = (self.tokens() as f64).sqrt() / 4.0;
+        let units = [1.0, 1.0, of_sums, of_sums, of_sums];
         for set in InstructionSet::available() {
             for (index, found) in self.run(set, operands).iter().enumerate() {
                 let context = format!("result {index}, {}, {self:?}", set.name());
@@ -248,12 +289,15 @@ fn from_bf16(values: &[u16]) -> Vec<f32> {
 #[test]
 fn the_reference_gradients_match_finite_differences() {
     let case = Case { lengths: &[1, 6, 3], head_width: 3, window: Some(2), ..FULL };
-    let Operands { qkv, bias, upstream } = case.operands();
-    let [qkv, bias, upstream] = [qkv, bias, upstream].map(|values| widen(&values));
-    let [_, qkv_gradient, bias_gradient] = case.reference(&qkv, &bias, &upstream);
-    let output = |qkv: &[f64], bias: &[f64]| case.reference(qkv, bias, &upstream)[0].clone();
-    assert_is_gradient(&qkv_gradient, &qkv, &upstream, |qkv| output(qkv, &bias));
-    assert_is_gradient(&bias_gradient, &bias, &upstream, |bias| output(&qkv, bias));
+    let operands = case.operands();
+    let (sources, upstream) = (operands.sources(), widen(&operands.upstream));
+    for (index, gradient) in case.reference(&sources, &upstream)[1..].iter().enumerate() {
+        assert_is_gradient(gradient, &sources[index], &upstream, |moved| {
+            let mut sources = sources.clone();
+            sources[index] = moved.to_vec();
+            case.reference(&sources, &upstream)[0].clone()
+        });
+    }
 }
 
 #[test]
@@ -262,6 +306,15 @@ fn every_combination_of_options_matches_the_reference() {
         let [has_window, has_bias, has_dropout, is_bf16] =
             [1, 2, 4, 8].map(|bit| options & bit != 0);
         Case { window: has_window.then_some(9), has_bias, has_dropout, is_bf16, ..PLAIN }.check();
+    }
+}
+
+#[test]
+fn either_table_of_positions_works_alone_and_with_the_other() {
+    for has_tables in [[true, false], [false, true], [true, true]] {
+        for is_bf16 in [false, true] {
+            Case { has_tables, is_bf16, ..PLAIN }.check();
+        }
     }
 }
 
@@ -314,7 +367,7 @@ fn a_nan_spreads_through_its_own_head_and_sequence_alone() {
             Case { lengths: &[5, 120, 7], head_width: 6, has_dropout: true, is_bf16, ..PLAIN };
         let mut operands = case.operands();
         operands.qkv[((3 * 20 + role) * case.heads + 1) * case.head_width] = f32::NAN;
-        let expected = case.reference(&widen(&operands.qkv), &[], &widen(&operands.upstream));
+        let expected = case.reference(&operands.sources(), &widen(&operands.upstream));
         assert!(expected[0].iter().any(|value| value.is_nan()));
         for set in InstructionSet::available() {
             for (found, expected) in case.run(set, &operands).iter().zip(&expected) {
@@ -356,7 +409,7 @@ fn the_backward_pass_finds_the_same_probabilities_however_large_the_scores() {
         };
         let expected = widen(&sums(&operands.upstream, case.head_width));
         for set in InstructionSet::available() {
-            let ([_, gradient, _], context) = (case.run(set, &operands), set.name());
+            let ([_, gradient, ..], context) = (case.run(set, &operands), set.name());
             assert!(gradient.iter().all(|value| value.is_finite()), "{context}");
             let found = sums(&gradient[2 * case.head_width..], 3 * case.head_width);
             assert_close(&found, &expected, [if is_bf16 { 1.2e-2 } else { 3e-6 }, 1.0], context);

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use diptych_graph::{
-    Array, BinaryOp, DType, Dropout, Elements, Executor, Fused, Graph, Node, NodeId, Op, Program,
-    Reduction, TensorType,
+    Array, Attention, BinaryOp, DType, Dropout, Elements, Executor, Fused, Graph, Node, NodeId, Op,
+    Program, Reduction, TensorType,
 };
 use diptych_ops::Activation;
 
@@ -34,13 +34,14 @@ fn program() -> (Program, Vec<Array>) {
     else {
         panic!("there are ten inputs");
     };
-    let attention = Fused::Attention {
+    let attention = Fused::Attention(Attention {
         scale: 0.7,
         window: Some(1),
         has_bias: true,
         dropout: Some(DROPOUT),
         head_stride: HEAD_STRIDE,
-    };
+        ..Attention::default()
+    });
     let x = graph.fused(attention, &[qkv, sequences, bias, diagonal, first, second]);
     let x = graph.fused(Fused::LayerNorm { epsilon: 0.1, one_pass: false }, &[x, scale, shift]);
     let x = x.activate(Activation::Tanh).reshape(&[5, 6]);
@@ -76,7 +77,7 @@ fn kernel(fused: Fused, operands: &[Vec<f64>]) -> Vec<f64> {
             let standardized = (x[at] - mean) / (variance + f64::from(epsilon)).sqrt();
             standardized * operands[1][at % depth] + operands[2][at % depth]
         }
-        Fused::Attention { scale, window, dropout, head_stride, .. } => {
+        Fused::Attention(Attention { scale, window, dropout, head_stride, .. }) => {
             let (i, head) = (at / depth / heads, at / depth % heads);
             let part = |of: usize, token| &x[((token * 3 + of) * heads + head) * depth..][..depth];
             let is_seen =

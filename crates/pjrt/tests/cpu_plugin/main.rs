@@ -4,7 +4,7 @@ mod dropout;
 mod fused;
 mod gradients;
 
-use diptych_graph::conformance::{check_primitives, check_replicas};
+use diptych_graph::conformance::{check_long_attention, check_primitives, check_replicas};
 use diptych_pjrt::{PjrtExecutor, Platform};
 use diptych_runtimes::Runtime;
 
@@ -23,6 +23,11 @@ fn refusal(path: &std::path::Path, platform: Platform) -> String {
 #[test]
 fn every_primitive_computes_what_the_host_does() {
     check_primitives(&mut executor());
+}
+
+#[test]
+fn attention_in_blocks_and_bands_equals_whole_attention() {
+    check_long_attention(&mut executor());
 }
 
 #[test]

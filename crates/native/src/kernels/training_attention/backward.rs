@@ -8,6 +8,7 @@ use pulp::{Simd, WithSimd};
 
 use super::head::{Head, Role};
 use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, Packer, SharedFloats, Sizes};
+use super::positions::{Term, TermGradient};
 use super::product::{Product, Upcoming};
 use super::scores::{Block, Scorer, offsets_len};
 use super::words::Words;
@@ -24,6 +25,8 @@ pub(super) struct Backward<'a> {
     pub gradient: SharedFloats<'a>,
     /// This head's part of the bias's gradient, by [`Scorer::offset`].
     pub bias_gradient: Option<&'a mut [f32]>,
+    /// This head's part of the gradients of Kr and Qr, for the rows that its sequence uses.
+    pub table_gradients: [Option<&'a mut [f32]>; 2],
     pub scratch: &'a mut [f32],
     pub upcoming: Upcoming,
 }
@@ -68,7 +71,11 @@ impl<W: Words> WithSimd for In<'_, W> {
             terms, bias_sums,
         ] = packing::split(pass.scratch, scratch_parts(sizes));
         let packer = Packer { simd, words, sizes };
-        let scorer = Scorer::new(head, packer, terms);
+        let positions = Term::both(head);
+        let scorer = Scorer::new(head, packer, terms, &positions);
+        let mut by_position = positions.each_ref().map(|term| term.as_ref().map(TermGradient::new));
+        // Where a row of sums keeps each of a head's values.
+        let sum_of = |column: usize| column % W::VALUES * sizes.padded_depth + column / W::VALUES;
         let key_rows = head.qkv_rows(Role::Key, &(0..length));
         let value_rows = head.qkv_rows(Role::Value, &(0..length));
         packer.pack(qkv, &key_rows, keys);
@@ -104,6 +111,9 @@ impl<W: Words> WithSimd for In<'_, W> {
                 } else {
                     softmax.differentiate::<W, 1>(scorer, &block, scores, slopes, bias_sums);
                 }
+                for term in by_position.iter_mut().flatten() {
+                    term.add((&block.queries, &block.keys, sizes.block), slopes, W::VALUES == 2);
+                }
                 scorer.sum_over_keys(
                     &block,
                     [key_steps, slopes],
@@ -128,6 +138,13 @@ impl<W: Words> WithSimd for In<'_, W> {
                 }
             }
 
+            if let Some(term) = &mut by_position[0] {
+                term.finish_tokens(places, &mut |place, values| {
+                    for (column, value) in values.iter().enumerate() {
+                        query_sums[sum_of(column) * sizes.block + place - first] += value;
+                    }
+                });
+            }
             let factors = [Vector::splat(simd, score_scale); BLOCK_VECTORS];
             // SAFETY: no other pass has this head of these tokens.
             unsafe {
@@ -135,6 +152,18 @@ impl<W: Words> WithSimd for In<'_, W> {
             };
         }
 
+        if let Some(term) = &mut by_position[1] {
+            term.finish_tokens(0..length, &mut |place, values| {
+                for (column, value) in values.iter().enumerate() {
+                    key_sums[place * sizes.padded + sum_of(column)] += value;
+                }
+            });
+        }
+        for (term, output) in by_position.iter().zip(pass.table_gradients) {
+            if let (Some(term), Some(output)) = (term, output) {
+                term.finish_table(score_scale, output);
+            }
+        }
         // SAFETY: no other pass has this head of these tokens.
         unsafe {
             packer.unpack((key_sums, score_scale), &gradient, &key_rows);

@@ -4,6 +4,7 @@ use pulp::{Simd, WithSimd};
 
 use super::head::{Head, Role};
 use super::packing::{self, BLOCK_KEYS, BLOCK_VECTORS, Packer, SharedFloats, Sizes};
+use super::positions::Term;
 use super::product::Upcoming;
 use super::scores::{Block, Scorer, offsets_len};
 use super::words::Words;
@@ -46,7 +47,8 @@ impl<W: Words> WithSimd for In<'_, W> {
         let [staging, queries, context, scores, keys, values, value_steps, terms] =
             packing::split(scratch, scratch_parts(sizes));
         let packer = Packer { simd, words, sizes };
-        let scorer = Scorer::new(head, packer, terms);
+        let positions = Term::both(head);
+        let scorer = Scorer::new(head, packer, terms, &positions);
         packer.pack(qkv, &head.qkv_rows(Role::Key, &(0..length)), keys);
         packer.pack(qkv, &head.qkv_rows(Role::Value, &(0..length)), values);
         let values = packer.steps(values, length, value_steps);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::positions::PositionTables;
 use crate::buffer::Scratch;
 use crate::kernels::floats::Floats;
 use crate::kernels::mask::Mask;
@@ -21,6 +22,8 @@ pub(crate) struct TrainingAttention<'a> {
     pub window: Option<usize>,
     /// `[A, 2P − 1]`, where no sequence is longer than P. Query i and key j take `j − i + P − 1`.
     pub bias: Option<&'a [f32]>,
+    /// What is added to `Q Kᵀ` for the relative position of each key.
+    pub positions: Option<PositionTables<'a>>,
     pub dropout: Option<AttentionDropout<'a>>,
     pub scratch: &'a Scratch,
 }

@@ -9,8 +9,10 @@ mod backward;
 mod forward;
 mod head;
 mod packing;
+mod positions;
 mod product;
 mod scores;
+mod shares;
 mod words;
 
 use std::ops::Range;
@@ -20,7 +22,9 @@ use self::forward::Forward;
 use self::head::Head;
 pub(crate) use self::head::{AttentionDropout, TrainingAttention};
 use self::packing::{SharedFloats, Sizes};
+pub(crate) use self::positions::PositionTables;
 use self::product::Upcoming;
+use self::shares::Shares;
 use super::floats::{Floats, FloatsMut};
 use super::pairs::PairSet;
 use super::shared_output::SharedOutput;
@@ -50,21 +54,24 @@ impl TrainingAttention<'_> {
     }
 
     /// Overwrites the gradients, given what [`Self::forward`] wrote and the gradient of its output.
+    ///
+    /// `learned` has those of the bias, of Kr and of Qr, where the attention has them.
     pub fn backward(
         &self,
         output: Floats<'_>,
         saved: &[f32],
         upstream: Floats<'_>,
         qkv_gradient: FloatsMut<'_>,
-        bias_gradient: Option<&mut [f32]>,
+        learned: [Option<&mut [f32]>; 3],
     ) {
-        let gradient = &SharedFloats::new(qkv_gradient, self.width());
-        // Sequences share the bias, so each sums its own part first: two values for each token.
-        let tokens = self.tokens();
-        let mut parts =
-            bias_gradient.is_some().then(|| self.scratch.shared().take(self.heads * 2 * tokens));
-        let shared = parts.as_mut().map(|parts| SharedOutput::new(parts, 2 * tokens.max(1)));
-        let part_of = |tokens: &Range<usize>| 2 * tokens.start..2 * tokens.end - 1;
+        let (gradient, tokens) = (&SharedFloats::new(qkv_gradient, self.width()), self.tokens());
+        let [of_bias, of_keys, of_queries] = learned;
+        let mut shares = [
+            of_bias.map(|gradient| Shares::of_bias(self, gradient)),
+            of_keys.map(|gradient| Shares::of_table(self, gradient)),
+            of_queries.map(|gradient| Shares::of_table(self, gradient)),
+        ];
+        let shared = shares.each_mut().map(|shares| shares.as_mut().map(Shares::shared));
         self.for_each_head(backward::scratch_len, &|head, next, scratch| {
             let matrices = [
                 (self.qkv.into(), 3),
@@ -73,15 +80,16 @@ impl TrainingAttention<'_> {
                 (gradient.into(), 3),
             ];
             // SAFETY: no other call has this head of these tokens.
-            let part =
-                shared.as_ref().map(|all| unsafe { all.row(head.index, &part_of(head.tokens)) });
+            let [bias_gradient, table_gradients @ ..] =
+                shared.each_ref().map(|all| all.as_ref().map(|all| unsafe { all.of(head) }));
             let pass = Backward {
                 head,
                 output,
                 saved: &saved[head.index * tokens..][head.tokens.clone()],
                 upstream,
                 gradient: *gradient,
-                bias_gradient: part,
+                bias_gradient,
+                table_gradients,
                 scratch,
                 upcoming: Upcoming::new(next, matrices),
             };
@@ -90,17 +98,7 @@ impl TrainingAttention<'_> {
                 None => self.set.run(backward::In(self.set, pass)),
             }
         });
-
-        let (Some(bias_gradient), Some(parts)) = (bias_gradient, parts) else { return };
-        bias_gradient.fill(0.0);
-        let offsets = bias_gradient.len() / self.heads;
-        for (head, sums) in bias_gradient.chunks_exact_mut(offsets).enumerate() {
-            for sequence in self.sequences.iter().filter(|sequence| !sequence.is_empty()) {
-                let part = &parts[head * 2 * tokens..][part_of(sequence)];
-                let sums = &mut sums[(offsets - part.len()) / 2..];
-                sums.iter_mut().zip(part.iter().rev()).for_each(|(sum, value)| *sum += value);
-            }
-        }
+        shares.into_iter().flatten().for_each(Shares::add_up);
     }
 
     fn bf16_pairs(&self) -> Option<PairSet> {

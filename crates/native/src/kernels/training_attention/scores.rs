@@ -7,6 +7,7 @@ use pulp::Simd;
 
 use super::head::Head;
 use super::packing::{BLOCK_KEYS, BLOCK_VECTORS, Packer, Sizes};
+use super::positions::Term;
 use super::product::{Product, Upcoming};
 use super::words::Words;
 use crate::kernels::mask::{Mask, indices_from};
@@ -32,6 +33,8 @@ pub(super) struct Scorer<'a, S, W> {
     /// What is added to a scaled product, by [`Self::offset`]: the bias, or −∞ outside the window.
     /// It is empty if nothing is added, and the scale is then left to `base`.
     terms: &'a [f32],
+    /// What is added to a product before it is scaled.
+    positions: &'a [Option<Term<'a>>; 2],
     /// A key's weight is 2 to the power of this times its score.
     pub base: f32,
 }
@@ -47,12 +50,25 @@ impl<'a, S: Simd, W: Words> Scorer<'a, S, W> {
 
     /// `terms` is scratch of [`offsets_len`].
     #[inline(always)]
-    pub fn new(head: Head<'a>, packer: Packer<S, W>, terms: &'a mut [f32]) -> Self {
+    pub fn new(
+        head: Head<'a>,
+        packer: Packer<S, W>,
+        terms: &'a mut [f32],
+        positions: &'a [Option<Term<'a>>; 2],
+    ) -> Self {
         let (attention, Packer { simd, words, sizes }) = (head.attention, packer);
         let last = sizes.length - 1;
         let radius = attention.window.map_or(last, |radius| radius.min(last));
-        let plain =
-            Self { simd, words, head, sizes, radius, terms: &[], base: attention.scale * LOG2_E };
+        let plain = Self {
+            simd,
+            words,
+            head,
+            sizes,
+            radius,
+            terms: &[],
+            positions,
+            base: attention.scale * LOG2_E,
+        };
         // `base` must be positive to keep the order of the scores, and large enough to divide by.
         if attention.bias.is_none() && radius == last && attention.scale > f32::EPSILON {
             return plain;
@@ -129,6 +145,9 @@ impl<'a, S: Simd, W: Words> Scorer<'a, S, W> {
         upcoming: &mut Upcoming,
     ) {
         self.multiply(block, operands, (scores, f32::NEG_INFINITY), upcoming);
+        for term in self.positions.iter().flatten() {
+            term.add_to((&block.queries, &block.keys, Self::STRIDE), scores);
+        }
         if self.terms.is_empty() {
             return;
         }

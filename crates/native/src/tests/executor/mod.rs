@@ -1,10 +1,13 @@
 //! The executor and its kernels, held to the primitives' definitions in f64.
 
+mod attention;
 mod interpreter;
 mod programs;
 
 use diptych_graph::conformance::{check_primitives, check_replicas, evaluate};
-use diptych_graph::{Array, DType, Executor, Fused, Graph, RandomKey, Tensor, TensorType, UnaryOp};
+use diptych_graph::{
+    Array, Attention, DType, Executor, Fused, Graph, RandomKey, Tensor, TensorType, UnaryOp,
+};
 use diptych_ops::Activation;
 
 use self::interpreter::{interpret, values_of};
@@ -278,16 +281,14 @@ fn weights_that_do_not_fit_their_norm_or_attention_are_refused() {
     let ([x, scale, qkv, bias], _) = inputs(&graph, [&[3, 8], &[4], &[1, 5, 3, 2, 4], &[4, 9]]);
     let owners = graph.filled(&TensorType::new(DType::I32, [1, 5]), 0.0);
     let norm = Fused::LayerNorm { epsilon: 1e-5, one_pass: false };
-    let attention = Fused::Attention {
-        scale: 1.0,
-        window: None,
-        has_bias: true,
-        dropout: None,
-        head_stride: 0,
-    };
+    let attention = Fused::Attention(Attention { has_bias: true, ..Attention::default() });
+    let disentangled =
+        Fused::Attention(Attention { has_position_keys: true, ..Attention::default() });
+    let rows = graph.iota(DType::I32, 9);
     for (output, cause) in [
         (graph.fused(norm, &[x, scale]), "a layer norm of width 4 cannot normalize F32[3, 8]"),
         (graph.fused(attention, &[qkv, owners, bias]), "2 heads, but its relative bias has 4"),
+        (graph.fused(disentangled, &[qkv, owners, bias, rows]), "has the positions F32[4, 9]"),
     ] {
         let error = executors(1)[0].compile(&graph.finish(&[output], &[])).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
