@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::decoder::RowLogits;
 use crate::error::{Error, Result};
 use crate::head::SpanHead;
-use crate::settings::{Settings, SpanConfig};
+use crate::settings::{LONGEST_USUAL_WINDOW, Settings, SpanConfig};
 use crate::stream::SpanScorer;
 
 /// A model with a span head, whose weights are not yet loaded.
@@ -87,8 +87,10 @@ impl Ensemble {
 
 impl SpanScorer for Ensemble {
     fn batch_tokens(&self) -> usize {
-        // A batch's last window goes beyond this, and the whole batch must still be one pass of the network.
-        self.0[0].token_budget().saturating_sub(self.0[0].backbone().max_seq_length)
+        // A batch's last window goes beyond this. One of a usual length leaves the batch one pass of the
+        // network, and a longer one is worth a pass of its own.
+        let last_window = self.0[0].backbone().max_seq_length.min(LONGEST_USUAL_WINDOW);
+        self.0[0].token_budget().saturating_sub(last_window)
     }
 
     fn logits(&self, rows: &[Row]) -> Result<Vec<RowLogits>> {

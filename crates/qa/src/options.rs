@@ -33,13 +33,14 @@ impl QaOptions {
     }
 
     /// The tokens in a window, question included: 384, or the model's limit if that is less.
+    /// It can be set to any length up to that limit.
     pub fn max_seq_length(mut self, tokens: usize) -> Self {
         self.settings.max_seq_length = Some(tokens);
         self
     }
 
     /// The step from one window to the next. One beyond a window's room is an error, whereas the
-    /// default of 128 shrinks to fit.
+    /// default shrinks to fit. That is 128, plus each token by which the window exceeds 512.
     pub fn doc_stride(mut self, tokens: usize) -> Self {
         self.settings.doc_stride = Some(tokens);
         self

@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 const DEFAULT_MAX_SEQ_LENGTH: usize = 384;
 const DEFAULT_STEP: usize = 128;
+/// Each token by which a window exceeds this length adds one to its step, so that the overlap stops growing.
+pub(crate) const LONGEST_USUAL_WINDOW: usize = 512;
 const DEFAULT_MAX_QUERY_LENGTH: usize = 64;
 const DEFAULT_MAX_ANSWER_LENGTH: usize = 30;
 const DEFAULT_N_BEST_SIZE: usize = 20;
@@ -68,7 +70,7 @@ impl Settings {
             (None, _) => Stride::StepUpTo,
         };
         let all = self.or(remembered);
-        let stride = all.doc_overlap.map_or(step(all.step()), Stride::Overlap);
+        let stride = all.doc_overlap.map_or(step(self.step(remembered)), Stride::Overlap);
         let (length, use_title) = (all.window_length(&preprocessor), all.use_title == Some(true));
         Ok(Windowing::new(preprocessor, length, all.query_length(), stride, use_title)?)
     }
@@ -94,7 +96,7 @@ impl Settings {
         let allowed = all.allow_no_answer == Some(true);
         Self {
             max_seq_length: Some(all.window_length(preprocessor)),
-            doc_stride: all.doc_overlap.is_none().then(|| all.step()),
+            doc_stride: all.doc_overlap.is_none().then(|| self.step(remembered)),
             doc_overlap: all.doc_overlap,
             max_query_length: Some(all.query_length()),
             max_answer_length: Some(all.answer_length()),
@@ -131,8 +133,17 @@ impl Settings {
         }
     }
 
-    fn step(&self) -> usize {
-        self.doc_stride.unwrap_or(DEFAULT_STEP)
+    /// The caller's step, or else the remembered or the default one, fitted to the window's length.
+    fn step(&self, remembered: &Self) -> usize {
+        let excess =
+            |length: Option<usize>| length.unwrap_or(0).saturating_sub(LONGEST_USUAL_WINDOW);
+        let (step, its_excess) = match (self.doc_stride, remembered.doc_stride) {
+            (Some(chosen), _) => return chosen,
+            (None, Some(step)) => (step, excess(remembered.max_seq_length)),
+            (None, None) => (DEFAULT_STEP, 0),
+        };
+        let grown = step.saturating_add(excess(self.max_seq_length.or(remembered.max_seq_length)));
+        grown.saturating_sub(its_excess).max(step.min(DEFAULT_STEP))
     }
 
     fn query_length(&self) -> usize {
@@ -153,6 +164,36 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn a_step_that_the_caller_did_not_choose_follows_a_long_window() {
+        let settings = |max_seq_length, doc_stride| Settings {
+            max_seq_length,
+            doc_stride,
+            ..Settings::default()
+        };
+        let (none, usual) = (Settings::default(), settings(Some(384), Some(96)));
+        let (long, dense) = (settings(Some(8192), Some(7808)), settings(Some(2048), Some(64)));
+        for (length, remembered, step) in [
+            (None, none, 128),
+            (Some(512), none, 128),
+            (Some(8192), none, 7808),
+            (Some(512), usual, 96),
+            (Some(8192), usual, 7776),
+            (None, long, 7808),
+            (Some(1024), long, 640),
+            (Some(384), long, 128),
+            (None, dense, 64),
+            (Some(384), dense, 64),
+        ] {
+            assert_eq!(
+                settings(length, None).step(&remembered),
+                step,
+                "{length:?}, {remembered:?}"
+            );
+        }
+        assert_eq!(settings(Some(8192), Some(128)).step(&long), 128);
+    }
 
     #[test]
     fn a_heads_config_is_its_settings_and_refuses_an_unknown_one() {

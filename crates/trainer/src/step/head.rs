@@ -46,7 +46,7 @@ impl TrainedHead {
         &variable.name[self.scope.len()..]
     }
 
-    /// The length of the rows that its examples are packed into.
+    /// The length of the longest rows that its examples are packed into.
     pub(super) fn row_length(&self) -> usize {
         Rows::length_for_groups(self.max_seq_length, self.sequences)
     }

@@ -117,7 +117,7 @@ impl Step<'_> {
     /// A batch's launches, each with the rows of each of this worker's replicas. Where rows run out
     /// a replica gets padding, which adds nothing to the sums.
     fn padded_parts<'b>(&self, batch: &'b TokenBatch, is_whole: bool) -> Vec<Vec<Packing<'b>>> {
-        let (row_length, total) = (self.head.row_length(), self.replicas.total());
+        let (row_length, total) = (self.row_length_for(batch), self.replicas.total());
         let most_rows =
             if is_whole { usize::MAX } else { (PADDED_LAUNCH_TOKENS / row_length).max(1) };
         let rows = Rows::in_groups(batch, row_length, self.head.sequences);
@@ -126,6 +126,16 @@ impl Step<'_> {
             let starts = self.replicas.own().map(|replica| first + replica * count);
             starts.map(|start| rows.launch(start..start + count)).collect()
         }))
+    }
+
+    /// The length of a batch's rows. Long rows are dear, so a batch gets them only if it has a long sequence.
+    fn row_length_for(&self, batch: &TokenBatch) -> usize {
+        if self.model.keys_dropout_by_launch {
+            return self.head.row_length();
+        }
+        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
+        let room = Rows::room_for(longest).min(self.head.max_seq_length);
+        Rows::length_for_groups(room, self.head.sequences)
     }
 
     fn checked_tokens(&self, examples: &[Example]) -> Result<TokenBatch, Error> {
