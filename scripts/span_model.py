@@ -3,38 +3,63 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForQuestionAnswering
+from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoModelForTokenClassification, PreTrainedConfig
 
 BETA2 = 0.999
 
 # Applied in order, these turn the name of a weight in transformers into Diptych's.
 RENAMES = [
-    (r"^(bert|distilbert|roberta|electra|ernie)\.", ""),
-    (r"^(encoder|transformer)\.layer\.", "layers."),
-    (r"^qa_outputs", "span"),
-    (r"^embeddings_project", "embeddings.projection"),
+    (r"^(bert|distilbert|roberta|electra|ernie|albert|mpnet|deberta|model|nomic_bert|gte)\.", ""),
+    (r"^(encoder|transformer)\.layer\.|^encoder\.albert_layer_groups\.0\.albert_layers\.", "layers."),
+    (r"^(qa_outputs|classifier)", "span"),
+    (r"^head\.dense", "transform"),
+    (r"^head\.norm", "norm"),
+    (r"^(embeddings_project|encoder\.embedding_hidden_mapping_in)", "embeddings.projection"),
+    (r"^encoder\.relative_attention_bias", "embeddings.relative_bias"),
+    (r"^encoder\.rel_embeddings", "embeddings.relative_position"),
+    (r"^encoder\.LayerNorm", "embeddings.relative_norm"),
     (r"token_type_embeddings", "type"),
+    (r"tok_embeddings", "word"),
     (r"(word|position|task)(_type)?_embeddings", r"\1"),
-    (r"attention\.(self\.(query|key|value)|[qkv]_lin)", "attention.qkv"),
-    (r"attention\.(output\.dense|out_lin)", "attention.output"),
-    (r"attention\.output\.LayerNorm|sa_layer_norm", "attention.norm"),
-    (r"intermediate\.dense|ffn\.lin1", "feed_forward.expand"),
-    (r"output\.dense|ffn\.lin2", "feed_forward.contract"),
-    (r"output\.LayerNorm|output_layer_norm", "feed_forward.norm"),
+    (r"attention\.((self\.)?(query|key|value)(_proj)?|[qkv]_lin|attn\.[qkv])", "attention.qkv"),
+    (r"attn\.Wqkv|self_attn\.[qkv]_proj", "attention.qkv"),
+    (r"attention\.((output\.)?dense|out_lin|attn\.o)|attn\.Wo|self_attn\.o_proj", "attention.output"),
+    (r"attention\.(output\.)?LayerNorm|sa_layer_norm|attn_norm|post_attention_layernorm", "attention.norm"),
+    (r"intermediate\.dense|ffn(\.lin1|(?=\.(weight|bias)))|mlp\.(Wi|up_proj|gate_proj)", "feed_forward.expand"),
+    (r"output\.dense|ffn\.lin2|ffn_output|mlp\.(Wo|down_proj)", "feed_forward.contract"),
+    (r"output\.LayerNorm|(output|full_layer)_layer_norm|mlp_norm|post_mlp_layernorm", "feed_forward.norm"),
     (r"LayerNorm", "norm"),
 ]
 
 
+def has_span_class(config: PreTrainedConfig) -> bool:
+    return config.model_type not in ("nomic_bert", "gte")
+
+
+def span_class(config: PreTrainedConfig) -> Any:  # noqa: ANN401
+    """Where transformers has no class for question answering, a tagger with two labels has the same layers."""
+    return AutoModelForQuestionAnswering if has_span_class(config) else AutoModelForTokenClassification
+
+
+def span_logits(output: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    """[batch, length, 2], from the output of a `span_class`."""
+    return output["logits"] if "logits" in output else torch.stack([output["start_logits"], output["end_logits"]], -1)
+
+
+def takes_type_ids(config: PreTrainedConfig) -> bool:
+    return bool(getattr(config, "type_vocab_size", 0))
+
+
 def under_diptych_names(tensors: Iterable[tuple[str, torch.Tensor]]) -> dict[str, torch.Tensor]:
-    """Flat copies on the CPU. Query, key and value come in that order, and are joined."""
+    """Flat copies on the CPU. Query, key and value are joined in that order, and a gate follows its other half."""
     parts: dict[str, list[torch.Tensor]] = {}
-    for name, tensor in tensors:
+    for name, tensor in sorted(tensors, key=lambda named: "gate_proj" in named[0]):
         for pattern, replacement in RENAMES:
             name = re.sub(pattern, replacement, name)
         parts.setdefault(name, []).append(tensor.detach().flatten().cpu())
@@ -90,13 +115,15 @@ class SpanModel(torch.nn.Module):
     def __init__(self, handle: Path | str, **config: Any) -> None:  # noqa: ANN401
         super().__init__()
         config.setdefault("attn_implementation", "sdpa")
-        self.model = AutoModelForQuestionAnswering.from_pretrained(handle, **config)
+        saved = AutoConfig.from_pretrained(handle)
+        if not has_span_class(saved):
+            config["key_mapping"] = {"qa_outputs": "classifier"}
+        self.model = span_class(saved).from_pretrained(handle, **config)
 
     def logits(self, batch: Batch) -> torch.Tensor:
         """[batch, length, 2]"""
-        types = {} if self.model.config.model_type == "distilbert" else {"token_type_ids": batch.type_ids}
-        output = self.model(input_ids=batch.word_ids, attention_mask=batch.mask, **types)
-        return torch.stack([output.start_logits, output.end_logits], dim=-1)
+        types = {"token_type_ids": batch.type_ids} if takes_type_ids(self.model.config) else {}
+        return span_logits(self.model(input_ids=batch.word_ids, attention_mask=batch.mask, **types))
 
     def forward(self, batch: Batch) -> torch.Tensor:
         logits = self.logits(batch).masked_fill(batch.mask[..., None] == 0, -math.inf)
