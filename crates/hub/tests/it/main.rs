@@ -14,6 +14,7 @@ mod packing;
 mod pairing;
 mod pretrained;
 mod sentence_transformers;
+mod sentencepiece;
 mod support;
 mod tf_hub;
 mod urls;

@@ -25,10 +25,14 @@ impl Log for Recorder {
 }
 
 fn notices_of_import(sandbox: &Sandbox, checkpoint: &Path) -> String {
+    notices_of(|| drop(sandbox.import(checkpoint, None).unwrap()))
+}
+
+pub fn notices_of(work: impl FnOnce()) -> String {
     let _ = log::set_logger(&Recorder);
     log::set_max_level(LevelFilter::Info);
     NOTICES.take();
-    sandbox.import(checkpoint, None).unwrap();
+    work();
     NOTICES.take()
 }
 

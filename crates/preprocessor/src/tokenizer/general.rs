@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use tokenizers::pre_tokenizers::metaspace::PrependScheme;
 use tokenizers::{
-    Model, NormalizedString, Normalizer, NormalizerWrapper, OffsetType, PreTokenizer, Result,
-    Tokenizer,
+    Model, NormalizedString, Normalizer, NormalizerWrapper, OffsetType, PreTokenizer,
+    PreTokenizerWrapper, Result, Tokenizer,
 };
 
 use super::offsets::TokenSink;
@@ -71,14 +72,38 @@ fn tokens(
     Ok(tokens)
 }
 
+/// How many bytes to skip at the start of `text` so that it gets the prefix that `tokenizers` gives it.
+///
+/// Metaspace's scheme `first` marks only a word at offset 0. There, a word after deleted characters has that offset.
+pub(super) fn deleted_start(tokenizer: &Tokenizer, text: &str) -> usize {
+    let Some(normalizer) = tokenizer.get_normalizer().map(AlignedNormalizer) else { return 0 };
+    if !tokenizer.get_pre_tokenizer().is_some_and(marks_only_the_first_word) {
+        return 0;
+    }
+    text.len() - text.trim_start_matches(|c: char| c.is_control() && normalizer.deletes(c)).len()
+}
+
+fn marks_only_the_first_word(pre_tokenizer: &PreTokenizerWrapper) -> bool {
+    match pre_tokenizer {
+        PreTokenizerWrapper::Sequence(stages) => {
+            stages.as_ref().iter().any(marks_only_the_first_word)
+        }
+        PreTokenizerWrapper::Metaspace(marker) => {
+            marker.get_prepend_scheme() == PrependScheme::First
+        }
+        _ => false,
+    }
+}
+
 /// SentencePiece's normalizer loses count when it deletes a text's first character, and every later offset is then
 /// early. This deletes such characters ahead of it.
 struct AlignedNormalizer<'a>(&'a NormalizerWrapper);
 
 impl AlignedNormalizer<'_> {
     fn deletes(&self, character: char) -> bool {
-        let mut alone = NormalizedString::from(character.to_string());
-        self.0.normalize(&mut alone).is_ok() && alone.is_empty()
+        // A digit follows, since a stage that strips white space from the end of a text deletes none before a word.
+        let mut text = NormalizedString::from(format!("{character}0"));
+        self.0.normalize(&mut text).is_ok() && text.get() == "0"
     }
 }
 

@@ -62,7 +62,9 @@ impl Tokenizer {
             google.tokenize(text, &mut sink);
             return Ok(sink.finish());
         }
-        for (start, chunk) in chunks::split(text, self.chunk_bytes) {
+        let skipped = general::deleted_start(&self.general, text);
+        for (start, chunk) in chunks::split(&text[skipped..], self.chunk_bytes) {
+            let start = skipped + start;
             let before = sink.len();
             if self.fast.as_ref().and_then(|fast| fast.tokenize(chunk, start, &mut sink)).is_none()
             {

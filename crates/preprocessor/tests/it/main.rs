@@ -5,5 +5,6 @@ mod editing;
 mod long_input;
 mod offsets;
 mod packing;
+mod public_data;
 mod support;
 mod transformers;

@@ -1,11 +1,11 @@
-//! Compares with results that `scripts/record_tokenizers.py` recorded from transformers.
+//! Compares with results that `scripts/record_tokenizers.py` recorded from transformers and from SentencePiece.
 
 use std::fs;
 
 use diptych_preprocessor::Preprocessor;
-use diptych_proptests::{copy_dir, family_dir, load_preprocessor};
+use diptych_proptests::{copy_dir, load_preprocessor, repository_path};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::support::{fixture, records};
 
@@ -27,8 +27,19 @@ struct Pair {
     type_ids: Vec<i32>,
 }
 
+/// The preprocessor of a folder in the repository, with these JSON `files` put in it.
+fn load_with_files(model: &str, files: &Map<String, Value>) -> Preprocessor {
+    let folder = tempfile::tempdir().unwrap();
+    copy_dir(&repository_path(model), folder.path());
+    for (name, content) in files {
+        fs::write(folder.path().join(name), content.to_string()).unwrap();
+    }
+    load_preprocessor(folder.path())
+}
+
 fn check(preprocessor: &Preprocessor, recording: &Recording) {
-    let label = format!("{} {}", recording.model, Value::from(recording.files.clone()));
+    let label =
+        format!("{} {:.300}", recording.model, Value::from(recording.files.clone()).to_string());
     let texts: Vec<String> =
         serde_json::from_slice(&fs::read(fixture("difficult-texts.json")).unwrap()).unwrap();
     assert_eq!(texts.len(), recording.ids.len());
@@ -68,14 +79,33 @@ fn check(preprocessor: &Preprocessor, recording: &Recording) {
 #[test]
 fn every_family_and_setting_equals_transformers() {
     let recordings: Vec<Recording> = records("transformers-tiny.jsonl.gz");
-    assert_eq!(recordings.len(), 19);
+    assert_eq!(recordings.len(), 44);
     for recording in recordings {
-        let folder = tempfile::tempdir().unwrap();
-        copy_dir(&family_dir(&recording.model), folder.path());
-        for (name, content) in &recording.files {
-            fs::write(folder.path().join(name), content.to_string()).unwrap();
+        check(&load_with_files(&recording.model, &recording.files), &recording);
+    }
+}
+
+#[test]
+fn a_sentencepiece_file_cuts_plain_text_as_sentencepiece_does() {
+    #[derive(Deserialize)]
+    struct Cut {
+        model: String,
+        text: String,
+        pieces: Vec<String>,
+    }
+
+    let cuts: Vec<Cut> = records("sentencepiece-tiny.jsonl.gz");
+    let models = Vec::from_iter(cuts.chunk_by(|a, b| a.model == b.model));
+    assert_eq!(models.len(), 4);
+    let settings = json!({"do_lower_case": false, "keep_accents": true});
+    let files = Map::from_iter([("tokenizer_config.json".to_owned(), settings)]);
+    for cuts in models {
+        let preprocessor = load_with_files(&cuts[0].model, &files);
+        for Cut { model, text, pieces } in cuts {
+            let tokens = preprocessor.tokenize(&[text]).unwrap();
+            let found = tokens[0].ids().iter().map(|&id| preprocessor.id_to_token(id).unwrap());
+            assert_eq!(&Vec::from_iter(found), pieces, "{model}: {text:?}");
         }
-        check(&load_preprocessor(folder.path()), &recording);
     }
 }
 
@@ -83,7 +113,7 @@ fn every_family_and_setting_equals_transformers() {
 #[ignore = "needs pretrained tokenizers from huggingface.co"]
 fn published_tokenizers_equal_transformers() {
     let recordings: Vec<Recording> = records("transformers-pretrained.jsonl.gz");
-    assert_eq!(recordings.len(), 12);
+    assert_eq!(recordings.len(), 16);
     for recording in recordings {
         check(&Preprocessor::load(&recording.model).unwrap(), &recording);
     }
