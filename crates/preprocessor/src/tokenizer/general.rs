@@ -1,7 +1,6 @@
 //! Runs any tokenizer through the stages of the `tokenizers` crate.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
 use tokenizers::{
@@ -9,46 +8,18 @@ use tokenizers::{
     PreTokenizerWrapper, Result, Tokenizer,
 };
 
-use super::offsets::TokenSink;
-use super::overlaps::{GROWTH, Token, join_parts};
+use super::overlaps::Token;
 use super::special::SpecialTokens;
 
-/// Tokenizes `chunk`, which starts at byte `start` of the sink's text, in parts of `part_bytes` if it can.
-/// Any special tokens that are given `as_text` are cut like other words.
-pub(super) fn tokenize(
+/// The tokens of `text`. Any special tokens that are given `as_text` are cut like other words.
+pub(super) fn tokens(
     tokenizer: &Tokenizer,
+    text: &str,
     as_text: Option<&SpecialTokens>,
-    (start, chunk): (usize, &str),
-    mut part_bytes: usize,
-    sink: &mut TokenSink,
-) -> Result<()> {
-    let before = sink.len();
-    loop {
-        let tokenize =
-            |part: Range<usize>| tokens(tokenizer, as_text, &chunk[part.clone()], part.start);
-        let emit = |tokens: &[Token]| {
-            for Token { id, bytes, starts_word } in tokens {
-                sink.push(*id, start + bytes.start..start + bytes.end, *starts_word);
-            }
-        };
-        if join_parts(chunk, part_bytes, tokenize, emit)? {
-            return Ok(());
-        }
-        sink.truncate(before);
-        part_bytes = part_bytes.saturating_mul(GROWTH);
-    }
-}
-
-/// The tokens of a `chunk` that starts at byte `start`.
-fn tokens(
-    tokenizer: &Tokenizer,
-    as_text: Option<&SpecialTokens>,
-    chunk: &str,
-    start: usize,
 ) -> Result<Vec<Token>> {
     let normalizer = tokenizer.get_normalizer().map(AlignedNormalizer);
     let added = as_text.map_or(tokenizer.get_added_vocabulary(), |special| &special.ordinary);
-    let mut words = added.extract_and_normalize(normalizer.as_ref(), chunk);
+    let mut words = added.extract_and_normalize(normalizer.as_ref(), text);
     if let Some(pre_tokenizer) = tokenizer.get_pre_tokenizer() {
         pre_tokenizer.pre_tokenize(&mut words)?;
     }
@@ -64,7 +35,7 @@ fn tokens(
     {
         tokens.push(Token {
             id: id.try_into()?,
-            bytes: start + from..start + to,
+            bytes: from..to,
             starts_word: word != previous_word,
         });
         previous_word = word;
@@ -97,10 +68,10 @@ fn marks_only_the_first_word(pre_tokenizer: &PreTokenizerWrapper) -> bool {
 
 /// SentencePiece's normalizer loses count when it deletes a text's first character, and every later offset is then
 /// early. This deletes such characters ahead of it.
-struct AlignedNormalizer<'a>(&'a NormalizerWrapper);
+pub(super) struct AlignedNormalizer<'a>(pub &'a NormalizerWrapper);
 
 impl AlignedNormalizer<'_> {
-    fn deletes(&self, character: char) -> bool {
+    pub fn deletes(&self, character: char) -> bool {
         // A digit follows, since a stage that strips white space from the end of a text deletes none before a word.
         let mut text = NormalizedString::from(format!("{character}0"));
         self.0.normalize(&mut text).is_ok() && text.get() == "0"

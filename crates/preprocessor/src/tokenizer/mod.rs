@@ -1,4 +1,4 @@
-//! Cuts text into tokens, with the `tokenizers` crate and a faster path for BERT, or by Google's rules.
+//! Cuts text into tokens, with the `tokenizers` crate and faster paths for the usual pipelines, or by Google's rules.
 
 mod chunks;
 mod general;
@@ -6,6 +6,7 @@ mod google;
 mod offsets;
 mod overlaps;
 mod pieces;
+mod pipeline;
 mod special;
 mod speller;
 #[cfg(test)]
@@ -19,13 +20,15 @@ use tokenizers::Result;
 use crate::TokenizedText;
 use google::{GoogleTokenizer, Rules};
 use offsets::TokenSink;
+use pipeline::FastPipeline;
 use special::SpecialTokens;
 use wordpiece::FastWordPiece;
 
 pub(crate) struct Tokenizer {
     general: tokenizers::Tokenizer,
     special: SpecialTokens,
-    fast: Option<FastWordPiece>,
+    word_piece: Option<FastWordPiece>,
+    pipeline: Option<FastPipeline>,
     /// If there is one, `general` serves only as the vocabulary.
     google: Option<GoogleTokenizer>,
     /// Long texts are cut into chunks of about this size.
@@ -41,13 +44,21 @@ impl Tokenizer {
         let google = GoogleTokenizer::new(&general, rules)
             .ok_or("its dialect needs a WordPiece vocabulary with an unknown token")?;
         let special = SpecialTokens::of(&general);
-        Ok(Self { general, special, fast: None, google: Some(google), chunk_bytes: usize::MAX })
+        Ok(Self {
+            general,
+            special,
+            word_piece: None,
+            pipeline: None,
+            google: Some(google),
+            chunk_bytes: usize::MAX,
+        })
     }
 
     fn from_json(json: &str) -> Result<Self> {
         let general = tokenizers::Tokenizer::from_bytes(json)?;
         Ok(Self {
-            fast: FastWordPiece::new(&general),
+            word_piece: FastWordPiece::new(&general),
+            pipeline: FastPipeline::new(&general, json),
             special: SpecialTokens::of(&general),
             google: None,
             chunk_bytes: chunks::size_for(&general),
@@ -62,20 +73,18 @@ impl Tokenizer {
             google.tokenize(text, &mut sink);
             return Ok(sink.finish());
         }
+        let tokens_of = |text: &str| {
+            let fast = self.pipeline.as_ref().and_then(|fast| fast.tokens(text, as_text));
+            fast.map_or_else(|| general::tokens(&self.general, text, as_text), Ok)
+        };
         let skipped = general::deleted_start(&self.general, text);
         for (start, chunk) in chunks::split(&text[skipped..], self.chunk_bytes) {
             let start = skipped + start;
             let before = sink.len();
-            if self.fast.as_ref().and_then(|fast| fast.tokenize(chunk, start, &mut sink)).is_none()
-            {
+            let word_piece = self.word_piece.as_ref();
+            if word_piece.and_then(|fast| fast.tokenize(chunk, start, &mut sink)).is_none() {
                 sink.truncate(before);
-                general::tokenize(
-                    &self.general,
-                    as_text,
-                    (start, chunk),
-                    overlaps::PART_BYTES,
-                    &mut sink,
-                )?;
+                overlaps::tokenize((start, chunk), overlaps::PART_BYTES, tokens_of, &mut sink)?;
             }
         }
         Ok(sink.finish())

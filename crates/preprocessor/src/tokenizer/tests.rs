@@ -15,7 +15,8 @@ fn quick_and_plain(json: &str) -> (Tokenizer, Tokenizer) {
     let plain = Tokenizer {
         general: quick.general.clone(),
         special: super::SpecialTokens::of(&quick.general),
-        fast: None,
+        word_piece: None,
+        pipeline: None,
         google: None,
         chunk_bytes: usize::MAX,
     };
@@ -59,7 +60,7 @@ fn one_pass_wordpiece_equals_the_general_stages() {
             });
         }
         let (quick, plain) = quick_and_plain(&spelling_tokenizer(alphabet.into_iter(), options));
-        prop_assert!(quick.fast.is_some());
+        prop_assert!(quick.word_piece.is_some());
         prop_assert_eq!(quick.tokenize(&text, false).unwrap(), plain.tokenize(&text, false).unwrap());
     });
 }
@@ -91,7 +92,8 @@ fn overlapping_parts_give_the_tokens_of_the_whole() {
             let text = format!("{0}{1}{0}", text.replace(char::is_whitespace, ""), "e".repeat(run));
             let [in_parts, whole] = [4096, usize::MAX].map(|part_bytes| {
                 let mut sink = TokenSink::new(&text);
-                general::tokenize(&tokenizer, None, (0, &text), part_bytes, &mut sink).unwrap();
+                let tokens_of = |text: &str| general::tokens(&tokenizer, text, None);
+                overlaps::tokenize((0, &text), part_bytes, tokens_of, &mut sink).unwrap();
                 sink.finish()
             });
             prop_assert!(in_parts == whole, "{}", family);

@@ -23,10 +23,10 @@ static MAPPED: LazyLock<CharacterSet> =
     LazyLock::new(|| CharacterSet::new(&format!(r"\p{{Age={MAPPING_VERSION}}}")));
 
 /// Sorted ranges, with both ends included.
-struct CharacterSet(Vec<(char, char)>);
+pub(super) struct CharacterSet(Vec<(char, char)>);
 
 impl CharacterSet {
-    fn new(pattern: &str) -> Self {
+    pub fn new(pattern: &str) -> Self {
         let parsed = regex_syntax::parse(pattern).expect("the patterns are valid");
         let HirKind::Class(Class::Unicode(class)) = parsed.kind() else {
             unreachable!("each pattern is one class")
@@ -34,7 +34,7 @@ impl CharacterSet {
         Self(class.iter().map(|range| (range.start(), range.end())).collect())
     }
 
-    fn contains(&self, character: char) -> bool {
+    pub fn contains(&self, character: char) -> bool {
         let index = self.0.partition_point(|&(_, end)| end < character);
         self.0.get(index).is_some_and(|&(start, _)| start <= character)
     }
