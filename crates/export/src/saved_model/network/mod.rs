@@ -1,7 +1,8 @@
 //! [`Ops`] as TensorFlow's nodes, for padded rows of any number and length.
 //!
-//! B = rows, L = their length, A = attention heads, D = a head's width. A matrix has B × L rows, or B
-//! once it is pooled.
+//! B = rows, L = their length. A matrix has B × L rows, or B once it is pooled.
+
+mod attention;
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -9,7 +10,7 @@ use diptych_artifact::EncoderConfig;
 use diptych_formats::saved_model::DataType;
 use diptych_ops::{
     Activation, AttentionSpec, Dense, Gate, KnownActivation, KnownLookup, KnownPooling, Lookup,
-    MIN_LENGTH, Norm, Ops, Pooling, RelativeBias, Role, Rotary, Sealed, Table, Variable,
+    MIN_LENGTH, Norm, Ops, Pooling, Role, Sealed, Table, Variable,
 };
 
 use super::graph::{FREE, Nodes, Tensors, Value};
@@ -63,12 +64,20 @@ impl<'n> Matrix<'n> {
 
     /// The matrix as `N` equal blocks of columns.
     fn split<const N: usize>(&self) -> [Value<'n>; N] {
-        self.blocks[..].try_into().unwrap_or_else(|_| {
-            let (value, width) = (self.value(), (self.width / N) as i32);
-            std::array::from_fn(|part| {
-                value.slice(1, part as i32 * width, (part as i32 + 1) * width)
-            })
-        })
+        let width = self.width / N;
+        std::array::from_fn(|part| self.columns(part * width, width))
+    }
+
+    /// The `width` columns from `first` on.
+    fn columns(&self, first: usize, width: usize) -> Value<'n> {
+        match self.blocks.get(first / width) {
+            Some(&block)
+                if self.blocks.len() * width == self.width && first.is_multiple_of(width) =>
+            {
+                block
+            }
+            _ => self.value().slice(1, first as i32, (first + width) as i32),
+        }
     }
 
     fn with(&self, value: Value<'n>) -> Self {
@@ -140,30 +149,6 @@ impl<'n, 'v> NodeOps<'n, 'v> {
         let counts = self.rows.word_ids.is("NotEqual", padding_id).cast(DataType::Int32);
         counts.op("Cumsum", &[self.nodes.int(1)]).output("out", DataType::Int32) * counts
             + padding_id
-    }
-
-    /// Turns `heads`, which is `[B, A, L, D]`, by each token's position.
-    fn rotate(&self, heads: Value<'n>, rotary: Rotary, depth: usize) -> Value<'n> {
-        let positions = self.positions().cast(DataType::Float).insert_axis(1).insert_axis(3);
-        let angles = positions * self.nodes.floats(&rotary.frequencies(depth)); // [B, 1, L, D/2]
-        let (cos, sin, half) = (angles.map("Cos"), angles.map("Sin"), depth as i32 / 2);
-        let (x, y) = (heads.slice(3, 0, half), heads.slice(3, half, 2 * half));
-        Value::concat(&[x * cos - y * sin, y * cos + x * sin], 3)
-    }
-
-    /// How far each key lies after each query: `[L, L]`.
-    fn offsets(&self) -> Value<'n> {
-        let indices = self.length.range();
-        indices.insert_axis(0) - indices.insert_axis(1)
-    }
-
-    /// The bias of each query and key: `[A, L, L]`.
-    fn relative_bias(&self, bias: &RelativeBias) -> Value<'n> {
-        let reach = bias.max_distance.min(self.max_length) as i32;
-        let buckets = Vec::from_iter((-reach..=reach).map(|at| bias.bucket(at as isize) as i32));
-        let indices = self.offsets().combine("Maximum", -reach).combine("Minimum", reach) + reach;
-        let rows = self.nodes.ints(&buckets).gather(indices, 0);
-        self.weight(&bias.table.weight()).gather(rows, 0).transpose(&[2, 0, 1])
     }
 
     fn drop_out(&self, x: Value<'n>, rate: f32) -> Value<'n> {
@@ -257,35 +242,7 @@ impl<'n> Ops for NodeOps<'n, '_> {
     }
 
     fn attention(&mut self, qkv: &Matrix<'n>, spec: &AttentionSpec) -> Matrix<'n> {
-        let width = qkv.width / 3;
-        let depth = width / spec.heads;
-        let shape = [
-            self.batch,
-            self.length,
-            self.nodes.int(spec.heads as i32),
-            self.nodes.int(depth as i32),
-        ];
-        let [query, key, value] =
-            qkv.split().map(|part| part.reshape(&shape).transpose(&[0, 2, 1, 3])); // [B, A, L, D]
-        let [query, key] = [query, key]
-            .map(|heads| spec.rotary.map_or(heads, |rotary| self.rotate(heads, rotary, depth)));
-        let query = query * spec.scale.unwrap_or((depth as f32).sqrt().recip());
-        let mut scores =
-            query.op("BatchMatMulV2", &[key]).set("adj_y", true).output("output", key.dtype); // [B, A, L, L]
-        if let Some(bias) = &spec.relative_bias {
-            scores = scores + self.relative_bias(bias);
-        }
-        if let Some(radius) = spec.window.filter(|&radius| radius < self.max_length) {
-            let is_near = self.offsets().map("Abs").is("LessEqual", radius as i32);
-            scores = scores + is_near.select(0.0, HIDDEN);
-        }
-        let padding = ((self.presence - 1.0) * -HIDDEN).transpose(&[0, 2, 1]).insert_axis(1); // [B, 1, 1, L]
-        let probabilities = (scores + padding).op("Softmax", &[]).output("softmax", key.dtype);
-        let context = self
-            .drop_out(probabilities, spec.dropout)
-            .op("BatchMatMulV2", &[value])
-            .output("output", key.dtype);
-        Matrix::new(context.transpose(&[0, 2, 1, 3]).reshape(&[-1, width as i32]), width)
+        self.attend(qkv, spec)
     }
 
     fn dropout(&mut self, x: &Matrix<'n>, rate: f32) -> Matrix<'n> {
@@ -342,12 +299,14 @@ fn activate(x: Value<'_>, activation: Activation) -> Value<'_> {
 
 #[cfg(test)]
 mod tests {
-    //! BERT's operations are held to TensorFlow's own tools in `scripts/export_check`. These are the others.
+    //! `scripts/export_check` runs each family in TensorFlow's own tools. This has the options that no fixture combines.
 
     use diptych_artifact::WeightSource;
     use diptych_formats::saved_model::DEFAULT_SIGNATURE;
     use diptych_native::NativeModel;
-    use diptych_ops::{Forward, Schema, TokenBatch};
+    use diptych_ops::{
+        DisentangledPositions, Forward, Projection, RelativeBias, Rotary, Schema, TokenBatch,
+    };
     use diptych_tensorflow::{SavedModelSession, TensorFlowOptions};
 
     use super::super::graph::{Builder, ROOT};
@@ -389,7 +348,7 @@ mod tests {
     }
 
     fn save(dir: &std::path::Path, schema: &Schema, layer: &PreNormLayer) {
-        let manifest = include_str!("../../../../artifacts/v1/encoder/manifest.json");
+        let manifest = include_str!("../../../../../artifacts/v1/encoder/manifest.json");
         let manifest: serde_json::Value = serde_json::from_str(manifest).unwrap();
         let config = serde_json::from_value(manifest["config"].clone()).unwrap();
         let (mut builder, mut variables) = (Builder::create(dir).unwrap(), Variables::default());
@@ -418,6 +377,11 @@ mod tests {
         let mut schema = Schema::default();
         let bias = RelativeBias::new(&schema.table("relative", 8, 2), 5);
         let rotary = Rotary::new(100.0);
+        let positions = DisentangledPositions::new(&schema.table("positions", 8, 6))
+            .norm(&schema.norm("positions_norm", 6, 1e-5))
+            .keys(Projection::new(&schema.dense("position_keys", 6, 8), 0))
+            .queries(Projection::new(&schema.dense("position_queries", 6, 12), 3))
+            .max_distance(6);
         let layer = PreNormLayer {
             words: schema.table("words", 24, 8),
             norm: schema.norm_without_bias("norm", 8, 1e-5),
@@ -426,7 +390,8 @@ mod tests {
                 .scale(2.0)
                 .rotary(rotary)
                 .window(7)
-                .relative_bias(bias),
+                .relative_bias(bias)
+                .disentangled(positions),
             gate_and_up: schema.dense("gate_and_up", 8, 16),
         };
         let folder = tempfile::tempdir().unwrap();
