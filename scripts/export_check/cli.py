@@ -56,6 +56,10 @@ class Model:
     def __str__(self) -> str:
         return self.dir.name
 
+    def tokenizer_kind(self) -> str:
+        kind: str = json.loads((self.dir / "preprocessor/tokenizer.json").read_bytes())["model"]["type"]
+        return kind
+
     def manifest(self, part: str) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((self.dir / part / "manifest.json").read_bytes())
         return manifest

@@ -44,6 +44,11 @@ def expect_rows(what: str, found: Mapping[str, Any], expected: Arrays) -> None:
         np.testing.assert_array_equal(found[name], rows, err_msg=f"{what}: {name}", strict=True)
 
 
+def expect_ids(what: str, texts: list[str], found: list[list[int]], expected: list[list[int]]) -> None:
+    wrong = [text for text, ids, other in zip(texts, found, expected, strict=True) if ids != other]
+    assert not wrong, f"{what}: {len(wrong)} of {len(texts)} texts get other ids, such as {wrong[:20]!a}"
+
+
 def check_head(model: Model, name: str, head: Head) -> None:
     checks = {"sequence": check_classes, "span": check_spans, "token": check_tags, "masked_lm": check_masks}
     checks[model.heads()[name]](model, name, head)

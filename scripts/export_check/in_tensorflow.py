@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import json
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -13,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_hub as hub
 import tf_keras as keras
-from cli import INPUTS, Arrays, Workspace
-from texts import LENGTH, PAIRS, TEXTS, columns, difficult_texts
+from cli import INPUTS, Arrays, Model, Workspace
+from texts import HUB_PAIRS, LENGTH, PAIRS, TEXTS, columns, difficult_texts, sentence_piece_cases
 
-from compare import Head, check_head, expect_close, expect_rows, run_checks
+from compare import Head, check_head, expect_close, expect_ids, expect_rows, run_checks
 
 
 def serve(folder: Path, signature: str, inputs: dict[str, Any]) -> Arrays:
@@ -49,7 +50,9 @@ def encoders_and_heads(workspace: Workspace) -> None:
     assert "tensorflow_text" not in sys.modules, "an encoder must load without TF Text"
     for model in [workspace.model("tuned"), workspace.model("projected"), *workspace.models("families")]:
         encoder = hub.load(str(model.export("saved-model") / "encoder"))
-        for records, length in [(TEXTS[:1], 5), (TEXTS, 37), (PAIRS, LENGTH)]:
+        # The last rows are longer than any fixture's window, and reach beyond its last bucket of relative positions.
+        longest = min(150, model.manifest("preprocessor")["config"]["max_seq_length"])
+        for records, length in [(TEXTS[:1], 5), (TEXTS, 37), (PAIRS, longest)]:
             found, expected = encoder(model.preprocess(records, length)), model.encode(records, length)
             found["encoder_outputs"] = np.stack(found["encoder_outputs"], 1)
             assert found.keys() == expected.keys()
@@ -58,6 +61,18 @@ def encoders_and_heads(workspace: Workspace) -> None:
         for name, kind in model.heads().items():
             check_head(model, name, partial(call_head, kind, encoder.heads[name]))
         assert encoder.mlm is encoder.heads["mlm"]
+        if str(model) in ["deberta-v2", "modernbert", "mpnet"]:
+            check_gradients(model, encoder)
+
+
+def check_gradients(model: Model, encoder: Any) -> None:  # noqa: ANN401
+    """Between them, these three have every option of attention. Training must reach the weights behind each."""
+    with tf.GradientTape() as tape:
+        outputs = encoder(model.preprocess(PAIRS, LENGTH), training=True)
+        loss = sum(tf.reduce_sum(tf.sin(outputs[name])) for name in outputs.keys() - {"encoder_outputs"})
+    for weight, gradient in zip(encoder.variables, tape.gradient(loss, list(encoder.variables)), strict=True):
+        values = tf.convert_to_tensor(gradient)
+        assert np.isfinite(values).all() and (np.any(values) or "key/bias" in weight.name), f"{model}: {weight.name}"
 
 
 def reusable_model(workspace: Workspace) -> None:
@@ -161,6 +176,49 @@ def dialects(workspace: Workspace) -> None:
         expect_rows(str(model), preprocessor(texts), model.preprocess([(text,) for text in texts], length))
 
 
+def tf_hub_albert(workspace: Workspace) -> None:
+    """The export computes what was recorded from the pair that it was imported from."""
+    folder = workspace.model("albert").export("saved-model")
+    preprocessor, encoder = (hub.load(str(folder / part)) for part in ["preprocessor", "encoder"])
+    for case in json.loads((HUB_PAIRS / "albert/expected.json").read_bytes())["cases"]:
+        segments = [preprocessor.tokenize([text]) for text in case["texts"]]
+        rows = preprocessor.bert_pack_inputs(segments, seq_length=case["seq_length"])
+        expect_rows("ALBERT", rows, {name: np.array([case[name]], np.int32) for name in INPUTS})
+        outputs = encoder.mlm(rows | {"masked_lm_positions": tf.constant([[1]])})
+        expect_close("pooled_output", outputs["pooled_output"][0], case["pooled_output"])
+        expect_close("mlm_logits", outputs["mlm_logits"][0, 0], case["mlm_logits_at_1"])
+        assert len(outputs["encoder_outputs"]) == 3
+    assert len(encoder.variables) == 16 + 9
+    assert encoder.variables[7].name == "transformer/self_attention/query/kernel:0"
+
+    texts, ids = sentence_piece_cases()
+    unusual = hub.load(str(workspace.model("unusual-albert").export("saved-model") / "preprocessor"))
+    expect_ids("ALBERT", texts, preprocessor.tokenize(texts).to_list(), ids["preprocessor"])
+    expect_ids("the unusual ALBERT", texts, unusual.tokenize(texts).to_list(), ids["unusual-preprocessor"])
+    pieces = Path(encoder.sp_model_file.asset_path.numpy().decode()).read_bytes()
+    own = sys.modules["tensorflow_text"].SentencepieceTokenizer(pieces).tokenize(["the ferry."])
+    assert own.to_list() == preprocessor.tokenize(["the ferry."]).to_list()
+
+
+def unigram_tokenizers(workspace: Workspace) -> None:
+    texts, _ = sentence_piece_cases()
+    families = [model for model in workspace.models("families") if model.tokenizer_kind() == "Unigram"]
+    for model in [*families, *workspace.models("sentence_pieces")]:
+        folder = model.export("saved-model", "--seq-length", LENGTH) / "preprocessor"
+        preprocessor = hub.load(str(folder))
+        expected = [line["ids"] for line in model.lines("tokenize", [(text,) for text in texts])]
+        expect_ids(str(model), texts, preprocessor.tokenize(texts).to_list(), expected)
+        rows = preprocessor.bert_pack_inputs([preprocessor.tokenize(column) for column in columns(PAIRS)])
+        expect_rows(str(model), rows, model.preprocess(PAIRS, LENGTH))
+
+    # The last one has the most steps.
+    assert preprocessor(tf.zeros([0], tf.string))["input_mask"].shape == (0, LENGTH)
+    tf.saved_model.save(preprocessor, str(saved := workspace.scratch()))
+    expect_rows("saved by Python", hub.load(str(saved))(columns(TEXTS)[0]), model.preprocess(TEXTS, LENGTH))
+    found = serve(model.export("saved-model", "--end-to-end"), "serving_default", {"sentences": columns(TEXTS)[0]})
+    expect_close("strings to embeddings", found["default"], model.encode(TEXTS, 128)["default"])
+
+
 def packing(workspace: Workspace) -> None:
     model = workspace.model("tuned")
     folder = model.export("saved-model", "--seq-length", 20) / "preprocessor"
@@ -249,4 +307,5 @@ if __name__ == "__main__":
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     without_tf_text = [encoders_and_heads, reusable_model, signatures, fine_tuning]
-    run_checks(*without_tf_text, load_tf_text, dialects, packing, checkpoint_settings, input_pipelines, end_to_end)
+    tokenizers = [dialects, tf_hub_albert, unigram_tokenizers]
+    run_checks(*without_tf_text, load_tf_text, *tokenizers, packing, checkpoint_settings, input_pipelines, end_to_end)

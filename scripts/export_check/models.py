@@ -1,4 +1,5 @@
-"""Makes the models that are exported: `tuned`, `projected`, `embedder`, and those in `families/` and `dialects/`."""
+"""Makes the models that are exported: `tuned`, `projected`, `embedder`, `albert`, `unusual-albert`, and the groups
+`families/`, `dialects/` and `sentence_pieces/`."""
 
 import json
 import shutil
@@ -8,10 +9,9 @@ from pathlib import Path
 import numpy as np
 from cli import Workspace
 from safetensors.numpy import load_file, save_file
-from texts import LENGTH, REPOSITORY, difficult_texts
+from texts import HUB_PAIRS, LENGTH, REPOSITORY, difficult_texts
 
 FAMILIES = REPOSITORY / "fixtures/families"
-HUB_PAIRS = REPOSITORY / "fixtures/tf-hub"
 WORD_TABLE = "bert.embeddings.word_embeddings.weight"
 
 DATA = {
@@ -39,6 +39,7 @@ def make_models(workspace: Workspace, model: str | None, preprocessor: str | Non
     for family in sorted(FAMILIES.glob("*/")):
         train(workspace, family, f"families/{family.name}", TASKS, steps=0)
     make_embedder(workspace)
+    make_sentence_pieces(workspace)
     for casing in ["cased", "uncased"]:
         make_dialects(workspace, casing)
 
@@ -73,6 +74,33 @@ def make_embedder(workspace: Workspace) -> None:
     workspace.imported(folder, name="embedder")
 
 
+def resized_bert(workspace: Workspace, vocab_size: int, padding_id: int) -> Path:
+    """A checkpoint that has no tokenizer yet."""
+    folder, weights = workspace.scratch(), load_file(FAMILIES / "bert/model.safetensors")
+    weights[WORD_TABLE] = np.resize(weights[WORD_TABLE], (vocab_size, weights[WORD_TABLE].shape[1]))
+    save_file(weights, folder / "model.safetensors")
+    config = json.loads((FAMILIES / "bert/config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"vocab_size": vocab_size, "pad_token_id": padding_id}))
+    return folder
+
+
+def make_sentence_pieces(workspace: Workspace) -> None:
+    """TF Hub's ALBERT, and its SentencePiece model under transformers' classes. No other fixture has a character map."""
+    pair = HUB_PAIRS / "albert"
+    workspace.imported(pair / "encoder.tar.gz", "--preprocessor", pair / "preprocessor.tar.gz", name="albert")
+    unusual = ["--preprocessor", pair / "unusual-preprocessor.tar.gz"]
+    workspace.imported(resized_bert(workspace, 1200, 0), *unusual, name="unusual-albert")
+
+    encoder = workspace.scratch()
+    shutil.unpack_archive(pair / "encoder.tar.gz", encoder)
+    for name, file, settings in [("Albert", "spiece.model", {}), ("DebertaV2", "spm.model", {"split_by_punct": True})]:
+        folder = resized_bert(workspace, 610, 0)
+        shutil.copy(encoder / "assets/pieces.model", folder / file)
+        tokens = {"tokenizer_class": f"{name}Tokenizer", "pad_token": "<pad>", "unk_token": "<unk>"}
+        (folder / "tokenizer_config.json").write_text(json.dumps(tokens | settings))
+        workspace.imported(folder, name=f"sentence_pieces/{name}")
+
+
 def make_dialects(workspace: Workspace, casing: str) -> None:
     """One model in each dialect, whose vocabulary can spell the difficult texts, so that a wrong letter shows."""
     text = "".join(difficult_texts())
@@ -85,14 +113,8 @@ def make_dialects(workspace: Workspace, casing: str) -> None:
     tokens = list(dict.fromkeys([*vocabulary.read_text("utf-8").splitlines(), *pieces, *("##" + p for p in pieces)]))
     vocabulary.write_text("\n".join(tokens) + "\n", encoding="utf-8")
 
-    folder = workspace.scratch()
+    folder = resized_bert(workspace, len(tokens), tokens.index("[PAD]"))
     shutil.copy(vocabulary, folder / "vocab.txt")
-    weights = load_file(FAMILIES / "bert/model.safetensors")
-    weights[WORD_TABLE] = np.resize(weights[WORD_TABLE], (len(tokens), weights[WORD_TABLE].shape[1]))
-    save_file(weights, folder / "model.safetensors")
-    config = json.loads((FAMILIES / "bert/config.json").read_text())
-    config |= {"vocab_size": len(tokens), "pad_token_id": tokens.index("[PAD]")}
-    (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": casing == "uncased"}))
     workspace.imported(folder, name=f"dialects/hugging_face-{casing}")
 

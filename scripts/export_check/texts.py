@@ -7,6 +7,7 @@ from pathlib import Path
 from cli import Record
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+HUB_PAIRS = REPOSITORY / "fixtures/tf-hub"
 
 TEXTS: list[Record] = [
     ("The ferry left at dawn.",),
@@ -27,6 +28,12 @@ LENGTH = 32
 def difficult_texts() -> list[str]:
     with gzip.open(REPOSITORY / "crates/preprocessor/tests/fixtures/tokenize-cases.jsonl.gz") as lines:
         return [json.loads(line)["text"] for line in lines]
+
+
+def sentence_piece_cases() -> tuple[list[str], dict[str, list[list[int]]]]:
+    """More difficult texts, and the ids that each of TF Hub's ALBERT preprocessors gave them."""
+    recorded = json.loads(gzip.decompress((HUB_PAIRS / "albert/ids.json.gz").read_bytes()))
+    return recorded["texts"], recorded["ids"]
 
 
 def columns(records: list[Record]) -> list[list[str]]:

@@ -2,8 +2,8 @@
 //!
 //! `tokenizers` has older Unicode tables than RE2, so its classes are spelled out from those tables.
 
-use std::fmt::Write;
-
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition};
 use unicode_categories::UnicodeCategories;
 
 /// What is a word by itself in Google's dialects. All of ASCII's symbols count as punctuation.
@@ -36,6 +36,11 @@ pub fn hugging_face_accents() -> String {
     class(char::is_mark_nonspacing)
 }
 
+/// What `StripAccents` removes, which is every kind of mark.
+pub fn hugging_face_marks() -> String {
+    class(unicode_normalization_alignments::char::is_combining_mark)
+}
+
 pub fn hugging_face_punctuation() -> String {
     class(|c| c.is_ascii_punctuation() || c.is_punctuation())
 }
@@ -45,20 +50,65 @@ pub fn literal(text: &str) -> String {
     text.chars().map(|c| format!(r"\x{{{:X}}}", u32::from(c))).collect()
 }
 
+/// The same pattern in RE2's syntax, with its classes spelled out, since RE2's `\s` and `\w` hold only ASCII.
+///
+/// It is `None` if the pattern looks around, has `^` or `$`, or can match an empty string, at which libraries differ.
+pub fn for_re2(pattern: &str) -> Option<String> {
+    let parsed = ParserBuilder::new().multi_line(true).build().parse(pattern).ok()?;
+    parsed.properties().minimum_len().filter(|&length| length > 0).and(spelled(&parsed))
+}
+
+fn spelled(pattern: &Hir) -> Option<String> {
+    /// RE2's limit on a counted repetition.
+    const MAX_COUNT: u32 = 1000;
+    let all = |parts: &[Hir]| parts.iter().map(spelled).collect::<Option<Vec<_>>>();
+    Some(match pattern.kind() {
+        HirKind::Empty => String::new(),
+        HirKind::Literal(bytes) => literal(str::from_utf8(&bytes.0).ok()?),
+        HirKind::Class(Class::Unicode(members)) => spelled_class(members),
+        HirKind::Look(Look::Start) => r"\A".into(),
+        HirKind::Look(Look::End) => r"\z".into(),
+        HirKind::Repetition(Repetition { min, max, greedy, sub })
+            if max.unwrap_or(*min) <= MAX_COUNT =>
+        {
+            let max = max.map(|max| max.to_string()).unwrap_or_default();
+            format!("(?:{}){{{min},{max}}}{}", spelled(sub)?, if *greedy { "" } else { "?" })
+        }
+        HirKind::Capture(group) => spelled(&group.sub)?,
+        HirKind::Concat(parts) => all(parts)?.concat(),
+        HirKind::Alternation(parts) => format!("(?:{})", all(parts)?.join("|")),
+        _ => return None,
+    })
+}
+
+/// A pattern that matches any one of `members`, of which there must be some.
+pub fn any_of(members: impl IntoIterator<Item = char>) -> String {
+    spelled_class(&ClassUnicode::new(members.into_iter().map(|c| ClassUnicodeRange::new(c, c))))
+}
+
+fn spelled_class(members: &ClassUnicode) -> String {
+    let range = |range: &ClassUnicodeRange| {
+        format!(r"\x{{{:X}}}-\x{{{:X}}}", u32::from(range.start()), u32::from(range.end()))
+    };
+    format!("[{}]", String::from_iter(members.iter().map(range)))
+}
+
 /// The planes that are skipped hold only ideographs and private use.
 fn class(holds: impl Fn(char) -> bool) -> String {
-    let mut members = ('\0'..'\u{20000}')
-        .chain('\u{e0000}'..'\u{e1000}')
-        .filter(|&c| holds(c))
-        .map(u32::from)
-        .peekable();
-    let mut ranges = String::new();
-    while let Some(first) = members.next() {
-        let mut last = first;
-        while let Some(next) = members.next_if_eq(&(last + 1)) {
-            last = next;
+    any_of(('\0'..'\u{20000}').chain('\u{e0000}'..'\u{e1000}').filter(|&c| holds(c)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::for_re2;
+
+    #[test]
+    fn a_pattern_is_spelled_out_for_re2_or_declined() {
+        let found = for_re2(r" {2,}|[a-c]\z").unwrap();
+        assert_eq!(found, r"(?:(?:\x{20}){2,}|[\x{61}-\x{63}]\z)");
+        assert!(for_re2(r"\s").unwrap().contains(r"\x{3000}"));
+        for pattern in [r"a(?=b)", r"\ba", "a$", r" *", r"a{1001}"] {
+            assert_eq!(for_re2(pattern), None, "{pattern}");
         }
-        write!(ranges, r"\x{{{first:X}}}-\x{{{last:X}}}").expect("a string takes any text");
     }
-    format!("[{ranges}]")
 }

@@ -13,9 +13,9 @@ use crate::{Error, hugging_face, saved_model};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// TensorFlow: the SavedModels `encoder/`, with the heads, and for WordPiece `preprocessor/`.
+    /// TensorFlow: the SavedModels `encoder/`, with the heads, and `preprocessor/` unless the tokenizer is BPE.
     SavedModel,
-    /// TensorFlow: one SavedModel from strings to embeddings and logits. The tokenizer must be WordPiece.
+    /// TensorFlow: one SavedModel from strings to embeddings and logits. The tokenizer must be WordPiece or Unigram.
     EndToEndSavedModel,
     /// transformers: a checkpoint with its tokenizer and at most one head.
     HuggingFace,

@@ -20,6 +20,8 @@ pub(crate) struct Model {
     pub network: Network,
     pub schema: Schema,
     pub heads: Vec<NamedHead>,
+    /// The lowest version of the format that describes every part.
+    pub format_version: u64,
     /// The length that the user chose, which overrides those that heads remember.
     pub seq_length: Option<usize>,
 }
@@ -35,6 +37,7 @@ impl Model {
         let mut files = PreprocessorFiles::read(&part)?;
         let tokenizer = Tokenizer::from_bytes(&files.tokenizer_json)
             .map_err(|cause| part.invalid_config(cause))?;
+        let versions = [&encoder, &part].map(|part| part.manifest().format_version);
         let mut preprocessor = load_part(part)?;
         if let Some(seq_length) = seq_length {
             preprocessor = preprocessor.with_seq_length(seq_length)?;
@@ -48,8 +51,20 @@ impl Model {
         let network = Network::new(&config, &mut schema);
         let open =
             |name: &String| NamedHead::declare(name, folder.head(name)?, &network.spec(), &schema);
-        let heads = heads.iter().map(open).collect::<Result<_>>()?;
-        Ok(Self { preprocessor, files, tokenizer, encoder, network, schema, heads, seq_length })
+        let heads: Vec<_> = heads.iter().map(open).collect::<Result<_>>()?;
+        let of_heads = heads.iter().map(|head| head.part.manifest().format_version);
+        let format_version = of_heads.chain(versions).fold(1, u64::max);
+        Ok(Self {
+            preprocessor,
+            files,
+            tokenizer,
+            encoder,
+            network,
+            schema,
+            heads,
+            format_version,
+            seq_length,
+        })
     }
 
     pub fn config(&self) -> &EncoderConfig {

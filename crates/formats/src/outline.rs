@@ -9,7 +9,7 @@ use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use serde_json::Value;
 
-use crate::saved_model::{GRAPH_FILE, KERAS_FILE, NodeDef};
+use crate::saved_model::{GRAPH_FILE, KERAS_FILE, NodeDef, SENTENCE_PIECE_OP};
 use crate::{ReadError, read_limited};
 
 /// The graph of BERT-Tiny has 1 MB, and grows with the number of layers.
@@ -18,7 +18,7 @@ const MAX_GRAPH_BYTES: u64 = 256 << 20;
 const MAX_KERAS_BYTES: usize = 4 << 20;
 /// The limit on kinds of operation, of which TensorFlow has about 1,500, and on assets.
 const MAX_NAMES: usize = 4096;
-/// The largest node that is kept. Only a node that holds a constant is larger.
+/// The largest node that is kept. Only a node that holds a constant or a SentencePiece model is larger.
 const MAX_NODE_BYTES: usize = 8 << 10;
 
 // Paths from a message to those nested in it, as field numbers.
@@ -102,7 +102,8 @@ impl Outline {
     fn add_node(&mut self, operation: &[u8], node: &[u8]) -> Result<(), Problem> {
         let operation = name(operation, self.operations.len())?;
         if !self.has(operation) {
-            let kept = if node.len() <= MAX_NODE_BYTES { node } else { &[] };
+            let is_kept = node.len() <= MAX_NODE_BYTES || operation == SENTENCE_PIECE_OP;
+            let kept = if is_kept { node } else { &[] };
             self.operations.insert(operation.to_owned(), kept.to_vec());
         }
         Ok(())

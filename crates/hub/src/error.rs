@@ -21,7 +21,7 @@ pub enum Error {
     #[cfg(feature = "import")]
     #[error(transparent)]
     Unreadable(#[from] diptych_formats::ReadError),
-    /// A SavedModel holds some other network or tokenizer than BERT's.
+    /// A SavedModel holds some other network or tokenizer than BERT's or ALBERT's.
     #[error(
         "{} is not a SavedModel of BERT that Diptych can import: {problem}\n\
          help: if you trust it, `diptych encode --run-saved-model` runs it as it is, as a program \

@@ -33,4 +33,5 @@ pub use preprocessor::{
     Preprocessor, SpecialTokens, config_of, expecting_masks, load_part, load_part_with, save_part,
 };
 pub use tokenized::{Tokenized, TokenizedText};
+pub use tokenizer::sentence_piece::character_map_of;
 pub use tokenizer::unicode::{is_ideograph, is_punctuation};

@@ -28,6 +28,9 @@ pub struct PreprocessorConfig {
     pub default_seq_length: usize,
     /// The longest row that the paired encoder accepts.
     pub max_seq_length: usize,
+    /// What [`Dialect::SentencePiece`] needs beside the tokenizer file. The other dialects have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentence_piece: Option<SentencePieceRules>,
 }
 
 /// An implementation of the tokenizer. Each gives slightly different ids from the same vocabulary.
@@ -40,6 +43,26 @@ pub enum Dialect {
     TfText,
     /// `tokenization.py` of Google's BERT.
     Original,
+    /// TF Text's `SentencepieceTokenizer`, which TF Hub's preprocessor for ALBERT runs.
+    SentencePiece,
+}
+
+/// The settings of a SentencePiece model that a `tokenizer.json` has no place for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SentencePieceRules {
+    /// Whether text is first put in NFD and loses its non-spacing marks.
+    pub strip_accents: bool,
+    /// Whether a space is put before the text.
+    pub add_dummy_prefix: bool,
+    /// Whether spaces at the ends are dropped, and a run of spaces becomes one.
+    pub remove_extra_whitespaces: bool,
+    /// Whether a character without a piece is spelled in bytes, with pieces such as `<0xE2>`.
+    pub byte_fallback: bool,
+    /// The ids of the pieces that normalizing leaves alone, and that are preferred to any others.
+    pub user_defined: Vec<u32>,
+    /// The ids of the pieces that no text matches, such as `[CLS]`.
+    pub unmatched: Vec<u32>,
 }
 
 /// The ids that have a role. A token that the vocabulary lacks has no id.

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::{Dialect, PairLayout, PreprocessorConfig, SpecialIds};
+use super::{Dialect, PairLayout, PreprocessorConfig, SentencePieceRules, SpecialIds};
 use crate::{DataType, Error, Part, PartWriter, Signature, TensorSpec, layout};
 
 /// The file that holds the vocabulary and the rules for cutting text, in the `tokenizers` format.
-/// Of that file, the other dialects use only the WordPiece model.
+/// Of that file, the other dialects use only the model and any character map.
 pub const TOKENIZER_FILE: &str = "tokenizer.json";
 
 /// A whole preprocessor, in memory.
@@ -53,6 +53,7 @@ impl PreprocessorFiles {
             Dialect::HuggingFace => "hugging_face",
             Dialect::TfText => "tf_text",
             Dialect::Original => "original",
+            Dialect::SentencePiece => "sentence_piece",
         };
         let SpecialIds { start_of_sequence, end_of_segment, padding, mask, unknown } =
             self.config.special_ids;
@@ -68,6 +69,23 @@ impl PreprocessorFiles {
         ]);
         for id in [start_of_sequence, end_of_segment, padding, mask, unknown] {
             hasher.update(&id.unwrap_or(-1).to_le_bytes());
+        }
+        if let Some(SentencePieceRules {
+            strip_accents,
+            add_dummy_prefix,
+            remove_extra_whitespaces,
+            byte_fallback,
+            user_defined,
+            unmatched,
+        }) = &self.config.sentence_piece
+        {
+            let flags = [strip_accents, add_dummy_prefix, remove_extra_whitespaces, byte_fallback];
+            hasher.update(&flags.map(|&flag| u8::from(flag)));
+            for ids in [user_defined, unmatched] {
+                for number in [ids.len() as u32].iter().chain(ids) {
+                    hasher.update(&number.to_le_bytes());
+                }
+            }
         }
         hasher.update(self.tokenizer_json.as_bytes());
         hasher.finalize().to_hex().to_string()

@@ -110,6 +110,7 @@ impl WordPiece {
             split_special_tokens: false,
             default_seq_length: self.default_seq_length.min(self.max_seq_length),
             max_seq_length: self.max_seq_length,
+            sentence_piece: None,
         };
         Ok(PreprocessorFiles { config, tokenizer_json: tokenizer.to_string() })
     }

@@ -129,7 +129,7 @@ fn a_matcher_keeps_its_length_and_its_meaning_in_transformers() {
 }
 
 #[test]
-fn only_word_pieces_become_a_preprocessor() {
+fn bpe_does_not_become_a_preprocessor() {
     let sandbox = Sandbox::new().with_family("roberta");
     let run = sandbox.run("export roberta --format saved-model --out out", &[]).succeeds();
     assert!(run.stderr.contains("not WordPiece") && run.stderr.contains("diptych preprocess"));
@@ -138,6 +138,30 @@ fn only_word_pieces_become_a_preprocessor() {
         .run("export roberta --format saved-model --end-to-end --out whole", &[])
         .fails(1, &["not WordPiece"]);
     assert!(!sandbox.path("whole").exists());
+}
+
+#[test]
+fn a_unigram_setting_that_tf_text_cannot_follow_is_named() {
+    let sandbox = Sandbox::new().with_family("xlm-roberta");
+    let export = "export xlm-roberta --format saved-model --end-to-end --out";
+    sandbox.run(export, &["usual"]).succeeds();
+    let sound = sandbox.json("xlm-roberta/tokenizer.json");
+    let first = json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"});
+    let looks_ahead = json!({"type": "Replace", "pattern": {"Regex": "a(?=b)"}, "content": ""});
+    let as_saved = json!({"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"});
+    sandbox.write("xlm-roberta/tokenizer_config.json", as_saved.to_string());
+    for (pointer, value, named) in [
+        ("/model/byte_fallback", json!(true), "byte_fallback = true"),
+        ("/added_tokens/0/single_word", json!(true), "single_word = true"),
+        ("/pre_tokenizer", first, "prepend_scheme"),
+        ("/pre_tokenizer", json!({"type": "Digits", "individual_digits": true}), "Digits"),
+        ("/normalizer", looks_ahead, "a(?=b)"),
+    ] {
+        let mut tokenizer = sound.clone();
+        *tokenizer.pointer_mut(pointer).unwrap() = value;
+        sandbox.write("xlm-roberta/tokenizer.json", tokenizer.to_string());
+        sandbox.run(export, &["out"]).fails(1, &[named, "diptych preprocess"]);
+    }
 }
 
 #[test]
@@ -162,12 +186,33 @@ fn a_refused_export_writes_nothing() {
 }
 
 #[test]
+fn tf_hubs_albert_comes_back_whole_and_is_warned_of_in_transformers() {
+    let sandbox = Sandbox::new();
+    let encoder = repository_path("fixtures/tf-hub/albert/encoder.tar.gz");
+    sandbox.run("import --casing uncased --out hub", &[encoder.to_str().unwrap()]).succeeds();
+    let run = sandbox.run("export hub --format saved-model --out pair", &[]).succeeds();
+    assert!(!run.stderr.contains("warning"), "{run:?}");
+    assert_eq!(sandbox.json("pair/encoder/assets/diptych.json")["format_version"], 2);
+    sandbox.run("import pair --out back", &[]).succeeds();
+    assert_same_files(&sandbox, "back", "hub");
+
+    let run = sandbox.run("export hub --format hf --out hf", &[]).succeeds();
+    assert!(run.stderr.contains("its own Unigram algorithm"), "{run:?}");
+    let [found, expected] = ["hf", "hub"].map(|model| {
+        let words = format!("encode --model {model} --output sequence_output");
+        sandbox.run(&words, &[" The ferry\u{a0}left,  for the Straße Café. "]).json()
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
 fn a_tf_hub_model_is_exact_in_tensorflow_and_warned_of_in_transformers() {
     let sandbox = Sandbox::new();
     let encoder = repository_path("fixtures/tf-hub/cased/encoder.tar.gz");
     sandbox.run("import --out hub", &[encoder.to_str().unwrap()]).succeeds();
     let run = sandbox.run("export hub --format saved-model --out pair", &[]).succeeds();
     assert!(!run.stderr.contains("warning"), "{run:?}");
+    assert_eq!(sandbox.json("pair/encoder/assets/diptych.json")["format_version"], 1);
     sandbox.run("import pair --out back", &[]).succeeds();
     assert_same_files(&sandbox, "back", "hub");
 

@@ -160,13 +160,13 @@ fn decoder(tokenizer: &Value) -> Value {
         .unwrap_or_default()
 }
 
-/// Brings BERT's stages as near to one of Google's dialects as `tokenizers` allows, and says what still differs.
+/// Brings the stages as near to one of Google's dialects as `tokenizers` allows, and says what still differs.
 fn imitate_dialect(config: &PreprocessorConfig, tokenizer: &mut Value) -> Option<&'static str> {
-    let replace = |pattern: &str, with: &str| json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": with});
     let split = |pattern: &str, behavior: &str| json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": false});
     let mut stages = Vec::new();
     let (whitespace, difference) = match config.dialect {
         Dialect::HuggingFace => return None,
+        Dialect::SentencePiece => return imitate_sentence_piece(config, tokenizer),
         Dialect::Original => {
             stages.extend([replace(r"[\t\n\r]", " "), replace(r"[\p{Cc}\p{Cf}\x{FFFD}]", "")]);
             if config.lower_case {
@@ -179,9 +179,7 @@ fn imitate_dialect(config: &PreprocessorConfig, tokenizer: &mut Value) -> Option
         }
         Dialect::TfText => {
             if config.lower_case {
-                stages.push(replace(r"\p{Default_Ignorable_Code_Point}", ""));
-                stages.extend([json!({"type": "NFKD"}), json!({"type": "Lowercase"})]);
-                stages.extend([replace("ß", "ss"), replace("ς", "σ"), replace(r"\x{345}", "ι")]);
+                stages.extend(case_folding());
             }
             stages.push(replace(r"[\p{Cc}\p{Cf}]", " "));
             (
@@ -197,4 +195,42 @@ fn imitate_dialect(config: &PreprocessorConfig, tokenizer: &mut Value) -> Option
     let cuts = [split(whitespace, "Removed"), split(&characters::google_lone(), "Isolated")];
     tokenizer["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": cuts});
     Some(difference)
+}
+
+fn imitate_sentence_piece(
+    config: &PreprocessorConfig,
+    tokenizer: &mut Value,
+) -> Option<&'static str> {
+    let (rules, mut stages) = (config.sentence_piece.as_ref()?, Vec::new());
+    if rules.strip_accents {
+        stages.extend([json!({"type": "NFD"}), replace(r"\p{Mn}", "")]);
+    }
+    if config.lower_case {
+        stages.extend(case_folding().into_iter().chain([json!({"type": "NFC"})]));
+    }
+    stages.extend(Some(tokenizer["normalizer"].take()).filter(Value::is_object));
+    if rules.remove_extra_whitespaces {
+        stages.extend([replace(" {2,}", " "), replace(r"\A | \z", "")]);
+    }
+    tokenizer["normalizer"] = json!({"type": "Sequence", "normalizers": stages});
+    Some(
+        "`tokenizers` has its own Unigram algorithm and simpler case folding than TF Text, so some runs of one \
+         character, rare letters and special tokens that a text spells out get other ids",
+    )
+}
+
+/// Stages that come near to NFKC_Casefold, but leave the text decomposed.
+fn case_folding() -> [Value; 6] {
+    [
+        replace(r"\p{Default_Ignorable_Code_Point}", ""),
+        json!({"type": "NFKD"}),
+        json!({"type": "Lowercase"}),
+        replace("ß", "ss"),
+        replace("ς", "σ"),
+        replace(r"\x{345}", "ι"),
+    ]
+}
+
+fn replace(pattern: &str, with: &str) -> Value {
+    json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": with})
 }

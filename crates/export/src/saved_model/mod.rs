@@ -10,7 +10,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use diptych_artifact::{EmbeddingConfig, Error as ArtifactError, FORMAT_VERSION, layout};
+use diptych_artifact::{EmbeddingConfig, Error as ArtifactError, layout};
 use diptych_formats::saved_model::{
     DEFAULT_SIGNATURE, DESCRIPTION_ASSET, Description, INIT_SIGNATURE, StoredPart,
 };
@@ -20,12 +20,12 @@ use crate::head::Kind;
 use crate::model::Model;
 use graph::Builder;
 use passes::Passes;
-use text::{Rules, Text};
+use text::Text;
 use variables::Variables;
 
 pub(crate) fn write_pair(model: &Model, out: &Path) -> Result<()> {
     check_head_names(model)?;
-    match Rules::of(model) {
+    match text::rules_of(model) {
         Ok(rules) => {
             let mut builder = Builder::create(&out.join(layout::PREPROCESSOR))?;
             Text::new(&mut builder, model, rules)?.add_preprocessor(&mut builder);
@@ -42,7 +42,7 @@ pub(crate) fn write_end_to_end(model: &Model, out: &Path) -> Result<()> {
     check_head_names(model)?;
     let remedy = "leave out --end-to-end (`Format::SavedModel` in Rust), \
         and make the encoder's inputs with `diptych preprocess`";
-    let rules = Rules::of(model).map_err(|problem| Error::unsupported(problem, remedy))?;
+    let rules = text::rules_of(model).map_err(|problem| Error::unsupported(problem, remedy))?;
     let mut builder = Builder::create(out)?;
     let text = Text::new(&mut builder, model, rules)?;
     write_encoder(builder, model, Some(&text))
@@ -106,9 +106,12 @@ fn finish(
     if let Some(lines) = model.vocabulary_lines() {
         builder.asset("vocab_file", "vocab.txt", lines.as_bytes())?;
     }
+    if let Some(file) = text::model_file(model) {
+        builder.asset("sp_model_file", "sentencepiece.model", &file)?;
+    }
     builder.flag("do_lower_case", model.files.config.lower_case)?;
     let description = Description {
-        format_version: FORMAT_VERSION,
+        format_version: model.format_version,
         preprocessor: model.files.config.clone(),
         tokenizer_json: model.files.tokenizer_json.clone(),
         encoder,

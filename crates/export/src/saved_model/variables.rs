@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use diptych_artifact::{Part, WeightSource};
+use diptych_artifact::{EncoderConfig, Part, WeightSource};
 use diptych_families::model_garden::{self, ATTENTION_OUTPUT};
 use diptych_formats::saved_model::{StoredPart, StoredWeight};
 use diptych_ops::{Layer, Role, Variable};
@@ -30,10 +30,8 @@ struct Place {
 
 impl Variables {
     pub fn of_encoder(builder: &mut Builder, model: &Model) -> Result<(Self, StoredPart)> {
-        let config = model.config();
-        let heads = [config.num_heads, config.hidden_size / config.num_heads];
         Self::default().extended(builder, &model.encoder, model.schema.layers(), |layer| {
-            encoder_places(layer, heads)
+            encoder_places(layer, model.config())
         })
     }
 
@@ -128,9 +126,10 @@ impl Place {
     }
 }
 
-/// Where an encoder's `layer` goes. `heads` is the number of attention heads and the width of each.
-fn encoder_places(layer: &str, heads: [usize; 2]) -> Vec<Place> {
-    let mut stems = model_garden::LAYERS.of(layer);
+/// Where an encoder's `layer` goes.
+fn encoder_places(layer: &str, config: &EncoderConfig) -> Vec<Place> {
+    let heads = [config.num_heads, config.hidden_size / config.num_heads];
+    let mut stems = model_garden::layers(config).of(layer);
     if stems.is_empty() {
         stems.push(layer.to_owned());
     }

@@ -1,6 +1,6 @@
 //! What Diptych adds to a SavedModel that it exports, so that the model imports again whole.
 //!
-//! An export is a folder with the SavedModels `encoder/` and, for WordPiece, `preprocessor/`; or it is one
+//! An export is a folder with the SavedModels `encoder/` and, for WordPiece and Unigram, `preprocessor/`; or it is one
 //! SavedModel from strings to embeddings. Each has `assets/diptych.json`, a [`Description`]. The encoder's is
 //! enough to import the model. It is a tracked asset, so it lasts when Python trains the model and saves it again.
 

@@ -45,3 +45,5 @@ pub const SERVE_TAG: &str = "serve";
 pub const DEFAULT_SIGNATURE: &str = "serving_default";
 /// The signature whose one output names the node that fills the tables.
 pub const INIT_SIGNATURE: &str = "__saved_model_init_op";
+/// TF Text's operation that loads the SentencePiece file in its attribute `model`.
+pub const SENTENCE_PIECE_OP: &str = "SentencepieceOp";

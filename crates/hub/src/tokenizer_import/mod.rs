@@ -93,6 +93,7 @@ pub(crate) fn import(
         truncator,
         truncates_left,
         split_special_tokens,
+        sentence_piece: None,
         default_seq_length: lengths::default(&source, max_seq_length),
         max_seq_length,
     };

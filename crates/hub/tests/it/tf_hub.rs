@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use diptych_artifact::Activation;
 use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, PreprocessorFiles};
+use diptych_hub::ImportOptions;
 
 use crate::support::*;
 
@@ -96,6 +97,56 @@ fn another_network_with_the_same_variables_is_refused() {
         let mut tree = sound.clone();
         overwrite(tree.get_mut(KERAS).unwrap(), old, new);
         assert_refused(sandbox.import(&sandbox.folder(&tree), None), &[problem, "as a program"]);
+    }
+}
+
+#[test]
+fn albert_has_one_block_and_the_depth_of_its_outputs() {
+    let sandbox = Sandbox::new();
+    let [encoder, preprocessor] = archives("albert");
+    let expected = sandbox.import(&encoder, Some(&preprocessor)).unwrap();
+    let model = sandbox.folder(&expected);
+    let found = sandbox.encoder_config(&model).unwrap();
+    let sizes = [found.hidden_size, found.embedding_size, found.num_layers, found.block_count()];
+    assert_eq!((&*found.family, sizes), ("albert", [24, 10, 3, 1]));
+    assert_eq!(found.activation, Activation::GeluTanh);
+    let found = preprocessor_config(&sandbox, &model);
+    assert_eq!((found.dialect, found.lower_case), (Dialect::SentencePiece, true));
+    assert_eq!((found.default_seq_length, found.max_seq_length), (20, 40));
+
+    // The encoder carries its SentencePiece model, but not its casing.
+    assert_refused(sandbox.import(&encoder, None), &["--casing"]);
+    let alone = sandbox.path("alone");
+    let options = ImportOptions::new().lower_case(true);
+    sandbox.hub().import_with(&encoder, &options, &alone).unwrap();
+    let alone = read_tree(&alone);
+    let differing = Vec::from_iter(expected.keys().filter(|name| alone[*name] != expected[*name]));
+    assert_eq!(differing, ["preprocessor/manifest.json"]);
+}
+
+#[test]
+fn an_albert_pair_that_computes_something_else_is_refused() {
+    let sandbox = Sandbox::new();
+    let [encoder, preprocessor] = archives("albert");
+    let other = fixture_path("tf-hub/albert/unusual-preprocessor.tar.gz");
+    assert_refused(sandbox.import(&encoder, Some(&other)), &["1200 entries"]);
+    for (old, new, problem) in [
+        (r#""num_layers": 3"#, r#""num_layers": 4"#, "3 encoder_outputs"),
+        ("Text>gelu", "Text>mish", "mish"),
+        ("Text>AlbertEncoder", "Text>BertEncoderV2", "BERT has no variable"),
+    ] {
+        let mut tree = sandbox.unpack("tf-hub/albert/encoder.tar.gz");
+        overwrite(tree.get_mut(KERAS).unwrap(), old, new);
+        assert_refused(sandbox.import(&sandbox.folder(&tree), Some(&preprocessor)), &[problem]);
+    }
+    for (old, new, problem) in [
+        (&br"\p{Mn}"[..], &br"\p{Mc}"[..], "does more to a text"),
+        // This writes the algorithm (field 3) over the vocabulary's size of 600 (field 4).
+        (b"\x20\xd8\x04", b"\x18\x82\x00", "the algorithm BPE"),
+    ] {
+        let mut tree = sandbox.unpack("tf-hub/albert/preprocessor.tar.gz");
+        overwrite(tree.get_mut("saved_model.pb").unwrap(), old, new);
+        assert_refused(sandbox.hub().preprocessor(sandbox.folder(&tree)), &[problem]);
     }
 }
 

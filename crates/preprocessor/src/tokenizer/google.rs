@@ -14,7 +14,7 @@ use super::speller::{Speller, Word};
 use super::unicode::{fold, is_accent, is_control, is_ideograph, is_mapped, is_punctuation};
 
 /// A character, and the bytes of the caller's text that it came from.
-type Sourced = (char, Range<usize>);
+pub(super) type Sourced = (char, Range<usize>);
 
 pub(super) struct GoogleTokenizer {
     rules: Rules,
@@ -46,10 +46,10 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    /// `None` for a dialect that is not Google's.
+    /// `None` for a dialect that is not one of Google's two for BERT.
     pub fn of(dialect: Dialect, lower_case: bool) -> Option<Self> {
         match dialect {
-            Dialect::HuggingFace => None,
+            Dialect::HuggingFace | Dialect::SentencePiece => None,
             Dialect::TfText => Some(Self { is_tf_text: true, lower_case }),
             Dialect::Original => Some(Self { is_tf_text: false, lower_case }),
         }
@@ -125,7 +125,7 @@ fn lower_and_decompose(run: &[Sourced], result: &mut Vec<Sourced>) {
 }
 
 /// NFD's canonical order. The sources stay where they are, so that offsets never move backwards.
-fn order_marks(run: &mut [Sourced]) {
+pub(super) fn order_marks(run: &mut [Sourced]) {
     let class = |&character: &char| {
         if is_mapped(character) { canonical_combining_class(character) } else { 0 }
     };

@@ -7,6 +7,7 @@ mod offsets;
 mod overlaps;
 mod pieces;
 mod pipeline;
+pub(crate) mod sentence_piece;
 mod special;
 mod speller;
 #[cfg(test)]
@@ -14,13 +15,14 @@ mod tests;
 pub(crate) mod unicode;
 mod wordpiece;
 
-use diptych_artifact::preprocessor::PreprocessorFiles;
+use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles};
 use tokenizers::Result;
 
 use crate::TokenizedText;
 use google::{GoogleTokenizer, Rules};
 use offsets::TokenSink;
 use pipeline::FastPipeline;
+use sentence_piece::SentencePieceTokenizer;
 use special::SpecialTokens;
 use wordpiece::FastWordPiece;
 
@@ -30,19 +32,31 @@ pub(crate) struct Tokenizer {
     word_piece: Option<FastWordPiece>,
     pipeline: Option<FastPipeline>,
     /// If there is one, `general` serves only as the vocabulary.
-    google: Option<GoogleTokenizer>,
+    google: Option<GoogleDialect>,
     /// Long texts are cut into chunks of about this size.
     chunk_bytes: usize,
 }
 
+/// A dialect that `tokenizers` cannot run.
+enum GoogleDialect {
+    WordPiece(GoogleTokenizer),
+    SentencePiece(SentencePieceTokenizer),
+}
+
 impl Tokenizer {
     pub fn new(files: &PreprocessorFiles) -> Result<Self> {
-        let Some(rules) = Rules::of(files.config.dialect, files.config.lower_case) else {
+        let config = &files.config;
+        if config.dialect == Dialect::HuggingFace {
             return Self::from_json(&files.tokenizer_json);
-        };
+        }
         let general = tokenizers::Tokenizer::from_bytes(&files.tokenizer_json)?;
-        let google = GoogleTokenizer::new(&general, rules)
-            .ok_or("its dialect needs a WordPiece vocabulary with an unknown token")?;
+        let google = match Rules::of(config.dialect, config.lower_case) {
+            Some(rules) => GoogleDialect::WordPiece(
+                GoogleTokenizer::new(&general, rules)
+                    .ok_or("its dialect needs a WordPiece vocabulary with an unknown token")?,
+            ),
+            None => GoogleDialect::SentencePiece(SentencePieceTokenizer::new(&general, config)?),
+        };
         let special = SpecialTokens::of(&general);
         Ok(Self {
             general,
@@ -70,7 +84,10 @@ impl Tokenizer {
         let as_text = split_special_tokens.then_some(&self.special);
         let mut sink = TokenSink::new(text);
         if let Some(google) = &self.google {
-            google.tokenize(text, &mut sink);
+            match google {
+                GoogleDialect::WordPiece(tokenizer) => tokenizer.tokenize(text, &mut sink),
+                GoogleDialect::SentencePiece(tokenizer) => tokenizer.tokenize(text, &mut sink),
+            }
             return Ok(sink.finish());
         }
         let tokens_of = |text: &str| {

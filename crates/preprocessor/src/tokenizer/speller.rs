@@ -75,7 +75,7 @@ impl Word {
         self.chars = 0;
     }
 
-    fn source(&self, bytes: Range<usize>) -> Range<usize> {
+    pub fn source(&self, bytes: Range<usize>) -> Range<usize> {
         self.sources[bytes.start].start..self.sources[bytes.end - 1].end
     }
 }

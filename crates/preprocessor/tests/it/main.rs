@@ -6,5 +6,6 @@ mod long_input;
 mod offsets;
 mod packing;
 mod public_data;
+mod sentence_piece;
 mod support;
 mod transformers;

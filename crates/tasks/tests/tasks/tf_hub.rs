@@ -9,6 +9,7 @@ use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use diptych_proptests::{data_file, repository_path};
 use diptych_tasks::{Classifier, ClassifyTask, MaskFiller, MaskedLmHead};
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::support::{Scratch, on_engine};
 
@@ -16,7 +17,8 @@ use crate::support::{Scratch, on_engine};
 struct Case {
     texts: Vec<String>,
     seq_length: usize,
-    tokenize: Vec<Vec<Vec<i32>>>,
+    /// Each text's ids: by word for WordPiece, and in one list for SentencePiece.
+    tokenize: Vec<serde_json::Value>,
     input_word_ids: Vec<i32>,
     input_mask: Vec<i32>,
     input_type_ids: Vec<i32>,
@@ -36,8 +38,12 @@ impl Case {
     fn inputs(&self, preprocessor: &Preprocessor) -> EncoderInputs {
         let segments =
             Vec::from_iter(self.texts.iter().map(|text| preprocessor.tokenize(&[text]).unwrap()));
-        for (segment, words) in segments.iter().zip(&self.tokenize) {
-            assert_eq!(Vec::from_iter(segment[0].words()), *words, "{:?}", self.texts);
+        for (segment, expected) in segments.iter().zip(&self.tokenize) {
+            let found = match expected[0].is_array() {
+                true => json!(Vec::from_iter(segment[0].words())),
+                false => json!(segment[0].ids()),
+            };
+            assert_eq!(found, *expected, "{:?}", self.texts);
         }
         let inputs = preprocessor.bert_pack_inputs(&segments, self.seq_length).unwrap();
         let found = [inputs.input_word_ids(), inputs.input_mask(), inputs.input_type_ids()];
@@ -108,7 +114,7 @@ fn check(dir: &Path, encoder: &str, preprocessor: Option<&str>, engines: &[Engin
 
 #[test]
 fn a_pair_gives_tensorflows_ids_and_outputs_on_every_engine() {
-    for name in ["cased", "uncased"] {
+    for name in ["cased", "uncased", "albert"] {
         check(&fixture(name), "encoder.tar.gz", Some("preprocessor.tar.gz"), Engine::ALL);
     }
 }

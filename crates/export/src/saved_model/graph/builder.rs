@@ -15,7 +15,7 @@ use diptych_formats::saved_model::{
 };
 
 use super::parameters::{Parameter, function_spec};
-use super::session::{Session, hash_table};
+use super::session::{Session, hash_table, sentence_piece};
 use super::{Call, Nest, Nodes, Object, Resource, Tensors, Trace, trace};
 
 /// The graph version of TensorFlow 2.10, which has every operation and attribute that is written.
@@ -131,6 +131,20 @@ impl Builder {
         self.method(object, "_initialize", &[], &[fill]);
         self.attach(ROOT, name, object);
         table
+    }
+
+    /// Adds TF Text's processor for a SentencePiece `file`, as the root's attribute `name`.
+    pub fn sentence_piece(&mut self, name: &str, file: &[u8]) -> Resource {
+        let object = self.add(ObjectKind::Resource(SavedResource {}));
+        let processor = Resource { object, name: name.to_owned(), holds: None };
+        let create = self.trace("create_processor", |nodes| {
+            let handle = sentence_piece(nodes, name, file).output("handle", DataType::Resource);
+            Call { arguments: Vec::new(), result: Nest::Tensor(handle, Vec::new()) }
+        });
+        self.session.sentence_piece(&processor, file);
+        self.method(object, "_create_resource", &[], &[create]);
+        self.attach(ROOT, name, object);
+        processor
     }
 
     /// Adds a function to the library.

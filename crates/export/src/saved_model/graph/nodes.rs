@@ -25,7 +25,7 @@ impl Value<'_> {
     }
 }
 
-/// A variable or a table, which functions reach through an argument that the loader fills.
+/// A variable, a table or a tokenizer, which functions reach through an argument that the loader fills.
 #[derive(Clone, Debug)]
 pub struct Resource {
     pub object: Object,
@@ -106,6 +106,10 @@ impl Nodes {
     pub fn ints(&self, values: &[i32]) -> Value<'_> {
         let tensor = TensorProto { int_val: values.to_vec(), ..TensorProto::default() };
         self.constant(DataType::Int32, &[values.len() as i64], tensor)
+    }
+
+    pub fn boolean(&self, value: bool) -> Value<'_> {
+        self.int(value.into()).cast(DataType::Bool)
     }
 
     pub fn string(&self, value: &str) -> Value<'_> {

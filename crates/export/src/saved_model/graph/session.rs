@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use diptych_formats::saved_model::{
-    AssetFileDef, Attr, DataType, INIT_SIGNATURE, MetaGraphDef, NameAttrList, NodeDef, SaverDef,
-    SignatureDef, TensorInfo, TensorShapeProto,
+    AssetFileDef, Attr, DataType, INIT_SIGNATURE, MetaGraphDef, NameAttrList, NodeDef,
+    SENTENCE_PIECE_OP, SaverDef, SignatureDef, TensorInfo, TensorShapeProto,
 };
 
 use super::nodes::{Node, types_of};
@@ -42,6 +42,10 @@ impl Session {
         hash_table(&self.nodes, &table.name).named(&table.name).add();
         let call = call(&self.nodes, initializer, &[], vec![DataType::Int32]);
         self.initializers.push(call.add());
+    }
+
+    pub fn sentence_piece(&self, processor: &Resource, file: &[u8]) {
+        sentence_piece(&self.nodes, &processor.name, file).named(&processor.name).add();
     }
 
     /// Declares a file of `assets/`, and gives its number.
@@ -125,6 +129,11 @@ impl Session {
 pub(super) fn hash_table<'n>(nodes: &'n Nodes, name: &str) -> Node<'n> {
     let node = nodes.op("HashTableV2", &[]).set("shared_name", name);
     node.set("key_dtype", DataType::String).set("value_dtype", DataType::Int64)
+}
+
+/// Starts the node that loads a SentencePiece `file`.
+pub(super) fn sentence_piece<'n>(nodes: &'n Nodes, name: &str, file: &[u8]) -> Node<'n> {
+    nodes.op(SENTENCE_PIECE_OP, &[]).set("shared_name", name).set("model", Attr::S(file.to_vec()))
 }
 
 fn call<'n>(

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles, WordPiece};
-use diptych_artifact::{Activation, EncoderConfig, ModelWriter};
-use diptych_families::BERT;
+use diptych_artifact::{Activation, EncoderConfig, ModelWriter, SharedLayers};
+use diptych_families::{ALBERT, BERT, Family};
 use diptych_formats::checkpoint::TrackableObjectGraph;
-use diptych_formats::saved_model::GRAPH_FILE;
+use diptych_formats::saved_model::{ASSETS, GRAPH_FILE};
+use diptych_formats::sentencepiece;
 use serde_json::{Value, json};
 
 use super::model::{SavedModel, short_name};
+use super::sentence_piece::{self, Preparation};
 use super::variables;
 use crate::Error;
 use crate::import::checkpoint::Checkpoint;
@@ -19,14 +21,23 @@ use crate::import::parts::Parts;
 use crate::import::weight_files::WeightFile;
 use crate::tokenizer_import::TokenizerImportError;
 
-/// The names that Model Garden's BERT class has had.
-const ENCODERS: [&str; 4] = ["BertEncoder", "BertEncoderV2", "TransformerEncoder", "BertModel"];
+/// The names that Model Garden's classes for BERT and ALBERT have had.
+const ENCODERS: [&str; 6] =
+    ["BertEncoder", "BertEncoderV2", "TransformerEncoder", "BertModel", ALBERTS[0], ALBERTS[1]];
+const ALBERTS: [&str; 2] = ["AlbertEncoder", "AlbertTransformerEncoder"];
+
+/// What an encoder's only asset holds.
+#[derive(Clone, Copy)]
+enum Vocabulary {
+    WordPiece,
+    SentencePiece,
+}
 
 pub(super) struct HubEncoder<'a> {
     model: &'a SavedModel,
     checkpoint: Checkpoint,
     config: EncoderConfig,
-    has_vocabulary: bool,
+    vocabulary: Option<Vocabulary>,
     lower_case: Option<bool>,
 }
 
@@ -38,9 +49,11 @@ impl<'a> HubEncoder<'a> {
         let flag = objects.find(&["do_lower_case"]).and_then(|flag| flag.variable());
         let lower_case = flag.map(|flag| bundle.read_bool(&flag.checkpoint_key)).transpose()?;
 
+        let is_albert = model.keras_configs(&ALBERTS).next().is_some();
+        let family = if is_albert { &ALBERT } else { &BERT };
         let (mut tensors, mut num_heads) = (Vec::new(), None);
         for variable in variables::weights(&bundle, &objects) {
-            match (variable.translate(), variable.shape) {
+            match (variable.translate(family, is_albert), variable.shape) {
                 (Some(tensor), &[_, heads, _]) if variable.name.ends_with("/query/kernel") => {
                     if *num_heads.get_or_insert(heads) != heads {
                         return Err(
@@ -54,21 +67,25 @@ impl<'a> HubEncoder<'a> {
                     log::info!("left out {:?}, which only pre-training uses", variable.name)
                 }
                 (None, _) => {
-                    return Err(model
-                        .not_bert(format!("BERT has no variable like its {:?}", variable.name)));
+                    let problem =
+                        format!("{} has no variable like its {:?}", family.name, variable.name);
+                    return Err(model.not_bert(problem));
                 }
             }
         }
         let num_heads = num_heads.ok_or_else(|| model.not_bert("it has no attention layer"))?;
         let mut checkpoint = Checkpoint::new(&model.dir);
         checkpoint.add(tensors, WeightFile::TensorFlow(bundle))?;
-        let config =
-            config(model, &checkpoint, num_heads).map_err(|error| name_missing(model, error))?;
+        let config = config(model, family, &checkpoint, num_heads)
+            .map_err(|error| name_missing(model, family, error))?;
+        let assets =
+            [("vocab_file", Vocabulary::WordPiece), ("sp_model_file", Vocabulary::SentencePiece)];
+        let asset = assets.into_iter().find(|&(name, _)| objects.find(&[name]).is_some());
         Ok(Self {
             model,
             checkpoint,
             config,
-            has_vocabulary: objects.find(&["vocab_file"]).is_some(),
+            vocabulary: asset.map(|(_, vocabulary)| vocabulary),
             lower_case,
         })
     }
@@ -76,20 +93,32 @@ impl<'a> HubEncoder<'a> {
     /// What its published preprocessor does with the vocabulary that it carries. `lower_case` stands in if it has no flag.
     pub fn preprocessor(&self, lower_case: Option<bool>) -> Result<PreprocessorFiles, Error> {
         let dir = &self.model.dir;
-        if !self.has_vocabulary {
-            return Err(TokenizerImportError::Missing {
-                folder: dir.clone(),
-                needs: "its WordPiece preprocessor",
-            }
-            .into());
-        }
+        let Some(vocabulary) = self.vocabulary else {
+            let (folder, needs) = (dir.clone(), "its preprocessor");
+            return Err(TokenizerImportError::Missing { folder, needs }.into());
+        };
         let lower_case = self
             .lower_case
             .or(lower_case)
             .ok_or_else(|| Error::UnknownCasing { dir: dir.clone() })?;
-        let mut word_piece = WordPiece::new(Dialect::TfText, lower_case, self.model.vocabulary()?);
-        word_piece.max_seq_length = self.config.max_seq_length();
-        word_piece.files().map_err(|cause| Error::invalid_checkpoint(dir, cause))
+        let mut files = match vocabulary {
+            Vocabulary::WordPiece => {
+                let word_piece =
+                    WordPiece::new(Dialect::TfText, lower_case, self.model.vocabulary()?);
+                word_piece.files().map_err(|cause| Error::invalid_checkpoint(dir, cause))?
+            }
+            Vocabulary::SentencePiece => {
+                let file = dir.join(ASSETS).join(self.model.only_asset()?);
+                // Model Garden's exporter always strips accents.
+                let preparation = Preparation { strip_accents: true, lower_case };
+                sentence_piece::files(&sentencepiece::Model::read(&file)?, preparation)
+                    .map_err(|problem| self.model.not_bert(problem))?
+            }
+        };
+        let config = &mut files.config;
+        config.max_seq_length = self.config.max_seq_length();
+        config.default_seq_length = config.default_seq_length.min(config.max_seq_length);
+        Ok(files)
     }
 
     pub fn write(self, choices: Choices, out: &ModelWriter) -> Result<(), Error> {
@@ -102,6 +131,7 @@ impl<'a> HubEncoder<'a> {
             json: Value::Null,
             module: Default::default(),
         };
+        let family = diptych_families::of(&config);
         let parts = Parts {
             checkpoint: &checkpoint,
             config,
@@ -109,14 +139,14 @@ impl<'a> HubEncoder<'a> {
             cut_length: None,
             file,
         };
-        parts.write(&preprocessor, out).map_err(|error| name_missing(model, error))
+        parts.write(&preprocessor, out).map_err(|error| name_missing(model, family, error))
     }
 }
 
-fn name_missing(model: &SavedModel, error: Error) -> Error {
+fn name_missing(model: &SavedModel, family: &Family, error: Error) -> Error {
     match error {
         Error::MissingTensor { name, .. } => {
-            model.not_bert(format!("it has no variable for BERT's {name}"))
+            model.not_bert(format!("it has no variable for {}'s {name}", family.name))
         }
         other => other,
     }
@@ -151,11 +181,12 @@ fn refuse_other_networks(model: &SavedModel) -> Result<(), Error> {
 
 fn config(
     model: &SavedModel,
+    family: &Family,
     checkpoint: &Checkpoint,
     num_heads: usize,
 ) -> Result<EncoderConfig, Error> {
     let matrix = |layer| {
-        let name = BERT.layers.of(layer).concat() + ".weight";
+        let name = family.layers.of(layer).concat() + ".weight";
         match *checkpoint.shape(&name)? {
             [rows, columns] => Ok((rows, columns)),
             _ => Err(model.not_bert(format!("its {name} is not a matrix"))),
@@ -163,19 +194,17 @@ fn config(
     };
     let (vocab_size, embedding_size) = matrix("embeddings.word")?;
     let (intermediate_size, hidden_size) = matrix("layers.0.feed_forward.expand")?;
-    let layers = checkpoint.names().filter_map(|name| BERT.layers.block_index(name));
 
     // Later releases renamed these settings.
     let settings = model.keras_configs(&ENCODERS).next().unwrap_or(&Value::Null);
     let setting =
         |keys: [&str; 2]| keys.iter().find_map(|key| settings.get(key)).unwrap_or(&Value::Null);
     let rate = |keys| setting(keys).as_f64().map_or(0.1, |rate| rate as f32);
-    let config = EncoderConfig {
+    let mut config = EncoderConfig {
         vocab_size,
         embedding_size,
         hidden_size,
         intermediate_size,
-        num_layers: BTreeSet::from_iter(layers).len(),
         num_heads,
         position_table_size: matrix("embeddings.position")?.0,
         type_vocab_size: matrix("embeddings.type")?.0,
@@ -183,18 +212,41 @@ fn config(
         norm_epsilon: norm_epsilon(model)?,
         hidden_dropout: rate(["output_dropout", "dropout_rate"]),
         attention_dropout: rate(["attention_dropout", "attention_dropout_rate"]),
-        ..BERT.blank_config()
+        ..family.blank_config()
     };
+    if family.model_type == ALBERT.model_type {
+        config.num_layers = shared_depth(model, settings)?;
+        config.architecture.shared_layers = Some(SharedLayers { groups: 1, group_size: 1 });
+    } else {
+        let layers = checkpoint.names().filter_map(|name| family.layers.block_index(name));
+        config.num_layers = BTreeSet::from_iter(layers).len();
+    }
     config.validate().map_err(|problem| model.not_bert(problem))?;
     // Its `default` comes from the pooler, so without one it would become another output.
-    checkpoint.shape(&(BERT.pooler("") + ".weight"))?;
+    checkpoint.shape(&(family.pooler("") + ".weight"))?;
     Ok(config)
+}
+
+/// How often ALBERT runs its one block, which the variables do not show. Early releases have no `encoder_outputs`.
+fn shared_depth(model: &SavedModel, settings: &Value) -> Result<usize, Error> {
+    let outputs = &model.keras_root(&ENCODERS)?["output_layers"]["encoder_outputs"];
+    let stated = settings["num_layers"].as_u64().and_then(|depth| depth.try_into().ok());
+    match (outputs.as_array().map(Vec::len), stated) {
+        (Some(counted), Some(stated)) if counted != stated => {
+            Err(model
+                .not_bert(format!("it has {counted} encoder_outputs, but num_layers = {stated}")))
+        }
+        (counted, stated) => counted.or(stated).ok_or_else(|| {
+            model.not_bert("neither encoder_outputs nor num_layers says how many layers it has")
+        }),
+    }
 }
 
 /// `gelu` has named both forms, and a lambda has no name, so there the graph decides.
 fn activation(model: &SavedModel, setting: &Value) -> Result<Activation, Error> {
     let has = |operation| model.outline.has(operation);
-    let name = short_name(setting).unwrap_or("<lambda>");
+    // A function is saved as its name, or as an object that holds the name.
+    let name = short_name(setting.get("config").unwrap_or(setting)).unwrap_or("<lambda>");
     let may_be_gelu = ["gelu", "approx_gelu", "<lambda>"].contains(&name);
     match name {
         "relu" => Ok(Activation::Relu),

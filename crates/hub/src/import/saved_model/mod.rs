@@ -1,9 +1,10 @@
-//! SavedModels of BERT: those of TF Hub, and our own. Their files are read as data, and nothing in them runs.
+//! SavedModels of encoders: those of TF Hub, and our own. Their files are read as data, and nothing in them runs.
 
 mod encoder;
 mod exported;
 mod model;
 mod preprocessor;
+mod sentence_piece;
 mod variables;
 
 use std::fs;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use diptych_artifact::layout;
 use diptych_formats::Outline;
 use diptych_formats::checkpoint::Checkpoint as Bundle;
-use diptych_formats::saved_model::{ASSETS, CHECKPOINT_PREFIX};
+use diptych_formats::saved_model::{ASSETS, CHECKPOINT_PREFIX, SENTENCE_PIECE_OP};
 use serde_json::Value;
 
 use crate::{Error, tokenizer_import};
@@ -29,15 +29,20 @@ impl SavedModel {
 
     pub fn reads_text(&self) -> bool {
         let is_tokenizer = |class: &str| class.ends_with("Tokenizer");
-        self.outline.has(WORD_PIECE) || self.keras_classes().any(is_tokenizer)
+        [WORD_PIECE, SENTENCE_PIECE_OP].iter().any(|op| self.outline.has(op))
+            || self.keras_classes().any(is_tokenizer)
     }
 
     /// The lines of the only asset.
     pub fn vocabulary(&self) -> Result<Vec<String>, Error> {
-        let dir = self.dir.join(ASSETS);
+        Ok(tokenizer_import::tokens(&self.dir.join(ASSETS), self.only_asset()?)?)
+    }
+
+    /// The name in `assets/` of the only asset, which exists.
+    pub fn only_asset(&self) -> Result<&str, Error> {
         match self.outline.assets() {
-            [name] if layout::is_plain_name(name) => match dir.join(name) {
-                file if file.exists() => Ok(tokenizer_import::tokens(&dir, name)?),
+            [name] if layout::is_plain_name(name) => match self.dir.join(ASSETS).join(name) {
+                file if file.exists() => Ok(name),
                 file => Err(Error::invalid_checkpoint(&file, "the file is missing")),
             },
             assets => Err(self.not_bert(format!("its assets are {assets:?}, not one vocabulary"))),

@@ -1,47 +1,85 @@
-//! A preprocessor of TF Hub: its vocabulary is an asset, its rules are in its graph, and its packing in Keras' settings.
+//! A preprocessor of TF Hub: its vocabulary is an asset or in its graph, its rules are in its graph, and its packing is
+//! in Keras' settings.
 
-use diptych_artifact::preprocessor::{Dialect, PreprocessorFiles, WordPiece};
-use diptych_formats::saved_model::{Attr, NodeDef};
+use diptych_artifact::preprocessor::{Dialect, PreprocessorConfig, PreprocessorFiles, WordPiece};
+use diptych_formats::saved_model::{Attr, GRAPH_FILE, NodeDef, SENTENCE_PIECE_OP};
+use diptych_formats::sentencepiece::Model;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::model::{SavedModel, WORD_PIECE};
+use super::sentence_piece::{self, Preparation};
 use crate::Error;
 
 const PACKER: &str = "BertPackInputs";
-const CLASSES: [&str; 5] = ["BertTokenizer", PACKER, "Functional", "Model", "InputLayer"];
+const CLASSES: [&str; 6] =
+    ["BertTokenizer", "SentencepieceTokenizer", PACKER, "Functional", "Model", "InputLayer"];
+
+// TF Text's operations for case folding and for Unicode's normal forms.
+const FOLD: &str = "CaseFoldUTF8";
+const NORMALIZE: &str = "NormalizeUTF8";
 
 pub(super) fn import(model: &SavedModel) -> Result<PreprocessorFiles, Error> {
     if let Some(other) = model.keras_classes().find(|class| !CLASSES.contains(class)) {
         return Err(model.not_bert(format!("it has a layer of the class {other:?}")));
     }
-    let (Some(node), Some(packer)) =
-        (model.outline.node(WORD_PIECE), model.keras_configs(&[PACKER]).next())
-    else {
-        return Err(model.not_bert("it is not a BertTokenizer followed by BertPackInputs"));
+    let nodes = [WORD_PIECE, SENTENCE_PIECE_OP].map(|op| model.outline.node(op));
+    let (mut files, packer) = match (nodes, model.keras_configs(&[PACKER]).next()) {
+        ([Some(node), None], Some(packer)) => (with_word_pieces(model, &node)?, packer),
+        ([None, Some(node)], Some(packer)) => (with_sentence_pieces(model, &node)?, packer),
+        _ => {
+            return Err(model.not_bert(
+                "it is not a BertTokenizer or a SentencepieceTokenizer followed by BertPackInputs",
+            ));
+        }
     };
-    let lower_case = model.outline.has("CaseFoldUTF8");
-    if !lower_case && model.outline.has("NormalizeUTF8") {
+    follow_packer(packer, &mut files.config)
+        .ok_or_else(|| model.not_bert("its BertPackInputs has unusual settings"))?;
+    Ok(files)
+}
+
+fn with_word_pieces(model: &SavedModel, node: &NodeDef) -> Result<PreprocessorFiles, Error> {
+    let lower_case = model.outline.has(FOLD);
+    if !lower_case && model.outline.has(NORMALIZE) {
         return Err(model.not_bert("it normalizes text that it does not lower-case"));
     }
-
     let mut word_piece = WordPiece::new(Dialect::TfText, lower_case, model.vocabulary()?);
-    follow_node(&node, &mut word_piece)
+    follow_node(node, &mut word_piece)
         .ok_or_else(|| model.not_bert("its WordPiece operation has unusual settings"))?;
-    follow_packer(packer, &mut word_piece)
-        .ok_or_else(|| model.not_bert("its BertPackInputs has unusual settings"))?;
     word_piece.files().map_err(|cause| Error::invalid_checkpoint(&model.dir, cause))
 }
 
-fn follow_node(node: &NodeDef, word_piece: &mut WordPiece) -> Option<()> {
-    let text = |name| match node.attribute(name)? {
+fn with_sentence_pieces(model: &SavedModel, node: &NodeDef) -> Result<PreprocessorFiles, Error> {
+    let Some(Attr::S(bytes)) = node.attribute("model") else {
+        return Err(model.not_bert("its SentencePiece operation holds no model"));
+    };
+    let pieces = Model::from_bytes(bytes, &model.dir.join(GRAPH_FILE))?;
+
+    let setting =
+        |op, name| model.outline.node(op).map(|node| text(&node, name).map(str::to_owned));
+    let form = setting(NORMALIZE, "normalization_form");
+    let pattern = setting("StaticRegexReplace", "pattern");
+    let strip_accents = match (&form, &pattern) {
+        (None, None) => false,
+        (Some(Some(form)), Some(Some(pattern))) if form == "NFD" && pattern == r"\p{Mn}" => true,
+        _ => return Err(model.not_bert("it does more to a text than strip accents and fold case")),
+    };
+    let preparation = Preparation { strip_accents, lower_case: model.outline.has(FOLD) };
+    sentence_piece::files(&pieces, preparation).map_err(|problem| model.not_bert(problem))
+}
+
+fn text<'a>(node: &'a NodeDef, attribute: &str) -> Option<&'a str> {
+    match node.attribute(attribute)? {
         Attr::S(bytes) => str::from_utf8(bytes).ok(),
         _ => None,
-    };
+    }
+}
+
+fn follow_node(node: &NodeDef, word_piece: &mut WordPiece) -> Option<()> {
     let &Attr::I(max_bytes) = node.attribute("max_bytes_per_word")? else { return None };
-    let unknown = text("unknown_token")?;
+    let unknown = text(node, "unknown_token")?;
     word_piece.max_word_length = max_bytes.try_into().ok()?;
-    word_piece.suffix_indicator = text("suffix_indicator")?.to_owned();
+    word_piece.suffix_indicator = text(node, "suffix_indicator")?.to_owned();
     word_piece.special_ids.unknown = word_piece
         .tokens
         .iter()
@@ -60,17 +98,18 @@ fn follow_node(node: &NodeDef, word_piece: &mut WordPiece) -> Option<()> {
         .then_some(())
 }
 
-fn follow_packer(config: &Value, word_piece: &mut WordPiece) -> Option<()> {
-    fn setting<T: DeserializeOwned>(config: &Value, key: &str) -> Option<T> {
-        T::deserialize(&config[key]).ok()
+fn follow_packer(packer: &Value, config: &mut PreprocessorConfig) -> Option<()> {
+    fn setting<T: DeserializeOwned>(packer: &Value, key: &str) -> Option<T> {
+        T::deserialize(&packer[key]).ok()
     }
-    let ids = &mut word_piece.special_ids;
-    ids.start_of_sequence = Some(setting(config, "start_of_sequence_id")?);
-    ids.end_of_segment = Some(setting(config, "end_of_segment_id")?);
-    ids.padding = Some(setting(config, "padding_id")?);
-    word_piece.truncator = setting::<Option<_>>(config, "truncator")?.unwrap_or_default();
-    word_piece.default_seq_length =
-        setting::<u32>(config, "seq_length").filter(|&length| length >= 2)? as usize;
-    word_piece.max_seq_length = word_piece.max_seq_length.max(word_piece.default_seq_length);
+    let id = |key| setting(packer, key).filter(|id| (0..config.vocab_size as i32).contains(id));
+    let ids = &mut config.special_ids;
+    ids.start_of_sequence = Some(id("start_of_sequence_id")?);
+    ids.end_of_segment = Some(id("end_of_segment_id")?);
+    ids.padding = Some(id("padding_id")?);
+    config.truncator = setting::<Option<_>>(packer, "truncator")?.unwrap_or_default();
+    config.default_seq_length =
+        setting::<u32>(packer, "seq_length").filter(|&length| length >= 2)? as usize;
+    config.max_seq_length = config.max_seq_length.max(config.default_seq_length);
     Some(())
 }

@@ -3,6 +3,7 @@
 //! They are found by their own names, because a checkpoint's keys follow a layout of Python objects that differs from
 //! one release to the next.
 
+use diptych_families::Family;
 use diptych_families::model_garden::{self, ATTENTION_OUTPUT};
 use diptych_formats::ElementType;
 use diptych_formats::checkpoint::{Checkpoint as Bundle, TrackableObjectGraph};
@@ -41,13 +42,13 @@ pub(super) fn weights<'a>(
 }
 
 impl Variable<'_> {
-    /// Its name and its shape in transformers, if BERT has such a variable.
-    pub fn translate(&self) -> Option<(String, Stored)> {
+    /// Its name and its shape in transformers, if `family` has such a variable.
+    pub fn translate(&self, family: &Family, shares_block: bool) -> Option<(String, Stored)> {
         let Self { key, shape, .. } = *self;
         let name =
             RENAMED.iter().fold(self.name.to_owned(), |name, (old, new)| name.replace(old, new));
         let (own_layer, role) = name.rsplit_once('/')?;
-        let layer = model_garden::transformers_name(own_layer)?;
+        let layer = model_garden::transformers_name(family, shares_block, own_layer)?;
         let (role, stored) = match (role, shape) {
             // Only a table has a variable of this name, and it has no other.
             _ if (role == "embeddings") != layer.ends_with("_embeddings") => return None,

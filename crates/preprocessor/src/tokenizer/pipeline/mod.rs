@@ -12,7 +12,7 @@ mod metaspace;
 mod normalizer;
 #[cfg(test)]
 mod tests;
-mod trie;
+pub(super) mod trie;
 mod unigram;
 mod whole_words;
 

@@ -21,7 +21,7 @@ struct Slot {
 
 const VACANT_SLOT: Slot = Slot { base: 0, parent: VACANT, id: NO_ID };
 
-pub(super) struct Trie {
+pub(crate) struct Trie {
     /// The root is first.
     slots: Vec<Slot>,
 }
