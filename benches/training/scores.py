@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jobs import Experiment, Outcome, argument_parser, choose_questions, verdict
+from jobs import Experiment, Json, Outcome, argument_parser, choose_questions, verdict
 
 COMMON = {"epochs": 1, "doc_overlap": 32, "log_steps": 1, "dropout": 0}
 TINY = COMMON | {
@@ -29,6 +29,14 @@ DISTILBERT = {
     "epochs": 1,
     "learning_rate": 5e-5,
     "batch_size": 12,
+    "weight_decay": 0.01,
+    "max_seq_length": 384,
+}
+GRANITE = {
+    "model": "ibm-granite/granite-embedding-small-english-r2",
+    "epochs": 1,
+    "learning_rate": 1e-4,
+    "batch_size": 16,
     "weight_decay": 0.01,
     "max_seq_length": 384,
 }
@@ -69,13 +77,22 @@ def squad_with_dropout(arguments: argparse.Namespace, folder: Path) -> Iterator[
     yield verdict(f1_of(experiment, "Diptych", experiment.diptych(), dev) >= 24, "at least 24 F1")
 
 
-def squad_distilbert(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+def timed_squad_f1(arguments: argparse.Namespace, folder: Path, options: Json) -> float:
     dev = choose_questions(arguments.dev, 2000, folder / "dev.json")
-    experiment = Experiment(arguments, folder, DISTILBERT | {"train": arguments.train})
+    experiment = Experiment(arguments, folder, options | {"train": arguments.train})
     outcome = experiment.diptych(write_batches=None)
     print(shlex.join(outcome.command))
     print(f"The job took {outcome.seconds / 60:.1f} minutes and {outcome.peak_megabytes:.0f} MiB", flush=True)
-    yield verdict(f1_of(experiment, "Diptych", outcome, dev) >= 60, "at least 60 F1")
+    return f1_of(experiment, "Diptych", outcome, dev)
+
+
+def squad_distilbert(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    yield verdict(timed_squad_f1(arguments, folder, DISTILBERT) >= 60, "at least 60 F1")
+
+
+def squad_granite(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
+    gain = timed_squad_f1(arguments, folder, GRANITE) - RECORDED_F1["squad"]
+    yield verdict(gain >= 20, f"{gain:.2f} F1 above BERT-Tiny's {RECORDED_F1['squad']} (at least 20)")
 
 
 def cmrc(arguments: argparse.Namespace, folder: Path) -> Iterator[bool]:
@@ -98,6 +115,7 @@ CHECKS = {
     "squad": squad,
     "squad-dropout": squad_with_dropout,
     "squad-distilbert": squad_distilbert,
+    "squad-granite": squad_granite,
     "cmrc": cmrc,
     "cmrc-memorized": cmrc_memorized,
 }
