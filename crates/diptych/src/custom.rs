@@ -6,8 +6,8 @@
 pub use diptych_encoder::{Backbone, BackboneSpec, Feature, Features, Head, HeadedModel};
 pub use diptych_graph::{Activations, GraphOps, Tensor};
 pub use diptych_ops::{
-    Activation, AttentionSpec, Dense, Gate, Lookup, Norm, Ops, Pooling, RelativeBias, Role, Rotary,
-    Schema, Table, Variable,
+    Activation, AttentionSpec, Dense, DisentangledPositions, Gate, Lookup, Norm, Ops, Pooling,
+    Projection, RelativeBias, Role, Rotary, Schema, Table, Variable,
 };
 pub use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate};
 pub use diptych_trainer::{

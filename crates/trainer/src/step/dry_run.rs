@@ -17,9 +17,12 @@ use crate::{Error, TrainableModel};
 
 pub(crate) struct DryRun<'a> {
     state: TrainState,
-    /// Each head's largest program of each kind so far.
-    largest: HashMap<(&'a str, Discriminant<Phase>), (&'a TrainedHead, Phase)>,
+    /// The largest program of each kind so far.
+    largest: HashMap<Kind<'a>, (&'a TrainedHead, Phase)>,
 }
+
+/// A head, a phase and the length of its rows. Among such programs, more tokens take more memory.
+type Kind<'a> = (&'a str, Discriminant<Phase>, Option<usize>);
 
 impl<'a> DryRun<'a> {
     pub fn new(model: TrainableModel) -> Result<Self, Error> {
@@ -32,7 +35,8 @@ impl<'a> DryRun<'a> {
     /// Notes what an update on these batches would launch.
     pub fn step(&mut self, head: &'a TrainedHead, batches: &[&[Example]]) -> Result<(), Error> {
         for launch in self.state.launches(head, batches, 0.0)? {
-            let kind = (head.name.as_str(), discriminant(&launch.phase));
+            let row_length = launch.phase.shape().map(|shape| shape.row_length);
+            let kind = (head.name.as_str(), discriminant(&launch.phase), row_length);
             let (_, largest) = self.largest.entry(kind).or_insert((head, launch.phase));
             *largest = std::cmp::max_by_key(*largest, launch.phase, |phase| phase.tokens());
         }
