@@ -27,7 +27,7 @@ impl Blocks {
     pub fn attend(self, whole: Rectangle<'_>) -> Tensor<'_> {
         let (mut contexts, mut awaited) = (Vec::new(), vec![whole.query]);
         for queries in self.queries() {
-            let context = after(&awaited, self.block(whole, queries)).attend();
+            let context = self.block(whole, queries, Delay::until(&awaited)).attend();
             contexts.push(context);
             awaited = vec![context];
         }
@@ -40,11 +40,12 @@ impl Blocks {
         let (mut of_queries, mut sums) = (Vec::new(), Vec::<Tensor<'g>>::new());
         let mut awaited = vec![upstream];
         for queries in self.queries() {
-            let first = upstream.graph().node_count();
-            let block = after(&awaited, self.block(whole, queries.clone()));
+            let (delay, first) = (Delay::until(&awaited), upstream.graph().node_count());
+            let block = self.block(whole, queries.clone(), delay);
+            let seed = delay.of(upstream.slice(2, queries));
             let sources = [block.query, whole.key, whole.value];
             let sources = Vec::from_iter(sources.into_iter().chain(block.operands.learned()));
-            let terms = backpropagate(first, block.attend(), upstream.slice(2, queries), &sources);
+            let terms = backpropagate(first, block.attend(), seed, &sources);
             let mut terms = terms.into_iter().map(|term| term.expect("scores read every source"));
             of_queries.extend(terms.next());
             // The blocks' terms are summed in f32, as those within one product are.
@@ -62,33 +63,46 @@ impl Blocks {
         starts.map(move |start| start..self.length.min(start + self.size))
     }
 
-    /// These queries, and the keys within their window.
-    fn block(self, whole: Rectangle<'_>, queries: Range<usize>) -> Rectangle<'_> {
+    /// These queries, and the keys within their window. No term or mask of theirs precedes the `delay`.
+    fn block<'g>(
+        self,
+        whole: Rectangle<'g>,
+        queries: Range<usize>,
+        delay: Delay<'g>,
+    ) -> Rectangle<'g> {
         let radius = whole.node.window.map_or(self.length, |radius| radius.min(self.length));
         let keys = queries.start.saturating_sub(radius)..self.length.min(queries.end + radius);
-        Rectangle {
-            query: whole.query.slice(2, queries.clone()),
+        let mut block = Rectangle {
+            query: delay.of(whole.query.slice(2, queries.clone())),
             key: whole.key.slice(2, keys.clone()),
             value: whole.value.slice(2, keys.clone()),
             key_sequences: whole.key_sequences.slice(1, keys.clone()),
             lead: queries.start - keys.start,
-            ..whole.map_query_numbers(|all| all.slice(1, queries.clone()))
+            ..whole.map_query_numbers(|all| delay.of(all.slice(1, queries.clone())))
+        };
+        for operand in [&mut block.operands.bias, &mut block.operands.position_rows] {
+            *operand = operand.map(|operand| delay.of(operand));
         }
+        block
     }
 }
 
-/// The same block, of which no term or mask can be computed before all of `awaited`.
+/// A truth value that is false, but is not known until some tensors have been computed.
 ///
-/// Not every backend keeps an optimization barrier until it orders the work. So each operand is
-/// selected by a test of the awaited values, whose outcome is the same for any float.
-fn after<'g>(awaited: &[Tensor<'g>], block: Rectangle<'g>) -> Rectangle<'g> {
-    let elements = awaited.iter().map(|tensor| tensor.first_element().to_f32());
-    let sum = elements.reduce(|sum, element| sum + element).expect("something is awaited");
-    let never = sum.less(sum);
-    let delay = |operand: Tensor<'g>| never.select(operand.constant(0.0), operand);
-    let mut block = block.map_query_numbers(delay);
-    block.query = delay(block.query);
-    block.operands.bias = block.operands.bias.map(delay);
-    block.operands.position_rows = block.operands.position_rows.map(delay);
-    block
+/// Not every backend keeps an optimization barrier until it orders the work, but none folds a
+/// comparison of floats that early.
+#[derive(Clone, Copy)]
+struct Delay<'g>(Tensor<'g>);
+
+impl<'g> Delay<'g> {
+    fn until(awaited: &[Tensor<'g>]) -> Self {
+        let elements = awaited.iter().map(|tensor| tensor.first_element().to_f32());
+        let sum = elements.reduce(|sum, element| sum + element).expect("something is awaited");
+        Self(sum.less(sum))
+    }
+
+    /// The same values, once the awaited ones exist.
+    fn of(self, tensor: Tensor<'g>) -> Tensor<'g> {
+        self.0.select(tensor.constant(0.0), tensor)
+    }
 }

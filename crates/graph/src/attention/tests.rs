@@ -61,6 +61,31 @@ fn the_largest_buffer_grows_with_the_length_and_not_with_its_square() {
     }
 }
 
+/// The most values that products hold at once, if each node runs as soon as it can, as on XLA's CPU backend.
+fn peak_of_products(program: &Program) -> usize {
+    let (mut starts, mut ends) = (Vec::<usize>::new(), vec![0; program.nodes.len()]);
+    for node in &program.nodes {
+        let start = node.operands.iter().map(|operand| starts[operand.0] + 1).max().unwrap_or(0);
+        node.operands.iter().for_each(|operand| ends[operand.0] = start.max(ends[operand.0]));
+        starts.push(start);
+    }
+    let mut held = vec![0; program.nodes.len()];
+    for (index, node) in program.nodes.iter().enumerate() {
+        if let Op::MatMul { .. } = node.op {
+            (starts[index]..=ends[index])
+                .for_each(|time| held[time] += node.result.element_count());
+        }
+    }
+    held.into_iter().max().unwrap()
+}
+
+#[test]
+fn no_block_can_begin_before_the_last_has_ended() {
+    let [half, whole] = [4096, 8192].map(|length| peak_of_products(&training(length, None)));
+    assert!(whole <= 2 * half, "{half} and {whole} values");
+    assert!(whole <= HEADS * 8192 * 8192 / 2, "{whole} values");
+}
+
 #[test]
 fn a_local_layer_computes_only_its_band() {
     assert_eq!(scores(&training(8192, Some(64))), HEADS * 8192 * 3 * 64);
