@@ -119,10 +119,7 @@ impl Block {
     fn inner<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
         let inner = match self.gate {
             None => ops.dense(x, &self.expand, self.activation),
-            Some(gate) => {
-                let halves = ops.dense(x, &self.expand, Activation::Identity);
-                ops.gated_multiply(&halves, self.activation, gate)
-            }
+            Some(gate) => ops.dense_gated(x, &self.expand, self.activation, gate),
         };
         if self.inner_dropout > 0.0 { ops.dropout(&inner, self.inner_dropout) } else { inner }
     }

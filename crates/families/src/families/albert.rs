@@ -49,9 +49,8 @@ pub const ALBERT: Family = Family {
 
 fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
     keys.only("position_embedding_type", "absolute".to_owned())?;
-    // An encoder that shares nothing is one group for each layer.
-    let unshared = SharedLayers { groups: config.num_layers, group_size: 1 };
-    let mut shared = config.architecture.shared_layers.unwrap_or(unshared);
+    let one_block = SharedLayers { groups: 1, group_size: 1 };
+    let mut shared = config.architecture.shared_layers.unwrap_or(one_block);
     keys.or("num_hidden_groups", &mut shared.groups, 1)?;
     keys.or("inner_group_num", &mut shared.group_size, 1)?;
 

@@ -74,6 +74,10 @@ impl Parts<'_> {
             let decoder = format!("{}.", family.masked_lm_head.decoder);
             unused.retain(|name| !name.starts_with(&decoder));
         }
+        if config.architecture.no_position_table {
+            // DeBERTa-v3's files hold a table that its network never reads.
+            unused.retain(|name| !name.ends_with("embeddings.position_embeddings.weight"));
+        }
 
         preprocessor.write(model.preprocessor_dir())?;
         let encoder =
@@ -139,8 +143,10 @@ fn report_unused(unused: &[&str], prefix: &str, encoder: &[Mapping]) {
     let mut in_encoder = Vec::new();
     for name in unused {
         match top_module(name, prefix) {
-            // Older versions of transformers saved these ranges beside the weights.
-            _ if name.ends_with(".position_ids") || name.ends_with(".token_type_ids") => {}
+            // Older versions of transformers saved these constants beside the weights.
+            _ if [".position_ids", ".token_type_ids", "inv_freq"]
+                .iter()
+                .any(|it| name.ends_with(it)) => {}
             module if encoder_modules.contains(module) => in_encoder.push(*name),
             // This module holds several pre-training heads, so each is named in full.
             "cls" => {
