@@ -264,7 +264,9 @@ def save_family(family: Family, folder: Path) -> None:
 
     inputs = [*TEXTS, (LONG_TEXT, None)] if family.has_long_case else TEXTS
     versions = json.dumps(f"transformers {transformers.__version__}, torch {torch.__version__}")
-    cases = [json.dumps(record(model, tokenizer, *texts), ensure_ascii=False, separators=(",", ":")) for texts in inputs]
+    cases = [
+        json.dumps(record(model, tokenizer, *texts), ensure_ascii=False, separators=(",", ":")) for texts in inputs
+    ]
     lines = ",\n".join(cases)
     (folder / "expected.json").write_text(f'{{"recorded_with":{versions},"cases":[\n{lines}\n]}}\n', encoding="utf-8")
 

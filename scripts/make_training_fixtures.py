@@ -15,11 +15,13 @@ from safetensors.torch import save_file
 
 from span_model import Batch, Optimizer, SpanModel, Window, under_diptych_names
 
-# The layers that are kept of each checkpoint. Each costs the tests seconds of compiling.
-FAMILIES = {"bert": 2, "distilbert": 1, "roberta": 1, "xlm-roberta": 1, "electra": 1, "ernie": 1}
+# Each layer costs the tests seconds of compiling. These keep both of theirs, which differ or share weights.
+TWO_LAYERS = ["bert", "albert", "mpnet", "deberta-v2", "modernbert"]
 
 # Each batch packs into three rows of 24 tokens, with padding and with shared rows.
 LENGTHS = [[24, 13, 9, 7, 6, 5], [20, 17, 11, 6, 4], [23, 12, 12, 10, 8]]
+# MPNet's batch also has a row this long, which reaches the last bucket of relative positions.
+LONG_LENGTH = 136
 # Ids below 5 are special: PyTorch gives the padding id's row no gradient. The range is narrow, so ids repeat.
 WORD_IDS = range(5, 45)
 LEARNING_RATES = [0.0, 2e-3, 4e-3, 4e-3, 3e-3, 2e-3, 2e-3, 1e-3]
@@ -57,7 +59,8 @@ COURSES = {
 }
 
 
-def random_batches() -> list[list[Window]]:
+def random_windows() -> tuple[list[list[Window]], Window]:
+    """The batches, and the long window."""
     generator = random.Random(0)
 
     def window(length: int) -> Window:
@@ -65,13 +68,14 @@ def random_batches() -> list[list[Window]]:
         types = [int(index >= length // 3) for index in range(length)]
         return Window(generator.choices(WORD_IDS, k=length), types, start, end)
 
-    return [[window(length) for length in generator.sample(lengths, len(lengths))] for lengths in LENGTHS]
+    batches = [[window(length) for length in generator.sample(lengths, len(lengths))] for lengths in LENGTHS]
+    return batches, window(LONG_LENGTH)
 
 
 def record_gradients(checkpoint: Path, windows: list[Window], out: Path) -> None:
     """Saves the loss and each gradient, without the zeros at the end of a table."""
     depth = "n_layers" if checkpoint.name == "distilbert" else "num_hidden_layers"
-    model = SpanModel(checkpoint, **{depth: FAMILIES[checkpoint.name]}).eval()
+    model = SpanModel(checkpoint, attn_implementation="eager", **{depth: 1 + (checkpoint.name in TWO_LAYERS)}).eval()
     batch = Batch.pad(windows)
     if getattr(model.model.config, "type_vocab_size", 0) == 1:
         batch.type_ids.zero_()
@@ -137,7 +141,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
 
-    batches = random_batches()
+    batches, long_window = random_windows()
     for folder in ["gradients", "courses"]:
         (arguments.out / folder).mkdir(parents=True, exist_ok=True)
     inputs = {
@@ -146,10 +150,12 @@ def main() -> None:
         "sample_stride": SAMPLE_STRIDE,
         "learning_rates": LEARNING_RATES,
         "batches": [[asdict(window) for window in batch] for batch in batches],
+        "long_window": asdict(long_window),
     }
     (arguments.out / "inputs.json").write_text(json.dumps(inputs, separators=(",", ":")) + "\n")
-    for family in FAMILIES:
-        record_gradients(arguments.families / family, batches[0], arguments.out / f"gradients/{family}.safetensors")
+    for family in arguments.families.glob("*/"):
+        windows = [*batches[0], long_window] if family.name == "mpnet" else batches[0]
+        record_gradients(family, windows, arguments.out / f"gradients/{family.name}.safetensors")
     for name, options in COURSES.items():
         record_course(arguments.families / "bert", batches, options, arguments.out / f"courses/{name}.safetensors")
 

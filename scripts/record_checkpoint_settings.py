@@ -21,6 +21,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
+from span_model import has_span_class
+
 Json = dict[str, Any]
 
 FAMILIES = Path(__file__).parent.parent / "fixtures" / "families"
@@ -231,14 +233,20 @@ def rounded(value: object, digits: int) -> object:
     return round(value, digits) if isinstance(value, float) else value
 
 
+BERT_DROPOUT_KEYS = ["hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout"]
+DROPOUT_KEYS = {
+    "distilbert": ["dropout", "attention_dropout", "seq_classif_dropout", "qa_dropout"],
+    "albert": [*BERT_DROPOUT_KEYS, "classifier_dropout_prob"],
+    "deberta-v2": [*BERT_DROPOUT_KEYS, "pooler_dropout", "cls_dropout"],
+    "modernbert": ["embedding_dropout", "attention_dropout", "classifier_dropout", "mlp_dropout"],
+}
+
+
 def dropout_order(family: str, task: str) -> Json:
     """The steps of one pass. Dense layers that follow each other count as one."""
-    rates = (
-        {"dropout": 0.11, "attention_dropout": 0.12, "seq_classif_dropout": 0.13, "qa_dropout": 0.14}
-        if family == "distilbert"
-        else {"hidden_dropout_prob": 0.11, "attention_probs_dropout_prob": 0.12, "classifier_dropout": 0.13}
-    )
-    config = transformers.AutoConfig.from_pretrained(FAMILIES / family, **rates)
+    rates = {key: round(0.11 + index / 100, 2) for index, key in enumerate(DROPOUT_KEYS.get(family, BERT_DROPOUT_KEYS))}
+    config = transformers.AutoConfig.from_pretrained(FAMILIES / family)
+    config.update(rates)
     model = getattr(transformers, f"AutoModelFor{task}").from_config(config, attn_implementation="eager").train()
     steps: list[str] = []
 
@@ -250,12 +258,25 @@ def dropout_order(family: str, task: str) -> Json:
         note(f"dropout {p}")
         return x
 
-    for module in model.modules():
-        if step := {torch.nn.Linear: "dense", torch.nn.LayerNorm: "norm"}.get(type(module)):
+    for name, module in model.named_modules():
+        step = {torch.nn.Linear: "dense", torch.nn.LayerNorm: "norm"}.get(type(module))
+        # This norm of the relative positions is part of attention in Diptych.
+        if step and name != "deberta.encoder.LayerNorm":
             module.register_forward_hook(lambda *_, step=step: note(step))
     with mock.patch("torch.nn.functional.dropout", dropout):
         model(input_ids=torch.tensor([[5, 6]]))
     return {"family": family, "task": task, "rates": rates, "steps": ", ".join(steps)}
+
+
+def write_dropout_orders(file: Path) -> None:
+    tasks = ["SequenceClassification", "TokenClassification", "QuestionAnswering", "MaskedLM"]
+    lines = [
+        json.dumps(dropout_order(folder.name, task))
+        for folder in sorted(FAMILIES.glob("*/"))
+        for task in tasks
+        if task != "QuestionAnswering" or has_span_class(transformers.AutoConfig.from_pretrained(folder))
+    ]
+    file.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
 def main() -> None:
@@ -263,10 +284,7 @@ def main() -> None:
     out.mkdir(exist_ok=True)
     lines = [f"{json.dumps(name)}: {json.dumps(record(case))}" for name, case in cases().items()]
     (out / "cases.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    families = sorted(path.name for path in FAMILIES.iterdir() if path.is_dir())
-    tasks = ["SequenceClassification", "TokenClassification", "QuestionAnswering", "MaskedLM"]
-    lines = [json.dumps(dropout_order(family, task)) for family in families for task in tasks]
-    (out / "dropout.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    write_dropout_orders(out / "dropout.json")
 
 
 if __name__ == "__main__":

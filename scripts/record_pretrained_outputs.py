@@ -9,17 +9,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import sentence_transformers
 import torch
 import transformers
+from sentence_transformers import SentenceTransformer
 
+EMBEDDERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "ibm-granite/granite-embedding-small-english-r2",
+]
 MODELS = [
     "google-bert/bert-base-uncased",
     "distilbert/distilbert-base-cased-distilled-squad",
     "deepset/roberta-base-squad2",
     "FacebookAI/xlm-roberta-base",
-    "sentence-transformers/all-MiniLM-L6-v2",
+    *EMBEDDERS,
+    "answerdotai/ModernBERT-base",
+    "albert/albert-base-v2",
 ]
+# Some checkpoints ask for bf16.
+LOADING: dict[str, Any] = {"attn_implementation": "eager", "dtype": torch.float32}
 
 TEXTS: list[tuple[str, str | None]] = [
     ("Snow fell.", None),
@@ -41,11 +50,10 @@ def sample(tensor: torch.Tensor) -> dict[str, Any]:
 @torch.no_grad()
 def record(name: str) -> Iterator[dict[str, Any]]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model, loading = transformers.AutoModel.from_pretrained(name, attn_implementation="eager", output_loading_info=True)
+    model, loading = transformers.AutoModel.from_pretrained(name, output_loading_info=True, **LOADING)
     # transformers makes up a pooler that the checkpoint lacks.
     has_pooler = hasattr(model, "pooler") and not any("pooler" in key for key in loading["missing_keys"])
-    is_embedder = name.startswith("sentence-transformers/")
-    embedder = sentence_transformers.SentenceTransformer(name, device="cpu") if is_embedder else None
+    embedder = SentenceTransformer(name, device="cpu", model_kwargs=dict(LOADING)) if name in EMBEDDERS else None
     for text, text_b in TEXTS:
         encoding = tokenizer(text, text_b, return_tensors="pt")
         features = model.eval()(**encoding)

@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
+
+from span_model import takes_type_ids
 
 CLASSES: dict[str, Any] = {
     "classify": transformers.AutoModelForSequenceClassification,
@@ -35,7 +37,7 @@ MOST_LOGITS = 300
 @torch.no_grad()
 def record(model: transformers.PreTrainedModel, source: str | Path, text: str, text_b: str | None) -> dict[str, object]:
     inputs = transformers.AutoTokenizer.from_pretrained(source)(text, text_b, return_tensors="pt")
-    if model.config.model_type == "distilbert":
+    if not takes_type_ids(model.config):
         inputs.pop("token_type_ids", None)
     logits = model.eval()(**inputs).logits.flatten()
     step = len(logits) // MOST_LOGITS | 1
@@ -44,11 +46,12 @@ def record(model: transformers.PreTrainedModel, source: str | Path, text: str, t
 
 def tiny(family: Path, task: str, out: Path) -> dict[str, object]:
     """Saves the tensors that a head of this task adds to the family's checkpoint."""
-    model = CLASSES[task].from_pretrained(family, num_labels=3)
-    known, generator, added = load_file(family / "model.safetensors"), torch.Generator().manual_seed(0), {}
+    # ModernBERT's heads all have the layer `classifier`, so the span head's two outputs become two labels.
+    labels = 2 if family.name == "modernbert" else 3
+    model, loading = CLASSES[task].from_pretrained(family, num_labels=labels, output_loading_info=True)
+    generator, added = torch.Generator().manual_seed(0), {}
     for name, weight in sorted(model.named_parameters()):
-        # The tied word table may be listed under the decoder's name.
-        if name not in known and weight is not model.get_input_embeddings().weight:
+        if name in loading["missing_keys"]:
             weight.data = added[name] = torch.randn(weight.shape, generator=generator) * 0.3
     save_file(added, out / f"{family.name}-{task}.safetensors")
     names = {"model": family.name, "task": task, "architecture": type(model).__name__}

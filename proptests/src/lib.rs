@@ -20,8 +20,21 @@ pub use tolerance::relative_error;
 pub use xla::{compile_quickly, compile_quickly_on_both, pjrt_only_xla_flags, xla_flags};
 
 /// The tiny checkpoints under `fixtures/families`.
-pub const FAMILIES: [&str; 6] =
-    ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "ernie"];
+pub const FAMILIES: [&str; 13] = [
+    "bert",
+    "distilbert",
+    "roberta",
+    "xlm-roberta",
+    "electra",
+    "ernie",
+    "camembert",
+    "albert",
+    "mpnet",
+    "deberta-v2",
+    "modernbert",
+    "nomic_bert",
+    "gte",
+];
 
 /// A configuration that runs the same `cases` cases every time.
 /// `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.

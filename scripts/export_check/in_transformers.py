@@ -1,6 +1,8 @@
 """The checks of `export --format hf`."""
 
+import json
 import re
+import shutil
 import unicodedata
 from functools import partial
 from pathlib import Path
@@ -11,7 +13,7 @@ import torch
 import transformers
 from cli import Arrays, Model, Workspace
 from sentence_transformers import SentenceTransformer
-from texts import LENGTH, PAIRS, TEXTS, columns, difficult_texts
+from texts import LENGTH, PAIRS, REPOSITORY, TEXTS, columns, difficult_texts
 
 from compare import check_head, expect_close, expect_rows, run_checks
 
@@ -22,6 +24,8 @@ CLASSES = {
     "masked_lm": transformers.AutoModelForMaskedLM,
 }
 NAMES = {"input_word_ids": "input_ids", "input_mask": "attention_mask", "input_type_ids": "token_type_ids"}
+# transformers has no class for question answering in these families.
+WITHOUT_SPAN_CLASS = ["nomic_bert", "gte"]
 
 
 def load(auto_class: type[Any], folder: Path, **options: bool) -> torch.nn.Module:
@@ -37,7 +41,7 @@ def load(auto_class: type[Any], folder: Path, **options: bool) -> torch.nn.Modul
 @torch.no_grad()
 def call(network: torch.nn.Module, rows: Arrays) -> Arrays:
     inputs = {NAMES[name]: torch.from_numpy(ids).long() for name, ids in rows.items()}
-    if type(network).__name__.startswith("DistilBert"):
+    if not getattr(network.config, "type_vocab_size", 0):
         del inputs["token_type_ids"]
     outputs = {name: tensor.numpy() for name, tensor in network(**inputs).items()}
     if transitions := getattr(network.config, "crf_transitions", None):
@@ -52,7 +56,7 @@ def all_models(workspace: Workspace) -> list[Model]:
 def encoders(workspace: Workspace) -> None:
     for model in [*all_models(workspace), workspace.model("projected")]:
         expected, rows = model.encode(PAIRS, LENGTH), model.preprocess(PAIRS, LENGTH)
-        options = {"add_pooling_layer": False} if "roberta" in str(model) else {}
+        options = {"add_pooling_layer": False} if str(model) in ["roberta", "xlm-roberta", "camembert"] else {}
         found = call(load(transformers.AutoModel, model.export("hf", "--no-head"), **options), rows)
         expect_close(
             str(model), found["last_hidden_state"] * rows["input_mask"][..., None], expected["sequence_output"]
@@ -64,10 +68,26 @@ def encoders(workspace: Workspace) -> None:
 def heads(workspace: Workspace) -> None:
     for model in all_models(workspace):
         for name, kind in model.heads().items():
+            if kind == "span" and str(model) in WITHOUT_SPAN_CLASS:
+                continue
             folder = model.export("hf", "--head", name)
             check_head(model, name, partial(call, load(CLASSES[kind], folder)))
             if kind == "sequence":
                 assert sorted(transformers.AutoConfig.from_pretrained(folder).label2id) == ["far", "near", "unclear"]
+
+
+def family_variants(workspace: Workspace) -> None:
+    """Each checkpoint gives transformers' recorded logits again after an import and an export."""
+    variants = REPOSITORY / "fixtures/family-variants"
+    for case in map(json.loads, (variants / "expected.jsonl").read_text().splitlines()):
+        folder = workspace.scratch()
+        for source in ["tokenizer", case["model"]]:
+            shutil.copytree(variants / source, folder, dirs_exist_ok=True)
+        model = workspace.imported(folder)
+        (kind,) = model.heads().values()
+        rows = model.preprocess([(case["text"],)], len(case["text"].split()) + 2)
+        logits = call(load(CLASSES[kind], model.export("hf")), rows)["logits"]
+        expect_close(case["model"], logits.flatten()[:: case["step"]], case["logits"])
 
 
 def tokenizers(workspace: Workspace) -> None:
@@ -117,4 +137,4 @@ def sentence_embeddings(workspace: Workspace) -> None:
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    run_checks(encoders, heads, tokenizers, mask_filling_pipeline, sentence_embeddings, dialects)
+    run_checks(encoders, heads, family_variants, tokenizers, mask_filling_pipeline, sentence_embeddings, dialects)

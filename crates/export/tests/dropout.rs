@@ -4,7 +4,7 @@ use diptych_artifact::{
     MaskedLmConfig, SequenceHeadConfig, SequenceInput, SequenceOutput, TokenHeadConfig,
 };
 use diptych_encoder::{Backbone, Head};
-use diptych_families::{Network, find};
+use diptych_families::{FAMILIES, Network, find};
 use diptych_ops::{
     Activation, AttentionSpec, Dense, Gate, Lookup, Norm, Ops, Pooling, Schema, Sealed, Table,
 };
@@ -37,6 +37,10 @@ impl Ops for Steps {
     }
 
     fn attention(&mut self, x: &(), spec: &AttentionSpec) {
+        if let Some(positions) = &spec.disentangled {
+            self.dropout(x, positions.dropout);
+            self.0.push("dense".into());
+        }
         self.dropout(x, spec.dropout);
     }
 
@@ -68,20 +72,20 @@ fn fixture(name: &str) -> Value {
 #[test]
 fn every_family_and_head_drops_out_as_transformers_does() {
     let cases: Vec<Value> = from_value(fixture("settings/dropout.json")).unwrap();
-    assert_eq!(cases.len(), 24);
+    // transformers has no span head for two of the families.
+    assert_eq!(cases.len(), 4 * FAMILIES.len() - 2);
     for case in cases {
         let family = find(case["family"].as_str().unwrap()).unwrap();
         let mut json = fixture(&format!("families/{}/config.json", family.model_type));
         json.as_object_mut().unwrap().extend(case["rates"].as_object().unwrap().clone());
         let mut config = family.read_config(&json).unwrap();
-        config.has_pooler = family.has_pooler;
+        config.has_pooler = family.has_pooler || family.sequence_head.transform.is_none();
         let network = &Network::new(&config, &mut Schema::default());
         let found = match case["task"].as_str().unwrap() {
             "SequenceClassification" => {
                 // A new classifier reads the pooler of a checkpoint that has one.
-                let own = SequenceInput::FirstToken { activation: family.sequence_head.activation };
-                let pooled = family.has_pooler.then_some(SequenceInput::PooledOutput);
-                let inputs = family.sequence_head.transform.map(|_| own).into_iter().chain(pooled);
+                let pooled = config.has_pooler.then_some(SequenceInput::PooledOutput);
+                let inputs = [family.sequence_input(&config)].into_iter().chain(pooled);
                 let config = |input| SequenceHeadConfig::new(input, SequenceOutput::Score);
                 inputs.map(|input| steps::<SequenceHead>(network, &config(input))).collect()
             }

@@ -31,6 +31,8 @@ fn a_known_word_is_found_where_it_stands_whatever_surrounds_it() {
         let preprocessor = family_preprocessor(family);
         let alone = &preprocessor.tokenize(&[" harbour"]).unwrap()[0];
         proptest!(seeded(400), |(before in difficult_text(20), after in difficult_text(20))| {
+            // ModernBERT has tokens for runs of spaces, which would take the word's own space.
+            let before = if family == "modernbert" { before.trim_end_matches(' ') } else { &before };
             let text = format!("{before} harbour {after}");
             let word = before.len() + 1..before.len() + 8;
             let row = &preprocessor.tokenize(&[&text])?[0];

@@ -3,3 +3,4 @@
 mod atomic;
 mod config;
 mod parts;
+mod versions;

@@ -22,7 +22,13 @@ fn specs() -> [WeightSpec; 2] {
 }
 
 fn start(dir: &Path) -> PartWriter {
-    PartWriter::create(dir, "span", &json!({"threshold": 1.5}), Signature::span_head(3)).unwrap()
+    PartWriter::create(
+        dir,
+        "span",
+        &json!({"null_score_diff_threshold": 1.5}),
+        Signature::span_head(3),
+    )
+    .unwrap()
 }
 
 fn saved() -> (TempDir, PathBuf) {
@@ -39,7 +45,10 @@ fn saved() -> (TempDir, PathBuf) {
 fn a_part_gives_back_what_was_saved() {
     let (_temporary, dir) = saved();
     let part = Part::open(&dir).unwrap();
-    assert_eq!(part.config::<serde_json::Value>().unwrap(), json!({"threshold": 1.5}));
+    assert_eq!(
+        part.config::<serde_json::Value>().unwrap(),
+        json!({"null_score_diff_threshold": 1.5})
+    );
     assert_eq!(part.manifest().signature, Signature::span_head(3));
     assert_eq!(part.read("labels.txt").unwrap(), b"yes\nno\n");
     assert!(matches!(part.encoder_config(), Err(Error::WrongKind { .. })));

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use diptych_proptests::repository_path;
+use diptych_proptests::{FAMILIES, repository_path};
 use serde_json::json;
 
 use crate::sandbox::Sandbox;
-
-const FAMILIES: [&str; 6] = ["bert", "distilbert", "electra", "ernie", "roberta", "xlm-roberta"];
 
 const HEADS: &str = r#"
 max_steps = 0
@@ -56,6 +54,11 @@ fn every_family_comes_back_from_both_formats_byte_for_byte() {
         let sandbox = Sandbox::new().with_family(family);
         sandbox.run(&format!("import {family} --out first"), &[]).succeeds();
         for format in ["saved-model", "hf"] {
+            if format == "hf" && ["nomic_bert", "gte"].contains(&family) {
+                let run = sandbox.run("export first --format hf --out hf", &[]);
+                run.fails(1, &["transformers has no", "ForQuestionAnswering", "--no-head"]);
+                fs::remove_dir_all(sandbox.path("first/heads")).unwrap();
+            }
             for out in [format, "again"] {
                 sandbox.run(&format!("export first --format {format} --out {out}"), &[]).succeeds();
             }

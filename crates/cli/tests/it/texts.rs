@@ -35,9 +35,11 @@ fn a_file_of_texts_and_pairs_gives_what_transformers_does() {
             |case: &Value| format!("{}\n", json!({"text": case["text"], "text_b": case["text_b"]}));
         sandbox.write("texts.jsonl", cases.iter().map(record).collect::<String>());
 
-        let packed = sandbox.run("preprocess --input texts.jsonl --model", &[family]).json();
-        let encode =
-            "encode --input texts.jsonl --output sequence_output --output encoder_outputs --model";
+        let packed = sandbox
+            .run("preprocess --seq-length 256 --input texts.jsonl --model", &[family])
+            .json();
+        let encode = "encode --seq-length 256 --input texts.jsonl --output sequence_output \
+                      --output encoder_outputs --model";
         let encoded = sandbox.run(encode, &[family]).json();
         assert_eq!((packed.len(), encoded.len()), (cases.len(), cases.len()));
         for ((case, packed), encoded) in cases.iter().zip(packed).zip(encoded) {

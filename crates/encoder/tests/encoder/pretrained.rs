@@ -102,6 +102,30 @@ fn minilm_matches_sentence_transformers() {
 
 #[test]
 #[ignore = "needs a pretrained model"]
+fn mpnet_matches_sentence_transformers() {
+    check("sentence-transformers/all-mpnet-base-v2");
+}
+
+#[test]
+#[ignore = "needs a pretrained model"]
+fn granite_matches_sentence_transformers() {
+    check("ibm-granite/granite-embedding-small-english-r2");
+}
+
+#[test]
+#[ignore = "needs a pretrained model"]
+fn modernbert_matches_pytorch() {
+    check("answerdotai/ModernBERT-base");
+}
+
+#[test]
+#[ignore = "needs a pretrained model"]
+fn albert_matches_pytorch() {
+    check("albert/albert-base-v2");
+}
+
+#[test]
+#[ignore = "needs a pretrained model"]
 fn int8_is_close_to_f32_and_the_same_to_the_bit_in_any_batch() {
     let load = |precision| {
         let options = options(Engine::Native).precision(precision);

@@ -3,11 +3,15 @@
 use std::fs;
 use std::path::Path;
 
+use diptych_artifact::{EncoderConfig, Part, PartWriter, WeightSource, WeightSpec};
 use diptych_encoder::{
     BackboneSpec, Engine, Feature, Features, Head, HeadedModel, Output, Precision,
 };
+use diptych_families::Network;
+use diptych_families::heads::{self, Transform};
+use diptych_hub::Hub;
 use diptych_ops::{Activation, Dense, Ops, Schema};
-use diptych_proptests::{FAMILIES, family_dir, relative_error, repository_path};
+use diptych_proptests::{FAMILIES, copy_dir, family_dir, relative_error, repository_path};
 use ndarray::s;
 use serde::Deserialize;
 
@@ -48,7 +52,7 @@ impl Case {
     }
 }
 
-struct Span(Dense);
+struct Span(Option<Transform>, Dense);
 
 impl Head for Span {
     const KIND: &'static str = "span";
@@ -59,7 +63,8 @@ impl Head for Span {
         backbone: &BackboneSpec,
         schema: &mut Schema,
     ) -> Result<Self, String> {
-        Ok(Self(schema.dense("span", backbone.width, 2)))
+        let (transform, span) = heads::span(backbone.prediction_head, backbone.width, schema);
+        Ok(Self(transform, span))
     }
 
     fn features(&self) -> Vec<Feature> {
@@ -67,7 +72,9 @@ impl Head for Span {
     }
 
     fn forward<O: Ops>(&self, ops: &mut O, features: &Features<O::Tensor>) -> Vec<O::Tensor> {
-        vec![ops.dense(features.get(Feature::SequenceOutput), &self.0, Activation::Identity)]
+        let x = features.get(Feature::SequenceOutput);
+        let transformed = self.0.as_ref().map(|transform| transform.forward(ops, x));
+        vec![ops.dense(transformed.as_ref().unwrap_or(x), &self.1, Activation::Identity)]
     }
 }
 
@@ -130,18 +137,86 @@ fn an_artifact_of_every_format_version_still_gives_its_outputs(engine: Engine) {
 
 #[test]
 fn bf16_really_rounds_and_stays_close() {
-    let model = family("bert");
-    let cases = Case::all(&family_dir("bert"));
-    let inputs = raw_inputs(&Vec::from_iter(cases.iter().map(Case::row)));
-    for engine in [Engine::TensorFlow, Engine::Pjrt] {
-        let encoder = options(engine).precision(Precision::Bf16).load(&model).unwrap();
-        let outputs = encoder.encode(&inputs).unwrap();
-        let sequence = outputs.sequence_output().unwrap();
-        for (row, case) in cases.iter().enumerate() {
-            let tokens = sequence.slice(s![row, ..case.input_word_ids.len(), ..]);
-            let error = relative_error(tokens, case.last_layer());
-            assert!((5.0 * TOLERANCE..0.05).contains(&error), "{engine}, row {row}: {error}");
+    // The other families have the operations of one of these.
+    for name in ["bert", "albert", "mpnet", "deberta-v2", "modernbert", "nomic_bert", "gte"] {
+        let (model, cases) = (family(name), Case::all(&family_dir(name)));
+        let inputs = raw_inputs(&Vec::from_iter(cases.iter().map(Case::row)));
+        for engine in [Engine::TensorFlow, Engine::Pjrt] {
+            let encoder = options(engine).precision(Precision::Bf16).load(&model).unwrap();
+            let outputs = encoder.encode(&inputs).unwrap();
+            let sequence = outputs.sequence_output().unwrap();
+            for (row, case) in cases.iter().enumerate() {
+                let tokens = sequence.slice(s![row, ..case.input_word_ids.len(), ..]);
+                let error = relative_error(tokens, case.last_layer());
+                let is_rounded = (5.0 * TOLERANCE..0.05).contains(&error);
+                assert!(is_rounded, "{name} on {engine}, row {row}: {error}");
+            }
         }
+    }
+}
+
+/// Irregular values of about 0.1, or about 1 in a vector, for any weight.
+struct Irregular;
+
+impl WeightSource for Irregular {
+    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+        let start = name.bytes().map(usize::from).sum::<usize>();
+        let mean = if shape.len() == 1 && name.ends_with("weight") { 1.0 } else { 0.0 };
+        let value = |index: usize| mean + 0.15 * ((start + index) as f64).powi(2).sin() as f32;
+        Ok((0..shape.iter().product()).map(value).collect())
+    }
+}
+
+/// The fixtures are too narrow to be quantized, so this widens each family's config.
+#[test]
+fn int8_really_rounds_and_stays_close_to_f32() {
+    for name in FAMILIES {
+        let tiny = Part::open(family(name).as_ref().join("encoder")).unwrap().encoder_config();
+        let (hidden_size, embedding_size, intermediate_size) = (64, 64, 96);
+        let config =
+            EncoderConfig { hidden_size, embedding_size, intermediate_size, ..tiny.unwrap() };
+        let (dir, mut schema) = (tempfile::tempdir().unwrap(), Schema::default());
+        Network::new(&config, &mut schema);
+        let specs = Vec::from_iter(schema.variables().map(|it| WeightSpec::new(it.name, it.shape)));
+        let mut part = PartWriter::encoder(&dir, &config, "").unwrap();
+        part.write_weights(&specs, &Irregular).and_then(|()| part.finish()).unwrap();
+
+        let inputs =
+            raw_inputs(&Vec::from_iter(Case::all(&family_dir(name)).iter().map(Case::row)));
+        let [full, small] = [Precision::F32, Precision::Int8].map(|precision| {
+            options(Engine::Native)
+                .precision(precision)
+                .load(&dir)
+                .unwrap()
+                .encode(&inputs)
+                .unwrap()
+        });
+        let error =
+            relative_error(small.sequence_output().unwrap(), full.sequence_output().unwrap());
+        assert!((5.0 * TOLERANCE..0.05).contains(&error), "{name}: {error}");
+    }
+}
+
+#[test]
+fn an_embedding_of_the_first_token_is_the_same_when_the_last_layer_skips_the_others() {
+    for name in ["mpnet", "deberta-v2", "modernbert", "gte"] {
+        let (checkpoint, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let dir = checkpoint.path();
+        copy_dir(&family_dir(name), dir);
+        let modules = r#"[{"path": "", "type": "sentence_transformers.Transformer"},
+            {"path": "pooling", "type": "sentence_transformers.Pooling"}]"#;
+        fs::write(dir.join("modules.json"), modules).unwrap();
+        fs::create_dir(dir.join("pooling")).unwrap();
+        fs::write(dir.join("pooling/config.json"), r#"{"pooling_mode": "cls"}"#).unwrap();
+
+        let hub = Hub::new().cache_dir(cache.path());
+        let encoder = options(Engine::Native).with_hub(hub).load(dir).unwrap();
+        let cases = Case::all(dir);
+        let inputs = raw_inputs(&Vec::from_iter(cases.iter().map(Case::row)));
+        let outputs = encoder.encode_outputs(&inputs, &[Output::Default]).unwrap();
+        let expected = cases.iter().flat_map(|case| case.last_layer().take(32));
+        let error = relative_error(outputs.default_output().unwrap(), expected);
+        assert!(error < TOLERANCE, "{name}: {error}");
     }
 }
 

@@ -17,6 +17,16 @@ fn the_model_of_format_version_1_opens_and_imports_to_the_same_bytes() {
 }
 
 #[test]
+fn the_model_of_format_version_2_imports_to_the_same_bytes() {
+    let (sandbox, saved) = (Sandbox::new(), saved_v1().with_file_name("v2"));
+    let mut parts = read_tree(&saved);
+    parts.retain(|name, _| name.contains('/'));
+    for source in [fixture("modernbert"), saved] {
+        assert!(sandbox.import(&source, None).unwrap() == parts, "{}", source.display());
+    }
+}
+
+#[test]
 fn each_part_loads_alone() {
     let hub = Sandbox::new().hub();
     let resolve = |place| hub.resolve(saved_v1().join(place)).unwrap();

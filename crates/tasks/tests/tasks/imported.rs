@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use diptych_encoder::{EncoderOptions, Engine, Head, HeadedModel};
 use diptych_hub::Hub;
-use diptych_proptests::{copy_dir, family_dir, repository_path};
+use diptych_proptests::{FAMILIES, copy_dir, family_dir, repository_path};
 use diptych_qa::QaOptions;
 use diptych_tasks::{
     Classifier, HeadKind, HeadOptions, MaskFiller, MaskedLmHead, Metrics, PredictOptions,
@@ -88,7 +88,7 @@ fn options(scratch: &Scratch, engine: Engine) -> EncoderOptions {
 #[test]
 fn each_head_of_each_family_gives_transformers_logits() {
     let (scratch, cases) = (Scratch::new(), Case::all("fixtures/tasks/heads/expected.jsonl"));
-    assert_eq!(cases.len(), 18);
+    assert_eq!(cases.len(), 3 * FAMILIES.len());
     for case in cases {
         let head = format!("{}-{}", case.model, case.task);
         let model = checkpoint(&scratch, &case.model, &head, case.architecture.as_ref().unwrap());
@@ -97,6 +97,21 @@ fn each_head_of_each_family_gives_transformers_logits() {
             let error = case.largest_error(&model, &options(&scratch, engine));
             assert!(error < 1e-4, "{head} on {engine}: {error}");
         }
+    }
+}
+
+#[test]
+fn each_option_of_a_family_gives_transformers_logits() {
+    let (scratch, variants) = (Scratch::new(), repository_path("fixtures/family-variants"));
+    let cases = Case::all("fixtures/family-variants/expected.jsonl");
+    assert_eq!(cases.len(), 13);
+    for case in cases {
+        let model = scratch.path(&case.model);
+        for folder in ["tokenizer", &case.model] {
+            copy_dir(&variants.join(folder), &model);
+        }
+        let error = case.largest_error(&model, &options(&scratch, Engine::Native));
+        assert!(error < 1e-4, "{}: {error}", case.model);
     }
 }
 

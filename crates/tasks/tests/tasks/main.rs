@@ -1,6 +1,7 @@
 //! The heads against transformers, PyTorch and brute force, and their jobs on tiny models.
 
 mod crf;
+mod families;
 mod imported;
 mod losses;
 mod mixed;

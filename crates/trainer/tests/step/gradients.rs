@@ -15,7 +15,7 @@ use diptych_trainer::step::{Example, Label, TrainState};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::recorded::{batch, recording};
+use crate::recorded::{batch, long_example, recording};
 use crate::setup::{Setup, assert_close, largest_magnitude};
 
 on_every_engine! {
@@ -26,8 +26,17 @@ on_every_engine! {
 fn every_familys_gradients_agree_with_pytorchs_and_tensorflows(engine: Engine) {
     for family in FAMILIES {
         let mut setup = Setup::family(family);
-        setup.config.num_layers = if family == "bert" { 2 } else { 1 };
+        // These keep both their layers, which differ or share weights.
+        if !["bert", "albert", "mpnet", "deberta-v2", "modernbert"].contains(&family) {
+            setup.config.num_layers = 1;
+        }
         let mut examples = batch(0);
+        if family == "mpnet" {
+            // Only so long a row reaches its last bucket of relative positions.
+            let long = long_example();
+            setup.max_seq_length = long.word_ids.len();
+            examples.push(long);
+        }
         if setup.config.type_vocab_size == 1 {
             examples.iter_mut().for_each(|example| example.type_ids.fill(0));
         }

@@ -23,6 +23,7 @@ pub struct Inputs {
     pub sample_stride: usize,
     pub learning_rates: Vec<f64>,
     batches: Vec<Vec<Window>>,
+    long_window: Window,
 }
 
 #[derive(Deserialize)]
@@ -33,10 +34,20 @@ struct Window {
     end: usize,
 }
 
+impl Window {
+    fn example(&self) -> Example {
+        span_example(self.word_ids.clone(), self.type_ids.clone(), self.start, self.end)
+    }
+}
+
 /// The batch of the update that follows `updates` others.
 pub fn batch(updates: usize) -> Vec<Example> {
-    let example = |w: &Window| span_example(w.word_ids.clone(), w.type_ids.clone(), w.start, w.end);
-    INPUTS.batches[updates % INPUTS.batches.len()].iter().map(example).collect()
+    INPUTS.batches[updates % INPUTS.batches.len()].iter().map(Window::example).collect()
+}
+
+/// An example of more than 128 tokens.
+pub fn long_example() -> Example {
+    INPUTS.long_window.example()
 }
 
 /// Each flat tensor of a recording.
