@@ -103,6 +103,13 @@ impl Scratch {
         &self.shared
     }
 
+    /// The values in all the pools' idle buffers.
+    #[cfg(test)]
+    pub fn idle_values(&self) -> usize {
+        let of_pool = |pool: &BufferPool| pool.idle().iter().map(|it| it.len()).sum::<usize>();
+        self.local.iter().chain([&self.shared]).map(of_pool).sum()
+    }
+
     /// The most buffers that any thread's pool holds.
     #[cfg(test)]
     pub fn most_local_buffers(&self) -> usize {

@@ -105,6 +105,12 @@ impl NativeModel {
         self.weights.table(table)
     }
 
+    /// The values in the buffers that passes have used so far.
+    #[cfg(test)]
+    pub(crate) fn buffered_values(&self) -> usize {
+        self.tensors.idle_values() + self.scratch.idle_values()
+    }
+
     /// The engine's description, such as `native (AVX2, 8 threads)`.
     pub fn describe(&self) -> String {
         threads::describe(self.method, &self.threads)

@@ -7,6 +7,7 @@ use diptych_ops::{
 
 use super::kernels::{Case, Operation, check_operations, input_scaled};
 use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
+use crate::NativeModel;
 
 #[test]
 fn attention_is_right_for_any_length_and_head_width() {
@@ -195,5 +196,17 @@ fn the_blocked_kernel_hides_no_nan_and_keeps_none_for_the_next_pass() {
         // No block of queries from here on has that token in its window of 64.
         assert!(spoilt[2].values[4 * 192..] == before[2].values[4 * 192..], "{model:?}");
         assert!(model.run(&batch_with(0), &case) == before, "{model:?}");
+    }
+}
+
+#[test]
+fn long_rows_take_the_memory_of_one_which_is_linear_in_its_length() {
+    const WIDTH: usize = 16;
+    let (schema, case) = Case::new(3 * WIDTH, |_| vec![Operation::Attention { heads: 1 }]);
+    for length in [1500, 3000] {
+        let model = NativeModel::load(&schema, &UNIFORM, Some(3)).unwrap();
+        model.run(&batch_of(&[length; 3]), &case);
+        // The input is three widths, the gathered keys and values two, and the output one.
+        assert!(model.buffered_values() < 8 * WIDTH * length, "{}", model.buffered_values());
     }
 }
