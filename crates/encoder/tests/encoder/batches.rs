@@ -15,6 +15,7 @@ on_every_engine!(
     a_row_does_not_depend_on_its_neighbours_or_its_padding,
     roberta_takes_512_tokens_but_not_513,
     a_batch_beyond_the_token_budget_keeps_its_order,
+    long_and_short_rows_can_share_a_batch,
     an_empty_batch_gives_empty_outputs,
     threads_can_share_an_encoder,
 );
@@ -130,6 +131,23 @@ fn a_batch_beyond_the_token_budget_keeps_its_order(engine: Engine) {
             relative_error(&from_head[1].values[values], sequence.slice(s![kind, 0, ..])),
         ];
         assert!(errors.iter().all(|&error| error < TOLERANCE), "row {row}: {errors:?}");
+    }
+}
+
+fn long_and_short_rows_can_share_a_batch(engine: Engine) {
+    let model = family("modernbert");
+    let row = |length: i32| {
+        (Vec::from_iter((0..length).map(|at| 5 + at * 7 % 90)), vec![0; length as usize])
+    };
+    let rows = [20, 1100, 7].map(row);
+    let (outputs, reference) = (
+        load(&model, engine).1.encode(&raw_inputs(&rows)).unwrap(),
+        Encoder::load(&model).unwrap(),
+    );
+    for (index, row) in rows.into_iter().enumerate() {
+        let found = outputs.sequence_output().unwrap().slice(s![index, ..row.0.len(), ..]);
+        let alone = reference.encode(&raw_inputs(&[row])).unwrap();
+        assert!(relative_error(found, alone.sequence_output().unwrap()) < TOLERANCE, "row {index}");
     }
 }
 

@@ -4,6 +4,7 @@ mod abstaining;
 mod data;
 mod heads;
 mod jobs;
+mod long_windows;
 mod own_loop;
 mod public_data;
 mod support;
