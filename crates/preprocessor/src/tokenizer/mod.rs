@@ -1,5 +1,6 @@
 //! Cuts text into tokens, with the `tokenizers` crate and faster paths for the usual pipelines, or by Google's rules.
 
+mod ascii;
 mod chunks;
 mod general;
 mod google;

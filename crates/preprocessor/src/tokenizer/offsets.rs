@@ -5,6 +5,7 @@ use std::ops::Range;
 use unicode_categories::UnicodeCategories;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::unicode::is_ideograph;
 use crate::TokenizedText;
 
 /// Collects the tokens of one text.
@@ -34,6 +35,7 @@ impl<'a> TokenSink<'a> {
     }
 
     /// Adds a token, which came from the bytes `range` and which the tokenizer says `starts_word`.
+    #[inline]
     pub fn push(&mut self, id: i32, range: Range<usize>, starts_word: bool) {
         let previous = self.tokens.offsets.last().cloned().unwrap_or(0..0);
         let start = self.text.floor_char_boundary(range.start).max(previous.start);
@@ -43,7 +45,7 @@ impl<'a> TokenSink<'a> {
         // Byte-level tokenizers cut between a letter and its accent, but a reader sees one word.
         let is_attached = || {
             range.start == previous.end
-                && self.text[range.clone()].starts_with(|c: char| !c.is_ascii() && c.is_mark())
+                && self.text[range.clone()].starts_with(is_mark)
                 && self.text[previous.clone()].ends_with(|c: char| !c.is_whitespace())
         };
         self.push_exact(id, range.clone(), starts_word && !is_attached());
@@ -69,7 +71,14 @@ impl<'a> TokenSink<'a> {
 
     /// Drops the whitespace before a word, which byte-level and SentencePiece tokens include. A token of nothing but
     /// whitespace drops only its plain spaces.
+    #[inline]
     fn without_spaces(&self, range: Range<usize>) -> Range<usize> {
+        let bytes = &self.text.as_bytes()[range.clone()];
+        let space = usize::from(bytes.first() == Some(&b' '));
+        // Outside ASCII, white space starts with one of these bytes.
+        if bytes.get(space).is_some_and(|byte| !matches!(byte, 0..=b' ' | 0xc2 | 0xe1..=0xe3)) {
+            return range.start + space..range.end;
+        }
         let text = &self.text[range.clone()];
         let kept = match text.trim_start() {
             "" => text.trim_start_matches(' '),
@@ -77,6 +86,12 @@ impl<'a> TokenSink<'a> {
         };
         range.end - kept.len()..range.end
     }
+}
+
+/// The table of marks is searched, not indexed, so the commonest characters are settled first.
+#[inline]
+fn is_mark(character: char) -> bool {
+    !character.is_ascii() && !is_ideograph(character) && character.is_mark()
 }
 
 /// Where `range` ends once it takes in what normalizing removed from its last character, such as an accent or the

@@ -1,4 +1,4 @@
-//! A vocabulary, for finding the pieces that a text starts with.
+//! A WordPiece vocabulary, for finding the longest piece that a text starts with.
 
 use ahash::AHashMap;
 
@@ -13,32 +13,23 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    pub fn insert(&mut self, piece: &[u8], id: i32) {
-        // Zeros fill a short key. WordPiece's normalizer deletes them from every text, and BPE merges such words.
-        if piece.contains(&0) {
+    pub fn insert(&mut self, piece: &str, id: i32) {
+        // Zeros fill a short key. Normalizing deletes them from every text.
+        if piece.contains('\0') {
             return;
         }
         self.longest = self.longest.max(piece.len());
         if piece.len() <= SHORT {
-            self.short.insert(halves(first_bytes(piece)), id);
+            self.short.insert(halves(first_bytes(piece.as_bytes())), id);
         } else {
-            self.long.insert(piece.into(), id);
+            self.long.insert(piece.as_bytes().into(), id);
         }
     }
 
     /// The id of `piece`.
     pub fn get(&self, piece: &str) -> Option<i32> {
-        self.get_prefix(piece.as_bytes(), piece.len())
-    }
-
-    /// The id of the first `length` bytes of `text`. The bytes after them let a short key be read at once.
-    #[inline]
-    pub fn get_prefix(&self, text: &[u8], length: usize) -> Option<i32> {
-        match &text[..length] {
-            [] | [.., 0] => None,
-            piece if length > SHORT => self.long.get(piece).copied(),
-            _ => self.get_short(first_bytes(text), length),
-        }
+        let (id, length) = self.longest_prefix(piece.as_bytes())?;
+        (length == piece.len()).then_some(id)
     }
 
     /// The id and the length of the longest piece that `text` starts with. As pieces are whole
@@ -52,12 +43,10 @@ impl Pieces {
     /// The same for a text that is the lowest `length` bytes of a number.
     #[inline]
     pub fn longest_short_prefix(&self, bytes: u128, length: usize) -> Option<(i32, usize)> {
-        (1..=length).rev().find_map(|length| Some((self.get_short(bytes, length)?, length)))
-    }
-
-    #[inline]
-    fn get_short(&self, bytes: u128, length: usize) -> Option<i32> {
-        self.short.get(&halves(bytes & (u128::MAX >> (8 * (SHORT - length))))).copied()
+        (1..=length).rev().find_map(|length| {
+            let key = bytes & (u128::MAX >> (8 * (SHORT - length)));
+            Some((*self.short.get(&halves(key))?, length))
+        })
     }
 }
 

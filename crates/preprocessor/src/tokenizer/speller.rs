@@ -22,9 +22,9 @@ impl Speller {
         for (piece, id) in model.get_vocab() {
             let id = id.try_into().ok()?;
             if let Some(rest) = piece.strip_prefix(&model.continuing_subword_prefix) {
-                later_pieces.insert(rest.as_bytes(), id);
+                later_pieces.insert(rest, id);
             }
-            first_pieces.insert(piece.as_bytes(), id);
+            first_pieces.insert(&piece, id);
         }
         Some(Self { unknown_id: first_pieces.get(&model.unk_token)?, first_pieces, later_pieces })
     }

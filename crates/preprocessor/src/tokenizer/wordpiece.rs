@@ -9,6 +9,7 @@ use tokenizers::{ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer
 use unicode_categories::UnicodeCategories;
 use unicode_normalization_alignments::char::{canonical_combining_class, decompose_canonical};
 
+use super::ascii;
 use super::offsets::TokenSink;
 use super::pieces::{SHORT, first_bytes};
 use super::speller::{Speller, Word};
@@ -90,23 +91,14 @@ impl FastWordPiece {
     /// If `text` starts with a short word of ASCII letters and digits, pushes it and gives its length.
     #[inline]
     fn push_ascii_word(&self, text: &str, start: usize, sink: &mut TokenSink) -> Option<usize> {
-        const ONES: u128 = u128::MAX / 255;
         let mut bytes = first_bytes(text.as_bytes());
-        // In each byte of 7 bits, adding 128 − n sets the top bit if the byte is at least n.
-        let within = |bytes: u128, low: u8, high: u8| {
-            let bytes = bytes & (ONES * 0x7f);
-            (bytes + ONES * u128::from(128 - low)) & !(bytes + ONES * u128::from(127 - high))
-        };
-        let folded = bytes | (ONES * 0x20);
-        let is_inside = (within(bytes, b'0', b'9') | within(folded, b'a', b'z')) & !bytes;
-        let length = (!is_inside & (ONES * 0x80)).trailing_zeros() as usize / 8;
+        let length = ascii::leading_alphanumerics(bytes);
         let goes_on = text[length..].chars().next().is_some_and(|next| self.role(next) == OTHER);
         if goes_on || length > self.max_word_chars.min(SHORT) {
             return None;
         }
         if self.lower_case {
-            // Digits have that bit already.
-            bytes = folded;
+            bytes |= ascii::LOWER_CASE;
         }
         let (before, mut done) = (sink.len(), 0);
         while done < length {

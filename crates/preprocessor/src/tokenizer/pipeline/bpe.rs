@@ -1,13 +1,10 @@
 //! Byte-pair encoding: starting from a word's bytes, it merges the pair of lowest rank, again and again.
 
-use ahash::AHashMap;
-use serde::Deserialize;
-use tokenizers::Model;
+use ahash::{AHashMap, AHashSet};
 use tokenizers::models::bpe::BPE;
 
-use super::super::pieces::Pieces;
 use super::Piece;
-use super::whole_words::WholeWords;
+use super::saved_bpe::SavedBpe;
 
 /// The rank of a pair that has no merge.
 const NO_MERGE: u32 = u32::MAX;
@@ -15,16 +12,15 @@ const NO_MERGE: u32 = u32::MAX;
 pub(super) struct Bpe {
     byte_ids: Box<[Option<i32>; 256]>,
     ranks: AHashMap<u64, u32>,
+    /// The rank of each pair of bytes, with which every word starts.
+    byte_ranks: Vec<[u32; 256]>,
     /// The token that each merge makes, by rank.
     merged_ids: Vec<i32>,
-    /// Each token under the bytes that it stands for.
-    vocabulary: Pieces,
-    whole_words: WholeWords,
 }
 
 impl Bpe {
-    /// `None` if `model` has an option that byte-level tokenizers do not use, or ids that do not count up from 0.
-    /// It does not show its merges, so they are read from its `json`.
+    /// `None` if `model`, which was read from `json`, has an option that byte-level tokenizers do not use, or gives two
+    /// tokens one id.
     pub fn new(model: &BPE, json: &str) -> Option<Self> {
         let affixes = [&model.continuing_subword_prefix, &model.end_of_word_suffix];
         if affixes.into_iter().flatten().any(|affix| !affix.is_empty())
@@ -33,46 +29,30 @@ impl Bpe {
         {
             return None;
         }
-        let (mut byte_ids, mut vocabulary) = (Box::new([None; 256]), Pieces::default());
-        let mut bytes = Vec::new();
-        for id in 0..i32::try_from(model.get_vocab_size()).ok()? {
-            let token = model.id_to_token(id as u32)?;
-            bytes.clear();
-            if token.chars().try_for_each(|c| byte_of(c).map(|byte| bytes.push(byte))).is_some() {
-                vocabulary.insert(&bytes, id);
-                if let [byte] = bytes[..] {
-                    byte_ids[usize::from(byte)] = Some(id);
-                }
-            }
+        let saved = SavedBpe::read(json)?;
+        if AHashSet::from_iter(saved.ids()).len() < saved.ids().len() {
+            return None;
         }
-
-        let merges = serde_json::from_str::<SavedTokenizer>(json).ok()?.model.merges;
-        let mut ranks = AHashMap::with_capacity(merges.len());
-        let mut merged_ids = Vec::with_capacity(merges.len());
-        for (left, right) in merges.iter().filter_map(SavedMerge::pair) {
-            let id = |token: &str| Some(model.token_to_id(token)? as i32);
-            ranks.insert(pair(id(left)?, id(right)?), merged_ids.len().try_into().ok()?);
-            merged_ids.push(id(&[left, right].concat())?);
+        let mut bpe = Self {
+            byte_ids: Box::new(std::array::from_fn(|byte| {
+                saved.id(&symbol(byte as u8).to_string())
+            })),
+            ranks: AHashMap::with_capacity(saved.ids().len()),
+            byte_ranks: Vec::new(),
+            merged_ids: Vec::new(),
+        };
+        for (rank, [left, right, merged]) in (0..NO_MERGE).zip(saved.merges()?) {
+            bpe.ranks.insert(pair(left, right), rank);
+            bpe.merged_ids.push(merged);
         }
-        let whole_words = WholeWords::new(model.get_vocab_size());
-        Some(Self { byte_ids, ranks, merged_ids, vocabulary, whole_words })
+        let rank = |left: Option<i32>, right: Option<i32>| Some(bpe.rank(left?, right?));
+        let row = |left| bpe.byte_ids.map(|right| rank(left, right).unwrap_or(NO_MERGE));
+        bpe.byte_ranks = bpe.byte_ids.iter().copied().map(row).collect();
+        Some(bpe)
     }
 
-    /// Sets `pieces` to those of the first `length` bytes of `text`. `None` if the vocabulary lacks one of the bytes.
-    #[inline]
-    pub fn cut(
-        &self,
-        text: &[u8],
-        length: usize,
-        symbols: &mut Symbols,
-        pieces: &mut Vec<Piece>,
-    ) -> Option<()> {
-        let id = self.vocabulary.get_prefix(text, length);
-        self.whole_words
-            .cut(id, length, pieces, |pieces| self.merge(&text[..length], symbols, pieces))
-    }
-
-    fn merge(&self, word: &[u8], symbols: &mut Symbols, pieces: &mut Vec<Piece>) -> Option<()> {
+    /// Fills the empty `pieces` with those of `word`. `None` if the vocabulary lacks one of its bytes.
+    pub fn cut(&self, word: &[u8], symbols: &mut Symbols, pieces: &mut Vec<Piece>) -> Option<()> {
         let Symbols { list, queue } = symbols;
         let length = u32::try_from(word.len()).ok()?;
         list.clear();
@@ -80,7 +60,9 @@ impl Bpe {
             let id = self.byte_ids[usize::from(byte)]?;
             list.push(Symbol { id, previous: at.wrapping_sub(1), next: at + 1 });
         }
-        queue.fill(list.windows(2).map(|pair| self.rank(pair[0].id, pair[1].id)));
+        queue.fill(
+            word.windows(2).map(|pair| self.byte_ranks[usize::from(pair[0])][usize::from(pair[1])]),
+        );
 
         while let Some((rank, at)) = queue.lowest() {
             let Symbol { previous, next: taken, .. } = list[at as usize];
@@ -117,16 +99,12 @@ fn pair(left: i32, right: i32) -> u64 {
     (left as u64) << 32 | right as u64
 }
 
-/// The byte that a character of the vocabulary stands for. Visible characters of Latin-1 stand for themselves, and the
+/// The character that stands for `byte` in the vocabulary. Visible characters of Latin-1 stand for themselves, and the
 /// other bytes have the characters from U+0100, in order.
-fn byte_of(character: char) -> Option<u8> {
-    match u32::from(character) {
-        code @ (0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff) => Some(code as u8),
-        code @ 0x100..=0x120 => Some((code - 0x100) as u8),
-        code @ 0x121..=0x142 => Some((code - 0x121 + 0x7f) as u8),
-        0x143 => Some(0xad),
-        _ => None,
-    }
+fn symbol(byte: u8) -> char {
+    let is_visible = |byte: &u8| matches!(byte, 0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff);
+    let mut others = (0..=u8::MAX).filter(|byte| !is_visible(byte)).zip('\u{100}'..);
+    others.find(|&(other, _)| other == byte).map_or(byte.into(), |(_, symbol)| symbol)
 }
 
 /// The state of a word that is being merged. One serves many words, to save allocations.
@@ -180,32 +158,5 @@ impl MergeQueue {
     fn lowest(&self) -> Option<(u32, u32)> {
         let root = self.0.get(1)?;
         Some(((root >> 32) as u32, *root as u32)).filter(|&(rank, _)| rank != NO_MERGE)
-    }
-}
-
-#[derive(Deserialize)]
-struct SavedTokenizer {
-    model: SavedModel,
-}
-
-#[derive(Deserialize)]
-struct SavedModel {
-    merges: Vec<SavedMerge>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum SavedMerge {
-    Pair(String, String),
-    /// Older files have the lines of `merges.txt`.
-    Line(String),
-}
-
-impl SavedMerge {
-    fn pair(&self) -> Option<(&str, &str)> {
-        match self {
-            Self::Pair(left, right) => Some((left, right)),
-            Self::Line(line) => line.split_once(' ').filter(|_| !line.starts_with("#version")),
-        }
     }
 }

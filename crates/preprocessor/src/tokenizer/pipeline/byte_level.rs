@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use tokenizers::PreTokenizerWrapper;
 use tokenizers::models::bpe::BPE;
+use tokenizers::{Model, PreTokenizerWrapper};
 
-use super::super::overlaps::Token;
-use super::super::special::SpecialTokens;
+use super::super::ascii::leading_letters;
+use super::super::pieces::first_bytes;
 use super::super::unicode::CharacterSet;
-use super::Piece;
-use super::aligned::Aligned;
+use super::Output;
 use super::bpe::{Bpe, Symbols};
+use super::cache::{Key, WordCache};
 use super::classes::Classes;
 
 const CONTRACTIONS: [&str; 7] = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d"];
@@ -25,6 +25,7 @@ pub(super) struct ByteLevel {
     add_prefix_space: bool,
     classes: Classes,
     model: Bpe,
+    cache: WordCache,
 }
 
 impl ByteLevel {
@@ -35,21 +36,15 @@ impl ByteLevel {
                 add_prefix_space: options.add_prefix_space,
                 classes: Classes::new(),
                 model: Bpe::new(model, json)?,
+                cache: WordCache::new(model.get_vocab_size()),
             }),
             _ => None,
         }
     }
 
-    /// Adds the tokens of these `bytes` of `stretch`. Gives `None` if the vocabulary lacks one of the bytes, or if the
-    /// model makes a special token that is to be kept `as_text`.
-    pub fn tokenize(
-        &self,
-        stretch: &Aligned,
-        bytes: Range<usize>,
-        as_text: Option<&SpecialTokens>,
-        tokens: &mut Vec<Token>,
-    ) -> Option<()> {
-        let mut text = &stretch.text()[bytes.clone()];
+    /// Adds the tokens of these `bytes` of the output's stretch. Gives `None` if the model or the output does.
+    pub fn tokenize(&self, bytes: Range<usize>, output: &mut Output) -> Option<()> {
+        let mut text = &output.stretch.text()[bytes.clone()];
         let prefixed =
             (self.add_prefix_space && !text.starts_with(' ')).then(|| format!(" {text}"));
         text = prefixed.as_deref().unwrap_or(text);
@@ -59,16 +54,11 @@ impl ByteLevel {
         let (mut symbols, mut pieces) = (Symbols::default(), Vec::new());
         let mut word = 0;
         while let Some(length) = self.word_length(&text[word..]) {
-            self.model.cut(&text.as_bytes()[word..], length, &mut symbols, &mut pieces)?;
-            let mut start = 0;
-            for &Piece { id, end } in &pieces {
-                if as_text.is_some_and(|special| special.name(id).is_some()) {
-                    return None;
-                }
-                let bytes = stretch.source(in_stretch(word + start), in_stretch(word + end - 1));
-                tokens.push(Token { id, bytes, starts_word: start == 0 });
-                start = end;
-            }
+            let rest = &text.as_bytes()[word..];
+            self.cache.cut(Key::new(rest, length, false), &mut pieces, |pieces| {
+                self.model.cut(&rest[..length], &mut symbols, pieces)
+            })?;
+            output.push_word(&pieces, |byte| in_stretch(word + byte))?;
             word += length;
         }
         Some(())
@@ -84,9 +74,9 @@ impl ByteLevel {
             return Some(contraction.len());
         }
         let start = usize::from(text.len() > 1 && text.starts_with(' '));
-        let first = text[start..].chars().next()?;
-        let class = self.classes.get(first, classify);
-        let end = self.classes.end_of_run(text, start + first.len_utf8(), class, classify);
+        let class = self.classes.get(text[start..].chars().next()?, classify);
+        let known = start + leading_letters(first_bytes(&text.as_bytes()[start..]));
+        let end = self.classes.end_of_run(text, known, class, classify);
         if class != SPACE || end == text.len() {
             return Some(end);
         }

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use tokenizers::models::unigram::Unigram as UnigramModel;
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
-use tokenizers::{PreTokenizerWrapper, SplitDelimiterBehavior};
+use tokenizers::{Model, PreTokenizerWrapper, SplitDelimiterBehavior};
 use unicode_categories::UnicodeCategories;
 
-use super::super::overlaps::Token;
-use super::super::special::SpecialTokens;
-use super::Piece;
+use super::super::ascii::leading_letters;
+use super::super::pieces::first_bytes;
+use super::Output;
 use super::aligned::Aligned;
+use super::cache::{Key, WordCache};
 use super::classes::Classes;
 use super::unigram::Unigram;
 
@@ -37,6 +38,7 @@ pub(super) struct Metaspace {
     prepend_scheme: PrependScheme,
     classes: Classes,
     model: Unigram,
+    cache: WordCache,
 }
 
 impl Metaspace {
@@ -63,54 +65,46 @@ impl Metaspace {
         if !options.split || options.get_replacement() != MARKER {
             return None;
         }
-        let (prepend_scheme, model) = (options.prepend_scheme, Unigram::new(model)?);
-        Some(Self { first_split, prepend_scheme, classes: Classes::new(), model })
+        Some(Self {
+            first_split,
+            prepend_scheme: options.prepend_scheme,
+            classes: Classes::new(),
+            model: Unigram::new(model)?,
+            cache: WordCache::new(model.get_vocab_size()),
+        })
     }
 
-    /// Adds the tokens of these `bytes` of `stretch`. Gives `None` if a word spells out a special token that is to be
-    /// kept `as_text`.
-    pub fn tokenize(
-        &self,
-        stretch: &Aligned,
-        bytes: Range<usize>,
-        as_text: Option<&SpecialTokens>,
-        tokens: &mut Vec<Token>,
-    ) -> Option<()> {
+    /// Adds the tokens of these `bytes` of the output's stretch. Gives `None` if the output does.
+    pub fn tokenize(&self, bytes: Range<usize>, output: &mut Output) -> Option<()> {
         let classify = |character| self.first_split.classify(character);
-        let (text, mut next) = (&stretch.text()[..bytes.end], bytes.start);
-        let (mut word, mut lattice, mut pieces) =
-            (String::with_capacity(32), Vec::new(), Vec::new());
-        while let Some(first) = text[next..].chars().next() {
-            let (at, second) = (next, next + first.len_utf8());
-            let class = self.classes.get(first, classify);
-            next = match class {
-                SEPARATES | STANDS_ALONE => second,
-                _ => self.classes.end_of_run(text, second, IN_WORD, classify),
-            };
+        let (text, mut end) = (&output.stretch.text()[..bytes.end], bytes.start);
+        let (mut word, mut lattice, mut pieces) = (String::new(), Vec::new(), Vec::new());
+        while let Some(first) = text[end..].chars().next() {
+            let (start, class) = (end, self.classes.get(first, classify));
+            end += first.len_utf8();
             if class == SEPARATES {
                 continue;
             }
-
-            word.clear();
-            if class == MARKS || self.prepends(stretch, at) {
-                word.push(MARKER);
+            let body = if class == MARKS { end } else { start };
+            if class != STANDS_ALONE {
+                end += leading_letters(first_bytes(&text.as_bytes()[end..]));
+                end = self.classes.end_of_run(text, end, IN_WORD, classify);
             }
-            let (marker_bytes, body) = (word.len(), if class == MARKS { second } else { at });
-            word.push_str(&text[body..next]);
+
+            let is_marked = class == MARKS || self.prepends(output.stretch, start);
+            let key = Key::new(&text.as_bytes()[body..], end - body, is_marked);
+            self.cache.cut(key, &mut pieces, |pieces| {
+                word.clear();
+                word.extend(is_marked.then_some(MARKER));
+                word.push_str(&text[body..end]);
+                self.model.cut(&word, &mut lattice, pieces);
+                Some(())
+            })?;
             // A marker that was added counts as part of the first character.
-            let in_stretch =
-                |byte: usize| byte.checked_sub(marker_bytes).map_or(at, |byte| body + byte);
-
-            self.model.cut(&word, &mut lattice, &mut pieces)?;
-            let mut start = 0;
-            for &Piece { id, end } in &pieces {
-                if as_text.is_some_and(|special| special.name(id) == Some(&word[start..end])) {
-                    return None;
-                }
-                let bytes = stretch.source(in_stretch(start), in_stretch(end - 1));
-                tokens.push(Token { id, bytes, starts_word: start == 0 });
-                start = end;
-            }
+            let marker_bytes = if is_marked { MARKER.len_utf8() } else { 0 };
+            output.push_word(&pieces, |byte| {
+                byte.checked_sub(marker_bytes).map_or(start, |byte| body + byte)
+            })?;
         }
         Some(())
     }

@@ -7,16 +7,15 @@ mod added;
 mod aligned;
 mod bpe;
 mod byte_level;
+mod cache;
 mod classes;
 mod metaspace;
 mod normalizer;
+mod saved_bpe;
 #[cfg(test)]
 mod tests;
 pub(super) mod trie;
 mod unigram;
-mod whole_words;
-
-use std::ops::Range;
 
 use tokenizers::{ModelWrapper, Tokenizer};
 
@@ -44,11 +43,40 @@ enum Words {
 }
 
 /// One of the tokens that a model cuts a word into.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Piece {
     id: i32,
     /// The byte of the word at which the next piece starts.
     end: usize,
+}
+
+/// A normalized stretch of text, and the list that its tokens are added to.
+struct Output<'a> {
+    stretch: &'a Aligned<'a>,
+    as_text: Option<&'a SpecialTokens>,
+    tokens: &'a mut Vec<Token>,
+}
+
+impl Output<'_> {
+    /// Adds a word's `pieces`. `in_stretch` gives the place of each byte of the word.
+    ///
+    /// Gives `None` if a piece may spell out a special token that is to be kept as text.
+    #[inline]
+    fn push_word(&mut self, pieces: &[Piece], in_stretch: impl Fn(usize) -> usize) -> Option<()> {
+        let mut start = 0;
+        for &Piece { id, end } in pieces {
+            // The unknown token mostly stands for other text. In a name of byte-level BPE, a character is one byte.
+            if let Some(name) = self.as_text.and_then(|special| special.name(id))
+                && [name.len(), name.chars().count()].contains(&(end - start))
+            {
+                return None;
+            }
+            let bytes = self.stretch.source(in_stretch(start), in_stretch(end - 1));
+            self.tokens.push(Token { id, bytes, starts_word: start == 0 });
+            start = end;
+        }
+        Some(())
+    }
 }
 
 impl FastPipeline {
@@ -92,18 +120,17 @@ impl FastPipeline {
         tokens: &mut Vec<Token>,
     ) -> Option<()> {
         self.normalizer.normalize(&mut stretch)?;
-        self.normalized_tokens.split(
-            stretch.text(),
-            as_text.is_some(),
-            |bytes: Range<usize>, id| match (id, &self.words) {
+        let mut output = Output { stretch: &stretch, as_text, tokens };
+        self.normalized_tokens.split(stretch.text(), as_text.is_some(), |bytes, id| {
+            match (id, &self.words) {
                 (Some(id), _) => {
                     let bytes = stretch.source(bytes.start, bytes.end - 1);
-                    tokens.push(Token { id, bytes, starts_word: true });
+                    output.tokens.push(Token { id, bytes, starts_word: true });
                     Some(())
                 }
-                (None, Words::ByteLevel(words)) => words.tokenize(&stretch, bytes, as_text, tokens),
-                (None, Words::Metaspace(words)) => words.tokenize(&stretch, bytes, as_text, tokens),
-            },
-        )
+                (None, Words::ByteLevel(words)) => words.tokenize(bytes, &mut output),
+                (None, Words::Metaspace(words)) => words.tokenize(bytes, &mut output),
+            }
+        })
     }
 }

@@ -1,6 +1,8 @@
 //! Holds ids, offsets and words equal to those of the `tokenizers` crate, on random texts, vocabularies and added tokens.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use diptych_proptests::{difficult_text, seeded};
 use proptest::collection::vec;
@@ -12,7 +14,11 @@ use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::{OffsetReferential, OffsetType, PreTokenizer};
 
 use super::super::general;
-use super::{FastPipeline, SpecialTokens, Tokenizer};
+use super::cache::{Key, WordCache};
+use super::{FastPipeline, Piece, SpecialTokens, Tokenizer};
+
+/// How many texts each random tokenizer is given.
+const TEXTS: usize = 40;
 
 /// Keys that vanish, grow, shrink, become spaces, or span a cluster.
 #[rustfmt::skip]
@@ -95,7 +101,7 @@ fn with_stages(normalizer: &str, pre_tokenizer: &str) -> Value {
 
 fn texts() -> impl Strategy<Value = Vec<String>> {
     let fragment = prop_oneof![difficult_text(2), select(FRAGMENTS).prop_map(String::from)];
-    vec(vec(fragment, 0..14).prop_map(|fragments| fragments.concat()), 40)
+    vec(vec(fragment, 0..14).prop_map(|fragments| fragments.concat()), TEXTS)
 }
 
 fn added_tokens() -> impl Strategy<Value = Value> {
@@ -168,7 +174,8 @@ fn check(pipelines: &[(&str, &str)], model: fn(Vec<Vec<String>>, &[[Index; 3]]) 
         let stages = with_stages(normalizer, pre_tokenizer);
         let choices = vec(any::<[Index; 3]>(), 100..600);
         let config = ProptestConfig { max_shrink_iters: 0, ..seeded(6) };
-        proptest!(config, |(texts in texts(), mut added in added_tokens(), choices in choices)| {
+        let covered = [Cell::new(0), Cell::new(0)];
+        proptest!(config.clone(), |(texts in texts(), mut added in added_tokens(), choices in choices)| {
             let mut saved = stages.clone();
             saved["model"] = model(words_of(&stages, &texts), &choices);
             if normalizer.contains("strip") || normalizer.contains("collapse") {
@@ -182,17 +189,18 @@ fn check(pipelines: &[(&str, &str)], model: fn(Vec<Vec<String>>, &[[Index; 3]]) 
             let tokenizer = Tokenizer::from_bytes(&json).unwrap();
             let fast = FastPipeline::new(&tokenizer, &json).expect("the pipeline is covered");
             let special = SpecialTokens::of(&tokenizer);
-            for (as_text, least_covered) in [(None, 28), (Some(&special), 12)] {
-                let mut covered = 0;
+            for (as_text, covered) in [None, Some(&special)].into_iter().zip(&covered) {
                 for text in &texts {
                     let Some(tokens) = fast.tokens(text, as_text) else { continue };
                     let expected = general::tokens(&tokenizer, text, as_text).unwrap();
                     prop_assert_eq!(tokens, expected, "{} | {}: {:?}", normalizer, pre_tokenizer, text);
-                    covered += 1;
+                    covered.update(|count| count + 1);
                 }
-                prop_assert!(covered >= least_covered, "{} | {}: only {} texts", normalizer, pre_tokenizer, covered);
             }
         });
+        // A text that the fast path declines is compared with nothing, so few may be.
+        let shares = covered.map(|count| count.get() * 100 / (config.cases as usize * TEXTS));
+        assert!(shares[0] >= 90 && shares[1] >= 50, "{normalizer} | {pre_tokenizer}: {shares:?}");
     }
 }
 
@@ -252,5 +260,37 @@ fn other_stages_and_options_are_left_to_the_general_stages() {
         let mut changed = saved.clone();
         changed[section][key] = value;
         assert!(is_covered(saved) && !is_covered(&changed), "{key}");
+    }
+}
+
+#[test]
+fn a_cache_that_threads_fill_gives_each_word_its_own_pieces() {
+    // These differ only in their length, in one late byte, or in their marker. Some have too many bytes or pieces, or
+    // too large an id, to be kept.
+    let words = (1..30).flat_map(|length| (0..4).map(move |last| (length, last)));
+    let words = Vec::from_iter(words.flat_map(|word| [(word, false), (word, true)]).zip(0..));
+    for vocab_size in [10, 1000] {
+        let (cache, cuts) = (WordCache::new(vocab_size), AtomicUsize::new(0));
+        let check_all = || {
+            for &(((length, last), is_marked), number) in &words {
+                let text =
+                    [vec![0; length - 1], vec![last], vec![b'x'; number as usize % 20]].concat();
+                let id = if number % 50 == 0 { number + (1 << 24) } else { number };
+                let expected =
+                    Vec::from_iter((0..=number as usize % 9).map(|end| Piece { id, end }));
+                let mut pieces = Vec::new();
+                cache.cut(Key::new(&text, length, is_marked), &mut pieces, |pieces| {
+                    cuts.fetch_add(1, Relaxed);
+                    pieces.extend(&expected);
+                    Some(())
+                });
+                assert_eq!(pieces, expected);
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(check_all))));
+        cuts.store(0, Relaxed);
+        check_all();
+        let kept = words.len() - cuts.into_inner();
+        assert!(if vocab_size == 10 { (1..=32).contains(&kept) } else { kept > 100 }, "{kept}");
     }
 }

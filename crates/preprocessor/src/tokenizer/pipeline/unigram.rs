@@ -5,7 +5,6 @@ use tokenizers::models::unigram::Unigram as UnigramModel;
 
 use super::Piece;
 use super::trie::Trie;
-use super::whole_words::WholeWords;
 
 /// How far below the lowest piece a character with no piece of its own scores.
 const UNKNOWN_PENALTY: f64 = 10.0;
@@ -17,7 +16,6 @@ pub(super) struct Unigram {
     scores: Vec<f64>,
     unknown_id: i32,
     unknown_score: f64,
-    whole_words: WholeWords,
 }
 
 /// The best way that is known to cut a word up to some byte.
@@ -42,19 +40,14 @@ impl Unigram {
             unknown_id: model.tokenize(&absent).ok()?.first()?.id.try_into().ok()?,
             unknown_score: model.min_score - UNKNOWN_PENALTY,
             trie: Trie::new(model.iter().map(|(piece, _)| piece.as_bytes()))?,
-            whole_words: WholeWords::new(scores.len()),
             scores,
         })
     }
 
-    /// Sets `pieces` to those of `word`. One `lattice` serves many words, to save allocations.
-    #[inline]
-    pub fn cut(&self, word: &str, lattice: &mut Vec<Path>, pieces: &mut Vec<Piece>) -> Option<()> {
-        self.whole_words.cut(self.trie.get(word.as_bytes()), word.len(), pieces, |pieces| {
-            self.search(word, lattice);
-            self.trace_back(word.as_bytes(), lattice, pieces);
-            Some(())
-        })
+    /// Fills the empty `pieces` with those of `word`. One `lattice` serves many words, to save allocations.
+    pub fn cut(&self, word: &str, lattice: &mut Vec<Path>, pieces: &mut Vec<Piece>) {
+        self.search(word, lattice);
+        self.trace_back(word.as_bytes(), lattice, pieces);
     }
 
     /// Finds the best path to the end of each character. Of equal paths, that with the longest last piece wins.
