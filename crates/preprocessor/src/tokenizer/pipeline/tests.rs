@@ -168,8 +168,11 @@ fn random_unigram(words: Vec<Vec<String>>, choices: &[[Index; 3]]) -> Value {
     json!({"type": "Unigram", "unk_id": 1, "vocab": pieces})
 }
 
+/// Makes a model for some words from random choices.
+type RandomModel = fn(Vec<Vec<String>>, &[[Index; 3]]) -> Value;
+
 /// Checks each pair of a normalizer and a pre-tokenizer, with random models.
-fn check(pipelines: &[(&str, &str)], model: fn(Vec<Vec<String>>, &[[Index; 3]]) -> Value) {
+fn check(pipelines: &[(&str, &str)], model: RandomModel) {
     for &(normalizer, pre_tokenizer) in pipelines {
         let stages = with_stages(normalizer, pre_tokenizer);
         let choices = vec(any::<[Index; 3]>(), 100..600);
