@@ -131,7 +131,12 @@ def train_pieces(file: Path, size: int, **options: object) -> None:
             character_coverage=0.99,
             control_symbols=["[CLS]", "[SEP]", "[MASK]"],
             user_defined_symbols=["(", ")", ".", "...", "\u2026"],
-            **{"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1, "num_threads": 1, "minloglevel": 2},
+            pad_id=0,
+            unk_id=1,
+            bos_id=-1,
+            eos_id=-1,
+            num_threads=1,
+            minloglevel=2,
             **options,
         )
 

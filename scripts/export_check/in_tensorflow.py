@@ -75,6 +75,14 @@ def check_gradients(model: Model, encoder: Any) -> None:  # noqa: ANN401
         assert np.isfinite(values).all() and (np.any(values) or "key/bias" in weight.name), f"{model}: {weight.name}"
 
 
+def variants(workspace: Workspace) -> None:
+    """The families' rarer settings, such as ALBERT's groups and DeBERTa's own projections of positions."""
+    for model in workspace.models("variants"):
+        length = min(LENGTH, model.manifest("preprocessor")["config"]["max_seq_length"])
+        found = hub.load(str(model.export("saved-model", "--no-head") / "encoder"))(model.preprocess(PAIRS, length))
+        expect_close(str(model), found["sequence_output"], model.encode(PAIRS, length)["sequence_output"])
+
+
 def reusable_model(workspace: Workspace) -> None:
     model = workspace.model("tuned")
     encoder, rows = hub.load(str(model.export("saved-model") / "encoder")), model.preprocess(PAIRS, LENGTH)
@@ -306,6 +314,6 @@ if __name__ == "__main__":
     tf.get_logger().setLevel("ERROR")
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    without_tf_text = [encoders_and_heads, reusable_model, signatures, fine_tuning]
+    without_tf_text = [encoders_and_heads, variants, reusable_model, signatures, fine_tuning]
     tokenizers = [dialects, tf_hub_albert, unigram_tokenizers]
     run_checks(*without_tf_text, load_tf_text, *tokenizers, packing, checkpoint_settings, input_pipelines, end_to_end)

@@ -1,5 +1,5 @@
 """Makes the models that are exported: `tuned`, `projected`, `embedder`, `albert`, `unusual-albert`, and the groups
-`families/`, `dialects/` and `sentence_pieces/`."""
+`families/`, `variants/`, `dialects/` and `sentence_pieces/`."""
 
 import json
 import shutil
@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 from texts import HUB_PAIRS, LENGTH, REPOSITORY, difficult_texts
 
 FAMILIES = REPOSITORY / "fixtures/families"
+VARIANTS = REPOSITORY / "fixtures/family-variants"
 WORD_TABLE = "bert.embeddings.word_embeddings.weight"
 
 DATA = {
@@ -38,6 +39,8 @@ def make_models(workspace: Workspace, model: str | None, preprocessor: str | Non
     train(workspace, start.dir, "tuned", TASKS | CRF, steps=2 * len(TASKS | CRF))
     for family in sorted(FAMILIES.glob("*/")):
         train(workspace, family, f"families/{family.name}", TASKS, steps=0)
+    for variant in sorted(config.parent for config in VARIANTS.glob("*/config.json")):
+        workspace.imported(variant, "--preprocessor", VARIANTS / "tokenizer", name=f"variants/{variant.name}")
     make_embedder(workspace)
     make_sentence_pieces(workspace)
     for casing in ["cased", "uncased"]:

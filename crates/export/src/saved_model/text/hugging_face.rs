@@ -20,8 +20,8 @@ use crate::characters::{self, literal};
 const LOOSE_MARKS: &str = "in `tokenize`, a combining mark after punctuation or an ideograph starts \
     a new word; the ids are the same";
 
-const CLOSE_CUTS: &str = "TF Text adds the scores of pieces in single precision, so of two ways to cut a word \
-    whose scores are within about 0.0001 for each piece, it may choose the other";
+const CLOSE_CUTS: &str = "TF Text adds the scores of pieces in single precision, so where two ways to cut a word \
+    are almost equally probable, it may choose the other";
 
 /// A pattern that matches no delimiter.
 const NO_DELIMITER: &str = "^$";
