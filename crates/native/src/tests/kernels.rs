@@ -10,6 +10,7 @@ use super::{IDS, Random, UNIFORM, batch_of, check, with_each_method};
 const TOLERANCE: f64 = 3e-6;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a case has few operations")]
 pub(super) enum Operation {
     Embed(Vec<(Table, Lookup)>),
     Dense(Dense, Activation),
