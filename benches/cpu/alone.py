@@ -10,9 +10,23 @@ from dataclasses import asdict
 
 import numpy as np
 
-from encoders import SQUAD, answering, base_rows, embedding, sts_sentences
+from encoders import BASE_SIZE_SENTENCES, SQUAD, answering, base_rows, embedding, spread_sentences, sts_sentences
 from reading import sample_questions
-from sides import BASE_MODEL, DIPTYCH, QA_MODEL, SENTENCE_MODEL, Bench, Check, Findings, Result, checkpoint
+from sides import (
+    ALBERT,
+    BASE_MODEL,
+    DIPTYCH,
+    GRANITE,
+    MODERNBERT,
+    MPNET,
+    QA_MODEL,
+    SENTENCE_MODEL,
+    Bench,
+    Check,
+    Findings,
+    Result,
+    checkpoint,
+)
 
 FULL_ROW = 384
 # For each of 12 layers and each token: the dense layers' weights, and attention's two products.
@@ -106,3 +120,22 @@ def accuracy(bench: Bench) -> Findings:
             mean >= 0.995,
         ),
     ]
+
+
+def families_int8(bench: Bench) -> Findings:
+    findings: Findings = []
+    texts, saved = spread_sentences(bench, BASE_SIZE_SENTENCES), bench.work / "output"
+    file = bench.save("some-sentences.json", texts)
+    # ALBERT's plain checkpoint has a pooler, whose output is what Diptych gives for it.
+    for model, least_mean in [(MPNET, 0.995), (MODERNBERT, 0.995), (GRANITE, 0.995), (ALBERT, 0.97)]:
+        vectors = []
+        for precision in ("f32", "int8"):
+            with bench.diptych(model, precision) as side:
+                side.run(work="embed", input=file, save=saved)
+            rows = np.fromfile(saved, np.float32).reshape(len(texts), -1)
+            vectors.append(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        cosines = (vectors[0] * vectors[1]).sum(1)
+        title = f"Mean cosine between int8 and f32 embeddings of {model.split('/')[1]}"
+        found = f"{cosines.mean():.4f}, least {cosines.min():.4f}"
+        findings.append(Check(title, found, bool(cosines.mean() >= least_mean)))
+    return findings

@@ -40,13 +40,13 @@ def onnx_runtime(graph: str, folder: Path, precision: str, threads: int, streams
     return lambda ids, mask: session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
 
 
-def open_vino(folder: Path, precision: str, threads: int, streams: int) -> Network:
+def open_vino(graph: str, folder: Path, precision: str, threads: int, streams: int) -> Network:
     import queue
 
     import openvino
 
     settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "f32"}
-    model = openvino.Core().compile_model(folder / f"openvino-{precision}.xml", "CPU", settings)
+    model = openvino.Core().compile_model(folder / f"{graph}-{precision}.xml", "CPU", settings)
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for _ in range(streams):
         idle.put(model.create_infer_request())
@@ -94,7 +94,8 @@ def py_torch(folder: Path, precision: str, threads: int, streams: int) -> Networ
 PEERS: dict[str, Callable[[Path, str, int, int], Network]] = {
     "ONNX Runtime, optimized": functools.partial(onnx_runtime, "optimized"),
     "ONNX Runtime, plain": functools.partial(onnx_runtime, "plain"),
-    "OpenVINO": open_vino,
+    "OpenVINO": functools.partial(open_vino, "openvino"),
+    "OpenVINO, SDPA": functools.partial(open_vino, "openvino-sdpa"),
     "CTranslate2": c_translate,
     "PyTorch": py_torch,
 }

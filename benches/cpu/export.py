@@ -10,7 +10,7 @@ import openvino
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel
 
 from encoder_peer import padded
 
@@ -27,8 +27,18 @@ class HiddenStates(torch.nn.Module):
         return hidden_states
 
 
+def export_sdpa(model: PreTrainedModel, out: Path) -> None:
+    """Gives OpenVINO attention as one operation, with which it can be faster on long rows."""
+    model.set_attn_implementation("sdpa")
+    # These rows are longer than the window, so that its mask is part of the graph.
+    example = tuple(map(torch.from_numpy, padded([[1] * 200, [1] * 100])))
+    shape = dict.fromkeys([0, 1], torch.export.Dim.DYNAMIC)
+    program = torch.export.export(HiddenStates(model).eval(), example, dynamic_shapes=[shape, shape])
+    openvino.save_model(openvino.convert_model(program), out / "openvino-sdpa-f32.xml", compress_to_fp16=False)
+
+
 def export(checkpoint: Path, calibration: list[list[int]], out: Path, int8: bool) -> None:
-    model = AutoModel.from_pretrained(checkpoint, attn_implementation="eager").eval()
+    model = AutoModel.from_pretrained(checkpoint, attn_implementation="eager", dtype=torch.float32).eval()
     plain, optimized = out / "plain-f32.onnx", out / "optimized-f32.onnx"
     torch.onnx.export(
         HiddenStates(model).eval(),
@@ -49,7 +59,10 @@ def export(checkpoint: Path, calibration: list[list[int]], out: Path, int8: bool
 
     model.save_pretrained(out / "pytorch")
     AutoTokenizer.from_pretrained(checkpoint).save_pretrained(out / "pytorch")
-    ctranslate2.converters.TransformersConverter(str(out / "pytorch")).convert(str(out / "ctranslate2"), force=True)
+    if model.config.model_type in ("bert", "distilbert"):
+        ctranslate2.converters.TransformersConverter(str(out / "pytorch")).convert(str(out / "ctranslate2"), force=True)
+    if model.config.model_type == "modernbert":
+        export_sdpa(model, out)
 
     if int8:
         for source in (plain, optimized):

@@ -63,7 +63,7 @@ def markdown(findings: Findings, threads: int, chart: str) -> str:
             "## Checks\n",
             table(["Measurement", "Result"], checks),
             "## Every side\n",
-            "In brackets is each peer's fastest setting, as concurrent batches × rows in a batch.\n",
+            "In brackets is each peer's fastest setting, as concurrent batches × rows in a batch, or peak memory.\n",
             table(["Work", "Medians"], details),
         ]
     )

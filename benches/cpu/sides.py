@@ -22,6 +22,10 @@ DIPTYCH = "Diptych"
 QA_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE_MODEL = "google-bert/bert-base-uncased"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+MODERNBERT = "answerdotai/ModernBERT-base"
+GRANITE = "ibm-granite/granite-embedding-small-english-r2"
+ALBERT = "albert/albert-base-v2"
 
 
 class Side:
