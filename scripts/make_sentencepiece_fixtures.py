@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import sentencepiece
+
 from make_family_fixtures import ASCII, CORPUS
 
 # Each model type's file, the trainer's options, and how many more rows its word table has than the file has pieces.
@@ -20,7 +21,10 @@ MODELS: dict[str, tuple[str, dict[str, Any], int]] = {
     "albert": (
         "spiece.model",
         {
-            **{"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1},
+            "pad_id": 0,
+            "unk_id": 1,
+            "bos_id": -1,
+            "eos_id": -1,
             "control_symbols": ["[CLS]", "[SEP]", "[MASK]"],
             "user_defined_symbols": ["(", ")", "-", "."],
         },
@@ -29,8 +33,14 @@ MODELS: dict[str, tuple[str, dict[str, Any], int]] = {
     "deberta-v2": (
         "spm.model",
         {
-            **{"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3},
-            **{"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"},
+            "pad_id": 0,
+            "bos_id": 1,
+            "eos_id": 2,
+            "unk_id": 3,
+            "pad_piece": "[PAD]",
+            "bos_piece": "[CLS]",
+            "eos_piece": "[SEP]",
+            "unk_piece": "[UNK]",
         },
         4,
     ),

@@ -1,6 +1,8 @@
 """Saves a case's checkpoint through transformers or sentence-transformers."""
 
+import base64
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,11 +11,12 @@ from typing import Any
 
 import torch
 import transformers
-from cases import IDENTITY, SIGMOID, TANH, WORDPIECE, Case
+from cases import IDENTITY, SIGMOID, TANH, UNIGRAM, WORDPIECE, Case
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 FIXTURES = Path(__file__).parents[2] / "fixtures/families"
+SENTENCEPIECE = FIXTURES.parent / "sentencepiece"
 POSITIONS, WIDTH = 64, 16
 TAGS = ["B-A", "B-B", "B-C"]
 PROMPTS = {"query": "Who is it: ", "document": "The text"}
@@ -26,6 +29,33 @@ AUTO_CLASSES: dict[str, Any] = {
     "reader": transformers.AutoModelForQuestionAnswering,
     "mask_filler": transformers.AutoModelForMaskedLM,
 }
+TOKENIZER_CLASSES: dict[str, Any] = {
+    "albert": transformers.AlbertTokenizer,
+    "camembert": transformers.CamembertTokenizer,
+    "deberta-v2": transformers.DebertaV2Tokenizer,
+    "distilbert": transformers.DistilBertTokenizer,
+    "gte": transformers.XLMRobertaTokenizer,
+    "modernbert": transformers.TokenizersBackend,
+    "mpnet": transformers.MPNetTokenizer,
+    "roberta": transformers.RobertaTokenizer,
+    "xlm-roberta": transformers.XLMRobertaTokenizer,
+}
+# What a family needs to be tiny and still use what is special in it. Its window and its buckets are shorter than a row.
+FAMILY_SHAPES: dict[str, dict[str, Any]] = {
+    "albert": {"embedding_size": 8, "num_hidden_layers": 3},
+    "deberta-v2": {
+        "relative_attention": True,
+        "pos_att_type": ["p2c", "c2p"],
+        "position_biased_input": False,
+        "position_buckets": 8,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+    },
+    "electra": {"embedding_size": WIDTH},
+    "modernbert": {"num_hidden_layers": 2, "local_attention": 8, "pad_token_id": 0},
+    "mpnet": {"max_position_embeddings": POSITIONS + 2},
+}
+ROBERTA_NETWORKS = ("camembert", "roberta", "xlm-roberta")
 ACTIVATIONS = {SIGMOID: torch.nn.Sigmoid, IDENTITY: torch.nn.Identity, TANH: torch.nn.Tanh}
 POOLING_FLAGS = {"cls": "cls_token", "mean": "mean_tokens", "max": "max_tokens", "weightedmean": "weightedmean_tokens"}
 
@@ -37,34 +67,53 @@ def editing(file: Path) -> Iterator[Any]:
     file.write_text(json.dumps(content))
 
 
+def sentencepiece_folder(family: str) -> Path:
+    return SENTENCEPIECE / family.replace("gte", "xlm-roberta")
+
+
 @cache
 def vocabulary(family: str) -> dict[str, Any]:
+    """The arguments that give the family's tokenizer class its vocabulary."""
+    if family in UNIGRAM:
+        saved = transformers.AutoTokenizer.from_pretrained(sentencepiece_folder(family)).backend_tokenizer.to_str()
+        tokenizer = json.loads(saved)
+        stages = tokenizer["normalizer"].get("normalizers", [tokenizer["normalizer"]])
+        (rules,) = (stage["precompiled_charsmap"] for stage in stages if stage["type"] == "Precompiled")
+        pieces = [tuple(entry) for entry in tokenizer["model"]["vocab"]]
+        return {"vocab": pieces, "_spm_precompiled_charsmap": base64.b64decode(rules)}
+    if family == "modernbert":
+        roles = {f"{role}_token": f"[{role.upper()}]" for role in ["cls", "sep", "pad", "mask", "unk"]}
+        return {"tokenizer_file": str(FIXTURES / "modernbert/tokenizer.json")} | roles
     if family == "roberta":
         merges = [tuple(line.split()) for line in (FIXTURES / "roberta/merges.txt").read_text("utf-8").splitlines()[1:]]
         return {"vocab": json.loads((FIXTURES / "roberta/vocab.json").read_bytes()), "merges": merges}
     # DistilBERT's fixture has both cases of each letter.
-    fixture = "distilbert" if family in WORDPIECE else family
-    vocab = json.loads((FIXTURES / fixture / "tokenizer.json").read_bytes())["model"]["vocab"]
-    return {"vocab": vocab if family in WORDPIECE else [tuple(entry) for entry in vocab]}
+    tokens = list(json.loads((FIXTURES / "distilbert/tokenizer.json").read_bytes())["model"]["vocab"])
+    if family == "mpnet":
+        tokens = ["<s>", "<pad>", "</s>", "<unk>", *tokens, "<mask>"]
+    return {"vocab": {token: index for index, token in enumerate(tokens)}}
+
+
+def mask_token(family: str) -> str:
+    return "<mask>" if family in (*ROBERTA_NETWORKS, "gte", "mpnet") else "[MASK]"
 
 
 def save_tokenizer(case: Case, folder: Path) -> int:
     """Gives the size of the vocabulary."""
-    classes: dict[str, Any] = {
-        "distilbert": transformers.DistilBertTokenizer,
-        "roberta": transformers.RobertaTokenizer,
-        "xlm-roberta": transformers.XLMRobertaTokenizer,
-    }
     options, files = {"model_max_length": 48} | case.group("tokenizer"), case.group("files")
-    tokenizer = classes.get(case.family, transformers.BertTokenizer)(**vocabulary(case.family), **options)
+    tokenizer = TOKENIZER_CLASSES.get(case.family, transformers.BertTokenizer)(**vocabulary(case.family), **options)
     tokenizer.add_tokens(case.group("added").get("added_tokens", []))
     if "tokenizer_class" in files:
         own = ["do_lower_case", "strip_accents", "tokenize_chinese_chars", "add_prefix_space"]
+        own += ["keep_accents", "split_by_punct"]
         options = tokenizer.special_tokens_map | {key: value for key, value in options.items() if key not in own}
         tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, **options)
     tokenizer.save_pretrained(folder)
-    if files.get("vocab") == "vocabulary files" and "tokenizer_class" not in files:
-        tokenizer.backend_tokenizer.model.save(str(folder))
+    if files.get("vocab") in ("vocabulary files", "SentencePiece file") and "tokenizer_class" not in files:
+        if case.family in UNIGRAM:
+            shutil.copy(next(sentencepiece_folder(case.family).glob("*.model")), folder)
+        else:
+            tokenizer.backend_tokenizer.model.save(str(folder))
         (folder / "tokenizer.json").unlink()
         with editing(folder / "tokenizer_config.json") as config:
             added = tokenizer.added_tokens_decoder.items()
@@ -81,11 +130,10 @@ def save_network(case: Case, vocab_size: int, folder: Path) -> None:
     shape["hidden_dim" if case.family == "distilbert" else "intermediate_size"] = 24
     # With RoBERTa's positions counted from after its padding id, every family has room for POSITIONS tokens.
     padding_id = case.group("config").get("pad_token_id", 1)
-    shape["max_position_embeddings"] = POSITIONS + (0 if case.family in WORDPIECE else padding_id + 1)
+    shape["max_position_embeddings"] = POSITIONS + (padding_id + 1 if case.family in ROBERTA_NETWORKS else 0)
     if files.get("omitted") != "vocab_size":
         shape["vocab_size"] = vocab_size
-    if case.family == "electra":
-        shape["embedding_size"] = WIDTH
+    shape |= FAMILY_SHAPES.get(case.family, {})
     if case.kind == "tagger":
         shape["id2label"] = dict(enumerate(TAGS))
     elif case.kind == "reranker":
@@ -105,7 +153,9 @@ def save_embedder(case: Case, base: Path, folder: Path) -> None:
     stack.append(modules.Pooling(WIDTH, **case.group("pooling")))
     width = stack[-1].get_embedding_dimension()
     for name, options in case.group("module").items():
-        stack.append(getattr(modules, name)(*{"Dense": [width, width], "LayerNorm": [width]}.get(name, []), **options))
+        sizes = {"Dense": {"in_features": width, "out_features": width}, "LayerNorm": {"dimension": width}}
+        stack.append(getattr(modules, name)(**(sizes.get(name, {}) | options)))
+        width = options.get("out_features", width)
     model = SentenceTransformer(modules=stack, prompts=dict(PROMPTS), device="cpu", **case.group("model"))
     model.save(str(folder), create_model_card=False)
     lay_out_as_older_embedder(case, folder)

@@ -16,6 +16,7 @@ SHORT = [
     "Snow fell.",
     "The Café in Ouagadougou, 熊猫吃竹子。",
     " a ferryboat was cold and quiet ",
+    "``Ｗho''  left\tin 1987, ﬁne?",
     "use [SEP] and <s> or <query> here",
 ]
 LONG = [

@@ -4,7 +4,7 @@ Each checkpoint must give the reference's results, or a warning or a refusal tha
 case it is saved again without the settings that were named, so that one warning cannot excuse another fault. Each
 model that imports is also exported, and the reference must then give Diptych's results.
 
-Usage: python scripts/settings_check/main.py --binary target/debug/diptych [--count 240] [--seed 0]
+Usage: python scripts/settings_check/main.py --binary target/debug/diptych [--count 320] [--seed 0]
 """
 
 import argparse
@@ -29,12 +29,12 @@ from inputs import Results
 from product import Product, RefusalError
 
 TOLERANCE = 1e-4
+# No message excuses a wrong result with these, since every value that is drawn is supported.
+SUPPORTED = ("pooling.pooling_mode", "files.pooling_flags", "module.Dense", "files.vocab")
 # What else a message may call a setting, where files keep it under several keys or it has keys of its own.
 OTHER_NAMES = {
-    "pooling_mode": r"pooling_mode\w*",
     "activation_fn": "activation_fn|sbert_ce_default_activation_function",
     "activation_in": "activation_fn|sbert_ce_default_activation_function",
-    "Dense": "Dense|use_residual",
     "default_prompt_name": "default_prompt_name|prompts",
 }
 
@@ -67,7 +67,7 @@ def judge(case: Case, problem: str | None, verdict: str, messages: list[str]) ->
     # A remedy may list settings that are not at fault, and the warning on long texts mentions a length.
     lines = "".join(messages).splitlines()
     text = "\n".join(line for line in lines if not line.startswith("help:") and " cut to " not in line)
-    names = {key: key.split(".")[1] for key in case.settings if not key.startswith("call.")}
+    names = {key: key.split(".")[1] for key in case.settings if not key.startswith(("call.", *SUPPORTED))}
     # A flag such as --max-seq-length, or a Rust call, does not name the checkpoint's key.
     keys = [key for key, name in names.items() if re.search(rf"(?<![\w:-])({OTHER_NAMES.get(name, name)})\b", text)]
     return Outcome(verdict, tuple(keys)) if keys else Outcome("wrong", detail=f"{problem}\n{text}")
@@ -112,7 +112,7 @@ def faults(binary: Path, case: Case, outcomes: tuple[Outcome, Outcome | None], s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--binary", type=Path, required=True, help="the diptych binary")
-    parser.add_argument("--count", type=int, default=240, help="the number of checkpoints")
+    parser.add_argument("--count", type=int, default=320, help="the number of checkpoints")
     parser.add_argument("--seed", type=int, default=0, help="the seed of the first; each later one has the next")
     parser.add_argument("--keep", type=Path, help="a folder to copy the last checkpoint and its results to")
     options = parser.parse_args()

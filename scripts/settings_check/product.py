@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cases import WORDPIECE, Case
-from checkpoints import POSITIONS, TAGS
+from cases import Case
+from checkpoints import POSITIONS, TAGS, mask_token
 from inputs import CANDIDATES, ENCODER_LENGTH, MASKED, PAIRS, QUESTIONS, SENTENCES, TEXTS, Results
 
 
@@ -82,7 +82,7 @@ class Product:
                 answers = json.loads((self.scratch / "out/nbest_predictions.json").read_bytes()).values()
                 return [np.array([best["start_logit"], best["end_logit"]]) for best, *_ in answers]
             case _:
-                mask = "[MASK]" if self.case.family in WORDPIECE else "<mask>"
+                mask = mask_token(self.case.family)
                 lines = self.predict([{"text": text.format(mask)} for text in MASKED], "--top-k", CANDIDATES)
                 best = [[(token["id"], np.log(token["probability"])) for token in line["masks"][0]] for line in lines]
                 return [np.array(line).T for line in best]
