@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::positions::PositionTables;
 use crate::buffer::Scratch;
 use crate::kernels::floats::Floats;
 use crate::kernels::mask::Mask;
@@ -26,6 +25,28 @@ pub(crate) struct TrainingAttention<'a> {
     pub positions: Option<PositionTables<'a>>,
     pub dropout: Option<AttentionDropout<'a>>,
     pub scratch: &'a Scratch,
+}
+
+/// The tables of relative positions, where no sequence is longer than P.
+#[derive(Clone, Copy)]
+pub(crate) struct PositionTables<'a> {
+    /// `[2P − 1]`. Query i and key j take the row at `j − i + P − 1`. Rows grow in steps of 0 or 1.
+    pub rows: &'a [i32],
+    /// Kr, which multiplies queries, and Qr, which multiplies keys: `[rows, A, D]`.
+    pub tables: [Option<&'a [f32]>; 2],
+}
+
+impl<'a> PositionTables<'a> {
+    /// The row for each offset in a sequence of `length` tokens, from `1 − length` on.
+    pub(super) fn rows_within(self, length: usize) -> &'a [i32] {
+        &self.rows[self.rows.len() / 2 + 1 - length..][..2 * length - 1]
+    }
+
+    /// The tables' rows that a sequence of `length` tokens uses. They are fewer than twice its tokens.
+    pub(super) fn span(self, length: usize) -> Range<usize> {
+        let rows = self.rows_within(length);
+        rows[0] as usize..rows[rows.len() - 1] as usize + 1
+    }
 }
 
 /// Query i, head a and key j have the index `diagonal[i] + a × head_stride + (j − i)` in the mask.

@@ -1,39 +1,17 @@
 //! DeBERTa's two further terms of a score, `Q[i]·Kr[t]` and `K[j]·Qr[t]`, and their gradients.
 //!
-//! N = the rows of a table, A = heads, D = a head's width. Each token is multiplied by all the rows
+//! D = a head's width. Each token is multiplied by all the rows
 //! that it can meet, and each score looks its term up among those products. They are always in f32.
 
 use std::ops::Range;
 
-use super::head::{Head, Role};
+use super::head::{Head, PositionTables, Role};
 use super::product::{Product, Upcoming};
 use crate::buffer::{Buffer, LINE};
 use crate::kernels::floats::Floats;
 
 /// The tokens in one product. Fewer meet fewer rows of the table, but reuse each less.
 const GROUP: usize = 32;
-
-/// The tables of relative positions, where no sequence is longer than P.
-#[derive(Clone, Copy)]
-pub(crate) struct PositionTables<'a> {
-    /// `[2P − 1]`. Query i and key j take the row at `j − i + P − 1`. Rows grow in steps of 0 or 1.
-    pub rows: &'a [i32],
-    /// Kr, which multiplies queries, and Qr, which multiplies keys: `[N, A, D]`.
-    pub tables: [Option<&'a [f32]>; 2],
-}
-
-impl<'a> PositionTables<'a> {
-    /// The row for each offset in a sequence of `length` tokens, from `1 − length` on.
-    fn rows_within(self, length: usize) -> &'a [i32] {
-        &self.rows[self.rows.len() / 2 + 1 - length..][..2 * length - 1]
-    }
-
-    /// The tables' rows that a sequence of `length` tokens uses. They are fewer than twice its tokens.
-    pub(super) fn span(self, length: usize) -> Range<usize> {
-        let rows = self.rows_within(length);
-        rows[0] as usize..rows[rows.len() - 1] as usize + 1
-    }
-}
 
 /// The places of a block's queries and keys, and the distance from one key's row of it to the next.
 pub(super) type Layout<'b> = (&'b Range<usize>, &'b Range<usize>, usize);
