@@ -47,8 +47,9 @@ class Diptych:
         with tempfile.TemporaryDirectory() as scratch:
             file, out = Path(scratch, "texts.jsonl"), Path(scratch, "outputs.npz")
             file.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-            command = [self.binary, "encode", "--model", self.model, "--engine", self.engine, "--input", file]
-            subprocess.run([*command, "--out", out, *(f"--output={name}" for name in outputs), *flags], check=True)
+            command = [f"{self.binary}", "encode", f"--model={self.model}", f"--engine={self.engine}"]
+            command += [f"--input={file}", f"--out={out}", *(f"--output={name}" for name in outputs), *flags]
+            subprocess.run(command, check=True)
             with np.load(out) as arrays:
                 return {name: arrays[name] for name in outputs}
 
