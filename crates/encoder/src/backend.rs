@@ -14,7 +14,7 @@ const COMPILED_BATCH_TOKENS: usize = 1 << 16;
 
 /// Weights on an engine.
 pub(crate) enum Backend {
-    Native(NativeModel),
+    Native(Box<NativeModel>),
     /// An executor of programs: a compiled engine, or any engine that is training these weights.
     Compiled(CompiledModel),
 }
@@ -28,10 +28,8 @@ impl Backend {
         let (backend, level) = if options.checked_engine()? == Engine::Native {
             let is_int8 = options.precision == Precision::Int8;
             let method = if is_int8 { Method::fastest_int8() } else { Method::fastest() };
-            (
-                Self::Native(NativeModel::load_for(method, schema, weights, options.threads)?),
-                log::Level::Debug,
-            )
+            let model = NativeModel::load_for(method, schema, weights, options.threads)?;
+            (Self::Native(Box::new(model)), log::Level::Debug)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
             // Only a compiled engine has a device and a version that its user needs to see.

@@ -27,7 +27,7 @@ const TRAINING_ACCELERATOR_TOKENS: usize = 1 << 18;
 pub struct HeadedModel<H> {
     preprocessor: Preprocessor,
     model: Model,
-    head: H,
+    head: Box<H>,
     stop_flag: Arc<AtomicBool>,
 }
 
@@ -80,7 +80,7 @@ impl<H: Head> HeadedModel<H> {
     fn new(preprocessor: Preprocessor, model: Model, head: H, stop_flag: Arc<AtomicBool>) -> Self {
         let fills_masks = H::KIND == layout::MASKED_LM;
         let preprocessor = if fills_masks { expecting_masks(preprocessor) } else { preprocessor };
-        Self { preprocessor, model, head, stop_flag }
+        Self { preprocessor, model, head: Box::new(head), stop_flag }
     }
 
     /// The head's outputs. Each has a row for every row of `inputs`, or for every token that is not padding.
@@ -149,7 +149,7 @@ impl<H: Head> HeadedModel<H> {
         if self.stop_flag.load(Ordering::Relaxed) {
             return Err(Error::Stopped);
         }
-        self.model.run(batch, &self.head)
+        self.model.run(batch, self.head())
     }
 }
 

@@ -116,7 +116,8 @@ fn relative_position_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig)
     let own_terms = own.iter().flat_map(|own| {
         [("p2c", own.position_to_content), ("c2p", own.content_to_position)]
             .into_iter()
-            .filter_map(|(name, is_on)| is_on.then(|| name.to_owned()))
+            .filter(|&(_, is_on)| is_on)
+            .map(|(name, _)| name.to_owned())
     });
     let mut terms = Names::List(own_terms.collect());
     keys.or("pos_att_type", &mut terms, Names::List(Vec::new()))?;

@@ -79,7 +79,7 @@ fn one_pass_wordpiece_equals_the_general_stages() {
 fn every_imported_pipeline_has_a_fast_path_and_no_shortcut_changes_a_token() {
     let cache = tempfile::tempdir().unwrap();
     let hub = Hub::new().cache_dir(cache.path());
-    let families = FAMILIES.into_iter().chain(["modernbert"]).map(family_dir);
+    let families = FAMILIES.into_iter().map(family_dir);
     // These have character maps.
     let sentence_pieces = ["albert", "camembert", "deberta-v2", "xlm-roberta"]
         .map(|name| repository_path("fixtures/sentencepiece").join(name));
