@@ -120,7 +120,7 @@ def difficult_texts() -> list[str]:
     return texts + [" ".join(word() for _ in range(count)) for count in [*range(1, 40), 400]]
 
 
-def train_pieces(file: Path, size: int, **options: object) -> None:
+def train_pieces(file: Path, size: int, options: dict[str, Any]) -> None:
     """A Unigram model with ALBERT's special pieces. It leaves the rarest characters unknown."""
     texts = [*difficult_texts(), *(text for texts, _ in CASES for text in texts)]
     with file.open("wb") as writer:
@@ -143,7 +143,7 @@ def train_pieces(file: Path, size: int, **options: object) -> None:
 
 def make_albert(out: Path, scratch: Path) -> None:
     pieces, size = scratch / "pieces.model", 600
-    train_pieces(pieces, size)
+    train_pieces(pieces, size, {})
     sizes = {"embedding_width": 10, "hidden_size": 24, "num_layers": 3, "num_attention_heads": 3}
     albert = AlbertEncoderConfig(vocab_size=size, intermediate_size=28, max_position_embeddings=40, **sizes)
     network = {"encoder_config": EncoderConfig(type="albert", albert=albert)}
@@ -152,7 +152,7 @@ def make_albert(out: Path, scratch: Path) -> None:
     # The exporter always strips accents, but its tokenizer layer need not.
     (scratch / "rules.tsv").write_text("61 62\t58\n61 62 63\t59 20\n9\t20\n7\t\n")
     options = {"add_dummy_prefix": False, "remove_extra_whitespaces": False, "split_by_whitespace": False}
-    train_pieces(pieces, 1200, normalization_rule_tsv=str(scratch / "rules.tsv"), byte_fallback=True, **options)
+    train_pieces(pieces, 1200, {"normalization_rule_tsv": str(scratch / "rules.tsv"), "byte_fallback": True, **options})
     layer = partial(exporter.layers.SentencepieceTokenizer, model_file_path=str(pieces), lower_case=True)
     with mock.patch.object(exporter.layers, "SentencepieceTokenizer", lambda **_: layer()):
         export_preprocessor(scratch / "unusual-preprocessor", sp_model_file=str(pieces), do_lower_case=True)
