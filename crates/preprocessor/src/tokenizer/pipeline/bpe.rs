@@ -3,7 +3,7 @@
 use ahash::{AHashMap, AHashSet};
 use tokenizers::models::bpe::BPE;
 
-use super::Piece;
+use super::output::Piece;
 use super::saved_bpe::SavedBpe;
 
 /// The rank of a pair that has no merge.

@@ -9,10 +9,10 @@ use tokenizers::{Model, PreTokenizerWrapper};
 use super::super::ascii::leading_letters;
 use super::super::pieces::first_bytes;
 use super::super::unicode::CharacterSet;
-use super::Output;
 use super::bpe::{Bpe, Symbols};
 use super::cache::{Key, WordCache};
 use super::classes::Classes;
+use super::output::Output;
 
 const CONTRACTIONS: [&str; 7] = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d"];
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use super::super::pieces::first_bytes;
-use super::Piece;
+use super::output::Piece;
 
 /// A word takes 64 bytes, and 8 in the index, so a full cache has 4.5 MiB.
 const MAX_WORDS: usize = 1 << 16;

@@ -9,10 +9,10 @@ use unicode_categories::UnicodeCategories;
 
 use super::super::ascii::leading_letters;
 use super::super::pieces::first_bytes;
-use super::Output;
 use super::aligned::Aligned;
 use super::cache::{Key, WordCache};
 use super::classes::Classes;
+use super::output::Output;
 use super::unigram::Unigram;
 
 const MARKER: char = '▁';

@@ -11,6 +11,7 @@ mod cache;
 mod classes;
 mod metaspace;
 mod normalizer;
+mod output;
 mod saved_bpe;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use aligned::Aligned;
 use byte_level::ByteLevel;
 use metaspace::Metaspace;
 use normalizer::Normalizer;
+use output::Output;
 
 pub(super) struct FastPipeline {
     /// The added tokens that are matched before normalizing.
@@ -40,43 +42,6 @@ pub(super) struct FastPipeline {
 enum Words {
     ByteLevel(ByteLevel),
     Metaspace(Metaspace),
-}
-
-/// One of the tokens that a model cuts a word into.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Piece {
-    id: i32,
-    /// The byte of the word at which the next piece starts.
-    end: usize,
-}
-
-/// A normalized stretch of text, and the list that its tokens are added to.
-struct Output<'a> {
-    stretch: &'a Aligned<'a>,
-    as_text: Option<&'a SpecialTokens>,
-    tokens: &'a mut Vec<Token>,
-}
-
-impl Output<'_> {
-    /// Adds a word's `pieces`. `in_stretch` gives the place of each byte of the word.
-    ///
-    /// Gives `None` if a piece may spell out a special token that is to be kept as text.
-    #[inline]
-    fn push_word(&mut self, pieces: &[Piece], in_stretch: impl Fn(usize) -> usize) -> Option<()> {
-        let mut start = 0;
-        for &Piece { id, end } in pieces {
-            // The unknown token mostly stands for other text. In a name of byte-level BPE, a character is one byte.
-            if let Some(name) = self.as_text.and_then(|special| special.name(id))
-                && [name.len(), name.chars().count()].contains(&(end - start))
-            {
-                return None;
-            }
-            let bytes = self.stretch.source(in_stretch(start), in_stretch(end - 1));
-            self.tokens.push(Token { id, bytes, starts_word: start == 0 });
-            start = end;
-        }
-        Some(())
-    }
 }
 
 impl FastPipeline {

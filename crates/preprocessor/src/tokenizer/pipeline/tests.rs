@@ -15,7 +15,8 @@ use tokenizers::{OffsetReferential, OffsetType, PreTokenizer};
 
 use super::super::general;
 use super::cache::{Key, WordCache};
-use super::{FastPipeline, Piece, SpecialTokens, Tokenizer};
+use super::output::Piece;
+use super::{FastPipeline, SpecialTokens, Tokenizer};
 
 /// How many texts each random tokenizer is given.
 const TEXTS: usize = 40;

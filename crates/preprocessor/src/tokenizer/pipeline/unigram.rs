@@ -3,7 +3,7 @@
 use tokenizers::Model;
 use tokenizers::models::unigram::Unigram as UnigramModel;
 
-use super::Piece;
+use super::output::Piece;
 use super::trie::Trie;
 
 /// How far below the lowest piece a character with no piece of its own scores.
