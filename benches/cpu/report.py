@@ -33,7 +33,7 @@ def machine(threads: int) -> str:
     return f"{threads} threads of {model[0]} ({', '.join(sets)})"
 
 
-def markdown(findings: Findings, threads: int, chart: str) -> str:
+def markdown(title: str, findings: Findings, threads: int, chart: str) -> str:
     results = [finding for finding in findings if isinstance(finding, Result)]
     summary, details = [], []
     for result in results:
@@ -53,7 +53,7 @@ def markdown(findings: Findings, threads: int, chart: str) -> str:
     checks = [[f.title, f.found + ("" if f.passed else "; **fails**")] for f in findings if isinstance(f, Check)]
     return "\n".join(
         [
-            "# CPU benchmarks\n",
+            f"# {title}\n",
             f"`benches/cpu/run` wrote this page on {machine(threads)}.",
             "[The native engine](performance.md#measuring) describes the method. Within each turn, Diptych's speed is",
             "divided by the other side's. The speed-up is the median of those ratios, with their range. The two speeds",

@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 from huggingface_hub import snapshot_download
@@ -21,9 +22,11 @@ class Workload(NamedTuple):
 
 
 ENGLISH, CHINESE = "squad/dev-v1.1.json.gz", "cmrc2018/cmrc2018_train.json.gz"
-WORKLOADS = [
-    Workload("English, WordPiece", ENGLISH, BASE_MODEL, 2),
-    Workload("Chinese, WordPiece", CHINESE, "google-bert/bert-base-chinese", 2),
+WORD_PIECE = [
+    Workload("English", ENGLISH, BASE_MODEL, 2),
+    Workload("Chinese", CHINESE, "google-bert/bert-base-chinese", 2),
+]
+BPE_AND_UNIGRAM = [
     # For BPE, tokenizers 1.0 finds ids alone faster than Diptych finds ids and offsets. These targets catch a regression.
     Workload("English, BPE of RoBERTa", ENGLISH, "FacebookAI/roberta-base", 0.3),
     Workload("English, BPE of ModernBERT", ENGLISH, "answerdotai/ModernBERT-base", 0.3),
@@ -31,7 +34,9 @@ WORKLOADS = [
     Workload("English, Unigram of XLM-R", ENGLISH, "FacebookAI/xlm-roberta-base", 2),
     Workload("Chinese, Unigram of XLM-R", CHINESE, "FacebookAI/xlm-roberta-base", 0.5),
 ]
-PEERS = {
+# The Python that runs each peer, and its library.
+Peers = dict[str, tuple[Path | str, str]]
+PEERS: Peers = {
     "tokenizers 1.0": (ROOT / "target/peers/tokenizers-1/bin/python", "tokenizers"),
     "tokenizers 0.23": (sys.executable, "tokenizers"),
 }
@@ -43,10 +48,17 @@ def megabytes_a_second(side: Side, request: dict[str, object], size: int, repeat
 
 
 def tokenizing(bench: Bench) -> Findings:
+    return compare(bench, WORD_PIECE, WORD_PIECE_PEERS)
+
+
+def bpe_and_unigram(bench: Bench) -> Findings:
+    return compare(bench, BPE_AND_UNIGRAM, PEERS)
+
+
+def compare(bench: Bench, workloads: list[Workload], peers: Peers) -> Findings:
     findings: Findings = []
-    for title, file, model, target in WORKLOADS:
+    for title, file, model, target in workloads:
         folder = snapshot_download(model, allow_patterns=["tokenizer.json", "vocab.txt"])
-        peers = WORD_PIECE_PEERS if title.endswith("WordPiece") else PEERS
         articles = json.loads(gzip.decompress((bench.data / file).read_bytes()))["data"]
         texts = [paragraph["context"] for article in articles for paragraph in article["paragraphs"]]
         request: dict[str, object] = {"work": "tokenize", "input": bench.save("texts.json", texts)}
