@@ -74,6 +74,9 @@ pub struct BackboneSpec {
     /// The activation and the norm's epsilon of a new masked-LM head.
     #[doc(hidden)]
     pub masked_lm: (Activation, f32),
+    /// False only for one of Diptych's families that adds no learned absolute positions.
+    #[doc(hidden)]
+    pub has_position_table: bool,
     /// The layers that begin each of the heads that Diptych brings.
     #[doc(hidden)]
     pub prediction_head: Option<PredictionHead>,
@@ -106,6 +109,7 @@ impl BackboneSpec {
             num_layers: 0,
             classifier_activation: Activation::Tanh,
             masked_lm: (Activation::GeluErf, 1e-12),
+            has_position_table: true,
             prediction_head: None,
             dropouts: Dropouts::default(),
             pooler: None,

@@ -25,6 +25,7 @@ impl Backbone for Network {
             // The family's own layers, so that transformers can load a head that Diptych trains.
             classifier_activation: family.classifier_activation(config),
             masked_lm: (family.masked_lm_activation(config), config.norm_epsilon),
+            has_position_table: !config.architecture.no_position_table,
             prediction_head: config.architecture.prediction_head,
             dropouts: config.dropouts,
             pooler: self.pooler().cloned(),

@@ -40,6 +40,11 @@ impl OpenedModel {
         })
     }
 
+    /// Whether the encoder adds learned absolute positions. One that cannot be read fails when it is loaded.
+    pub fn has_position_table(&self) -> bool {
+        !self.encoder.encoder_config().is_ok_and(|config| config.architecture.no_position_table)
+    }
+
     /// The head's part, which gives its kind and its config.
     pub fn head(&self) -> &Part {
         &self.head

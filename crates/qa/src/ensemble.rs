@@ -36,8 +36,12 @@ impl Member {
     /// The settings and the preprocessor that all members share, given what the caller has `chosen`.
     pub(crate) fn agree(members: &[Self], chosen: &Settings) -> Result<(Settings, Preprocessor)> {
         let leader = members.first().ok_or(Error::EmptyEnsemble)?;
-        let resolved =
-            |member: &Self| chosen.resolved(&member.remembered, member.model.preprocessor());
+        let resolved = |Self { model, remembered, .. }: &Self| {
+            chosen.resolved(
+                &remembered.fitted_to(chosen, model.has_position_table()),
+                model.preprocessor(),
+            )
+        };
         let compared = |member| {
             json!(Settings {
                 null_score_diff_threshold: None,

@@ -40,7 +40,8 @@ impl QaOptions {
     }
 
     /// The step from one window to the next. One beyond a window's room is an error, whereas the
-    /// default shrinks to fit. That is 128, plus each token by which the window exceeds 512.
+    /// default shrinks to fit. That is 128. For an encoder with rotary or relative positions alone,
+    /// such as ModernBERT, each token by which the window exceeds 512 is added to it.
     pub fn doc_stride(mut self, tokens: usize) -> Self {
         self.settings.doc_stride = Some(tokens);
         self

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 const DEFAULT_MAX_SEQ_LENGTH: usize = 384;
 const DEFAULT_STEP: usize = 128;
-/// Each token by which a window exceeds this length adds one to its step, so that the overlap stops growing.
+/// The longest window of most encoders.
 pub(crate) const LONGEST_USUAL_WINDOW: usize = 512;
 const DEFAULT_MAX_QUERY_LENGTH: usize = 64;
 const DEFAULT_MAX_ANSWER_LENGTH: usize = 30;
@@ -70,7 +70,7 @@ impl Settings {
             (None, _) => Stride::StepUpTo,
         };
         let all = self.or(remembered);
-        let stride = all.doc_overlap.map_or(step(self.step(remembered)), Stride::Overlap);
+        let stride = all.doc_overlap.map_or(step(all.step()), Stride::Overlap);
         let (length, use_title) = (all.window_length(&preprocessor), all.use_title == Some(true));
         Ok(Windowing::new(preprocessor, length, all.query_length(), stride, use_title)?)
     }
@@ -96,7 +96,7 @@ impl Settings {
         let allowed = all.allow_no_answer == Some(true);
         Self {
             max_seq_length: Some(all.window_length(preprocessor)),
-            doc_stride: all.doc_overlap.is_none().then(|| self.step(remembered)),
+            doc_stride: all.doc_overlap.is_none().then(|| all.step()),
             doc_overlap: all.doc_overlap,
             max_query_length: Some(all.query_length()),
             max_answer_length: Some(all.answer_length()),
@@ -105,6 +105,22 @@ impl Settings {
             null_score_diff_threshold: all.null_score_diff_threshold.filter(|_| allowed),
             use_title: Some(all.use_title == Some(true)),
         }
+    }
+
+    /// These remembered settings, with their step or the default one fitted to a window of the `chosen` length.
+    ///
+    /// Each token beyond the usual window adds one to the step, so that the overlap stops growing. An encoder
+    /// that `has_position_table` keeps its step at every length, since its answers would otherwise change between releases.
+    pub(crate) fn fitted_to(self, chosen: &Self, has_position_table: bool) -> Self {
+        if has_position_table || self.doc_overlap.is_some() {
+            return self;
+        }
+        let excess =
+            |length: Option<usize>| length.unwrap_or(0).saturating_sub(LONGEST_USUAL_WINDOW);
+        let (step, its_excess) = (self.step(), excess(self.doc_stride.and(self.max_seq_length)));
+        let grown = step.saturating_add(excess(chosen.max_seq_length.or(self.max_seq_length)));
+        let fitted = grown.saturating_sub(its_excess).max(step.min(DEFAULT_STEP));
+        Self { doc_stride: Some(fitted), ..self }
     }
 
     pub(crate) fn allows_no_answer(&self) -> Option<bool> {
@@ -133,17 +149,8 @@ impl Settings {
         }
     }
 
-    /// The caller's step, or else the remembered or the default one, fitted to the window's length.
-    fn step(&self, remembered: &Self) -> usize {
-        let excess =
-            |length: Option<usize>| length.unwrap_or(0).saturating_sub(LONGEST_USUAL_WINDOW);
-        let (step, its_excess) = match (self.doc_stride, remembered.doc_stride) {
-            (Some(chosen), _) => return chosen,
-            (None, Some(step)) => (step, excess(remembered.max_seq_length)),
-            (None, None) => (DEFAULT_STEP, 0),
-        };
-        let grown = step.saturating_add(excess(self.max_seq_length.or(remembered.max_seq_length)));
-        grown.saturating_sub(its_excess).max(step.min(DEFAULT_STEP))
+    fn step(&self) -> usize {
+        self.doc_stride.unwrap_or(DEFAULT_STEP)
     }
 
     fn query_length(&self) -> usize {
@@ -186,13 +193,10 @@ mod tests {
             (None, dense, 64),
             (Some(384), dense, 64),
         ] {
-            assert_eq!(
-                settings(length, None).step(&remembered),
-                step,
-                "{length:?}, {remembered:?}"
-            );
+            let fitted = |has_table| remembered.fitted_to(&settings(length, None), has_table);
+            assert_eq!(fitted(false).step(), step, "{length:?}, {remembered:?}");
+            assert_eq!(fitted(true), remembered);
         }
-        assert_eq!(settings(Some(8192), Some(128)).step(&long), 128);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
 use diptych_artifact::{Part, config_value};
-use diptych_encoder::{AnyBackbone, EncoderOptions, Head, HeadedModel, declare_head};
+use diptych_encoder::{AnyBackbone, BackboneSpec, EncoderOptions, Head, HeadedModel, declare_head};
 use diptych_hub::ModelFolder;
 use diptych_ops::Schema;
 use diptych_preprocessor::Preprocessor;
@@ -95,6 +95,11 @@ impl TrainableModel {
     /// The model's preprocessor.
     pub fn preprocessor(&self) -> &Preprocessor {
         &self.preprocessor
+    }
+
+    /// What the backbone offers to heads.
+    pub fn backbone_spec(&self) -> &BackboneSpec {
+        &self.backbone.spec
     }
 
     /// The backbone's weights, then each head's.

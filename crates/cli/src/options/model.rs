@@ -52,7 +52,7 @@ pub struct AnswerArgs {
 // How a question and a long context are cut into sliding windows.
 #[derive(Args)]
 pub struct WindowArgs {
-    /// The step from the start of one sliding window to the next, in tokens [default: 128, less if windows are shorter, and more if they exceed 512]
+    /// The step from the start of one sliding window to the next, in tokens [default: 128, less if windows are shorter, and more for long windows of ModernBERT and the like]
     #[arg(long, value_name = "N", conflicts_with = "doc_overlap")]
     doc_stride: Option<NonZeroUsize>,
     /// The number of tokens that neighbouring windows share; an alternative to --doc-stride

@@ -214,7 +214,7 @@ settings! {
         }
         "Windows and answers (the trained model remembers them)" {
             /// The step from one window of the context to the next, in tokens. The default is 128,
-            /// or less if that does not fit, plus each token by which a window exceeds 512.
+            /// or less if that does not fit. It is more for long windows of ModernBERT and the like.
             doc_stride: usize => positive().tasks(QA),
             /// The number of tokens that neighbouring windows share, in place of `doc_stride`.
             doc_overlap: usize => Key::text("N").tasks(QA).related(Excludes, "doc_stride"),

@@ -48,7 +48,8 @@ impl QaTrainer {
         let mut model = TrainableModel::open(handle.as_ref(), &options.encoder, training)?;
         let name = options.head.as_deref().unwrap_or(QA_HEAD);
         let remembered = model.trained_config::<SpanHead>(name)?;
-        let setup = Setup::new(model.preprocessor(), options.settings, remembered)?;
+        let setup =
+            Setup::new(model.preprocessor(), model.backbone_spec(), options.settings, remembered)?;
         model.add_only_head::<SpanHead>(name, &setup.config(), setup.window_length())?;
         let trainer = model.into_trainer()?;
         Ok(Self { setup, training: training.clone(), trainer })

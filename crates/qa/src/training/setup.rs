@@ -2,7 +2,7 @@
 
 use diptych_artifact::TrainingData;
 use diptych_data::QaDataset;
-use diptych_encoder::HeadedModel;
+use diptych_encoder::{BackboneSpec, HeadedModel};
 use diptych_preprocessor::Preprocessor;
 use diptych_rows::questions::Windowing;
 
@@ -28,12 +28,14 @@ impl Setup {
     /// `remembered` is the config of the starting model's span head.
     pub fn new(
         preprocessor: &Preprocessor,
+        backbone: &BackboneSpec,
         chosen: Settings,
         remembered: Option<SpanConfig>,
     ) -> Result<Self> {
         // A threshold suits only the weights that it was tuned for.
         let remembered =
             Settings { null_score_diff_threshold: None, ..remembered.unwrap_or_default().settings };
+        let remembered = remembered.fitted_to(&chosen, backbone.has_position_table);
         chosen.decoder(&remembered)?;
         let settings = chosen.resolved(&remembered, preprocessor);
         let windowing = chosen.windowing(&remembered, preprocessor.clone())?;

@@ -12,7 +12,7 @@ use super::setup::Setup;
 use crate::head::SpanHead;
 use crate::metrics::Metric;
 use crate::options::QaOptions;
-use crate::settings::{LONGEST_USUAL_WINDOW, Settings};
+use crate::settings::Settings;
 
 /// Extractive question answering, for a [`Job`](diptych_trainer::Job) that has other tasks too.
 #[derive(Clone, Debug)]
@@ -112,20 +112,16 @@ impl Task for QaTask {
         let (train, [dev, test]) =
             (read(&self.train)?, [&self.dev, &self.test].map(|file| file.as_ref().map(read)));
         let (dev, test) = (dev.transpose()?, test.transpose()?);
-        let mut remembered = match &self.head {
+        let remembered = match &self.head {
             Some(name) => Some(context.config_of_head::<SpanHead>(name)?),
             None => context.trained_config::<SpanHead>()?,
         };
-        // A job keeps the limit, and a long window's step, that it began with, whatever the default would now be.
-        let resumed = |name| Some(context.resumed_setting(name).and_then(Value::as_u64)? as usize);
-        let max_answer_length = self.settings.max_answer_length.or(resumed("max_answer_length"));
-        if resumed("max_seq_length") > Some(LONGEST_USUAL_WINDOW) {
-            let settings = &mut remembered.get_or_insert_default().settings;
-            settings.max_seq_length = self.settings.max_seq_length.or(settings.max_seq_length);
-            settings.doc_stride = resumed("doc_stride").or(settings.doc_stride);
-        }
+        // A job keeps the limit that it began with, whatever the default would now be.
+        let resumed = context.resumed_setting("max_answer_length").and_then(Value::as_u64);
+        let max_answer_length =
+            self.settings.max_answer_length.or(resumed.map(|limit| limit as usize));
         let chosen = Settings { max_answer_length, ..self.settings };
-        let mut setup = Setup::new(context.preprocessor(), chosen, remembered)?;
+        let mut setup = Setup::new(context.preprocessor(), context.backbone(), chosen, remembered)?;
         setup.data = diptych_rows::training_data(&self.columns);
         [&train].into_iter().chain(&dev).for_each(|dataset| setup.adapt_to(dataset));
         let (examples, findings) = setup.examples(&train, context.options())?;
