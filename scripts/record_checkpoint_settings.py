@@ -203,6 +203,12 @@ def cases() -> dict[str, Case]:
         **more_modes,
         "several poolings": embedder({}, {f"pooling_mode_{flag}": True for flag in flags}),
         "residual dense layers": residual,
+        **{
+            f"{family} beyond its positions": embedder(
+                {"config.json": {"max_position_embeddings": 12}, MODULE_CONFIG: {"max_seq_length": 30}}, family=family
+            )
+            for family in ["nomic_bert", "deberta-v2"]
+        },
     }
     residual.tensors = {
         "2_Dense/model.safetensors": linear("linear", 6, 3 * WIDTH) | linear("residual", 6, 3 * WIDTH, bias=False),

@@ -1,6 +1,6 @@
 //! The keys of `config.json` that describe rotary positions.
 
-use diptych_artifact::{EncoderConfig, RotaryConfig};
+use diptych_artifact::RotaryConfig;
 
 use crate::config_keys::{ConfigKeys, Result};
 
@@ -41,15 +41,4 @@ pub(crate) fn base(
         keys.lacks("a rotation of only part of each head", key, 1.0)?;
     }
     keys.or(&format!("{table}.rope_theta"), &mut rotary.base, default_base)
-}
-
-/// Refuses a `key` that gives the heads another width than the usual one.
-pub(crate) fn usual_head_width(keys: &ConfigKeys<'_>, key: &str, config: &EncoderConfig) -> Result {
-    let what = "a head width other than the hidden size divided by the number of heads";
-    keys.lacks(what, key, head_width(config))
-}
-
-/// The width of an attention head, in a config that has not been validated.
-pub(crate) fn head_width(config: &EncoderConfig) -> usize {
-    config.hidden_size / config.num_heads.max(1)
 }

@@ -63,6 +63,8 @@ fn what_is_left_out_is_refused_by_name() {
         ("modernbert", json!({"rope_parameters": {"full_attention": yarn}}), "\"yarn\""),
         ("modernbert", json!({"rope_parameters": {"sliding_attention": yarn}}), "\"yarn\""),
         ("modernbert", json!({"rope_scaling": {"type": "linear"}}), "scaling of rotary"),
+        ("modernbert", json!({"rope_parameters": yarn}), "\"yarn\""),
+        ("modernbert", json!({"rope_scaling": {"rope_theta": 5}}), "both types of layer"),
         ("nomic_bert", json!({"moe_every_n_layers": 2}), "a mixture of experts"),
         ("nomic_bert", json!({"prenorm": true}), "pre-norm"),
         ("nomic_bert", json!({"rotary_emb_interleaved": true}), "interleaved"),

@@ -23,7 +23,7 @@ pub enum Error {
     Unreadable(#[from] diptych_formats::ReadError),
     /// A SavedModel holds some other network or tokenizer than BERT's or ALBERT's.
     #[error(
-        "{} is not a SavedModel of BERT that Diptych can import: {problem}\n\
+        "{} is not a SavedModel of BERT or ALBERT that Diptych can import: {problem}\n\
          help: if you trust it, `diptych encode --run-saved-model` runs it as it is, as a program \
          (`SavedModelOptions` in Rust)",
         dir.display()

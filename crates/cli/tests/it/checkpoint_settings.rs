@@ -72,6 +72,12 @@ fn a_length_is_found_wherever_sentence_transformers_keeps_it() {
 }
 
 #[test]
+fn a_length_may_exceed_the_positions_of_an_encoder_that_has_no_table_of_them() {
+    Case::check_with_export("nomic_bert beyond its positions");
+    Case::check_with_export("deberta-v2 beyond its positions");
+}
+
+#[test]
 fn the_first_module_may_have_a_folder_and_override_the_checkpoints_settings() {
     let case = Case::check_with_export("subfolder");
     case.sandbox.run("tokenize snow --model checkpoint", &[]).succeeds();

@@ -155,3 +155,14 @@ pub(super) fn type_and_norm_keys(
     keys.or("layer_norm_eps", &mut config.norm_epsilon, usual.epsilon)?;
     keys.refuse_to_write_if(config.type_vocab_size == 0, "every token needs a type embedding")
 }
+
+/// Refuses a `key` that gives the heads another width than the usual one.
+pub(super) fn usual_head_width(keys: &ConfigKeys<'_>, key: &str, config: &EncoderConfig) -> Result {
+    let what = "a head width other than the hidden size divided by the number of heads";
+    keys.lacks(what, key, head_width(config))
+}
+
+/// The width of an attention head, in a config that has not been validated.
+pub(super) fn head_width(config: &EncoderConfig) -> usize {
+    config.hidden_size / config.num_heads.max(1)
+}

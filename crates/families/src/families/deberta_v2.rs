@@ -7,7 +7,6 @@ use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
-use crate::rope_keys::usual_head_width;
 use crate::tokenizer::Tokenizer;
 
 pub(super) const DEBERTA_V2: Family = Family {
@@ -94,7 +93,7 @@ fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result 
     };
     bert::layer_keys(keys, config, xlarge)?;
     keys.lacks("DeBERTa's projection of the embeddings", "embedding_size", config.hidden_size)?;
-    usual_head_width(keys, "attention_head_size", config)?;
+    bert::usual_head_width(keys, "attention_head_size", config)?;
     keys.or("type_vocab_size", &mut config.type_vocab_size, 0)?;
     keys.or("layer_norm_eps", &mut config.norm_epsilon, 1e-7)?;
     keys.negated("position_biased_input", &mut config.architecture.no_position_table, true)?;

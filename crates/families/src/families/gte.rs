@@ -67,10 +67,10 @@ fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result 
     bert::classifier_dropout_key(keys, config)?;
     keys.or("type_vocab_size", &mut config.type_vocab_size, 1)?;
     keys.or("layer_norm_eps", &mut config.norm_epsilon, usual.epsilon)?;
-    rope_keys::usual_head_width(keys, "head_dim", config)?;
+    bert::usual_head_width(keys, "head_dim", config)?;
     config.dropouts.feed_forward_inner = Some(config.hidden_dropout);
 
-    let (head_width, architecture) = (rope_keys::head_width(config), &mut config.architecture);
+    let (head_width, architecture) = (bert::head_width(config), &mut config.architecture);
     (architecture.no_position_table, architecture.gate) = (true, Some(Gate::Second));
     architecture.unbiased.expand = true;
     let base = keys.value_or("rope_theta", base)?;

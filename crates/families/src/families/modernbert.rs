@@ -6,12 +6,13 @@ use diptych_artifact::{
 };
 use diptych_ops::Gate;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigError, ConfigKeys, Result};
 use crate::family::{Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
-use crate::rope_keys;
+use crate::rope_keys::{self, ROPE_PARAMETERS, ROPE_SCALING};
 use crate::tokenizer::Tokenizer;
 
 pub(super) const MODERNBERT: Family = Family {
@@ -76,7 +77,7 @@ fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result 
     let usual =
         Defaults { vocabulary: 50368, intermediate: 1152, layers: 22, positions: 8192, ..BASE };
     bert::size_keys(keys, config, usual)?;
-    rope_keys::usual_head_width(keys, "head_dim", config)?;
+    bert::usual_head_width(keys, "head_dim", config)?;
     keys.activation("hidden_activation", &mut config.activation, "gelu")?;
     keys.or("norm_eps", &mut config.norm_epsilon, 1e-5)?;
 
@@ -98,6 +99,13 @@ fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result 
 fn attention_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result {
     let (depth, architecture) = (config.num_layers, &mut config.architecture);
     EncoderConfig::check_depth(depth).map_err(ConfigError::Invalid)?;
+    // Each type of layer has settings of its own, so one for both would be overlooked.
+    for table in [ROPE_PARAMETERS, ROPE_SCALING] {
+        let both = "one setting of rotary positions for both types of layer";
+        keys.value_or(table, Map::new())?;
+        keys.lacks(both, &format!("{table}.rope_theta"), Value::Null)?;
+    }
+    keys.lacks("a scaling of rotary positions", "rope_parameters.rope_type", "default".to_owned())?;
     let global = architecture.rotary.get_or_insert(RotaryConfig::new(160_000.0));
     keys.or("global_rope_theta", &mut global.base, 160_000.0)?;
     rope_keys::unscaled(keys, "rope_parameters.full_attention", global, global.base)?;

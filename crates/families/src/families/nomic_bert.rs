@@ -91,7 +91,7 @@ fn config_keys(keys: &mut ConfigKeys<'_>, config: &mut EncoderConfig) -> Result 
     bert::layer_keys(keys, config, usual)?;
     bert::classifier_dropout_key(keys, config)?;
     bert::type_and_norm_keys(keys, config, usual)?;
-    rope_keys::usual_head_width(keys, "head_dim", config)?;
+    bert::usual_head_width(keys, "head_dim", config)?;
 
     let architecture = &mut config.architecture;
     (architecture.no_position_table, architecture.gate) = (true, Some(Gate::Second));

@@ -110,13 +110,16 @@ impl ConfigFile {
             return Err(unsupported(format!("transformers_weights = {name:?}"), remedy));
         }
         let family = diptych_families::of_config_json(&self.json);
-        family.and_then(|family| family.read_config(&self.json)).map_err(|error| match error {
-            ConfigError::Invalid(problem) => Error::invalid_checkpoint(&self.path, problem),
-            ConfigError::UnsupportedNetwork(what) => unsupported(what, USE_AN_ENCODER.as_str()),
-            ConfigError::UnsupportedActivation(what) => {
-                unsupported(what, "use a model whose activation is a GELU, ReLU, SiLU or tanh")
-            }
-        })
+        let config = family.and_then(|family| family.read_config(&self.json));
+        config.map(|config| tokenizer_import::lengthened(config, &self.module.settings)).map_err(
+            |error| match error {
+                ConfigError::Invalid(problem) => Error::invalid_checkpoint(&self.path, problem),
+                ConfigError::UnsupportedNetwork(what) => unsupported(what, USE_AN_ENCODER.as_str()),
+                ConfigError::UnsupportedActivation(what) => {
+                    unsupported(what, "use a model whose activation is a GELU, ReLU, SiLU or tanh")
+                }
+            },
+        )
     }
 
     /// Whether the checkpoint is one of Google's original ones.

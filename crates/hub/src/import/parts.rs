@@ -78,6 +78,8 @@ impl Parts<'_> {
             // DeBERTa-v3's files hold a table that its network never reads.
             unused.retain(|name| !name.ends_with("embeddings.position_embeddings.weight"));
         }
+        // mDeBERTa's files may hold a second copy of each table.
+        unused.retain(|name| !name.ends_with("_embeddings._weight"));
 
         preprocessor.write(model.preprocessor_dir())?;
         let encoder =

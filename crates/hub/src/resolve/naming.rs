@@ -42,15 +42,25 @@ fn path_of(error: &mut Error) -> Option<&mut PathBuf> {
         | Error::Unsupported { file: path, .. }
         | Error::NoWeights { dir: path }
         | Error::MissingTensor { dir: path, .. }
-        | Error::MismatchedPair { model: path, .. }
-        | Error::Unreadable(
-            ReadError::Damaged { file: path, .. } | ReadError::Unsupported { file: path, .. },
-        )
-        | Error::Tokenizer(
+        | Error::MismatchedPair { model: path, .. } => Some(path),
+        Error::Unreadable(error) => file_of(error),
+        Error::Tokenizer(error) => match error {
             TokenizerImportError::Missing { folder: path, .. }
             | TokenizerImportError::Invalid { path, .. }
-            | TokenizerImportError::Unsupported { folder: path, .. },
-        ) => Some(path),
+            | TokenizerImportError::Unsupported { folder: path, .. }
+            | TokenizerImportError::UnsuitableFiles { folder: path, .. } => Some(path),
+            TokenizerImportError::SentencePiece(error) => file_of(error),
+            TokenizerImportError::Unreadable { file, cause } => {
+                cause.raw_os_error().is_none().then_some(file)
+            }
+        },
+        _ => None,
+    }
+}
+
+fn file_of(error: &mut ReadError) -> Option<&mut PathBuf> {
+    match error {
+        ReadError::Damaged { file, .. } | ReadError::Unsupported { file, .. } => Some(file),
         _ => None,
     }
 }

@@ -1,5 +1,8 @@
 //! The default and the maximum length of a packed row.
 
+use std::path::Path;
+
+use diptych_artifact::EncoderConfig;
 use serde_json::Value;
 
 use super::source::Source;
@@ -13,10 +16,21 @@ const USUAL_MAX_SEQ_LENGTH: usize = 512;
 pub(super) fn maximum(source: &Source, model_config: &Value) -> usize {
     let network = diptych_families::of_config_json(model_config)
         .and_then(|family| family.read_config(model_config));
-    (network.ok().map(|network| network.max_seq_length()))
+    (network.ok().map(|network| lengthened(network, &source.module).max_seq_length()))
         .or_else(|| length(&model_config["max_position_embeddings"]))
         .or_else(|| length(&source.settings["model_max_length"]))
         .unwrap_or(USUAL_MAX_SEQ_LENGTH)
+}
+
+/// The `network`, with room for the length that sentence-transformers' `module` asks for, if no position table limits it.
+pub(crate) fn lengthened(mut network: EncoderConfig, module: &Value) -> EncoderConfig {
+    let mut source = Source::empty(Path::new(""));
+    source.module = module.clone();
+    if network.architecture.no_position_table {
+        let asked = stated(&source).unwrap_or(0).min(i32::MAX as usize);
+        network.position_table_size = network.position_table_size.max(asked);
+    }
+    network
 }
 
 /// A sentence-transformers model must cut text where that library does, or its embeddings would differ.

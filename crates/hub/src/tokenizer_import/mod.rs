@@ -28,6 +28,7 @@ use tokenizers::Tokenizer;
 use added_tokens::AddedToken;
 use error::Result;
 pub use error::TokenizerImportError;
+pub(crate) use lengths::lengthened;
 use pipeline::Pipeline;
 use source::{LOWER_CASE, Source};
 pub(crate) use vocabulary::VOCAB_TXT;

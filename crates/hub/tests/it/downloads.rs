@@ -210,6 +210,7 @@ fn a_refusal_names_the_handle_and_no_path_in_the_cache() {
     for (change, absent, named) in [
         (Some(("model_type", "gpt2")), &[][..], "org/tiny/config.json: "),
         (Some(("hidden_size", "wide")), &[], "org/tiny/config.json: "),
+        (Some(("model_type", "albert")), &["tokenizer_config.json"], "org/tiny: vocab.txt"),
         (None, &[WEIGHTS], "org/tiny has no model.safetensors"),
         (None, &vocabulary, "org/tiny: there is no tokenizer"),
     ] {
