@@ -81,6 +81,8 @@ impl<'g> Coordinates<'g> {
     }
 
     /// How far the index of attention's mask moves from one head to the next.
+    ///
+    /// The index wraps at 2³², so with rows of 8,192 tokens a mask recurs after 64 heads, in another example.
     pub(crate) fn head_stride(&self) -> u32 {
         self.row_length.wrapping_mul(self.row_length)
     }

@@ -128,14 +128,14 @@ impl Step<'_> {
         }))
     }
 
-    /// The length of a batch's rows. Long rows are dear, so a batch gets them only if it has a long sequence.
+    /// The length of a batch's rows. Long rows are dear, so a batch gets them only if it has a long example.
     fn row_length_for(&self, batch: &TokenBatch) -> usize {
         if self.model.keys_dropout_by_launch {
             return self.head.row_length();
         }
-        let longest = batch.sequences().map(|tokens| tokens.len()).max().unwrap_or(0);
-        let room = Rows::room_for(longest).min(self.head.max_seq_length);
-        Rows::length_for_groups(room, self.head.sequences)
+        let lengths = Vec::from_iter(batch.sequences().map(|tokens| tokens.len()));
+        let examples = lengths.chunks(self.head.sequences).map(|group| group.iter().sum());
+        Rows::room_for(examples.max().unwrap_or(0)).min(self.head.row_length())
     }
 
     fn checked_tokens(&self, examples: &[Example]) -> Result<TokenBatch, Error> {
