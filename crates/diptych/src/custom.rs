@@ -7,7 +7,7 @@ pub use diptych_encoder::{Backbone, BackboneSpec, Feature, Features, Head, Heade
 pub use diptych_graph::{Activations, GraphOps, Tensor};
 pub use diptych_ops::{
     Activation, AttentionSpec, Dense, DisentangledPositions, Gate, Lookup, Norm, Ops, Pooling,
-    Projection, RelativeBias, Role, Rotary, Schema, Table, Variable,
+    PositionProjection, RelativeBias, Role, Rotary, Schema, Table, Variable,
 };
 pub use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective, Optimizer, WeightUpdate};
 pub use diptych_trainer::{

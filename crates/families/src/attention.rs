@@ -2,8 +2,8 @@
 
 use diptych_artifact::{DisentangledConfig, EncoderConfig, RotaryConfig};
 use diptych_ops::{
-    AttentionSpec, Dense, DisentangledPositions, Norm, Projection, RelativeBias, Rotary, Schema,
-    Table,
+    AttentionSpec, Dense, DisentangledPositions, Norm, PositionProjection, RelativeBias, Rotary,
+    Schema, Table,
 };
 
 use crate::declare::norm;
@@ -44,10 +44,11 @@ impl RelativePositions {
         if let Some((own, table, norm)) = &self.disentangled {
             let hidden = config.hidden_size;
             let mut projection = |member, first_output| match own.shares_projections {
-                true => Projection::new(qkv, first_output),
-                false => {
-                    Projection::new(&schema.dense(block_layer(index, member), hidden, hidden), 0)
-                }
+                true => PositionProjection::new(qkv, first_output),
+                false => PositionProjection::new(
+                    &schema.dense(block_layer(index, member), hidden, hidden),
+                    0,
+                ),
             };
             let mut positions = DisentangledPositions::new(table);
             positions.keys =

@@ -4,7 +4,7 @@
 
 use diptych_ops::{
     Activation, AttentionSpec, Dense, DisentangledPositions, Gate, KnownLookup, KnownPooling,
-    Lookup, MIN_LENGTH, Norm, Ops, Pooling, Projection, Rotary, Sealed, Table, Variable,
+    Lookup, MIN_LENGTH, Norm, Ops, Pooling, PositionProjection, Rotary, Sealed, Table, Variable,
 };
 
 use crate::positions::{UsedRows, bias_by_offset};
@@ -180,7 +180,7 @@ impl<'g> GraphOps<'g> {
             x = key.dropout(x, rows(DType::U32), positions.dropout);
         }
         let (dtype, shape) = (self.precision.dtype(), [used.rows.len(), heads, depth]);
-        let project = |Projection { dense, first_output, .. }: &Projection| {
+        let project = |PositionProjection { dense, first_output, .. }: &PositionProjection| {
             let part =
                 |whole| self.weight(&whole).slice(0, *first_output..first_output + heads * depth);
             let kernel = part(dense.weight()).convert(dtype);

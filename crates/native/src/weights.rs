@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use diptych_artifact::{Error, WeightSource};
-use diptych_ops::{Dense, DisentangledPositions, Layer, Norm, Projection, Schema, Table, Variable};
+use diptych_ops::{
+    Dense, DisentangledPositions, Layer, Norm, PositionProjection, Schema, Table, Variable,
+};
 use rayon::prelude::*;
 
 use crate::buffer::BufferPool;
-use crate::kernels::attention::{PositionTables, ProjectedPositions};
+use crate::kernels::attention::{PositionCache, ProjectedPositions};
 use crate::kernels::dense::PackedDense;
 use crate::kernels::int8::QuantizedDense;
 use crate::kernels::rows::LayerNorm;
@@ -18,7 +20,7 @@ use crate::simd::InstructionSet;
 /// The values of each slot of a schema, and the constants that attention derives from them.
 pub(crate) struct Weights {
     slots: Vec<Slot>,
-    pub position_tables: PositionTables,
+    pub position_tables: PositionCache,
     projected: Memo<ProjectionKey, ProjectedPositions>,
 }
 
@@ -69,7 +71,7 @@ impl Weights {
         // Every result is kept, so that of several errors the first is reported, not the fastest.
         let loaded: Vec<_> = layers.map(|layer| Slot::load(method, layer, source)).collect();
         let slots = loaded.into_iter().collect::<Result<_, _>>()?;
-        Ok(Self { slots, position_tables: PositionTables::default(), projected: Memo::default() })
+        Ok(Self { slots, position_tables: PositionCache::default(), projected: Memo::default() })
     }
 
     pub fn table(&self, table: &Table) -> &[f32] {
@@ -118,7 +120,7 @@ impl Weights {
             }
             // With `share_att_key`, both projections are parts of one layer's output.
             let outputs = Memo::default();
-            let project = |Projection { dense, first_output, .. }: &Projection| {
+            let project = |PositionProjection { dense, first_output, .. }: &PositionProjection| {
                 let output = outputs.get(&dense.slot, || {
                     let mut output = vec![0.0; table.rows * dense.outputs];
                     let buffers = BufferPool::default();

@@ -15,9 +15,9 @@ pub struct DisentangledPositions {
     /// The dropout rate of the normalized embeddings.
     pub dropout: f32,
     /// What gives `Kr`, for the content-to-position term.
-    pub keys: Option<Projection>,
+    pub keys: Option<PositionProjection>,
     /// What gives `Qr`, for the position-to-content term.
-    pub queries: Option<Projection>,
+    pub queries: Option<PositionProjection>,
     /// The distance that logarithmic buckets reach. Without it, each distance has a row until the table ends.
     pub max_distance: Option<usize>,
 }
@@ -49,13 +49,13 @@ impl DisentangledPositions {
 
     /// Adds the content-to-position term, with `Kr` from this projection.
     #[must_use]
-    pub fn keys(self, projection: Projection) -> Self {
+    pub fn keys(self, projection: PositionProjection) -> Self {
         Self { keys: Some(projection), ..self }
     }
 
     /// Adds the position-to-content term, with `Qr` from this projection.
     #[must_use]
-    pub fn queries(self, projection: Projection) -> Self {
+    pub fn queries(self, projection: PositionProjection) -> Self {
         Self { queries: Some(projection), ..self }
     }
 
@@ -68,6 +68,7 @@ impl DisentangledPositions {
     /// The table's row for a key that is `offset` tokens after the query, or before it if negative.
     ///
     /// The row never rises as the offset does.
+    #[doc(hidden)]
     pub fn row(&self, offset: isize) -> usize {
         let (span, distance) = (self.table.rows / 2, offset.unsigned_abs());
         let exact = span / 2;
@@ -87,14 +88,14 @@ impl DisentangledPositions {
 /// As many of a dense layer's outputs as attention is wide, with their biases.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Projection {
+pub struct PositionProjection {
     /// The layer.
     pub dense: Dense,
     /// The index of the first of the outputs.
     pub first_output: usize,
 }
 
-impl Projection {
+impl PositionProjection {
     /// The outputs of `dense` from `first_output` on. In a joint layer of width 3H, the key projection begins at H.
     pub fn new(dense: &Dense, first_output: usize) -> Self {
         Self { dense: dense.clone(), first_output }

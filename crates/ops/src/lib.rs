@@ -14,7 +14,7 @@ mod shapes;
 pub use attention::{AttentionSpec, RelativeBias, Rotary};
 pub use batch::TokenBatch;
 pub use diptych_artifact::functions::{Activation, Gate, KnownActivation, KnownPooling, Pooling};
-pub use disentangled::{DisentangledPositions, Projection};
+pub use disentangled::{DisentangledPositions, PositionProjection};
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
 pub use shapes::{Shape, ShapeCheck};
 

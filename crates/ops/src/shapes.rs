@@ -2,7 +2,7 @@
 
 use crate::{
     Activation, AttentionSpec, Dense, DisentangledPositions, Gate, KnownLookup, Lookup, Norm, Ops,
-    Pooling, Projection, RelativeBias, Sealed, Table,
+    Pooling, PositionProjection, RelativeBias, Sealed, Table,
 };
 
 /// What is known of a tensor without a batch.
@@ -88,7 +88,7 @@ impl ShapeCheck {
         self.require(keys.is_some() || queries.is_some(), || {
             format!("{name} is projected to neither keys nor queries")
         });
-        for Projection { dense, first_output } in keys.iter().chain(queries) {
+        for PositionProjection { dense, first_output } in keys.iter().chain(queries) {
             self.reads(&dense.name, dense.inputs, embeddings);
             self.require(dense.outputs.saturating_sub(*first_output) >= width, || {
                 format!("{} has fewer than {width} outputs from {first_output} on", dense.name)

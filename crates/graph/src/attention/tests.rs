@@ -1,7 +1,7 @@
 //! The sizes of what attention expands into. `conformance` checks the values on each engine.
 
 use diptych_ops::{
-    Activation, AttentionSpec, DisentangledPositions, Lookup, Ops, Pooling, Projection,
+    Activation, AttentionSpec, DisentangledPositions, Lookup, Ops, Pooling, PositionProjection,
     RelativeBias, Rotary, Schema,
 };
 
@@ -18,8 +18,8 @@ fn training(length: usize, window: Option<usize>) -> Program {
     let mut schema = Schema::default();
     let (words, qkv) = (schema.table("words", 10, WIDTH), schema.dense("qkv", WIDTH, 3 * WIDTH));
     let positions = DisentangledPositions::new(&schema.table("positions", 512, WIDTH))
-        .keys(Projection::new(&qkv, WIDTH))
-        .queries(Projection::new(&qkv, 0));
+        .keys(PositionProjection::new(&qkv, WIDTH))
+        .queries(PositionProjection::new(&qkv, 0));
     let mut spec = AttentionSpec::new(HEADS)
         .dropout(0.1)
         .rotary(Rotary::new(1e4))

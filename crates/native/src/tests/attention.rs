@@ -2,7 +2,8 @@
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{
-    AttentionSpec, DisentangledPositions, Projection, RelativeBias, Rotary, Schema, TokenBatch,
+    AttentionSpec, DisentangledPositions, PositionProjection, RelativeBias, Rotary, Schema,
+    TokenBatch,
 };
 
 use super::kernels::{Case, Operation, check_operations, input_scaled};
@@ -92,9 +93,10 @@ fn long_options(schema: &mut Schema, heads: usize) -> Vec<Operation> {
 fn disentangled_options(schema: &mut Schema, heads: usize, width: usize) -> Vec<Operation> {
     let [few, many] = [12, 150].map(|rows| schema.table(format!("positions{rows}"), rows, 9));
     let (norm, joint) = (schema.norm("norm", 9, 1e-7), schema.dense("joint", 9, 3 * width));
-    let own = Projection::new(&schema.dense("own", 9, width), 0);
+    let own = PositionProjection::new(&schema.dense("own", 9, width), 0);
     let both = |table| {
-        let (keys, queries) = (Projection::new(&joint, width), Projection::new(&joint, 0));
+        let (keys, queries) =
+            (PositionProjection::new(&joint, width), PositionProjection::new(&joint, 0));
         DisentangledPositions::new(table).keys(keys).queries(queries)
     };
     let plain = AttentionSpec::new(heads).scale((12.0 * width as f32).sqrt().recip());

@@ -3,7 +3,9 @@
 //! B = rows, L = their length, A = attention heads, D = a head's width, R = embeddings of relative positions.
 
 use diptych_formats::saved_model::DataType;
-use diptych_ops::{Activation, AttentionSpec, DisentangledPositions, Ops, Projection, Rotary};
+use diptych_ops::{
+    Activation, AttentionSpec, DisentangledPositions, Ops, PositionProjection, Rotary,
+};
 
 use super::{HIDDEN, Matrix, NodeOps};
 use crate::saved_model::graph::Value;
@@ -76,7 +78,7 @@ impl<'n> NodeOps<'n, '_> {
         let rows = self.by_offset(reach, |offset| positions.row(offset));
 
         // Each token meets all R embeddings once. Its `rows` then choose a product for each other token.
-        let mut chosen = |tokens, projection: &Projection, rows| {
+        let mut chosen = |tokens, projection: &PositionProjection, rows| {
             let projected = self.dense(&embeddings, &projection.dense, Activation::Identity);
             let projected = (projected.columns(projection.first_output, heads * depth))
                 .reshape(&[table.rows, heads, depth].map(|size| size as i32));

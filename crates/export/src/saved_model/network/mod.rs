@@ -305,7 +305,8 @@ mod tests {
     use diptych_formats::saved_model::DEFAULT_SIGNATURE;
     use diptych_native::NativeModel;
     use diptych_ops::{
-        DisentangledPositions, Forward, Projection, RelativeBias, Rotary, Schema, TokenBatch,
+        DisentangledPositions, Forward, PositionProjection, RelativeBias, Rotary, Schema,
+        TokenBatch,
     };
     use diptych_tensorflow::{SavedModelSession, TensorFlowOptions};
 
@@ -379,8 +380,8 @@ mod tests {
         let rotary = Rotary::new(100.0);
         let positions = DisentangledPositions::new(&schema.table("positions", 8, 6))
             .norm(&schema.norm("positions_norm", 6, 1e-5))
-            .keys(Projection::new(&schema.dense("position_keys", 6, 8), 0))
-            .queries(Projection::new(&schema.dense("position_queries", 6, 12), 3))
+            .keys(PositionProjection::new(&schema.dense("position_keys", 6, 8), 0))
+            .queries(PositionProjection::new(&schema.dense("position_queries", 6, 12), 3))
             .max_distance(6);
         let layer = PreNormLayer {
             words: schema.table("words", 24, 8),

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 pub(crate) use self::disentangled::ProjectedPositions;
 pub(crate) use self::operands::Attention;
 use self::operands::Sequence;
-pub(crate) use self::positions::PositionTables;
+pub(crate) use self::positions::PositionCache;
 use super::shared_output::SharedOutput;
 
 /// Up to this length a head's keys and values stay in the near caches, where [`short`] needs them.

@@ -7,7 +7,7 @@ use diptych_ops::{AttentionSpec, TokenBatch};
 use pulp::Simd;
 
 use super::disentangled::ProjectedPositions;
-use super::positions::{ByOffset, Order, PositionTables};
+use super::positions::{ByOffset, Order, PositionCache};
 use super::rotary::Rotations;
 use crate::buffer::{BufferPool, Scratch};
 use crate::kernels::shared_output::SharedOutput;
@@ -27,7 +27,7 @@ pub(crate) struct Attention<'a> {
     pub biases: &'a [f32],
     /// The projections of the spec's disentangled positions, if it has them.
     pub projected: Option<&'a ProjectedPositions>,
-    pub tables: &'a PositionTables,
+    pub tables: &'a PositionCache,
     /// For buffers as large as a tensor.
     pub tensors: &'a BufferPool,
     /// For a task's small buffers.

@@ -12,7 +12,7 @@ const MIN_CAPACITY: usize = 128;
 
 /// One model's tables. The last part of each key is the table's [`capacity`].
 #[derive(Default)]
-pub(crate) struct PositionTables {
+pub(crate) struct PositionCache {
     /// By the head's width too.
     rotations: Memo<(Rotary, usize, usize), Rotations>,
     /// By the slot of the biases and their `max_distance`.
@@ -26,7 +26,7 @@ fn capacity(length: usize) -> usize {
     length.next_power_of_two().max(MIN_CAPACITY)
 }
 
-impl PositionTables {
+impl PositionCache {
     pub(super) fn rotations(
         &self,
         rotary: Rotary,

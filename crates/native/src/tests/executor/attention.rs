@@ -7,7 +7,8 @@ use diptych_graph::{
     Packing, Precision, RandomKey, Rows,
 };
 use diptych_ops::{
-    Activation, AttentionSpec, DisentangledPositions, Gate, Lookup, Ops, Projection, Rotary, Schema,
+    Activation, AttentionSpec, DisentangledPositions, Gate, Lookup, Ops, PositionProjection,
+    Rotary, Schema,
 };
 
 use super::interpreter::values_of;
@@ -100,8 +101,8 @@ impl Pass {
             let positions =
                 DisentangledPositions::new(&table).norm(&norm).dropout(0.2).max_distance(5);
             let positions = positions
-                .keys(Projection::new(qkv, WIDTH))
-                .queries(Projection::new(position_query, 0));
+                .keys(PositionProjection::new(qkv, WIDTH))
+                .queries(PositionProjection::new(position_query, 0));
             let spec = AttentionSpec::new(2).dropout(0.2).rotary(Rotary::new(50.0));
             x = ops.recomputable(|ops| {
                 let all = ops.dense(&x, qkv, Activation::Identity);
