@@ -69,14 +69,14 @@ def load_embedder(model: str, dtype: torch.dtype = torch.float32) -> SentenceTra
 
 
 @torch.no_grad()
-def full_row(model: str, is_embedder: bool, limit: int | None, dtype: torch.dtype) -> tuple[str, int, Arrays]:
+def full_row(model: str, is_embedder: bool, options: argparse.Namespace, dtype: torch.dtype) -> tuple[str, int, Arrays]:
     """A text that fills the model's positions, the length to cut it to, and the reference's outputs."""
     network, loading = transformers.AutoModel.from_pretrained(model, dtype=dtype, output_loading_info=True)
     positions = network.config.max_position_embeddings - getattr(network.embeddings, "padding_idx", -1) - 1
-    length = min(positions, limit or positions)
-    text = long_text(length)
+    length = min(positions, options.max_length or positions)
+    text = options.text.read_text(encoding="utf-8") if options.text else long_text(length)
     row = transformers.AutoTokenizer.from_pretrained(model)(text, truncation=True, max_length=length)
-    assert len(row["input_ids"]) == length
+    assert len(row["input_ids"]) == length, f"the text has fewer than {length} tokens"
     features = network(input_ids=torch.tensor([row["input_ids"]]))
     outputs = {"sequence_output": features.last_hidden_state.numpy()}
     if "pooler_output" in features and not any("pooler" in key for key in loading["missing_keys"]):
@@ -96,7 +96,7 @@ def errors(found: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
 
 
 def compare_full_row(model: str, is_embedder: bool, options: argparse.Namespace) -> Iterator[tuple[str, bool]]:
-    reference = cache(partial(full_row, model, is_embedder, options.max_length))
+    reference = cache(partial(full_row, model, is_embedder, options))
     text, length, expected = reference(torch.float32)
     for engine in options.engines:
         found = Diptych(options.binary, model, engine).encode([text], list(expected), f"--seq-length={length}")
@@ -145,6 +145,7 @@ def main() -> None:
     parser.add_argument("--encoders", nargs="*", default=ENCODERS, help="models of transformers")
     parser.add_argument("--engines", nargs="+", default=["native"], help="the engines that run the long row")
     parser.add_argument("--max-length", type=int, help="a limit on that row's tokens, for a quicker run")
+    parser.add_argument("--text", type=Path, help="a file with that row's text, in place of shuffled sentences")
     parser.add_argument("--stsb", type=Path, help="a CSV file of two sentences and their score, with no header")
     has_failed = False
     for report, is_close in compare(parser.parse_args()):
