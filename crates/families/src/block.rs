@@ -3,7 +3,7 @@
 //! T = tokens in the batch, S = sequences, H = hidden width, F = feed-forward width.
 
 use diptych_artifact::{Activation, EncoderConfig, Pooling};
-use diptych_ops::{AttentionSpec, Dense, Gate, Norm, Ops, Schema};
+use diptych_ops::{AttentionSpec, Dense, FeedForward, Gate, Norm, Ops, Schema};
 
 use crate::declare::{dense, norm};
 use crate::names::block_layer;
@@ -98,30 +98,27 @@ impl Block {
 
     /// Attention's output projection and the feed-forward network, each with its residual connection.
     fn position_wise<O: Ops>(&self, ops: &mut O, x: &O::Tensor, context: &O::Tensor) -> O::Tensor {
-        let Self { attention_output, contract, .. } = self;
-        let (attention_rate, output_rate) = (self.attention_output_dropout, self.output_dropout);
+        let (output, rate) = (&self.attention_output, self.attention_output_dropout);
+        let layers = FeedForward {
+            expand: &self.expand,
+            activation: self.activation,
+            gate: self.gate,
+            hidden_dropout: self.inner_dropout,
+            contract: &self.contract,
+            output_dropout: self.output_dropout,
+        };
         match &self.norms {
             Norms::Post { attention, feed_forward } => {
-                let x = ops.dense_add_norm(context, attention_output, attention_rate, x, attention); // [T, H]
-                let inner = self.inner(ops, &x); // [T, F]
-                ops.dense_add_norm(&inner, contract, output_rate, &x, feed_forward) // [T, H]
+                let x = ops.dense_add_norm(context, output, rate, x, attention); // [T, H]
+                let sum = ops.feed_forward(&x, &layers, &x); // [T, H], through [T, F]
+                ops.norm(sum, feed_forward) // [T, H]
             }
             Norms::Pre { feed_forward, .. } => {
-                let x = ops.dense_add(context, attention_output, attention_rate, x); // [T, H]
+                let x = ops.dense_add(context, output, rate, x); // [T, H]
                 let normed = ops.pre_norm(&x, feed_forward); // [T, H]
-                let inner = self.inner(ops, &normed); // [T, F]
-                ops.dense_add(&inner, contract, output_rate, &x) // [T, H]
+                ops.feed_forward(&normed, &layers, &x) // [T, H], through [T, F]
             }
         }
-    }
-
-    /// The feed-forward network's hidden layer, which may be a gated linear unit (Shazeer 2020).
-    fn inner<O: Ops>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        let inner = match self.gate {
-            None => ops.dense(x, &self.expand, self.activation),
-            Some(gate) => ops.dense_gated(x, &self.expand, self.activation, gate),
-        };
-        if self.inner_dropout > 0.0 { ops.dropout(&inner, self.inner_dropout) } else { inner }
     }
 
     /// The first row of each sequence of [`Self::forward`]. Rows are independent after attention, so it skips the rest.

@@ -12,6 +12,7 @@ mod buffer;
 mod cache;
 mod error;
 mod executor;
+mod formats;
 mod kernels;
 mod memo;
 mod model;

@@ -72,7 +72,7 @@ impl NativeModel {
         let Self { method, threads, tensors, scratch, .. } = self;
         let pass = |batch: &TokenBatch, tensors: &BufferPool| {
             let mut pass =
-                Pass { set: method.set, weights: &self.weights, batch, tensors, scratch };
+                Pass { method: *method, weights: &self.weights, batch, tensors, scratch };
             let outputs = forward(&mut pass).into_iter();
             Vec::from_iter(outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }))
         };

@@ -1,20 +1,20 @@
 //! [`Ops`] in terms of the kernels.
 
 use diptych_ops::{
-    Activation, AttentionSpec, Dense, Gate, KnownLookup, Lookup, Norm, Ops, Pooling, Sealed, Table,
-    TokenBatch,
+    Activation, AttentionSpec, Dense, FeedForward, Gate, KnownLookup, Lookup, Norm, Ops, Pooling,
+    Sealed, Table, TokenBatch,
 };
 
 use crate::buffer::{Buffer, BufferPool, Scratch};
-use crate::kernels::Epilogue;
+use crate::kernels::Method;
 use crate::kernels::attention::{self, Attention};
+use crate::kernels::dense::{Call, Epilogue, Output};
 use crate::kernels::rows::{self, GatedMultiply};
-use crate::simd::InstructionSet;
 use crate::weights::Weights;
 
 /// One forward pass. Each operation computes at once, on the current thread pool.
 pub struct Pass<'a> {
-    pub(crate) set: InstructionSet,
+    pub(crate) method: Method,
     pub(crate) weights: &'a Weights,
     pub(crate) batch: &'a TokenBatch,
     pub(crate) tensors: &'a BufferPool,
@@ -25,9 +25,15 @@ pub struct Pass<'a> {
 pub struct Tensor<'a> {
     pub(crate) width: usize,
     pub(crate) values: Buffer<'a>,
+    /// The same rows in the model's format for this width, if the last operation has narrowed them.
+    words: Option<Buffer<'a>>,
 }
 
 impl Tensor<'_> {
+    fn rows(&self) -> usize {
+        self.values.len() / self.width
+    }
+
     fn row(&self, index: usize) -> &[f32] {
         &self.values[index * self.width..][..self.width]
     }
@@ -36,7 +42,7 @@ impl Tensor<'_> {
 impl<'a> Pass<'a> {
     /// A tensor whose values are all to be overwritten.
     fn tensor(&self, rows: usize, width: usize) -> Tensor<'a> {
-        Tensor { width, values: self.tensors.take(rows * width) }
+        Tensor { width, values: self.tensors.take(rows * width), words: None }
     }
 
     /// A tensor of this width, each of whose rows `work` fills from its index and the row of `x`.
@@ -46,16 +52,46 @@ impl<'a> Pass<'a> {
         width: usize,
         work: impl Fn(usize, &[f32], &mut [f32]) + Sync,
     ) -> Tensor<'a> {
-        let mut output = self.tensor(x.values.len() / x.width, width);
+        let mut output = self.tensor(x.rows(), width);
         rows::for_each(&mut output.values, width, |index, row| work(index, x.row(index), row));
         output
     }
 
     fn product(&self, x: &Tensor, dense: &Dense, epilogue: Epilogue) -> Tensor<'a> {
-        assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
-        let mut output = self.tensor(x.values.len() / x.width, epilogue.width(dense.outputs));
-        self.weights.dense(dense).apply(&x.values, epilogue, self.tensors, &mut output.values);
+        let width = epilogue.width(dense.outputs);
+        let mut output = self.tensor(x.rows(), width);
+        self.apply(x, dense, epilogue, Output::floats(&mut output.values, width));
         output
+    }
+
+    /// Multiplies `x`, which it first narrows if the layer needs that and no norm has done it.
+    fn apply(&self, x: &Tensor, dense: &Dense, epilogue: Epilogue, output: Output) {
+        assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
+        let weights = self.weights.dense(dense);
+        let narrowed;
+        let left = match (weights.format(), &x.words) {
+            (None, _) => &x.values,
+            (Some(_), Some(words)) => words,
+            (Some(format), None) => {
+                narrowed = rows::narrow(&x.values, format, self.tensors);
+                &narrowed
+            }
+        };
+        weights.apply(Call { left, rows: x.rows(), epilogue, scratch: self.scratch }, output);
+    }
+
+    /// Normalizes the rows of `x`, or in their place those of `source`, and narrows them for the next product.
+    fn normalize(&self, mut x: Tensor<'a>, source: Option<&Tensor>, norm: &Norm) -> Tensor<'a> {
+        assert_eq!(x.width, norm.width, "the width that {} reads", norm.name);
+        let format = self.weights.formats.of_width(x.width).map(|format| (&**format, self.tensors));
+        let weights = self.weights.norm(norm);
+        x.words = rows::update(&mut x.values, x.width, format, |start, rows| {
+            if let Some(source) = source {
+                rows.copy_from_slice(&source.values[start..][..rows.len()]);
+            }
+            weights.apply(self.method.set, rows);
+        });
+        x
     }
 }
 
@@ -98,19 +134,12 @@ impl<'a> Ops for Pass<'a> {
         self.product(x, dense, Epilogue { residual: Some(&residual.values), ..Epilogue::NONE })
     }
 
-    fn norm(&mut self, mut x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
-        assert_eq!(x.width, norm.width, "the width that {} reads", norm.name);
-        let weights = self.weights.norm(norm);
-        rows::for_each(&mut x.values, x.width, |_, row| weights.apply(self.set, row));
-        x
+    fn norm(&mut self, x: Tensor<'a>, norm: &Norm) -> Tensor<'a> {
+        self.normalize(x, None, norm)
     }
 
     fn pre_norm(&mut self, x: &Tensor<'a>, norm: &Norm) -> Tensor<'a> {
-        let weights = self.weights.norm(norm);
-        self.map_rows(x, norm.width, |_, input, row| {
-            row.copy_from_slice(input);
-            weights.apply(self.set, row);
-        })
+        self.normalize(self.tensor(x.rows(), x.width), Some(x), norm)
     }
 
     fn add(&mut self, x: &Tensor<'a>, y: &Tensor<'a>) -> Tensor<'a> {
@@ -132,7 +161,7 @@ impl<'a> Ops for Pass<'a> {
     fn gated_multiply(&mut self, x: &Tensor<'a>, activation: Activation, gate: Gate) -> Tensor<'a> {
         self.map_rows(x, x.width / 2, |_, input, output| {
             let [gates, values] = gate.split(input.split_at(output.len()).into());
-            self.set.run(GatedMultiply { activation, gates, values, output });
+            self.method.set.run(GatedMultiply { activation, gates, values, output });
         })
     }
 
@@ -154,16 +183,43 @@ impl<'a> Ops for Pass<'a> {
         self.gated_multiply(&halves, activation, gate)
     }
 
+    fn feed_forward(
+        &mut self,
+        x: &Tensor<'a>,
+        layers: &FeedForward,
+        residual: &Tensor<'a>,
+    ) -> Tensor<'a> {
+        let FeedForward { expand, activation, gate, contract, .. } = *layers;
+        let (first, second) = (self.weights.dense(expand), self.weights.dense(contract));
+        let epilogue = Epilogue { residual: None, activation, gate };
+        let can_fuse =
+            |format: &&_| first.can_narrow_to(format) && (gate.is_none() || first.can_gate());
+        let Some(format) = second.format().filter(can_fuse) else {
+            let hidden = layers.hidden(self, x);
+            return self.dense_add(&hidden, contract, 0.0, residual);
+        };
+        let (rows, mut hidden) = (x.rows(), format.buffer(x.rows(), self.tensors));
+        self.apply(x, expand, epilogue, Output::narrowed(&mut hidden, format));
+
+        let mut output = self.tensor(rows, contract.outputs);
+        let epilogue = Epilogue { residual: Some(&residual.values), ..Epilogue::NONE };
+        let call = Call { left: &hidden, rows, epilogue, scratch: self.scratch };
+        second.apply(call, Output::floats(&mut output.values, contract.outputs));
+        output
+    }
+
     fn attention(&mut self, qkv: &Tensor<'a>, spec: &AttentionSpec) -> Tensor<'a> {
         let width = qkv.width / 3;
         let mut output = self.tensor(self.batch.token_count(), width);
         let biases = spec.relative_bias.as_ref().map(|bias| self.weights.table(&bias.table));
         let projected = (spec.disentangled.as_ref())
-            .map(|positions| self.weights.projected(self.set, positions, spec.heads, width));
+            .map(|positions| self.weights.projected(self.method.set, positions, spec.heads, width));
         let attention = Attention {
-            set: self.set,
+            set: self.method.set,
+            products: self.method.products,
             qkv: &qkv.values,
             width,
+            head_width: width / spec.heads,
             spec,
             biases: biases.unwrap_or_default(),
             projected: projected.as_deref(),
@@ -196,6 +252,6 @@ impl<'a> Ops for Pass<'a> {
 
     fn l2_normalize(&mut self, mut x: Tensor<'a>) -> Tensor<'a> {
         rows::for_each(&mut x.values, x.width, |_, row| rows::l2_normalize(row));
-        x
+        Tensor { words: None, ..x }
     }
 }

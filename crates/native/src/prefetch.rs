@@ -24,20 +24,48 @@ pub(crate) fn prefetch_near(address: *const f32) {
     let _ = address;
 }
 
-/// Spreads the fetching of some bytes over the rounds of a loop.
+/// What to bring into the L2 cache during a tile's product.
+#[derive(Clone, Copy)]
+pub(crate) struct Upcoming<'a> {
+    /// A share of the next panel.
+    pub weights: &'a [f32],
+    /// What the tile's sums will be stored in and added to.
+    pub rows: [Rectangle; 2],
+}
+
+impl<'a> Upcoming<'a> {
+    pub fn weights(weights: &'a [f32]) -> Self {
+        Self { weights, rows: [Rectangle::EMPTY; 2] }
+    }
+}
+
+/// Spreads the fetching of what is [`Upcoming`] over the rounds of a loop.
+///
+/// A core has about a dozen buffers for lines in flight. Fetching more at once would stall the product.
 pub(crate) struct Prefetcher {
     next: *const u8,
     end: *const u8,
     bytes_per_round: usize,
+    rows: [Rectangle; 2],
+    rounds_per_row: usize,
+    rounds_to_row: usize,
 }
 
 impl Prefetcher {
     #[inline(always)]
-    pub fn new(bytes: &[u8], rounds: usize) -> Self {
-        let std::ops::Range { start, end } = bytes.as_ptr_range();
+    pub fn new(upcoming: &Upcoming<'_>, rounds: usize, rows: usize) -> Self {
+        let bytes: &[u8] = bytemuck::cast_slice(upcoming.weights);
         // A 32-bit division is several times faster, and a wrong hint does no harm.
-        let lines = (bytes.len().div_ceil(LINE_BYTES) as u32).div_ceil(rounds as u32 | 1);
-        Self { next: start, end, bytes_per_round: lines as usize * LINE_BYTES }
+        let lines = (bytes.len().div_ceil(LINE_BYTES) as u32).div_ceil(rounds.max(1) as u32);
+        let [first, second] = &upcoming.rows;
+        Self {
+            next: bytes.as_ptr_range().start,
+            end: bytes.as_ptr_range().end,
+            bytes_per_round: lines as usize * LINE_BYTES,
+            rows: [*first, *second],
+            rounds_per_row: (rounds / rows).max(1),
+            rounds_to_row: 1,
+        }
     }
 
     #[inline(always)]
@@ -49,10 +77,17 @@ impl Prefetcher {
                 self.next = self.next.wrapping_add(LINE_BYTES);
             }
         }
+        self.rounds_to_row -= 1;
+        if self.rounds_to_row == 0 {
+            self.rounds_to_row = self.rounds_per_row;
+            self.rows[0].prefetch_rows(1);
+            self.rows[1].prefetch_rows(1);
+        }
     }
 }
 
 /// Rows of memory that are yet to be fetched. Nothing is read through it.
+#[derive(Clone, Copy)]
 pub(crate) struct Rectangle {
     start: *const u8,
     rows: usize,
@@ -61,6 +96,8 @@ pub(crate) struct Rectangle {
 }
 
 impl Rectangle {
+    pub const EMPTY: Self = Self { start: std::ptr::null(), rows: 0, row_bytes: 0, stride: 0 };
+
     /// `rows` rows of `width` values, which start `stride` values apart.
     #[inline(always)]
     pub fn new<T>(start: *const T, rows: usize, width: usize, stride: usize) -> Self {

@@ -8,18 +8,20 @@ use diptych_ops::{
 };
 use rayon::prelude::*;
 
-use crate::buffer::BufferPool;
+use crate::buffer::Scratch;
+use crate::formats::Formats;
 use crate::kernels::attention::{PositionCache, ProjectedPositions};
-use crate::kernels::dense::PackedDense;
+use crate::kernels::dense::{Call, DenseWeights, Epilogue, Output, PackedDense};
 use crate::kernels::int8::QuantizedDense;
-use crate::kernels::rows::LayerNorm;
-use crate::kernels::{Epilogue, Method};
+use crate::kernels::layer_norm::LayerNorm;
+use crate::kernels::{Method, Products, rows};
 use crate::memo::Memo;
 use crate::simd::InstructionSet;
 
 /// The values of each slot of a schema, and the constants that attention derives from them.
 pub(crate) struct Weights {
     slots: Vec<Slot>,
+    pub formats: Formats,
     pub position_tables: PositionCache,
     projected: Memo<ProjectionKey, ProjectedPositions>,
 }
@@ -41,37 +43,21 @@ enum Slot {
     Norm(LayerNorm),
 }
 
-pub(crate) enum DenseWeights {
-    F32(PackedDense),
-    Int8(QuantizedDense),
-}
-
-impl DenseWeights {
-    /// Whether [`Self::apply`] can take an epilogue with a gate.
-    pub fn can_gate(&self) -> bool {
-        match self {
-            Self::F32(dense) => dense.can_gate(),
-            Self::Int8(dense) => dense.can_gate(),
-        }
-    }
-
-    /// Overwrites `output` with a row for each row of `x`.
-    pub fn apply(&self, x: &[f32], epilogue: Epilogue, buffers: &BufferPool, output: &mut [f32]) {
-        match self {
-            Self::F32(dense) => dense.apply(x, epilogue, output),
-            Self::Int8(dense) => dense.apply(x, epilogue, buffers, output),
-        }
-    }
-}
-
 impl Weights {
     /// Reads and packs the layers in parallel.
     pub fn load(method: Method, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
+        let formats = Formats::new(method, schema, source);
         let layers = schema.layers().par_iter().with_max_len(1);
         // Every result is kept, so that of several errors the first is reported, not the fastest.
-        let loaded: Vec<_> = layers.map(|layer| Slot::load(method, layer, source)).collect();
+        let loaded: Vec<_> =
+            layers.map(|layer| Slot::load(method, &formats, layer, source)).collect();
         let slots = loaded.into_iter().collect::<Result<_, _>>()?;
-        Ok(Self { slots, position_tables: PositionCache::default(), projected: Memo::default() })
+        Ok(Self {
+            slots,
+            formats,
+            position_tables: PositionCache::default(),
+            projected: Memo::default(),
+        })
     }
 
     pub fn table(&self, table: &Table) -> &[f32] {
@@ -115,16 +101,19 @@ impl Weights {
         self.projected.get(&key, || {
             let mut embeddings = self.table(table).to_vec();
             if let Some(norm) = norm {
-                let rows = embeddings.chunks_exact_mut(table.width);
-                rows.for_each(|row| self.norm(norm).apply(set, row));
+                self.norm(norm).apply(set, &mut embeddings);
             }
             // With `share_att_key`, both projections are parts of one layer's output.
             let outputs = Memo::default();
             let project = |PositionProjection { dense, first_output, .. }: &PositionProjection| {
                 let output = outputs.get(&dense.slot, || {
                     let mut output = vec![0.0; table.rows * dense.outputs];
-                    let buffers = BufferPool::default();
-                    self.dense(dense).apply(&embeddings, Epilogue::NONE, &buffers, &mut output);
+                    let (weights, scratch) = (self.dense(dense), &Scratch::new(1));
+                    let narrow = |format| rows::narrow(&embeddings, format, scratch.shared());
+                    let words = weights.format().map(narrow);
+                    let left = words.as_deref().unwrap_or(&embeddings);
+                    let call = Call { left, rows: table.rows, epilogue: Epilogue::NONE, scratch };
+                    weights.apply(call, Output::floats(&mut output, dense.outputs));
                     output
                 });
                 let rows = output.chunks_exact(dense.outputs);
@@ -142,7 +131,12 @@ fn not_loaded(name: &str) -> ! {
 
 impl Slot {
     /// Runs on one thread, which thus holds the unpacked values of one layer at most.
-    fn load(method: Method, layer: &Layer, source: &dyn WeightSource) -> Result<Self, Error> {
+    fn load(
+        method: Method,
+        formats: &Formats,
+        layer: &Layer,
+        source: &dyn WeightSource,
+    ) -> Result<Self, Error> {
         let read = |variable: Variable| source.read(&variable.name, &variable.shape);
         // An absent bias becomes zeros, so that each kernel has one form.
         let read_bias =
@@ -152,11 +146,13 @@ impl Slot {
             Layer::Dense(dense) => {
                 let weight = read(dense.weight())?;
                 let bias = read_bias(dense.optional_bias(), dense.outputs)?;
-                Self::Dense(match method.bytes {
-                    Some(bytes) if QuantizedDense::suits(dense.inputs, dense.outputs) => {
-                        DenseWeights::Int8(QuantizedDense::new(method.set, bytes, &weight, bias))
+                Self::Dense(match (method.products, formats.of_layer(dense).cloned()) {
+                    (Products::Int8(bytes), Some(format)) => DenseWeights::Bytes(
+                        QuantizedDense::new(method.set, bytes, format, &weight, &bias),
+                    ),
+                    (_, format) => {
+                        DenseWeights::Floats(PackedDense::new(method, format, &weight, bias))
                     }
-                    _ => DenseWeights::F32(PackedDense::new(method, &weight, bias)),
                 })
             }
             Layer::Norm(norm) => Self::Norm(LayerNorm {

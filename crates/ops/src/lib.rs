@@ -8,6 +8,7 @@
 mod attention;
 mod batch;
 mod disentangled;
+mod feed_forward;
 mod schema;
 mod shapes;
 
@@ -15,6 +16,7 @@ pub use attention::{AttentionSpec, RelativeBias, Rotary};
 pub use batch::TokenBatch;
 pub use diptych_artifact::functions::{Activation, Gate, KnownActivation, KnownPooling, Pooling};
 pub use disentangled::{DisentangledPositions, PositionProjection};
+pub use feed_forward::FeedForward;
 pub use schema::{Dense, Layer, Norm, Role, Schema, Table, Variable};
 pub use shapes::{Shape, ShapeCheck};
 
@@ -105,6 +107,21 @@ pub trait Ops: Sealed {
     ) -> Self::Tensor {
         let halves = self.dense(x, dense, Activation::Identity);
         self.gated_multiply(&halves, activation, gate)
+    }
+
+    /// `residual` plus a feed-forward network's output. An engine need not store its hidden rows in f32.
+    #[doc(hidden)]
+    fn feed_forward(
+        &mut self,
+        x: &Self::Tensor,
+        layers: &FeedForward,
+        residual: &Self::Tensor,
+    ) -> Self::Tensor {
+        let mut hidden = layers.hidden(self, x);
+        if layers.hidden_dropout > 0.0 {
+            hidden = self.dropout(&hidden, layers.hidden_dropout);
+        }
+        self.dense_add(&hidden, layers.contract, layers.output_dropout, residual)
     }
 
     /// Multi-head self-attention within each sequence: `[T, 3H]` to `[T, H]`.

@@ -12,7 +12,7 @@ use crate::vector::Vector;
 const NEGLIGIBLE_EXPONENT: f32 = -50.0;
 
 /// Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
-const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+const ROUNDER: f32 = crate::vector::ROUNDER + 127.0;
 
 /// The standard normal density at 0.
 const PEAK_DENSITY: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0;
@@ -78,7 +78,7 @@ fn times_sigmoid<S: Simd>(x: Vector<S>, u: Vector<S>, slope: f32) -> Vector<S> {
     x * u.if_below(0.0, tail, x.constant(1.0)) / (tail + 1.0)
 }
 
-/// GELU to within 2e-4, in a third of the instructions. Rounding to a byte will lose more than that.
+/// GELU to within 2e-4, in a third of the instructions. Narrow operands lose more than that.
 #[inline(always)]
 pub(super) fn rough_gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     const REACH: f32 = 4.0;
@@ -92,9 +92,30 @@ pub(super) fn rough_gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
         -1.588_846e-6,
         2.258_857_8e-8,
     ];
-    let near = x.max(x.constant(-REACH)).min(x.constant(REACH));
-    let share = near.mul_add(polynomial(near * near, SERIES), x.constant(0.5));
-    x.if_below(-REACH, x.constant(0.0), x * share)
+    let above = x.at_least(-REACH);
+    let near = above.min(x.constant(REACH));
+    above * near.mul_add(polynomial(near * near, SERIES), x.constant(0.5))
+}
+
+/// `factor × 2ˣ` for `x ≤ 0`, to within 1e-4 of itself or 1e-18 of the factor.
+#[inline(always)]
+pub(super) fn rough_exp2<S: Simd>(x: Vector<S>, factor: f32) -> Vector<S> {
+    #[cfg(target_arch = "x86_64")]
+    if Vector::<S>::IS_AVX512 {
+        use std::arch::x86_64::{_mm512_reduce_ps, _mm512_scalef_ps};
+
+        use bytemuck::cast;
+        // A minimax fit from 0 to 1, which is exact at 0.
+        let series = [factor, 0.695_116_8 * factor, 0.227_645 * factor, 0.077_067_04 * factor];
+        const FLOOR: i32 = 9;
+        let exponent = cast(x.at_least(-60.0).bits());
+        // SAFETY: vectors of this width prove that the processor has AVX-512.
+        return x.with_bits(cast(unsafe {
+            let fraction = x.with_bits(cast(_mm512_reduce_ps::<FLOOR>(exponent)));
+            _mm512_scalef_ps(cast(polynomial(fraction, series).bits()), exponent)
+        }));
+    }
+    exp2_of_negative(x) * factor
 }
 
 /// `eˣ` for `x ≤ 0`.

@@ -1,14 +1,17 @@
 //! The arithmetic. Matrices are row-major slices, and work is shared over the current thread pool.
 
 pub(crate) mod attention;
+mod bf16;
 pub(crate) mod dense;
-mod destination;
 pub(crate) mod elementwise;
 pub(crate) mod floats;
 pub(crate) mod functions;
 pub(crate) mod int8;
+pub(crate) mod layer_norm;
 pub(crate) mod mask;
 mod method;
+mod multiply_add;
+pub(crate) mod narrow;
 pub(crate) mod norm;
 pub(crate) mod pairs;
 mod panels;
@@ -20,6 +23,7 @@ mod shared_output;
 mod tasks;
 mod tile;
 pub(crate) mod training_attention;
+mod vnni;
 
-pub(crate) use destination::Epilogue;
 pub use method::Method;
+pub(crate) use method::Products;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::rows::{self, MIN_TASK_VALUES, Moments};
+use super::layer_norm::Moments;
+use super::rows::{self, MIN_TASK_VALUES};
 use super::tasks;
 use crate::prefetch::Rectangle;
 use crate::simd::InstructionSet;

@@ -31,6 +31,10 @@ mod x86 {
             is_x86_feature_detected!("avx512bf16").then_some(Self(simd))
         }
 
+        pub fn instruction_set(self) -> InstructionSet {
+            InstructionSet::Avx512(self.0)
+        }
+
         /// [`InstructionSet::run`], which compiles `op` for AVX-512 alone.
         #[inline(never)]
         pub fn run<Op: WithSimd>(self, op: Op) -> Op::Output {
@@ -109,6 +113,10 @@ mod x86 {
 impl PairSet {
     pub fn of(_: InstructionSet) -> Option<Self> {
         None
+    }
+
+    pub fn instruction_set(self) -> InstructionSet {
+        match self.0 {}
     }
 
     pub fn run<Op: WithSimd>(self, _: Op) -> Op::Output {

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use pulp::Simd;
-
 use super::Method;
-use crate::vector::Vector;
 
 /// A `[depth, columns]` matrix cut into panels as wide as a tile, each row-major and contiguous,
 /// so that a tile reads it front to back. The last panel is filled up to whole vectors with zeros.
@@ -58,30 +55,7 @@ impl PanelLayout {
     }
 
     pub fn panels(self) -> impl Iterator<Item = Panel> {
-        self.panels_over(&(0..self.columns))
-    }
-
-    /// The panels that hold any of `columns`.
-    pub fn panels_over(self, columns: &Range<usize>) -> impl Iterator<Item = Panel> + use<> {
-        let shift = self.full_width.ilog2();
-        let indices = columns.start >> shift..(columns.end + self.full_width - 1) >> shift;
-        indices.map(move |index| self.panel(index))
-    }
-
-    /// Packs a matrix whose rows start `stride` apart in `source`.
-    #[inline(always)]
-    pub fn pack<S: Simd>(self, simd: S, source: &[f32], stride: usize, packed: &mut [f32]) {
-        for panel in self.panels() {
-            for step in 0..self.depth {
-                let values = &source[step * stride..][panel.columns.clone()];
-                let row = &mut packed[panel.values.start + step * panel.width..][..panel.width];
-                for (values, row) in
-                    values.chunks(S::F32_LANES).zip(row.chunks_exact_mut(S::F32_LANES))
-                {
-                    Vector::load(simd, values).store(row);
-                }
-            }
-        }
+        (0..self.panel_count()).map(move |index| self.panel(index))
     }
 
     /// Packs a matrix whose columns start `stride` apart in `source`.

@@ -5,7 +5,9 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::functions::activate;
-use crate::simd::InstructionSet;
+use super::narrow::RowFormat;
+use super::tile::MAX_ROWS;
+use crate::buffer::{Buffer, BufferPool};
 use crate::vector::Vector;
 
 /// Fewer values than this are done sooner than another thread can be handed them.
@@ -15,6 +17,43 @@ pub(super) const MIN_TASK_VALUES: usize = 16 * 1024;
 pub(crate) fn for_each(values: &mut [f32], width: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
     let rows = values.par_chunks_exact_mut(width).with_min_len(MIN_TASK_VALUES.div_ceil(width));
     rows.enumerate().for_each(|(index, row)| work(index, row));
+}
+
+/// Calls `work` with a few rows at a time and the index of their first value, in parallel.
+///
+/// With a `format`, it also narrows the rows while they are in the L1 cache, and returns their words.
+pub(crate) fn update<'a>(
+    values: &mut [f32],
+    width: usize,
+    format: Option<(&RowFormat, &'a BufferPool)>,
+    work: impl Fn(usize, &mut [f32]) + Sync,
+) -> Option<Buffer<'a>> {
+    let (rows, len) = (values.len() / width, MAX_ROWS * width);
+    let tasks = values.par_chunks_mut(len).with_min_len(MIN_TASK_VALUES.div_ceil(len)).enumerate();
+    let Some((format, buffers)) = format else {
+        tasks.for_each(|(index, values)| work(index * len, values));
+        return None;
+    };
+    let (mut words, stride) = (format.buffer(rows, buffers), format.stride());
+    tasks.zip(words.par_chunks_mut(MAX_ROWS * stride)).for_each(|((index, values), words)| {
+        work(index * len, values);
+        format.narrow(values, words, stride);
+    });
+    Some(words)
+}
+
+/// The words of `values` in `format`.
+pub(crate) fn narrow<'a>(
+    values: &[f32],
+    format: &RowFormat,
+    buffers: &'a BufferPool,
+) -> Buffer<'a> {
+    let rows = MIN_TASK_VALUES.div_ceil(format.width);
+    let (mut words, stride) =
+        (format.buffer(values.len() / format.width, buffers), format.stride());
+    let tasks = values.par_chunks(rows * format.width).zip(words.par_chunks_mut(rows * stride));
+    tasks.for_each(|(values, words)| format.narrow(values, words, stride));
+    words
 }
 
 pub(crate) fn add(sum: &mut [f32], row: &[f32]) {
@@ -79,78 +118,5 @@ impl WithSimd for GatedMultiply<'_> {
             let gates = activate(self.activation, Vector::load(simd, gates));
             (gates * Vector::load(simd, values)).store(output);
         }
-    }
-}
-
-/// A layer norm's weights.
-pub(crate) struct LayerNorm {
-    pub scale: Vec<f32>,
-    pub shift: Vec<f32>,
-    pub epsilon: f32,
-}
-
-impl LayerNorm {
-    /// Normalizes one row in place.
-    pub fn apply(&self, set: InstructionSet, row: &mut [f32]) {
-        set.run(NormalizeRow { norm: self, row });
-    }
-}
-
-struct NormalizeRow<'a> {
-    norm: &'a LayerNorm,
-    row: &'a mut [f32],
-}
-
-impl WithSimd for NormalizeRow<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let Self { norm, row } = self;
-        let (lanes, moments) = (S::F32_LANES, Moments::of(simd, row, norm.epsilon));
-        let weights = norm.scale.chunks(lanes).zip(norm.shift.chunks(lanes));
-        for (values, (scale, shift)) in row.chunks_mut(lanes).zip(weights) {
-            let standard = moments.standardize(Vector::load(simd, values));
-            standard.mul_add(Vector::load(simd, scale), Vector::load(simd, shift)).store(values);
-        }
-    }
-}
-
-/// What a layer norm measures of one row.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Moments {
-    mean: f32,
-    /// The reciprocal of the standard deviation.
-    pub factor: f32,
-}
-
-impl Moments {
-    #[inline(always)]
-    pub fn of<S: Simd>(simd: S, row: &[f32], epsilon: f32) -> Self {
-        let (whole, width) = (row.chunks_exact(S::F32_LANES), row.len() as f32);
-        let rest = whole.remainder();
-
-        let mut sum = Vector::splat(simd, 0.0);
-        for values in whole.clone() {
-            sum = sum + Vector::load(simd, values);
-        }
-        let mean = (sum + Vector::load(simd, rest)).sum() / width;
-
-        // A second pass, because E[x²] − E[x]² cancels badly when the mean is large.
-        let mut squares = Vector::splat(simd, 0.0);
-        for values in whole {
-            let deviation = Vector::load(simd, values) - mean;
-            squares = deviation.mul_add(deviation, squares);
-        }
-        if !rest.is_empty() {
-            let deviation = (Vector::load(simd, rest) - mean).first_lanes(rest.len(), 0.0);
-            squares = deviation.mul_add(deviation, squares);
-        }
-        Self { mean, factor: (squares.sum() / width + epsilon).sqrt().recip() }
-    }
-
-    #[inline(always)]
-    pub fn standardize<S: Simd>(self, values: Vector<S>) -> Vector<S> {
-        (values - self.mean) * self.factor
     }
 }

@@ -3,18 +3,15 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::Method;
-use super::pairs::PairSet;
+use super::bf16::Bf16Set;
+use super::multiply_add::{MultiplyAdd, Widening};
+use super::{Method, Products};
 use crate::buffer::LINE;
-use crate::prefetch::{Prefetcher, prefetch_near};
-use crate::simd::InstructionSet;
-use crate::vector::{MAX_LANES, Vector};
+use crate::prefetch::{Prefetcher, Upcoming, prefetch_near};
+use crate::vector::Vector;
 
 /// The most rows in any tile.
 pub(super) const MAX_ROWS: usize = 6;
-
-/// The most values in any tile.
-pub(super) const MAX_VALUES: usize = MAX_ROWS * 4 * MAX_LANES;
 
 /// The most steps of depth in a tile of a dense layer.
 pub(super) const MAX_DEPTH: usize = 768;
@@ -37,22 +34,22 @@ pub(super) struct Tile<'a> {
     pub panel: &'a [f32],
     pub output: &'a mut [f32],
     pub output_stride: usize,
-    /// Values to bring into the L2 cache meanwhile.
-    pub upcoming: &'a [f32],
+    pub upcoming: &'a Upcoming<'a>,
 }
 
 impl Tile<'_> {
-    /// Writes the output.
-    pub fn multiply(self, method: Method) {
-        self.multiply_with(method.set.lanes(), Plain(method.set));
+    /// Writes the output. If `method` is in bf16, each word of the operands is two steps of depth.
+    #[inline(always)]
+    pub fn multiply(&mut self, method: Method) {
+        match method.products {
+            Products::Bf16(Bf16Set { pairs: Some(pairs), .. }) => self.multiply_with(pairs),
+            Products::Bf16(_) => self.multiply_with(Widening(method.set)),
+            Products::F32 | Products::Int8(_) => self.multiply_with(method.set),
+        }
     }
 
-    /// Writes the output, where each value of the operands is a pair of bf16 values: two steps of depth.
-    pub fn multiply_pairs(self, pairs: PairSet) {
-        self.multiply_with(MAX_LANES, pairs);
-    }
-
-    fn multiply_with<M: MultiplyAdd>(self, lanes: usize, operation: M) {
+    pub fn multiply_with<M: MultiplyAdd>(&mut self, operation: M) {
+        let lanes = operation.set().lanes();
         macro_rules! by_shape {
             ([$($rows:literal)*], $vectors:tt) => {
                 match self.rows {
@@ -71,50 +68,20 @@ impl Tile<'_> {
     }
 }
 
-/// The instruction that a tile repeats.
-trait MultiplyAdd: Copy {
-    fn run(self, tile: impl WithSimd<Output = ()>);
-    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S>;
-}
-
-/// One f32 product in each lane.
-#[derive(Clone, Copy)]
-struct Plain(InstructionSet);
-
-impl MultiplyAdd for Plain {
-    fn run(self, tile: impl WithSimd<Output = ()>) {
-        self.0.run(tile);
-    }
-
-    #[inline(always)]
-    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S> {
-        sums.accumulate(a, b)
-    }
-}
-
-impl MultiplyAdd for PairSet {
-    fn run(self, tile: impl WithSimd<Output = ()>) {
-        PairSet::run(self, tile);
-    }
-
-    #[inline(always)]
-    fn accumulate<S: Simd>(self, sums: Vector<S>, a: Vector<S>, b: Vector<S>) -> Vector<S> {
-        PairSet::accumulate(self, sums, a, b)
-    }
-}
-
 /// A tile whose shape the compiler knows, so that it keeps every sum in a register.
-struct Shaped<'a, M, const ROWS: usize, const VECTORS: usize>(Tile<'a>, M);
+struct Shaped<'a, 'b, M, const ROWS: usize, const VECTORS: usize>(&'a mut Tile<'b>, M);
 
 impl<M: MultiplyAdd, const ROWS: usize, const VECTORS: usize> WithSimd
-    for Shaped<'_, M, ROWS, VECTORS>
+    for Shaped<'_, '_, M, ROWS, VECTORS>
 {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Tile { left, left_stride, panel, output, output_stride, upcoming, .. } = self.0;
+        let Tile { left, left_stride, panel, ref mut output, output_stride, upcoming, .. } =
+            *self.0;
         let (lanes, width) = (S::F32_LANES, VECTORS * S::F32_LANES);
+        assert!(VECTORS <= Vector::<S>::TILE_VECTORS);
         let depth = panel.len() / width;
         assert!(left.len() >= (ROWS - 1) * left_stride + depth);
         assert!(output.len() >= (ROWS - 1) * output_stride + width);
@@ -131,7 +98,7 @@ impl<M: MultiplyAdd, const ROWS: usize, const VECTORS: usize> WithSimd
         let is_unrolled = Vector::<S>::PINS_SUMS;
         let round = if is_unrolled { ROUND } else { 2 * ROUND };
         let rounds = depth.div_ceil(round);
-        let mut upcoming = Prefetcher::new(bytemuck::cast_slice(upcoming), rounds);
+        let mut upcoming = Prefetcher::new(upcoming, rounds, ROWS);
         let mut left_to_do = depth;
         // SAFETY: `depth` steps are taken in all, and both operands were checked for as many.
         unsafe {

@@ -1,4 +1,4 @@
-//! Attention against the reference. Sequences of over 512 tokens, and disentangled positions, take the blocked kernel.
+//! Attention against the reference. Sequences of over 32 tokens, and disentangled positions, take the blocked kernel.
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{
@@ -12,7 +12,7 @@ use crate::NativeModel;
 
 #[test]
 fn attention_is_right_for_any_length_and_head_width() {
-    let lengths = [1, 2, 5, 6, 7, 15, 16, 17, 33, 63, 64, 65, 130];
+    let lengths = [1, 2, 5, 6, 7, 15, 16, 17, 32, 33, 63, 64, 65, 130];
     for (heads, head_width) in [(1, 1), (3, 5), (2, 16), (4, 26), (2, 64), (1, 81)] {
         check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |_| {
             vec![Operation::Attention { heads }]
@@ -23,7 +23,7 @@ fn attention_is_right_for_any_length_and_head_width() {
 
 #[test]
 fn attention_options_are_right_alone_and_together() {
-    let lengths = [1, 2, 7, 16, 17, 64, 65, 150];
+    let lengths = [1, 2, 7, 16, 17, 32, 64, 65, 150];
     for (heads, head_width) in [(1, 2), (3, 10), (2, 34)] {
         check_operations(&input_scaled(2.0), &lengths, 3 * heads * head_width, |schema| {
             let (plain, rotary) = (AttentionSpec::new(heads), Rotary::new(1000.0));
@@ -63,7 +63,7 @@ fn a_window_never_reads_a_distant_token() {
     for model in with_each_method(&schema, &SecondWordIsNan, 1) {
         let output = model.run(&batch, &case).remove(0).values;
         let spoilt = Vec::from_iter((0..200).filter(|token| output[4 * token].is_nan()));
-        // Queries are taken six at a time.
+        // Under so narrow a window, queries are taken 16 at a time.
         assert!(spoilt.contains(&97) && spoilt.len() <= 18, "{model:?}: {spoilt:?}");
     }
 }
@@ -76,7 +76,7 @@ fn attention_survives_scores_that_overflow_an_exponential() {
 }
 
 /// Attention with each option that a long input meets.
-fn long_options(schema: &mut Schema, heads: usize) -> Vec<Operation> {
+pub(super) fn long_options(schema: &mut Schema, heads: usize) -> Vec<Operation> {
     let (plain, rotary) = (AttentionSpec::new(heads), Rotary::new(1000.0));
     let bias = RelativeBias::new(&schema.table("bias", 16, heads), 400);
     let specs = [

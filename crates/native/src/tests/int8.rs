@@ -6,6 +6,7 @@ use diptych_ops::{Activation, Gate, Schema};
 use super::kernels::{Case, Operation, dense, each_activation, input_scaled};
 use super::reference::activate;
 use super::{IDS, Random, UNIFORM, batch_of, check_methods};
+use crate::kernels::Products;
 use crate::{Method, NativeModel};
 
 const TOLERANCE: f64 = 0.025;
@@ -22,7 +23,9 @@ fn check(
 
 #[test]
 fn products_are_close_for_every_shape() {
-    for (rows, depth) in (1..=13).map(|rows| (rows, 63 + rows)).chain([(400, 96), (7, 3072)]) {
+    for (rows, depth) in
+        (1..=13).map(|rows| (rows, 63 + rows)).chain([(400, 96), (7, 385), (7, 3072)])
+    {
         check(&UNIFORM, rows, depth, |schema| {
             [64, 65, 79, 80, 129].map(|outputs| dense(schema, depth, outputs)).into()
         });
@@ -100,9 +103,36 @@ fn every_instruction_set_quantizes_alike_and_none_is_f32() {
     };
     let gap =
         |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
-    let (first, full) = (run(Method::fastest_int8()), run(Method::fastest()));
-    assert!(gap(&first, &full) > 1e-2);
+    let full = run(Method::fastest());
+    // Weights have a smaller range where products pass through 16-bit sums.
+    let has_short_sums =
+        |method: &Method| matches!(method.products, Products::Int8(it) if it.has_short_sums());
     for method in Method::available_int8() {
+        let is_alike = |other: &Method| has_short_sums(other) == has_short_sums(&method);
+        let first = run(Method::available_int8().find(is_alike).unwrap());
+        assert!(gap(&first, &full) > 1e-2);
         assert!(gap(&run(method), &first) < 1e-4, "{method}");
     }
+}
+
+#[test]
+fn channels_that_the_norms_single_out_do_not_coarsen_the_others() {
+    /// Two channels have 100 times the others' scale, and next to no weight in the layer.
+    struct Outliers;
+    impl WeightSource for Outliers {
+        fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+            let mut values = UNIFORM.read(name, shape)?;
+            for row in values.chunks_mut(200) {
+                match name {
+                    "norm.weight" => (row[7], row[199]) = (100.0, -100.0),
+                    "dense.weight" => (row[7], row[199]) = (0.01 * row[7], 0.01 * row[199]),
+                    _ => {}
+                }
+            }
+            Ok(values)
+        }
+    }
+    check(&Outliers, 9, 200, |schema| {
+        vec![Operation::NormDense(schema.norm("norm", 200, 1e-12), schema.dense("dense", 200, 70))]
+    });
 }

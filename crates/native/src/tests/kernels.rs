@@ -16,6 +16,7 @@ pub(super) enum Operation {
     Dense(Dense, Activation),
     Norm(Norm),
     DenseAddNorm(Dense, Table, Norm),
+    NormDense(Norm, Dense),
     PreNormAdd(Norm),
     Gated(Activation, Gate),
     DenseGated(Dense, Activation, Gate),
@@ -58,6 +59,10 @@ impl Forward for Case {
                 }
                 Operation::Attention { heads } => ops.self_attention(&x, *heads, 0.5),
                 Operation::AttentionWith(spec) => ops.attention(&x, spec),
+                Operation::NormDense(norm, dense) => {
+                    let normalized = ops.norm(x, norm);
+                    ops.dense(&normalized, dense, Activation::Identity)
+                }
                 Operation::PreNormAdd(norm) => {
                     let normalized = ops.pre_norm(&x, norm);
                     ops.add(&x, &normalized)

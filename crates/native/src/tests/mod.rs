@@ -1,11 +1,14 @@
 //! Every test runs with each method on each instruction set that this processor has.
 
 mod attention;
+mod bf16;
 mod executor;
+mod fusion;
 mod gradients;
 mod int8;
 mod kernels;
 mod model;
+mod narrow_attention;
 mod norm;
 mod reference;
 mod training_attention;
@@ -55,7 +58,11 @@ fn with_each_method(
     threads: usize,
 ) -> Vec<NativeModel> {
     let load = |method| NativeModel::load_for(method, schema, source, Some(threads)).unwrap();
-    Method::available().chain(Method::available_int8()).map(load).collect()
+    Method::available()
+        .chain(Method::available_int8())
+        .chain(Method::available_bf16())
+        .map(load)
+        .collect()
 }
 
 /// Requires each f32 output to be within `tolerance` of the reference, relative to its largest value.

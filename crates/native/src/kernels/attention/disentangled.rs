@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::positions::ByOffset;
-use super::product::Product;
+use super::product::{Product, REPLACE};
 use crate::buffer::{Aligned, Buffer, BufferPool, LINE};
 use crate::simd::InstructionSet;
 
@@ -95,9 +95,8 @@ impl<'a> PositionTerms<'a> {
                 right: queries.transposed,
                 right_stride: queries.width,
                 output: &mut products,
-                factors: None,
             }
-            .multiply(set);
+            .multiply(set, REPLACE);
             terms.content_to_position = Some((products, reached.start));
         }
         terms
@@ -130,9 +129,8 @@ impl<'a> PositionTerms<'a> {
                 right: &queries[head * head_width * query_stride + first..],
                 right_stride: query_stride,
                 output: &mut products,
-                factors: None,
             }
-            .multiply(self.set);
+            .multiply(self.set, REPLACE);
             let by_key = scores.chunks_exact_mut(width).zip(products.chunks_exact(columns));
             for (key, (scores, products)) in keys.clone().zip(by_key) {
                 for (score, &row) in scores.iter_mut().zip(rows_of(key)) {

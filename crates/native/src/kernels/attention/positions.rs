@@ -16,7 +16,7 @@ pub(crate) struct PositionCache {
     /// By the head's width too.
     rotations: Memo<(Rotary, usize, usize), Rotations>,
     /// By the slot of the biases and their `max_distance`.
-    biases: Memo<(usize, usize, Order, usize), Vec<ByOffset<f32>>>,
+    biases: Memo<(usize, usize, usize), Vec<ByOffset<f32>>>,
     /// By the number of rows and their `max_distance`.
     rows: Memo<(usize, Option<usize>, usize), ByOffset<u32>>,
 }
@@ -44,14 +44,12 @@ impl PositionCache {
         bias: &RelativeBias,
         values: &[f32],
         length: usize,
-        order: Order,
     ) -> Arc<Vec<ByOffset<f32>>> {
         let (heads, capacity) = (bias.table.width, capacity(length));
-        self.biases.get(&(bias.table.slot, bias.max_distance, order, capacity), || {
-            let buckets = ByOffset::new(capacity, order, |offset| bias.bucket(offset));
+        self.biases.get(&(bias.table.slot, bias.max_distance, capacity), || {
+            let buckets = ByOffset::new(capacity, |offset| bias.bucket(offset));
             let of_head = |head| ByOffset {
                 values: buckets.values.iter().map(|bucket| values[bucket * heads + head]).collect(),
-                order,
             };
             (0..heads).map(of_head).collect()
         })
@@ -64,39 +62,25 @@ impl PositionCache {
         length: usize,
     ) -> Arc<ByOffset<u32>> {
         let capacity = capacity(length);
-        let compute = || ByOffset::new(capacity, Order::Queries, |at| positions.row(at) as u32);
+        let compute = || ByOffset::new(capacity, |at| positions.row(at) as u32);
         self.rows.get(&(positions.table.rows, positions.max_distance, capacity), compute)
     }
-}
-
-/// What consecutive values of a [`ByOffset`] belong to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Order {
-    /// Consecutive keys, for one query.
-    Keys,
-    /// Consecutive queries, for one key.
-    Queries,
 }
 
 /// A value for each offset of a key from its query, with offset 0 in the middle.
 pub(super) struct ByOffset<T> {
     values: Vec<T>,
-    order: Order,
 }
 
 impl<T> ByOffset<T> {
-    fn new(reach: usize, order: Order, value: impl Fn(isize) -> T) -> Self {
-        let (reach, sign) = (reach as isize, if order == Order::Keys { 1 } else { -1 });
-        Self { values: (-reach..=reach).map(|at| value(sign * at)).collect(), order }
+    fn new(reach: usize, value: impl Fn(isize) -> T) -> Self {
+        let reach = reach as isize;
+        Self { values: (-reach..=reach).rev().map(value).collect() }
     }
 
-    /// The values from that of this pair on.
+    /// The values for `key` and each query from `query` on.
     #[inline(always)]
     pub fn starting_at(&self, query: usize, key: usize) -> &[T] {
-        let middle = self.values.len() / 2;
-        match self.order {
-            Order::Keys => &self.values[middle + key - query..],
-            Order::Queries => &self.values[middle + query - key..],
-        }
+        &self.values[self.values.len() / 2 + query - key..]
     }
 }

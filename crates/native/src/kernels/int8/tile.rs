@@ -1,233 +1,249 @@
 //! The innermost product of bytes: a few rows times one panel, summed in 32-bit registers.
 #![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
-use crate::prefetch::{Prefetcher, prefetch_near};
-use crate::simd::InstructionSet;
+use pulp::{Scalar128b, Simd};
 
-/// The steps of depth that share a 32-bit lane.
+use super::rows::{ByteRows, SCALE_WORDS};
+use crate::prefetch::{Prefetcher, Upcoming, prefetch_near};
+use crate::vector::Vector;
+
+/// The steps of depth in a word.
 pub(super) const QUAD: usize = 4;
-/// A panel's depth is a multiple of this.
-pub(super) const GROUP: usize = 2 * QUAD;
-/// The most values in any tile.
-pub(super) const MAX_VALUES: usize = 6 * 64;
+/// A group's depth is a multiple of this.
+pub(super) const OCTET: usize = 2 * QUAD;
 
-/// Instructions for products of bytes. Holding one proves that this processor has them.
-#[derive(Clone, Copy)]
-pub(crate) struct ByteSet(Kind);
+/// The steps between two turns of the [`Prefetcher`].
+const ROUND: usize = 8;
 
-#[derive(Clone, Copy)]
-enum Kind {
-    #[cfg(target_arch = "x86_64")]
-    Avx512Vnni,
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
-    #[cfg(target_arch = "x86_64")]
-    AvxVnni,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    Plain,
-}
+/// How many bytes ahead the panel is fetched from the L2 cache, faster than the hardware would.
+const LOOKAHEAD: usize = 512;
 
-/// `output = left × panel` for a whole tile of the set's shape.
+/// `output = left × panel + bias` in f32. Rows beyond `rows` may be computed too, up to a whole tile.
 pub(super) struct Tile<'a> {
-    pub left: &'a [u8],
+    pub rows: usize,
+    pub format: &'a ByteRows,
+    pub left: &'a [f32],
     pub left_stride: usize,
-    pub panel: &'a [i8],
-    pub output: &'a mut [f32; MAX_VALUES],
-    /// Bytes to bring into the cache meanwhile.
-    pub upcoming: &'a [i8],
+    pub panel: &'a [f32],
+    pub output: &'a mut [f32],
+    pub output_stride: usize,
+    pub upcoming: &'a Upcoming<'a>,
 }
 
-impl ByteSet {
-    /// The byte instructions that go with `set` on this processor, the fastest first.
-    pub fn available(set: InstructionSet) -> impl Iterator<Item = Self> {
-        let kinds = match set {
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512(_) => [
-                is_x86_feature_detected!("avx512vnni").then_some(Kind::Avx512Vnni),
-                Some(Kind::Avx512),
-            ],
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2(_) => {
-                [is_x86_feature_detected!("avxvnni").then_some(Kind::AvxVnni), Some(Kind::Avx2)]
-            }
-            _ => [None, Some(Kind::Plain)],
-        };
-        kinds.into_iter().flatten().map(Self)
+/// A tile's worth of vectors. While a group is summed, their lanes are integers.
+pub(super) type Sums<S, const ROWS: usize, const VECTORS: usize> = [[Vector<S>; VECTORS]; ROWS];
+
+/// Where the operands of a tile's next step lie.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    pub left: *const f32,
+    pub left_stride: usize,
+    pub panel: *const f32,
+}
+
+impl Cursor {
+    /// A word of a row in every lane.
+    ///
+    /// # Safety
+    ///
+    /// The row must have that word.
+    #[inline(always)]
+    pub unsafe fn splat<S: Simd>(self, simd: S, row: usize, word: usize) -> Vector<S> {
+        // SAFETY: the caller vouches for the word.
+        Vector::splat(simd, unsafe { *self.left.add(row * self.left_stride + word) })
     }
 
-    pub fn is_vnni(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if let Kind::Avx512Vnni | Kind::AvxVnni = self.0 {
-            return true;
+    /// The vectors of a line of the panel.
+    ///
+    /// # Safety
+    ///
+    /// The panel must have that line.
+    #[inline(always)]
+    pub unsafe fn line<S: Simd, const VECTORS: usize>(
+        self,
+        simd: S,
+        line: usize,
+    ) -> [Vector<S>; VECTORS] {
+        let mut vectors = [Vector::splat(simd, 0.0); VECTORS];
+        for vector in 0..VECTORS {
+            let at = (line * VECTORS + vector) * S::F32_LANES;
+            // SAFETY: the caller vouches for the line.
+            vectors[vector] = unsafe { Vector::read(simd, self.panel.add(at)) };
         }
-        false
+        vectors
     }
 
-    pub(super) fn tile_rows(self) -> usize {
-        self.shape().0
+    #[inline(always)]
+    fn advance(&mut self, left_words: usize, panel_words: usize) {
+        self.left = self.left.wrapping_add(left_words);
+        self.panel = self.panel.wrapping_add(panel_words);
     }
+}
 
-    pub(super) fn tile_width(self) -> usize {
-        self.shape().1
-    }
+/// Instructions that take a tile through `WORDS` words of each row and column.
+pub(super) trait Step<S: Simd, const WORDS: usize> {
+    /// # Safety
+    ///
+    /// The processor must have the instructions, and the operands another step.
+    unsafe fn step<const ROWS: usize, const VECTORS: usize>(
+        simd: S,
+        at: Cursor,
+        sums: &mut Sums<S, ROWS, VECTORS>,
+    );
 
-    fn shape(self) -> (usize, usize) {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx512Vnni => (6, 64),
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => (4, 64),
-            #[cfg(target_arch = "x86_64")]
-            Kind::AvxVnni => (6, 16),
-            #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => (3, 16),
-            Kind::Plain => (2, 8),
-        }
-    }
+    /// Moves each sum to its own row and column, if the steps keep them elsewhere.
+    #[inline(always)]
+    fn arrange<const ROWS: usize, const VECTORS: usize>(_: &mut Sums<S, ROWS, VECTORS>) {}
+}
 
-    pub(super) fn multiply(self, tile: Tile<'_>) {
-        // SAFETY: `available` gives a kind only where the processor has its instructions.
+/// Instructions that add to each lane of the sums the products of the bytes in that lane.
+pub(super) trait Dot<S: Simd, const WORDS: usize> {
+    /// # Safety
+    ///
+    /// The processor must have the instructions.
+    unsafe fn add_products(
+        sums: Vector<S>,
+        left: [Vector<S>; WORDS],
+        right: [Vector<S>; WORDS],
+    ) -> Vector<S>;
+}
+
+/// The step of a [`Dot`], in which each lane is a column.
+pub(super) struct ByLane<D>(D);
+
+impl<S: Simd, D: Dot<S, WORDS>, const WORDS: usize> Step<S, WORDS> for ByLane<D> {
+    #[inline(always)]
+    unsafe fn step<const ROWS: usize, const VECTORS: usize>(
+        simd: S,
+        at: Cursor,
+        sums: &mut Sums<S, ROWS, VECTORS>,
+    ) {
+        let zeros = [Vector::splat(simd, 0.0); WORDS];
+        let mut right = [zeros; VECTORS];
+        // SAFETY: the caller vouches for the words and the instructions.
         unsafe {
-            match self.0 {
-                #[cfg(target_arch = "x86_64")]
-                Kind::Avx512Vnni => x86::avx512_vnni(tile),
-                #[cfg(target_arch = "x86_64")]
-                Kind::Avx512 => x86::avx512(tile),
-                #[cfg(target_arch = "x86_64")]
-                Kind::AvxVnni => x86::avx_vnni(tile),
-                #[cfg(target_arch = "x86_64")]
-                Kind::Avx2 => x86::avx2(tile),
-                Kind::Plain => multiply::<Plain, 2, 1, 1>(tile),
-            }
-        }
-    }
-}
-
-/// A vector of 32-bit lanes, each a sum or a quad of bytes. Any bits are a valid one.
-///
-/// # Safety
-///
-/// The methods need the instructions of the implementer's set.
-trait Lanes: bytemuck::Pod {
-    unsafe fn splat(quad: i32) -> Self;
-
-    /// Adds to each lane the products of its quads: unsigned in `left`, and signed in `right`.
-    unsafe fn add_products(self, left: &[Self], right: &[Self]) -> Self;
-}
-
-/// # Safety
-///
-/// The processor must have the instructions of `L`.
-#[inline(always)]
-unsafe fn multiply<L: Lanes, const ROWS: usize, const VECTORS: usize, const QUADS: usize>(
-    Tile { left, left_stride, panel, output, upcoming }: Tile<'_>,
-) {
-    let steps = panel.len() / (QUADS * VECTORS * size_of::<L>());
-    assert!(left.len() >= (ROWS - 1) * left_stride + steps * QUADS * QUAD);
-    let mut upcoming = Prefetcher::new(bytemuck::cast_slice(upcoming), steps);
-    let (left, right) = (left.as_ptr(), panel.as_ptr().cast::<L>());
-    let mut sums = [[L::zeroed(); VECTORS]; ROWS];
-    for step in 0..steps {
-        upcoming.advance();
-        for pair in (0..QUADS * VECTORS * size_of::<L>()).step_by(128) {
-            prefetch_near(
-                right.wrapping_add(step * QUADS * VECTORS).wrapping_byte_add(pair + 512).cast(),
-            );
-        }
-        // SAFETY: `steps` keeps reads within the panel, and the assertion within each left-hand
-        // row. The caller vouches for the instructions.
-        unsafe {
-            let mut w = [[L::zeroed(); QUADS]; VECTORS];
-            for quad in 0..QUADS {
+            for word in 0..WORDS {
+                let line = at.line::<S, VECTORS>(simd, word);
                 for vector in 0..VECTORS {
-                    w[vector][quad] =
-                        right.add((step * QUADS + quad) * VECTORS + vector).read_unaligned();
+                    right[vector][word] = line[vector];
                 }
             }
             for row in 0..ROWS {
-                let mut x = [L::zeroed(); QUADS];
-                for quad in 0..QUADS {
-                    let at = row * left_stride + (step * QUADS + quad) * QUAD;
-                    x[quad] = L::splat(left.add(at).cast::<i32>().read_unaligned());
+                let mut left = zeros;
+                for word in 0..WORDS {
+                    left[word] = at.splat(simd, row, word);
                 }
                 for vector in 0..VECTORS {
-                    sums[row][vector] = sums[row][vector].add_products(&x, &w[vector]);
+                    sums[row][vector] = D::add_products(sums[row][vector], left, right[vector]);
                 }
             }
         }
     }
-    let sums: &[i32] = bytemuck::cast_slice(sums.as_flattened());
-    output.iter_mut().zip(sums).for_each(|(output, &sum)| *output = sum as f32);
 }
 
-type Plain = [i32; 8];
+/// # Safety
+///
+/// The processor must have the instructions of `I`.
+#[inline(always)]
+pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    Tile { format, left, left_stride, panel, output, output_stride, upcoming, .. }: Tile<'_>,
+) where
+    S: Simd,
+    I: Step<S, WORDS>,
+{
+    let (width, zero) = (VECTORS * S::F32_LANES, Vector::splat(simd, 0.0));
+    assert!(left.len() >= (ROWS - 1) * left_stride + format.words());
+    assert!(panel.len() >= format.panel_lines() * width);
+    assert!(output.len() >= (ROWS - 1) * output_stride + width);
+    let output = output.as_mut_ptr();
+    let place = |row, vector| output.wrapping_add(row * output_stride + vector * S::F32_LANES);
 
-impl Lanes for Plain {
-    #[inline(always)]
-    unsafe fn splat(quad: i32) -> Self {
-        [quad; 8]
-    }
-
-    #[inline(always)]
-    unsafe fn add_products(mut self, left: &[Self], right: &[Self]) -> Self {
-        for lane in 0..self.len() {
-            for (x, w) in left[0][lane].to_ne_bytes().into_iter().zip(right[0][lane].to_ne_bytes())
-            {
-                self[lane] += i32::from(x) * i32::from(w.cast_signed());
-            }
-        }
-        self
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod x86 {
-    use std::arch::x86_64::*;
-
-    use super::{Lanes, Tile, multiply};
-
-    /// With one quad at a time the product is VNNI's. With two it takes five plain instructions,
-    /// through 16-bit sums that the weights' scale keeps from saturating.
-    macro_rules! lanes {
-        ($vector:ty: $splat:ident, $vnni:ident, $bytes:ident, $add16:ident, $words:ident, $add32:ident) => {
-            impl Lanes for $vector {
-                #[inline(always)]
-                unsafe fn splat(quad: i32) -> Self {
-                    // SAFETY: the caller vouches for the instructions.
-                    unsafe { $splat(quad) }
+    let mut steps_left = format.depth() / (WORDS * QUAD);
+    let mut upcoming = Prefetcher::new(upcoming, steps_left.div_ceil(ROUND), ROWS);
+    let mut at = Cursor { left: left.as_ptr(), left_stride, panel: panel.as_ptr() };
+    let mut sums = [[zero; VECTORS]; ROWS];
+    // SAFETY: the cursor passes once over the format's words and lines, for which the operands were
+    // checked, as the output was for the tile. The caller vouches for the instructions.
+    unsafe {
+        for group in 0..format.groups {
+            let mut steps = steps_left.min(format.group / (WORDS * QUAD));
+            steps_left -= steps;
+            sums = [[zero; VECTORS]; ROWS];
+            while steps > 0 {
+                upcoming.advance();
+                for _ in 0..steps.min(ROUND) {
+                    // The hardware brings the lines between these.
+                    for offset in (0..WORDS * width * size_of::<f32>()).step_by(128) {
+                        prefetch_near(at.panel.wrapping_byte_add(LOOKAHEAD + offset));
+                    }
+                    I::step(simd, at, &mut sums);
+                    at.advance(WORDS, WORDS * width);
                 }
+                steps = steps.saturating_sub(ROUND);
+            }
+            I::arrange(&mut sums);
 
-                #[inline(always)]
-                unsafe fn add_products(self, left: &[Self], right: &[Self]) -> Self {
-                    // SAFETY: the caller vouches for the instructions, VNNI's if it gives one quad.
-                    unsafe {
-                        if let ([x], [w]) = (left, right) {
-                            return $vnni(self, *x, *w);
-                        }
-                        let pairs = $add16($bytes(left[0], right[0]), $bytes(left[1], right[1]));
-                        $add32(self, $words(pairs, $splat(0x0001_0001)))
+            let totals = at.line::<S, VECTORS>(simd, 0);
+            for row in 0..ROWS {
+                let (step, offset) = (at.splat(simd, row, 0), at.splat(simd, row, 1));
+                for vector in 0..VECTORS {
+                    let units = totals[vector].mul_add(offset, sums[row][vector].of_integers());
+                    // The registers hold one tile, so the output keeps the earlier groups' share.
+                    let before =
+                        if group == 0 { zero } else { Vector::read(simd, place(row, vector)) };
+                    sums[row][vector] = units.mul_add(step, before);
+                    if steps_left > 0 {
+                        sums[row][vector].write(place(row, vector));
                     }
                 }
             }
-        };
-    }
+            at.advance(SCALE_WORDS, width);
+        }
 
-    lanes!(__m512i: _mm512_set1_epi32, _mm512_dpbusd_epi32, _mm512_maddubs_epi16, _mm512_add_epi16, _mm512_madd_epi16, _mm512_add_epi32);
-    lanes!(__m256i: _mm256_set1_epi32, _mm256_dpbusd_avx_epi32, _mm256_maddubs_epi16, _mm256_add_epi16, _mm256_madd_epi16, _mm256_add_epi32);
-
-    macro_rules! entry {
-        ($name:ident, $features:literal, $vector:ty, $rows:literal, $vectors:literal, $quads:literal) => {
-            #[target_feature(enable = $features)]
-            pub fn $name(tile: Tile<'_>) {
-                // SAFETY: this function's features are those that the vector needs for so many quads.
-                unsafe { multiply::<$vector, $rows, $vectors, $quads>(tile) }
+        let (steps, bias) = (at.line::<S, VECTORS>(simd, 0), at.line::<S, VECTORS>(simd, 1));
+        for vector in 0..VECTORS {
+            for row in 0..ROWS {
+                sums[row][vector] = sums[row][vector].mul_add(steps[vector], bias[vector]);
             }
-        };
+        }
+        at.advance(0, 2 * width);
+        for _ in 0..format.outliers.len() {
+            let weights = at.line::<S, VECTORS>(simd, 0);
+            for row in 0..ROWS {
+                let value = at.splat(simd, row, 0);
+                for vector in 0..VECTORS {
+                    sums[row][vector] = sums[row][vector].accumulate(value, weights[vector]);
+                }
+            }
+            at.advance(1, width);
+        }
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                sums[row][vector].write(place(row, vector));
+            }
+        }
     }
+}
 
-    entry!(avx512_vnni, "avx512f,avx512bw,avx512vnni", __m512i, 6, 4, 1);
-    entry!(avx512, "avx512f,avx512bw", __m512i, 4, 4, 2);
-    entry!(avx_vnni, "avx2,avxvnni", __m256i, 6, 2, 1);
-    entry!(avx2, "avx2", __m256i, 3, 2, 2);
+struct Portable;
+
+impl Dot<Scalar128b, 1> for Portable {
+    #[inline(always)]
+    unsafe fn add_products(
+        sums: Vector<Scalar128b>,
+        [left]: [Vector<Scalar128b>; 1],
+        [right]: [Vector<Scalar128b>; 1],
+    ) -> Vector<Scalar128b> {
+        let dot = |left: u32, right: u32| {
+            let bytes = left.to_ne_bytes().into_iter().zip(right.to_ne_bytes());
+            bytes.map(|(x, w)| i32::from(x) * i32::from(w.cast_signed())).sum::<i32>() as u32
+        };
+        sums.lanewise(left.lanewise(right, dot), u32::wrapping_add)
+    }
+}
+
+pub(super) fn portable(tile: Tile<'_>) {
+    // SAFETY: it needs no instructions of its own.
+    unsafe { multiply::<_, ByLane<Portable>, 1, 2, 2>(Scalar128b, tile) }
 }

@@ -9,6 +9,7 @@ use crate::kernels::elementwise::{self, BoundLoop, Frame, Number, TILE_VALUES};
 use crate::kernels::panels::Panel;
 use crate::kernels::scatter::Add;
 use crate::kernels::tile::{MAX_ROWS, Tile};
+use crate::prefetch::Upcoming;
 
 pub(super) struct Task<'a> {
     pub blocking: &'a Blocking,
@@ -115,7 +116,7 @@ impl Task<'_> {
                     let rows = start..finished.rows.end.min(start + MAX_ROWS);
                     self.epilogue.prefetch(&elementwise::Tile { rows, ..finished.clone() });
                 }
-                let tile = Tile {
+                let mut tile = Tile {
                     rows: MAX_ROWS.min(count - row),
                     width,
                     left: &left[(first + row) * left_stride..],
@@ -123,10 +124,10 @@ impl Task<'_> {
                     panel: &self.packed[panel.values.clone()],
                     output: &mut output[row * width..],
                     output_stride: width,
-                    upcoming: upcoming.next().unwrap_or_default(),
+                    upcoming: &Upcoming::weights(upcoming.next().unwrap_or_default()),
                 };
                 match word {
-                    Word::Pair(pairs) => tile.multiply_pairs(pairs),
+                    Word::Pair(pairs) => tile.multiply_with(pairs),
                     Word::F32 | Word::Rounded => tile.multiply(method),
                 }
             }

@@ -2,6 +2,8 @@
 //!
 //! Only inlined code is compiled for the chosen set, so everything here is `#[inline(always)]`.
 
+mod bits;
+
 use std::any::TypeId;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -14,6 +16,9 @@ use pulp::Simd;
 /// The most lanes in a vector of any instruction set.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// Adding this rounds to a whole number, and leaves it in the lowest bits.
+pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Vector<S: Simd> {
     simd: S,
@@ -22,8 +27,12 @@ pub(crate) struct Vector<S: Simd> {
 
 impl<S: Simd> Vector<S> {
     pub const LANES: usize = S::F32_LANES;
-    /// Whether [`Self::accumulate`] keeps its promises about registers and order. It does on AVX-512.
-    pub const PINS_SUMS: bool = cfg!(target_arch = "x86_64") && S::F32_LANES == MAX_LANES;
+    pub const IS_AVX512: bool = cfg!(target_arch = "x86_64") && S::F32_LANES == MAX_LANES;
+    /// Whether [`Self::accumulate`] keeps its promises about registers and order.
+    pub const PINS_SUMS: bool = Self::IS_AVX512;
+    /// The most vectors in a row of a tile. Asserting it spares the compiler the wider ones.
+    pub const TILE_VECTORS: usize =
+        if cfg!(target_arch = "x86_64") && !Self::IS_AVX512 { 2 } else { 4 };
 
     #[inline(always)]
     pub fn splat(simd: S, value: f32) -> Self {
@@ -117,6 +126,13 @@ impl<S: Simd> Vector<S> {
     #[inline(always)]
     pub fn min(self, other: Self) -> Self {
         self.with(self.simd.min_f32s(self.lanes, other.lanes))
+    }
+
+    /// `bound` in the lanes that are less. Unlike [`Self::max`], it keeps a NaN.
+    #[inline(always)]
+    pub fn at_least(self, bound: f32) -> Self {
+        // The compiler makes this one instruction where there is one.
+        self.if_below(bound, self.constant(bound), self)
     }
 
     /// `below` in the lanes that are less than `bound`, and `otherwise` in the rest, as for NaN.
@@ -219,71 +235,9 @@ impl<S: Simd> Vector<S> {
         [self.with(mixed[0]), self.with(mixed[1])]
     }
 
-    /// The vector whose lanes have these upper 16 bits, and zeros below them.
-    #[inline(always)]
-    pub fn from_upper_halves(simd: S, halves: [u16; MAX_LANES]) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
-            // SAFETY: holding a `V4` proves that the processor has AVX-512.
-            let bits = unsafe { _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(halves))) };
-            return Self::from_bits(simd, cast(bits));
-        }
-        let mut lanes = [0.0; MAX_LANES];
-        for (lane, half) in lanes.iter_mut().zip(halves) {
-            *lane = f32::from_bits(u32::from(half) << 16);
-        }
-        Self::load(simd, &lanes)
-    }
-
-    /// The upper 16 bits of each lane.
-    #[inline(always)]
-    pub fn upper_halves(self) -> [u16; MAX_LANES] {
-        #[cfg(target_arch = "x86_64")]
-        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
-            // SAFETY: holding a `V4` proves that the processor has AVX-512.
-            return cast(unsafe {
-                _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(cast(self.lanes)))
-            });
-        }
-        let (mut lanes, mut halves) = ([0.0; MAX_LANES], [0; MAX_LANES]);
-        self.store(&mut lanes);
-        for (half, lane) in halves.iter_mut().zip(lanes) {
-            *half = (lane.to_bits() >> 16) as u16;
-        }
-        halves
-    }
-
-    /// Whether both vectors have the same bits.
-    #[inline(always)]
-    pub fn is_identical(self, other: Self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>() {
-            // SAFETY: holding a `V4` proves that the processor has AVX-512.
-            return unsafe { _mm512_cmpneq_epi32_mask(cast(self.lanes), cast(other.lanes)) } == 0;
-        }
-        let differences = [self.simd.xor_u32s(self.bits(), other.bits())];
-        bytemuck::cast_slice::<_, u32>(&differences).iter().fold(0, |any, lane| any | lane) == 0
-    }
-
-    /// The nearest values that a bf16 can hold, with ties to even. A NaN stays one.
-    #[inline(always)]
-    pub fn round_to_bf16(self) -> Self {
-        let (simd, bits) = (self.simd, self.bits());
-        let upper = simd.wrapping_dyn_shr_u32s(bits, simd.splat_u32s(16));
-        let half = simd.add_u32s(simd.and_u32s(upper, simd.splat_u32s(1)), simd.splat_u32s(0x7fff));
-        let rounded = simd.and_u32s(simd.add_u32s(bits, half), simd.splat_u32s(0xffff_0000));
-        let is_number = simd.equal_f32s(self.lanes, self.lanes);
-        Self::from_bits(simd, simd.select_u32s(is_number, rounded, simd.splat_u32s(0x7fc0_0000)))
-    }
-
     #[inline(always)]
     pub fn sum(self) -> f32 {
         self.simd.reduce_sum_f32s(self.lanes)
-    }
-
-    #[inline(always)]
-    pub fn greatest(self) -> f32 {
-        self.simd.reduce_max_f32s(self.lanes)
     }
 
     #[inline(always)]

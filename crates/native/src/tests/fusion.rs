@@ -1,0 +1,99 @@
+//! Rows that a norm or an activation narrows for the next product, against the separate steps.
+
+use diptych_ops::{
+    Activation, Dense, FeedForward, Forward, Gate, Lookup, Norm, Ops, Schema, Table,
+};
+
+use super::{IDS, Random, batch_of, check, check_methods, with_each_method};
+use crate::Method;
+
+/// A norm and a feed-forward network.
+#[derive(Debug)]
+struct Network {
+    input: Table,
+    norm: Norm,
+    expand: Dense,
+    contract: Dense,
+    gate: Option<Gate>,
+}
+
+impl Forward for Network {
+    /// The fused result with either kind of norm, and that of steps which each store f32.
+    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
+        let layers = FeedForward {
+            expand: &self.expand,
+            activation: Activation::GeluErf,
+            gate: self.gate,
+            hidden_dropout: 0.5,
+            contract: &self.contract,
+            output_dropout: 0.5,
+        };
+        let [x, same] = [(); 2].map(|()| ops.embed(&[(self.input.clone(), Lookup::Word)]));
+        let [before, after] = [ops.pre_norm(&x, &self.norm), ops.norm(same, &self.norm)];
+        let copy = ops.dropout(&before, 0.5);
+        let hidden = layers.hidden(ops, &copy);
+        let separate = ops.dense_add(&hidden, &self.contract, 0.5, &x);
+        vec![
+            ops.feed_forward(&before, &layers, &x),
+            ops.feed_forward(&after, &layers, &x),
+            separate,
+        ]
+    }
+}
+
+/// Hidden widths of whole and partial groups and panels, and those that cannot be fused.
+fn networks() -> impl Iterator<Item = (Schema, Network)> {
+    let plain = [(100, 768), (101, 803), (64, 65), (200, 200), (70, 20)].map(|it| (it, None));
+    let gated = [((100, 448), Some(Gate::First)), ((64, 128), Some(Gate::Second))];
+    plain.into_iter().chain(gated).chain([((64, 70), Some(Gate::First))]).map(|(widths, gate)| {
+        let ((width, hidden), mut schema) = (widths, Schema::default());
+        let network = Network {
+            input: schema.table("input", IDS, width),
+            norm: schema.norm("norm", width, 1e-12),
+            expand: schema.dense("expand", width, if gate.is_some() { 2 * hidden } else { hidden }),
+            contract: schema.dense("contract", hidden, width),
+            gate,
+        };
+        (schema, network)
+    })
+}
+
+const SOURCE: Random<fn(&str, f32) -> f32> = Random(|_, value| 0.3 * value);
+
+#[test]
+fn a_feed_forward_network_is_close_to_the_reference_in_each_precision() {
+    for (schema, network) in networks() {
+        let batch = batch_of(&[11]);
+        check(&schema, &SOURCE, &batch, &network, 3e-6);
+        check_methods(Method::available_bf16(), &schema, &SOURCE, &batch, &network, 0.006);
+        check_methods(Method::available_int8(), &schema, &SOURCE, &batch, &network, 0.025);
+    }
+}
+
+#[test]
+fn fusing_changes_no_bit_and_nor_do_the_batch_and_the_threads() {
+    for (schema, network) in networks() {
+        let many = with_each_method(&schema, &SOURCE, 5);
+        for (one, many) in with_each_method(&schema, &SOURCE, 1).iter().zip(&many) {
+            let alone = one.run(&batch_of(&[7]), &network).remove(0).values;
+            let outputs = many.run(&batch_of(&[53, 7]), &network);
+            assert!(outputs.iter().all(|output| *output == outputs[2]), "{many:?}: {network:?}");
+            assert!(outputs[0].values.ends_with(&alone), "{many:?}: {network:?}");
+        }
+    }
+}
+
+#[test]
+fn a_weight_that_is_not_a_number_is_never_rounded_away() {
+    let (schema, network) = networks().next().unwrap();
+    for name in ["input.weight", "norm.weight", "expand.weight", "expand.bias", "contract.weight"] {
+        for spoilt in [f32::NAN, -f32::NAN] {
+            let source =
+                Random(|own: &str, value| if own == name && value > 0.9 { spoilt } else { value });
+            for model in with_each_method(&schema, &source, 1) {
+                let output = model.run(&batch_of(&[3]), &network).remove(0).values;
+                assert!(output.iter().any(|value| value.is_nan()), "{model:?}: {name}");
+            }
+        }
+    }
+}
