@@ -1,32 +1,15 @@
-"""Diptych beside the machine and itself: the FMA peak, scaling, memory, and what int8 costs in accuracy."""
+"""Diptych beside the machine and itself: the FMA peak, scaling and memory."""
 
 import functools
-import json
 import os
-import statistics
 import subprocess
 import time
-from dataclasses import asdict
 
 import numpy as np
 
-from encoders import BASE_SIZE_SENTENCES, SQUAD, answering, base_rows, embedding, spread_sentences, sts_sentences
-from reading import sample_questions
-from sides import (
-    ALBERT,
-    BASE_MODEL,
-    DIPTYCH,
-    GRANITE,
-    MODERNBERT,
-    MPNET,
-    QA_MODEL,
-    SENTENCE_MODEL,
-    Bench,
-    Check,
-    Findings,
-    Result,
-    checkpoint,
-)
+from findings import DIPTYCH, Check, Findings, Result
+from sides import BASE_MODEL, QA_MODEL, SENTENCE_MODEL, Bench, checkpoint
+from workloads import answering, base_rows, embedding, sts_sentences
 
 FULL_ROW = 384
 # For each of 12 layers and each token: the dense layers' weights, and attention's two products.
@@ -92,50 +75,3 @@ def scaling(bench: Bench) -> Findings:
         used = side.peak_megabytes()
     title = "Peak memory while answering questions"
     return [*findings, Check(title, f"{used:.0f} MB", used < budget)]
-
-
-def accuracy(bench: Bench) -> Findings:
-    questions = sample_questions(bench.data / SQUAD, 1000)
-    labelled = bench.save("labelled.json", [asdict(question) for question in questions])
-    texts, saved = bench.save("all-sentences.json", sts_sentences(bench)), bench.work / "output"
-    scores, vectors = [], []
-    for precision in ("f32", "int8"):
-        out = bench.work / f"predictions-{precision}"
-        run_command(bench, "predict", "--model", QA_MODEL, "--input", labelled, "--out", out, "--precision", precision)
-        scores.append(json.loads((out / "metrics.json").read_text())["f1"])
-        with bench.diptych(SENTENCE_MODEL, precision) as side:
-            side.run(work="embed", input=texts, save=saved)
-        vectors.append(np.fromfile(saved, np.float32).reshape(-1, 384))
-    cosines = (vectors[0] * vectors[1]).sum(1).tolist()
-    mean = statistics.mean(cosines)
-    return [
-        Check(
-            "F1 on 1,000 SQuAD questions, from f32 to int8",
-            "{:.2f} to {:.2f}".format(*scores),
-            scores[0] - scores[1] <= 0.5,
-        ),
-        Check(
-            "Mean cosine between int8 and f32 embeddings on STS-B",
-            f"{mean:.4f}, least {min(cosines):.4f}",
-            mean >= 0.995,
-        ),
-    ]
-
-
-def families_int8(bench: Bench) -> Findings:
-    findings: Findings = []
-    texts, saved = spread_sentences(bench, BASE_SIZE_SENTENCES), bench.work / "output"
-    file = bench.save("some-sentences.json", texts)
-    # ALBERT's plain checkpoint has a pooler, whose output is what Diptych gives for it.
-    for model, least_mean in [(MPNET, 0.995), (MODERNBERT, 0.995), (GRANITE, 0.995), (ALBERT, 0.97)]:
-        vectors = []
-        for precision in ("f32", "int8"):
-            with bench.diptych(model, precision) as side:
-                side.run(work="embed", input=file, save=saved)
-            rows = np.fromfile(saved, np.float32).reshape(len(texts), -1)
-            vectors.append(rows / np.linalg.norm(rows, axis=1, keepdims=True))
-        cosines = (vectors[0] * vectors[1]).sum(1)
-        title = f"Mean cosine between int8 and f32 embeddings of {model.split('/')[1]}"
-        found = f"{cosines.mean():.4f}, least {cosines.min():.4f}"
-        findings.append(Check(title, found, bool(cosines.mean() >= least_mean)))
-    return findings

@@ -17,8 +17,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-import encoders
-from sides import BASE_MODEL, DIPTYCH, ROOT, SENTENCE_MODEL, Bench, Result
+import workloads
+from findings import DIPTYCH, Result
+from sides import BASE_MODEL, ROOT, SENTENCE_MODEL, Bench
 
 BASELINE = "baseline"
 TRAINING_QUESTIONS = 60
@@ -27,7 +28,7 @@ TRAINING_QUESTIONS = 60
 def report(title: str, turns: dict[str, list[float]], note: str = "") -> None:
     result = Result(title, "s", turns, 1)
     ratios, medians = result.ratios(BASELINE), result.medians()
-    speed = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    speed = f"{result.ratio(BASELINE):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
     print(f"| {title} | {medians[BASELINE]:.3f} | {medians[DIPTYCH]:.3f} | {speed} | {note} |", flush=True)
 
 
@@ -85,11 +86,11 @@ def main() -> int:
     bench = Bench(args.data, args.work.resolve(), args.binaries.resolve(), len(os.sched_getaffinity(0)), args.turns)
     benches = {BASELINE: dataclasses.replace(bench, binaries=args.baseline.resolve()), DIPTYCH: bench}
 
-    squad = json.loads(gzip.decompress((bench.data / encoders.SQUAD).read_bytes()))
+    squad = json.loads(gzip.decompress((bench.data / workloads.SQUAD).read_bytes()))
     paragraphs = [paragraph for article in squad["data"] for paragraph in article["paragraphs"]]
     texts = bench.save("texts.json", [paragraph["context"] for paragraph in paragraphs])
-    batches = [encoders.answering(bench), encoders.embedding(bench)]
-    rows = [encoders.base_rows(bench, 16, 12, 1), encoders.base_rows(bench, 128, 4, 1)]
+    batches = [workloads.answering(bench), workloads.embedding(bench)]
+    rows = [workloads.base_rows(bench, 16, 12, 1), workloads.base_rows(bench, 128, 4, 1)]
     works = [(work, precision) for precision in ["f32", "int8"] for work in batches] + [(row, "f32") for row in rows]
 
     print("| Work | Baseline, s | This build, s | Speed over the baseline's | |\n|---|---|---|---|---|")

@@ -1,20 +1,15 @@
-"""Converts a checkpoint's encoder for each peer. Usage: export.py CHECKPOINT CALIBRATION_ROWS OUT [int8]"""
+"""Converts a checkpoint's encoder for each peer, in f32. Usage: export.py CHECKPOINT OUT"""
 
-import json
 import sys
 from pathlib import Path
 
 import ctranslate2
-import nncf
 import openvino
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel
 
-from encoder_peer import padded
-
-INPUTS = ["input_ids", "attention_mask"]
+from encoder_peer import INPUTS, padded
 
 
 class HiddenStates(torch.nn.Module):
@@ -37,7 +32,7 @@ def export_sdpa(model: PreTrainedModel, out: Path) -> None:
     openvino.save_model(openvino.convert_model(program), out / "openvino-sdpa-f32.xml", compress_to_fp16=False)
 
 
-def export(checkpoint: Path, calibration: list[list[int]], out: Path, int8: bool) -> None:
+def export(checkpoint: Path, out: Path) -> None:
     model = AutoModel.from_pretrained(checkpoint, attn_implementation="eager", dtype=torch.float32).eval()
     plain, optimized = out / "plain-f32.onnx", out / "optimized-f32.onnx"
     torch.onnx.export(
@@ -64,14 +59,6 @@ def export(checkpoint: Path, calibration: list[list[int]], out: Path, int8: bool
     if model.config.model_type == "modernbert":
         export_sdpa(model, out)
 
-    if int8:
-        for source in (plain, optimized):
-            target = out / source.name.replace("f32", "int8")
-            quantize_dynamic(source, target, per_channel=True, extra_options={"DefaultTensorType": 1})
-        rows = nncf.Dataset([dict(zip(INPUTS, padded([row]), strict=True)) for row in calibration])
-        graph = nncf.quantize(graph, rows, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(calibration))
-        openvino.save_model(graph, out / "openvino-int8.xml", compress_to_fp16=False)
-
 
 if __name__ == "__main__":
-    export(Path(sys.argv[1]), json.loads(Path(sys.argv[2]).read_text()), Path(sys.argv[3]), sys.argv[4:] == ["int8"])
+    export(Path(sys.argv[1]), Path(sys.argv[2]))

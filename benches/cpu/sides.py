@@ -1,14 +1,13 @@
-"""The processes that take turns, and what a comparison leaves."""
+"""The processes that take turns, and the settings of a run."""
 
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,8 +17,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 # A network namespace of its own keeps a peer from sending telemetry.
 ISOLATED = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-DIPTYCH = "Diptych"
 QA_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+SQUAD2_MODEL = "deepset/roberta-base-squad2"
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BASE_MODEL = "google-bert/bert-base-uncased"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
@@ -73,6 +72,15 @@ class Bench:
     binaries: Path
     threads: int
     turns: int
+    scored_questions: int = 1000
+    """How many questions measure the loss that stands beside a speed."""
+    without: Sequence[str] = ()
+    """The peers that are left out."""
+    only_prepares: bool = False
+    """Whether to stop before the turns, once the peers' models, fastest settings and outputs are kept."""
+    accuracy_questions: int = 2000
+    accuracy_models: Sequence[str] = ()
+    accuracy_precisions: Sequence[str] = ()
 
     def diptych(self, model: str, precision: str = "f32", threads: int | None = None) -> Side:
         threads = threads or self.threads
@@ -82,48 +90,20 @@ class Bench:
         (self.work / name).write_text(json.dumps(value))
         return self.work / name
 
+    def kept(self, *names: str) -> Path:
+        """A file in the work folder, whose own folder exists."""
+        file = self.work.joinpath(*names)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        return file
+
     def take_turns(self, sides: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
         """Each side's measurements. Sides alternate, so that a machine whose speed drifts favours none."""
         turns = [{name: measure() for name, measure in sides.items()} for _ in range(self.turns)]
         return {name: [turn[name] for turn in turns] for name in sides}
 
 
-@dataclass
-class Result:
-    """One row of the table."""
-
-    title: str
-    unit: str
-    """Units of time are the ones where less is better."""
-    turns: dict[str, list[float]]
-    target: float
-    rival: str | None = None
-    """The side that the target is against, if it is not the fastest peer."""
-    notes: dict[str, str] = field(default_factory=dict)
-
-    def medians(self) -> dict[str, float]:
-        return {name: statistics.median(values) for name, values in self.turns.items()}
-
-    def ratios(self, peer: str) -> list[float]:
-        """Diptych's speed over the peer's, in each turn."""
-        pairs = zip(self.turns[DIPTYCH], self.turns[peer], strict=True)
-        return [theirs / ours if self.unit in ("ms", "s") else ours / theirs for ours, theirs in pairs]
-
-    def best_peer(self) -> str:
-        peers = (name for name in self.turns if name != DIPTYCH)
-        return self.rival or min(peers, key=lambda name: statistics.median(self.ratios(name)))
-
-
-@dataclass
-class Check:
-    """Something that must hold, apart from speed beside a peer."""
-
-    title: str
-    found: str
-    passed: bool
-
-
-Findings = list[Result | Check]
+def short_name(model: str) -> str:
+    return model.split("/")[1]
 
 
 def checkpoint(model: str) -> Path:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from huggingface_hub import snapshot_download
 
-from sides import BASE_MODEL, DIPTYCH, HERE, ISOLATED, ROOT, Bench, Check, Findings, Result, Side
+from findings import DIPTYCH, Check, Findings, Result
+from sides import BASE_MODEL, HERE, ISOLATED, ROOT, Bench, Side
 
 
 class Workload(NamedTuple):
