@@ -25,8 +25,8 @@ QUESTION_FILES = {QA_MODEL: SQUAD, SQUAD2_MODEL: SQUAD2}
 SENTENCE_COUNTS = {SENTENCE_MODEL: 1000, MPNET: 1000, GRANITE: 1000, MODERNBERT: 300, ALBERT: 300, BASE_MODEL: 300}
 MODELS = [*QUESTION_FILES, *SENTENCE_COUNTS]
 MOST_EXACT_MATCH_LOST = 0.7
-# The docs tell users to keep ALBERT out of int8, so this only catches a regression.
-ALBERT_INT8_COSINE = 0.97
+# ALBERT does not keep the bound in int8 on every processor, so this only catches a regression.
+ALBERT_INT8_COSINE = 0.99
 
 
 def scorer_of(bench: Bench, model: str) -> Scorer:

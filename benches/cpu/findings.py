@@ -73,7 +73,8 @@ class Result:
         return [self.speed_up(*pair) for pair in zip(self.turns[self.ours], self.turns[side], strict=True)]
 
     def fastest(self, sides: list[str]) -> str:
-        return min(sides, key=self.ratio)
+        medians = self.medians()
+        return max(sides, key=lambda side: self.speed_up(medians[side], 1))
 
     def peers(self) -> list[str]:
         return [name for name in self.turns if not name.startswith(DIPTYCH)]
