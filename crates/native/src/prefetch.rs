@@ -25,17 +25,19 @@ pub(crate) fn prefetch_near(address: *const f32) {
 }
 
 /// What to bring into the L2 cache during a tile's product.
-#[derive(Clone, Copy)]
 pub(crate) struct Upcoming<'a> {
     /// A share of the next panel.
     pub weights: &'a [f32],
-    /// What the tile's sums will be stored in and added to.
-    pub rows: [Rectangle; 2],
+    /// The tile's corners in the matrices that its sums will be stored in and added to, or null.
+    pub corners: [*const f32; 2],
+    /// The tile's columns in those matrices, and the distance between their rows.
+    pub columns: usize,
+    pub stride: usize,
 }
 
 impl<'a> Upcoming<'a> {
     pub fn weights(weights: &'a [f32]) -> Self {
-        Self { weights, rows: [Rectangle::EMPTY; 2] }
+        Self { weights, corners: [std::ptr::null(); 2], columns: 0, stride: 0 }
     }
 }
 
@@ -57,12 +59,15 @@ impl Prefetcher {
         let bytes: &[u8] = bytemuck::cast_slice(upcoming.weights);
         // A 32-bit division is several times faster, and a wrong hint does no harm.
         let lines = (bytes.len().div_ceil(LINE_BYTES) as u32).div_ceil(rounds.max(1) as u32);
-        let [first, second] = &upcoming.rows;
+        let Upcoming { corners: [first, second], columns, stride, .. } = *upcoming;
+        let from = |corner: *const f32| {
+            Rectangle::new(corner, if corner.is_null() { 0 } else { rows }, columns, stride)
+        };
         Self {
             next: bytes.as_ptr_range().start,
             end: bytes.as_ptr_range().end,
             bytes_per_round: lines as usize * LINE_BYTES,
-            rows: [*first, *second],
+            rows: [from(first), from(second)],
             rounds_per_row: (rounds / rows).max(1),
             rounds_to_row: 1,
         }
@@ -87,7 +92,6 @@ impl Prefetcher {
 }
 
 /// Rows of memory that are yet to be fetched. Nothing is read through it.
-#[derive(Clone, Copy)]
 pub(crate) struct Rectangle {
     start: *const u8,
     rows: usize,
@@ -96,8 +100,6 @@ pub(crate) struct Rectangle {
 }
 
 impl Rectangle {
-    pub const EMPTY: Self = Self { start: std::ptr::null(), rows: 0, row_bytes: 0, stride: 0 };
-
     /// `rows` rows of `width` values, which start `stride` values apart.
     #[inline(always)]
     pub fn new<T>(start: *const T, rows: usize, width: usize, stride: usize) -> Self {

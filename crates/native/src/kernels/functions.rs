@@ -22,7 +22,7 @@ const GELU_CUBE: f32 = 0.044715;
 pub(super) fn activate<S: Simd>(activation: Activation, x: Vector<S>) -> Vector<S> {
     match KnownActivation::of(activation) {
         KnownActivation::Identity => x,
-        KnownActivation::GeluErf => x * normal_distribution(x),
+        KnownActivation::GeluErf => gelu(x),
         // (1 + tanh u) / 2 is the sigmoid of 2u.
         KnownActivation::GeluTanh => times_sigmoid(x, gelu_cubic(x), 2.0),
         KnownActivation::Relu => x.if_below(0.0, x.constant(0.0), x),
@@ -78,7 +78,25 @@ fn times_sigmoid<S: Simd>(x: Vector<S>, u: Vector<S>, slope: f32) -> Vector<S> {
     x * u.if_below(0.0, tail, x.constant(1.0)) / (tail + 1.0)
 }
 
-/// GELU to within 2e-4, in a third of the instructions. Narrow operands lose more than that.
+/// `x Φ(x)`, to within 1.5e-7 of `x`, as `max(x, 0) − |x| Φ(−|x|)`.
+#[inline(always)]
+fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // A fit of `log₂ Φ(−x)` from 0 to 6, which minimizes the greatest error of the result.
+    const SERIES: [f32; 8] = [
+        -1.0,
+        -1.151_111_7,
+        -0.459_136_25,
+        -0.052_752_938,
+        0.007_477_55,
+        -4.794_673e-4,
+        -3.618_354e-5,
+        6.467_305_4e-6,
+    ];
+    let size = x.abs().min(x.constant(6.0));
+    (size * -1.0).mul_add(exp2_within_range(polynomial(size, SERIES)), x.at_least(0.0))
+}
+
+/// GELU to within 2e-4, in about half of the instructions. Narrow operands lose more than that.
 #[inline(always)]
 pub(super) fn rough_gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     const REACH: f32 = 4.0;
@@ -120,20 +138,25 @@ pub(super) fn rough_exp2<S: Simd>(x: Vector<S>, factor: f32) -> Vector<S> {
 
 /// `eˣ` for `x ≤ 0`.
 #[inline(always)]
-pub(super) fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
+fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
     x.if_below(NEGLIGIBLE_EXPONENT, x.constant(0.0), exp_within_range(x))
 }
 
-/// `2ˣ` for `x ≤ 0`, to within 2e-7 of itself, in two thirds of the instructions of `eˣ`.
+/// `2ˣ` for `x ≤ 0`, in two thirds of the instructions of `eˣ`.
 #[inline(always)]
 pub(super) fn exp2_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
+    x.if_below(NEGLIGIBLE_EXPONENT * LOG2_E, x.constant(0.0), exp2_within_range(x))
+}
+
+/// `2ˣ` to within 2e-7 of itself, where that is a normal f32.
+#[inline(always)]
+fn exp2_within_range<S: Simd>(x: Vector<S>) -> Vector<S> {
     // A minimax fit from −½ to ½, which is exact at 0.
     #[expect(clippy::approx_constant, reason = "a fitted coefficient, which is only near ln 2")]
     const SERIES: [f32; 6] =
         [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 9.671_513e-3, 1.326_472_7e-3];
     let rounded = x + ROUNDER;
-    let power = polynomial(x - (rounded - ROUNDER), SERIES) * rounded.low_bits_as_exponent();
-    x.if_below(NEGLIGIBLE_EXPONENT * LOG2_E, x.constant(0.0), power)
+    polynomial(x - (rounded - ROUNDER), SERIES) * rounded.low_bits_as_exponent()
 }
 
 /// `eˣ`, or 0 where that would be subnormal. From 2.4e38 on it is infinite.

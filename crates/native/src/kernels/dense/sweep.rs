@@ -1,6 +1,7 @@
 //! The order of a dense layer's tiles, and their sharing among threads.
 
 use std::ops::Range;
+use std::ptr::{null, null_mut};
 
 use rayon::prelude::*;
 
@@ -9,7 +10,7 @@ use super::{Call, Epilogue, Output};
 use crate::buffer::LINE;
 use crate::cache::band_rows;
 use crate::kernels::narrow::{Rectangle, RowFormat};
-use crate::prefetch::{self, Upcoming};
+use crate::prefetch::Upcoming;
 use crate::simd::InstructionSet;
 
 /// The most columns that a task narrows together. Their sums stay in the L1 cache.
@@ -149,7 +150,9 @@ impl<P: Panels> Sweep<'_, P> {
                         stride,
                         upcoming: &Upcoming {
                             weights: upcoming[half].next().unwrap_or_default(),
-                            rows: self.ends(&rows, &columns, width),
+                            corners: self.corners(rows.start * width + columns.start),
+                            columns: columns.len(),
+                            stride: width,
                         },
                     });
                 }
@@ -160,21 +163,13 @@ impl<P: Panels> Sweep<'_, P> {
         }
     }
 
-    /// A tile's part of the f32 output and of the residual, which are seldom in a near cache.
+    /// Where the value of this index lies in the f32 output and in the residual, or null.
     #[inline(always)]
-    fn ends(
-        &self,
-        rows: &Range<usize>,
-        columns: &Range<usize>,
-        width: usize,
-    ) -> [prefetch::Rectangle; 2] {
-        let part_of = |matrix: Option<*const f32>| {
-            let corner = matrix?.wrapping_add(rows.start * width + columns.start);
-            Some(prefetch::Rectangle::new(corner, rows.len(), columns.len(), width))
-        };
-        let output = self.output.format.is_none().then(|| self.output.rows.address(0).cast_const());
-        [output, self.call.epilogue.residual.map(<[f32]>::as_ptr)]
-            .map(|matrix| part_of(matrix).unwrap_or(prefetch::Rectangle::EMPTY))
+    fn corners(&self, index: usize) -> [*const f32; 2] {
+        let output = self.output.format.map_or(self.output.rows.address(index), |_| null_mut());
+        let residual =
+            self.call.epilogue.residual.map(|values| values.as_ptr().wrapping_add(index));
+        [output, residual.unwrap_or(null())]
     }
 
     /// Applies the bias and the epilogue to `sums`, and stores the result in an output of this `width`.

@@ -1,4 +1,5 @@
 //! Tiles of bytes on 64-bit Arm. Rust has no stable intrinsics for its dot products.
+#![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
 use std::arch::aarch64::uint32x4_t;
 use std::arch::asm;
@@ -76,15 +77,18 @@ impl Step<Neon, 2> for Squares {
         let mut rows = [Vector::splat(simd, 0.0); ROWS];
         // SAFETY: the caller vouches for the instruction, and for two words of each row and two lines.
         unsafe {
-            for first in (0..ROWS).step_by(2) {
+            for pair in 0..ROWS / 2 {
                 let octet = |row| at.left.add(row * at.left_stride).cast::<u64>().read_unaligned();
-                rows[first] = Vector::from_bits(simd, cast([octet(first), octet(first + 1)]));
+                rows[pair] = Vector::from_bits(simd, cast([octet(2 * pair), octet(2 * pair + 1)]));
             }
-            for square in 0..2 * VECTORS {
-                let columns = Vector::read(simd, at.panel.add(square * Vector::<Neon>::LANES));
-                for first in (0..ROWS).step_by(2) {
-                    let sums = &mut sums[first + square % 2][square / 2];
-                    *sums = usmmla(*sums, rows[first], columns);
+            for vector in 0..VECTORS {
+                let start = at.panel.add(2 * vector * Vector::<Neon>::LANES);
+                let left = Vector::read(simd, start);
+                let right = Vector::read(simd, start.add(Vector::<Neon>::LANES));
+                for pair in 0..ROWS / 2 {
+                    let (upper, lower) = (2 * pair, 2 * pair + 1);
+                    sums[upper][vector] = usmmla(sums[upper][vector], rows[pair], left);
+                    sums[lower][vector] = usmmla(sums[lower][vector], rows[pair], right);
                 }
             }
         }
@@ -92,11 +96,12 @@ impl Step<Neon, 2> for Squares {
 
     #[inline(always)]
     fn arrange<const ROWS: usize, const VECTORS: usize>(sums: &mut Sums<Neon, ROWS, VECTORS>) {
-        for [upper, lower] in sums.as_chunks_mut().0 {
-            for (upper, lower) in upper.iter_mut().zip(lower) {
-                let [left, right]: [[u64; 2]; 2] = cast([upper.bits(), lower.bits()]);
-                *upper = upper.with_bits(cast([left[0], right[0]]));
-                *lower = lower.with_bits(cast([left[1], right[1]]));
+        for pair in 0..ROWS / 2 {
+            for vector in 0..VECTORS {
+                let (first, second) = (sums[2 * pair][vector], sums[2 * pair + 1][vector]);
+                let [left, right]: [[u64; 2]; 2] = cast([first.bits(), second.bits()]);
+                sums[2 * pair][vector] = first.with_bits(cast([left[0], right[0]]));
+                sums[2 * pair + 1][vector] = first.with_bits(cast([left[1], right[1]]));
             }
         }
     }

@@ -147,13 +147,13 @@ impl<S: Simd, D: Dot<S, WORDS>, const WORDS: usize> Step<S, WORDS> for ByLane<D>
 #[inline(always)]
 pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    Tile { format, left, left_stride, panel, output, output_stride, upcoming, .. }: Tile<'_>,
+    Tile { rows, format, left, left_stride, panel, output, output_stride, upcoming }: Tile<'_>,
 ) where
     S: Simd,
     I: Step<S, WORDS>,
 {
     let (width, zero) = (VECTORS * S::F32_LANES, Vector::splat(simd, 0.0));
-    assert!(left.len() >= (ROWS - 1) * left_stride + format.words());
+    assert!(rows <= ROWS && left.len() >= (ROWS - 1) * left_stride + format.words());
     assert!(panel.len() >= format.panel_lines() * width);
     assert!(output.len() >= (ROWS - 1) * output_stride + width);
     let output = output.as_mut_ptr();
