@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use diptych_artifact::{EncoderConfig, Part, Signature, TensorSpec, layout};
+use diptych_families::Family;
 use diptych_graph::{Activations, GraphOps, Tensor};
 use diptych_native::Pass;
 use diptych_ops::{Ops, Schema, ShapeCheck, Variable};
@@ -83,6 +84,11 @@ impl AnyBackbone {
             bert: Some(config.clone()),
             ..Self::new::<Network>(config)?
         })
+    }
+
+    /// Its family, unless it is the user's own or its manifest names an unknown one.
+    pub(crate) fn family(&self) -> Option<&'static Family> {
+        diptych_families::find(&self.bert.as_ref()?.family)
     }
 
     /// Records the features `wanted` in a graph.

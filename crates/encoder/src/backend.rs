@@ -2,9 +2,10 @@
 
 use diptych_artifact::WeightSource;
 use diptych_graph::CompiledModel;
-use diptych_native::{Method, NativeModel};
+use diptych_native::NativeModel;
 use diptych_ops::Schema;
 
+use crate::precision::method_of;
 use crate::{EncoderOptions, Engine, Error, Precision};
 
 /// Enough for a part for each of the native engine's threads, and for progress every few seconds.
@@ -22,13 +23,13 @@ pub(crate) enum Backend {
 impl Backend {
     pub fn load(
         options: &EncoderOptions,
+        precision: Precision,
         schema: &Schema,
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
         let (backend, level) = if options.checked_engine()? == Engine::Native {
-            let is_int8 = options.precision == Precision::Int8;
-            let method = if is_int8 { Method::fastest_int8() } else { Method::fastest() };
-            let model = NativeModel::load_for(method, schema, weights, options.threads)?;
+            let model =
+                NativeModel::load_for(method_of(precision), schema, weights, options.threads)?;
             (Self::Native(Box::new(model)), log::Level::Debug)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());

@@ -61,11 +61,14 @@ named_choice! {
     Precision {
         /// Full precision.
         F32 = "f32",
-        /// bfloat16 operands, summed in f32. On the native engine it is for training only, and needs a
-        /// processor with AVX512-BF16.
+        /// bfloat16 operands, summed in f32. The native engine needs a processor with AVX512-BF16 to
+        /// train in it, and to run faster than in f32.
         Bf16 = "bf16",
         /// 8-bit weights and inputs in the dense layers, for inference on the native engine.
         Int8 = "int8",
+        /// The fastest of the others on this processor in which the tested models of the same family stay
+        /// accurate, for inference on the native engine. A loaded model's `precision` says which it took.
+        Auto = "auto",
     }
 }
 

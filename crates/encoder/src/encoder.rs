@@ -15,7 +15,7 @@ use crate::model::Model;
 use crate::network::Network;
 use crate::outputs::Selection;
 use crate::view::ModelView;
-use crate::{AnyBackbone, EncoderOptions, EncoderOutputs, Engine, Error, Output};
+use crate::{AnyBackbone, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision};
 
 /// Turns a preprocessor's tensors into vectors. Clones share the weights, and any thread may call it.
 #[derive(Clone)]
@@ -46,8 +46,9 @@ impl Encoder {
 
     pub(crate) fn new(part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
         let (backbone, weights) = (Loader::load(&options.backbones, part)?, part.weights()?);
-        let model = Model::load(part, &backbone, &backbone.schema, &weights, options)?;
-        let (engine, description) = (options.checked_engine()?, model.backend.describe());
+        let resolved = options.resolve_precision(&[backbone.family()])?;
+        let model = Model::load(part, &backbone, &backbone.schema, &weights, options, resolved)?;
+        let (engine, description) = (options.checked_engine()?, model.describe());
         let pooler_warning = Once::new();
         Ok(Self(Arc::new(Loaded { model, engine, description, weights, pooler_warning })))
     }
@@ -151,7 +152,12 @@ impl Encoder {
         self.0.engine
     }
 
-    /// The engine and what it runs on, for people to read.
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.0.model.resolved.precision
+    }
+
+    /// The engine and what it runs on, for people to read. With [`Precision::Auto`], it also says what was chosen and why.
     pub fn describe_engine(&self) -> &str {
         &self.0.description
     }

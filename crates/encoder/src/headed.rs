@@ -13,10 +13,11 @@ use ndarray::Array2;
 
 use crate::backend::Backend;
 use crate::model::{Model, Readout};
+use crate::precision::Resolved;
 use crate::view::ModelView;
 use crate::{
     AnyBackbone, BackboneSpec, EncoderOptions, Error, Feature, Features, Head, OpenedModel,
-    declare_head,
+    Precision, declare_head,
 };
 
 /// A stop waits for the batch in hand, so a training CPU gets small ones.
@@ -34,14 +35,37 @@ pub struct HeadedModel<H> {
 impl OpenedModel {
     /// Reads the weights of the encoder and the head, which must be an `H`, onto an engine.
     pub fn load<H: Head>(&self, options: &EncoderOptions) -> Result<HeadedModel<H>, Error> {
+        Ok(Self::load_together(&[self], options)?.remove(0))
+    }
+
+    /// Loads the `models` of an ensemble, all in one precision.
+    pub fn load_together<H: Head>(
+        models: &[&Self],
+        options: &EncoderOptions,
+    ) -> Result<Vec<HeadedModel<H>>, Error> {
+        let backbone_of = |model: &&Self| {
+            model.head.expect_kind(H::KIND)?;
+            options.backbone_of(&model.encoder, &model.preprocessor)
+        };
+        let backbones = models.iter().map(backbone_of).collect::<Result<Vec<_>, _>>()?;
+        let families = Vec::from_iter(backbones.iter().map(AnyBackbone::family));
+        let resolved = options.resolve_precision(&families)?;
+        let models = models.iter().zip(&backbones);
+        models.map(|(model, it)| model.load_weights(it, options, resolved.clone())).collect()
+    }
+
+    fn load_weights<H: Head>(
+        &self,
+        backbone: &AnyBackbone,
+        options: &EncoderOptions,
+        resolved: Resolved,
+    ) -> Result<HeadedModel<H>, Error> {
         let Self { preprocessor, encoder, head: part } = self;
-        part.expect_kind(H::KIND)?;
-        let backbone = options.backbone_of(encoder, preprocessor)?;
         let mut schema = backbone.schema.clone();
         let (head, _) = declare_head(&part.config()?, &backbone.spec, &mut schema)?;
         let names = backbone.schema.variables().map(|variable| variable.name).collect();
         let weights = Joined { names, backbone: encoder.weights()?, head: part.weights()? };
-        let mut model = Model::load(encoder, &backbone, &schema, &weights, options)?;
+        let mut model = Model::load(encoder, backbone, &schema, &weights, options, resolved)?;
         model.origin.insert("head".into(), serde_json::json!(part.manifest()));
         Ok(HeadedModel::new(preprocessor.clone(), model, head, Arc::default()))
     }
@@ -72,8 +96,13 @@ impl<H: Head> HeadedModel<H> {
         let token_budget =
             if is_accelerator { TRAINING_ACCELERATOR_TOKENS } else { TRAINING_CPU_TOKENS };
         let fingerprint = preprocessor.fingerprint().to_owned();
+        let precision = match model.precision() {
+            diptych_graph::Precision::F32 => Precision::F32,
+            diptych_graph::Precision::Bf16 => Precision::Bf16,
+        };
+        let resolved = Resolved { precision, explanation: None };
         let (backend, origin) = (Backend::Compiled(model), Default::default());
-        let model = Model { backbone, backend, fingerprint, token_budget, origin };
+        let model = Model { backbone, backend, resolved, fingerprint, token_budget, origin };
         Self::new(preprocessor, model, head, stop_flag)
     }
 
@@ -140,6 +169,11 @@ impl<H: Head> HeadedModel<H> {
         &self.model.backbone.spec
     }
 
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.model.resolved.precision
+    }
+
     /// The head.
     pub fn head(&self) -> &H {
         &self.head
@@ -173,7 +207,7 @@ impl<H: Head> fmt::Debug for HeadedModel<H> {
         let mut fields = f.debug_struct("HeadedModel");
         fields
             .field("kind", &H::KIND)
-            .field("engine", &self.model.backend.describe())
+            .field("engine", &self.model.describe())
             .finish_non_exhaustive()
     }
 }

@@ -32,6 +32,7 @@ mod opening;
 mod options;
 mod outputs;
 mod parse;
+mod precision;
 #[cfg(feature = "tensorflow")]
 mod saved_model;
 #[cfg(feature = "tensorflow")]

@@ -6,6 +6,7 @@ use diptych_preprocessor::EncoderInputs;
 use serde_json::{Map, Value, json};
 
 use crate::backend::Backend;
+use crate::precision::Resolved;
 use crate::tokens::{self, Row};
 use crate::{AnyBackbone, EncoderOptions, Error, Feature, Features};
 
@@ -32,6 +33,7 @@ pub(crate) trait Readout: Sync {
 pub(crate) struct Model {
     pub backbone: AnyBackbone,
     pub backend: Backend,
+    pub resolved: Resolved,
     /// The fingerprint of the preprocessor whose ids the backbone takes.
     pub fingerprint: String,
     /// The most tokens in one pass.
@@ -48,21 +50,37 @@ impl Model {
         schema: &Schema,
         weights: &dyn WeightSource,
         options: &EncoderOptions,
+        resolved: Resolved,
     ) -> Result<Self, Error> {
         let fingerprint = part
             .preprocessor_fingerprint()
             .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
             .to_owned();
-        let backend = Backend::load(options, schema, weights)?;
+        let backend = Backend::load(options, resolved.precision, schema, weights)?;
         let token_budget = backend.token_budget();
         let origin = [
             ("model", json!(part.manifest())),
             ("engine", options.checked_engine()?.name().into()),
             ("device", options.device.name().into()),
-            ("precision", options.precision.name().into()),
+            ("precision", resolved.precision.name().into()),
         ];
         let origin = origin.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Ok(Self { backbone: backbone.clone(), backend, fingerprint, token_budget, origin })
+        Ok(Self {
+            backbone: backbone.clone(),
+            backend,
+            resolved,
+            fingerprint,
+            token_budget,
+            origin,
+        })
+    }
+
+    /// The engine and what it runs on, and what `auto` chose.
+    pub fn describe(&self) -> String {
+        match &self.resolved.explanation {
+            Some(explanation) => format!("{}; {explanation}", self.backend.describe()),
+            None => self.backend.describe(),
+        }
     }
 
     /// The rows of `inputs` without their padding, unless another preprocessor made them.

@@ -70,7 +70,7 @@ impl EncoderOptions {
         Self { device, ..self }
     }
 
-    /// The element type of matrix products.
+    /// The element type of matrix products. The default is f32.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
@@ -164,14 +164,7 @@ impl EncoderOptions {
     /// The engine that would run, if it can do all that is asked. Nothing is opened or fetched.
     #[doc(hidden)]
     pub fn checked_engine(&self) -> Result<Engine, Error> {
-        match self.checked_engine_or(Engine::Native)? {
-            Engine::Native if self.precision == Precision::Bf16 => Err(Error::Unsupported {
-                engine: Engine::Native,
-                request: "compute in bf16 for inference",
-                remedy: "choose f32, or the engine tensorflow or pjrt",
-            }),
-            engine => Ok(engine),
-        }
+        self.checked_engine_or(Engine::Native)
     }
 
     /// Trains on this many devices of each worker.
@@ -200,6 +193,10 @@ impl EncoderOptions {
             Engine::Native if self.precision == Precision::Int8 => {
                 refuse("train in int8", "choose f32 or bf16; int8 is for inference")
             }
+            Engine::Native if self.precision == Precision::Auto => refuse(
+                "choose a precision for training",
+                "choose f32 or bf16; auto is for inference",
+            ),
             Engine::Native if self.replicas > 1 => refuse(
                 "train on several replicas",
                 "leave replicas unset, since it uses every core, or choose the engine tensorflow or pjrt",
@@ -216,8 +213,8 @@ impl EncoderOptions {
     #[doc(hidden)]
     pub fn graph_precision(&self) -> diptych_graph::Precision {
         match self.precision {
-            // The options are checked first, and refuse int8 wherever programs run.
-            Precision::F32 | Precision::Int8 => diptych_graph::Precision::F32,
+            // The options are checked first, and refuse int8 and auto wherever programs run.
+            Precision::F32 | Precision::Int8 | Precision::Auto => diptych_graph::Precision::F32,
             Precision::Bf16 => diptych_graph::Precision::Bf16,
         }
     }
@@ -256,6 +253,10 @@ impl EncoderOptions {
             (Engine::TensorFlow | Engine::Pjrt, _) if self.precision == Precision::Int8 => refuse(
                 "compute in int8",
                 "choose f32 or bf16; int8 is for inference on the engine native",
+            ),
+            (Engine::TensorFlow | Engine::Pjrt, _) if self.precision == Precision::Auto => refuse(
+                "choose a precision",
+                "choose f32 or bf16; auto is for inference on the engine native",
             ),
             (Engine::Native | Engine::Pjrt, _) if self.cluster.is_some() => refuse(
                 "train on several machines",

@@ -47,6 +47,27 @@ pub struct Family {
     pub tokenizer: Tokenizer,
     /// A family whose encoders are exported as this one's when their own cannot describe them.
     pub substitutes_for: Option<Substitution>,
+    /// The precisions that `auto` may give it. Each family states its own, since measurements are not inherited.
+    pub accurate_in: AccurateIn,
+}
+
+/// The reduced precisions in which a family's published models were measured to stay accurate on the native engine:
+/// they lose at most 0.5 F1 and 0.7 exact match on SQuAD, or keep a mean cosine of 0.995 with their f32 embeddings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccurateIn {
+    /// Whether they do in bf16.
+    pub bf16: bool,
+    /// Whether they do in int8.
+    pub int8: bool,
+}
+
+impl AccurateIn {
+    /// The family has not been measured, or it loses too much in both.
+    pub const F32_ONLY: Self = Self { bf16: false, int8: false };
+    /// The family stays accurate in bf16, and is not known to in int8.
+    pub const BF16: Self = Self { bf16: true, int8: false };
+    /// The family stays accurate in both.
+    pub const BF16_AND_INT8: Self = Self { bf16: true, int8: true };
 }
 
 /// What tells a checkpoint's names.

@@ -23,7 +23,7 @@ pub mod torch_modules;
 pub use config_keys::ConfigError;
 pub use embedding::DenseModule;
 pub use families::{ALBERT, BERT, FAMILIES, ROBERTA, find, of, of_config_json};
-pub use family::{Family, MaskedLmHead, Saved, SequenceHead, Substitution};
+pub use family::{AccurateIn, Family, MaskedLmHead, Saved, SequenceHead, Substitution};
 pub use names::{LayerNames, Mapping};
 pub use network::Network;
 pub use tokenizer::{Algorithm, Tokenizer, UnigramClass};

@@ -143,3 +143,21 @@ fn a_family_writes_no_config_for_layers_that_its_class_lacks() {
         assert_eq!(family.write_config(&config), None, "{config:?}");
     }
 }
+
+/// A new family starts from another's constant, and must not take over that one's measurements.
+#[test]
+fn auto_reduces_the_precision_of_only_the_families_that_the_manual_lists() {
+    let manual = include_str!("../../../docs/performance.md");
+    let listed = |precision: &str| {
+        let row = format!("| `{precision}` | ");
+        let section =
+            manual.split("\n## ").find(|it| it.starts_with("Choosing a precision")).unwrap();
+        let row = section.lines().rfind(|line| line.starts_with(&row)).unwrap();
+        Vec::from_iter(row.trim_end_matches(" |").rsplit(" | ").next().unwrap().split(", "))
+    };
+    let names = |is_accurate: fn(&&Family) -> bool| {
+        Vec::from_iter(FAMILIES.iter().filter(is_accurate).map(|family| family.name))
+    };
+    assert_eq!(names(|family| family.accurate_in.int8), listed("int8"));
+    assert_eq!(names(|family| family.accurate_in.bf16), listed("bf16"));
+}

@@ -51,6 +51,11 @@ impl CompiledModel {
         Self { device, weights: DeviceWeights::default(), precision }.extended(schema, source)
     }
 
+    /// The element type of its matrix products.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
     /// A model that shares this one's weights, and reads from `source` those that `schema` adds.
     pub fn extended(&self, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
         let mut weights = self.weights.clone();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use diptych_artifact::results;
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::EncoderOptions;
+use diptych_encoder::{EncoderOptions, Precision};
 use diptych_rows::questions::Windowing;
 
 use crate::decoder::DecoderSettings;
@@ -29,6 +29,7 @@ impl QaOptions {
     ///
     /// They must share a vocabulary, and any setting on which they differ must be set here. The
     /// no-answer threshold is the mean of theirs, and the limit on an answer's length is the largest.
+    /// [`Precision::Auto`] chooses one precision that suits them all.
     pub fn load_ensemble(
         &self,
         handles: impl IntoIterator<Item: AsRef<Path>>,
@@ -133,6 +134,11 @@ impl QuestionAnswerer {
     /// Starts to note what the questions of this `file` show.
     pub(crate) fn survey<'a>(&'a self, file: &'a str) -> Survey<'a> {
         Survey::new(file, self.windowing.preprocessor(), self.decoder.max_answer_length)
+    }
+
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.models.0[0].precision()
     }
 
     /// Whether [`Prediction::answer`] may be `None` for a context that has text.

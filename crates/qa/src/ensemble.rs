@@ -84,8 +84,8 @@ pub struct Ensemble(pub(crate) Vec<HeadedModel<SpanHead>>);
 impl Ensemble {
     /// Loads the weights of `members`, of which there is at least one.
     pub fn load(members: Vec<Member>, options: &EncoderOptions) -> Result<Self> {
-        let models = members.into_iter().map(|member| member.model.load(options));
-        Ok(Self(models.collect::<Result<_, _>>()?))
+        let models = Vec::from_iter(members.iter().map(|member| &member.model));
+        Ok(Self(OpenedModel::load_together(&models, options)?))
     }
 }
 

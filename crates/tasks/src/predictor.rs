@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use diptych_artifact::layout;
 use diptych_data::{Columns, Input, TextRecords};
-use diptych_encoder::OpenedModel;
+use diptych_encoder::{OpenedModel, Precision};
 use diptych_qa::metrics::{Metric, Report};
 use diptych_qa::{Member, QaOptions, QuestionAnswerer, Settings, load_answerer, settings_of};
 use diptych_stream::{Job, Shard, Sink, TextItem};
@@ -223,6 +223,16 @@ impl Predictor {
     /// Loads a model with its only head, from any handle. [`HeadOptions::open`] has the other choices.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         HeadOptions::new().open(handle)?.load()
+    }
+
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        match self {
+            Self::Answerer(model) => model.precision(),
+            Self::Classifier(model) => model.precision(),
+            Self::Tagger(model) => model.precision(),
+            Self::MaskFiller(model) => model.precision(),
+        }
     }
 
     /// Writes the predictions for a file into `dir`, as the method of this name does for each kind, and scores

@@ -21,7 +21,7 @@ pub struct EngineArgs {
     #[arg(long, default_value = "cpu")]
     #[arg(value_parser = one_of(Device::ALL.iter().map(|&device| (device.name(), device))))]
     device: Device,
-    /// The precision of matrix multiplications
+    /// The precision of matrix multiplications. `auto` takes the fastest on this processor that keeps the model's family accurate, and says which; it and int8 need the native engine
     #[arg(long, default_value = "f32")]
     #[arg(value_parser = one_of(Precision::ALL.iter().map(|&kind| (kind.name(), kind))))]
     precision: Precision,

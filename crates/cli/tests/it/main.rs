@@ -15,6 +15,7 @@ mod labels;
 mod manual;
 mod models;
 mod pipelines;
+mod precisions;
 mod qa;
 mod released;
 mod released_dropout;

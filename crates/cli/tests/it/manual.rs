@@ -17,9 +17,12 @@ fn commands(block: &Block) -> Vec<String> {
     let text = text.replace("--device gpu", "--device cpu");
     // Without the instructions, bf16 trains on `tensorflow`, whose runtime is lent only to a command that names it.
     let engine = if NativeExecutor::has_bf16() { "" } else { " --engine tensorflow" };
-    let text = text.replace("--precision bf16", &format!("--precision bf16{engine}"));
+    let adapted = |command: &str| match command.starts_with("train") {
+        true => command.replace("--precision bf16", &format!("--precision bf16{engine}")),
+        false => command.to_owned(),
+    };
     let prefix = if block.language == "console" { "$ diptych " } else { "diptych " };
-    text.lines().filter_map(|line| Some(line.strip_prefix(prefix)?.to_owned())).collect()
+    text.lines().filter_map(|line| line.strip_prefix(prefix).map(adapted)).collect()
 }
 
 /// A sandbox with the stand-ins, among them those heads that the tiny model lacks, if `page` names them.

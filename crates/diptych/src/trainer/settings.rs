@@ -106,7 +106,7 @@ settings! {
             device: Device => Key::one_of(Device::ALL.iter().map(|&one| (one.name(), one))),
             /// The element type of matrix products. The default is f32, and bf16 is mixed precision.
             /// For bf16 the native engine needs a processor with AVX512-BF16; without it the default
-            /// engine is tensorflow. No engine trains in int8.
+            /// engine is tensorflow. int8 and auto are for inference only.
             precision: Precision => Key::one_of(Precision::ALL.iter().map(|&one| (one.name(), one))),
             /// The number of threads on the CPU. The default is one per core.
             threads: usize => positive(),

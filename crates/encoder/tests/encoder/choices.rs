@@ -24,7 +24,8 @@ fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
         (options(Engine::TensorFlow).plugin("plugin.so"), "cannot open a PJRT plugin"),
         (options(Engine::Pjrt).threads(0), "0 threads"),
         (options(Engine::Native).threads(100_000), "more threads than there are cores"),
-        (EncoderOptions::new().precision(Precision::Bf16), "native engine cannot compute in bf16"),
+        (options(Engine::TensorFlow).precision(Precision::Auto), "cannot choose a precision"),
+        (EncoderOptions::new().device(Device::Tpu).precision(Precision::Auto), "auto is for"),
         (options(Engine::Pjrt).precision(Precision::Int8), "pjrt engine cannot compute in int8"),
     ] {
         assert_refused(options.load(repository_path("no such model")), &[cause]);
@@ -35,6 +36,8 @@ fn what_an_engine_cannot_do_is_refused_before_the_model_is_looked_for() {
         EncoderOptions::new().precision(Precision::Int8).open_executor().map(drop),
         &["int8"],
     );
+    let auto = EncoderOptions::new().precision(Precision::Auto);
+    assert_refused(auto.check_for_training(), &["auto is for inference"]);
 }
 
 #[test]

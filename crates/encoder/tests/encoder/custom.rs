@@ -3,6 +3,7 @@
 use diptych_artifact::{PartWriter, Pooling, WeightSource, WeightSpec};
 use diptych_encoder::{
     AnyBackbone, Backbone, BackboneSpec, Embedder, Encoder, Engine, Feature, Features, Output,
+    Precision,
 };
 use diptych_ops::{Lookup, Ops, Schema, Table};
 use diptych_preprocessor::Preprocessor;
@@ -98,4 +99,10 @@ fn what_a_custom_backbone_lacks_is_refused() {
     assert_refused(encode(Output::EncoderOutputs), &["no encoder_outputs"]);
     assert_refused(encode(Output::PooledOutput), &["no pooler"]);
     assert_refused(AnyBackbone::new::<UnitWords>(&[4, 3]).map(drop), &["3 layers"]);
+}
+
+#[test]
+fn auto_leaves_a_custom_backbone_in_f32() {
+    let auto = options(Engine::Native).precision(Precision::Auto);
+    assert_eq!(auto.backbone::<UnitWords>().load(saved(0)).unwrap().precision(), Precision::F32);
 }

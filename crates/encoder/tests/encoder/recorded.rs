@@ -5,14 +5,15 @@ use std::path::Path;
 
 use diptych_artifact::{EncoderConfig, Part, PartWriter, WeightSource, WeightSpec};
 use diptych_encoder::{
-    BackboneSpec, Engine, Feature, Features, Head, HeadedModel, Output, Precision,
+    BackboneSpec, Encoder, Engine, Feature, Features, Head, HeadedModel, Output, Precision,
 };
 use diptych_families::Network;
 use diptych_families::heads::{self, Transform};
 use diptych_hub::Hub;
+use diptych_native::Method;
 use diptych_ops::{Activation, Dense, Ops, Schema};
 use diptych_proptests::{FAMILIES, copy_dir, family_dir, relative_error, repository_path};
-use ndarray::s;
+use ndarray::{Array3, s};
 use serde::Deserialize;
 
 use crate::support::{TOLERANCE, family, load, options, raw_inputs};
@@ -167,34 +168,94 @@ impl WeightSource for Irregular {
     }
 }
 
-/// The fixtures are too narrow to be quantized, so this widens each family's config.
-#[test]
-fn int8_really_rounds_and_stays_close_to_f32() {
-    for name in FAMILIES {
-        let tiny = Part::open(family(name).as_ref().join("encoder")).unwrap().encoder_config();
-        let (hidden_size, embedding_size, intermediate_size) = (64, 64, 96);
-        let config =
-            EncoderConfig { hidden_size, embedding_size, intermediate_size, ..tiny.unwrap() };
-        let (dir, mut schema) = (tempfile::tempdir().unwrap(), Schema::default());
-        Network::new(&config, &mut schema);
-        let specs = Vec::from_iter(schema.variables().map(|it| WeightSpec::new(it.name, it.shape)));
-        let mut part = PartWriter::encoder(&dir, &config, "").unwrap();
-        part.write_weights(&specs, &Irregular).and_then(|()| part.finish()).unwrap();
+/// The encoder of a fixture's config with irregular weights, made wide enough for every layer to be quantized.
+fn widened(name: &str, adjust: impl FnOnce(&mut EncoderConfig)) -> tempfile::TempDir {
+    let tiny = Part::open(family(name).as_ref().join("encoder")).unwrap().encoder_config();
+    let (hidden_size, embedding_size, intermediate_size) = (64, 64, 96);
+    let mut config =
+        EncoderConfig { hidden_size, embedding_size, intermediate_size, ..tiny.unwrap() };
+    adjust(&mut config);
+    let (dir, mut schema) = (tempfile::tempdir().unwrap(), Schema::default());
+    Network::new(&config, &mut schema);
+    let specs = Vec::from_iter(schema.variables().map(|it| WeightSpec::new(it.name, it.shape)));
+    let mut part = PartWriter::encoder(&dir, &config, "").unwrap();
+    part.write_weights(&specs, &Irregular).and_then(|()| part.finish()).unwrap();
+    dir
+}
 
-        let inputs =
-            raw_inputs(&Vec::from_iter(Case::all(&family_dir(name)).iter().map(Case::row)));
-        let [full, small] = [Precision::F32, Precision::Int8].map(|precision| {
-            options(Engine::Native)
-                .precision(precision)
-                .load(&dir)
-                .unwrap()
-                .encode(&inputs)
-                .unwrap()
-        });
-        let error =
-            relative_error(small.sequence_output().unwrap(), full.sequence_output().unwrap());
-        assert!((5.0 * TOLERANCE..0.05).contains(&error), "{name}: {error}");
+fn native_in(precision: Precision, model: impl AsRef<Path>) -> Encoder {
+    options(Engine::Native).precision(precision).load(model).unwrap()
+}
+
+fn last_layer(encoder: &Encoder, rows: &[(Vec<i32>, Vec<i32>)]) -> Array3<f32> {
+    encoder.encode(&raw_inputs(rows)).unwrap().sequence_output().unwrap().to_owned()
+}
+
+#[track_caller]
+fn assert_same_in_any_batch(encoder: &Encoder, rows: &[(Vec<i32>, Vec<i32>)], name: &str) {
+    // Enough tokens for several parts, in which each row has other neighbours.
+    let crowd = Vec::from_iter(rows.iter().rev().cycle().take(7 * rows.len()).cloned());
+    let together = last_layer(encoder, &crowd);
+    for row in rows {
+        let alone = last_layer(encoder, std::slice::from_ref(row));
+        for index in (0..crowd.len()).filter(|&index| crowd[index] == *row) {
+            assert!(together.slice(s![index..=index, ..row.0.len(), ..]) == alone, "{name}");
+        }
     }
+}
+
+#[test]
+fn native_bf16_really_rounds_stays_close_and_is_the_same_in_any_batch() {
+    for name in FAMILIES {
+        let encoder = native_in(Precision::Bf16, family(name));
+        assert_eq!(encoder.precision(), Precision::Bf16);
+        let cases = Case::all(&family_dir(name));
+        let rows = Vec::from_iter(cases.iter().map(Case::row));
+        let sequence = last_layer(&encoder, &rows);
+        for (row, case) in cases.iter().enumerate() {
+            let tokens = sequence.slice(s![row, ..case.input_word_ids.len(), ..]);
+            let error = relative_error(tokens, case.last_layer());
+            assert!((5.0 * TOLERANCE..0.05).contains(&error), "{name}, row {row}: {error}");
+        }
+        assert_same_in_any_batch(&encoder, &rows, name);
+    }
+}
+
+#[test]
+fn wide_layers_really_round_and_stay_close_to_f32_and_auto_gives_what_it_names() {
+    for name in FAMILIES {
+        let dir = widened(name, |_| {});
+        let rows = Vec::from_iter(Case::all(&family_dir(name)).iter().map(Case::row));
+        let full = last_layer(&native_in(Precision::F32, &dir), &rows);
+        for precision in [Precision::Bf16, Precision::Int8] {
+            let encoder = native_in(precision, &dir);
+            let error = relative_error(&last_layer(&encoder, &rows), &full);
+            assert!((5.0 * TOLERANCE..0.05).contains(&error), "{name} in {precision}: {error}");
+            assert_same_in_any_batch(&encoder, &rows, name);
+        }
+
+        let auto = native_in(Precision::Auto, &dir);
+        let accurate_in = diptych_families::find(name).unwrap().accurate_in;
+        let expected = if accurate_in.int8 && Method::fastest_int8().is_accelerated() {
+            Precision::Int8
+        } else if accurate_in.bf16 && Method::fastest_bf16().is_accelerated() {
+            Precision::Bf16
+        } else {
+            Precision::F32
+        };
+        assert_eq!(auto.precision(), expected, "{name}");
+        assert!(auto.describe_engine().contains(&format!("auto chose {expected}, because")));
+        assert!(
+            last_layer(&auto, &rows) == last_layer(&native_in(expected, &dir), &rows),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn auto_does_not_take_an_unknown_family_for_bert() {
+    let dir = widened("bert", |config| config.family = "unheard-of".into());
+    assert_eq!(native_in(Precision::Auto, &dir).precision(), Precision::F32);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use diptych_artifact::{EncoderConfig, SharedLayers};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead};
 use crate::names::LayerNames;
 use crate::tokenizer::Tokenizer;
 
@@ -44,6 +44,7 @@ pub const ALBERT: Family = Family {
         bias_owner: "predictions",
     },
     tokenizer: Tokenizer::ALBERT,
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

@@ -3,7 +3,7 @@
 use diptych_artifact::{Activation, EncoderConfig};
 
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead};
 use crate::names::{LayerNames, Name};
 use crate::tokenizer::Tokenizer;
 
@@ -49,6 +49,7 @@ pub const BERT: Family = Family {
     },
     tokenizer: Tokenizer::BERT,
     substitutes_for: None,
+    accurate_in: AccurateIn::BF16_AND_INT8,
 };
 
 pub(super) const EMBEDDINGS: &[Name] = &[

@@ -2,7 +2,7 @@
 
 use super::bert::BASE;
 use super::roberta::{self, ROBERTA};
-use crate::family::Family;
+use crate::family::{AccurateIn, Family};
 use crate::tokenizer::Tokenizer;
 
 pub(super) const CAMEMBERT: Family = Family {
@@ -11,5 +11,6 @@ pub(super) const CAMEMBERT: Family = Family {
     class: "Camembert",
     config_keys: |keys, config| roberta::shared_keys(keys, config, BASE),
     tokenizer: Tokenizer::CAMEMBERT,
+    accurate_in: AccurateIn::F32_ONLY,
     ..ROBERTA
 };

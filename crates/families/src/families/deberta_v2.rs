@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
 use crate::tokenizer::Tokenizer;
 
@@ -49,6 +49,7 @@ pub(super) const DEBERTA_V2: Family = Family {
         classifier: "classifier",
     },
     tokenizer: Tokenizer::DEBERTA_V2,
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

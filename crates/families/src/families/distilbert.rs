@@ -4,7 +4,7 @@ use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{BASE, BERT};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
 use crate::tokenizer::Tokenizer;
 
@@ -42,6 +42,7 @@ pub(super) const DISTILBERT: Family = Family {
         bias_owner: "vocab_projector",
     },
     tokenizer: Tokenizer::DISTILBERT,
+    accurate_in: AccurateIn::BF16_AND_INT8,
     ..BERT
 };
 

@@ -4,7 +4,7 @@ use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead, Substitution};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead, Substitution};
 
 pub(super) const ELECTRA: Family = Family {
     name: "ELECTRA",
@@ -30,6 +30,7 @@ pub(super) const ELECTRA: Family = Family {
         warning: "transformers' BERT cannot project its embeddings, so this is an ELECTRA model there, \
                   which computes the same layers and has no pooler",
     }),
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

@@ -4,7 +4,7 @@ use diptych_artifact::EncoderConfig;
 
 use super::bert::{self, BERT};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::Family;
+use crate::family::{AccurateIn, Family};
 use crate::names::LayerNames;
 
 pub(super) const ERNIE: Family = Family {
@@ -21,6 +21,7 @@ pub(super) const ERNIE: Family = Family {
         ],
         ..BERT.layers
     },
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

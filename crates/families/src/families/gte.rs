@@ -6,7 +6,7 @@ use diptych_ops::Gate;
 use super::bert::{self, BASE, BERT, Defaults};
 use super::nomic_bert::with_module_names;
 use crate::config_keys::{ConfigError, ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead};
 use crate::names::LayerNames;
 use crate::rope_keys;
 use crate::tokenizer::Tokenizer;
@@ -48,6 +48,7 @@ pub(super) const GTE: Family = Family {
         bias_owner: "lm_head.decoder",
     },
     tokenizer: Tokenizer::XLM_ROBERTA,
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigError, ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead};
 use crate::names::LayerNames;
 use crate::rope_keys::{self, ROPE_PARAMETERS, ROPE_SCALING};
 use crate::tokenizer::Tokenizer;
@@ -54,6 +54,7 @@ pub(super) const MODERNBERT: Family = Family {
         bias_owner: "decoder",
     },
     tokenizer: Tokenizer::MODERNBERT,
+    accurate_in: AccurateIn::BF16_AND_INT8,
     ..BERT
 };
 

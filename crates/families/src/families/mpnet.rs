@@ -5,7 +5,7 @@ use diptych_artifact::{EncoderConfig, RelativeBiasConfig};
 use super::bert::{self, BASE, BERT, Defaults};
 use super::roberta::ROBERTA;
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::Family;
+use crate::family::{AccurateIn, Family};
 use crate::names::LayerNames;
 use crate::tokenizer::Tokenizer;
 
@@ -34,6 +34,7 @@ pub(super) const MPNET: Family = Family {
         ..BERT.layers
     },
     tokenizer: Tokenizer::MPNET,
+    accurate_in: AccurateIn::BF16_AND_INT8,
     ..ROBERTA
 };
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, Saved};
+use crate::family::{AccurateIn, Family, MaskedLmHead, Saved};
 use crate::names::LayerNames;
 use crate::rope_keys;
 
@@ -41,6 +41,7 @@ pub(super) const NOMIC_BERT: Family = Family {
         norm: "cls.predictions.transform.layer_norm",
         ..BERT.masked_lm_head
     },
+    accurate_in: AccurateIn::F32_ONLY,
     ..BERT
 };
 

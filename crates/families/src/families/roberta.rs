@@ -4,7 +4,7 @@ use diptych_artifact::{Activation, EncoderConfig};
 
 use super::bert::{self, BASE, BERT, Defaults};
 use crate::config_keys::{ConfigKeys, Result};
-use crate::family::{Family, MaskedLmHead, SequenceHead};
+use crate::family::{AccurateIn, Family, MaskedLmHead, SequenceHead};
 use crate::tokenizer::Tokenizer;
 
 /// RoBERTa, whose tokenizer is also that of a folder with only `vocab.json` and `merges.txt`.
@@ -28,6 +28,7 @@ pub const ROBERTA: Family = Family {
         bias_owner: "lm_head",
     },
     tokenizer: Tokenizer::ROBERTA,
+    accurate_in: AccurateIn::BF16_AND_INT8,
     ..BERT
 };
 

@@ -2,7 +2,7 @@
 
 use super::bert::BASE;
 use super::roberta::{self, ROBERTA};
-use crate::family::Family;
+use crate::family::{AccurateIn, Family};
 use crate::tokenizer::Tokenizer;
 
 pub(super) const XLM_ROBERTA: Family = Family {
@@ -11,5 +11,6 @@ pub(super) const XLM_ROBERTA: Family = Family {
     class: "XLMRoberta",
     config_keys: |keys, config| roberta::shared_keys(keys, config, BASE),
     tokenizer: Tokenizer::XLM_ROBERTA,
+    accurate_in: AccurateIn::BF16_AND_INT8,
     ..ROBERTA
 };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use diptych_data::{Columns, Input, LabelledRecords, LabelledText, Skipped};
-use diptych_encoder::{HeadedModel, ModelView};
+use diptych_encoder::{HeadedModel, ModelView, Precision};
 use diptych_preprocessor::{PackedRow, row_layout};
 use diptych_rows::Report;
 use diptych_stream::{JobSettings, Sink, TextItem};
@@ -61,6 +61,11 @@ impl MaskFiller {
     /// Loads a model from any handle. [`HeadOptions`] has the other choices.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         HeadOptions::new().load_mask_filler(handle)
+    }
+
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.model.precision()
     }
 
     pub(crate) fn new(model: HeadedModel<MaskedLmHead>, length: Option<usize>) -> Result<Self> {

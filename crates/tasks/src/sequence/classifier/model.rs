@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use diptych_encoder::HeadedModel;
+use diptych_encoder::{HeadedModel, Precision};
 use diptych_rows::{RowBuilder, Text};
 use diptych_stream::BatchLimits;
 
@@ -35,6 +35,11 @@ impl Classifier {
     /// Loads a model from any handle. [`HeadOptions`] has the other choices.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         HeadOptions::new().load_classifier(handle)
+    }
+
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.model.precision()
     }
 
     pub(crate) fn new(model: HeadedModel<SequenceHead>, length: Option<usize>) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use diptych_data::TaggedText;
-use diptych_encoder::HeadedModel;
+use diptych_encoder::{HeadedModel, Precision};
 use diptych_ops::Matrix;
 use diptych_rows::{Labels, RowBuilder, Text, Word};
 
@@ -67,6 +67,11 @@ impl Tagger {
     /// Loads a model from any handle. [`HeadOptions`] has the other choices.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         HeadOptions::new().load_tagger(handle)
+    }
+
+    /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
+    pub fn precision(&self) -> Precision {
+        self.model.precision()
     }
 
     pub(crate) fn new(model: HeadedModel<TokenHead>, length: Option<usize>) -> Result<Self> {
