@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::hashing::FileHasher;
 use crate::limits::{self, MAX_FILE_BYTES, MAX_SETTINGS_BYTES};
 use crate::version::FORMAT_VERSION;
 use crate::{Error, Signature, layout};
@@ -101,16 +102,31 @@ impl FileDigest {
 
     /// Opens `path`, if it still holds what was saved.
     pub fn open_verified(&self, path: &Path) -> Result<File, Error> {
+        let file = self.open_unverified(path)?;
+        self.verify(path, &file, &FileHasher::new(self.size)).map(|()| file)
+    }
+
+    /// Opens `path`, if it still has the size that was saved.
+    pub(crate) fn open_unverified(&self, path: &Path) -> Result<File, Error> {
         // The size is checked before opening, because opening a named pipe would block.
         let size = fs::metadata(path).map_err(Error::unreadable(path))?.len();
         if size != self.size {
             return Err(Error::damaged(path, format!("it has {size} bytes, not {}", self.size)));
         }
-        let file = File::open(path).map_err(Error::unreadable(path))?;
-        let hash = crate::hashing::hash_file(&file, size).map_err(Error::unreadable(path))?;
+        File::open(path).map_err(Error::unreadable(path))
+    }
+
+    /// Finishes the hash of the `file` at `path`, and compares it with this digest.
+    pub(crate) fn verify(
+        &self,
+        path: &Path,
+        file: &File,
+        hasher: &FileHasher,
+    ) -> Result<(), Error> {
+        let hash = hasher.finish(file).map_err(Error::unreadable(path))?;
         if hash.to_string() != self.blake3 {
             return Err(Error::damaged(path, "its digest is not the one in the manifest"));
         }
-        Ok(file)
+        Ok(())
     }
 }

@@ -1,11 +1,12 @@
-//! Reading a file at any offset, without a shared cursor.
+//! An open file, which is hashed as it is read if it has a digest to match.
 
 use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::Error;
+use crate::hashing::FileHasher;
+use crate::positioned::read_exact_at;
 
 /// A file that several threads can read at once.
 #[derive(Clone, Debug)]
@@ -13,29 +14,16 @@ pub(crate) struct OpenFile {
     pub path: PathBuf,
     pub file: Arc<File>,
     pub size: u64,
+    /// `None` for a file that is in no part.
+    pub hasher: Option<Arc<FileHasher>>,
 }
 
 impl OpenFile {
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
-        read_exact_at(&self.file, offset, buffer).map_err(Error::unreadable(&self.path))
+        let read = match &self.hasher {
+            Some(hasher) => hasher.read_at(&self.file, offset, buffer),
+            None => read_exact_at(&self.file, offset, buffer),
+        };
+        read.map_err(Error::unreadable(&self.path))
     }
-}
-
-#[cfg(unix)]
-pub(crate) fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(windows)]
-pub(crate) fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-    while !buffer.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => {
-                offset += count as u64;
-                buffer = &mut buffer[count..];
-            }
-        }
-    }
-    Ok(())
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use crate::hashing::FileHasher;
 use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::open_file::OpenFile;
 use crate::{EncoderConfig, Error, Manifest, TensorFile, Weights, layout};
 
-/// A preprocessor, encoder or head on disk, whose files matched their digests when it was opened.
+/// A preprocessor, encoder or head on disk, whose files matched their digests by the time that opening it returned.
 ///
 /// It keeps its files open, so it goes on reading the verified ones even if the folder is replaced.
 /// Clones share them.
@@ -27,13 +28,51 @@ struct Contents {
 impl Part {
     /// Reads the manifest in `dir` and checks every file against it.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
-        let dir = dir.as_ref();
+        Self::open_during(dir, Self::clone)
+    }
+
+    /// Runs `work` on the part in `dir`, and only then finishes checking its files. Whatever `work` reads is hashed on
+    /// the way, so a file is read once and not twice. If a file is damaged, the result of `work` is dropped.
+    ///
+    /// `work` may meet any values, and must not let them out except through its result.
+    pub fn open_during<T>(
+        dir: impl AsRef<Path>,
+        work: impl FnOnce(&Self) -> T,
+    ) -> Result<T, Error> {
+        let part = Self::open_unverified(dir.as_ref())?;
+        let result = work(&part);
+        part.verify().map(|()| result)
+    }
+
+    /// Within [`Self::open_during`], checks the files at once.
+    pub fn verify(&self) -> Result<(), Error> {
+        self.hashed_files().try_for_each(|(name, OpenFile { path, file, .. }, hasher)| {
+            self.manifest().files[name].verify(path, file, hasher)
+        })
+    }
+
+    /// Within [`Self::open_during`], hashes the files on the idle cores for as long as one thread `is_busy`.
+    pub fn hash_while(&self, is_busy: impl Fn() -> bool + Sync) {
+        for (_, open, hasher) in self.hashed_files() {
+            // A block that cannot be read stays unhashed, so the final check reports it.
+            let _ = hasher.hash_while(&open.file, &is_busy);
+        }
+    }
+
+    fn hashed_files(&self) -> impl Iterator<Item = (&String, &OpenFile, &FileHasher)> {
+        self.0.files.iter().map(|(name, open)| {
+            (name, open, open.hasher.as_deref().expect("each file of a part has a hasher"))
+        })
+    }
+
+    fn open_unverified(dir: &Path) -> Result<Self, Error> {
         let manifest = Manifest::read(dir)?;
         let mut files = BTreeMap::new();
         for (name, digest) in &manifest.files {
             let path = dir.join(name);
-            let file = Arc::new(digest.open_verified(&path)?);
-            files.insert(name.clone(), OpenFile { path, file, size: digest.size });
+            let file = Arc::new(digest.open_unverified(&path)?);
+            let hasher = Some(Arc::new(FileHasher::new(digest.size)));
+            files.insert(name.clone(), OpenFile { path, file, size: digest.size, hasher });
         }
         Ok(Self(Arc::new(Contents { dir: dir.to_owned(), manifest, files })))
     }

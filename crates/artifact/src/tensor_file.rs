@@ -41,7 +41,12 @@ impl TensorFile {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = File::open(path).map_err(Error::unreadable(path))?;
         let size = file.metadata().map_err(Error::unreadable(path))?.len();
-        Self::from_file(OpenFile { path: path.to_owned(), file: Arc::new(file), size })
+        Self::from_file(OpenFile {
+            path: path.to_owned(),
+            file: Arc::new(file),
+            size,
+            hasher: None,
+        })
     }
 
     pub(crate) fn from_file(file: OpenFile) -> Result<Self, Error> {

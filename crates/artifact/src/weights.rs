@@ -2,7 +2,7 @@
 
 use safetensors::Dtype;
 
-use crate::{Error, TensorFile, WeightSource, WeightSpec};
+use crate::{Error, TensorFile, WeightReader, WeightSource, WeightSpec};
 
 const _: () = assert!(cfg!(target_endian = "little"), "weights are copied as little-endian bytes");
 
@@ -19,6 +19,12 @@ impl Weights {
 
 impl WeightSource for Weights {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
+        let read = self.reader(name, shape)?;
+        let mut values = vec![0.0; shape.iter().product()];
+        read(0, &mut values).map(|()| values)
+    }
+
+    fn reader(&self, name: &str, shape: &[usize]) -> Result<WeightReader<'_>, Error> {
         let info = self.0.info(name).ok_or_else(|| Error::MissingWeight { name: name.into() })?;
         if info.shape != shape {
             let (expected, found) = (shape.to_vec(), info.shape.clone());
@@ -28,8 +34,10 @@ impl WeightSource for Weights {
             let problem = format!("the weight {name} is {}, not F32", info.dtype);
             return Err(Error::damaged(self.0.path(), problem));
         }
-        let mut values = vec![0.0; shape.iter().product()];
-        self.0.read(info, 0, bytemuck::cast_slice_mut(&mut values))?;
-        Ok(values)
+        let len: usize = shape.iter().product();
+        Ok(Box::new(move |first, piece| {
+            assert!(first + piece.len() <= len, "a piece must lie within its weight");
+            self.0.read(info, first * size_of::<f32>(), bytemuck::cast_slice_mut(piece))
+        }))
     }
 }

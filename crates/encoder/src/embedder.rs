@@ -7,7 +7,7 @@ use diptych_artifact::EmbeddingConfig;
 use diptych_preprocessor::{EncoderInputs, Preprocessor, prompt_of, row_layout, with_prompt};
 use ndarray::{Array2, Axis};
 
-use crate::opening::open_preprocessor_and_encoder;
+use crate::opening::with_preprocessor_and_encoder;
 use crate::{Encoder, EncoderOptions, EncoderOutputs, Error, Feature, Output, tokens};
 
 /// Texts are preprocessed this many at a time, since their padded ids outweigh their embeddings.
@@ -29,9 +29,11 @@ impl EncoderOptions {
     /// Loads a model's preprocessor and encoder together.
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.check()?;
-        let open = |folder: &_| open_preprocessor_and_encoder(folder, self);
-        let (preprocessor, encoder) = diptych_hub::fetch_parts(&self.hub(), handle, open)?;
-        Embedder::new(preprocessor, Encoder::new(&encoder, self)?)
+        diptych_hub::fetch_parts(&self.hub(), handle, |folder| {
+            with_preprocessor_and_encoder(folder, self, |preprocessor, encoder| {
+                Embedder::new(preprocessor, Encoder::new(encoder, self)?)
+            })?
+        })
     }
 }
 

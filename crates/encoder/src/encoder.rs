@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use diptych_artifact::{DefaultOutput, Part, WeightSource, Weights};
-use diptych_hub::{ModelFolder, fetch_parts};
+use diptych_hub::fetch_parts;
 use diptych_ops::{Schema, Variable};
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::ArrayD;
@@ -13,6 +13,7 @@ use ndarray::ArrayD;
 use crate::any_backbone::Loader;
 use crate::model::Model;
 use crate::network::Network;
+use crate::opening::with_encoder;
 use crate::outputs::Selection;
 use crate::view::ModelView;
 use crate::{AnyBackbone, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision};
@@ -34,7 +35,9 @@ impl EncoderOptions {
     /// Loads the encoder of a model: a folder, a `.tar.gz`, a URL, or a name on huggingface.co.
     pub fn load(&self, handle: impl AsRef<Path>) -> Result<Encoder, Error> {
         self.check()?;
-        Encoder::new(&fetch_parts(&self.hub(), handle, ModelFolder::encoder)?, self)
+        fetch_parts(&self.hub(), handle, |folder| {
+            with_encoder(folder, self, |part| Encoder::new(part, self))?
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use diptych_artifact::{WeightSource, Weights, layout};
+use diptych_artifact::{WeightReader, WeightSource, Weights, layout};
 use diptych_graph::CompiledModel;
 use diptych_ops::{Matrix, Ops, Table, TokenBatch};
 use diptych_preprocessor::{EncoderInputs, Preprocessor, expecting_masks};
@@ -78,7 +78,8 @@ impl<H: Head> HeadedModel<H> {
         name: Option<&str>,
         options: &EncoderOptions,
     ) -> Result<Self, Error> {
-        OpenedModel::open::<Error>(handle.as_ref(), name, Some(H::KIND), options)?.load(options)
+        let load = |model: OpenedModel| model.load(options);
+        OpenedModel::open_then(handle.as_ref(), name, Some(H::KIND), options, load)
     }
 
     /// A model on the weights of a training device. It fails once `stop_flag` is set.
@@ -219,10 +220,22 @@ struct Joined {
     head: Weights,
 }
 
+impl Joined {
+    fn file_of(&self, name: &str) -> &Weights {
+        if self.names.iter().any(|known| known == name) { &self.backbone } else { &self.head }
+    }
+}
+
 impl WeightSource for Joined {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-        let source =
-            if self.names.iter().any(|known| known == name) { &self.backbone } else { &self.head };
-        source.read(name, shape)
+        self.file_of(name).read(name, shape)
+    }
+
+    fn reader(
+        &self,
+        name: &str,
+        shape: &[usize],
+    ) -> Result<WeightReader<'_>, diptych_artifact::Error> {
+        self.file_of(name).reader(name, shape)
     }
 }

@@ -6,7 +6,7 @@ use diptych_artifact::Part;
 use diptych_hub::{ModelFolder, fetch_parts};
 use diptych_preprocessor::Preprocessor;
 
-use crate::{EncoderOptions, Error};
+use crate::{EncoderOptions, Engine, Error};
 
 /// A model's preprocessor, with the verified parts of its encoder and of one head.
 ///
@@ -31,12 +31,28 @@ impl OpenedModel {
     where
         E: From<Error> + From<diptych_hub::Error> + From<diptych_artifact::Error>,
     {
+        Self::open_then(handle, name, kind, options, Ok)
+    }
+
+    /// [`Self::open`] and then `load`. This is quicker than calling them in turn, because the encoder's weights are
+    /// verified as `load` reads them. If they are damaged and can be restored, `load` runs once more.
+    pub fn open_then<T, E>(
+        handle: &Path,
+        name: Option<&str>,
+        kind: Option<&str>,
+        options: &EncoderOptions,
+        mut load: impl FnMut(Self) -> Result<T, E>,
+    ) -> Result<T, E>
+    where
+        E: From<Error> + From<diptych_hub::Error> + From<diptych_artifact::Error>,
+    {
         options.check()?;
         fetch_parts(&options.hub(), handle, |folder| {
             let head = folder.head(&folder.choose_head(name, kind)?)?;
             kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
-            let (preprocessor, encoder) = open_preprocessor_and_encoder(folder, options)?;
-            Ok(Self { preprocessor, encoder, head })
+            with_preprocessor_and_encoder(folder, options, |preprocessor, encoder| {
+                load(Self { preprocessor, encoder: encoder.clone(), head })
+            })?
         })
     }
 
@@ -56,17 +72,35 @@ impl OpenedModel {
     }
 }
 
-/// Building the preprocessor takes one thread, so the encoder's files are verified meanwhile.
-pub(crate) fn open_preprocessor_and_encoder(
+/// Runs `load` on the model's encoder, whose weights are verified as `load` reads them. Damage is reported in place
+/// of whatever `load` returns.
+pub(crate) fn with_encoder<T>(
     folder: &ModelFolder,
     options: &EncoderOptions,
-) -> Result<(Preprocessor, Part), Error> {
+    load: impl FnOnce(&Part) -> T,
+) -> Result<T, diptych_hub::Error> {
+    // A compiled engine takes seconds to open, and may first be installed, so damage is looked for before that.
+    if !matches!(options.checked_engine(), Ok(Engine::Native)) {
+        folder.encoder()?;
+    }
+    folder.with_encoder(load)
+}
+
+/// [`with_encoder`], with the model's preprocessor too. Building that takes one thread, so the others start to hash
+/// the encoder's files meanwhile.
+pub(crate) fn with_preprocessor_and_encoder<T>(
+    folder: &ModelFolder,
+    options: &EncoderOptions,
+    load: impl FnOnce(Preprocessor, &Part) -> T,
+) -> Result<T, Error> {
     let part = folder.preprocessor()?;
     std::thread::scope(|scope| {
         let building = scope.spawn(|| options.preprocessor_of(part));
-        let encoder = folder.encoder();
-        let preprocessor =
-            building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        Ok((preprocessor, encoder?))
+        with_encoder(folder, options, |encoder| {
+            encoder.hash_while(|| !building.is_finished());
+            let preprocessor =
+                building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok(load(preprocessor, encoder))
+        })?
     })
 }

@@ -107,7 +107,11 @@ mod tests {
 
     #[test]
     fn auto_takes_the_fastest_that_the_processor_and_every_family_allow() {
-        let family = |name, accurate_in| Family { name, accurate_in, ..BERT };
+        let family = |name, accurate_in| {
+            let mut family = BERT;
+            (family.name, family.accurate_in) = (name, accurate_in);
+            family
+        };
         let robust = family("Robust", AccurateIn::BF16_AND_INT8);
         let middling = family("Middling", AccurateIn::BF16);
         let fragile = family("Fragile", AccurateIn::F32_ONLY);

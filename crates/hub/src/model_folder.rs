@@ -33,6 +33,11 @@ impl ModelFolder {
         self.part(ENCODER)
     }
 
+    /// Runs `work` on the encoder while it is being verified, as [`Part::open_during`] does.
+    pub fn with_encoder<T>(&self, work: impl FnOnce(&Part) -> T) -> Result<T, Error> {
+        self.with_part(ENCODER, work)
+    }
+
     /// The verified head called `name`.
     pub fn head(&self, name: &str) -> Result<Part, Error> {
         self.part(&format!("{HEADS}/{name}"))
@@ -131,18 +136,28 @@ impl ModelFolder {
     }
 
     pub(crate) fn part(&self, place: &str) -> Result<Part, Error> {
+        self.with_part(place, Part::clone)
+    }
+
+    fn with_part<T>(&self, place: &str, work: impl FnOnce(&Part) -> T) -> Result<T, Error> {
         let dir = self.parts.get(place).ok_or_else(|| self.missing(place))?;
-        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(part) = opened.get(place) {
-            return Ok(part.clone());
+        let opened = || self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let verified = opened().get(place).cloned();
+        if let Some(part) = verified {
+            return Ok(work(&part));
         }
-        let part = Part::open(dir).inspect_err(|_| drop(self.damaged.set(dir.clone())))?;
-        // A backbone may be of any kind, and is known by its preprocessor's fingerprint.
-        if place == PREPROCESSOR || place == ENCODER && part.preprocessor_fingerprint().is_none() {
-            part.expect_kind(place)?;
-        }
-        opened.insert(place.to_owned(), part.clone());
-        Ok(part)
+        let worked = Part::open_during(dir, |part| {
+            // A backbone may be of any kind, and is known by its preprocessor's fingerprint.
+            if place == PREPROCESSOR
+                || place == ENCODER && part.preprocessor_fingerprint().is_none()
+            {
+                part.expect_kind(place)?;
+            }
+            Ok::<_, ArtifactError>((part.clone(), work(part)))
+        });
+        let (part, result) = worked.inspect_err(|_| drop(self.damaged.set(dir.clone())))??;
+        opened().insert(place.to_owned(), part);
+        Ok(result)
     }
 
     fn missing(&self, wanted: &str) -> Error {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
+use diptych_artifact::layout::SPAN;
 use diptych_artifact::results;
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::{EncoderOptions, Precision};
+use diptych_encoder::{EncoderOptions, OpenedModel, Precision};
 use diptych_rows::questions::Windowing;
 
 use crate::decoder::DecoderSettings;
@@ -37,6 +38,11 @@ impl QaOptions {
         // A handle that owns a temporary folder must outlive the loading of the weights.
         let handles = Vec::from_iter(handles);
         let (head, encoder) = (self.head.as_deref(), &self.encoder);
+        if let [only] = &handles[..] {
+            return OpenedModel::open_then(only.as_ref(), head, Some(SPAN), encoder, |model| {
+                load_answerer(vec![Member::new(only.as_ref(), model)?], &self.settings, encoder)
+            });
+        }
         let members = handles.iter().map(|handle| Member::open(handle.as_ref(), head, encoder));
         load_answerer(members.collect::<Result<_>>()?, &self.settings, encoder)
     }

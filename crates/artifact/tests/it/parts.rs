@@ -56,6 +56,9 @@ fn a_part_gives_back_what_was_saved() {
     let weights = part.weights().unwrap();
     assert_eq!(weights.specs(), specs());
     assert_eq!(weights.read("span.bias", &[2]).unwrap(), [0.0, 1.0]);
+    let mut piece = [0.0; 3];
+    weights.reader("span.weight", &[2, 3]).unwrap()(2, &mut piece).unwrap();
+    assert_eq!(piece, [2.0, 3.0, 4.0]);
     assert!(matches!(weights.read("span.weight", &[3, 2]), Err(Error::WrongShape { .. })));
     assert!(matches!(weights.read("other", &[2]), Err(Error::MissingWeight { .. })));
 }

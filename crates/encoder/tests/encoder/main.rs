@@ -27,6 +27,7 @@ macro_rules! on_every_engine {
 mod batches;
 mod choices;
 mod custom;
+mod damage;
 mod pretrained;
 mod prompts;
 mod recorded;

@@ -53,7 +53,7 @@ impl Case {
     }
 }
 
-struct Span(Option<Transform>, Dense);
+pub struct Span(Option<Transform>, Dense);
 
 impl Head for Span {
     const KIND: &'static str = "span";

@@ -6,6 +6,7 @@ mod general;
 mod google;
 mod offsets;
 mod overlaps;
+mod parsing;
 mod pieces;
 mod pipeline;
 pub(crate) mod sentence_piece;
@@ -50,7 +51,7 @@ impl Tokenizer {
         if config.dialect == Dialect::HuggingFace {
             return Self::from_json(&files.tokenizer_json);
         }
-        let general = tokenizers::Tokenizer::from_bytes(&files.tokenizer_json)?;
+        let general = parsing::parse(&files.tokenizer_json)?;
         let google = match Rules::of(config.dialect, config.lower_case) {
             Some(rules) => GoogleDialect::WordPiece(
                 GoogleTokenizer::new(&general, rules)
@@ -70,7 +71,7 @@ impl Tokenizer {
     }
 
     fn from_json(json: &str) -> Result<Self> {
-        let general = tokenizers::Tokenizer::from_bytes(json)?;
+        let general = parsing::parse(json)?;
         Ok(Self {
             word_piece: FastWordPiece::new(&general),
             pipeline: FastPipeline::new(&general, json),
