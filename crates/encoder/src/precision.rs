@@ -39,7 +39,7 @@ pub(crate) struct Resolved {
 
 impl EncoderOptions {
     /// The one precision for models of these `families`, where `None` is a backbone of no known family.
-    /// It logs what `auto` chose, or that bf16 will not be faster.
+    /// It logs what `auto` chose, or that bf16 will be slow.
     pub(crate) fn resolve_precision(
         &self,
         families: &[Option<&Family>],
@@ -55,7 +55,7 @@ impl EncoderOptions {
         if self.precision == Precision::Bf16 && is_native && !accelerated.bf16 {
             log::info!(
                 "this processor lacks AVX512-BF16, so bf16 halves the memory of the dense layers' \
-                 weights but is no faster than f32"
+                 weights but is slower than f32"
             );
         }
         Ok(Resolved { precision: self.precision, explanation: None })

@@ -8,6 +8,7 @@
 //! to the bit whatever else is in the batch and however many threads compute it.
 #![allow(unsafe_code)]
 
+mod bands;
 mod buffer;
 mod cache;
 mod error;

@@ -8,7 +8,8 @@ use diptych_ops::{
 };
 use rayon::prelude::*;
 
-use crate::buffer::Scratch;
+use crate::bands::Bands;
+use crate::buffer::{Aligned, Arena, BufferPool, Scratch};
 use crate::formats::Formats;
 use crate::kernels::attention::{PositionCache, ProjectedPositions};
 use crate::kernels::dense::{Call, DenseWeights, Epilogue, Output, PackedDense};
@@ -17,6 +18,9 @@ use crate::kernels::layer_norm::LayerNorm;
 use crate::kernels::{Method, Products, rows};
 use crate::memo::Memo;
 use crate::simd::InstructionSet;
+
+/// A table is read in pieces of this many values, on every thread. That is two huge pages.
+const TABLE_PIECE: usize = 1 << 20;
 
 /// The values of each slot of a schema, and the constants that attention derives from them.
 pub(crate) struct Weights {
@@ -38,7 +42,7 @@ struct ProjectionKey {
 }
 
 enum Slot {
-    Table(Vec<f32>),
+    Table(Aligned),
     Dense(DenseWeights),
     Norm(LayerNorm),
 }
@@ -47,10 +51,14 @@ impl Weights {
     /// Reads and packs the layers in parallel.
     pub fn load(method: Method, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
         let formats = Formats::new(method, schema, source);
+        let len_of = |variable: Variable| variable.shape.into_iter().fold(1, usize::saturating_mul);
+        let len = schema.variables().map(len_of).fold(0, usize::saturating_add);
+        let arena = Arena::new(len, schema.layers().len());
+        let loader =
+            Loader { method, formats: &formats, source, arena, buffers: BufferPool::default() };
         let layers = schema.layers().par_iter().with_max_len(1);
         // Every result is kept, so that of several errors the first is reported, not the fastest.
-        let loaded: Vec<_> =
-            layers.map(|layer| Slot::load(method, &formats, layer, source)).collect();
+        let loaded: Vec<_> = layers.map(|layer| loader.load(layer)).collect();
         let slots = loaded.into_iter().collect::<Result<_, _>>()?;
         Ok(Self {
             slots,
@@ -129,33 +137,45 @@ fn not_loaded(name: &str) -> ! {
     panic!("{name} is from another schema than the model's")
 }
 
-impl Slot {
-    /// Runs on one thread, which thus holds the unpacked values of one layer at most.
-    fn load(
-        method: Method,
-        formats: &Formats,
-        layer: &Layer,
-        source: &dyn WeightSource,
-    ) -> Result<Self, Error> {
+/// What the threads that load a model share.
+struct Loader<'a> {
+    method: Method,
+    formats: &'a Formats,
+    source: &'a dyn WeightSource,
+    arena: Arena,
+    buffers: BufferPool,
+}
+
+impl Loader<'_> {
+    fn load(&self, layer: &Layer) -> Result<Slot, Error> {
+        let Self { method, formats, source, arena, buffers } = self;
         let read = |variable: Variable| source.read(&variable.name, &variable.shape);
+        let reader = |variable: Variable| source.reader(&variable.name, &variable.shape);
         // An absent bias becomes zeros, so that each kernel has one form.
         let read_bias =
             |bias: Option<Variable>, width| bias.map_or_else(|| Ok(vec![0.0; width]), read);
         Ok(match layer {
-            Layer::Table(table) => Self::Table(read(table.weight())?),
+            Layer::Table(table) => {
+                let read = reader(table.weight())?;
+                let mut values = arena.zeros(table.rows * table.width);
+                let pieces = values.par_chunks_mut(TABLE_PIECE).with_max_len(1).enumerate();
+                pieces.try_for_each(|(index, piece)| read(index * TABLE_PIECE, piece))?;
+                Slot::Table(values)
+            }
             Layer::Dense(dense) => {
-                let weight = read(dense.weight())?;
-                let bias = read_bias(dense.optional_bias(), dense.outputs)?;
-                Self::Dense(match (method.products, formats.of_layer(dense).cloned()) {
+                let &Dense { outputs, inputs, .. } = dense;
+                let weight = Bands { read: reader(dense.weight())?, outputs, inputs, buffers };
+                let bias = read_bias(dense.optional_bias(), outputs)?;
+                Slot::Dense(match (method.products, formats.of_layer(dense).cloned()) {
                     (Products::Int8(bytes), Some(format)) => DenseWeights::Bytes(
-                        QuantizedDense::new(method.set, bytes, format, &weight, &bias),
+                        QuantizedDense::new(method.set, bytes, format, &weight, &bias, arena)?,
                     ),
-                    (_, format) => {
-                        DenseWeights::Floats(PackedDense::new(method, format, &weight, bias))
-                    }
+                    (_, format) => DenseWeights::Floats(PackedDense::new(
+                        *method, format, &weight, bias, arena,
+                    )?),
                 })
             }
-            Layer::Norm(norm) => Self::Norm(LayerNorm {
+            Layer::Norm(norm) => Slot::Norm(LayerNorm {
                 scale: read(norm.weight())?,
                 shift: read_bias(norm.optional_bias(), norm.width)?,
                 epsilon: norm.epsilon,

@@ -58,6 +58,10 @@ impl Answer {
                 progress.get_or_insert_with(start).set(state.windows_done);
             }
         })?;
+        // The process is about to end, which frees a vocabulary's many strings sooner than dropping them does.
+        if inference.needs_no_runtime() {
+            std::mem::forget(answerer);
+        }
         if self.json {
             stdout::json_lines([prediction])
         } else {

@@ -49,6 +49,12 @@ impl InferenceArgs {
             .apply(offline)?
             .split_special_tokens(self.special_tokens.split_special_tokens))
     }
+
+    /// Whether the model will hold nothing but memory and threads, as it does on the native engine.
+    pub fn needs_no_runtime(&self) -> bool {
+        let EngineArgs { engine, device, plugin, .. } = &self.engine;
+        matches!((engine, device, plugin), (None | Some(Engine::Native), Device::Cpu, None))
+    }
 }
 
 #[derive(Args, Clone, Copy)]

@@ -42,11 +42,11 @@ fn an_ensemble_takes_the_precision_that_all_its_models_allow() {
 }
 
 #[test]
-fn bf16_says_once_if_the_processor_makes_it_no_faster() {
+fn bf16_says_once_if_the_processor_makes_it_slow() {
     let words = "--model model --model model --precision bf16";
     let run = Sandbox::new().run(&format!("{ASK} {words}"), &[]).succeeds();
     let expected = usize::from(!Method::fastest_bf16().is_accelerated());
-    assert_eq!(run.stderr.matches("no faster than f32").count(), expected, "{run:?}");
+    assert_eq!(run.stderr.matches("slower than f32").count(), expected, "{run:?}");
 }
 
 #[test]

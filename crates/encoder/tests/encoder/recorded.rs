@@ -252,6 +252,23 @@ fn wide_layers_really_round_and_stay_close_to_f32_and_auto_gives_what_it_names()
     }
 }
 
+/// The native engine reads these matrices in several bands and the word table in several pieces. TensorFlow reads each whole.
+#[test]
+fn weights_that_are_loaded_piece_by_piece_give_what_tensorflow_gives() {
+    let dir = widened("bert", |config| {
+        (config.hidden_size, config.embedding_size, config.intermediate_size) = (96, 96, 2100);
+        (config.vocab_size, config.num_layers) = (11_000, 1);
+    });
+    let rows = [(vec![0, 5000, 10_922, 10_999], vec![0; 4])];
+    let expected = last_layer(&options(Engine::TensorFlow).load(&dir).unwrap(), &rows);
+    for (precision, tolerance) in
+        [(Precision::F32, TOLERANCE), (Precision::Bf16, 0.05), (Precision::Int8, 0.05)]
+    {
+        let error = relative_error(&last_layer(&native_in(precision, &dir), &rows), &expected);
+        assert!(error < tolerance, "{precision}: {error}");
+    }
+}
+
 #[test]
 fn auto_does_not_take_an_unknown_family_for_bert() {
     let dir = widened("bert", |config| config.family = "unheard-of".into());

@@ -66,31 +66,39 @@ impl PanelLayout {
             if panel.columns.len() < panel.width {
                 packed.fill(0.0);
             }
-            let column = |offset| &source[(panel.columns.start + offset) * stride..][..self.depth];
-            for offset in (0..whole).step_by(SQUARE) {
-                let columns =
-                    [0, 1, 2, 3].map(|index| column(offset + index).as_chunks::<SQUARE>());
-                let [(a, _), (b, _), (c, _), (d, _)] = columns;
-                let mut at = offset;
-                for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
-                    for row in transposed([*a, *b, *c, *d]) {
-                        packed[at..at + SQUARE].copy_from_slice(&row);
-                        at += panel.width;
+            for (run, packed) in packed.chunks_mut(RUN * panel.width).enumerate() {
+                let steps = packed.len() / panel.width;
+                let column = |offset| {
+                    &source[(panel.columns.start + offset) * stride + run * RUN..][..steps]
+                };
+                for offset in (0..whole).step_by(SQUARE) {
+                    let columns =
+                        [0, 1, 2, 3].map(|index| column(offset + index).as_chunks::<SQUARE>());
+                    let [(a, _), (b, _), (c, _), (d, _)] = columns;
+                    let mut at = offset;
+                    for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
+                        for row in transposed([*a, *b, *c, *d]) {
+                            packed[at..at + SQUARE].copy_from_slice(&row);
+                            at += panel.width;
+                        }
+                    }
+                    for step in 0..steps % SQUARE {
+                        let row = columns.map(|(_, rest)| rest[step]);
+                        packed[at + step * panel.width..][..SQUARE].copy_from_slice(&row);
                     }
                 }
-                for step in 0..self.depth % SQUARE {
-                    let row = columns.map(|(_, rest)| rest[step]);
-                    packed[at + step * panel.width..][..SQUARE].copy_from_slice(&row);
-                }
-            }
-            for offset in whole..panel.columns.len() {
-                for (step, &value) in column(offset).iter().enumerate() {
-                    packed[step * panel.width + offset] = value;
+                for offset in whole..panel.columns.len() {
+                    for (step, &value) in column(offset).iter().enumerate() {
+                        packed[step * panel.width + offset] = value;
+                    }
                 }
             }
         }
     }
 }
+
+/// The steps of depth that are packed together. Their lines stay in the L1 cache until every column is in them.
+const RUN: usize = 64;
 
 /// A few columns are transposed at a time: one would store single values, and all would thrash the cache.
 const SQUARE: usize = 4;

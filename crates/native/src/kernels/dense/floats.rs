@@ -3,8 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use diptych_artifact::Error;
+
 use super::{Call, Epilogue, Output, Panels, Shape, Start, Sweep, Work};
-use crate::buffer::Aligned;
+use crate::bands::Bands;
+use crate::buffer::{Aligned, Arena};
 use crate::kernels::Method;
 use crate::kernels::narrow::RowFormat;
 use crate::kernels::panels::PanelLayout;
@@ -32,35 +35,43 @@ struct Block {
 }
 
 impl PackedDense {
-    /// Packs `weight`, which is `[outputs, inputs]`: in bf16 for inputs in that `format`, or else in f32.
+    /// Packs `weight`: in bf16 for inputs in that `format`, or else in f32.
     pub fn new(
         method: Method,
         format: Option<Arc<RowFormat>>,
-        weight: &[f32],
+        weight: &Bands<'_>,
         bias: Vec<f32>,
-    ) -> Self {
-        let Some(format) = format else {
-            return Self::of_words(Method::in_f32(method.set), weight, bias);
+        arena: &Arena,
+    ) -> Result<Self, Error> {
+        let (method, words, left_stride) = match &format {
+            Some(format) => (method, format.words(), format.stride()),
+            None => (Method::in_f32(method.set), weight.inputs, weight.inputs),
         };
-        let mut words = vec![0.0; bias.len() * format.words()];
-        format.narrow(weight, &mut words, format.words());
-        let left_stride = format.stride();
-        Self { format: Some(format), left_stride, ..Self::of_words(method, &words, bias) }
-    }
-
-    fn of_words(method: Method, weight: &[f32], bias: Vec<f32>) -> Self {
-        let (words, outputs) = (weight.len() / bias.len(), bias.len());
-        let mut panels = Aligned::zeros(PanelLayout::new(method, words, outputs).len());
+        let mut panels = arena.zeros(PanelLayout::new(method, words, weight.outputs).len());
         let depth = words.div_ceil(words.div_ceil(tile::MAX_DEPTH));
-        let pack_block = |first: usize| {
+        let blocks = Vec::from_iter((0..words).step_by(depth).map(|first| {
             let range = first..words.min(first + depth);
-            let layout = PanelLayout::new(method, range.len(), outputs);
-            let offset = first * layout.padded_columns();
-            layout.pack_transposed(&weight[first..], words, &mut panels[offset..]);
-            Block { words: range, layout, offset }
-        };
-        let blocks = (0..words).step_by(depth).map(pack_block).collect();
-        Self { method, format: None, left_stride: words, blocks, panels, bias }
+            let layout = PanelLayout::new(method, range.len(), weight.outputs);
+            Block { words: range, layout, offset: first * layout.padded_columns() }
+        }));
+        let mut narrowed = Vec::new();
+        weight.for_each(|first_output, band| {
+            let outputs = band.len() / weight.inputs;
+            let band = match &format {
+                Some(format) => {
+                    narrowed.resize(outputs * words, 0.0);
+                    format.narrow(band, &mut narrowed, words);
+                    &narrowed[..]
+                }
+                None => band,
+            };
+            for Block { words: range, offset, .. } in &blocks {
+                let packed = &mut panels[offset + first_output * range.len()..];
+                let layout = PanelLayout::new(method, range.len(), outputs);
+                layout.pack_transposed(&band[range.start..], words, packed);
+            }
+        })?;
+        Ok(Self { method, format, left_stride, blocks, panels, bias })
     }
 
     pub(super) fn format(&self) -> Option<&RowFormat> {

@@ -17,6 +17,8 @@ mod x86;
 use std::ops::Range;
 use std::sync::Arc;
 
+use diptych_artifact::Error;
+
 use self::channel::QuantizeChannel;
 pub(crate) use self::outliers::outlier_channels;
 pub(crate) use self::rows::ByteRows;
@@ -24,7 +26,8 @@ pub(crate) use self::set::ByteSet;
 use self::tile::{QUAD, Tile};
 use super::dense::{Call, Output, Panels, Shape, Start, Sweep, Work};
 use super::narrow::{Encoding, RowFormat};
-use crate::buffer::Aligned;
+use crate::bands::Bands;
+use crate::buffer::{Aligned, Arena};
 use crate::simd::InstructionSet;
 
 /// A dense layer's weights as panels of bytes.
@@ -48,20 +51,21 @@ impl QuantizedDense {
         inputs >= 64 && outputs >= 64
     }
 
-    /// Quantizes `weight`, which is `[outputs, inputs]`, for inputs in `format`.
+    /// Quantizes `weight` for inputs in `format`.
     pub fn new(
         set: InstructionSet,
         bytes: ByteSet,
         format: Arc<RowFormat>,
-        weight: &[f32],
+        weight: &Bands<'_>,
         bias: &[f32],
-    ) -> Self {
+        arena: &Arena,
+    ) -> Result<Self, Error> {
         let (rows, width) = (byte_rows(&format), bytes.tile_width());
         let panel_len = rows.panel_lines() * width;
-        let mut panels = Aligned::zeros(bias.len().div_ceil(width) * panel_len);
+        let mut panels = arena.zeros(bias.len().div_ceil(width) * panel_len);
         let mut inliers = vec![0.0; rows.depth()];
         let mut quantized = vec![0.0_f32; rows.depth() / QUAD];
-        for (output, weights) in weight.chunks_exact(rows.width).enumerate() {
+        let mut add_output = |output: usize, weights: &[f32]| {
             inliers[..rows.width].copy_from_slice(weights);
             rows.outliers.iter().for_each(|&channel| inliers[channel] = 0.0);
             let step = set.run(QuantizeChannel {
@@ -81,9 +85,12 @@ impl QuantizedDense {
             let last_lines = rest[column..].iter_mut().step_by(width);
             let floats = [step, bias[output]].into_iter().chain(outliers);
             last_lines.zip(floats).for_each(|(word, value)| *word = value);
-        }
+        };
+        weight.for_each(|first, band| {
+            (first..).zip(band.chunks_exact(rows.width)).for_each(|(at, row)| add_output(at, row));
+        })?;
         let left_stride = format.stride();
-        Self { set, bytes, format, outputs: bias.len(), panel_len, left_stride, panels }
+        Ok(Self { set, bytes, format, outputs: bias.len(), panel_len, left_stride, panels })
     }
 
     pub(super) fn format(&self) -> &RowFormat {

@@ -34,7 +34,15 @@ fn integer_sums_are_exact_even_for_the_largest_operands() {
             scale.copy_from_slice(&[1.0, 0.0]);
         }
         let format = Arc::new(RowFormat::bytes(set, ByteRows::in_groups(bytes, DEPTH)));
-        let dense = QuantizedDense::new(set, bytes, format, &weight, &vec![0.0; width]);
+        let read = Box::new(|first: usize, band: &mut [f32]| {
+            band.copy_from_slice(&weight[first..][..band.len()]);
+            Ok(())
+        });
+        let (inputs, buffers) = (weight.len() / width, &Default::default());
+        let bands = crate::bands::Bands { read, outputs: width, inputs, buffers };
+        let dense =
+            QuantizedDense::new(set, bytes, format, &bands, &vec![0.0; width], &Default::default())
+                .unwrap();
         let mut output = vec![0.0; rows * width];
         bytes.multiply(Tile {
             rows,
