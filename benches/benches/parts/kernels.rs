@@ -87,18 +87,21 @@ pub fn kernels(criterion: &mut Criterion) {
         Dense,
         DenseGelu,
         DenseAddNorm,
-        Embed,
-        Norm,
         Attention,
         RotaryAttention,
         LocalAttention,
+        Embed,
+        Norm,
         GatedMultiply,
         MeanPool,
         L2Normalize,
     ];
-    for (name, method, kernels) in
-        [("f32", Method::fastest(), &all[..]), ("int8", Method::fastest_int8(), &all[..3])]
-    {
+    let with_products = &all[..6];
+    for (name, method, kernels) in [
+        ("f32", Method::fastest(), &all[..]),
+        ("bf16", Method::fastest_bf16(), with_products),
+        ("int8", Method::fastest_int8(), with_products),
+    ] {
         let model = NativeModel::load_for(method, &schema, &Waves, None).unwrap();
         for (&kernel, length) in kernels.iter().flat_map(|kernel| [(kernel, 16), (kernel, 384)]) {
             let mut batch = TokenBatch::default();
