@@ -102,6 +102,8 @@ impl Arena {
 ///
 /// The pool never holds more buffers than were once in use together.
 #[derive(Default)]
+// Neighbouring threads' pools must not share a cache line.
+#[repr(align(128))]
 pub(crate) struct BufferPool {
     idle: Mutex<Vec<Aligned>>,
 }

@@ -23,3 +23,8 @@ fn reported_l2_bytes() -> Option<usize> {
 pub(crate) fn band_rows(row_bytes: usize, panel_bytes: usize) -> usize {
     (L2_BYTES.saturating_sub(2 * panel_bytes) / row_bytes).clamp(96, 384)
 }
+
+/// The bytes of the L2 cache that weights may take, beside the rows that they are multiplied by.
+pub(crate) fn weight_budget() -> usize {
+    *L2_BYTES / 5 * 3
+}

@@ -70,9 +70,10 @@ impl NativeModel {
         forward: &(dyn for<'a> Fn(&mut Pass<'a>) -> Vec<Tensor<'a>> + Sync),
     ) -> Vec<Matrix> {
         let Self { method, threads, tensors, scratch, .. } = self;
-        let pass = |batch: &TokenBatch, tensors: &BufferPool| {
-            let mut pass =
-                Pass { method: *method, weights: &self.weights, batch, tensors, scratch };
+        let pass = |batch: &TokenBatch, tensors: &BufferPool, together: usize| {
+            let (weights, threads) =
+                (&self.weights, (threads.current_num_threads() / together).max(1));
+            let mut pass = Pass { method: *method, weights, batch, tensors, scratch, threads };
             let outputs = forward(&mut pass).into_iter();
             Vec::from_iter(outputs.map(|x| Matrix { width: x.width, values: x.values.to_vec() }))
         };
@@ -81,12 +82,13 @@ impl NativeModel {
         let parts = threads.install(|| {
             let parts = batch.parts(PART_TOKENS);
             let if_small = |part: &TokenBatch| {
-                (part.token_count() <= MAX_SMALL_TOKENS).then(|| pass(part, tensors.local()))
+                (part.token_count() <= MAX_SMALL_TOKENS)
+                    .then(|| pass(part, tensors.local(), parts.len()))
             };
             let small: Vec<_> = parts.par_iter().with_max_len(1).map(if_small).collect();
             let all = small.into_iter().zip(&parts);
             Vec::from_iter(
-                all.map(|(done, part)| done.unwrap_or_else(|| pass(part, tensors.shared()))),
+                all.map(|(done, part)| done.unwrap_or_else(|| pass(part, tensors.shared(), 1))),
             )
         });
         let mut parts = parts.into_iter();

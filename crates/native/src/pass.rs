@@ -19,6 +19,8 @@ pub struct Pass<'a> {
     pub(crate) batch: &'a TokenBatch,
     pub(crate) tensors: &'a BufferPool,
     pub(crate) scratch: &'a Scratch,
+    /// This pass's share of the model's threads.
+    pub(crate) threads: usize,
 }
 
 /// A row-major matrix.
@@ -77,7 +79,11 @@ impl<'a> Pass<'a> {
                 &narrowed
             }
         };
-        weights.apply(Call { left, rows: x.rows(), epilogue, scratch: self.scratch }, output);
+        weights.apply(self.call(left, x.rows(), epilogue), output);
+    }
+
+    fn call<'c>(&'c self, left: &'c [f32], rows: usize, epilogue: Epilogue<'c>) -> Call<'c> {
+        Call { left, rows, epilogue, threads: self.threads, scratch: self.scratch }
     }
 
     /// Normalizes the rows of `x`, or in their place those of `source`, and narrows them for the next product.
@@ -192,9 +198,8 @@ impl<'a> Ops for Pass<'a> {
         let FeedForward { expand, activation, gate, contract, .. } = *layers;
         let (first, second) = (self.weights.dense(expand), self.weights.dense(contract));
         let epilogue = Epilogue { residual: None, activation, gate };
-        let can_fuse =
-            |format: &&_| first.can_narrow_to(format) && (gate.is_none() || first.can_gate());
-        let Some(format) = second.format().filter(can_fuse) else {
+        let call = self.call(&[], x.rows(), epilogue);
+        let Some(format) = second.format().filter(|it| first.should_narrow(&call, it)) else {
             let hidden = layers.hidden(self, x);
             return self.dense_add(&hidden, contract, 0.0, residual);
         };
@@ -203,7 +208,7 @@ impl<'a> Ops for Pass<'a> {
 
         let mut output = self.tensor(rows, contract.outputs);
         let epilogue = Epilogue { residual: Some(&residual.values), ..Epilogue::NONE };
-        let call = Call { left: &hidden, rows, epilogue, scratch: self.scratch };
+        let call = self.call(&hidden, rows, epilogue);
         second.apply(call, Output::floats(&mut output.values, contract.outputs));
         output
     }

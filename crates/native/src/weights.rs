@@ -120,7 +120,8 @@ impl Weights {
                     let narrow = |format| rows::narrow(&embeddings, format, scratch.shared());
                     let words = weights.format().map(narrow);
                     let left = words.as_deref().unwrap_or(&embeddings);
-                    let call = Call { left, rows: table.rows, epilogue: Epilogue::NONE, scratch };
+                    let (rows, threads) = (table.rows, rayon::current_num_threads());
+                    let call = Call { left, rows, epilogue: Epilogue::NONE, threads, scratch };
                     weights.apply(call, Output::floats(&mut output, dense.outputs));
                     output
                 });

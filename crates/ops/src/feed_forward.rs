@@ -3,6 +3,7 @@
 use crate::{Activation, Dense, Gate, Ops};
 
 /// Two dense layers, whose hidden rows nothing else reads.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct FeedForward<'a> {
     /// The first layer.

@@ -78,7 +78,7 @@ fn times_sigmoid<S: Simd>(x: Vector<S>, u: Vector<S>, slope: f32) -> Vector<S> {
     x * u.if_below(0.0, tail, x.constant(1.0)) / (tail + 1.0)
 }
 
-/// `x Φ(x)`, to within 1.5e-7 of `x`, as `max(x, 0) − |x| Φ(−|x|)`.
+/// `x Φ(x)` as `max(x, 0) − |x| Φ(−|x|)`, with an error below `1.5e-7 |x|`.
 #[inline(always)]
 fn gelu<S: Simd>(x: Vector<S>) -> Vector<S> {
     // A fit of `log₂ Φ(−x)` from 0 to 6, which minimizes the greatest error of the result.

@@ -13,7 +13,7 @@ use crate::vector::Vector;
 /// The most rows in any tile.
 pub(super) const MAX_ROWS: usize = 6;
 
-/// The most steps of depth in a tile of a dense layer.
+/// The most words of depth in a tile of a dense layer.
 pub(super) const MAX_DEPTH: usize = 768;
 
 /// The steps of depth between two tests of the loop's end. A core that runs two threads has few

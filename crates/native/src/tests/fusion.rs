@@ -5,7 +5,7 @@ use diptych_ops::{
 };
 
 use super::{IDS, Random, batch_of, check, check_methods, with_each_method};
-use crate::Method;
+use crate::{Method, NativeModel};
 
 /// A norm and a feed-forward network.
 #[derive(Debug)]
@@ -17,17 +17,23 @@ struct Network {
     gate: Option<Gate>,
 }
 
-impl Forward for Network {
-    /// The fused result with either kind of norm, and that of steps which each store f32.
-    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
-        let layers = FeedForward {
+impl Network {
+    fn layers(&self) -> FeedForward<'_> {
+        FeedForward {
             expand: &self.expand,
             activation: Activation::GeluErf,
             gate: self.gate,
             hidden_dropout: 0.5,
             contract: &self.contract,
             output_dropout: 0.5,
-        };
+        }
+    }
+}
+
+impl Forward for Network {
+    /// The fused result with either kind of norm, and that of steps which each store f32.
+    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
+        let layers = self.layers();
         let [x, same] = [(); 2].map(|()| ops.embed(&[(self.input.clone(), Lookup::Word)]));
         let [before, after] = [ops.pre_norm(&x, &self.norm), ops.norm(same, &self.norm)];
         let copy = ops.dropout(&before, 0.5);
@@ -86,7 +92,7 @@ fn fusing_changes_no_bit_and_nor_do_the_batch_and_the_threads() {
 #[test]
 fn a_weight_that_is_not_a_number_is_never_rounded_away() {
     let (schema, network) = networks().next().unwrap();
-    for name in ["input.weight", "norm.weight", "expand.weight", "expand.bias", "contract.weight"] {
+    for name in ["norm.weight", "expand.weight", "expand.bias", "contract.weight"] {
         for spoilt in [f32::NAN, -f32::NAN] {
             let source =
                 Random(|own: &str, value| if own == name && value > 0.9 { spoilt } else { value });
@@ -95,5 +101,27 @@ fn a_weight_that_is_not_a_number_is_never_rounded_away() {
                 assert!(output.iter().any(|value| value.is_nan()), "{model:?}: {name}");
             }
         }
+    }
+}
+
+#[test]
+fn hidden_rows_are_never_held_in_f32_and_stale_buffers_change_nothing() {
+    const ROWS: usize = 500;
+    let (mut schema, network) = networks().next().unwrap();
+    let poisoned =
+        Network { input: schema.table("poison", IDS, 100), ..networks().next().unwrap().1 };
+    let source = Random(|name: &str, value| if name == "poison.weight" { f32::NAN } else { value });
+    for method in Method::available_bf16().chain(Method::available_int8()) {
+        let model = NativeModel::load_for(method, &schema, &source, Some(1)).unwrap();
+        let run = |network: &Network, rows| {
+            model.run_pass(&batch_of(&[rows]), &|pass| {
+                let x = pass.embed(&[(network.input.clone(), Lookup::Word)]);
+                vec![pass.feed_forward(&x, &network.layers(), &x)]
+            })
+        };
+        let before = run(&network, ROWS - 3);
+        assert!(run(&poisoned, ROWS)[0].values.iter().all(|value| value.is_nan()), "{method}");
+        assert!(run(&network, ROWS - 3) == before, "{method}");
+        assert!(model.buffered_values() < ROWS * (768 + 2 * 100), "{method}");
     }
 }

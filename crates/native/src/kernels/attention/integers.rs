@@ -1,9 +1,12 @@
-//! Attention's operands as integers: queries and keys in 8 bits, and weights and values in 16.
+//! Attention's operands as integers: bytes for queries and keys, and 16-bit words for weights and values.
+//!
+//! Their sums leave 14 bits to a weight, and 12 to a value.
 
 use pulp::Simd;
 
 use super::product::Finish;
 use super::softmax::GREATEST_WEIGHT;
+use crate::kernels::int8::invertible;
 use crate::vector::{ROUNDER, Vector};
 
 /// The most keys whose products of weights and values share a 32-bit sum.
@@ -20,8 +23,7 @@ pub(super) fn quantize_values<S: Simd>(
     depth: usize,
     words: &mut [f32],
 ) -> f32 {
-    let step = Vector::greatest_magnitude(simd, values) / GREATEST_VALUE;
-    let step = if step < f32::MIN_POSITIVE { f32::MIN_POSITIVE } else { step };
+    let step = invertible(Vector::greatest_magnitude(simd, values) / GREATEST_VALUE);
     let (factor, rounder) = (Vector::splat(simd, step.recip()), Vector::splat(simd, ROUNDER));
     super::precision::zip_rows(
         simd,

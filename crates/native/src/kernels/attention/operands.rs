@@ -46,7 +46,7 @@ impl Attention<'_> {
     /// Narrow queries are rounded anyway, and take it beforehand.
     pub(super) fn scales(&self, is_narrow: bool) -> Scales {
         let scale = self.spec.scale.unwrap_or((self.head_width as f32).sqrt().recip()) * LOG2_E;
-        match is_narrow || scale <= 0.0 {
+        match is_narrow {
             true => Scales { queries: scale, softmax: 1.0 },
             false => Scales { queries: 1.0, softmax: scale },
         }
@@ -59,7 +59,7 @@ impl Attention<'_> {
     }
 }
 
-/// The factor on the queries, and the positive one on their scores.
+/// The factor on the queries, and the one on their scores.
 #[derive(Clone, Copy)]
 pub(super) struct Scales {
     pub queries: f32,

@@ -1,5 +1,4 @@
 //! The online softmax (Milakov and Gimelshein 2018), in base 2 and with one query in each lane.
-#![expect(clippy::needless_range_loop, reason = "counted loops are reliably unrolled")]
 
 use pulp::{Simd, WithSimd};
 

@@ -2,12 +2,15 @@
 
 mod finish;
 mod floats;
+mod schedule;
 mod sweep;
 
 use diptych_ops::{Activation, Gate};
 
 pub(crate) use self::floats::PackedDense;
-pub(super) use self::sweep::{Panels, Shape, Start, Sweep, Work};
+use self::schedule::Schedule;
+pub(super) use self::schedule::Shape;
+pub(super) use self::sweep::{Panels, Start, Sweep, Work};
 use super::int8::QuantizedDense;
 use super::narrow::RowFormat;
 use super::shared_output::SharedOutput;
@@ -26,6 +29,8 @@ pub(crate) struct Call<'a> {
     pub left: &'a [f32],
     pub rows: usize,
     pub epilogue: Epilogue<'a>,
+    /// The threads that have no other work.
+    pub threads: usize,
     pub scratch: &'a Scratch,
 }
 
@@ -82,9 +87,11 @@ impl DenseWeights {
         self.single_sweep().is_some_and(|shape| shape.columns.is_multiple_of(2 * shape.width))
     }
 
-    /// Whether [`Self::apply`] can narrow its output to `format`.
-    pub fn can_narrow_to(&self, format: &RowFormat) -> bool {
-        self.single_sweep().is_some_and(|shape| shape.span_for(format).is_some())
+    /// Whether [`Self::apply`] can narrow the output of `call` to `format`, and gains by that.
+    pub fn should_narrow(&self, call: &Call<'_>, format: &RowFormat) -> bool {
+        let schedule = |shape| Schedule::new(shape, call, Some(format));
+        (call.epilogue.gate.is_none() || self.can_gate())
+            && self.single_sweep().and_then(schedule).is_some_and(|it| it.is_efficient)
     }
 
     /// The shape of the product, unless its sums pass through the output from block to block.
@@ -98,7 +105,7 @@ impl DenseWeights {
     /// Overwrites a row of `output` for each row of the input.
     pub fn apply(&self, call: Call<'_>, output: Output<'_>) {
         assert!(call.epilogue.gate.is_none() || self.can_gate());
-        assert!(output.format.is_none_or(|format| self.can_narrow_to(format)));
+        assert!(output.format.is_none() || self.single_sweep().is_some());
         match self {
             Self::Floats(dense) => dense.apply(call, output),
             Self::Bytes(dense) => dense.apply(call, output),

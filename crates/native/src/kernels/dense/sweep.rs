@@ -1,4 +1,4 @@
-//! The order of a dense layer's tiles, and their sharing among threads.
+//! Computing a dense layer's tasks, tile by tile.
 
 use std::ops::Range;
 use std::ptr::{null, null_mut};
@@ -6,18 +6,12 @@ use std::ptr::{null, null_mut};
 use rayon::prelude::*;
 
 use super::finish::{Finish, Last, Rows};
+use super::schedule::{Schedule, Shape, Task};
 use super::{Call, Epilogue, Output};
 use crate::buffer::LINE;
-use crate::cache::band_rows;
-use crate::kernels::narrow::{Rectangle, RowFormat};
+use crate::kernels::narrow::Rectangle;
 use crate::prefetch::Upcoming;
 use crate::simd::InstructionSet;
-
-/// The most columns that a task narrows together. Their sums stay in the L1 cache.
-const MAX_SPAN: usize = 512;
-
-/// A band of fewer rows spends too long waiting for the weights.
-const MIN_BAND_ROWS: usize = 24;
 
 /// Weights that are cut into panels of columns.
 pub(crate) trait Panels: Sync {
@@ -28,25 +22,6 @@ pub(crate) trait Panels: Sync {
 
     /// It must be inlined. A copy of `work` would wait until the last tile's results have reached the cache.
     fn multiply(&self, work: Work<'_>);
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    pub tile_rows: usize,
-    /// The columns in a whole panel.
-    pub width: usize,
-    pub columns: usize,
-    /// The bytes that a tile reads of each left-hand row.
-    pub row_bytes: usize,
-}
-
-impl Shape {
-    /// The panels that a task needs in order to narrow its columns to `format`, unless they are too many.
-    pub(super) fn span_for(self, format: &RowFormat) -> Option<usize> {
-        let (span, panels) = (format.span(), format.span().div_ceil(self.width));
-        let is_aligned = span >= format.width || (panels * self.width).is_multiple_of(span);
-        (is_aligned && span <= MAX_SPAN).then_some(panels)
-    }
 }
 
 /// One tile: the product of some rows of `left` and a panel.
@@ -80,17 +55,7 @@ pub(crate) struct Sweep<'a, P> {
     pub output: Output<'a>,
 }
 
-/// A band of rows, times the panels for some neighbouring columns of the output.
-struct Task {
-    rows: Range<usize>,
-    panels: Range<usize>,
-    /// The panels that the thread is likely to take next.
-    next: Range<usize>,
-}
-
 impl<P: Panels> Sweep<'_, P> {
-    /// A band of rows stays in the L2 cache while panel after panel passes over it. Splitting by
-    /// panel too lets one short sequence keep every thread busy.
     pub fn run(&self) {
         let (shape, Call { rows, epilogue, .. }) = (self.panels.shape(), self.call);
         let width = epilogue.width(shape.columns);
@@ -98,22 +63,11 @@ impl<P: Panels> Sweep<'_, P> {
         assert!(rows <= self.output.rows.rows());
         assert!(epilogue.residual.is_none_or(|residual| residual.len() == rows * width));
         assert!(self.output.format.is_none() || !matches!(self.start, Start::Output));
-        if rows == 0 {
-            return;
-        }
-        let span = self.output.format.and_then(|format| shape.span_for(format)).unwrap_or(1);
-        let panels = width.div_ceil(shape.width);
-        let spans = panels.div_ceil(span);
-        let for_cache = rows.div_ceil(band_rows(shape.row_bytes, shape.row_bytes * shape.width));
-        let for_threads = rayon::current_num_threads().div_ceil(spans).min(rows / MIN_BAND_ROWS);
-        let band = rows.div_ceil(for_cache.max(for_threads)).next_multiple_of(shape.tile_rows);
-        (0..rows.div_ceil(band) * spans).into_par_iter().with_max_len(1).for_each(|task| {
-            let first = task / spans * band;
-            let [panels, next] = [task, task + 1]
-                .map(|task| task % spans * span)
-                .map(|first| first..panels.min(first + span));
+        let schedule = Schedule::new(shape, &self.call, self.output.format);
+        let schedule = schedule.expect("the layer can narrow its output");
+        (0..schedule.task_count()).into_par_iter().with_max_len(1).for_each(|index| {
             // SAFETY: no two tasks have both the same rows and the same columns of the output.
-            unsafe { self.fill(shape, Task { rows: first..rows.min(first + band), panels, next }) };
+            unsafe { self.fill(shape, schedule.task(index)) };
         });
     }
 
@@ -135,8 +89,9 @@ impl<P: Panels> Sweep<'_, P> {
         // The next task's panels come from far away, so each tile fetches a share of them.
         let tiles = rows.len().div_ceil(shape.tile_rows) * panels.len();
         let mut upcoming = [0, halves.len() - 1].map(|half| {
-            let words = self.panels.words(halves[half] + next.start..halves[half] + next.end);
-            words.chunks(words.len().div_ceil(tiles).next_multiple_of(LINE))
+            let panels = halves[half] + next.start..halves[half] + next.end;
+            let words = if next.is_empty() { &[] } else { self.panels.words(panels) };
+            words.chunks(words.len().div_ceil(tiles).max(1).next_multiple_of(LINE))
         });
         for first in rows.clone().step_by(shape.tile_rows) {
             let rows = first..rows.end.min(first + shape.tile_rows);
@@ -206,7 +161,7 @@ impl<P: Panels> Sweep<'_, P> {
             }
         }
         if let Some(format) = self.output.format {
-            // SAFETY: the caller makes the same promise, and `span_for` gave whole spans.
+            // SAFETY: the caller makes the same promise, and a task is whole spans.
             unsafe { format.store(Rectangle { values, stride, rows, columns }, self.output.rows) };
         }
     }

@@ -2,6 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
+use super::rows::{invertible, round_to_bytes};
 use super::tile::{OCTET, QUAD};
 use crate::vector::{ROUNDER, Vector};
 
@@ -24,8 +25,8 @@ impl WithSimd for QuantizeChannel<'_> {
             true => widest_short_sum(weights) / 126.0,
             false => Vector::greatest_magnitude(simd, weights) / 127.0,
         };
-        let step = if step < f32::MIN_POSITIVE { f32::MIN_POSITIVE } else { step };
-        super::rows::round_to_bytes(simd, weights, (step.recip(), ROUNDER), bytes);
+        let step = invertible(step);
+        round_to_bytes(simd, weights, (step.recip(), ROUNDER), bytes);
         step
     }
 }

@@ -22,6 +22,7 @@ use diptych_artifact::Error;
 use self::channel::QuantizeChannel;
 pub(crate) use self::outliers::outlier_channels;
 pub(crate) use self::rows::ByteRows;
+pub(super) use self::rows::invertible;
 pub(crate) use self::set::ByteSet;
 use self::tile::{QUAD, Tile};
 use super::dense::{Call, Output, Panels, Shape, Start, Sweep, Work};

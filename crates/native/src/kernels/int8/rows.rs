@@ -41,7 +41,7 @@ pub(crate) struct ByteRows {
 }
 
 impl ByteRows {
-    /// The layout of rows that no norm reads.
+    /// The layout of rows of a width that no norm has.
     pub fn in_groups(bytes: ByteSet, width: usize) -> Self {
         Self::new(bytes, width, GROUP, Vec::new())
     }
@@ -175,7 +175,7 @@ impl Scales {
         for row in 0..TOGETHER {
             // One step is spare, for rounding the zero point up. A NaN passes to the step.
             let step = above[row] * (1.0 / 254.0) + below[row] * (1.0 / 254.0);
-            scales.steps[row] = if step < f32::MIN_POSITIVE { f32::MIN_POSITIVE } else { step };
+            scales.steps[row] = invertible(step);
             scales.factors[row] = scales.steps[row].recip();
             scales.zeros[row] = (below[row] * scales.factors[row]).ceil() + least;
         }
@@ -209,6 +209,12 @@ impl<S: Simd> Extremes<S> {
         let above = Vector::from_bits(self.simd, self.simd.transmute_u32s_i32s(self.above));
         [above.greatest_bits(), Vector::from_bits(self.simd, self.below).greatest_bits().abs()]
     }
+}
+
+/// `step`, or the least one that has a finite reciprocal. A NaN stays one.
+#[inline(always)]
+pub(in crate::kernels) fn invertible(step: f32) -> f32 {
+    if step < f32::MIN_POSITIVE { f32::MIN_POSITIVE } else { step }
 }
 
 /// Stores the lowest byte of each `value × factor + term`, where the term includes [`ROUNDER`].
