@@ -188,6 +188,7 @@ def serve(peer: str, options: Options) -> None:
     def load(streams: int, shape: tuple[int, int] | None) -> tuple[Network, ThreadPoolExecutor]:
         network, pool = PEERS[peer](replace(options, streams=streams, shape=shape)), ThreadPoolExecutor(streams)
         ones = np.ones(shape or (1, 32), np.int64)
+        network(ones, ones)  # Whatever the peer sets up on first use, it sets up on one thread.
         list(pool.map(lambda _: network(ones, ones), range(2 * streams)))
         return network, pool
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 import time
@@ -17,6 +18,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 # A network namespace of its own keeps a peer from sending telemetry.
 ISOLATED = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
+# No request takes this long unless a side has hung.
+MOST_SECONDS = 600
 QA_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SQUAD2_MODEL = "deepset/roberta-base-squad2"
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,12 +47,18 @@ class Side:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.communicate()
+        try:
+            self.process.communicate(timeout=20)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.communicate()
 
     def run(self, **request: object) -> dict[str, Any]:
         assert self.process.stdin and self.process.stdout
         time.sleep(0.1)  # The last side's threads spin for a while after their work.
         print(json.dumps(request, default=str), file=self.process.stdin, flush=True)
+        if not select.select([self.process.stdout], [], [], MOST_SECONDS)[0]:
+            sys.exit(f"{self.process.args!r} gave no reply in {MOST_SECONDS} seconds")
         if not (line := self.process.stdout.readline()):
             sys.exit(f"{self.process.args!r} ended with status {self.process.wait()}")
         reply: dict[str, Any] = json.loads(line)
