@@ -29,9 +29,10 @@ impl Formats {
                 Products::F32 => continue,
                 Products::Bf16(bf16) => RowFormat::bf16(bf16, width),
                 Products::Int8(bytes) => {
+                    let least = bytes.least_byte();
                     let rows = match &norm_weights(schema, source, width)[..] {
-                        [] => ByteRows::in_groups(bytes, width),
-                        all => ByteRows::with_outliers(bytes, width, outlier_channels(width, all)),
+                        [] => ByteRows::in_groups(least, width),
+                        all => ByteRows::with_outliers(least, width, outlier_channels(width, all)),
                     };
                     RowFormat::bytes(method.set, rows)
                 }

@@ -1,6 +1,6 @@
 //! A transformer block's position-wise feed-forward network.
 
-use crate::{Activation, Dense, Gate, Ops};
+use crate::{Activation, Dense, Gate};
 
 /// Two dense layers, whose hidden rows nothing else reads.
 #[doc(hidden)]
@@ -18,14 +18,4 @@ pub struct FeedForward<'a> {
     pub contract: &'a Dense,
     /// The rate of dropout after the second layer.
     pub output_dropout: f32,
-}
-
-impl FeedForward<'_> {
-    /// The first layer's output, before its dropout.
-    pub fn hidden<O: Ops + ?Sized>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
-        match self.gate {
-            None => ops.dense(x, self.expand, self.activation),
-            Some(gate) => ops.dense_gated(x, self.expand, self.activation, gate),
-        }
-    }
 }

@@ -154,6 +154,16 @@ pub trait Ops: Sealed {
     }
 }
 
+impl FeedForward<'_> {
+    /// The first layer's output, before its dropout.
+    pub fn hidden<O: Ops + ?Sized>(&self, ops: &mut O, x: &O::Tensor) -> O::Tensor {
+        match self.gate {
+            None => ops.dense(x, self.expand, self.activation),
+            Some(gate) => ops.dense_gated(x, self.expand, self.activation, gate),
+        }
+    }
+}
+
 /// The floor under a row's length in [`Ops::l2_normalize`]; PyTorch uses the same.
 pub const MIN_LENGTH: f32 = 1e-12;
 

@@ -20,6 +20,7 @@ pub(crate) mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scatter;
 mod shared_output;
+mod submatrix;
 mod tasks;
 mod tile;
 pub(crate) mod training_attention;

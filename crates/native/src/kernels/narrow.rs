@@ -1,12 +1,11 @@
 //! The left-hand rows of a product in bf16 or int8.
 
-use std::ops::Range;
-
 use pulp::{Simd, WithSimd};
 
 use super::bf16::Bf16Set;
 use super::int8::ByteRows;
 use super::shared_output::SharedOutput;
+use super::submatrix::Submatrix;
 use super::tile::MAX_ROWS;
 use crate::buffer::{Buffer, BufferPool, LINE};
 use crate::simd::InstructionSet;
@@ -21,24 +20,6 @@ pub(crate) struct RowFormat {
 pub(super) enum Encoding {
     Bf16(Bf16Set),
     Bytes(ByteRows),
-}
-
-/// Some columns of some rows, to be narrowed.
-pub(super) struct Rectangle<'a> {
-    pub values: &'a [f32],
-    /// The distance between two rows of `values`.
-    pub stride: usize,
-    pub rows: Range<usize>,
-    pub columns: Range<usize>,
-}
-
-impl Rectangle<'_> {
-    /// Some of the rectangle's columns of one of its rows. Both are counted as in the whole matrix.
-    #[inline(always)]
-    pub fn row(&self, row: usize, columns: &Range<usize>) -> &[f32] {
-        let start = (row - self.rows.start) * self.stride + columns.start - self.columns.start;
-        &self.values[start..][..columns.len()]
-    }
 }
 
 impl RowFormat {
@@ -80,7 +61,7 @@ impl RowFormat {
     /// Narrows whole rows into rows of `words` that start `stride` apart.
     pub fn narrow(&self, values: &[f32], words: &mut [f32], stride: usize) {
         let (rows, columns) = (0..values.len() / self.width, 0..self.width);
-        let source = Rectangle { values, stride: self.width, rows, columns };
+        let source = Submatrix { values, stride: self.width, rows, columns };
         // SAFETY: the words are borrowed mutably.
         unsafe { self.store(source, SharedOutput::new(words, stride)) };
     }
@@ -90,7 +71,7 @@ impl RowFormat {
     /// # Safety
     ///
     /// Nothing else may use the words of those rows and columns meanwhile.
-    pub(super) unsafe fn store(&self, source: Rectangle<'_>, words: SharedOutput<'_>) {
+    pub(super) unsafe fn store(&self, source: Submatrix<'_>, words: SharedOutput<'_>) {
         self.set.run(Narrow { format: self, source, words });
     }
 }
@@ -98,7 +79,7 @@ impl RowFormat {
 /// Only [`RowFormat::store`] makes one, whose caller has the rectangle's words to itself.
 struct Narrow<'a> {
     format: &'a RowFormat,
-    source: Rectangle<'a>,
+    source: Submatrix<'a>,
     words: SharedOutput<'a>,
 }
 

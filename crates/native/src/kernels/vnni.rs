@@ -2,21 +2,25 @@
 
 use pulp::Simd;
 
-use super::int8::ByteSet;
 use super::multiply_add::MultiplyAdd;
 use crate::simd::InstructionSet;
 use crate::vector::Vector;
-
-pub(super) const NAME: &str = "VNNI";
 
 /// Proof that this processor has VNNI for the vectors of an instruction set.
 #[derive(Clone, Copy)]
 pub(crate) struct Vnni(InstructionSet);
 
 impl Vnni {
-    /// The instructions, if `bytes`, which go with `set`, use them.
-    pub fn of(set: InstructionSet, bytes: ByteSet) -> Option<Self> {
-        (cfg!(target_arch = "x86_64") && bytes.extension() == Some(NAME)).then_some(Self(set))
+    /// The instructions, if they go with `set` on this processor.
+    pub fn of(set: InstructionSet) -> Option<Self> {
+        let is_there = match set {
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512(_) => is_x86_feature_detected!("avx512vnni"),
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2(_) => is_x86_feature_detected!("avxvnni"),
+            _ => false,
+        };
+        is_there.then_some(Self(set))
     }
 }
 

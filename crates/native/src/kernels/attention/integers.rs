@@ -6,6 +6,7 @@ use pulp::Simd;
 
 use super::product::Finish;
 use super::softmax::GREATEST_WEIGHT;
+use super::zip::zip_rows;
 use crate::kernels::int8::invertible;
 use crate::vector::{ROUNDER, Vector};
 
@@ -25,7 +26,7 @@ pub(super) fn quantize_values<S: Simd>(
 ) -> f32 {
     let step = invertible(Vector::greatest_magnitude(simd, values) / GREATEST_VALUE);
     let (factor, rounder) = (Vector::splat(simd, step.recip()), Vector::splat(simd, ROUNDER));
-    super::precision::zip_rows(
+    zip_rows(
         simd,
         values,
         depth,

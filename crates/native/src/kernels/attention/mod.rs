@@ -14,6 +14,7 @@ mod scores;
 mod short;
 mod softmax;
 mod transpose;
+mod zip;
 
 use diptych_ops::TokenBatch;
 use rayon::prelude::*;

@@ -9,6 +9,7 @@ use super::operands::Attention;
 use super::product::{Product, REPLACE};
 use super::scores::Scores;
 use super::softmax::{OnlineSoftmax, Weights};
+use super::zip::zip_rows;
 use crate::buffer::LINE;
 use crate::kernels::Products;
 use crate::kernels::bf16::Bf16Set;
@@ -17,7 +18,6 @@ use crate::kernels::multiply_add::Widening;
 use crate::kernels::narrow::RowFormat;
 use crate::kernels::vnni::{Bytes, Shorts, Vnni};
 use crate::simd::InstructionSet;
-use crate::vector::Vector;
 
 /// The keys in a block of f32. Its scores then stay in the L1 cache, with the queries and their sums.
 const F32_BLOCK_KEYS: usize = 48;
@@ -59,8 +59,9 @@ impl Precision {
         let (kind, key_words) = match attention.products {
             _ if depth < MIN_NARROW_DEPTH || attention.projected.is_some() => (Kind::F32, depth),
             Products::Bf16(bf16) => (Kind::Bf16(bf16), depth.div_ceil(2)),
-            Products::Int8(bytes) if let Some(vnni) = Vnni::of(set, bytes) => {
-                let format = RowFormat::bytes(set, ByteRows::in_one_group(bytes, depth));
+            Products::Int8(bytes) if let Some(vnni) = bytes.vnni(set) => {
+                let format =
+                    RowFormat::bytes(set, ByteRows::in_one_group(bytes.least_byte(), depth));
                 let words = format.words();
                 (Kind::Integers(vnni, format), words)
             }
@@ -217,22 +218,4 @@ fn zip_bf16_rows<S: Simd>(simd: S, bf16: Bf16Set, rows: &[f32], width: usize, wo
         #[inline(always)]
         |first, second| bf16.zip(first, second),
     );
-}
-
-/// Fills each row of `words` from two of `rows`. An odd last one is paired with zeros.
-#[inline(always)]
-pub(super) fn zip_rows<S: Simd>(
-    simd: S,
-    rows: &[f32],
-    width: usize,
-    words: &mut [f32],
-    zip: impl Fn(Vector<S>, Vector<S>) -> Vector<S>,
-) {
-    for (both, words) in rows.chunks(2 * width).zip(words.chunks_mut(width)) {
-        let (first, second) = both.split_at(width);
-        for at in (0..width).step_by(S::F32_LANES) {
-            let second = Vector::load(simd, second.get(at..).unwrap_or_default());
-            zip(Vector::load(simd, &first[at..]), second).store(&mut words[at..]);
-        }
-    }
 }

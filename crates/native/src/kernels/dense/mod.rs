@@ -1,76 +1,23 @@
 //! Dense layers for inference: `activation(x Wᵀ + b + residual)`, finished tile by tile.
 
+mod call;
 mod finish;
 mod floats;
 mod schedule;
 mod sweep;
 
-use diptych_ops::{Activation, Gate};
-
+pub(crate) use self::call::{Call, Epilogue, Output};
 pub(crate) use self::floats::PackedDense;
 use self::schedule::Schedule;
 pub(super) use self::schedule::Shape;
 pub(super) use self::sweep::{Panels, Start, Sweep, Work};
 use super::int8::QuantizedDense;
 use super::narrow::RowFormat;
-use super::shared_output::SharedOutput;
-use crate::buffer::Scratch;
 
 /// A dense layer's weights, laid out for one method.
 pub(crate) enum DenseWeights {
     Floats(PackedDense),
     Bytes(QuantizedDense),
-}
-
-/// One use of a dense layer.
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    /// The input: in the layer's [format](DenseWeights::format) if it has one, and otherwise in f32.
-    pub left: &'a [f32],
-    pub rows: usize,
-    pub epilogue: Epilogue<'a>,
-    /// The threads that have no other work.
-    pub threads: usize,
-    pub scratch: &'a Scratch,
-}
-
-/// What follows a dense layer's product and its bias.
-#[derive(Clone, Copy)]
-pub(crate) struct Epilogue<'a> {
-    pub residual: Option<&'a [f32]>,
-    pub activation: Activation,
-    /// If there is one, the output is half as wide as the product: the activation of this half, times
-    /// the other. Each half must be whole panels, and there can be no residual.
-    pub gate: Option<Gate>,
-}
-
-impl Epilogue<'_> {
-    /// Leaves the sums as they are.
-    pub const NONE: Self = Self { residual: None, activation: Activation::Identity, gate: None };
-
-    /// The output's width, for a product of this width.
-    pub fn width(&self, columns: usize) -> usize {
-        if self.gate.is_some() { columns / 2 } else { columns }
-    }
-}
-
-/// Where a layer's result goes.
-#[derive(Clone, Copy)]
-pub(crate) struct Output<'a> {
-    rows: SharedOutput<'a>,
-    /// With a format, the result is narrowed for the next layer and never stored in f32.
-    format: Option<&'a RowFormat>,
-}
-
-impl<'a> Output<'a> {
-    pub fn floats(values: &'a mut [f32], width: usize) -> Self {
-        Self { rows: SharedOutput::new(values, width), format: None }
-    }
-
-    /// `words` are a [buffer](RowFormat::buffer) of the format.
-    pub fn narrowed(words: &'a mut [f32], format: &'a RowFormat) -> Self {
-        Self { rows: SharedOutput::new(words, format.stride()), format: Some(format) }
-    }
 }
 
 impl DenseWeights {

@@ -9,7 +9,7 @@ use super::finish::{Finish, Last, Rows};
 use super::schedule::{Schedule, Shape, Task};
 use super::{Call, Epilogue, Output};
 use crate::buffer::LINE;
-use crate::kernels::narrow::Rectangle;
+use crate::kernels::submatrix::Submatrix;
 use crate::prefetch::Upcoming;
 use crate::simd::InstructionSet;
 
@@ -162,7 +162,7 @@ impl<P: Panels> Sweep<'_, P> {
         }
         if let Some(format) = self.output.format {
             // SAFETY: the caller makes the same promise, and a task is whole spans.
-            unsafe { format.store(Rectangle { values, stride, rows, columns }, self.output.rows) };
+            unsafe { format.store(Submatrix { values, stride, rows, columns }, self.output.rows) };
         }
     }
 }

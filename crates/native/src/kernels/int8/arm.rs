@@ -7,7 +7,7 @@ use std::arch::asm;
 use bytemuck::cast;
 use pulp::aarch64::Neon;
 
-use super::set::Kernel;
+use super::kernel::Kernel;
 use super::tile::{ByLane, Cursor, Dot, Step, Sums, Tile, multiply};
 use crate::vector::Vector;
 

@@ -2,8 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::rows::{invertible, round_to_bytes};
-use super::tile::{OCTET, QUAD};
+use super::rows::{OCTET, QUAD, invertible, round_to_bytes};
 use crate::vector::{ROUNDER, Vector};
 
 /// Quantizes `weights`, which are whole octets, and gives what a unit is worth. A NaN passes to that.

@@ -5,6 +5,7 @@
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod channel;
+mod kernel;
 mod outliers;
 mod rows;
 mod set;
@@ -22,9 +23,10 @@ use diptych_artifact::Error;
 use self::channel::QuantizeChannel;
 pub(crate) use self::outliers::outlier_channels;
 pub(crate) use self::rows::ByteRows;
+use self::rows::QUAD;
 pub(super) use self::rows::invertible;
 pub(crate) use self::set::ByteSet;
-use self::tile::{QUAD, Tile};
+use self::tile::Tile;
 use super::dense::{Call, Output, Panels, Shape, Start, Sweep, Work};
 use super::narrow::{Encoding, RowFormat};
 use crate::bands::Bands;

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::ByteSet;
-use super::tile::{OCTET, QUAD};
-use crate::kernels::narrow::Rectangle;
 use crate::kernels::shared_output::SharedOutput;
+use crate::kernels::submatrix::Submatrix;
 use crate::vector::{ROUNDER, Vector};
+
+/// The steps of depth in a word.
+pub(super) const QUAD: usize = 4;
+/// A group's depth is a multiple of this.
+pub(super) const OCTET: usize = 2 * QUAD;
 
 /// The values that share a scale in a feed-forward layer's hidden rows. One large activation then
 /// coarsens only its own group, and a task can quantize a group as soon as it has computed it.
@@ -42,24 +45,23 @@ pub(crate) struct ByteRows {
 
 impl ByteRows {
     /// The layout of rows of a width that no norm has.
-    pub fn in_groups(bytes: ByteSet, width: usize) -> Self {
-        Self::new(bytes, width, GROUP, Vec::new())
+    pub fn in_groups(least: f32, width: usize) -> Self {
+        Self::new(least, width, GROUP, Vec::new())
     }
 
     /// The layout of rows that have one scale.
-    pub fn in_one_group(bytes: ByteSet, width: usize) -> Self {
-        Self::new(bytes, width, usize::MAX, Vec::new())
+    pub fn in_one_group(least: f32, width: usize) -> Self {
+        Self::new(least, width, usize::MAX, Vec::new())
     }
 
     /// The layout of rows of the residual stream, whose `outliers` stay in f32.
-    pub fn with_outliers(bytes: ByteSet, width: usize, outliers: Vec<usize>) -> Self {
-        Self::new(bytes, width, MAX_STREAM_GROUP, outliers)
+    pub fn with_outliers(least: f32, width: usize, outliers: Vec<usize>) -> Self {
+        Self::new(least, width, MAX_STREAM_GROUP, outliers)
     }
 
-    fn new(bytes: ByteSet, width: usize, group: usize, outliers: Vec<usize>) -> Self {
+    fn new(least: f32, width: usize, group: usize, outliers: Vec<usize>) -> Self {
         let mut mask = vec![1.0; if outliers.is_empty() { 0 } else { width }];
         outliers.iter().for_each(|&channel| mask[channel] = 0.0);
-        let least = if bytes.takes_signed_rows() { -128.0 } else { 0.0 };
         let group = group.min(width.next_multiple_of(OCTET));
         Self { width, group, groups: width.div_ceil(group), outliers, mask, least }
     }
@@ -95,7 +97,7 @@ impl ByteRows {
     pub(in crate::kernels) unsafe fn quantize<S: Simd>(
         &self,
         simd: S,
-        source: &Rectangle<'_>,
+        source: &Submatrix<'_>,
         output: SharedOutput<'_>,
     ) {
         let first_word = source.columns.start / self.group * (self.group / QUAD + SCALE_WORDS);

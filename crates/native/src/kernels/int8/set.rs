@@ -2,44 +2,16 @@
 
 #[cfg(target_arch = "aarch64")]
 use super::arm;
+use super::kernel::Kernel;
 use super::tile::{self, Tile};
 #[cfg(target_arch = "x86_64")]
 use super::x86;
+use crate::kernels::vnni::Vnni;
 use crate::simd::InstructionSet;
 
 /// Instructions for products of bytes. Holding one proves that this processor has them.
 #[derive(Clone, Copy)]
 pub(crate) struct ByteSet(&'static Kernel);
-
-/// A function for tiles, and what it needs of their operands.
-pub(super) struct Kernel {
-    /// The extension with dot products that it uses.
-    pub extension: Option<&'static str>,
-    pub rows: usize,
-    pub width: usize,
-    /// The consecutive words of a panel that belong to one column.
-    pub run_words: usize,
-    /// Whether four products share a 16-bit sum, which the weights must keep from saturating.
-    pub has_short_sums: bool,
-    pub takes_signed_rows: bool,
-    /// It needs the kernel's instructions.
-    pub multiply: unsafe fn(Tile<'_>),
-}
-
-impl Kernel {
-    pub const fn new(rows: usize, width: usize, multiply: unsafe fn(Tile<'_>)) -> Self {
-        let (has_short_sums, takes_signed_rows) = (false, false);
-        Self {
-            extension: None,
-            rows,
-            width,
-            run_words: 1,
-            has_short_sums,
-            takes_signed_rows,
-            multiply,
-        }
-    }
-}
 
 static PORTABLE: Kernel = Kernel::new(2, 8, tile::portable);
 
@@ -48,14 +20,11 @@ impl ByteSet {
     pub fn available(set: InstructionSet) -> impl Iterator<Item = Self> {
         let kernels = match set {
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512(_) => [
-                is_x86_feature_detected!("avx512vnni").then_some(&x86::AVX512_VNNI),
-                Some(&x86::AVX512),
-            ],
-            #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2(_) => {
-                [is_x86_feature_detected!("avxvnni").then_some(&x86::AVX_VNNI), Some(&x86::AVX2)]
+            InstructionSet::Avx512(_) => {
+                [Vnni::of(set).map(|_| &x86::AVX512_VNNI), Some(&x86::AVX512)]
             }
+            #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx2(_) => [Vnni::of(set).map(|_| &x86::AVX_VNNI), Some(&x86::AVX2)],
             #[cfg(target_arch = "aarch64")]
             InstructionSet::Neon(_) => [
                 std::arch::is_aarch64_feature_detected!("i8mm").then_some(&arm::I8MM),
@@ -79,8 +48,14 @@ impl ByteSet {
         self.0.has_short_sums
     }
 
-    pub(super) fn takes_signed_rows(self) -> bool {
-        self.0.takes_signed_rows
+    /// VNNI for `set`, which these instructions go with, if they use it.
+    pub fn vnni(self, set: InstructionSet) -> Option<Vnni> {
+        Vnni::of(set).filter(|_| !self.has_short_sums())
+    }
+
+    /// The least integer that a byte of a row can be.
+    pub fn least_byte(self) -> f32 {
+        if self.0.takes_signed_rows { -128.0 } else { 0.0 }
     }
 
     pub(super) fn run_words(self) -> usize {

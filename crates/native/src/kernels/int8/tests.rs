@@ -12,7 +12,7 @@ fn each_set() -> impl Iterator<Item = (InstructionSet, ByteSet)> {
 
 /// The integer that a byte of a row is to these instructions.
 fn integer(bytes: ByteSet, byte: u8) -> i32 {
-    if bytes.takes_signed_rows() { byte.cast_signed().into() } else { byte.into() }
+    if bytes.least_byte() < 0.0 { byte.cast_signed().into() } else { byte.into() }
 }
 
 #[test]
@@ -33,7 +33,8 @@ fn integer_sums_are_exact_even_for_the_largest_operands() {
             bytemuck::cast_slice_mut::<_, u8>(words).fill_with(|| rng.random_range(inputs.clone()));
             scale.copy_from_slice(&[1.0, 0.0]);
         }
-        let format = Arc::new(RowFormat::bytes(set, ByteRows::in_groups(bytes, DEPTH)));
+        let format =
+            Arc::new(RowFormat::bytes(set, ByteRows::in_groups(bytes.least_byte(), DEPTH)));
         let read = Box::new(|first: usize, band: &mut [f32]| {
             band.copy_from_slice(&weight[first..][..band.len()]);
             Ok(())
@@ -82,8 +83,8 @@ fn each_group_is_rounded_to_its_own_range_and_outliers_are_kept_whole() {
     );
     values.chunks_mut(WIDTH).for_each(|row| outliers.iter().for_each(|&at| row[at] *= 1e3));
     for (set, bytes) in each_set() {
-        let with_outliers = ByteRows::with_outliers(bytes, WIDTH, outliers.into());
-        for rows in [ByteRows::in_groups(bytes, WIDTH), with_outliers] {
+        let with_outliers = ByteRows::with_outliers(bytes.least_byte(), WIDTH, outliers.into());
+        for rows in [ByteRows::in_groups(bytes.least_byte(), WIDTH), with_outliers] {
             let format = RowFormat::bytes(set, rows);
             let (rows, mut words) = (byte_rows(&format), vec![0.0; 11 * format.words()]);
             format.narrow(&values, &mut words, format.words());

@@ -3,14 +3,9 @@
 
 use pulp::{Scalar128b, Simd};
 
-use super::rows::{ByteRows, SCALE_WORDS};
+use super::rows::{ByteRows, QUAD, SCALE_WORDS};
 use crate::prefetch::{Prefetcher, Upcoming, prefetch_near};
 use crate::vector::Vector;
-
-/// The steps of depth in a word.
-pub(super) const QUAD: usize = 4;
-/// A group's depth is a multiple of this.
-pub(super) const OCTET: usize = 2 * QUAD;
 
 /// The steps between two turns of the [`Prefetcher`].
 const ROUND: usize = 8;

@@ -5,15 +5,15 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use pulp::x86::{V3, V4};
 
-use super::set::Kernel;
+use super::kernel::Kernel;
 use super::tile::{ByLane, Dot, Tile, multiply};
 use crate::kernels::vnni;
 use crate::vector::Vector;
 
 pub(super) static AVX512_VNNI: Kernel =
-    Kernel { extension: Some(vnni::NAME), ..Kernel::new(6, 64, avx512_vnni) };
+    Kernel { extension: Some("VNNI"), ..Kernel::new(6, 64, avx512_vnni) };
 pub(super) static AVX_VNNI: Kernel =
-    Kernel { extension: Some(vnni::NAME), ..Kernel::new(6, 16, avx_vnni) };
+    Kernel { extension: Some("VNNI"), ..Kernel::new(6, 16, avx_vnni) };
 pub(super) static AVX512: Kernel = Kernel { has_short_sums: true, ..Kernel::new(4, 64, avx512) };
 pub(super) static AVX2: Kernel = Kernel { has_short_sums: true, ..Kernel::new(3, 16, avx2) };
 
