@@ -1,8 +1,8 @@
 //! A model's weights, laid out for the native engine's inference or held by an executor of programs.
 
-use diptych_artifact::WeightSource;
+use diptych_artifact::{Part, WeightSource};
 use diptych_graph::CompiledModel;
-use diptych_native::NativeModel;
+use diptych_native::{NativeModel, PackedCache};
 use diptych_ops::Schema;
 
 use crate::precision::method_of;
@@ -13,6 +13,9 @@ const NATIVE_BATCH_TOKENS: usize = 8192;
 /// A compiled model cuts a batch into launches itself, and packs rows better the more it is given.
 const COMPILED_BATCH_TOKENS: usize = 1 << 16;
 
+/// A smaller model is packed in a few milliseconds.
+const MIN_KEPT_BYTES: u64 = 8 << 20;
+
 /// Weights on an engine.
 pub(crate) enum Backend {
     Native(Box<NativeModel>),
@@ -21,15 +24,16 @@ pub(crate) enum Backend {
 }
 
 impl Backend {
+    /// Loads the `weights` of `parts`, of which the first is the encoder.
     pub fn load(
         options: &EncoderOptions,
         precision: Precision,
+        parts: &[&Part],
         schema: &Schema,
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
         let (backend, level) = if options.checked_engine()? == Engine::Native {
-            let model =
-                NativeModel::load_for(method_of(precision), schema, weights, options.threads)?;
+            let model = load_native(options, precision, parts, schema, weights)?;
             (Self::Native(Box::new(model)), log::Level::Debug)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
@@ -57,4 +61,29 @@ impl Backend {
             Self::Compiled(model) => model.describe(),
         }
     }
+}
+
+fn load_native(
+    options: &EncoderOptions,
+    precision: Precision,
+    parts: &[&Part],
+    schema: &Schema,
+    weights: &dyn WeightSource,
+) -> Result<NativeModel, Error> {
+    let files = Vec::from_iter(parts.iter().map(|part| &part.manifest().files));
+    let bytes: u64 = files.iter().flat_map(|files| files.values()).map(|file| file.size).sum();
+    let is_wanted = options.keep_packed_weights && bytes >= MIN_KEPT_BYTES;
+    let dir = is_wanted.then(|| options.hub().packed_weights_dir(parts[0])).flatten();
+    let cache = dir.map(|dir| PackedCache { dir, source: serde_json::json!(files).to_string() });
+    let (method, threads) = (method_of(precision), options.threads);
+    let model = NativeModel::load_cached(method, schema, weights, threads, cache.as_ref())?;
+    // Whoever opened a damaged part reports it. Its weights must not be kept meanwhile.
+    if cache.is_some()
+        && parts.iter().all(|part| part.verify().is_ok())
+        && let Err(error) = model.save_packed()
+    {
+        // A cache that is read-only or full costs only time.
+        log::debug!("the packed weights were not kept: {error}");
+    }
+    Ok(model)
 }

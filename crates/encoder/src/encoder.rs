@@ -50,7 +50,7 @@ impl Encoder {
     pub(crate) fn new(part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
         let (backbone, weights) = (Loader::load(&options.backbones, part)?, part.weights()?);
         let resolved = options.resolve_precision(&[backbone.family()])?;
-        let model = Model::load(part, &backbone, &backbone.schema, &weights, options, resolved)?;
+        let model = Model::load(&[part], &backbone, &backbone.schema, &weights, options, resolved)?;
         let (engine, description) = (options.checked_engine()?, model.describe());
         let pooler_warning = Once::new();
         Ok(Self(Arc::new(Loaded { model, engine, description, weights, pooler_warning })))

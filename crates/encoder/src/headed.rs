@@ -65,7 +65,8 @@ impl OpenedModel {
         let (head, _) = declare_head(&part.config()?, &backbone.spec, &mut schema)?;
         let names = backbone.schema.variables().map(|variable| variable.name).collect();
         let weights = Joined { names, backbone: encoder.weights()?, head: part.weights()? };
-        let mut model = Model::load(encoder, backbone, &schema, &weights, options, resolved)?;
+        let mut model =
+            Model::load(&[encoder, part], backbone, &schema, &weights, options, resolved)?;
         model.origin.insert("head".into(), serde_json::json!(part.manifest()));
         Ok(HeadedModel::new(preprocessor.clone(), model, head, Arc::default()))
     }

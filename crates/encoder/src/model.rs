@@ -43,20 +43,21 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// Loads the weights of `schema`, which extends that of the `backbone` saved in `part`.
+    /// Loads the weights of `schema`, which extends that of the `backbone` saved in the first of `parts`.
     pub fn load(
-        part: &Part,
+        parts: &[&Part],
         backbone: &AnyBackbone,
         schema: &Schema,
         weights: &dyn WeightSource,
         options: &EncoderOptions,
         resolved: Resolved,
     ) -> Result<Self, Error> {
+        let part = parts[0];
         let fingerprint = part
             .preprocessor_fingerprint()
             .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
             .to_owned();
-        let backend = Backend::load(options, resolved.precision, schema, weights)?;
+        let backend = Backend::load(options, resolved.precision, parts, schema, weights)?;
         let token_budget = backend.token_budget();
         let origin = [
             ("model", json!(part.manifest())),

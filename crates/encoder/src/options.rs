@@ -26,6 +26,7 @@ pub struct EncoderOptions {
     pub(crate) offline: bool,
     pub(crate) install_runtime: bool,
     split_special_tokens: bool,
+    pub(crate) keep_packed_weights: bool,
     pub(crate) replicas: usize,
     pub(crate) cluster: Option<Cluster>,
 }
@@ -43,6 +44,7 @@ impl Default for EncoderOptions {
             offline: false,
             install_runtime: false,
             split_special_tokens: false,
+            keep_packed_weights: false,
             replicas: 1,
             cluster: None,
         }
@@ -110,6 +112,12 @@ impl EncoderOptions {
     /// loaded or trained with its preprocessor. A model that was saved with this setting keeps it.
     pub fn split_special_tokens(self, split_special_tokens: bool) -> Self {
         Self { split_special_tokens, ..self }
+    }
+
+    /// Keeps the weights of a model that is in the cache as the native engine packs them, so that later processes map
+    /// that file and start sooner. It takes up to the model's size again. Results are the same. The default is not to.
+    pub fn keep_packed_weights(self, keep_packed_weights: bool) -> Self {
+        Self { keep_packed_weights, ..self }
     }
 
     /// The native engine in f32, with only the threads and the backbones of these options.

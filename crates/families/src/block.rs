@@ -86,14 +86,11 @@ impl Block {
         x: &O::Tensor,
         spec: &AttentionSpec,
     ) -> O::Tensor {
-        let qkv = match &self.norms {
-            Norms::Pre { attention: Some(norm), .. } => {
-                let normed = ops.pre_norm(x, norm);
-                ops.dense(&normed, &self.qkv, Activation::Identity)
-            }
-            _ => ops.dense(x, &self.qkv, Activation::Identity),
-        }; // [T, 3H]
-        ops.attention(&qkv, spec) // [T, H]
+        let normed = match &self.norms {
+            Norms::Pre { attention: Some(norm), .. } => Some(ops.pre_norm(x, norm)),
+            _ => None,
+        };
+        ops.dense_attention(normed.as_ref().unwrap_or(x), &self.qkv, spec) // [T, H], through [T, 3H]
     }
 
     /// Attention's output projection and the feed-forward network, each with its residual connection.

@@ -1,6 +1,6 @@
 //! Handles in a build without the feature `import`: each is a folder in Diptych's format.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use diptych_artifact::Part;
 
@@ -25,6 +25,12 @@ impl Hub {
     /// Whether requests are forbidden. In this build they always are.
     pub fn is_offline(&self) -> bool {
         true
+    }
+
+    /// The folder for the packed weights of `part`. This build has no cache to hold one.
+    #[doc(hidden)]
+    pub fn packed_weights_dir(&self, _part: &Part) -> Option<PathBuf> {
+        None
     }
 }
 

@@ -2,15 +2,13 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::{Mmap, MmapMut, MmapRaw};
 
 /// The `f32` values in a cache line.
 pub(crate) const LINE: usize = 16;
 
-const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Values on pages of their own, and on huge pages where Linux grants them.
@@ -20,6 +18,8 @@ pub(crate) struct Aligned {
     map: Arc<MmapRaw>,
     /// Where its values are in `map`. No other `Aligned` that can be read or written has any of these bytes.
     bytes: Range<usize>,
+    /// A mapped file is not.
+    is_writable: bool,
 }
 
 impl Aligned {
@@ -37,7 +37,22 @@ impl Aligned {
         // Only whole huge pages are asked for, so none is partly wasted. A refusal is harmless.
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes / HUGE_PAGE * HUGE_PAGE);
-        Ok(Self { map: Arc::new(map.into()), bytes: start..start + bytes })
+        Ok(Self { map: Arc::new(map.into()), bytes: start..start + bytes, is_writable: true })
+    }
+
+    /// The first `bytes` of a file, which can only be read.
+    pub fn of_file(map: Mmap, bytes: usize) -> Self {
+        assert!(bytes <= map.len());
+        Self { map: Arc::new(map.into()), bytes: 0..bytes, is_writable: false }
+    }
+
+    /// Takes away the first `len` values, and whatever else is in the first `bytes`.
+    pub fn split_front(&mut self, len: usize, bytes: usize) -> Self {
+        assert!(len * size_of::<f32>() <= bytes && bytes <= self.bytes.len());
+        assert!(bytes.is_multiple_of(LINE * size_of::<f32>()));
+        let start = self.bytes.start;
+        self.bytes.start += bytes;
+        Self { map: self.map.clone(), bytes: start..start + len * size_of::<f32>(), ..*self }
     }
 
     #[inline]
@@ -52,7 +67,7 @@ impl Deref for Aligned {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        // SAFETY: the bytes are mapped, start on a page, and belong to `self` alone. Any bits are an f32.
+        // SAFETY: the bytes are mapped, start on a cache line, and belong to `self` alone. Any bits are an f32.
         unsafe { &*self.values() }
     }
 }
@@ -60,41 +75,9 @@ impl Deref for Aligned {
 impl DerefMut for Aligned {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
+        assert!(self.is_writable);
         // SAFETY: as for `deref`, and `self` is borrowed mutably.
         unsafe { &mut *self.values() }
-    }
-}
-
-/// One mapping for all of a model's weights. In a mapping for each matrix, whatever did not fill a huge page would lie
-/// on small ones, which are slow to fault in and crowd the TLB.
-#[derive(Default)]
-pub(crate) struct Arena {
-    /// It is only ever cut up, and is never read or written as a whole.
-    whole: Option<Aligned>,
-    used: AtomicUsize,
-}
-
-impl Arena {
-    /// Room for `pieces` of `len` values in all. Pages that are never handed out cost no memory.
-    pub fn new(len: usize, pieces: usize) -> Self {
-        let len = len.saturating_add(pieces * PAGE / size_of::<f32>());
-        // A length from a config may be absurd. Loading then reports the weight that does not have it.
-        let is_possible = len < isize::MAX as usize / (2 * size_of::<f32>());
-        let whole = is_possible.then(|| Aligned::try_zeros(len).ok()).flatten();
-        Self { whole, used: AtomicUsize::new(0) }
-    }
-
-    /// `len` zeros, which get a mapping of their own if there is no room left.
-    pub fn zeros(&self, len: usize) -> Aligned {
-        let Some(Aligned { map, bytes: room }) = &self.whole else { return Aligned::zeros(len) };
-        let bytes = len * size_of::<f32>();
-        let start =
-            room.start + self.used.fetch_add(bytes.next_multiple_of(PAGE), Ordering::Relaxed);
-        if start + bytes <= room.end {
-            Aligned { map: Arc::clone(map), bytes: start..start + bytes }
-        } else {
-            Aligned::zeros(len)
-        }
     }
 }
 
@@ -208,20 +191,6 @@ mod tests {
         assert_eq!(address % 64, 0);
         let again = pool.take(900);
         assert_eq!((again.as_ptr().addr(), again.len()), (address, 900));
-    }
-
-    #[test]
-    fn an_arenas_pieces_are_zeros_that_do_not_overlap_and_outlive_it() {
-        for arena in [Arena::new(3000, 2), Arena::new(usize::MAX, 1)] {
-            let mut pieces = [1, 1500, 0, 1024, 9000, 7].map(|len| arena.zeros(len));
-            drop(arena);
-            for (piece, mark) in pieces.iter_mut().zip(1_u8..) {
-                assert!(piece.iter().all(|&value| value == 0.0) && piece.as_ptr().addr() % 64 == 0);
-                piece.fill(mark.into());
-            }
-            let sums = pieces.map(|piece| piece.iter().sum::<f32>());
-            assert_eq!(sums, [1.0, 3000.0, 0.0, 4096.0, 45_000.0, 42.0]);
-        }
     }
 
     #[test]

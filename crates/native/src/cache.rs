@@ -28,3 +28,8 @@ pub(crate) fn band_rows(row_bytes: usize, panel_bytes: usize) -> usize {
 pub(crate) fn weight_budget() -> usize {
     *L2_BYTES / 5 * 3
 }
+
+/// The bytes of the L2 cache that some heads' queries, keys and values may take, beside their layer's operands.
+pub(crate) fn projection_budget() -> usize {
+    *L2_BYTES / 3
+}

@@ -8,6 +8,7 @@
 //! to the bit whatever else is in the batch and however many threads compute it.
 #![allow(unsafe_code)]
 
+mod arena;
 mod bands;
 mod buffer;
 mod cache;
@@ -15,8 +16,10 @@ mod error;
 mod executor;
 mod formats;
 mod kernels;
+mod loading;
 mod memo;
 mod model;
+mod packed_file;
 mod pass;
 mod prefetch;
 mod simd;
@@ -30,4 +33,5 @@ pub use error::Error;
 pub use executor::NativeExecutor;
 pub use kernels::Method;
 pub use model::NativeModel;
+pub use packed_file::PackedCache;
 pub use pass::{Pass, Tensor};

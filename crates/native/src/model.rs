@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use crate::buffer::{BufferPool, Scratch};
 use crate::kernels::Method;
+use crate::packed_file::PackedCache;
 use crate::pass::{Pass, Tensor};
 use crate::weights::Weights;
 use crate::{Error, threads};
@@ -48,10 +49,28 @@ impl NativeModel {
         source: &dyn WeightSource,
         threads: Option<usize>,
     ) -> Result<Self, Error> {
+        Self::load_cached(method, schema, source, threads, None)
+    }
+
+    /// [`Self::load_for`], which maps the packed weights from `cache` if [`Self::save_packed`] has left them there.
+    pub fn load_cached(
+        method: Method,
+        schema: &Schema,
+        source: &dyn WeightSource,
+        threads: Option<usize>,
+        cache: Option<&PackedCache>,
+    ) -> Result<Self, Error> {
         let threads = threads::start(threads)?;
         let [tensors, scratch] = [(); 2].map(|()| Scratch::new(threads.current_num_threads()));
-        let weights = threads.install(|| Weights::load(method, schema, source))?;
+        let weights = threads.install(|| Weights::load(method, schema, source, cache))?;
         Ok(Self { weights, method, threads, tensors, scratch })
+    }
+
+    /// Saves the packed weights in the cache that the model was loaded with, unless they came from there.
+    ///
+    /// The source must have been verified, since a later load trusts these weights to be its own.
+    pub fn save_packed(&self) -> Result<(), Error> {
+        Ok(self.weights.save_packed()?)
     }
 
     /// Computes the outputs of `forward` for `batch`.

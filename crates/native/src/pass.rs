@@ -66,24 +66,43 @@ impl<'a> Pass<'a> {
         output
     }
 
-    /// Multiplies `x`, which it first narrows if the layer needs that and no norm has done it.
     fn apply(&self, x: &Tensor, dense: &Dense, epilogue: Epilogue, output: Output) {
-        assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
         let weights = self.weights.dense(dense);
-        let narrowed;
-        let left = match (weights.format(), &x.words) {
-            (None, _) => &x.values,
-            (Some(_), Some(words)) => words,
-            (Some(format), None) => {
-                narrowed = rows::narrow(&x.values, format, self.tensors);
-                &narrowed
-            }
-        };
-        weights.apply(self.call(left, x.rows(), epilogue), output);
+        self.with_left(x, dense, |left| weights.apply(self.call(left, x.rows(), epilogue), output));
+    }
+
+    /// Calls `work` with `x` as `dense` reads it, which means narrowing it unless a norm has done that.
+    fn with_left(&self, x: &Tensor, dense: &Dense, work: impl FnOnce(&[f32])) {
+        assert_eq!(x.width, dense.inputs, "the width that {} reads", dense.name);
+        match (self.weights.dense(dense).format(), &x.words) {
+            (None, _) => work(&x.values),
+            (Some(_), Some(words)) => work(words),
+            (Some(format), None) => work(&rows::narrow(&x.values, format, self.tensors)),
+        }
+    }
+
+    /// Attention of this width, as yet with no `qkv` and no projected positions.
+    fn attention_of<'s>(&'s self, width: usize, spec: &'s AttentionSpec) -> Attention<'s> {
+        assert!(width.is_multiple_of(spec.heads), "heads must divide the width");
+        let biases = spec.relative_bias.as_ref().map(|bias| self.weights.table(&bias.table));
+        Attention {
+            set: self.method.set,
+            products: self.method.products,
+            qkv: &[],
+            width,
+            head_width: width / spec.heads,
+            first_head: 0,
+            spec,
+            biases: biases.unwrap_or_default(),
+            projected: None,
+            tables: &self.weights.position_tables,
+            tensors: self.tensors,
+            scratch: self.scratch,
+        }
     }
 
     fn call<'c>(&'c self, left: &'c [f32], rows: usize, epilogue: Epilogue<'c>) -> Call<'c> {
-        Call { left, rows, epilogue, threads: self.threads, scratch: self.scratch }
+        Call { left, rows, epilogue, thirds: None, threads: self.threads, scratch: self.scratch }
     }
 
     /// Normalizes the rows of `x`, or in their place those of `source`, and narrows them for the next product.
@@ -216,23 +235,36 @@ impl<'a> Ops for Pass<'a> {
     fn attention(&mut self, qkv: &Tensor<'a>, spec: &AttentionSpec) -> Tensor<'a> {
         let width = qkv.width / 3;
         let mut output = self.tensor(self.batch.token_count(), width);
-        let biases = spec.relative_bias.as_ref().map(|bias| self.weights.table(&bias.table));
         let projected = (spec.disentangled.as_ref())
             .map(|positions| self.weights.projected(self.method.set, positions, spec.heads, width));
         let attention = Attention {
-            set: self.method.set,
-            products: self.method.products,
             qkv: &qkv.values,
-            width,
-            head_width: width / spec.heads,
-            spec,
-            biases: biases.unwrap_or_default(),
             projected: projected.as_deref(),
-            tables: &self.weights.position_tables,
-            tensors: self.tensors,
-            scratch: self.scratch,
+            ..self.attention_of(width, spec)
         };
         attention::apply(&attention, self.batch, &mut output.values);
+        output
+    }
+
+    fn dense_attention(&mut self, x: &Tensor<'a>, qkv: &Dense, spec: &AttentionSpec) -> Tensor<'a> {
+        let (dense, attention) =
+            (self.weights.dense(qkv), self.attention_of(qkv.outputs / 3, spec));
+        let call = self.call(&[], x.rows(), Epilogue::NONE);
+        let Some(task_width) = attention::task_width(&attention, dense, &call) else {
+            let projections = self.product(x, qkv, Epilogue::NONE);
+            return self.attention(&projections, spec);
+        };
+        let mut output = self.tensor(x.rows(), attention.width);
+        self.with_left(x, qkv, |left| {
+            let product = (dense, Call { left, ..call });
+            attention::project_and_attend(
+                &attention,
+                product,
+                task_width,
+                self.batch,
+                &mut output.values,
+            );
+        });
         output
     }
 

@@ -3,29 +3,24 @@
 use std::sync::Arc;
 
 use diptych_artifact::{Error, WeightSource};
-use diptych_ops::{
-    Dense, DisentangledPositions, Layer, Norm, PositionProjection, Schema, Table, Variable,
-};
-use rayon::prelude::*;
+use diptych_ops::{Dense, DisentangledPositions, Norm, PositionProjection, Schema, Table};
 
-use crate::bands::Bands;
-use crate::buffer::{Aligned, Arena, BufferPool, Scratch};
+use crate::buffer::Scratch;
 use crate::formats::Formats;
 use crate::kernels::attention::{PositionCache, ProjectedPositions};
-use crate::kernels::dense::{Call, DenseWeights, Epilogue, Output, PackedDense};
-use crate::kernels::int8::QuantizedDense;
+use crate::kernels::dense::{Call, DenseWeights, Epilogue, Output};
 use crate::kernels::layer_norm::LayerNorm;
-use crate::kernels::{Method, Products, rows};
+use crate::kernels::{Method, rows};
+use crate::loading::{Slot, load_slots};
 use crate::memo::Memo;
+use crate::packed_file::{PackedCache, PackedFile};
 use crate::simd::InstructionSet;
-
-/// A table is read in pieces of this many values, on every thread. That is two huge pages.
-const TABLE_PIECE: usize = 1 << 20;
 
 /// The values of each slot of a schema, and the constants that attention derives from them.
 pub(crate) struct Weights {
     slots: Vec<Slot>,
     pub formats: Formats,
+    missing_file: Option<PackedFile>,
     pub position_tables: PositionCache,
     projected: Memo<ProjectionKey, ProjectedPositions>,
 }
@@ -41,31 +36,24 @@ struct ProjectionKey {
     width: usize,
 }
 
-enum Slot {
-    Table(Aligned),
-    Dense(DenseWeights),
-    Norm(LayerNorm),
-}
-
 impl Weights {
-    /// Reads and packs the layers in parallel.
-    pub fn load(method: Method, schema: &Schema, source: &dyn WeightSource) -> Result<Self, Error> {
+    /// Reads and packs the layers in parallel, unless `cache` has them.
+    pub fn load(
+        method: Method,
+        schema: &Schema,
+        source: &dyn WeightSource,
+        cache: Option<&PackedCache>,
+    ) -> Result<Self, Error> {
         let formats = Formats::new(method, schema, source);
-        let len_of = |variable: Variable| variable.shape.into_iter().fold(1, usize::saturating_mul);
-        let len = schema.variables().map(len_of).fold(0, usize::saturating_add);
-        let arena = Arena::new(len, schema.layers().len());
-        let loader =
-            Loader { method, formats: &formats, source, arena, buffers: BufferPool::default() };
-        let layers = schema.layers().par_iter().with_max_len(1);
-        // Every result is kept, so that of several errors the first is reported, not the fastest.
-        let loaded: Vec<_> = layers.map(|layer| loader.load(layer)).collect();
-        let slots = loaded.into_iter().collect::<Result<_, _>>()?;
-        Ok(Self {
-            slots,
-            formats,
-            position_tables: PositionCache::default(),
-            projected: Memo::default(),
-        })
+        let (slots, missing_file) = load_slots(method, &formats, schema, source, cache)?;
+        let (position_tables, projected) = Default::default();
+        Ok(Self { slots, formats, missing_file, position_tables, projected })
+    }
+
+    /// Saves the packed weights, if they were looked for in a cache and not found.
+    pub fn save_packed(&self) -> Result<(), Error> {
+        let Some(file) = &self.missing_file else { return Ok(()) };
+        file.save(self.slots.iter().map(Slot::packed))
     }
 
     pub fn table(&self, table: &Table) -> &[f32] {
@@ -121,7 +109,14 @@ impl Weights {
                     let words = weights.format().map(narrow);
                     let left = words.as_deref().unwrap_or(&embeddings);
                     let (rows, threads) = (table.rows, rayon::current_num_threads());
-                    let call = Call { left, rows, epilogue: Epilogue::NONE, threads, scratch };
+                    let call = Call {
+                        left,
+                        rows,
+                        epilogue: Epilogue::NONE,
+                        thirds: None,
+                        threads,
+                        scratch,
+                    };
                     weights.apply(call, Output::floats(&mut output, dense.outputs));
                     output
                 });
@@ -136,51 +131,4 @@ impl Weights {
 
 fn not_loaded(name: &str) -> ! {
     panic!("{name} is from another schema than the model's")
-}
-
-/// What the threads that load a model share.
-struct Loader<'a> {
-    method: Method,
-    formats: &'a Formats,
-    source: &'a dyn WeightSource,
-    arena: Arena,
-    buffers: BufferPool,
-}
-
-impl Loader<'_> {
-    fn load(&self, layer: &Layer) -> Result<Slot, Error> {
-        let Self { method, formats, source, arena, buffers } = self;
-        let read = |variable: Variable| source.read(&variable.name, &variable.shape);
-        let reader = |variable: Variable| source.reader(&variable.name, &variable.shape);
-        // An absent bias becomes zeros, so that each kernel has one form.
-        let read_bias =
-            |bias: Option<Variable>, width| bias.map_or_else(|| Ok(vec![0.0; width]), read);
-        Ok(match layer {
-            Layer::Table(table) => {
-                let read = reader(table.weight())?;
-                let mut values = arena.zeros(table.rows * table.width);
-                let pieces = values.par_chunks_mut(TABLE_PIECE).with_max_len(1).enumerate();
-                pieces.try_for_each(|(index, piece)| read(index * TABLE_PIECE, piece))?;
-                Slot::Table(values)
-            }
-            Layer::Dense(dense) => {
-                let &Dense { outputs, inputs, .. } = dense;
-                let weight = Bands { read: reader(dense.weight())?, outputs, inputs, buffers };
-                let bias = read_bias(dense.optional_bias(), outputs)?;
-                Slot::Dense(match (method.products, formats.of_layer(dense).cloned()) {
-                    (Products::Int8(bytes), Some(format)) => DenseWeights::Bytes(
-                        QuantizedDense::new(method.set, bytes, format, &weight, &bias, arena)?,
-                    ),
-                    (_, format) => DenseWeights::Floats(PackedDense::new(
-                        *method, format, &weight, bias, arena,
-                    )?),
-                })
-            }
-            Layer::Norm(norm) => Slot::Norm(LayerNorm {
-                scale: read(norm.weight())?,
-                shift: read_bias(norm.optional_bias(), norm.width)?,
-                epsilon: norm.epsilon,
-            }),
-        })
-    }
 }

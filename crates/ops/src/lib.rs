@@ -129,6 +129,18 @@ pub trait Ops: Sealed {
     /// A row of `qkv` is the query, the key and the value, each as one slice for every head.
     fn attention(&mut self, qkv: &Self::Tensor, spec: &AttentionSpec) -> Self::Tensor;
 
+    /// [`Ops::attention`] over the output of `qkv`, which an engine need not store whole.
+    #[doc(hidden)]
+    fn dense_attention(
+        &mut self,
+        x: &Self::Tensor,
+        qkv: &Dense,
+        spec: &AttentionSpec,
+    ) -> Self::Tensor {
+        let projections = self.dense(x, qkv, Activation::Identity);
+        self.attention(&projections, spec)
+    }
+
     /// BERT's scaled dot-product attention: [`Ops::attention`] with no other options.
     fn self_attention(&mut self, qkv: &Self::Tensor, heads: usize, dropout: f32) -> Self::Tensor {
         self.attention(qkv, &AttentionSpec::new(heads).dropout(dropout))

@@ -47,8 +47,8 @@ impl Answer {
             }
         };
         let ModelArgs { model, head, answers, inference } = self.model;
-        let options =
-            set(answers.options().encoder(inference.apply(offline)?), head, QaOptions::head);
+        let encoder = inference.apply(offline)?.keep_packed_weights(true);
+        let options = set(answers.options().encoder(encoder), head, QaOptions::head);
         let answerer = options.load_ensemble(model)?;
         // The bar starts after the first batch, when the number of windows is known; a short context needs none.
         let mut progress = None;

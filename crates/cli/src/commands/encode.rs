@@ -66,7 +66,7 @@ impl Encode {
         if !outputs.contains(&Output::Default) {
             refuse_flags(given!(self: dimensions), "outputs other than `default`")?;
         }
-        let options = self.engine.apply(offline)?;
+        let options = self.engine.apply(offline)?.keep_packed_weights(input.is_none());
         if self.run_saved_model {
             return self.run_saved_model(options, &destination);
         }

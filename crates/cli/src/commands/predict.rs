@@ -114,7 +114,8 @@ impl Predict {
 
     fn load(&self, offline: bool) -> Result<(Predictor, HeadKind)> {
         let ModelArgs { model, head, answers, inference } = &self.model;
-        let mut options = HeadOptions::new().encoder(inference.apply(offline)?);
+        let encoder = inference.apply(offline)?.keep_packed_weights(self.source.input.is_none());
+        let mut options = HeadOptions::new().encoder(encoder);
         options = set(options, head.as_ref(), HeadOptions::head);
         options = set(options, self.tag_scheme, HeadOptions::tag_scheme);
         options = set(options, self.tag_suffix, HeadOptions::tag_suffix);

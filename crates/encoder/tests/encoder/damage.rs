@@ -7,7 +7,7 @@ use diptych_encoder::{EncoderOptions, Error, HeadedModel, Precision};
 use diptych_hub::{Hub, fetch_model};
 use diptych_proptests::family_dir;
 
-use crate::recorded::Span;
+use crate::recorded::{Span, widened};
 use crate::support::{assert_refused, family, raw_inputs};
 
 const WEIGHTS: &str = "encoder/weights.safetensors";
@@ -66,4 +66,38 @@ fn damaged_weights_in_the_cache_are_restored_and_loaded_again() {
             assert!(fs::read(&file).unwrap() == sound);
         }
     }
+}
+
+#[test]
+fn packed_weights_are_kept_only_on_request_for_a_sound_model_in_the_cache() {
+    let cache = tempfile::tempdir().unwrap();
+    let (hub, entry) = (Hub::new().cache_dir(cache.path()), cache.path().join("models/entry"));
+    let outside = widened("bert", |config| config.vocab_size = 33_000);
+    fs::create_dir_all(entry.join("encoder")).unwrap();
+    for name in ["manifest.json", "weights.safetensors"] {
+        fs::copy(outside.path().join(name), entry.join("encoder").join(name)).unwrap();
+    }
+    let plain = EncoderOptions::new().with_hub(hub.clone());
+    let (keeping, model) = (plain.clone().keep_packed_weights(true), entry.join("encoder"));
+    let load = |options, model: &Path| LOADERS[0](options, model);
+    let kept = || Vec::from_iter(fs::read_dir(entry.join("packed")).into_iter().flatten());
+
+    let expected = load(&plain, &model).unwrap();
+    assert_eq!(load(&keeping, outside.path()).unwrap(), expected);
+    let (file, sound) = (entry.join(WEIGHTS), fs::read(entry.join(WEIGHTS)).unwrap());
+    let spoilt = damaged(&sound).nth(5).unwrap();
+    // Damage is found before any weights are kept, and also once they have been.
+    for files in [0, 1] {
+        fs::write(&file, &spoilt).unwrap();
+        assert_refused(load(&keeping, &model), &["weights.safetensors is damaged"]);
+        assert_eq!(kept().len(), files);
+        fs::write(&file, &sound).unwrap();
+        assert_eq!(load(&keeping, &model).unwrap(), expected);
+    }
+    assert!(hub.cached_models().unwrap()[0].size > 2 * sound.len() as u64 * 9 / 10);
+
+    // A cache that cannot be written is no error.
+    fs::remove_dir_all(entry.join("packed")).unwrap();
+    fs::write(entry.join("packed"), "").unwrap();
+    assert_eq!(load(&keeping, &model).unwrap(), expected);
 }

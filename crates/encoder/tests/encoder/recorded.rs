@@ -169,7 +169,7 @@ impl WeightSource for Irregular {
 }
 
 /// The encoder of a fixture's config with irregular weights, made wide enough for every layer to be quantized.
-fn widened(name: &str, adjust: impl FnOnce(&mut EncoderConfig)) -> tempfile::TempDir {
+pub fn widened(name: &str, adjust: impl FnOnce(&mut EncoderConfig)) -> tempfile::TempDir {
     let tiny = Part::open(family(name).as_ref().join("encoder")).unwrap().encoder_config();
     let (hidden_size, embedding_size, intermediate_size) = (64, 64, 96);
     let mut config =

@@ -160,6 +160,12 @@ impl Hub {
         cache::models(&self.cache)
     }
 
+    /// The folder for the packed weights of `part`, if that is in the cache. It goes when the model is removed.
+    #[doc(hidden)]
+    pub fn packed_weights_dir(&self, part: &diptych_artifact::Part) -> Option<PathBuf> {
+        cache::entry_of(&self.cache, part.dir()).map(|entry| entry.join("packed"))
+    }
+
     /// The examples that training jobs have left in the cache, as one entry with the handle `training-examples`.
     pub fn cached_examples(&self) -> Option<CachedModel> {
         cache::examples(&self.cache)

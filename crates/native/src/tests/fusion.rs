@@ -1,7 +1,8 @@
-//! Rows that a norm or an activation narrows for the next product, against the separate steps.
+//! Operations that are computed together, against the separate steps.
 
 use diptych_ops::{
-    Activation, Dense, FeedForward, Forward, Gate, Lookup, Norm, Ops, Schema, Table,
+    Activation, AttentionSpec, Dense, FeedForward, Forward, Gate, Lookup, Norm, Ops, RelativeBias,
+    Rotary, Schema, Table,
 };
 
 use super::{IDS, Random, batch_of, check, check_methods, with_each_method};
@@ -124,4 +125,57 @@ fn hidden_rows_are_never_held_in_f32_and_stale_buffers_change_nothing() {
         assert!(run(&network, ROWS - 3) == before, "{method}");
         assert!(model.buffered_values() < ROWS * (768 + 2 * 100), "{method}");
     }
+}
+
+/// A projection with attention: as one operation, and then as two.
+#[derive(Debug)]
+struct SelfAttention {
+    input: Table,
+    qkv: Dense,
+    spec: AttentionSpec,
+}
+
+impl Forward for SelfAttention {
+    fn forward<O: Ops>(&self, ops: &mut O) -> Vec<O::Tensor> {
+        let x = ops.embed(&[(self.input.clone(), Lookup::Word)]);
+        let projections = ops.dense(&x, &self.qkv, Activation::Identity);
+        vec![
+            ops.dense_attention(&x, &self.qkv, &self.spec),
+            ops.attention(&projections, &self.spec),
+        ]
+    }
+}
+
+#[test]
+fn projecting_a_few_heads_at_a_time_changes_no_bit() {
+    for (heads, head_width) in [(6, 64), (8, 16), (3, 20)] {
+        let mut schema = Schema::default();
+        let bias = RelativeBias::new(&schema.table("bias", 16, heads), 40);
+        let layer = SelfAttention {
+            input: schema.table("input", IDS, 70),
+            qkv: schema.dense("qkv", 70, 3 * heads * head_width),
+            spec: AttentionSpec::new(heads).relative_bias(bias).rotary(Rotary::new(100.0)),
+        };
+        let batch = batch_of(&[9, 41]);
+        check(&schema, &SOURCE, &batch, &layer, 3e-6);
+        for model in
+            [2, 3].into_iter().flat_map(|threads| with_each_method(&schema, &SOURCE, threads))
+        {
+            let outputs = model.run(&batch, &layer);
+            assert!(outputs[0] == outputs[1], "{model:?}: {heads} heads");
+        }
+    }
+}
+
+#[test]
+fn the_projections_of_all_the_heads_are_never_held_together() {
+    const ROWS: usize = 100;
+    let mut schema = Schema::default();
+    let (input, qkv) = (schema.table("input", IDS, 64), schema.dense("qkv", 64, 3 * 4096));
+    let model = NativeModel::load(&schema, &SOURCE, Some(1)).unwrap();
+    model.run_pass(&batch_of(&[ROWS]), &|pass| {
+        let x = pass.embed(&[(input.clone(), Lookup::Word)]);
+        vec![pass.dense_attention(&x, &qkv, &AttentionSpec::new(64))]
+    });
+    assert!(model.buffered_values() < 3 * 4096 * ROWS);
 }

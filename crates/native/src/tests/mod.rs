@@ -10,6 +10,7 @@ mod kernels;
 mod model;
 mod narrow_attention;
 mod norm;
+mod packed_file;
 mod reference;
 mod training_attention;
 

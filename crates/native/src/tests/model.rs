@@ -8,7 +8,7 @@ use crate::{Error, NativeModel};
 
 /// A transformer layer of odd widths, with an output for each token and one for each sequence.
 #[derive(Debug)]
-struct Block {
+pub(super) struct Block {
     tables: [(Table, Lookup); 2],
     qkv: Dense,
     expand: Dense,
@@ -16,7 +16,7 @@ struct Block {
     norm: Norm,
 }
 
-fn block() -> (Schema, Block) {
+pub(super) fn block() -> (Schema, Block) {
     let mut schema = Schema::default();
     let block = Block {
         tables: [Lookup::Word, Lookup::Position]

@@ -46,6 +46,12 @@ pub(crate) fn models(root: &Path) -> Result<Vec<CachedModel>, Error> {
     Ok(list)
 }
 
+/// The folder of the cached model that `path` is in, if it is in one.
+pub(crate) fn entry_of(root: &Path, path: &Path) -> Option<PathBuf> {
+    let (models, path) = (root.join(MODELS).canonicalize().ok()?, path.canonicalize().ok()?);
+    Some(models.join(path.strip_prefix(&models).ok()?.components().next()?))
+}
+
 /// Removes the model that is listed as `handle`, or that `handle` names.
 pub(crate) fn remove(root: &Path, handle: &Path) -> Result<CachedModel, Error> {
     if let Some(examples) = examples(root).filter(|_| handle.as_os_str() == EXAMPLES_HANDLE) {

@@ -25,7 +25,7 @@ pub(super) fn attend(attention: &Attention, precision: &Precision, sequence: &Se
     let key_blocks = length.div_ceil(precision.block_keys());
     let per_task = MIN_TASK_SCORES.div_ceil(length.pow(2));
 
-    let mut gathered = attention.tensors.take(spec.heads * key_blocks * block_len);
+    let mut gathered = attention.tensors.take(attention.heads() * key_blocks * block_len);
     let blocks = gathered.par_chunks_exact_mut(block_len).enumerate().with_min_len(per_task);
     blocks.for_each(|(index, block)| {
         let (head, first) = (index / key_blocks, index % key_blocks * precision.block_keys());
@@ -38,7 +38,7 @@ pub(super) fn attend(attention: &Attention, precision: &Precision, sequence: &Se
     // Under a narrow window, most of the scores of a whole block of queries would be masked.
     let block_queries = BLOCK_QUERIES.min((sequence.radius + 1).next_multiple_of(MAX_LANES));
     let query_blocks = length.div_ceil(block_queries);
-    let tasks = (0..spec.heads * query_blocks).into_par_iter().with_min_len(per_task);
+    let tasks = (0..attention.heads() * query_blocks).into_par_iter().with_min_len(per_task);
     tasks.with_max_len(per_task).for_each(|task| {
         let (head, first) = (task / query_blocks, task % query_blocks * block_queries);
         set.run(Block {
@@ -48,7 +48,7 @@ pub(super) fn attend(attention: &Attention, precision: &Precision, sequence: &Se
             head,
             queries: first..length.min(first + block_queries),
             gathered: &gathered[head * key_blocks * block_len..][..key_blocks * block_len],
-            biases: biases.as_ref().map(|all| &all[head]),
+            biases: biases.as_ref().map(|all| &all[attention.first_head + head]),
             rows: rows.as_deref(),
         });
     });

@@ -20,13 +20,16 @@ use crate::vector::Vector;
 /// A task has at least this many scores, so that handing it out costs little.
 pub(super) const MIN_TASK_SCORES: usize = 4096;
 
-/// Attention over `qkv`, which is `[T, 3 × width]`.
+/// Attention over `qkv`, which is `[T, 3 × width]` and holds some or all of the heads.
+#[derive(Clone, Copy)]
 pub(crate) struct Attention<'a> {
     pub set: InstructionSet,
     pub products: Products,
     pub qkv: &'a [f32],
     pub width: usize,
     pub head_width: usize,
+    /// The number among all the heads of the first in `qkv`, from which the kernels count.
+    pub first_head: usize,
     pub spec: &'a AttentionSpec,
     /// The table of the spec's relative bias, if it has one.
     pub biases: &'a [f32],
@@ -40,6 +43,10 @@ pub(crate) struct Attention<'a> {
 }
 
 impl Attention<'_> {
+    pub(super) fn heads(&self) -> usize {
+        self.width / self.head_width
+    }
+
     /// The two factors whose product turns `q·k` into a score in base 2.
     ///
     /// In f32 the softmax applies it after it has subtracted the greatest score, which is more exact.
@@ -198,7 +205,8 @@ impl<'a> Sequence<'a> {
         totals: &[f32],
     ) {
         let depth = self.attention.head_width;
-        let columns = head * depth..(head + 1) * depth;
+        let first = (self.attention.first_head + head) * depth;
+        let columns = first..first + depth;
         for ((token, sums), total) in tokens.zip(sums.chunks(stride)).zip(totals) {
             // SAFETY: the caller makes the same promise.
             let output = unsafe { self.output.row(self.first_token + token, &columns) };

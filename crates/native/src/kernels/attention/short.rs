@@ -33,7 +33,7 @@ impl WithSimd for Attend<'_> {
         let (context, scores) = rest.split_at_mut(columns * width);
         let (biases, scales) = (attention.biases(length), attention.scales(false));
 
-        for head in 0..attention.spec.heads {
+        for head in 0..attention.heads() {
             sequence.transpose_queries(simd, head, 0..length, scales.queries, gathered, queries);
             let (keys, stride) = sequence.turned(simd, (Part::Key, head), 0..length, gathered);
             Product {
@@ -48,7 +48,11 @@ impl WithSimd for Attend<'_> {
             }
             .multiply(set, REPLACE);
             let mut all = Scores { values: scores, queries: 0..length, keys: 0..length, width };
-            all.add_biases(simd, biases.as_ref().map(|all| &all[head]), scales.softmax);
+            all.add_biases(
+                simd,
+                biases.as_ref().map(|all| &all[attention.first_head + head]),
+                scales.softmax,
+            );
             all.mask(simd, sequence.radius);
             let mut softmax = OnlineSoftmax::new(scales.softmax);
             softmax.update(set, scores, width, Weights::F32);

@@ -13,9 +13,25 @@ pub(crate) struct Call<'a> {
     pub left: &'a [f32],
     pub rows: usize,
     pub epilogue: Epilogue<'a>,
+    /// If there are any, only these outputs are computed. They are whole panels, with no gate.
+    pub thirds: Option<Thirds>,
     /// The threads that have no other work.
     pub threads: usize,
     pub scratch: &'a Scratch,
+}
+
+/// The same columns of each third of a layer's outputs: the queries, keys and values of some heads.
+#[derive(Clone, Copy)]
+pub(crate) struct Thirds {
+    pub first: usize,
+    pub width: usize,
+}
+
+impl Thirds {
+    /// The place among all of a layer's `outputs` of one of these columns.
+    pub(super) fn source(self, column: usize, outputs: usize) -> usize {
+        column / self.width * (outputs / 3) + self.first + column % self.width
+    }
 }
 
 /// What follows a dense layer's product and its bias.

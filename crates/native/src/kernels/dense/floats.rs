@@ -7,7 +7,7 @@ use diptych_artifact::Error;
 
 use super::{Call, Epilogue, Output, Panels, Shape, Start, Sweep, Work};
 use crate::bands::Bands;
-use crate::buffer::{Aligned, Arena};
+use crate::buffer::Aligned;
 use crate::kernels::Method;
 use crate::kernels::narrow::RowFormat;
 use crate::kernels::panels::PanelLayout;
@@ -35,29 +35,40 @@ struct Block {
 }
 
 impl PackedDense {
-    /// Packs `weight`: in bf16 for inputs in that `format`, or else in f32.
+    /// The values in the panels of a layer of this shape, whose inputs are in `format` or else in f32.
+    pub fn len(method: Method, format: Option<&RowFormat>, [inputs, outputs]: [usize; 2]) -> usize {
+        let columns = outputs.checked_next_multiple_of(method.set.lanes()).unwrap_or(usize::MAX);
+        format.map_or(inputs, RowFormat::words).saturating_mul(columns)
+    }
+
+    /// A layer whose `panels` have its [length](Self::len), and are packed or else are to be by [`Self::pack`].
     pub fn new(
         method: Method,
         format: Option<Arc<RowFormat>>,
-        weight: &Bands<'_>,
+        inputs: usize,
         bias: Vec<f32>,
-        arena: &Arena,
-    ) -> Result<Self, Error> {
+        panels: Aligned,
+    ) -> Self {
         let (method, words, left_stride) = match &format {
             Some(format) => (method, format.words(), format.stride()),
-            None => (Method::in_f32(method.set), weight.inputs, weight.inputs),
+            None => (Method::in_f32(method.set), inputs, inputs),
         };
-        let mut panels = arena.zeros(PanelLayout::new(method, words, weight.outputs).len());
         let depth = words.div_ceil(words.div_ceil(tile::MAX_DEPTH));
         let blocks = Vec::from_iter((0..words).step_by(depth).map(|first| {
             let range = first..words.min(first + depth);
-            let layout = PanelLayout::new(method, range.len(), weight.outputs);
+            let layout = PanelLayout::new(method, range.len(), bias.len());
             Block { words: range, layout, offset: first * layout.padded_columns() }
         }));
+        Self { method, format, left_stride, blocks, panels, bias }
+    }
+
+    pub fn pack(&mut self, weight: &Bands<'_>) -> Result<(), Error> {
+        let Self { method, ref format, ref blocks, ref mut panels, .. } = *self;
+        let words = format.as_deref().map_or(weight.inputs, RowFormat::words);
         let mut narrowed = Vec::new();
         weight.for_each(|first_output, band| {
             let outputs = band.len() / weight.inputs;
-            let band = match &format {
+            let band = match format {
                 Some(format) => {
                     narrowed.resize(outputs * words, 0.0);
                     format.narrow(band, &mut narrowed, words);
@@ -65,13 +76,16 @@ impl PackedDense {
                 }
                 None => band,
             };
-            for Block { words: range, offset, .. } in &blocks {
+            for Block { words: range, offset, .. } in blocks {
                 let packed = &mut panels[offset + first_output * range.len()..];
                 let layout = PanelLayout::new(method, range.len(), outputs);
                 layout.pack_transposed(&band[range.start..], words, packed);
             }
-        })?;
-        Ok(Self { method, format, left_stride, blocks, panels, bias })
+        })
+    }
+
+    pub(super) fn panels(&self) -> &[f32] {
+        &self.panels
     }
 
     pub(super) fn format(&self) -> Option<&RowFormat> {

@@ -6,10 +6,11 @@ mod floats;
 mod schedule;
 mod sweep;
 
-pub(crate) use self::call::{Call, Epilogue, Output};
+pub(crate) use self::call::{Call, Epilogue, Output, Thirds};
 pub(crate) use self::floats::PackedDense;
 use self::schedule::Schedule;
 pub(super) use self::schedule::Shape;
+pub(super) use self::schedule::is_balanced;
 pub(super) use self::sweep::{Panels, Start, Sweep, Work};
 use super::int8::QuantizedDense;
 use super::narrow::RowFormat;
@@ -29,6 +30,14 @@ impl DenseWeights {
         }
     }
 
+    /// All that has been packed.
+    pub fn panels(&self) -> &[f32] {
+        match self {
+            Self::Floats(dense) => dense.panels(),
+            Self::Bytes(dense) => dense.panels(),
+        }
+    }
+
     /// Whether [`Self::apply`] can take an epilogue with a gate.
     pub fn can_gate(&self) -> bool {
         self.single_sweep().is_some_and(|shape| shape.columns.is_multiple_of(2 * shape.width))
@@ -39,6 +48,11 @@ impl DenseWeights {
         let schedule = |shape| Schedule::new(shape, call, Some(format));
         (call.epilogue.gate.is_none() || self.can_gate())
             && self.single_sweep().and_then(schedule).is_some_and(|it| it.is_efficient)
+    }
+
+    /// The columns in a panel, if [`Self::apply`] can compute [`Thirds`] of such panels.
+    pub fn panel_width(&self) -> Option<usize> {
+        self.single_sweep().map(|shape| shape.width)
     }
 
     /// The shape of the product, unless its sums pass through the output from block to block.

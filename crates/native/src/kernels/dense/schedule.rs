@@ -57,10 +57,7 @@ impl Schedule {
         let panel_bytes = shape.row_bytes * shape.width * (shape.columns / width);
         let (panels, room) = (width.div_ceil(shape.width), weight_budget() / panel_bytes);
 
-        let balance = |bands: usize| {
-            let tasks = bands * panels.div_ceil(span);
-            tasks as f32 / tasks.next_multiple_of(threads) as f32
-        };
+        let balance = |bands: usize| balance(bands * panels.div_ceil(span), threads);
         let fewest = rows.div_ceil(band_rows(shape.row_bytes, span * panel_bytes)).max(1);
         let mut bands = fewest;
         for more in fewest + 1..=rows / MIN_BAND_ROWS {
@@ -96,6 +93,15 @@ impl Schedule {
     }
 }
 
+/// The share of the threads' time that so many equal tasks fill.
+fn balance(tasks: usize, threads: usize) -> f32 {
+    tasks as f32 / tasks.next_multiple_of(threads) as f32
+}
+
+pub(crate) fn is_balanced(tasks: usize, threads: usize) -> bool {
+    balance(tasks, threads) >= GOOD_BALANCE
+}
+
 /// The panels that a task needs in order to narrow its columns to `format`, unless they are too many.
 fn span_for(shape: Shape, format: &RowFormat) -> Option<usize> {
     let (columns, panels) = (format.span(), format.span().div_ceil(shape.width));
@@ -114,7 +120,8 @@ mod tests {
         let shape = Shape { tile_rows: 6, width: 64, columns: 750, row_bytes: 64 };
         let scratch = &Scratch::new(1);
         for (rows, threads, count) in [(0, 2, 0), (128, 1, 12), (128, 8, 24), (9, 64, 12)] {
-            let call = Call { left: &[], rows, epilogue: Epilogue::NONE, threads, scratch };
+            let call =
+                Call { left: &[], rows, epilogue: Epilogue::NONE, thirds: None, threads, scratch };
             let schedule = Schedule::new(shape, &call, None).unwrap();
             assert_eq!(schedule.task_count(), count);
             let mut visits = vec![[0; 12]; rows];

@@ -57,7 +57,8 @@ pub(crate) struct Sweep<'a, P> {
 
 impl<P: Panels> Sweep<'_, P> {
     pub fn run(&self) {
-        let (shape, Call { rows, epilogue, .. }) = (self.panels.shape(), self.call);
+        let (whole, Call { rows, epilogue, thirds, .. }) = (self.panels.shape(), self.call);
+        let shape = Shape { columns: thirds.map_or(whole.columns, |it| 3 * it.width), ..whole };
         let width = epilogue.width(shape.columns);
         assert_eq!(width, self.output.format.map_or(self.output.rows.width(), |it| it.width));
         assert!(rows <= self.output.rows.rows());
@@ -81,6 +82,17 @@ impl<P: Panels> Sweep<'_, P> {
         // A gated layer has a half for the gates and then one for the values, each from its first panel.
         let firsts = epilogue.gate.map(|gate| gate.split([0, width / shape.width]));
         let halves = firsts.as_ref().map_or(&[0][..], |firsts| firsts);
+        // Thirds skip the panels of the other heads. A task then has one panel.
+        let source = |panel: usize| self.source(panel * shape.width) / shape.width;
+        let (skipped, mut next) = (
+            source(panels.start) - panels.start,
+            source(next.start)..source(next.start) + next.len(),
+        );
+        if self.call.thirds.is_some() && next.is_empty() {
+            // The queries of the following heads come next.
+            let first = source(width / 3 / shape.width - 1) + 1;
+            next = first..first + 1;
+        }
         let half_stride = panels.len() * shape.width;
         let stride = halves.len() * half_stride;
         let mut sums = scratch.local().take(shape.tile_rows * stride);
@@ -100,7 +112,7 @@ impl<P: Panels> Sweep<'_, P> {
                     self.panels.multiply(Work {
                         left,
                         rows: rows.clone(),
-                        panel: first_panel + panel,
+                        panel: skipped + first_panel + panel,
                         sums: &mut sums[half * half_stride + index * shape.width..],
                         stride,
                         upcoming: &Upcoming {
@@ -112,10 +124,16 @@ impl<P: Panels> Sweep<'_, P> {
                     });
                 }
             }
-            let sums = Sums { values: &mut *sums, stride, rows, columns: columns.clone() };
+            let skipped = skipped * shape.width;
+            let sums = Sums { values: &mut *sums, stride, rows, columns: columns.clone(), skipped };
             // SAFETY: the caller has these rows and columns to itself.
             unsafe { self.finish(sums, width) };
         }
+    }
+
+    /// The place of a column of the product among all the layer's outputs.
+    fn source(&self, column: usize) -> usize {
+        self.call.thirds.map_or(column, |thirds| thirds.source(column, self.panels.shape().columns))
     }
 
     /// Where the value of this index lies in the f32 output and in the residual, or null.
@@ -132,7 +150,11 @@ impl<P: Panels> Sweep<'_, P> {
     /// # Safety
     ///
     /// Nothing else may use the same rows and columns of the output meanwhile.
-    unsafe fn finish(&self, Sums { values, stride, rows, columns }: Sums<'_>, width: usize) {
+    unsafe fn finish(
+        &self,
+        Sums { values, stride, rows, columns, skipped }: Sums<'_>,
+        width: usize,
+    ) {
         let Epilogue { residual, activation, gate } = self.call.epilogue;
         let corner = rows.start * width + columns.start;
         let sums = Rows { start: values.as_mut_ptr(), stride };
@@ -140,7 +162,7 @@ impl<P: Panels> Sweep<'_, P> {
         let target = if self.output.format.is_some() { sums } else { output };
         let start_from = |column| match self.start {
             Start::Nothing => None,
-            Start::Bias(bias) => Some(Rows::of(&bias[column..][..columns.len()], 0)),
+            Start::Bias(bias) => Some(Rows::of(&bias[skipped + column..][..columns.len()], 0)),
             Start::Output => Some(output),
         };
         let residual = residual.map(|residual| Rows::of(&residual[corner..], width));
@@ -173,4 +195,6 @@ struct Sums<'a> {
     stride: usize,
     rows: Range<usize>,
     columns: Range<usize>,
+    /// How much further on those columns are among the layer's outputs.
+    skipped: usize,
 }

@@ -30,7 +30,7 @@ use self::tile::Tile;
 use super::dense::{Call, Output, Panels, Shape, Start, Sweep, Work};
 use super::narrow::{Encoding, RowFormat};
 use crate::bands::Bands;
-use crate::buffer::{Aligned, Arena};
+use crate::buffer::Aligned;
 use crate::simd::InstructionSet;
 
 /// A dense layer's weights as panels of bytes.
@@ -54,18 +54,27 @@ impl QuantizedDense {
         inputs >= 64 && outputs >= 64
     }
 
-    /// Quantizes `weight` for inputs in `format`.
+    /// The values in the panels of a layer whose inputs are in `format`.
+    pub fn len(bytes: ByteSet, format: &RowFormat, outputs: usize) -> usize {
+        let columns = outputs.checked_next_multiple_of(bytes.tile_width()).unwrap_or(usize::MAX);
+        byte_rows(format).panel_lines().saturating_mul(columns)
+    }
+
+    /// A layer whose `panels` have its [length](Self::len), and are packed or else are to be by [`Self::pack`].
     pub fn new(
         set: InstructionSet,
         bytes: ByteSet,
         format: Arc<RowFormat>,
-        weight: &Bands<'_>,
-        bias: &[f32],
-        arena: &Arena,
-    ) -> Result<Self, Error> {
-        let (rows, width) = (byte_rows(&format), bytes.tile_width());
-        let panel_len = rows.panel_lines() * width;
-        let mut panels = arena.zeros(bias.len().div_ceil(width) * panel_len);
+        outputs: usize,
+        panels: Aligned,
+    ) -> Self {
+        let (panel_len, left_stride) = (Self::len(bytes, &format, 1), format.stride());
+        Self { set, bytes, format, outputs, panel_len, left_stride, panels }
+    }
+
+    pub fn pack(&mut self, weight: &Bands<'_>, bias: &[f32]) -> Result<(), Error> {
+        let Self { set, bytes, panel_len, ref format, ref mut panels, .. } = *self;
+        let (rows, width) = (byte_rows(format), bytes.tile_width());
         let mut inliers = vec![0.0; rows.depth()];
         let mut quantized = vec![0.0_f32; rows.depth() / QUAD];
         let mut add_output = |output: usize, weights: &[f32]| {
@@ -91,9 +100,11 @@ impl QuantizedDense {
         };
         weight.for_each(|first, band| {
             (first..).zip(band.chunks_exact(rows.width)).for_each(|(at, row)| add_output(at, row));
-        })?;
-        let left_stride = format.stride();
-        Ok(Self { set, bytes, format, outputs: bias.len(), panel_len, left_stride, panels })
+        })
+    }
+
+    pub(super) fn panels(&self) -> &[f32] {
+        &self.panels
     }
 
     pub(super) fn format(&self) -> &RowFormat {

@@ -41,9 +41,9 @@ fn integer_sums_are_exact_even_for_the_largest_operands() {
         });
         let (inputs, buffers) = (weight.len() / width, &Default::default());
         let bands = crate::bands::Bands { read, outputs: width, inputs, buffers };
-        let dense =
-            QuantizedDense::new(set, bytes, format, &bands, &vec![0.0; width], &Default::default())
-                .unwrap();
+        let panels = Aligned::zeros(QuantizedDense::len(bytes, &format, width));
+        let mut dense = QuantizedDense::new(set, bytes, format, width, panels);
+        dense.pack(&bands, &vec![0.0; width]).unwrap();
         let mut output = vec![0.0; rows * width];
         bytes.multiply(Tile {
             rows,
