@@ -14,6 +14,7 @@ from sides import (
     MPNET,
     QA_MODEL,
     SENTENCE_MODEL,
+    XLM_R,
     SQUAD2_MODEL,
     Bench,
     short_name,
@@ -22,7 +23,8 @@ from workloads import SQUAD, embedding
 
 PRECISIONS = ["bf16", "int8"]
 QUESTION_FILES = {QA_MODEL: SQUAD, SQUAD2_MODEL: SQUAD2}
-SENTENCE_COUNTS = {SENTENCE_MODEL: 1000, MPNET: 1000, GRANITE: 1000, MODERNBERT: 300, ALBERT: 300, BASE_MODEL: 300}
+SENTENCE_COUNTS = dict.fromkeys([SENTENCE_MODEL, MPNET, GRANITE], 1000)
+SENTENCE_COUNTS |= dict.fromkeys([MODERNBERT, ALBERT, BASE_MODEL, XLM_R], 300)
 MODELS = [*QUESTION_FILES, *SENTENCE_COUNTS]
 MOST_EXACT_MATCH_LOST = 0.7
 # ALBERT does not keep the bound in int8 on every processor, so this only catches a regression.

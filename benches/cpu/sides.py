@@ -28,6 +28,7 @@ MPNET = "sentence-transformers/all-mpnet-base-v2"
 MODERNBERT = "answerdotai/ModernBERT-base"
 GRANITE = "ibm-granite/granite-embedding-small-english-r2"
 ALBERT = "albert/albert-base-v2"
+XLM_R = "FacebookAI/xlm-roberta-base"
 
 
 class Side:

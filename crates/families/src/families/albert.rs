@@ -44,7 +44,7 @@ pub const ALBERT: Family = Family {
         bias_owner: "predictions",
     },
     tokenizer: Tokenizer::ALBERT,
-    accurate_in: AccurateIn::F32_ONLY,
+    accurate_in: AccurateIn::BF16,
     ..BERT
 };
 

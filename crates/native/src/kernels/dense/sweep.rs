@@ -84,10 +84,8 @@ impl<P: Panels> Sweep<'_, P> {
         let halves = firsts.as_ref().map_or(&[0][..], |firsts| firsts);
         // Thirds skip the panels of the other heads. A task then has one panel.
         let source = |panel: usize| self.source(panel * shape.width) / shape.width;
-        let (skipped, mut next) = (
-            source(panels.start) - panels.start,
-            source(next.start)..source(next.start) + next.len(),
-        );
+        let skipped = source(panels.start) - panels.start;
+        let mut next = source(next.start)..source(next.start) + next.len();
         if self.call.thirds.is_some() && next.is_empty() {
             // The queries of the following heads come next.
             let first = source(width / 3 / shape.width - 1) + 1;

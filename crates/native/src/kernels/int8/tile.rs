@@ -4,11 +4,12 @@
 use pulp::{Scalar128b, Simd};
 
 use super::rows::{ByteRows, QUAD, SCALE_WORDS};
-use crate::prefetch::{Prefetcher, Upcoming, prefetch_near};
+use crate::buffer::LINE;
+use crate::prefetch::{LINE_BYTES, Prefetcher, Upcoming, prefetch_near};
 use crate::vector::Vector;
 
-/// The steps between two turns of the [`Prefetcher`].
-const ROUND: usize = 8;
+/// The steps between two turns of the [`Prefetcher`], which take a cache line of each row.
+const ROUND: usize = LINE;
 
 /// How many bytes ahead the panel is fetched from the L2 cache, faster than the hardware would.
 const LOOKAHEAD: usize = 512;
@@ -167,6 +168,10 @@ pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const
             sums = [[zero; VECTORS]; ROWS];
             while steps > 0 {
                 upcoming.advance();
+                // The panel passes through the L1 cache, and pushes the rows out.
+                for row in 0..ROWS {
+                    prefetch_near(at.left.wrapping_add(row * left_stride + 2 * LINE));
+                }
                 for _ in 0..steps.min(ROUND) {
                     // The hardware brings the lines between these.
                     for offset in (0..WORDS * width * size_of::<f32>()).step_by(128) {
@@ -196,6 +201,14 @@ pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const
             at.advance(SCALE_WORDS, width);
         }
 
+        // The next tile starts with these rows, and with the panel's start again.
+        for row in ROWS..2 * ROWS {
+            prefetch_near(left.as_ptr().wrapping_add(row * left_stride));
+            prefetch_near(left.as_ptr().wrapping_add(row * left_stride + LINE));
+        }
+        for offset in (0..LOOKAHEAD).step_by(LINE_BYTES) {
+            prefetch_near(panel.as_ptr().wrapping_byte_add(offset));
+        }
         let (steps, bias) = (at.line::<S, VECTORS>(simd, 0), at.line::<S, VECTORS>(simd, 1));
         for vector in 0..VECTORS {
             for row in 0..ROWS {
