@@ -14,8 +14,8 @@ from sides import (
     MPNET,
     QA_MODEL,
     SENTENCE_MODEL,
-    XLM_R,
     SQUAD2_MODEL,
+    XLM_R,
     Bench,
     short_name,
 )
