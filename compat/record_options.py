@@ -208,9 +208,9 @@ def training_jobs(sandbox: Sandbox, help_text: str) -> dict[str, list[str]]:
     values = options(help_text) | HIDDEN_TRAINING_OPTIONS
     for name in ("config", "offline", "quiet"):
         del values[name]
-    # These two are for inference only.
+    # These are for inference only.
     values["engine"].remove("native")
-    values["precision"].remove("int8")
+    values["precision"] = [name for name in values["precision"] if name not in ("int8", "auto")]
     flags = list(training_settings(values))
     in_files = {name: [value for value in choices if value] for name, choices in values.items()}
     in_files["labels"] = ['["a", "b"]', "a,b"]

@@ -13,14 +13,20 @@ from findings import DIPTYCH, Check, Findings, Result
 from sides import HERE, ISOLATED, QA_MODEL, Bench
 from workloads import span_head
 
+DEFAULT = "ONNX Runtime, default settings"
+TUNED = "ONNX Runtime, tuned for start-up"
+
 
 def start(bench: Bench) -> Findings:
     folder = exported(bench, QA_MODEL)
     np.save(folder / "span.npy", span_head()[0])
     question, context = "When does the ferry leave?", "The ferry to Bergen leaves at dawn, and returns at night."
+    peer: list[object] = [sys.executable, HERE / "first_answer.py", folder, question, context]
+    subprocess.run([*ISOLATED, *map(str, peer), "prepare"], check=True, capture_output=True)
     commands: dict[str, list[object]] = {
         DIPTYCH: [bench.binaries / "diptych", "answer", "--json", "--question", question, "--context", context],
-        "ONNX Runtime": [sys.executable, HERE / "first_answer.py", folder, question, context],
+        DEFAULT: [*peer, "default"],
+        TUNED: [*peer, "tuned"],
     }
     printed = {}
 
@@ -31,8 +37,16 @@ def start(bench: Bench) -> Findings:
 
     # The first use downloads and converts the model, and brings both sides' files into the page cache.
     run(DIPTYCH, [])
-    run("ONNX Runtime", ISOLATED)
+    run(DEFAULT, ISOLATED)
+    run(TUNED, ISOLATED)
     turns = bench.take_turns({name: functools.partial(run, name, ISOLATED) for name in commands})
     answer = json.loads(printed[DIPTYCH])["answer"]["text"]
-    same = Check("The first answer, which the peer also gives", repr(answer), answer == printed["ONNX Runtime"])
-    return [Result("Process start to first answer", "s", turns, 8), same]
+    same = Check(
+        "The first answer, which the peer also gives", repr(answer), answer == printed[DEFAULT] == printed[TUNED]
+    )
+    title = "Process start to first answer"
+    return [
+        Result(title, "s", {name: turns[name] for name in (DIPTYCH, DEFAULT)}, 8),
+        Result(f"{title}, against a tuned peer", "s", {name: turns[name] for name in (DIPTYCH, TUNED)}, 1),
+        same,
+    ]

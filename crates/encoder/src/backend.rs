@@ -74,7 +74,11 @@ fn load_native(
     let bytes: u64 = files.iter().flat_map(|files| files.values()).map(|file| file.size).sum();
     let is_wanted = options.keep_packed_weights && bytes >= MIN_KEPT_BYTES;
     let dir = is_wanted.then(|| options.hub().packed_weights_dir(parts[0])).flatten();
-    let cache = dir.map(|dir| PackedCache { dir, source: serde_json::json!(files).to_string() });
+    let cache = dir.map(|dir| PackedCache {
+        dir,
+        name: format!("{:?}", Vec::from_iter(parts.iter().map(|part| part.dir().file_name()))),
+        source: serde_json::json!(files).to_string(),
+    });
     let (method, threads) = (method_of(precision), options.threads);
     let model = NativeModel::load_cached(method, schema, weights, threads, cache.as_ref())?;
     // Whoever opened a damaged part reports it. Its weights must not be kept meanwhile.

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 use crate::backend::Backend;
 use crate::precision::Resolved;
 use crate::tokens::{self, Row};
-use crate::{AnyBackbone, EncoderOptions, Error, Feature, Features};
+use crate::{AnyBackbone, EncoderOptions, Error, Feature, Features, Precision};
+
+/// It changes with the way of quantizing, so that no resumed job mixes the results of two.
+const INT8_SCHEME: u32 = 2;
 
 /// What a pass computes from the backbone's features: a head's outputs, or a selection of the features themselves.
 pub(crate) trait Readout: Sync {
@@ -64,6 +67,7 @@ impl Model {
             ("engine", options.checked_engine()?.name().into()),
             ("device", options.device.name().into()),
             ("precision", resolved.precision.name().into()),
+            ("quantization", json!((resolved.precision == Precision::Int8).then_some(INT8_SCHEME))),
         ];
         let origin = origin.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Ok(Self {

@@ -89,7 +89,7 @@ fn choose(families: &[Option<&Family>], accelerated: Accelerated) -> (Precision,
                 names.dedup();
                 let names = names.join(" and ");
                 let reason = format!(
-                    "it is the fastest on this processor, and the {names} models that were tested \
+                    "this processor has instructions for it, and the {names} models that were tested \
                      stay accurate in it"
                 );
                 return (precision, reason);

@@ -90,7 +90,7 @@ impl Block {
             Norms::Pre { attention: Some(norm), .. } => Some(ops.pre_norm(x, norm)),
             _ => None,
         };
-        ops.dense_attention(normed.as_ref().unwrap_or(x), &self.qkv, spec) // [T, H], through [T, 3H]
+        ops.fused_dense_attention(normed.as_ref().unwrap_or(x), &self.qkv, spec) // [T, H], through [T, 3H]
     }
 
     /// Attention's output projection and the feed-forward network, each with its residual connection.
@@ -107,13 +107,13 @@ impl Block {
         match &self.norms {
             Norms::Post { attention, feed_forward } => {
                 let x = ops.dense_add_norm(context, output, rate, x, attention); // [T, H]
-                let sum = ops.feed_forward(&x, &layers, &x); // [T, H], through [T, F]
+                let sum = ops.fused_feed_forward(&x, &layers, &x); // [T, H], through [T, F]
                 ops.norm(sum, feed_forward) // [T, H]
             }
             Norms::Pre { feed_forward, .. } => {
                 let x = ops.dense_add(context, output, rate, x); // [T, H]
                 let normed = ops.pre_norm(&x, feed_forward); // [T, H]
-                ops.feed_forward(&normed, &layers, &x) // [T, H], through [T, F]
+                ops.fused_feed_forward(&normed, &layers, &x) // [T, H], through [T, F]
             }
         }
     }

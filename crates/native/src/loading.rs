@@ -17,7 +17,7 @@ use crate::packed_file::{PackedCache, PackedFile};
 /// A table is read in pieces of this many values, on every thread. That is two huge pages.
 const TABLE_PIECE: usize = 1 << 20;
 
-/// The outputs of a made-up layer that shows how a build packs: a whole panel, and part of another.
+/// The most outputs of a made-up layer that shows how a build packs: a whole panel, and part of another.
 const PROBE_OUTPUTS: usize = 65;
 
 pub(crate) enum Slot {
@@ -155,19 +155,21 @@ impl Loader<'_> {
         cache: &PackedCache,
     ) -> Result<PackedFile, Error> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(format!("{} {:?}", self.method, schema.layers()).as_bytes());
+        hasher.update(format!("{} {} {:?}", cache.name, self.method, schema.layers()).as_bytes());
         let path = cache.dir.join(format!("{:.16}.packed", hasher.finalize().to_hex().as_str()));
-        hasher.update(format!("{} {lens:?}", cache.source).as_bytes());
-        let mut widths = Vec::new();
+        hasher
+            .update(format!("{} {} {lens:?}", env!("CARGO_PKG_VERSION"), cache.source).as_bytes());
+        let mut shapes = Vec::new();
         for layer in schema.layers() {
             let Layer::Dense(dense) = layer else { continue };
-            if widths.contains(&dense.inputs) {
+            let shape @ [inputs, outputs] = [dense.inputs, dense.outputs.min(PROBE_OUTPUTS)];
+            if shapes.contains(&shape) {
                 continue;
             }
-            widths.push(dense.inputs);
+            shapes.push(shape);
             // This refuses a width that the weights do not have, before any memory is taken for it.
             drop(self.source.reader(&dense.weight().name, &dense.weight().shape)?);
-            let probe = Schema::default().dense("probe", dense.inputs, PROBE_OUTPUTS);
+            let probe = Schema::default().dense("probe", inputs, outputs);
             let panels = Aligned::zeros(self.len(&Layer::Dense(probe.clone())));
             let weight: WeightReader = Box::new(|first, values| {
                 let irregular =
@@ -175,7 +177,7 @@ impl Loader<'_> {
                 (first..).zip(values).for_each(|(at, value)| *value = irregular(at));
                 Ok(())
             });
-            let packed = self.dense(&probe, Some(weight), vec![1.0; PROBE_OUTPUTS], panels)?;
+            let packed = self.dense(&probe, Some(weight), vec![1.0; outputs], panels)?;
             hasher.update(bytemuck::cast_slice(packed.panels()));
         }
         Ok(PackedFile { path, key: hasher.finalize().into() })

@@ -23,6 +23,8 @@ const CHUNK: usize = 2 << 20;
 pub struct PackedCache {
     /// A folder whose files nothing but Diptych writes, and which it replaces and never alters.
     pub dir: PathBuf,
+    /// What tells apart the models that share the folder and a schema, such as the names of their heads.
+    pub name: String,
     /// Anything that differs whenever the values of the weights do, such as their files' digests.
     pub source: String,
 }
@@ -59,6 +61,8 @@ impl PackedFile {
 
     pub fn save<'a>(&self, pieces: impl Iterator<Item = &'a [f32]>) -> Result<(), Error> {
         let Self { path, key } = self;
+        // A pipe or a link in its place would be written through.
+        let _ = std::fs::remove_file(path);
         let mut file = AtomicFile::create(path)?;
         let write = || {
             let (mut chunk, mut hasher) = (Vec::with_capacity(CHUNK), Hasher::new());

@@ -208,7 +208,7 @@ impl<'a> Ops for Pass<'a> {
         self.gated_multiply(&halves, activation, gate)
     }
 
-    fn feed_forward(
+    fn fused_feed_forward(
         &mut self,
         x: &Tensor<'a>,
         layers: &FeedForward,
@@ -246,7 +246,12 @@ impl<'a> Ops for Pass<'a> {
         output
     }
 
-    fn dense_attention(&mut self, x: &Tensor<'a>, qkv: &Dense, spec: &AttentionSpec) -> Tensor<'a> {
+    fn fused_dense_attention(
+        &mut self,
+        x: &Tensor<'a>,
+        qkv: &Dense,
+        spec: &AttentionSpec,
+    ) -> Tensor<'a> {
         let (dense, attention) =
             (self.weights.dense(qkv), self.attention_of(qkv.outputs / 3, spec));
         let call = self.call(&[], x.rows(), Epilogue::NONE);

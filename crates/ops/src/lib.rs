@@ -111,7 +111,7 @@ pub trait Ops: Sealed {
 
     /// `residual` plus a feed-forward network's output. An engine need not store its hidden rows in f32.
     #[doc(hidden)]
-    fn feed_forward(
+    fn fused_feed_forward(
         &mut self,
         x: &Self::Tensor,
         layers: &FeedForward,
@@ -131,7 +131,7 @@ pub trait Ops: Sealed {
 
     /// [`Ops::attention`] over the output of `qkv`, which an engine need not store whole.
     #[doc(hidden)]
-    fn dense_attention(
+    fn fused_dense_attention(
         &mut self,
         x: &Self::Tensor,
         qkv: &Dense,

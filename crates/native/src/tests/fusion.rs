@@ -41,8 +41,8 @@ impl Forward for Network {
         let hidden = layers.hidden(ops, &copy);
         let separate = ops.dense_add(&hidden, &self.contract, 0.5, &x);
         vec![
-            ops.feed_forward(&before, &layers, &x),
-            ops.feed_forward(&after, &layers, &x),
+            ops.fused_feed_forward(&before, &layers, &x),
+            ops.fused_feed_forward(&after, &layers, &x),
             separate,
         ]
     }
@@ -79,9 +79,13 @@ fn a_feed_forward_network_is_close_to_the_reference_in_each_precision() {
 
 #[test]
 fn fusing_changes_no_bit_and_nor_do_the_batch_and_the_threads() {
+    // The norm's scales have a heavy tail, so that int8 finds outlier channels.
+    let source = Random(
+        |name: &str, value: f32| if name == "norm.weight" { value.powi(101) } else { value },
+    );
     for (schema, network) in networks() {
-        let many = with_each_method(&schema, &SOURCE, 5);
-        for (one, many) in with_each_method(&schema, &SOURCE, 1).iter().zip(&many) {
+        let many = with_each_method(&schema, &source, 5);
+        for (one, many) in with_each_method(&schema, &source, 1).iter().zip(&many) {
             let alone = one.run(&batch_of(&[7]), &network).remove(0).values;
             let outputs = many.run(&batch_of(&[53, 7]), &network);
             assert!(outputs.iter().all(|output| *output == outputs[2]), "{many:?}: {network:?}");
@@ -117,7 +121,7 @@ fn hidden_rows_are_never_held_in_f32_and_stale_buffers_change_nothing() {
         let run = |network: &Network, rows| {
             model.run_pass(&batch_of(&[rows]), &|pass| {
                 let x = pass.embed(&[(network.input.clone(), Lookup::Word)]);
-                vec![pass.feed_forward(&x, &network.layers(), &x)]
+                vec![pass.fused_feed_forward(&x, &network.layers(), &x)]
             })
         };
         let before = run(&network, ROWS - 3);
@@ -140,7 +144,7 @@ impl Forward for SelfAttention {
         let x = ops.embed(&[(self.input.clone(), Lookup::Word)]);
         let projections = ops.dense(&x, &self.qkv, Activation::Identity);
         vec![
-            ops.dense_attention(&x, &self.qkv, &self.spec),
+            ops.fused_dense_attention(&x, &self.qkv, &self.spec),
             ops.attention(&projections, &self.spec),
         ]
     }
@@ -175,7 +179,7 @@ fn the_projections_of_all_the_heads_are_never_held_together() {
     let model = NativeModel::load(&schema, &SOURCE, Some(1)).unwrap();
     model.run_pass(&batch_of(&[ROWS]), &|pass| {
         let x = pass.embed(&[(input.clone(), Lookup::Word)]);
-        vec![pass.dense_attention(&x, &qkv, &AttentionSpec::new(64))]
+        vec![pass.fused_dense_attention(&x, &qkv, &AttentionSpec::new(64))]
     });
     assert!(model.buffered_values() < 3 * 4096 * ROWS);
 }

@@ -20,7 +20,11 @@ const HALVED: Random<fn(&str, f32) -> f32> =
 
 fn run(method: Method, weights: &dyn WeightSource, cache: Option<(&Path, &str)>) -> Vec<Matrix> {
     let (schema, block) = block();
-    let cache = cache.map(|(dir, source)| PackedCache { dir: dir.into(), source: source.into() });
+    let cache = cache.map(|(dir, source)| PackedCache {
+        dir: dir.into(),
+        name: String::new(),
+        source: source.into(),
+    });
     let model =
         NativeModel::load_cached(method, &schema, weights, Some(2), cache.as_ref()).unwrap();
     model.save_packed().unwrap();

@@ -11,7 +11,7 @@ pub(crate) use self::floats::PackedDense;
 use self::schedule::Schedule;
 pub(super) use self::schedule::Shape;
 pub(super) use self::schedule::is_balanced;
-pub(super) use self::sweep::{Panels, Start, Sweep, Work};
+pub(super) use self::sweep::{Panels, Place, Start, Sweep, Work};
 use super::int8::QuantizedDense;
 use super::narrow::RowFormat;
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
+use diptych_ops::Activation;
 use rayon::prelude::*;
 
 use super::finish::{Finish, Last, Rows};
@@ -22,6 +23,26 @@ pub(crate) trait Panels: Sync {
 
     /// It must be inlined. A copy of `work` would wait until the last tile's results have reached the cache.
     fn multiply(&self, work: Work<'_>);
+
+    /// Whether it has [`Self::multiply_into`].
+    const ADDS_TERMS: bool = false;
+
+    /// Writes the tile with its bias and residual to `place`, and not to its sums.
+    ///
+    /// # Safety
+    ///
+    /// The place must have room for a whole tile, which nothing else may use meanwhile.
+    unsafe fn multiply_into(&self, _: &Work<'_>, _: Place<'_>) {
+        unreachable!("these panels add no terms")
+    }
+}
+
+/// Where a tile's result goes.
+pub(crate) struct Place<'a> {
+    pub corner: *mut f32,
+    /// The distance between two rows, here and in the residual.
+    pub stride: usize,
+    pub residual: Option<&'a [f32]>,
 }
 
 /// One tile: the product of some rows of `left` and a panel.
@@ -103,11 +124,17 @@ impl<P: Panels> Sweep<'_, P> {
             let words = if next.is_empty() { &[] } else { self.panels.words(panels) };
             words.chunks(words.len().div_ceil(tiles).max(1).next_multiple_of(LINE))
         });
+        // A whole tile that needs no more than its terms goes from the registers to the output.
+        let is_direct = P::ADDS_TERMS
+            && (epilogue.activation, epilogue.gate) == (Activation::Identity, None)
+            && (self.output.format.is_none() && columns.len() == shape.width);
         for first in rows.clone().step_by(shape.tile_rows) {
-            let rows = first..rows.end.min(first + shape.tile_rows);
+            let (rows, corner) =
+                (first..rows.end.min(first + shape.tile_rows), first * width + columns.start);
+            let is_direct = is_direct && rows.len() == shape.tile_rows;
             for (half, first_panel) in halves.iter().enumerate() {
                 for (index, panel) in panels.clone().enumerate() {
-                    self.panels.multiply(Work {
+                    let work = Work {
                         left,
                         rows: rows.clone(),
                         panel: skipped + first_panel + panel,
@@ -115,12 +142,26 @@ impl<P: Panels> Sweep<'_, P> {
                         stride,
                         upcoming: &Upcoming {
                             weights: upcoming[half].next().unwrap_or_default(),
-                            corners: self.corners(rows.start * width + columns.start),
+                            corners: self.corners(corner),
                             columns: columns.len(),
                             stride: width,
                         },
-                    });
+                    };
+                    if is_direct {
+                        let residual = epilogue.residual.map(|values| &values[corner..]);
+                        let corner = self.output.rows.address(corner);
+                        // SAFETY: the tile is whole, and the caller has its rows and columns to itself.
+                        unsafe {
+                            self.panels
+                                .multiply_into(&work, Place { corner, stride: width, residual })
+                        };
+                    } else {
+                        self.panels.multiply(work);
+                    }
                 }
+            }
+            if is_direct {
+                continue;
             }
             let skipped = skipped * shape.width;
             let sums = Sums { values: &mut *sums, stride, rows, columns: columns.clone(), skipped };

@@ -19,9 +19,13 @@ pub(super) static I8MM: Kernel =
 /// Defines a kernel's function, and one for its instruction, which is inlined into that.
 macro_rules! kernel {
     ($name:ident, $feature:literal, $instruction:ident, $step:ty, $words:literal) => {
+        /// # Safety
+        ///
+        /// The tile's output must be as it says.
         #[target_feature(enable = $feature)]
-        fn $name(tile: Tile<'_>) {
-            // SAFETY: this function's feature has the step's instruction, and implies NEON.
+        unsafe fn $name(tile: Tile<'_>) {
+            // SAFETY: this function's feature has the step's instruction, and implies NEON. The caller
+            // vouches for the output.
             unsafe { multiply::<_, $step, $words, 6, 4>(Neon::new_unchecked(), tile) }
         }
 

@@ -13,7 +13,7 @@ pub(super) struct Kernel {
     /// Whether four products share a 16-bit sum, which the weights must keep from saturating.
     pub has_short_sums: bool,
     pub takes_signed_rows: bool,
-    /// It needs the kernel's instructions.
+    /// It needs the kernel's instructions, and the output that its tile describes.
     pub multiply: unsafe fn(Tile<'_>),
 }
 

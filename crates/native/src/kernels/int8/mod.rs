@@ -27,7 +27,7 @@ use self::rows::QUAD;
 pub(super) use self::rows::invertible;
 pub(crate) use self::set::ByteSet;
 use self::tile::Tile;
-use super::dense::{Call, Output, Panels, Shape, Start, Sweep, Work};
+use super::dense::{Call, Output, Panels, Place, Shape, Start, Sweep, Work};
 use super::narrow::{Encoding, RowFormat};
 use crate::bands::Bands;
 use crate::buffer::Aligned;
@@ -133,16 +133,30 @@ impl Panels for QuantizedDense {
 
     #[inline(always)]
     fn multiply(&self, work: Work<'_>) {
-        self.bytes.multiply(Tile {
+        let Shape { tile_rows, width, .. } = self.shape();
+        assert!(work.sums.len() >= (tile_rows - 1) * work.stride + width);
+        let place = Place { corner: work.sums.as_mut_ptr(), stride: work.stride, residual: None };
+        // SAFETY: the sums are borrowed mutably, and have room for a whole tile.
+        unsafe { self.multiply_into(&work, place) }
+    }
+
+    const ADDS_TERMS: bool = true;
+
+    #[inline(always)]
+    unsafe fn multiply_into(&self, work: &Work<'_>, place: Place<'_>) {
+        let tile = Tile {
             rows: work.rows.len(),
             format: byte_rows(&self.format),
             left: &work.left[work.rows.start * self.left_stride..],
             left_stride: self.left_stride,
             panel: self.words(work.panel..work.panel + 1),
-            output: work.sums,
-            output_stride: work.stride,
+            output: place.corner,
+            residual: place.residual,
+            output_stride: place.stride,
             upcoming: work.upcoming,
-        });
+        };
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.bytes.multiply(tile) }
     }
 }
 

@@ -4,8 +4,11 @@
 //! others three bits of a byte. Such channels also have unusual scales and shifts in the layer norms
 //! (Kovaleva et al. 2021), so they can be found with no calibration data.
 
-/// One channel in so many is kept in f32. Each costs as much as four in bytes.
+/// At most one channel in so many is kept in f32. Each costs as much as four in bytes.
 const CHANNELS_PER_OUTLIER: usize = 96;
+
+/// The root mean square of an outlier's distances from the other channels, in standard deviations.
+const MIN_DISTANCE: f32 = 4.0;
 
 /// The channels that lie furthest from the rest in `vectors`, the weights of all the norms of this width.
 pub(crate) fn outlier_channels(width: usize, vectors: &[Vec<f32>]) -> Vec<usize> {
@@ -16,7 +19,8 @@ pub(crate) fn outlier_channels(width: usize, vectors: &[Vec<f32>]) -> Vec<usize>
         let total = squares().sum::<f32>().max(f32::MIN_POSITIVE);
         scores.iter_mut().zip(squares()).for_each(|(score, square)| *score += square / total);
     }
-    let mut channels = Vec::from_iter(0..width);
+    let least = MIN_DISTANCE.powi(2) * vectors.len() as f32 / width as f32;
+    let mut channels = Vec::from_iter((0..width).filter(|&channel| scores[channel] >= least));
     channels.sort_by(|&a, &b| f32::total_cmp(&scores[b], &scores[a]));
     channels.truncate(width / CHANNELS_PER_OUTLIER);
     channels

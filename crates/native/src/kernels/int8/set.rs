@@ -70,9 +70,13 @@ impl ByteSet {
         self.0.width
     }
 
+    /// # Safety
+    ///
+    /// The tile's output must be as it says.
     #[inline(always)]
-    pub(super) fn multiply(self, tile: Tile<'_>) {
-        // SAFETY: `available` gives a kernel only where the processor has its instructions.
+    pub(super) unsafe fn multiply(self, tile: Tile<'_>) {
+        // SAFETY: `available` gives a kernel only where the processor has its instructions, and the
+        // caller vouches for the output.
         unsafe { (self.0.multiply)(tile) }
     }
 }

@@ -45,16 +45,19 @@ fn integer_sums_are_exact_even_for_the_largest_operands() {
         let mut dense = QuantizedDense::new(set, bytes, format, width, panels);
         dense.pack(&bands, &vec![0.0; width]).unwrap();
         let mut output = vec![0.0; rows * width];
-        bytes.multiply(Tile {
+        let tile = Tile {
             rows,
             format: byte_rows(&dense.format),
             left: &left,
             left_stride: STRIDE,
             panel: dense.words(0..1),
-            output: &mut output,
+            output: output.as_mut_ptr(),
+            residual: None,
             output_stride: width,
             upcoming: &Upcoming::weights(&[]),
-        });
+        };
+        // SAFETY: the output is a whole tile.
+        unsafe { bytes.multiply(tile) };
 
         for (column, weights) in weight.chunks(DEPTH).enumerate() {
             let (mut channel, has_short_sums) = ([0; DEPTH], bytes.has_short_sums());

@@ -14,14 +14,17 @@ const ROUND: usize = LINE;
 /// How many bytes ahead the panel is fetched from the L2 cache, faster than the hardware would.
 const LOOKAHEAD: usize = 512;
 
-/// `output = left × panel + bias` in f32. Rows beyond `rows` may be computed too, up to a whole tile.
+/// `output = left × panel + bias + residual` in f32. Rows beyond `rows` may be computed too, up to a whole tile.
 pub(super) struct Tile<'a> {
     pub rows: usize,
     pub format: &'a ByteRows,
     pub left: &'a [f32],
     pub left_stride: usize,
     pub panel: &'a [f32],
-    pub output: &'a mut [f32],
+    /// The corner of a whole tile, which nothing else may use meanwhile.
+    pub output: *mut f32,
+    /// It has the output's stride.
+    pub residual: Option<&'a [f32]>,
     pub output_stride: usize,
     pub upcoming: &'a Upcoming<'a>,
 }
@@ -139,11 +142,11 @@ impl<S: Simd, D: Dot<S, WORDS>, const WORDS: usize> Step<S, WORDS> for ByLane<D>
 
 /// # Safety
 ///
-/// The processor must have the instructions of `I`.
+/// The processor must have the instructions of `I`, and the tile's output must be as it says.
 #[inline(always)]
 pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    Tile { rows, format, left, left_stride, panel, output, output_stride, upcoming }: Tile<'_>,
+    Tile { rows, format, left, left_stride, panel, output, residual, output_stride, upcoming }: Tile<'_>,
 ) where
     S: Simd,
     I: Step<S, WORDS>,
@@ -151,8 +154,7 @@ pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const
     let (width, zero) = (VECTORS * S::F32_LANES, Vector::splat(simd, 0.0));
     assert!(rows <= ROWS && left.len() >= (ROWS - 1) * left_stride + format.words());
     assert!(panel.len() >= format.panel_lines() * width);
-    assert!(output.len() >= (ROWS - 1) * output_stride + width);
-    let output = output.as_mut_ptr();
+    assert!(residual.is_none_or(|values| values.len() >= (ROWS - 1) * output_stride + width));
     let place = |row, vector| output.wrapping_add(row * output_stride + vector * S::F32_LANES);
 
     let mut steps_left = format.depth() / (WORDS * QUAD);
@@ -160,7 +162,7 @@ pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const
     let mut at = Cursor { left: left.as_ptr(), left_stride, panel: panel.as_ptr() };
     let mut sums = [[zero; VECTORS]; ROWS];
     // SAFETY: the cursor passes once over the format's words and lines, for which the operands were
-    // checked, as the output was for the tile. The caller vouches for the instructions.
+    // checked, as the residual was for the tile. The caller vouches for the output and the instructions.
     unsafe {
         for group in 0..format.groups {
             let mut steps = steps_left.min(format.group / (WORDS * QUAD));
@@ -226,6 +228,14 @@ pub(super) unsafe fn multiply<S, I, const WORDS: usize, const ROWS: usize, const
             }
             at.advance(1, width);
         }
+        if let Some(residual) = residual {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    let term = residual.as_ptr().add(row * output_stride + vector * S::F32_LANES);
+                    sums[row][vector] = sums[row][vector] + Vector::read(simd, term);
+                }
+            }
+        }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
                 sums[row][vector].write(place(row, vector));
@@ -251,7 +261,10 @@ impl Dot<Scalar128b, 1> for Portable {
     }
 }
 
-pub(super) fn portable(tile: Tile<'_>) {
-    // SAFETY: it needs no instructions of its own.
+/// # Safety
+///
+/// The tile's output must be as it says.
+pub(super) unsafe fn portable(tile: Tile<'_>) {
+    // SAFETY: it needs no instructions of its own, and the caller vouches for the output.
     unsafe { multiply::<_, ByLane<Portable>, 1, 2, 2>(Scalar128b, tile) }
 }

@@ -64,9 +64,10 @@ macro_rules! entry {
         /// # Safety
         ///
         /// The processor must have the instructions of the kernel, and all those of its instruction set.
+        /// The tile's output must be as it says.
         #[target_feature(enable = $features)]
         unsafe fn $name(tile: Tile<'_>) {
-            // SAFETY: the caller vouches for the instructions.
+            // SAFETY: the caller vouches for the instructions and the output.
             unsafe {
                 let simd = <$simd>::new_unchecked();
                 $(if tile.rows <= $rows {
