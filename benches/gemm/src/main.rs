@@ -74,7 +74,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let input = schema.table("input", 1, SHAPES[0].0);
     let layer = |_| SHAPES.map(|(inputs, outputs)| schema.dense("dense", inputs, outputs));
     let products = Products { input, layers: std::array::from_fn(layer) };
-    for method in Method::available().chain(Method::available_bf16()).chain(Method::available_int8()) {
+    for method in
+        Method::available().chain(Method::available_bf16()).chain(Method::available_int8())
+    {
         let model = NativeModel::load_for(method, &schema, &Random, None)?;
         report(&method.to_string(), &row_counts, |rows| {
             let mut batch = TokenBatch::default();
