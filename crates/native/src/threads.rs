@@ -7,6 +7,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::Error;
 use crate::kernels::Method;
 
+/// In a build without optimization, a kernel's inlined code keeps every value on the stack, which
+/// takes more than the usual 2 MiB. Pages that are never reached cost no memory.
+const STACK_BYTES: usize = 16 << 20;
+
 /// Starts this many threads, or one for each core.
 pub(crate) fn start(threads: Option<usize>) -> Result<ThreadPool, Error> {
     let threads = match threads {
@@ -16,6 +20,7 @@ pub(crate) fn start(threads: Option<usize>) -> Result<ThreadPool, Error> {
     };
     ThreadPoolBuilder::new()
         .num_threads(threads)
+        .stack_size(STACK_BYTES)
         .thread_name(|index| format!("diptych-{index}"))
         .build()
         .map_err(|cause| Error::Threads { threads, cause })
