@@ -4,7 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use diptych_artifact::EmbeddingConfig;
-use diptych_preprocessor::{EncoderInputs, Preprocessor, prompt_of, row_layout, with_prompt};
+use diptych_preprocessor::{
+    EncoderInputs, Preprocessor, pack_row, pad_to_longest, prompt_of, prompted, row_layout,
+    with_prompt,
+};
 use ndarray::{Array2, Axis};
 
 use crate::opening::with_preprocessor_and_encoder;
@@ -118,7 +121,7 @@ impl Embedder {
         let mut cut = 0;
         let chunks = embeddings.axis_chunks_iter_mut(Axis(0), CHUNK);
         for (texts, mut embeddings) in texts.chunks(CHUNK).zip(chunks) {
-            let inputs = self.preprocessor.preprocess(texts)?;
+            let inputs = self.inputs_of(texts)?;
             cut += inputs.dropped_tokens().iter().filter(|&&dropped| dropped > 0).count();
             embeddings.assign(self.encode_outputs(&inputs, &[Output::Default])?.default_output()?);
         }
@@ -149,6 +152,15 @@ impl Embedder {
     /// The encoder, which turns those inputs into vectors.
     pub fn encoder(&self) -> &Encoder {
         &self.encoder
+    }
+
+    /// What [`Preprocessor::preprocess`] gives, with less padding: the default length may be thousands of tokens.
+    fn inputs_of(&self, texts: &[impl AsRef<str>]) -> Result<EncoderInputs, Error> {
+        let (preprocessor, length) = (&self.preprocessor, self.preprocessor.default_seq_length());
+        let texts = Vec::from_iter(texts.iter().map(|text| prompted(preprocessor, text.as_ref())));
+        let tokenized = preprocessor.tokenize(&texts)?;
+        let rows = tokenized.iter().map(|text| pack_row(preprocessor, &[text.ids()], length));
+        Ok(pad_to_longest(preprocessor, rows.collect::<Result<_, _>>()?)?)
     }
 
     fn prompted(self, prompt: &str) -> Result<Self, Error> {

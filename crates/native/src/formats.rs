@@ -22,7 +22,7 @@ impl Formats {
         let (products, mut by_width) = (method.products, BTreeMap::new());
         for layer in schema.layers() {
             let &Layer::Dense(Dense { inputs: width, .. }) = layer else { continue };
-            if by_width.contains_key(&width) {
+            if width == 0 || by_width.contains_key(&width) {
                 continue;
             }
             let format = match products {

@@ -24,6 +24,8 @@ pub(crate) enum Slot {
     Table(Aligned),
     Dense(DenseWeights),
     Norm(LayerNorm),
+    /// A dense layer with no inputs or no outputs, which a network may declare but cannot use.
+    Empty,
 }
 
 impl Slot {
@@ -32,7 +34,7 @@ impl Slot {
         match self {
             Self::Table(values) => values,
             Self::Dense(dense) => dense.panels(),
-            Self::Norm(_) => &[],
+            Self::Norm(_) | Self::Empty => &[],
         }
     }
 }
@@ -64,6 +66,10 @@ pub(crate) fn load_slots(
     let loaded: Vec<_> =
         layers.map(|(layer, piece)| loader.load(layer, piece, is_packed)).collect();
     Ok((loaded.into_iter().collect::<Result<_, _>>()?, file.filter(|_| !is_packed)))
+}
+
+fn is_empty(dense: &Dense) -> bool {
+    dense.inputs == 0 || dense.outputs == 0
 }
 
 /// What the threads that load a model share.
@@ -108,6 +114,7 @@ impl Loader<'_> {
                 }
                 Slot::Table(values)
             }
+            Layer::Dense(dense) if is_empty(dense) => Slot::Empty,
             Layer::Dense(dense) => {
                 let weight = Some(reader(dense.weight())?).filter(|_| !is_packed);
                 let bias = read_bias(dense.optional_bias(), dense.outputs)?;
@@ -163,7 +170,7 @@ impl Loader<'_> {
         for layer in schema.layers() {
             let Layer::Dense(dense) = layer else { continue };
             let shape @ [inputs, outputs] = [dense.inputs, dense.outputs.min(PROBE_OUTPUTS)];
-            if shapes.contains(&shape) {
+            if is_empty(dense) || shapes.contains(&shape) {
                 continue;
             }
             shapes.push(shape);

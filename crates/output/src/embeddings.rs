@@ -3,7 +3,7 @@
 use diptych_data::TextRecords;
 use diptych_encoder::{Embedder, EncoderOutputs, ModelView, Output};
 use diptych_pipeline::InOrder;
-use diptych_preprocessor::{EncoderInputs, Preprocessor, pad_rows};
+use diptych_preprocessor::{EncoderInputs, Preprocessor, pad_rows, pad_to_longest};
 use diptych_rows::{Report, RowBuilder};
 use diptych_stream::{
     BatchLimits, JobSettings, Outcome, Results, Shard, TextItem, Work, text_items,
@@ -88,9 +88,13 @@ impl TableWriter {
         let name = file.clone().unwrap_or_else(|| "the input".into());
         let batches = job.batches(text_items(records, shard, job.is_streaming())?, source.limits);
         let preprocessor = source.preprocessor.cloned();
+        // A SavedModel, which has no view, may take rows of only one length.
+        let has_fixed_length = source.view.is_none() || outputs.iter().any(is_per_token);
         let prepare = move |(number, items): (usize, Result<Vec<TextItem>>)| {
             let (items, preprocessor) = (items?, preprocessor.as_ref().filter(|_| number >= known));
-            let rows = preprocessor.map(|it| tokenize(it, &items, file.as_deref())).transpose()?;
+            let rows = preprocessor
+                .map(|it| tokenize(it, &items, file.as_deref(), has_fixed_length))
+                .transpose()?;
             Ok(Batch { items, rows })
         };
         // One thread tokenizes far faster than any engine encodes.
@@ -128,12 +132,17 @@ fn tokenize(
     preprocessor: &Preprocessor,
     items: &[TextItem],
     file: Option<&str>,
+    has_fixed_length: bool,
 ) -> Result<(EncoderInputs, Report)> {
     let length = preprocessor.default_seq_length();
     let mut builder = RowBuilder::new(preprocessor, length, file);
     let rows = items.iter().map(|item| builder.truncated_row(item.texts()));
     let rows = rows.collect::<Result<Vec<_>, _>>()?;
-    Ok((pad_rows(preprocessor, rows.into_iter(), length)?, builder.report))
+    let inputs = match has_fixed_length {
+        true => pad_rows(preprocessor, rows.into_iter(), length)?,
+        false => pad_to_longest(preprocessor, rows)?,
+    };
+    Ok((inputs, builder.report))
 }
 
 struct Encoding<'a> {
@@ -169,9 +178,7 @@ impl Work for Encoding<'_> {
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
 
         let format = self.files.destination.format;
-        let is_padded =
-            |output: &Output| matches!(output, Output::SequenceOutput | Output::EncoderOutputs);
-        if format.takes_a_mask() && self.outputs.iter().any(is_padded) {
+        if format.takes_a_mask() && self.outputs.iter().any(is_per_token) {
             columns.extend(mask.map(|mask| Column::ints("input_mask", mask.view())));
         }
         let (indices, ids): (Vec<_>, Vec<_>) =
@@ -199,6 +206,10 @@ impl Work for Encoding<'_> {
 fn distinct(outputs: &[Output]) -> impl Iterator<Item = Output> {
     let is_first = |&(index, output): &(usize, &Output)| !outputs[..index].contains(output);
     outputs.iter().enumerate().filter(is_first).map(|(_, &output)| output)
+}
+
+fn is_per_token(output: &Output) -> bool {
+    matches!(output, Output::SequenceOutput | Output::EncoderOutputs)
 }
 
 fn unpadded_length(mask: ArrayView1<i32>) -> usize {

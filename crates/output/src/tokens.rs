@@ -35,7 +35,7 @@ impl OutputFile {
         mut on_progress: impl FnMut(usize),
     ) -> Result<()> {
         let (items, mut done) = (text_items::<Error>(records, Shard::default(), true)?, 0);
-        for batch in Batches::new(items, BatchLimits::new(TOKEN_BUDGET)) {
+        for batch in Batches::new(items, BatchLimits::new(TOKEN_BUDGET)).steady() {
             let batch = batch?;
             let texts = Vec::from_iter(batch.iter().flat_map(|item| {
                 let segment = |segment| item.text_b.as_ref().map(|_| segment);

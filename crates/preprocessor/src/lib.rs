@@ -28,7 +28,7 @@ pub use diptych_artifact::preprocessor::Truncator;
 pub use error::Error;
 pub use inputs::EncoderInputs;
 pub use layout::{PackedRow, RowLayout};
-pub use pack::{pack_row, pad_rows, prompt_of, prompted, row_layout, with_prompt};
+pub use pack::{pack_row, pad_rows, pad_to_longest, prompt_of, prompted, row_layout, with_prompt};
 pub use preprocessor::{
     Preprocessor, SpecialTokens, config_of, expecting_masks, load_part, load_part_with, save_part,
 };

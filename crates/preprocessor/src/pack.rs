@@ -108,6 +108,15 @@ pub fn pad_rows(
     Ok(inputs)
 }
 
+/// [`pad_rows`] to the longest of the rows, for outputs whose shape does not depend on the length.
+pub fn pad_to_longest(
+    preprocessor: &Preprocessor,
+    rows: Vec<(PackedRow, usize)>,
+) -> Result<EncoderInputs, Error> {
+    let longest = rows.iter().map(|(row, _)| row.word_ids.len()).max().unwrap_or(0);
+    pad_rows(preprocessor, rows.into_iter(), longest)
+}
+
 /// The room that a row of `seq_length` leaves for the tokens of `segments` segments.
 fn budget(preprocessor: &Preprocessor, segments: usize, seq_length: usize) -> Result<usize, Error> {
     let maximum = preprocessor.max_seq_length();

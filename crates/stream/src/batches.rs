@@ -40,6 +40,7 @@ pub struct Batches<I, E> {
     arrivals: Option<I>,
     limits: BatchLimits,
     gives_partial_batch: bool,
+    grows: bool,
     failure: Option<E>,
     tokens_done: usize,
 }
@@ -48,7 +49,19 @@ impl<I, E> Batches<I, E> {
     /// Batches that end at each pause. The records before an error make a last, smaller batch.
     pub fn new(arrivals: I, limits: BatchLimits) -> Self {
         let arrivals = Some(arrivals);
-        Self { arrivals, limits, gives_partial_batch: true, failure: None, tokens_done: 0 }
+        Self {
+            arrivals,
+            limits,
+            gives_partial_batch: true,
+            grows: true,
+            failure: None,
+            tokens_done: 0,
+        }
+    }
+
+    /// Gives batches of the token budget from the start, for work that is too cheap to resume.
+    pub fn steady(self) -> Self {
+        Self { grows: false, ..self }
     }
 
     /// Gives no batch that an error cut short, since the mended input would not have that batch.
@@ -63,7 +76,10 @@ impl<I: Iterator<Item = Result<Arrival<R>, E>>, R: Record, E> Iterator for Batch
     fn next(&mut self) -> Option<Self::Item> {
         let Some(arrivals) = &mut self.arrivals else { return self.failure.take().map(Err) };
         let BatchLimits { token_budget, record_tokens, records } = self.limits;
-        let most_tokens = (self.tokens_done / GROWTH).clamp(token_budget / 8, token_budget * 4);
+        let most_tokens = match self.grows {
+            true => (self.tokens_done / GROWTH).clamp(token_budget / 8, token_budget * 4),
+            false => token_budget,
+        };
         let most_bytes = LEAST_BYTES.max(token_budget * 4 * TOKEN_BYTES);
         let (mut batch, mut tokens, mut bytes) = (Vec::new(), 0, 0);
         while batch.is_empty()

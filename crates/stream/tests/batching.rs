@@ -60,6 +60,13 @@ fn batches_grow_to_whole_passes_and_stay_a_small_share_of_the_work_done() {
 }
 
 #[test]
+fn steady_batches_do_not_grow() {
+    let records = (0..200 * 512).map(|_| Ok::<_, ()>(Arrival::Record(Bytes(56))));
+    let batches = Batches::new(records, BatchLimits::new(8192)).steady();
+    assert_eq!(Vec::from_iter(batches.map(|batch| batch.unwrap().len())), [512; 200]);
+}
+
+#[test]
 fn texts_that_are_truncated_are_batched_by_their_bytes_too() {
     let limits = BatchLimits { record_tokens: 16, ..BatchLimits::new(8192) };
     assert_eq!(lengths([100_000; 7].into_iter(), limits), [3, 3, 1]);

@@ -103,6 +103,20 @@ fn an_empty_batch_gives_outputs_with_no_rows() {
     assert_eq!(outputs, vec![Matrix { width: 69, values: Vec::new() }; 2]);
 }
 
+#[test]
+fn unused_layers_without_weights_change_nothing() {
+    let (mut schema, block) = block();
+    let expected = with_each_method(&schema, &UNIFORM, 1);
+    schema.dense("no inputs", 0, 70);
+    schema.dense("no outputs", 70, 0);
+    schema.norm("no width", 0, 1e-12);
+    schema.table("no rows", 0, 69);
+    let batch = batch_of(&[7]);
+    for (model, expected) in with_each_method(&schema, &UNIFORM, 1).iter().zip(expected) {
+        assert!(model.run(&batch, &block) == expected.run(&batch, &block), "{model:?}");
+    }
+}
+
 /// Lacks every weight whose name starts with `absent`.
 struct Incomplete;
 

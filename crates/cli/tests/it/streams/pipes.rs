@@ -88,28 +88,25 @@ fn the_lines_before_a_bad_record_are_printed() {
 }
 
 #[cfg(target_os = "linux")]
+fn peak_kilobytes(sandbox: &crate::sandbox::Sandbox, words: &str) -> usize {
+    let mut child =
+        sandbox.command(words, &[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut peak = 0;
+    while child.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak = line.map_or(peak, |kilobytes| kilobytes.trim().parse::<usize>().unwrap());
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    assert!(child.wait().unwrap().success());
+    peak
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn memory_does_not_grow_with_the_input() {
     const TEXT_KILOBYTES: usize = 100;
     let sandbox = sandbox();
-    let peak_kilobytes = |words: &str| {
-        let mut child = sandbox
-            .command(words, &[])
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let mut peak = 0;
-        while child.try_wait().unwrap().is_none() {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-            let line =
-                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-            peak = line.map_or(peak, |kilobytes| kilobytes.trim().parse::<usize>().unwrap());
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        assert!(child.wait().unwrap().success());
-        peak
-    };
     // Spaces take memory as any text does, and are quick to tokenize.
     let line = format!("the{}fox\n", " ".repeat(TEXT_KILOBYTES << 10));
     let (few, many) = (20, 160);
@@ -117,11 +114,26 @@ fn memory_does_not_grow_with_the_input() {
     sandbox.write("many.txt", line.repeat(many));
     for command in ["predict --head labels --out out", "rank --head ranking --query fox --top-k 1"]
     {
-        let [small, large] = ["few", "many"]
-            .map(|name| peak_kilobytes(&format!("{command} --model heads --input {name}.txt")));
+        let [small, large] = ["few", "many"].map(|name| {
+            peak_kilobytes(&sandbox, &format!("{command} --model heads --input {name}.txt"))
+        });
         assert!(
             large < small + (many - few) * TEXT_KILOBYTES / 2,
             "{command}: {small} kB, then {large} kB"
         );
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn embedding_short_texts_takes_no_more_memory_when_long_ones_are_allowed() {
+    let sandbox = crate::sandbox::Sandbox::new().with_family("modernbert");
+    sandbox.write("texts.txt", "a\n".repeat(2000));
+    let [short, long] = [16, 8192].map(|length| {
+        let flags = format!("--seq-length {length} --out {length}.npy");
+        peak_kilobytes(&sandbox, &format!("encode --model modernbert --input texts.txt {flags}"))
+    });
+    // Ids that were padded to 8,192 tokens would take over 30 MB.
+    assert!(long < short + 10_000, "{short} kB, then {long} kB");
+    assert!(sandbox.read("16.npy") == sandbox.read("8192.npy"));
 }
