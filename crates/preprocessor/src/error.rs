@@ -129,6 +129,17 @@ pub enum Error {
         /// What is there.
         value: i32,
     },
+    /// An id to decode is not in the vocabulary.
+    #[error(
+        "the id {id} is outside the vocabulary of {vocab_size}\nhelp: use ids from this model's vocabulary, which start at 0"
+    )]
+    #[non_exhaustive]
+    UnknownId {
+        /// The id.
+        id: i32,
+        /// The size of the vocabulary.
+        vocab_size: usize,
+    },
 }
 
 diptych_error::impl_reason_and_remedy!(Error);
@@ -147,6 +158,7 @@ impl Error {
             | Self::UnequalBatches { .. }
             | Self::ForeignSegment { .. }
             | Self::IdOutOfRange { .. }
+            | Self::UnknownId { .. }
             | Self::UnequalShapes { .. }
             | Self::InvalidMask { .. } => ErrorKind::BadInput,
         }

@@ -14,6 +14,7 @@
 //! # Ok::<(), diptych_preprocessor::Error>(())
 //! ```
 
+mod decode;
 mod error;
 mod inputs;
 mod layout;
@@ -24,11 +25,15 @@ mod tokenized;
 mod tokenizer;
 mod truncate;
 
+pub use decode::{decode, is_special};
 pub use diptych_artifact::preprocessor::Truncator;
 pub use error::Error;
 pub use inputs::EncoderInputs;
 pub use layout::{PackedRow, RowLayout};
-pub use pack::{pack_row, pad_rows, pad_to_longest, prompt_of, prompted, row_layout, with_prompt};
+pub use pack::{
+    pack_row, pad_rows, pad_to_longest, prompt_of, prompted, row_layout, truncating_left,
+    with_prompt,
+};
 pub use preprocessor::{
     Preprocessor, SpecialTokens, config_of, expecting_masks, load_part, load_part_with, save_part,
 };

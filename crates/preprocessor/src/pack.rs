@@ -55,6 +55,13 @@ pub fn with_prompt(preprocessor: &Preprocessor, prompt: &str) -> Preprocessor {
     copy
 }
 
+/// A copy of `preprocessor` that drops the start of a text that is too long if `is_left`, and otherwise its end.
+pub fn truncating_left(preprocessor: &Preprocessor, is_left: bool) -> Preprocessor {
+    let mut copy = preprocessor.clone();
+    copy.config.truncates_left = is_left;
+    copy
+}
+
 /// The prompt that was chosen for `preprocessor`, if one was. It may be empty.
 pub fn prompt_of(preprocessor: &Preprocessor) -> Option<&str> {
     preprocessor.prompt.as_deref()

@@ -19,7 +19,7 @@ const PARALLEL_BYTES: usize = 16 << 10;
 /// Turns strings into an encoder's inputs. Clones share the vocabulary.
 #[derive(Clone)]
 pub struct Preprocessor {
-    tokenizer: Arc<Tokenizer>,
+    pub(crate) tokenizer: Arc<Tokenizer>,
     pub(crate) config: PreprocessorConfig,
     pub(crate) fingerprint: Arc<str>,
     /// What goes before the first text of each row. Only an embedder chooses one.

@@ -6,12 +6,13 @@ use std::path::Path;
 use diptych_artifact::layout::SPAN;
 use diptych_artifact::results;
 use diptych_data::{QaDataset, QaExample};
-use diptych_encoder::{EncoderOptions, OpenedModel, Precision};
+use diptych_encoder::{EncoderOptions, HeadedModel, OpenedModel, Precision};
 use diptych_rows::questions::Windowing;
 
 use crate::decoder::DecoderSettings;
 use crate::ensemble::{Ensemble, Member};
 use crate::error::{Error, Result};
+use crate::head::SpanHead;
 use crate::metrics::{Metric, Report};
 use crate::options::QaOptions;
 use crate::output::{Collected, PredictionWriter};
@@ -146,6 +147,18 @@ impl QuestionAnswerer {
     /// The precision that it computes in. If [`Precision::Auto`] was asked for, this is the one that was chosen.
     pub fn precision(&self) -> Precision {
         self.models.0[0].precision()
+    }
+
+    /// The network and its preprocessor. Of an ensemble, it is the first.
+    #[doc(hidden)]
+    pub fn model(&self) -> &HeadedModel<SpanHead> {
+        &self.models.0[0]
+    }
+
+    /// The most tokens in a window.
+    #[doc(hidden)]
+    pub fn row_length(&self) -> usize {
+        self.windowing.max_seq_length()
     }
 
     /// Whether [`Prediction::answer`] may be `None` for a context that has text.

@@ -2,6 +2,7 @@
 
 mod ascii;
 mod chunks;
+mod decoding;
 mod general;
 mod google;
 mod offsets;
@@ -107,6 +108,11 @@ impl Tokenizer {
             }
         }
         Ok(sink.finish())
+    }
+
+    /// The text that these entries of the vocabulary spell.
+    pub fn join(&self, tokens: Vec<String>) -> Result<String> {
+        decoding::join(&self.general, tokens)
     }
 
     /// The text of the token `id`, if it is a special one that a text can spell out.

@@ -68,6 +68,24 @@ impl MaskFiller {
         self.model.precision()
     }
 
+    /// The network and its preprocessor.
+    #[doc(hidden)]
+    pub fn model(&self) -> &HeadedModel<MaskedLmHead> {
+        &self.model
+    }
+
+    /// The most tokens in a row.
+    #[doc(hidden)]
+    pub fn row_length(&self) -> usize {
+        self.length
+    }
+
+    /// The model's own spelling of its mask token.
+    #[doc(hidden)]
+    pub fn mask_token(&self) -> &str {
+        &self.mask
+    }
+
     pub(crate) fn new(model: HeadedModel<MaskedLmHead>, length: Option<usize>) -> Result<Self> {
         let preprocessor = model.preprocessor();
         let length =

@@ -84,7 +84,8 @@ impl Classification {
     }
 
     /// The log-odds, or the score itself. It rises with the score, and still tells apart probabilities that round to 1.
-    pub(super) fn odds(&self) -> f64 {
+    #[doc(hidden)]
+    pub fn odds(&self) -> f64 {
         match (&self.logits[..], self.meaning.positive) {
             (&[first, second], Some(1)) => f64::from(second - first),
             (&[first, second], _) => f64::from(first - second),

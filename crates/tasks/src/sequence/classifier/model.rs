@@ -42,6 +42,30 @@ impl Classifier {
         self.model.precision()
     }
 
+    /// The network and its preprocessor.
+    #[doc(hidden)]
+    pub fn model(&self) -> &HeadedModel<SequenceHead> {
+        &self.model
+    }
+
+    /// The most tokens in a row.
+    #[doc(hidden)]
+    pub fn row_length(&self) -> usize {
+        self.length
+    }
+
+    /// Whether the head was trained on pairs or on single texts, if that is known.
+    #[doc(hidden)]
+    pub fn takes_pairs(&self) -> Option<bool> {
+        self.model.head().config.pairs
+    }
+
+    /// What the head's `logits` for one row say.
+    #[doc(hidden)]
+    pub fn classification(&self, logits: &[f32]) -> Classification {
+        Classification::new(&self.meaning, logits)
+    }
+
     pub(crate) fn new(model: HeadedModel<SequenceHead>, length: Option<usize>) -> Result<Self> {
         let config = &model.head().config;
         let length =
@@ -72,8 +96,9 @@ impl Classifier {
     }
 
     /// Refuses single texts if the head was trained on pairs, and the reverse.
-    pub(super) fn check_pairs(&self, are_pairs: bool) -> Result<()> {
-        if self.model.head().config.pairs != Some(!are_pairs) {
+    #[doc(hidden)]
+    pub fn check_pairs(&self, are_pairs: bool) -> Result<()> {
+        if self.takes_pairs() != Some(!are_pairs) {
             return Ok(());
         }
         let (request, other, remedy) = match are_pairs {
@@ -107,6 +132,6 @@ impl Classifier {
     ) -> Result<Vec<Classification>> {
         let logits = logits(&self.model, &builder.truncated_rows(texts)?)?;
         let rows = logits.values.chunks(logits.width);
-        Ok(rows.map(|logits| Classification::new(&self.meaning, logits)).collect())
+        Ok(rows.map(|logits| self.classification(logits)).collect())
     }
 }

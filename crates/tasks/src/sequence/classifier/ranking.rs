@@ -87,7 +87,9 @@ impl Classifier {
         Ok(best.into_iter().map(|(_, record)| record).collect())
     }
 
-    fn check_can_rank(&self) -> Result<()> {
+    /// Refuses a head that has no score to rank by.
+    #[doc(hidden)]
+    pub fn check_can_rank(&self) -> Result<()> {
         if self.meaning.is_score() || self.meaning.positive.is_some() {
             return Ok(());
         }

@@ -74,6 +74,24 @@ impl Tagger {
         self.model.precision()
     }
 
+    /// The network and its preprocessor.
+    #[doc(hidden)]
+    pub fn model(&self) -> &HeadedModel<TokenHead> {
+        &self.model
+    }
+
+    /// The most tokens in a row.
+    #[doc(hidden)]
+    pub fn row_length(&self) -> usize {
+        self.length
+    }
+
+    /// A CRF's scores from each of C tags and the boundary to each: `[C + 1, C + 1]`.
+    #[doc(hidden)]
+    pub fn transitions(&self) -> Option<&[f32]> {
+        self.transitions.as_deref()
+    }
+
     pub(crate) fn new(model: HeadedModel<TokenHead>, length: Option<usize>) -> Result<Self> {
         let head = model.head();
         let length =
