@@ -1,4 +1,4 @@
-//! Diptych's side of `benches/cpu/compare.py`. It answers each JSON line of standard input with one.
+//! The library's side of `benches/cpu` and `benches/serving`. It answers each JSON line of standard input with one.
 
 mod peak;
 
@@ -45,6 +45,10 @@ enum Work {
         input: PathBuf,
         callers: Option<usize>,
     },
+    /// From texts to embeddings, with a call of its own and a time for each text.
+    EmbedEach {
+        input: PathBuf,
+    },
     /// From rows of ids of one length to the last layer.
     Encode {
         input: PathBuf,
@@ -75,6 +79,7 @@ fn main() -> Result<()> {
         let (reply, results) = match request.work {
             Work::Answer { input } => side.answer(&input)?,
             Work::Embed { input, callers } => side.embed(&input, callers.unwrap_or(1))?,
+            Work::EmbedEach { input } => side.embed_each(&input)?,
             Work::Encode { input, batch_size } => side.encode(&input, batch_size)?,
             Work::Tokenize { input, repeat } => side.tokenize(&input, repeat)?,
             Work::Peak => (json!({ "gflops": peak::gflops(side.arguments.threads) }), Vec::new()),
@@ -128,6 +133,18 @@ impl Side {
         let values = shares.iter().flat_map(|(embeddings, _)| embeddings).copied();
         let reply = json!({ "seconds": seconds, "busy_threads": busy_threads });
         Ok((reply, values.flat_map(f32::to_ne_bytes).collect()))
+    }
+
+    fn embed_each(&mut self, input: &Path) -> Result<Done> {
+        let (embedder, texts) = (self.embedder()?, read::<Vec<String>>(input)?);
+        let (mut seconds, mut bytes) = (Vec::new(), Vec::new());
+        for text in &texts {
+            let start = Instant::now();
+            let embedding = embedder.embed(&[text])?;
+            seconds.push(start.elapsed().as_secs_f64());
+            bytes.extend(embedding.iter().flat_map(|value| value.to_ne_bytes()));
+        }
+        Ok((json!({ "seconds": seconds }), bytes))
     }
 
     fn encode(&mut self, input: &Path, batch_size: usize) -> Result<Done> {
