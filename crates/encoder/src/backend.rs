@@ -1,5 +1,7 @@
 //! A model's weights, laid out for the native engine's inference or held by an executor of programs.
 
+use std::sync::Arc;
+
 use diptych_artifact::{Part, WeightSource};
 use diptych_graph::CompiledModel;
 use diptych_native::{NativeModel, PackedCache};
@@ -15,28 +17,37 @@ const COMPILED_BATCH_TOKENS: usize = 1 << 16;
 /// About eight full launches, so that the padding in a batch's last launch is a small share of it.
 const ACCELERATOR_BATCH_TOKENS: usize = 1 << 18;
 
+/// A server's pass bounds the wait of a short request. This keeps each of the native engine's threads busy.
+const SERVING_TOKENS_PER_THREAD: usize = 256;
+/// The least for a server's pass on the native engine, which is one whole row of most models.
+const MIN_SERVING_TOKENS: usize = 512;
+const COMPILED_SERVING_TOKENS: usize = 2048;
+const ACCELERATOR_SERVING_TOKENS: usize = 1 << 14;
+
 /// A smaller model is packed in a few milliseconds.
 const MIN_KEPT_BYTES: u64 = 8 << 20;
 
-/// Weights on an engine.
+/// Weights on an engine. Clones share them.
+#[derive(Clone)]
 pub(crate) enum Backend {
-    Native(Box<NativeModel>),
+    Native(Arc<NativeModel>),
     /// An executor of programs: a compiled engine, or any engine that is training these weights.
     Compiled(CompiledModel),
 }
 
 impl Backend {
-    /// Loads the `weights` of `parts`, of which the first is the encoder.
+    /// Loads the `weights` of `parts`, of which the first is the encoder. `schema` extends its `backbone`.
     pub fn load(
         options: &EncoderOptions,
         precision: Precision,
-        parts: &[&Part],
+        parts: &[Part],
         schema: &Schema,
+        backbone: &Schema,
         weights: &dyn WeightSource,
     ) -> Result<Self, Error> {
         let (backend, level) = if options.checked_engine()? == Engine::Native {
-            let model = load_native(options, precision, parts, schema, weights)?;
-            (Self::Native(Box::new(model)), log::Level::Debug)
+            let model = load_native(options, precision, parts, schema, backbone, weights)?;
+            (Self::Native(Arc::new(model)), log::Level::Debug)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
             // Only a compiled engine has a device and a version that its user needs to see.
@@ -58,6 +69,16 @@ impl Backend {
         }
     }
 
+    /// The most tokens for a server to run at once, unless its user chooses.
+    pub fn serving_budget(&self) -> usize {
+        match self {
+            Self::Native(model) => (SERVING_TOKENS_PER_THREAD * model.thread_count())
+                .clamp(MIN_SERVING_TOKENS, NATIVE_BATCH_TOKENS),
+            Self::Compiled(_) if self.is_on_accelerator() => ACCELERATOR_SERVING_TOKENS,
+            Self::Compiled(_) => COMPILED_SERVING_TOKENS,
+        }
+    }
+
     pub fn is_on_accelerator(&self) -> bool {
         matches!(self, Self::Compiled(model) if model.is_on_accelerator())
     }
@@ -73,21 +94,23 @@ impl Backend {
 fn load_native(
     options: &EncoderOptions,
     precision: Precision,
-    parts: &[&Part],
+    parts: &[Part],
     schema: &Schema,
+    backbone: &Schema,
     weights: &dyn WeightSource,
 ) -> Result<NativeModel, Error> {
     let files = Vec::from_iter(parts.iter().map(|part| &part.manifest().files));
     let bytes: u64 = files.iter().flat_map(|files| files.values()).map(|file| file.size).sum();
     let is_wanted = options.keep_packed_weights && bytes >= MIN_KEPT_BYTES;
-    let dir = is_wanted.then(|| options.hub().packed_weights_dir(parts[0])).flatten();
+    let dir = is_wanted.then(|| options.hub().packed_weights_dir(&parts[0])).flatten();
     let cache = dir.map(|dir| PackedCache {
         dir,
         name: format!("{:?}", Vec::from_iter(parts.iter().map(|part| part.dir().file_name()))),
         source: serde_json::json!(files).to_string(),
     });
     let (method, threads) = (method_of(precision), options.threads);
-    let model = NativeModel::load_cached(method, schema, weights, threads, cache.as_ref())?;
+    let model =
+        NativeModel::load_cached(method, schema, backbone, weights, threads, cache.as_ref())?;
     // Whoever opened a damaged part reports it. Its weights must not be kept meanwhile.
     if cache.is_some()
         && parts.iter().all(|part| part.verify().is_ok())

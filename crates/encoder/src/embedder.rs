@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use diptych_artifact::EmbeddingConfig;
+use diptych_ops::Matrix;
 use diptych_preprocessor::{
     EncoderInputs, Preprocessor, pack_row, pad_to_longest, prompt_of, prompted, row_layout,
     with_prompt,
@@ -135,12 +136,36 @@ impl Embedder {
         inputs: &EncoderInputs,
         wanted: &[Output],
     ) -> Result<EncoderOutputs, Error> {
-        if wanted.contains(&Output::Default) {
-            self.training_warning.call_once(|| self.warn_if_trained_for_heads());
-        }
+        self.warn_once(wanted);
         let mut outputs = self.encoder.encode_after(inputs, wanted, self.skipped)?;
         outputs.truncate_default(self.dimensions);
         Ok(outputs)
+    }
+
+    /// The outputs `wanted`, in that order, of rows of word ids and type ids that have no padding. Each has a row for
+    /// every sequence or for every token. `default` has its [full width](Self::full_dimensions), and
+    /// `encoder_outputs` is refused.
+    #[doc(hidden)]
+    pub fn run_rows(
+        &self,
+        rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
+        wanted: &[Output],
+    ) -> Result<Vec<Matrix>, Error> {
+        self.warn_once(wanted);
+        self.encoder.run_rows_after(rows, wanted, self.skipped)
+    }
+
+    /// The tokens at the start of a row that pooling leaves out. Embedders of one encoder that agree on this can
+    /// share a pass.
+    #[doc(hidden)]
+    pub fn skipped_tokens(&self) -> usize {
+        self.skipped
+    }
+
+    /// The numbers in each embedding before it is cut to [`Self::dimensions`].
+    #[doc(hidden)]
+    pub fn full_dimensions(&self) -> usize {
+        full_width(&self.encoder)
     }
 
     /// The preprocessor, which turns texts into inputs. Its `preprocess`, and a pipeline made of it, put the prompt
@@ -175,6 +200,12 @@ impl Embedder {
     fn prompt_row_length(&self, prompt: &str) -> Result<usize, Error> {
         let specials = row_layout(&self.preprocessor)?.special_token_count(1);
         Ok(self.preprocessor.tokenize(&[prompt])?[0].len() + specials)
+    }
+
+    fn warn_once(&self, wanted: &[Output]) {
+        if wanted.contains(&Output::Default) {
+            self.training_warning.call_once(|| self.warn_if_trained_for_heads());
+        }
     }
 
     fn warn_if_trained_for_heads(&self) {

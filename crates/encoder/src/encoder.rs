@@ -2,19 +2,20 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 
 use diptych_artifact::{DefaultOutput, Part, WeightSource, Weights};
 use diptych_hub::fetch_parts;
-use diptych_ops::{Schema, Variable};
+use diptych_ops::{Matrix, Schema, Variable};
 use diptych_preprocessor::{EncoderInputs, Preprocessor};
 use ndarray::ArrayD;
 
 use crate::any_backbone::Loader;
+use crate::assembly::Assembly;
 use crate::model::Model;
 use crate::network::Network;
 use crate::opening::with_encoder;
-use crate::outputs::Selection;
+use crate::outputs::{Selection, check_offered};
 use crate::view::ModelView;
 use crate::{AnyBackbone, EncoderOptions, EncoderOutputs, Engine, Error, Output, Precision};
 
@@ -29,6 +30,8 @@ struct Loaded {
     /// The file, since an engine holds the weights packed or rounded.
     weights: Weights,
     pooler_warning: Once,
+    /// The network of the BERT family, which can pool after a prompt as no other backbone can.
+    network: OnceLock<Network>,
 }
 
 impl EncoderOptions {
@@ -48,12 +51,21 @@ impl Encoder {
     }
 
     pub(crate) fn new(part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
-        let (backbone, weights) = (Loader::load(&options.backbones, part)?, part.weights()?);
+        let backbone = Loader::load(&options.backbones, part)?;
         let resolved = options.resolve_precision(&[backbone.family()])?;
-        let model = Model::load(&[part], &backbone, &backbone.schema, &weights, options, resolved)?;
-        let (engine, description) = (options.checked_engine()?, model.describe());
-        let pooler_warning = Once::new();
-        Ok(Self(Arc::new(Loaded { model, engine, description, weights, pooler_warning })))
+        Self::of(Assembly::new(part, backbone).load(options, resolved)?, part, options)
+    }
+
+    /// The encoder of a `model` that was loaded from `part`, with or without heads.
+    pub(crate) fn of(model: Model, part: &Part, options: &EncoderOptions) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Loaded {
+            engine: options.checked_engine()?,
+            description: model.describe(),
+            model,
+            weights: part.weights()?,
+            pooler_warning: Once::new(),
+            network: OnceLock::new(),
+        })))
     }
 
     /// Computes `sequence_output`, `default` and `pooled_output`, as far as the encoder has them.
@@ -79,13 +91,7 @@ impl Encoder {
         wanted: &[Output],
         skipped: usize,
     ) -> Result<EncoderOutputs, Error> {
-        if wanted.contains(&Output::Default) || wanted.contains(&Output::PooledOutput) {
-            self.0.pooler_warning.call_once(|| self.warn_of_untrained_pooler());
-        }
-        let model = &self.0.model;
-        let config = model.backbone.bert.as_ref().filter(|_| skipped > 0);
-        let network = config.map(|config| Network::new(config, &mut Schema::default()));
-        let selection = Selection { wanted, skipping: network.as_ref().zip(Some(skipped)) };
+        let (model, selection) = (&self.0.model, self.select(wanted, skipped));
         let rows = model.rows_of(inputs)?;
         let batches = model.batches(&rows)?;
         let mut outputs = EncoderOutputs::zeros(&model.backbone.spec, wanted, inputs.input_mask())?;
@@ -95,6 +101,38 @@ impl Encoder {
             first_row += batch.sequence_count();
         }
         Ok(outputs)
+    }
+
+    /// [`Self::encode_after`] for rows that have no padding. It gives a matrix for each of `wanted`, in that order.
+    pub(crate) fn run_rows_after(
+        &self,
+        rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
+        wanted: &[Output],
+        skipped: usize,
+    ) -> Result<Vec<Matrix>, Error> {
+        let (model, selection) = (&self.0.model, self.select(wanted, skipped));
+        check_offered(&model.backbone.spec, wanted)?;
+        if wanted.contains(&Output::EncoderOutputs) {
+            return Err(Error::NotComputed { output: Output::EncoderOutputs });
+        }
+        let results = model.run_rows(rows, |batch| match wanted {
+            [] => Ok(Vec::new()),
+            _ => model.run(batch, &selection),
+        })?;
+        Ok(selection.in_wanted_order(results))
+    }
+
+    /// The readout of the outputs `wanted`. The first that reads the pooler warns if that was never trained.
+    fn select<'a>(&'a self, wanted: &'a [Output], skipped: usize) -> Selection<'a> {
+        let wants_default = wanted.contains(&Output::Default);
+        if wants_default || wanted.contains(&Output::PooledOutput) {
+            self.0.pooler_warning.call_once(|| self.warn_of_untrained_pooler());
+        }
+        let config = self.backbone().bert.as_ref().filter(|_| wants_default && skipped > 0);
+        let network = config.map(|config| {
+            self.0.network.get_or_init(|| Network::new(config, &mut Schema::default()))
+        });
+        Selection { wanted, skipping: network.zip(Some(skipped)) }
     }
 
     /// A bias starts at zero, and the first step of training moves it.

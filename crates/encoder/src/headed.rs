@@ -3,21 +3,23 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use diptych_artifact::{WeightReader, WeightSource, Weights, layout};
+use diptych_artifact::layout;
 use diptych_graph::CompiledModel;
-use diptych_ops::{Matrix, Ops, Table, TokenBatch};
+use diptych_ops::{Matrix, Ops, Table};
 use diptych_preprocessor::{EncoderInputs, Preprocessor, expecting_masks};
 use ndarray::Array2;
 
+use crate::assembly::Assembly;
 use crate::backend::Backend;
 use crate::model::{Model, Readout};
+use crate::opening::LoadedHead;
 use crate::precision::Resolved;
 use crate::view::ModelView;
 use crate::{
     AnyBackbone, BackboneSpec, EncoderOptions, Error, Feature, Features, Head, OpenedModel,
-    Precision, declare_head,
+    Precision,
 };
 
 /// A stop waits for the batch in hand, so a training CPU gets small ones.
@@ -27,8 +29,14 @@ const TRAINING_CPU_TOKENS: usize = 1 << 14;
 pub struct HeadedModel<H> {
     preprocessor: Preprocessor,
     model: Model,
-    head: Box<H>,
+    head: NumberedHead<H>,
     stop_flag: Arc<AtomicBool>,
+}
+
+/// A head, with a number that no other in this process has.
+struct NumberedHead<H> {
+    head: Arc<H>,
+    number: usize,
 }
 
 impl OpenedModel {
@@ -42,6 +50,12 @@ impl OpenedModel {
         models: &[&Self],
         options: &EncoderOptions,
     ) -> Result<Vec<HeadedModel<H>>, Error> {
+        if let [only] = models
+            && let Some(LoadedHead { model, head }) = only.loaded.as_deref()
+            && let Ok(head) = Arc::clone(head).downcast()
+        {
+            return Ok(vec![only.headed(model.clone(), head)]);
+        }
         let backbone_of = |model: &&Self| {
             model.head.expect_kind(H::KIND)?;
             options.backbone_of(&model.encoder, &model.preprocessor)
@@ -49,25 +63,17 @@ impl OpenedModel {
         let backbones = models.iter().map(backbone_of).collect::<Result<Vec<_>, _>>()?;
         let families = Vec::from_iter(backbones.iter().map(AnyBackbone::family));
         let resolved = options.resolve_precision(&families)?;
-        let models = models.iter().zip(&backbones);
-        models.map(|(model, it)| model.load_weights(it, options, resolved.clone())).collect()
+        let load = |(model, backbone): (&&Self, _)| {
+            let mut assembly = Assembly::new(&model.encoder, backbone);
+            let head = Arc::new(assembly.add_head(&model.head, "")?);
+            Ok(model.headed(assembly.load(options, resolved.clone())?, head))
+        };
+        models.iter().zip(backbones).map(load).collect()
     }
 
-    fn load_weights<H: Head>(
-        &self,
-        backbone: &AnyBackbone,
-        options: &EncoderOptions,
-        resolved: Resolved,
-    ) -> Result<HeadedModel<H>, Error> {
-        let Self { preprocessor, encoder, head: part } = self;
-        let mut schema = backbone.schema.clone();
-        let (head, _) = declare_head(&part.config()?, &backbone.spec, &mut schema)?;
-        let names = backbone.schema.variables().map(|variable| variable.name).collect();
-        let weights = Joined { names, backbone: encoder.weights()?, head: part.weights()? };
-        let mut model =
-            Model::load(&[encoder, part], backbone, &schema, &weights, options, resolved)?;
-        model.origin.insert("head".into(), serde_json::json!(part.manifest()));
-        Ok(HeadedModel::new(preprocessor.clone(), model, head, Arc::default()))
+    fn headed<H: Head>(&self, mut model: Model, head: Arc<H>) -> HeadedModel<H> {
+        model.origin.insert("head".into(), serde_json::json!(self.head.manifest()));
+        HeadedModel::new(self.preprocessor.clone(), model, head, Arc::default())
     }
 }
 
@@ -103,13 +109,20 @@ impl<H: Head> HeadedModel<H> {
         let token_budget =
             if backend.is_on_accelerator() { backend.token_budget() } else { TRAINING_CPU_TOKENS };
         let model = Model { backbone, backend, resolved, fingerprint, token_budget, origin };
-        Self::new(preprocessor, model, head, stop_flag)
+        Self::new(preprocessor, model, Arc::new(head), stop_flag)
     }
 
-    fn new(preprocessor: Preprocessor, model: Model, head: H, stop_flag: Arc<AtomicBool>) -> Self {
+    fn new(
+        preprocessor: Preprocessor,
+        model: Model,
+        head: Arc<H>,
+        stop_flag: Arc<AtomicBool>,
+    ) -> Self {
+        static HEADS: AtomicUsize = AtomicUsize::new(0);
         let fills_masks = H::KIND == layout::MASKED_LM;
         let preprocessor = if fills_masks { expecting_masks(preprocessor) } else { preprocessor };
-        Self { preprocessor, model, head: Box::new(head), stop_flag }
+        let head = NumberedHead { head, number: HEADS.fetch_add(1, Ordering::Relaxed) };
+        Self { preprocessor, model, head, stop_flag }
     }
 
     /// The head's outputs. Each has a row for every row of `inputs`, or for every token that is not padding.
@@ -128,15 +141,12 @@ impl<H: Head> HeadedModel<H> {
         &self,
         rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
     ) -> Result<Vec<Matrix>, Error> {
-        let mut batches = self.model.batches(rows)?;
-        // Even with no rows, a pass tells how many outputs there are, and how wide.
-        let mut outputs = self.run_batch(&batches.next().unwrap_or_default())?;
-        for batch in batches {
-            for (output, mut more) in outputs.iter_mut().zip(self.run_batch(&batch)?) {
-                output.values.append(&mut more.values);
+        self.model.run_rows(rows, |batch| {
+            if self.stop_flag.load(Ordering::Relaxed) {
+                return Err(Error::Stopped);
             }
-        }
-        Ok(outputs)
+            self.model.run(batch, &self.head)
+        })
     }
 
     /// The present values of a table of the head or the backbone, row after row.
@@ -176,20 +186,17 @@ impl<H: Head> HeadedModel<H> {
 
     /// The head.
     pub fn head(&self) -> &H {
-        &self.head
-    }
-
-    fn run_batch(&self, batch: &TokenBatch) -> Result<Vec<Matrix>, Error> {
-        if self.stop_flag.load(Ordering::Relaxed) {
-            return Err(Error::Stopped);
-        }
-        self.model.run(batch, self.head())
+        &self.head.head
     }
 }
 
-impl<H: Head> Readout for H {
+impl<H: Head> Readout for NumberedHead<H> {
+    fn key(&self) -> String {
+        format!("head {}", self.number)
+    }
+
     fn features(&self) -> Vec<Feature> {
-        Head::features(self)
+        self.head.features()
     }
 
     fn read<O: Ops>(
@@ -198,7 +205,7 @@ impl<H: Head> Readout for H {
         features: Features<O::Tensor>,
         _: Vec<O::Tensor>,
     ) -> Vec<O::Tensor> {
-        self.forward(ops, &features)
+        self.head.forward(ops, &features)
     }
 }
 
@@ -209,32 +216,5 @@ impl<H: Head> fmt::Debug for HeadedModel<H> {
             .field("kind", &H::KIND)
             .field("engine", &self.model.describe())
             .finish_non_exhaustive()
-    }
-}
-
-/// The backbone's weights for these `names`, and the head's for the others.
-struct Joined {
-    names: Vec<String>,
-    backbone: Weights,
-    head: Weights,
-}
-
-impl Joined {
-    fn file_of(&self, name: &str) -> &Weights {
-        if self.names.iter().any(|known| known == name) { &self.backbone } else { &self.head }
-    }
-}
-
-impl WeightSource for Joined {
-    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
-        self.file_of(name).read(name, shape)
-    }
-
-    fn reader(
-        &self,
-        name: &str,
-        shape: &[usize],
-    ) -> Result<WeightReader<'_>, diptych_artifact::Error> {
-        self.file_of(name).reader(name, shape)
     }
 }

@@ -15,6 +15,7 @@
 //! ```
 
 mod any_backbone;
+mod assembly;
 mod backbone;
 mod backend;
 mod choices;
@@ -39,6 +40,7 @@ mod precision;
 mod saved_model;
 #[cfg(feature = "tensorflow")]
 mod saved_model_options;
+mod shared;
 #[doc(hidden)]
 pub mod tokens;
 mod view;
@@ -58,6 +60,12 @@ pub use headed::HeadedModel;
 pub use options::EncoderOptions;
 pub use outputs::EncoderOutputs;
 #[doc(hidden)]
-pub use {any_backbone::AnyBackbone, head::declare_head, opening::OpenedModel, view::ModelView};
+pub use {
+    any_backbone::AnyBackbone,
+    head::declare_head,
+    opening::OpenedModel,
+    shared::{HeadLoader, SharedParts},
+    view::ModelView,
+};
 #[cfg(feature = "tensorflow")]
 pub use {saved_model::SavedModel, saved_model_options::SavedModelOptions};

@@ -11,10 +11,13 @@ use crate::tokens::{self, Row};
 use crate::{AnyBackbone, EncoderOptions, Error, Feature, Features, Precision};
 
 /// It changes with the way of quantizing, so that no resumed job mixes the results of two.
-const INT8_SCHEME: u32 = 2;
+const INT8_SCHEME: u32 = 3;
 
 /// What a pass computes from the backbone's features: a head's outputs, or a selection of the features themselves.
 pub(crate) trait Readout: Sync {
+    /// Tells it from every other readout of the same model. A compiled engine traces a pass once for each key.
+    fn key(&self) -> String;
+
     /// The features that it reads.
     fn features(&self) -> Vec<Feature>;
 
@@ -32,7 +35,8 @@ pub(crate) trait Readout: Sync {
     ) -> Vec<O::Tensor>;
 }
 
-/// A backbone, with its weights and those of any head on an engine.
+/// A backbone, with its weights and those of any heads on an engine. Clones share the weights.
+#[derive(Clone)]
 pub(crate) struct Model {
     pub backbone: AnyBackbone,
     pub backend: Backend,
@@ -48,19 +52,20 @@ pub(crate) struct Model {
 impl Model {
     /// Loads the weights of `schema`, which extends that of the `backbone` saved in the first of `parts`.
     pub fn load(
-        parts: &[&Part],
-        backbone: &AnyBackbone,
+        parts: &[Part],
+        backbone: AnyBackbone,
         schema: &Schema,
         weights: &dyn WeightSource,
         options: &EncoderOptions,
         resolved: Resolved,
     ) -> Result<Self, Error> {
-        let part = parts[0];
+        let part = &parts[0];
         let fingerprint = part
             .preprocessor_fingerprint()
             .ok_or_else(|| part.invalid_config("it records no preprocessor fingerprint"))?
             .to_owned();
-        let backend = Backend::load(options, resolved.precision, parts, schema, weights)?;
+        let backend =
+            Backend::load(options, resolved.precision, parts, schema, &backbone.schema, weights)?;
         let token_budget = backend.token_budget();
         let origin = [
             ("model", json!(part.manifest())),
@@ -70,14 +75,7 @@ impl Model {
             ("quantization", json!((resolved.precision == Precision::Int8).then_some(INT8_SCHEME))),
         ];
         let origin = origin.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Ok(Self {
-            backbone: backbone.clone(),
-            backend,
-            resolved,
-            fingerprint,
-            token_budget,
-            origin,
-        })
+        Ok(Self { backbone, backend, resolved, fingerprint, token_budget, origin })
     }
 
     /// The engine and what it runs on, and what `auto` chose.
@@ -104,6 +102,23 @@ impl Model {
         tokens::batches(&self.backbone.spec, rows, self.token_budget)
     }
 
+    /// Checks `rows`, gives each batch of them to `run`, and joins the results.
+    pub fn run_rows(
+        &self,
+        rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
+        run: impl Fn(&TokenBatch) -> Result<Vec<Matrix>, Error>,
+    ) -> Result<Vec<Matrix>, Error> {
+        let mut batches = self.batches(rows)?;
+        // Even with no rows, a pass tells how many outputs there are, and how wide.
+        let mut outputs = run(&batches.next().unwrap_or_default())?;
+        for batch in batches {
+            for (output, mut more) in outputs.iter_mut().zip(run(&batch)?) {
+                output.values.append(&mut more.values);
+            }
+        }
+        Ok(outputs)
+    }
+
     /// Runs the backbone and then `readout`, as one pass.
     pub fn run(&self, batch: &TokenBatch, readout: &impl Readout) -> Result<Vec<Matrix>, Error> {
         let (network, wanted, with_layers) =
@@ -113,7 +128,7 @@ impl Model {
                 let (features, layers) = network.compute(ops, &wanted, with_layers);
                 readout.read(ops, features, layers)
             }),
-            Backend::Compiled(model) => model.run_pass(batch, &|ops| {
+            Backend::Compiled(model) => model.run_pass(batch, &readout.key(), &|ops| {
                 let (features, layers) = network.record(ops, &wanted, with_layers);
                 readout.read(ops, features, layers)
             })?,

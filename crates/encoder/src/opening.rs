@@ -1,11 +1,15 @@
 //! The first stage of loading a whole model, in which no weight is read.
 
+use std::any::Any;
+use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use diptych_artifact::Part;
 use diptych_hub::{ModelFolder, fetch_parts};
 use diptych_preprocessor::Preprocessor;
 
+use crate::model::Model;
 use crate::{EncoderOptions, Engine, Error};
 
 /// A model's preprocessor, with the verified parts of its encoder and of one head.
@@ -16,6 +20,20 @@ pub struct OpenedModel {
     pub(crate) preprocessor: Preprocessor,
     pub(crate) encoder: Part,
     pub(crate) head: Part,
+    /// The weights, if they were loaded together with those of the model's other heads.
+    pub(crate) loaded: Option<Box<LoadedHead>>,
+}
+
+/// A declared head of any type, and the model that holds its weights.
+pub(crate) struct LoadedHead {
+    pub model: Model,
+    pub head: Arc<dyn Any + Send + Sync>,
+}
+
+impl fmt::Debug for LoadedHead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadedHead").field("engine", &self.model.describe()).finish_non_exhaustive()
+    }
 }
 
 impl OpenedModel {
@@ -51,7 +69,7 @@ impl OpenedModel {
             let head = folder.head(&folder.choose_head(name, kind)?)?;
             kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
             with_preprocessor_and_encoder(folder, options, |preprocessor, encoder| {
-                load(Self { preprocessor, encoder: encoder.clone(), head })
+                load(Self { preprocessor, encoder: encoder.clone(), head, loaded: None })
             })?
         })
     }

@@ -61,13 +61,7 @@ impl EncoderOutputs {
         wanted: &[Output],
         mask: &Array2<i32>,
     ) -> Result<Self, Error> {
-        match wanted.iter().find(|&&output| !backbone.offers(output)) {
-            Some(Output::PooledOutput) => return Err(Error::NoPooler),
-            Some(&output) => {
-                return Err(Error::MissingOutput { output, offered: backbone.offered() });
-            }
-            None => {}
-        }
+        check_offered(backbone, wanted)?;
         let (batch, length) = mask.dim();
         let (wants, hidden) = (|output| wanted.contains(&output), backbone.width);
         Ok(Self {
@@ -146,6 +140,15 @@ impl EncoderOutputs {
     }
 }
 
+/// Refuses an output that `backbone` does not compute.
+pub(crate) fn check_offered(backbone: &BackboneSpec, wanted: &[Output]) -> Result<(), Error> {
+    match wanted.iter().find(|&&output| !backbone.offers(output)) {
+        Some(Output::PooledOutput) => Err(Error::NoPooler),
+        Some(&output) => Err(Error::MissingOutput { output, offered: backbone.offered() }),
+        None => Ok(()),
+    }
+}
+
 fn computed<T>(value: &Option<T>, output: Output) -> Result<&T, Error> {
     value.as_ref().ok_or(Error::NotComputed { output })
 }
@@ -163,6 +166,20 @@ pub(crate) struct Selection<'a> {
 }
 
 impl Selection<'_> {
+    /// The results of a pass that reads no earlier layers, in the order of `wanted`.
+    pub fn in_wanted_order(&self, results: Vec<Matrix>) -> Vec<Matrix> {
+        let mut results = Features::from_iter(self.results().zip(results));
+        let result = |(index, output): (usize, &Output)| {
+            let is_wanted_again = self.wanted[index + 1..].contains(output);
+            let result = match is_wanted_again {
+                true => results.find(output.feature()).cloned(),
+                false => results.take(output.feature()),
+            };
+            result.expect("a pass gives each output that is wanted")
+        };
+        self.wanted.iter().enumerate().map(result).collect()
+    }
+
     fn results(&self) -> impl Iterator<Item = Feature> {
         let is_wanted =
             |&feature: &Feature| self.wanted.iter().any(|output| output.feature() == feature);
@@ -173,6 +190,11 @@ impl Selection<'_> {
 }
 
 impl Readout for Selection<'_> {
+    fn key(&self) -> String {
+        let skipped = self.skipping.map(|(_, skipped)| skipped);
+        format!("{:?}", (Vec::from_iter(self.results()), self.reads_layers(), skipped))
+    }
+
     fn features(&self) -> Vec<Feature> {
         let source = |feature| match feature {
             Feature::Default if self.skipping.is_some() => Feature::SequenceOutput,

@@ -9,7 +9,7 @@ use crate::{BackboneSpec, Error};
 pub type Row = (Vec<i32>, Vec<i32>);
 
 /// Refuses a sequence that the encoder's tables cannot look up. `row` names it in the error.
-fn check_row(
+pub fn check_row(
     backbone: &BackboneSpec,
     row: usize,
     word_ids: &[i32],

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::iter::repeat_n;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use diptych_ops::TokenBatch;
 
+use crate::fixed_shapes::{AcceleratorSizes, FixedShapes};
 use crate::packing::LONGEST_SHORT_ROW;
-use crate::{AttentionTest, Executor, Packing, Program, Rows};
+use crate::{AttentionTest, Executor, PackedShape, Packing, Program, Rows};
 
 /// With this set to 1, a compiled engine on the CPU runs inference as an accelerator does, so that tests reach that code.
 const AS_ACCELERATOR: &str = "DIPTYCH_INFER_AS_ACCELERATOR";
@@ -47,6 +48,7 @@ pub(crate) struct Planner {
     fused_attention: Option<AttentionTest>,
     /// Whether the model's attention is all fused, so that longer rows cost nothing and leave less padding.
     takes_longest_rows: OnceLock<bool>,
+    fixed: OnceLock<FixedShapes>,
 }
 
 impl Planner {
@@ -58,19 +60,49 @@ impl Planner {
             (false, false) => Style::Cpu,
             (false, true) => Style::Accelerator,
         };
-        let (row_length, takes_longest_rows) = Default::default();
+        let (row_length, takes_longest_rows, fixed) = Default::default();
         let fused_attention = executor.attention_within_sequences();
-        Self { style, row_length, fused_attention, takes_longest_rows }
+        Self { style, row_length, fused_attention, takes_longest_rows, fixed }
     }
 
     /// Learns from a program of the model's first pass whether its attention is fused.
-    pub fn inspect(&self, trace: impl FnOnce() -> Program) {
+    pub fn inspect(&self, trace: impl FnOnce() -> Arc<Program>) {
         self.takes_longest_rows
             .get_or_init(|| self.fused_attention.is_some_and(|test| trace().has_only(test)));
     }
 
     pub fn is_for_accelerator(&self) -> bool {
         self.style == Style::Accelerator
+    }
+
+    /// Whether each launch has a shape of its own, which is not compiled.
+    pub fn is_exact(&self) -> bool {
+        self.style == Style::Exact
+    }
+
+    /// Keeps to a few shapes from now on, and gives batches that use them all. Only the first call chooses them.
+    pub fn fix_shapes(&self, pass_tokens: usize, max_length: usize) -> Vec<Vec<usize>> {
+        let max_length = max_length.max(1);
+        let fixed = match self.style {
+            Style::Exact => return vec![vec![1]],
+            Style::Cpu => FixedShapes::for_cpu(pass_tokens, max_length),
+            Style::Accelerator => {
+                let is_fused = self.takes_longest_rows.get() == Some(&true);
+                let sizes = AcceleratorSizes {
+                    narrow_tokens: SMALL_TOKENS,
+                    wide_tokens: TAIL_TOKENS,
+                    most_narrow_launches: MOST_SMALL_LAUNCHES,
+                    fused_row: is_fused.then_some(FUSED_ROW),
+                };
+                FixedShapes::for_accelerator(pass_tokens, max_length, sizes)
+            }
+        };
+        self.fixed.get_or_init(|| fixed).example_batches()
+    }
+
+    /// The shapes that [`Self::fix_shapes`] chose, if it was called.
+    pub fn fixed_shapes(&self) -> impl Iterator<Item = PackedShape> + '_ {
+        self.fixed.get().into_iter().flat_map(FixedShapes::shapes)
     }
 
     pub fn row_length(&self) -> usize {
@@ -86,6 +118,9 @@ impl Planner {
     pub fn launches<'b>(&self, batch: &'b TokenBatch) -> Vec<Packing<'b>> {
         if self.style == Style::Exact {
             return Packing::exact_parts(batch, 1, CPU_TOKENS);
+        }
+        if let Some(launches) = self.fixed.get().and_then(|fixed| fixed.launches(batch)) {
+            return launches;
         }
         // Attention's cost grows with the row, so a long sequence shares a launch only with its like.
         let length_of = |&sequence: &usize| batch.sequence(sequence).len();

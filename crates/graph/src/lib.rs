@@ -15,6 +15,7 @@ mod coordinates;
 mod error;
 mod executor;
 mod expansion;
+mod fixed_shapes;
 mod functions;
 mod fused;
 mod gradients;

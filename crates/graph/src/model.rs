@@ -3,8 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use diptych_artifact::WeightSource;
 use diptych_ops::{Matrix, Schema, TokenBatch, Variable};
@@ -31,11 +31,16 @@ pub struct CompiledModel {
     planner: Arc<Planner>,
     weights: DeviceWeights,
     precision: Precision,
+    /// The traces on these `weights`, by the key of their pass.
+    traces: Arc<Mutex<HashMap<String, Arc<Traces>>>>,
 }
+
+/// One pass, recorded for each shape that it has met.
+type Traces = Mutex<HashMap<PackedShape, Arc<Trace>>>;
 
 struct Device {
     executor: Box<dyn Executor>,
-    programs: Vec<(Program, ProgramId)>,
+    programs: Vec<(Arc<Program>, ProgramId)>,
     on_compile: Option<CompileObserver>,
 }
 
@@ -50,7 +55,8 @@ impl CompiledModel {
         let planner = Arc::new(Planner::new(executor.as_ref()));
         let device = Device { executor, programs: Vec::new(), on_compile: None };
         let (device, weights) = (Arc::new(Mutex::new(device)), DeviceWeights::default());
-        Self { device, planner, weights, precision }.extended(schema, source)
+        Self { device, planner, weights, precision, traces: Arc::default() }
+            .extended(schema, source)
     }
 
     /// The element type of its matrix products.
@@ -78,7 +84,7 @@ impl CompiledModel {
     /// A model on the same device that reads other variables, such as the weights' moving average.
     pub fn with_weights(&self, weights: DeviceWeights) -> Self {
         let (device, planner) = (Arc::clone(&self.device), Arc::clone(&self.planner));
-        Self { device, planner, weights, precision: self.precision }
+        Self { device, planner, weights, precision: self.precision, traces: Arc::default() }
     }
 
     /// Whether it runs on a GPU or a TPU. There a batch's results do not depend on the batches before it.
@@ -89,6 +95,20 @@ impl CompiledModel {
     /// Packs later batches into rows that hold a sequence of this many tokens.
     pub fn expect_length(&self, tokens: usize) {
         self.planner.expect_length(tokens);
+    }
+
+    /// Keeps to a few shapes for passes of up to `pass_tokens` tokens, in sequences of up to `max_length`. It gives the
+    /// lengths of the sequences in batches that use them all. After those, a pass neither traces nor compiles.
+    ///
+    /// `forward` is any pass through the model's attention. Models that share the device share the shapes.
+    pub fn fix_shapes(
+        &self,
+        pass_tokens: usize,
+        max_length: usize,
+        forward: Recording<'_>,
+    ) -> Vec<Vec<usize>> {
+        self.inspect(forward);
+        self.planner.fix_shapes(pass_tokens, max_length)
     }
 
     /// The length that short sequences are packed to: the one expected, or on a CPU that of their longest row so far.
@@ -123,26 +143,35 @@ impl CompiledModel {
 
     /// Runs `forward` on a batch whose ids have been checked.
     ///
+    /// `forward` is traced once for each shape and `key`, so calls with one key must compute the same thing.
     /// It holds the device only while it starts its launches, so other threads can keep the device busy meanwhile.
-    pub fn run_pass(
+    pub fn run_pass<'b>(
         &self,
-        batch: &TokenBatch,
+        batch: &'b TokenBatch,
+        key: &str,
         forward: Recording<'_>,
     ) -> Result<Vec<Matrix>, Error> {
-        let (mut traces, mut launches) = (Vec::<Trace>::new(), Vec::new());
-        self.planner.inspect(|| self.trace(PackedShape::padded(1, 8), forward).program);
-        for packing in self.planner.launches(batch) {
-            let known = traces.iter().position(|trace| trace.shape == packing.shape());
-            let trace = known.unwrap_or_else(|| {
-                traces.push(self.trace(packing.shape(), forward));
-                traces.len() - 1
-            });
-            launches.push((trace, packing.input(), packing));
-        }
+        self.inspect(forward);
+        // Exact shapes seldom come again, so their traces would only pile up.
+        let traces = match self.planner.is_exact() {
+            true => Arc::default(),
+            false => Arc::clone(lock(&self.traces).entry(key.to_owned()).or_default()),
+        };
+        let trace_of = |shape| {
+            let known = lock(&traces).get(&shape).cloned();
+            known.unwrap_or_else(|| {
+                let trace = Arc::new(self.trace(shape, forward));
+                Arc::clone(lock(&traces).entry(shape).or_insert(trace))
+            })
+        };
+        let prepare = |packing: Packing<'b>| (trace_of(packing.shape()), packing.input(), packing);
+        let launches = Vec::from_iter(self.planner.launches(batch).into_iter().map(prepare));
+        // Fixed shapes will all be needed, so the first pass compiles them side by side.
+        let fixed = Vec::from_iter(self.planner.fixed_shapes().map(trace_of));
         // An empty batch has no launch, but its outputs still have their widths.
-        let layouts = match traces.first() {
+        let layouts = match launches.iter().map(|(trace, ..)| trace).chain(&fixed).next() {
             Some(trace) => trace.layouts.clone(),
-            None => self.trace(PackedShape::exact(1, 1, 1), forward).layouts,
+            None => trace_of(PackedShape::exact(1, 1, 1)).layouts.clone(),
         };
         let mut outputs: Vec<_> = layouts.iter().map(|layout| layout.zeros(batch)).collect();
         let mut read = |launch: Launched<'_>| {
@@ -155,11 +184,10 @@ impl CompiledModel {
 
         // Launches start well before they are awaited, so the device never waits for the host.
         let (mut device, mut pending) = (self.device(), VecDeque::<Launched<'_>>::new());
-        device.compile_side_by_side(traces.iter().map(|trace| &trace.program))?;
+        device.compile_side_by_side(launches.iter().map(|(trace, ..)| trace).chain(&fixed))?;
         for (trace, input, packing) in launches {
-            let Trace { program, output_values: values, .. } = &traces[trace];
-            let outputs = device.launch(program, input)?;
-            pending.push_back(Launched { outputs, values: *values, packing });
+            let outputs = device.launch(&trace, input)?;
+            pending.push_back(Launched { outputs, values: trace.output_values, packing });
             while pending.iter().map(|launch| launch.values).sum::<usize>() > MOST_PENDING_VALUES {
                 pending.pop_front().map_or(Ok(()), &mut read)?;
             }
@@ -167,6 +195,10 @@ impl CompiledModel {
         drop(device);
         pending.into_iter().try_for_each(read)?;
         Ok(outputs)
+    }
+
+    fn inspect(&self, forward: Recording<'_>) {
+        self.planner.inspect(|| self.trace(PackedShape::padded(1, 8), forward).program);
     }
 
     fn trace(&self, shape: PackedShape, forward: Recording<'_>) -> Trace {
@@ -184,34 +216,43 @@ impl CompiledModel {
             })
             .unzip();
         let output_values = values.iter().map(|output| output.shape()[0] * output.shape()[1]).sum();
-        Trace { shape, program: graph.finish(&values, &[]), layouts, output_values }
+        let program = Arc::new(graph.finish(&values, &[]));
+        Trace { program, id: OnceLock::new(), layouts, output_values }
     }
 
     fn device(&self) -> MutexGuard<'_, Device> {
-        // A panic in a caller's forward pass leaves the device as it was.
-        self.device.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.device)
     }
 }
 
+/// A panic in a caller's forward pass leaves the device and the traces as they were.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Device {
-    fn find(&self, program: &Program) -> Option<ProgramId> {
-        let is_same = |known: &Program| known.inputs == program.inputs && known == program;
-        self.programs.iter().find(|(known, _)| is_same(known)).map(|&(_, id)| id)
+    /// The compiled program of `trace`. A new trace may find an equal program, such as that of an earlier evaluation.
+    fn find(&self, Trace { program, id, .. }: &Trace) -> Option<ProgramId> {
+        id.get().copied().or_else(|| {
+            let is_same = |known: &Program| known.inputs == program.inputs && *known == **program;
+            let &(_, found) = self.programs.iter().find(|(known, _)| is_same(known))?;
+            Some(*id.get_or_init(|| found))
+        })
     }
 
-    /// Compiles those of `programs` that are new, if the engine can do several at once. A failure shows at the launch.
-    fn compile_side_by_side<'p>(
+    /// Compiles the programs that are new, if the engine can do several at once. A failure shows at the launch.
+    fn compile_side_by_side<'t>(
         &mut self,
-        programs: impl Iterator<Item = &'p Program>,
+        traces: impl Iterator<Item = &'t Arc<Trace>>,
     ) -> Result<(), EngineError> {
         if !self.executor.compiles_ahead() {
             return Ok(());
         }
         let mut compiling = Vec::new();
-        for program in programs {
-            if self.find(program).is_none() {
-                let pending = self.executor.compile_ahead(program.clone())?;
-                self.programs.push((program.clone(), pending.id()));
+        for trace in traces {
+            if self.find(trace).is_none() {
+                let pending = self.executor.compile_ahead(Program::clone(&trace.program))?;
+                self.programs.push((Arc::clone(&trace.program), pending.id()));
                 compiling.push(pending);
             }
         }
@@ -224,17 +265,18 @@ impl Device {
 
     fn launch(
         &mut self,
-        program: &Program,
+        trace: &Trace,
         input: Array,
     ) -> Result<Box<dyn PendingOutputs>, EngineError> {
+        let program = &trace.program;
         if self.executor.takes_any_shape() {
             return Ok(Box::new(self.executor.run_once(program, vec![input])?));
         }
-        if let Some(id) = self.find(program) {
+        if let Some(id) = self.find(trace) {
             return self.executor.launch(id, vec![input]);
         }
         let (id, pending) = self.compile_and_launch(program, vec![vec![input]])?;
-        self.programs.push((program.clone(), id));
+        self.programs.push((Arc::clone(program), id));
         Ok(pending)
     }
 
@@ -256,8 +298,9 @@ impl Device {
 
 /// A pass recorded for one shape.
 struct Trace {
-    shape: PackedShape,
-    program: Program,
+    program: Arc<Program>,
+    /// The compiled program, once it has been found on the device.
+    id: OnceLock<ProgramId>,
     layouts: Vec<OutputLayout>,
     /// The size of its outputs, with their padding.
     output_values: usize,

@@ -158,6 +158,16 @@ impl<'b> Rows<'b> {
         self.sequences.len()
     }
 
+    /// The number of rows that hold a sequence of more than `tokens`. They come before the others.
+    pub(crate) fn count_with_longer_than(&self, tokens: usize) -> usize {
+        self.sequences.partition_point(|row| self.batch.sequence(row[0]).len() > tokens)
+    }
+
+    /// The sequences in the rows from `first` on.
+    pub(crate) fn sequences_from(&self, first: usize) -> Vec<usize> {
+        self.sequences.iter().skip(first).flatten().copied().collect()
+    }
+
     /// The rows in `range` as one launch. Rows past the last one in use are all padding.
     pub fn launch(&self, range: Range<usize>) -> Packing<'b> {
         let shape = PackedShape::padded(range.len(), self.row_length);

@@ -28,6 +28,11 @@ impl ModelFolder {
         self.part(PREPROCESSOR)
     }
 
+    /// Whether it has an encoder, which a preprocessor alone does not.
+    pub fn has_encoder(&self) -> bool {
+        self.parts.contains_key(ENCODER)
+    }
+
     /// The verified encoder.
     pub fn encoder(&self) -> Result<Part, Error> {
         self.part(ENCODER)

@@ -18,7 +18,14 @@ pub(crate) struct Formats {
 }
 
 impl Formats {
-    pub fn new(method: Method, schema: &Schema, source: &dyn WeightSource) -> Self {
+    /// The formats for `schema`, which extends `backbone`. Only the backbone's norms choose the outlier channels, so
+    /// that no result depends on which heads are loaded.
+    pub fn new(
+        method: Method,
+        schema: &Schema,
+        backbone: &Schema,
+        source: &dyn WeightSource,
+    ) -> Self {
         let (products, mut by_width) = (method.products, BTreeMap::new());
         for layer in schema.layers() {
             let &Layer::Dense(Dense { inputs: width, .. }) = layer else { continue };
@@ -30,7 +37,7 @@ impl Formats {
                 Products::Bf16(bf16) => RowFormat::bf16(bf16, width),
                 Products::Int8(bytes) => {
                     let least = bytes.least_byte();
-                    let rows = match &norm_weights(schema, source, width)[..] {
+                    let rows = match &norm_weights(backbone, source, width)[..] {
                         [] => ByteRows::in_groups(least, width),
                         all => ByteRows::with_outliers(least, width, outlier_channels(width, all)),
                     };

@@ -49,20 +49,23 @@ impl NativeModel {
         source: &dyn WeightSource,
         threads: Option<usize>,
     ) -> Result<Self, Error> {
-        Self::load_cached(method, schema, source, threads, None)
+        Self::load_cached(method, schema, schema, source, threads, None)
     }
 
     /// [`Self::load_for`], which maps the packed weights from `cache` if [`Self::save_packed`] has left them there.
+    ///
+    /// `schema` is `backbone` with the layers of any heads, which change none of the backbone's results.
     pub fn load_cached(
         method: Method,
         schema: &Schema,
+        backbone: &Schema,
         source: &dyn WeightSource,
         threads: Option<usize>,
         cache: Option<&PackedCache>,
     ) -> Result<Self, Error> {
         let threads = threads::start(threads)?;
         let [tensors, scratch] = [(); 2].map(|()| Scratch::new(threads.current_num_threads()));
-        let weights = threads.install(|| Weights::load(method, schema, source, cache))?;
+        let weights = threads.install(|| Weights::load(method, schema, backbone, source, cache))?;
         Ok(Self { weights, method, threads, tensors, scratch })
     }
 
@@ -119,6 +122,11 @@ impl NativeModel {
                 .for_each(|(output, more)| output.values.extend(more.values));
         }
         outputs
+    }
+
+    /// The number of threads that compute.
+    pub fn thread_count(&self) -> usize {
+        self.threads.current_num_threads()
     }
 
     /// The values of one of the schema's tables.

@@ -41,10 +41,11 @@ impl Weights {
     pub fn load(
         method: Method,
         schema: &Schema,
+        backbone: &Schema,
         source: &dyn WeightSource,
         cache: Option<&PackedCache>,
     ) -> Result<Self, Error> {
-        let formats = Formats::new(method, schema, source);
+        let formats = Formats::new(method, schema, backbone, source);
         let (slots, missing_file) = load_slots(method, &formats, schema, source, cache)?;
         let (position_tables, projected) = Default::default();
         Ok(Self { slots, formats, missing_file, position_tables, projected })

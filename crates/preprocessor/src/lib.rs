@@ -36,6 +36,7 @@ pub use pack::{
 };
 pub use preprocessor::{
     Preprocessor, SpecialTokens, config_of, expecting_masks, load_part, load_part_with, save_part,
+    without_quoting,
 };
 pub use tokenized::{Tokenized, TokenizedText};
 pub use tokenizer::sentence_piece::character_map_of;

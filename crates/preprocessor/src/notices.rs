@@ -15,13 +15,25 @@ const EXCERPT_CHARS: usize = 20;
 pub(crate) struct Notices {
     special_tokens: AtomicBool,
     casing: AtomicBool,
+    quotes_texts: bool,
 }
 
 impl Notices {
     pub fn new(tokenizer: &Tokenizer, config: &PreprocessorConfig) -> Self {
         // Some uncased vocabularies, such as that of bert-base-chinese, come with settings that keep case.
         let lacks_capitals = ('A'..='Z').all(|c| tokenizer.token_to_id(&c.to_string()).is_none());
-        Self { special_tokens: true.into(), casing: (lacks_capitals && !config.lower_case).into() }
+        let casing = (lacks_capitals && !config.lower_case).into();
+        Self { special_tokens: true.into(), casing, quotes_texts: true }
+    }
+
+    /// The same warnings, for texts that must stay out of the log.
+    pub fn without_quoting(self) -> Self {
+        Self { quotes_texts: false, ..self }
+    }
+
+    /// `text` in quotes, or else `description`.
+    fn quote(&self, text: &str, description: &str) -> String {
+        if self.quotes_texts { format!("{text:?}") } else { description.to_owned() }
     }
 
     /// Warns if `text` spells out a special token, other than the one that is `expected`.
@@ -46,10 +58,10 @@ impl Notices {
             && self.special_tokens.swap(false, Relaxed)
         {
             log::warn!(
-                "the model reads {} in {:?} as a special token and not as text, as transformers does; \
+                "the model reads {} in {} as a special token and not as text, as transformers does; \
                  --split-special-tokens (`split_special_tokens` in Rust) keeps such tokens as text",
                 text[bytes.clone()].trim(),
-                excerpt(text, bytes),
+                self.quote(excerpt(text, bytes), "a text"),
             );
         }
     }
@@ -75,9 +87,10 @@ impl Notices {
             && self.casing.swap(false, Relaxed)
         {
             log::warn!(
-                "{word:?} is an unknown token, since the vocabulary has no capitals and the model does not \
+                "{} is an unknown token, since the vocabulary has no capitals and the model does not \
                  lower-case; for a model that does, import its original checkpoint with --casing uncased \
-                 (`ImportOptions::lower_case` in Rust)"
+                 (`ImportOptions::lower_case` in Rust)",
+                self.quote(word, "a word with a capital letter"),
             );
         }
     }

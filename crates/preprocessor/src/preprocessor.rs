@@ -190,6 +190,12 @@ pub fn save_part(preprocessor: &Preprocessor, part: &Part, dir: &Path) -> Result
     }?)
 }
 
+/// `preprocessor`, whose warnings no longer quote the text that caused them.
+pub fn without_quoting(preprocessor: Preprocessor) -> Preprocessor {
+    let notices = Notices::new(&preprocessor.tokenizer, &preprocessor.config).without_quoting();
+    Preprocessor { notices: notices.into(), ..preprocessor }
+}
+
 /// `preprocessor`, which no longer warns of a mask token in a text.
 pub fn expecting_masks(preprocessor: Preprocessor) -> Preprocessor {
     Preprocessor { expects_masks: true, ..preprocessor }

@@ -25,6 +25,7 @@ mod output;
 mod predictor;
 mod sequence;
 mod tagging;
+mod whole;
 
 pub use error::Error;
 pub use masked_lm::{Candidate, MaskFiller, MaskedLmTask};
@@ -34,9 +35,10 @@ pub use predictor::{HeadKind, Metrics, PredictOptions, Predictor, ResolvedModel}
 pub use sequence::{Classification, Classifier, ClassifyTask, MatchTask, Ranked, RankedRecord};
 pub use tagging::{Entity, TagScheme, TagTask, Tagger, Tagging};
 
-// These serve exporting, and tests that compare logits and losses. The facade does not export them.
+// These serve the server, exporting, and tests that compare logits and losses. The facade does not export them.
 pub use {
     masked_lm::MaskedLmHead,
     sequence::SequenceHead,
     tagging::{TokenHead, crf},
+    whole::WholeModel,
 };

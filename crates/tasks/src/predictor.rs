@@ -37,7 +37,7 @@ pub enum HeadKind {
 }
 
 impl HeadKind {
-    const ALL: [Self; 4] = [Self::Span, Self::Sequence, Self::Token, Self::MaskedLm];
+    pub(crate) const ALL: [Self; 4] = [Self::Span, Self::Sequence, Self::Token, Self::MaskedLm];
 
     /// The kind as a manifest spells it, such as `masked_lm`.
     pub fn name(self) -> &'static str {
@@ -60,17 +60,22 @@ impl HeadOptions {
     /// Finds a model and chooses its head, whatever the kind: the one that was named, or else the only one.
     /// No weight is read until [`ResolvedModel::load`].
     pub fn open(&self, handle: impl AsRef<Path>) -> Result<ResolvedModel> {
-        let handle = handle.as_ref().to_owned();
+        let handle = handle.as_ref();
         let model = OpenedModel::open::<diptych_encoder::Error>(
-            &handle,
+            handle,
             self.head.as_deref(),
             None,
             &self.encoder,
         )?;
+        self.resolve(handle, model)
+    }
+
+    /// The `model` of this `handle`, if Diptych defines the kind of its head.
+    pub(crate) fn resolve(&self, handle: &Path, model: OpenedModel) -> Result<ResolvedModel> {
         let kind = HeadKind::ALL.into_iter().find(|kind| kind.name() == model.head().kind());
         let kind = kind.ok_or_else(|| diptych_encoder::Error::unknown_kind(model.head()))?;
         let (options, settings, others) = (self.clone(), Settings::default(), Vec::new());
-        Ok(ResolvedModel { handle, model, kind, options, settings, others })
+        Ok(ResolvedModel { handle: handle.to_owned(), model, kind, options, settings, others })
     }
 }
 

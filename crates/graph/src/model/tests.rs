@@ -108,7 +108,7 @@ impl Fixture {
         for (length, id) in lengths.into_iter().zip(1..) {
             batch.push((0..length).map(|position| (id, 0, position)));
         }
-        let outputs = self.model.run_pass(&batch, &|ops| {
+        let outputs = self.model.run_pass(&batch, &format!("{lookup:?}"), &|ops| {
             traces.update(|count| count + 1);
             vec![ops.embed(&[(self.table.clone(), lookup)])]
         });
@@ -119,7 +119,7 @@ impl Fixture {
 }
 
 #[test]
-fn a_long_job_has_two_shapes_which_compile_together_and_are_traced_once_a_pass() {
+fn a_long_job_has_two_shapes_which_compile_together_and_are_traced_once() {
     use Call::{Compile, Launch};
     let (fixture, full, tail) = (Fixture::new(), 88 * 384, 22 * 384);
     fixture.model.expect_length(384);
@@ -127,8 +127,8 @@ fn a_long_job_has_two_shapes_which_compile_together_and_are_traced_once_a_pass()
     let calls =
         [Compile(full), Compile(tail), Launch(full), Launch(full), Launch(tail), Launch(tail)];
     assert_eq!(run(192, 2 * 200), (2, calls.into()));
-    assert_eq!(run(384, 80), (1, vec![Launch(full)]));
-    assert_eq!(run(48, 8 * 7), (1, vec![Launch(tail)]));
+    assert_eq!(run(384, 80), (0, vec![Launch(full)]));
+    assert_eq!(run(48, 8 * 7), (0, vec![Launch(tail)]));
     // A single question is not made to wait for a tail.
     assert_eq!(run(48, 1), (1, vec![Compile(2 * 384), Launch(2 * 384)]));
 }
@@ -148,9 +148,41 @@ fn an_accelerators_launches_do_not_depend_on_earlier_batches() {
 #[test]
 fn another_pass_of_the_same_shape_gets_its_own_program() {
     let fixture = Fixture::new();
-    for (lookup, compiles) in [(Lookup::Word, 1), (Lookup::Position, 1), (Lookup::Word, 0)] {
-        assert_eq!(fixture.run([9], lookup).1.len(), compiles + 1);
+    for (lookup, new) in [(Lookup::Word, 1), (Lookup::Position, 1), (Lookup::Word, 0)] {
+        let (traces, calls) = fixture.run([9], lookup);
+        assert_eq!((traces, calls.len()), (new, new + 1));
     }
+}
+
+#[test]
+fn other_weights_are_traced_again_and_compiled_only_if_their_variables_differ() {
+    let mut fixture = Fixture::new();
+    fixture.run([9], Lookup::Word);
+    for (variable, compiles) in [(1, 1), (0, 0)] {
+        let mut weights = fixture.model.weights().clone();
+        weights.redirect(&fixture.table.weight(), VariableId(variable));
+        fixture.model = fixture.model.with_weights(weights);
+        let (traces, calls) = fixture.run([9], Lookup::Word);
+        assert_eq!((traces, calls.len()), (1, compiles + 1));
+    }
+}
+
+#[test]
+fn fixed_shapes_compile_together_and_no_later_pass_traces_or_compiles() {
+    let fixture = Fixture::new();
+    let batches = fixture
+        .model
+        .fix_shapes(16_384, 512, &|ops| vec![ops.embed(&[(fixture.table.clone(), Lookup::Word)])]);
+    let work = |lengths: &[usize]| {
+        let (traces, calls) = fixture.run(lengths.iter().map(|&it| it as i32), Lookup::Word);
+        (traces, calls.iter().filter(|call| matches!(call, Call::Compile(_))).count())
+    };
+    assert_eq!(work(&batches[0]), (4, 4));
+    for lengths in [vec![], vec![1; 16_384], vec![512; 32], vec![3, 300, 129, 40]] {
+        assert_eq!(work(&lengths), (0, 0));
+    }
+    // A sequence beyond the promise still runs, in a shape of its own.
+    assert_eq!(work(&[700]), (1, 1));
 }
 
 #[test]
@@ -161,7 +193,7 @@ fn rows_are_the_longest_if_the_models_attention_is_fused() {
             (Fixture::with(Some(test)), TokenBatch::default());
         model.expect_length(384);
         batch.push([(1, 0, 0)]);
-        let outputs = model.run_pass(&batch, &|ops| {
+        let outputs = model.run_pass(&batch, "attention", &|ops| {
             let x = ops.embed(&[(table.clone(), Lookup::Word)]);
             let pair = ops.concat(&x, &x);
             let qkv = ops.concat(&pair, &x);

@@ -26,7 +26,8 @@ fn run(method: Method, weights: &dyn WeightSource, cache: Option<(&Path, &str)>)
         source: source.into(),
     });
     let model =
-        NativeModel::load_cached(method, &schema, weights, Some(2), cache.as_ref()).unwrap();
+        NativeModel::load_cached(method, &schema, &schema, weights, Some(2), cache.as_ref())
+            .unwrap();
     model.save_packed().unwrap();
     model.run(&batch_of(&[9]), &block)
 }
