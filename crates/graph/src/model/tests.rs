@@ -172,17 +172,17 @@ fn fixed_shapes_compile_together_and_no_later_pass_traces_or_compiles() {
     let fixture = Fixture::new();
     let batches = fixture
         .model
-        .fix_shapes(16_384, 512, &|ops| vec![ops.embed(&[(fixture.table.clone(), Lookup::Word)])]);
+        .fix_shapes(8000, 384, &|ops| vec![ops.embed(&[(fixture.table.clone(), Lookup::Word)])]);
     let work = |lengths: &[usize]| {
         let (traces, calls) = fixture.run(lengths.iter().map(|&it| it as i32), Lookup::Word);
         (traces, calls.iter().filter(|call| matches!(call, Call::Compile(_))).count())
     };
     assert_eq!(work(&batches[0]), (4, 4));
-    for lengths in [vec![], vec![1; 16_384], vec![512; 32], vec![3, 300, 129, 40]] {
+    for lengths in [vec![], vec![1; 8000], vec![384; 20], vec![3, 300, 129, 40]] {
         assert_eq!(work(&lengths), (0, 0));
     }
     // A sequence beyond the promise still runs, in a shape of its own.
-    assert_eq!(work(&[700]), (1, 1));
+    assert_eq!(work(&[1100]), (1, 1));
 }
 
 #[test]

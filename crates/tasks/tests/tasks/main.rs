@@ -9,3 +9,4 @@ mod refusals;
 mod support;
 mod tf_hub;
 mod training;
+mod whole;
