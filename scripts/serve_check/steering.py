@@ -48,7 +48,7 @@ confine()
 
 
 @schemathesis.hook
-def before_call(_context: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
+def before_call(_context: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None:
     # Hypothesis repeats a failing case, and must then see the same request.
     chance = random.Random(ascii((case.path, case.path_parameters, case.body if is_json(case.body) else None)))
     if chance.random() > SHARE_POINTED:
@@ -68,7 +68,7 @@ def before_call(_context: HookContext, case: Case, kwargs: dict[str, Any]) -> No
 
 
 @schemathesis.hook
-def after_call(_context: HookContext, case: Case, response: Response) -> None:
+def after_call(_context: HookContext, case: Case[Any], response: Response) -> None:
     with open("replies.jsonl", "a") as replies:
         print(json.dumps([case.operation.label, response.status_code]), file=replies)
 
@@ -77,11 +77,11 @@ def is_json(body: object) -> bool:
     return isinstance(body, dict | list | str | int | float)
 
 
-def names_model(case: Case) -> bool:
+def names_model(case: Case[Any]) -> bool:
     return "{model}" in case.path
 
 
-def job_of(case: Case, chance: random.Random) -> str:
+def job_of(case: Case[Any], chance: random.Random) -> str:
     last = case.path.rsplit("/", 1)[1]
     if last in ("rerank", "predict"):
         return last

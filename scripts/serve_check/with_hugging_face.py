@@ -171,7 +171,7 @@ def errors(server: Server, _workspace: Workspace) -> None:
 def async_client(server: Server, workspace: Workspace) -> None:
     async def embed_at_once() -> list[np.ndarray]:
         async with AsyncInferenceClient(model=f"{server.url}/models/embedder", token=KEY) as client:
-            return await asyncio.gather(*(client.feature_extraction(text, normalize=False) for text in TEXTS))
+            return list(await asyncio.gather(*(client.feature_extraction(text, normalize=False) for text in TEXTS)))
 
     same_bits(np.concatenate(asyncio.run(embed_at_once())), embeddings(workspace.model("embedder"), TEXTS))
 
