@@ -124,6 +124,11 @@ def record(handle: str, texts: list[str]) -> Json:
             for pair, row in zip(PAIRS, pairs, strict=True)
         ],
         "padding_id": tokenizer.pad_token_id,
+        # Each pair's row, with its special tokens and then without them.
+        "decoded": [
+            [tokenizer.backend_tokenizer.decode(row["input_ids"], skip_special_tokens=skip) for skip in (False, True)]
+            for row in pairs
+        ],
     }
 
 

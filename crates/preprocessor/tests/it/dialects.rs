@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use diptych_artifact::preprocessor::{Dialect, WordPiece, WordPieceError};
-use diptych_preprocessor::Preprocessor;
+use diptych_preprocessor::{Error, Preprocessor, decode};
 use diptych_proptests::{difficult_text, load_preprocessor, seeded};
 use proptest::prelude::*;
 use serde::Deserialize;
@@ -106,4 +106,18 @@ fn special_ids_must_be_in_the_vocabulary() {
     assert_eq!(word_piece.files(), Err(WordPieceError::NoUnknownToken));
     word_piece.special_ids.padding = Some(1);
     assert_eq!(word_piece.files(), Err(WordPieceError::IdOutOfRange { id: 1, vocab_size: 1 }));
+}
+
+#[test]
+fn ids_decode_to_their_text_and_an_id_outside_the_vocabulary_is_refused() {
+    let preprocessor = load(&bert(Dialect::TfText, true));
+    let inputs = preprocessor.preprocess(&["The Hurtigruten left, early."]).unwrap();
+    let ids = inputs.input_word_ids().row(0).to_vec();
+    assert_eq!(decode(&preprocessor, &ids, true).unwrap(), "the hurtigruten left, early.");
+    let whole = decode(&preprocessor, &ids, false).unwrap();
+    assert!(whole.starts_with("[CLS] the hurtigruten left, early. [SEP] [PAD]"), "{whole}");
+    for wrong in [-1, 30_522] {
+        let refused = decode(&preprocessor, &[1996, wrong], true);
+        assert!(matches!(refused, Err(Error::UnknownId { id, .. }) if id == wrong));
+    }
 }

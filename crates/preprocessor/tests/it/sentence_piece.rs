@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::BufReader;
 
 use diptych_hub::Hub;
-use diptych_preprocessor::Preprocessor;
+use diptych_preprocessor::{Preprocessor, decode};
 use diptych_proptests::{difficult_text, repository_path, seeded};
 use flate2::read::GzDecoder;
 use proptest::prelude::*;
@@ -34,6 +34,17 @@ fn both_give_tensorflows_ids() {
         let wrong = (0..texts.len()).filter(|&row| found[row].ids() != expected[row]);
         let wrong = Vec::from_iter(wrong.map(|row| &texts[row]));
         assert!(wrong.is_empty(), "{name}: {wrong:?}");
+    }
+}
+
+#[test]
+fn ids_decode_to_their_text_also_where_it_is_spelled_in_bytes() {
+    for (name, text) in
+        [("preprocessor", "the ferry left"), ("unusual-preprocessor", "the 🦭 left")]
+    {
+        let preprocessor = load(name);
+        let ids = preprocessor.preprocess(&[text]).unwrap().input_word_ids().row(0).to_vec();
+        assert_eq!(decode(&preprocessor, &ids, true).unwrap(), text);
     }
 }
 

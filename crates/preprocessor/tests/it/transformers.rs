@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use diptych_preprocessor::Preprocessor;
+use diptych_preprocessor::{Preprocessor, decode};
 use diptych_proptests::{copy_dir, load_preprocessor, repository_path};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -18,6 +18,8 @@ struct Recording {
     offsets: Vec<Option<Vec<(usize, usize)>>>,
     pairs: Vec<Pair>,
     padding_id: i32,
+    /// The text of each pair's ids, with its special tokens and without them.
+    decoded: Vec<[String; 2]>,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +62,10 @@ fn check(preprocessor: &Preprocessor, recording: &Recording) {
             }
         }
     }
-    for pair in &recording.pairs {
+    assert_eq!(recording.pairs.len(), recording.decoded.len());
+    for (pair, decoded) in recording.pairs.iter().zip(&recording.decoded) {
+        let ours = [false, true].map(|skips| decode(preprocessor, &pair.ids, skips).unwrap());
+        assert_eq!(&ours, decoded, "{label}");
         let segments = pair.texts.each_ref().map(|text| preprocessor.tokenize(&[text]).unwrap());
         let inputs = preprocessor.bert_pack_inputs(&segments, pair.ids.len() + 1).unwrap();
         assert_eq!(
