@@ -7,12 +7,14 @@ mod tiny_model;
 mod tolerance;
 mod xla;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use diptych_hub::Hub;
 use diptych_preprocessor::Preprocessor;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
 
 pub use process::{in_fresh_process, in_own_network};
 pub use tiny_model::TinyModel;
@@ -69,6 +71,21 @@ pub fn family_dir(family: &str) -> PathBuf {
     repository_path("fixtures/families").join(family)
 }
 
+/// Writes in `dir` a family's checkpoint, with a `head` of `fixtures/tasks/heads` as a second shard and these `settings`
+/// in its config.
+pub fn write_with_head(dir: &Path, family: &str, head: &str, settings: &[(&str, Value)]) {
+    copy_dir(&family_dir(family), dir);
+    fs::rename(dir.join("model.safetensors"), dir.join("encoder.safetensors")).unwrap();
+    let head = repository_path(&format!("fixtures/tasks/heads/{head}.safetensors"));
+    fs::copy(head, dir.join("head.safetensors")).unwrap();
+    let index = json!({"weight_map": {"a": "encoder.safetensors", "b": "head.safetensors"}});
+    fs::write(dir.join("model.safetensors.index.json"), index.to_string()).unwrap();
+    let mut config: Value =
+        serde_json::from_slice(&fs::read(dir.join("config.json")).unwrap()).unwrap();
+    settings.iter().for_each(|(name, value)| config[name] = value.clone());
+    fs::write(dir.join("config.json"), config.to_string()).unwrap();
+}
+
 /// The preprocessor of one of the [`FAMILIES`].
 pub fn family_preprocessor(family: &str) -> Preprocessor {
     load_preprocessor(&family_dir(family))
@@ -82,13 +99,13 @@ pub fn load_preprocessor(folder: &Path) -> Preprocessor {
 
 /// Copies a folder and all that it holds.
 pub fn copy_dir(from: &Path, to: &Path) {
-    std::fs::create_dir_all(to).unwrap();
-    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() {
             copy_dir(&from, &to)
         } else {
-            std::fs::copy(from, to).unwrap();
+            fs::copy(from, to).unwrap();
         }
     }
 }

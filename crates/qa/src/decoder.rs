@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use diptych_rows::questions::{self, Window};
+use diptych_rows::questions::{self, Window, Windows};
 
 use crate::error::{Error, Result};
 use crate::n_best::NBest;
@@ -131,7 +131,16 @@ impl SpanDecoder {
         self.into_prediction(&passage.0)
     }
 
-    pub(crate) fn into_prediction(self, passage: &questions::Passage<'_>) -> Prediction {
+    /// The prediction, with what is known of the question, once all of its `windows` have been pushed.
+    pub(crate) fn conclude(self, windows: &Windows<'_>) -> Prediction {
+        let mut prediction = self.into_prediction(&windows.passage);
+        prediction.window_count = windows.plan.window_count();
+        prediction.question_was_cut = windows.question.was_cut;
+        prediction.unknown_share = windows.unknown_share;
+        prediction
+    }
+
+    fn into_prediction(self, passage: &questions::Passage<'_>) -> Prediction {
         let threshold = self.settings.no_answer_threshold;
         Prediction::new(passage, self.best.into_vec(), self.no_answer, threshold)
     }

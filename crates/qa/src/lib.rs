@@ -35,6 +35,7 @@ mod output;
 mod parallel;
 mod prediction;
 mod settings;
+mod staged;
 mod stream;
 mod survey;
 #[cfg(feature = "training")]
@@ -62,5 +63,6 @@ pub use {
     head::SpanHead,
     options::settings_of,
     settings::{Settings, SpanConfig},
+    staged::PlannedQuestion,
     stream::{SpanScorer, predict_with},
 };

@@ -90,6 +90,26 @@ impl Settings {
         )
     }
 
+    /// The settings that give this `windowing` and `decoder`.
+    pub(crate) fn in_force(windowing: &Windowing, decoder: DecoderSettings) -> Self {
+        let (doc_stride, doc_overlap) = match windowing.stride() {
+            Stride::Step(step) | Stride::StepUpTo(step) => (Some(step), None),
+            Stride::Overlap(overlap) => (None, Some(overlap)),
+            _ => (None, None),
+        };
+        Self {
+            max_seq_length: Some(windowing.max_seq_length()),
+            doc_stride,
+            doc_overlap,
+            max_query_length: Some(windowing.max_query_length()),
+            max_answer_length: Some(decoder.max_answer_length),
+            n_best_size: Some(decoder.n_best_size),
+            allow_no_answer: Some(decoder.no_answer_threshold().is_some()),
+            null_score_diff_threshold: decoder.no_answer_threshold(),
+            use_title: Some(windowing.uses_title()),
+        }
+    }
+
     /// What [`Self::windowing`] and [`Self::decoder`] go by, with the defaults spelled out.
     pub(crate) fn resolved(&self, remembered: &Self, preprocessor: &Preprocessor) -> Self {
         let all = self.or(remembered);

@@ -218,17 +218,9 @@ impl OpenQuestion<'_> {
             ))?;
         }
         Ok(match self.windows_taken == self.windows.plan.window_count() {
-            true => ControlFlow::Break(self.finish()),
+            true => ControlFlow::Break(self.decoder.conclude(&self.windows)),
             false => ControlFlow::Continue(Self { rows: 0..0, ..self }),
         })
-    }
-
-    fn finish(self) -> Prediction {
-        let mut prediction = self.decoder.into_prediction(&self.windows.passage);
-        prediction.window_count = self.windows_taken;
-        prediction.question_was_cut = self.windows.question.was_cut;
-        prediction.unknown_share = self.windows.unknown_share;
-        prediction
     }
 }
 

@@ -10,7 +10,7 @@ use diptych_preprocessor::{
 
 use crate::fault::{Fault, UNKNOWN_SHARE_LIMIT, unknown_share};
 use crate::report::Report;
-use crate::words::{Spaced, Word, windows, words};
+use crate::words::{Spaced, WordWindows, words};
 
 /// One text or a pair, borrowed from its record.
 #[derive(Clone, Copy, Debug)]
@@ -147,13 +147,13 @@ impl<'a> RowBuilder<'a> {
         Ok(rows)
     }
 
-    /// The overlapping rows to predict tags from, and each text's words. A word's `first_token` is a position in
-    /// all the rows, laid end to end. With `splits_chinese`, each Chinese character of plain text is a word.
-    pub fn word_rows(
+    /// The overlapping windows to predict each text's tags from. With `splits_chinese`, each Chinese character of
+    /// plain text is a word.
+    pub fn word_windows(
         &mut self,
         texts: &[Text<'_>],
         splits_chinese: bool,
-    ) -> Result<(Vec<PackedRow>, Vec<Vec<Word>>), Error> {
+    ) -> Result<Vec<WordWindows>, Error> {
         let layout = row_layout(self.preprocessor)?;
         let room = self.length - layout.special_token_count(1);
         let spaced = Vec::from_iter(
@@ -162,25 +162,12 @@ impl<'a> RowBuilder<'a> {
         let tokenized = self
             .preprocessor
             .tokenize(&Vec::from_iter(spaced.iter().map(|spaced| &spaced.text)))?;
-        let (mut rows, mut all_words, mut row_start) = (Vec::new(), Vec::new(), 0);
-        for ((text, spaced), tokens) in texts.iter().zip(&spaced).zip(&tokenized) {
+        let texts = texts.iter().zip(&spaced).zip(&tokenized);
+        let windows = texts.map(|((text, spaced), tokens)| {
             self.count([tokens], text.line);
-            let mut positions = Vec::with_capacity(tokens.len());
-            for [held, owned] in windows(tokens.len(), room) {
-                let row = layout.lay_out(&[&tokens.ids()[held.clone()]]);
-                let first = row_start + row.segment_starts[0];
-                positions.extend(owned.map(|token| first + token - held.start));
-                row_start += row.word_ids.len();
-                rows.push(row);
-            }
-            let placed = words(&spaced.text, tokens, text.words).into_iter().map(|word| Word {
-                bytes: spaced.original(&word.bytes),
-                first_token: word.first_token.map(|token| positions[token]),
-            });
-            let is_kept = |word: &Word| text.words.is_some() || !word.bytes.is_empty();
-            all_words.push(placed.filter(is_kept).collect());
-        }
-        Ok((rows, all_words))
+            WordWindows::new(spaced, tokens, text.words, layout, room)
+        });
+        Ok(windows.collect())
     }
 
     /// The segments of `text`, with any prompt before the first.

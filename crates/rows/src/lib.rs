@@ -22,4 +22,4 @@ pub use labels::{
 };
 pub use remembered::{remembered_columns, training_data};
 pub use report::Report;
-pub use words::{Word, splits_chinese};
+pub use words::{Word, WordWindows, own_words, splits_chinese};

@@ -37,8 +37,9 @@ pub use tagging::{Entity, TagScheme, TagTask, Tagger, Tagging};
 
 // These serve the server, exporting, and tests that compare logits and losses. The facade does not export them.
 pub use {
-    masked_lm::MaskedLmHead,
-    sequence::SequenceHead,
-    tagging::{TokenHead, crf},
+    masked_lm::{MaskWindows, MaskedLmHead},
+    model::softmax,
+    sequence::{Entailment, SequenceHead},
+    tagging::{Aggregation, TokenHead, crf},
     whole::WholeModel,
 };

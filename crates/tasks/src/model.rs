@@ -49,7 +49,8 @@ pub(crate) fn logits<'r, H: Head>(
     }
 }
 
-pub(crate) fn softmax(logits: &[f32]) -> Vec<f32> {
+/// The probabilities that one or more `logits` stand for.
+pub fn softmax(logits: &[f32]) -> Vec<f32> {
     let total = log_sum_exp(logits);
     logits.iter().map(|&logit| (f64::from(logit) - total).exp() as f32).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use diptych_preprocessor::TokenizedText;
+
 use crate::error::WindowError;
 
 /// A context and its tokens, which all of its questions share.
@@ -29,6 +31,11 @@ impl<'t> Passage<'t> {
             }
             None => Ok(Self { text, title: "", title_tokens: 0, ids, offsets }),
         }
+    }
+
+    /// Takes the `tokens` that a preprocessor made of `text`.
+    pub fn of(text: &'t str, tokens: &TokenizedText) -> Result<Self, WindowError> {
+        Self::new(text, tokens.ids().iter().copied().zip(tokens.offsets().iter().cloned()))
     }
 
     /// This context after a `title`.

@@ -82,6 +82,12 @@ impl WindowPlan {
         1 + self.token_count.saturating_sub(self.room).div_ceil(self.step)
     }
 
+    /// The sum of the windows' lengths. Only the last may be short.
+    pub(super) fn held_tokens(&self) -> usize {
+        let last = self.window_count() - 1;
+        last * self.room + self.tokens(last).len()
+    }
+
     /// The window at `index`, if there are that many.
     pub fn window(&self, index: usize) -> Option<Window> {
         (index < self.window_count()).then(|| Window {

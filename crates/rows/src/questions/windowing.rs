@@ -160,9 +160,7 @@ impl Windowing {
 
     /// Tokenizes a context.
     pub fn passage<'t>(&self, text: &'t str) -> Result<Passage<'t>, WindowError> {
-        let tokenized = self.preprocessor.tokenize(&[text])?;
-        let tokens = &tokenized[0];
-        Passage::new(text, tokens.ids().iter().copied().zip(tokens.offsets().iter().cloned()))
+        Passage::of(text, &self.preprocessor.tokenize(&[text])?[0])
     }
 
     /// The example's title, if it has one and titles are read.
@@ -190,6 +188,12 @@ impl Windowing {
         passage: &Passage<'_>,
     ) -> Result<WindowPlan, WindowError> {
         WindowPlan::new(passage.ids().len(), self.room(question.ids.len())?, self.stride)
+    }
+
+    /// The tokens in all the rows of this `plan`.
+    pub fn token_count(&self, question: &Question, plan: &WindowPlan) -> usize {
+        let repeated = question.ids.len() + self.layout.special_token_count(2);
+        plan.window_count() * repeated + plan.held_tokens()
     }
 
     /// Lays out a window of the plan for this question and passage.

@@ -32,8 +32,8 @@ pub(crate) fn words(
     words
 }
 
-/// SentencePiece ends words at spaces alone, so they are also ended where BERT's tokenizer would.
-fn own_words(text: &str, tokens: &TokenizedText) -> Vec<Word> {
+/// The tokenizer's words. SentencePiece ends words at spaces alone, so they are also ended where BERT's tokenizer would.
+pub fn own_words(text: &str, tokens: &TokenizedText) -> Vec<Word> {
     let stands_alone = |character| is_punctuation(character) || is_ideograph(character);
     let mut words: Vec<Word> = Vec::new();
     for (token, bytes) in tokens.offsets().iter().enumerate() {
@@ -53,40 +53,12 @@ fn own_words(text: &str, tokens: &TokenizedText) -> Vec<Word> {
     words
 }
 
-/// Windows of up to `room` of `count` tokens. Each comes with the tokens that it tags, which have at
-/// least an eighth of it as context on either side.
-pub(crate) fn windows(count: usize, room: usize) -> impl Iterator<Item = [Range<usize>; 2]> {
-    let (margin, mut done) = (room / 8, 0);
-    std::iter::from_fn(move || {
-        let start = usize::saturating_sub(done, margin).min(count.saturating_sub(room));
-        let end = count.min(start + room);
-        let owned = done..if end == count { count } else { end - margin };
-        done = owned.end;
-        (!owned.is_empty()).then_some([start..end, owned])
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use diptych_proptests::{FAMILIES, difficult_text, family_preprocessor, seeded};
     use proptest::prelude::*;
 
     use super::*;
-
-    #[test]
-    fn windows_tag_every_token_once() {
-        for (count, room) in (0..70).flat_map(|count| [1, 3, 8, 30].map(|room| (count, room))) {
-            let windows = Vec::from_iter(windows(count, room));
-            assert!(windows.iter().flat_map(|[_, owned]| owned.clone()).eq(0..count));
-            for [held, owned] in windows {
-                assert!(
-                    held.len() == room.min(count)
-                        && held.start <= owned.start
-                        && owned.end <= held.end
-                );
-            }
-        }
-    }
 
     #[test]
     fn words_are_slices_of_the_text_in_order_for_every_tokenizer() {

@@ -2,8 +2,10 @@
 
 mod alignment;
 mod spacing;
+mod windows;
 
-pub use alignment::Word;
-pub(crate) use alignment::{windows, words};
+pub(crate) use alignment::words;
+pub use alignment::{Word, own_words};
 pub(crate) use spacing::Spaced;
 pub use spacing::splits_chinese;
+pub use windows::WordWindows;

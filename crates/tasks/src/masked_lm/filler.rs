@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::head::MaskedLmHead;
 use super::masking::Masking;
+use super::windows::MaskWindows;
 use crate::error::{Error, Result};
 use crate::files::Dataset;
 use crate::labelled::remembered_columns;
@@ -100,8 +101,8 @@ impl MaskFiller {
     /// In a text that is too long, each mask is seen in the middle of a window.
     pub fn fill(&self, text: &str, count: usize) -> Result<Vec<Vec<Candidate>>> {
         let mut found = Vec::new();
-        for_each_place(&self.model, self.rows(text)?, |logits| {
-            found.push(self.best(logits, count))
+        for_each_place(&self.model, self.windows(text)?.rows().collect(), |logits| {
+            found.push(self.best(logits, None, count))
         })?;
         Ok(found)
     }
@@ -175,27 +176,24 @@ impl MaskFiller {
         Ok(Vec::from_iter(tokens.iter().map(|stretch| stretch.ids())).join(&self.mask_id))
     }
 
-    /// Rows, each with the places of the masks that it is for.
-    fn rows(&self, text: &str) -> Result<Vec<(PackedRow, Vec<usize>)>> {
+    /// The windows that [`fill`](Self::fill) reads `text` in.
+    #[doc(hidden)]
+    pub fn windows(&self, text: &str) -> Result<MaskWindows> {
         let layout = row_layout(self.model.preprocessor())?;
         let (ids, room) = (self.ids(text)?, self.length - layout.special_token_count(1));
         let masks = Vec::from_iter((0..ids.len()).filter(|&token| ids[token] == self.mask_id));
         if masks.is_empty() {
             return Err(Error::NoMask { mask: self.mask.clone() });
         }
-        let start_for =
-            |mask: usize| mask.saturating_sub(room / 2).min(ids.len().saturating_sub(room));
-        let row = |masks: &[usize]| {
-            let start = start_for(masks[0]);
-            let row = layout.lay_out(&[&ids[start..ids.len().min(start + room)]]);
-            let places = masks.iter().map(|mask| row.segment_starts[0] + mask - start).collect();
-            (row, places)
-        };
-        Ok(masks.chunk_by(|&a, &b| start_for(a) == start_for(b)).map(row).collect())
+        Ok(MaskWindows { ids, masks, layout, room })
     }
 
-    fn best(&self, logits: &[f32], count: usize) -> Vec<Candidate> {
-        let (probabilities, mut ids) = (softmax(logits), Vec::from_iter(0..logits.len()));
+    /// The `count` likeliest tokens by one mask's `logits`, of the whole vocabulary or `among` these ids.
+    #[doc(hidden)]
+    pub fn best(&self, logits: &[f32], among: Option<&[usize]>, count: usize) -> Vec<Candidate> {
+        let probabilities = softmax(logits);
+        let mut ids = among.map_or_else(|| Vec::from_iter(0..logits.len()), <[_]>::to_vec);
+        ids.retain(|&id| id < logits.len());
         ids.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
         // A table may have more rows than the vocabulary has tokens.
         let candidate = |id: usize| {
@@ -301,12 +299,12 @@ impl Predicting for Filling<'_> {
     fn predict(&self, items: &[TextItem], _: Option<&str>) -> Result<Predicted<()>> {
         let (mut rows, mut mask_counts, mut found) = (Vec::new(), Vec::new(), Vec::new());
         for item in items {
-            let own = self.filler.rows(&item.text)?;
-            mask_counts.push(own.iter().map(|(_, places)| places.len()).sum::<usize>());
-            rows.extend(own);
+            let own = self.filler.windows(&item.text)?;
+            mask_counts.push(own.masks.len());
+            rows.extend(own.rows());
         }
         for_each_place(&self.filler.model, rows, |logits| {
-            found.push(self.filler.best(logits, self.count.max(1)))
+            found.push(self.filler.best(logits, None, self.count.max(1)))
         })?;
         let mut found = found.into_iter();
         let results = mask_counts.into_iter().map(|count| {

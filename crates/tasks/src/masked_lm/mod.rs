@@ -4,8 +4,10 @@ mod filler;
 mod head;
 mod masking;
 mod task;
+mod windows;
 
 pub(crate) use filler::DEFAULT_CANDIDATES;
 pub use filler::{Candidate, MaskFiller};
 pub use head::MaskedLmHead;
 pub use task::MaskedLmTask;
+pub use windows::MaskWindows;

@@ -3,6 +3,8 @@
 mod model;
 mod ranking;
 mod records;
+mod zero_shot;
 
 pub use model::Classifier;
 pub use ranking::RankedRecord;
+pub use zero_shot::Entailment;

@@ -9,7 +9,7 @@ mod scorer;
 mod targets;
 mod task;
 
-pub use classifier::{Classifier, RankedRecord};
+pub use classifier::{Classifier, Entailment, RankedRecord};
 pub use head::SequenceHead;
 pub use prediction::{Classification, Ranked};
 pub use task::{ClassifyTask, MatchTask};

@@ -15,5 +15,5 @@ mod task;
 pub(crate) use entities::TagChoices;
 pub use head::TokenHead;
 pub use scheme::TagScheme;
-pub use tagger::{Entity, Tagger, Tagging};
+pub use tagger::{Aggregation, Entity, Tagger, Tagging};
 pub use task::TagTask;

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use diptych_encoder::{EncoderOptions, Engine, Head, HeadedModel};
 use diptych_hub::Hub;
-use diptych_proptests::{FAMILIES, copy_dir, family_dir, repository_path};
+use diptych_proptests::{FAMILIES, copy_dir, repository_path, write_with_head};
 use diptych_qa::QaOptions;
 use diptych_tasks::{
     Classifier, HeadKind, HeadOptions, MaskFiller, MaskedLmHead, Metrics, PredictOptions,
     Predictor, SequenceHead, TokenHead,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Scratch, on_engine};
 
@@ -65,19 +65,7 @@ impl Case {
 /// A family's checkpoint with the tensors of a head as a second shard.
 fn checkpoint(scratch: &Scratch, family: &str, head: &str, architecture: &str) -> PathBuf {
     let dir = scratch.path(&format!("{family}-{architecture}"));
-    copy_dir(&family_dir(family), &dir);
-    fs::rename(dir.join("model.safetensors"), dir.join("encoder.safetensors")).unwrap();
-    fs::copy(
-        repository_path(&format!("fixtures/tasks/heads/{head}.safetensors")),
-        dir.join("head.safetensors"),
-    )
-    .unwrap();
-    let index = json!({"weight_map": {"a": "encoder.safetensors", "b": "head.safetensors"}});
-    fs::write(dir.join("model.safetensors.index.json"), index.to_string()).unwrap();
-    let mut config: Value =
-        serde_json::from_slice(&fs::read(dir.join("config.json")).unwrap()).unwrap();
-    config["architectures"] = json!([architecture]);
-    fs::write(dir.join("config.json"), config.to_string()).unwrap();
+    write_with_head(&dir, family, head, &[("architectures", json!([architecture]))]);
     dir
 }
 

@@ -6,13 +6,12 @@ use std::path::Path;
 use diptych_data::TaggedText;
 use diptych_encoder::{HeadedModel, Precision};
 use diptych_ops::Matrix;
-use diptych_rows::{Labels, RowBuilder, Text, Word};
+use diptych_rows::{Labels, RowBuilder, Text, WordWindows};
 
 use crate::error::Result;
-use crate::model::{CHUNK_RECORDS, argmax, logits, row_length, softmax, warn};
+use crate::model::{CHUNK_RECORDS, logits, row_length, warn};
 use crate::options::HeadOptions;
-use crate::tagging::crf;
-use crate::tagging::entities::{OUTSIDE, TagChoices, TagFormat};
+use crate::tagging::entities::{TagChoices, TagFormat};
 use crate::tagging::head::TokenHead;
 
 impl HeadOptions {
@@ -134,6 +133,13 @@ impl Tagger {
         Ok(self.run(&[Text::from(&record)], &mut self.builder(None), self.tag_set())?.remove(0))
     }
 
+    /// The windows that [`tag`](Self::tag) reads `text` in.
+    #[doc(hidden)]
+    pub fn windows(&self, text: &str) -> Result<WordWindows> {
+        let splits_chinese = self.model.head().config.splits_chinese;
+        Ok(self.builder(None).word_windows(&Text::list(&[text]), splits_chinese)?.remove(0))
+    }
+
     pub(super) fn tag_set(&self) -> TagSet<'_> {
         (self.labels(), self.format)
     }
@@ -148,48 +154,19 @@ impl Tagger {
         builder: &mut RowBuilder<'_>,
         tag_set: TagSet<'_>,
     ) -> Result<Vec<Tagging>> {
-        let (rows, words) = builder.word_rows(texts, self.model.head().config.splits_chinese)?;
-        let logits = logits(&self.model, &rows)?;
-        let texts = texts.iter().zip(&words);
-        Ok(texts.map(|(text, words)| self.decode(text.text, words, &logits, tag_set)).collect())
-    }
-
-    /// Tags each word by the logits of its first token. A word that has no token is outside every entity.
-    fn decode(
-        &self,
-        text: &str,
-        words: &[Word],
-        Matrix { values, width }: &Matrix,
-        (names, format): TagSet<'_>,
-    ) -> Tagging {
-        let tokens = words.iter().filter_map(|word| word.first_token);
-        let emissions = &Vec::from_iter(tokens.map(|token| &values[token * width..][..*width]));
-        let path = match &self.transitions {
-            Some(transitions) => crf::best_path(emissions, transitions),
-            None => emissions.iter().map(|logits| argmax(logits)).collect(),
-        };
-        let mut found = path
-            .into_iter()
-            .zip(emissions)
-            .map(|(tag, logits)| (names[tag].as_str(), softmax(logits)[tag]));
-        let tag_of =
-            |word: &Word| word.first_token.and_then(|_| found.next()).unwrap_or((OUTSIDE, 1.0));
-        let (tags, probabilities): (Vec<_>, Vec<_>) = words.iter().map(tag_of).unzip();
-        let entity = |(label, own): (&str, Range<usize>)| {
-            let byte_range = words[own.start].bytes.start..words[own.end - 1].bytes.end;
-            let probability = probabilities[own.clone()].iter().sum::<f32>() / own.len() as f32;
-            Entity {
-                label: label.to_owned(),
-                text: text[byte_range.clone()].to_owned(),
-                byte_range,
-                words: own,
-                probability,
-            }
-        };
-        Tagging {
-            words: words.iter().map(|word| word.bytes.clone()).collect(),
-            entities: format.entities(&tags).into_iter().map(entity).collect(),
-            tags: tags.into_iter().map(str::to_owned).collect(),
+        let windows = builder.word_windows(texts, self.model.head().config.splits_chinese)?;
+        let rows = Vec::from_iter(windows.iter().flat_map(WordWindows::rows));
+        let Matrix { values, width } = logits(&self.model, rows.iter().map(|(row, _)| row))?;
+        let (mut positions, mut tokens) = (values.chunks(width), Vec::new());
+        for (row, tagged) in &rows {
+            let own = Vec::from_iter(positions.by_ref().take(row.word_ids.len()));
+            tokens.extend_from_slice(&own[tagged.clone()]);
         }
+        let mut tokens = tokens.into_iter();
+        let taggings = texts.iter().zip(&windows).map(|(text, windows)| {
+            let logits = Vec::from_iter(tokens.by_ref().take(windows.ids.len()));
+            self.decode(text.text, windows, &logits, tag_set)
+        });
+        Ok(taggings.collect())
     }
 }
