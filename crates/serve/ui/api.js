@@ -14,8 +14,8 @@
  * @property {number} truncated How many inputs were cut to the model's length.
  */
 
-/** Linux refuses an argument of 128 KiB, and one UTF-16 unit takes at most three bytes. */
-const LONGEST_ARGUMENT = 40_000;
+/** Linux refuses an argument of 128 KiB, and one UTF-16 unit takes at most four bytes once it is quoted. */
+const LONGEST_ARGUMENT = 30_000;
 
 /** The key lives only here: never in storage, a URL or a command. */
 let key = "";
@@ -102,12 +102,13 @@ export function curlCommand(call) {
     /[\u007f-\u009f\u2028\u2029\p{Bidi_Control}]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+  const indented = json.replaceAll("\n", "\n  ");
   return [
     `curl ${quote(address(call))}`,
     ...(key ? ['-H "Authorization: Bearer $DIPTYCH_API_KEY"'] : []),
     "-H 'Content-Type: application/json'",
     // No line of JSON can be the bare word that ends the here-document.
-    json.length > LONGEST_ARGUMENT ? `--data-binary @- <<'JSON'\n${json}\nJSON` : `-d ${quote(json)}`,
+    indented.length > LONGEST_ARGUMENT ? `--data-binary @- <<'JSON'\n${json}\nJSON` : `-d ${quote(indented)}`,
   ].join(" \\\n  ");
 }
 

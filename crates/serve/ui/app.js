@@ -56,7 +56,10 @@ async function start() {
 function followLink() {
   if (models.length === 0) return;
   const link = new URLSearchParams(location.hash.slice(1));
-  modelSelect.selectedIndex = Math.max(0, models.findIndex((model) => model.name === link.get("model")));
+  modelSelect.selectedIndex = Math.max(
+    0,
+    models.findIndex((model) => model.name === link.get("model")),
+  );
   preferred = { kind: link.get("task"), head: link.get("head") };
   showModel();
 }
@@ -197,12 +200,16 @@ async function run() {
   } catch (error) {
     if (signal.aborted) return;
     showResult([failure(error)], [], reply);
-    askedForKey(error, () => {
-      byId("run").focus();
-      showCommand();
-      return run();
-    });
+    if (askedForKey(error, runWithKey)) return;
   }
+  // On a narrow screen the result is below the form.
+  byId("summary").scrollIntoView({ block: "nearest" });
+}
+
+function runWithKey() {
+  byId("run").focus();
+  showCommand();
+  return run();
 }
 
 /**

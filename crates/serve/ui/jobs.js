@@ -136,7 +136,11 @@ function entities(head, path) {
     kind: "entities",
     title: "Entities",
     about: "Tags words, and joins the words of one entity.",
-    fields: [text("Marie Curie left Warsaw for Paris in 1891, and later led the Radium Institute with her Polish and French students.")],
+    fields: [
+      text(
+        "Marie Curie left Warsaw for Paris in 1891, and later led the Radium Institute with her Polish and French students.",
+      ),
+    ],
     request: (values) => ({ path, body: { inputs: values.text, parameters: { aggregation_strategy: "first" } } }),
     draw: (reply, values) => results.entities(reply, values.text, head.labels),
   };
@@ -354,5 +358,8 @@ function lines(value) {
  * @returns {string[]} The parts that are not blank.
  */
 function split(value, separator) {
-  return value.split(separator).map((part) => part.trim()).filter(Boolean);
+  return value
+    .split(separator)
+    .map((part) => part.trim())
+    .filter(Boolean);
 }

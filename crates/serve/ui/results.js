@@ -152,7 +152,11 @@ export function score(value) {
 export function ranking(ranked, texts, noun) {
   const rows = ranked.map(({ index, score }) => {
     const place = element("span", { class: "place" }, `${noun} ${index + 1}`);
-    return bar(element("div", {}, place, element("p", { class: "text", dir: "auto" }, texts[index])), score, decimal(score));
+    return bar(
+      element("div", {}, place, element("p", { class: "text", dir: "auto" }, texts[index])),
+      score,
+      decimal(score),
+    );
   });
   return { summary: headline(`${noun} ${ranked[0].index + 1}`, "is the best match"), details: [bars(rows)] };
 }
@@ -165,7 +169,9 @@ export function ranking(ranked, texts, noun) {
  */
 export function masks(gaps, text, mask) {
   const best = gaps.map(([first]) => first.token_str.trim());
-  const filled = text.split(mask).flatMap((part, index) => (index ? [element("mark", {}, best[index - 1] ?? mask), part] : [part]));
+  const filled = text
+    .split(mask)
+    .flatMap((part, index) => (index ? [element("mark", {}, best[index - 1] ?? mask), part] : [part]));
   const lists = gaps.flatMap((candidates, index) => [
     element("h3", {}, gaps.length > 1 ? `Candidates for gap ${index + 1}` : "Candidates"),
     bars(candidates.map(({ token_str, score }) => bar(quoted(token_str), score, percent(score)))),
@@ -184,7 +190,11 @@ export function embedding(vector) {
   const first = vector.slice(0, SHOWN_NUMBERS).map((value) => element("li", {}, decimal(value)));
   return {
     summary: headline(count(vector.length, "dimension")),
-    details: [plot(vector), element("h3", {}, `The first ${first.length}`), element("ol", { class: "numbers" }, ...first)],
+    details: [
+      plot(vector),
+      element("h3", {}, `The first ${first.length}`),
+      element("ol", { class: "numbers" }, ...first),
+    ],
   };
 }
 
@@ -203,7 +213,9 @@ export function tokens(all, text) {
   const details = [element("h3", {}, title), element("ol", { class: "tokens", tabindex: "0" }, ...chips)];
 
   const bytes = byByte(text);
-  const spans = shown.flatMap(({ text, start, stop }) => (start === null || stop === null ? [] : [{ text, start, end: stop }]));
+  const spans = shown.flatMap(({ text, start, stop }) =>
+    start === null || stop === null ? [] : [{ text, start, end: stop }],
+  );
   // If the server adds a prompt, the offsets are into a text that the page does not have.
   if (spans.every((span) => bytes(span.start, span.end) === span.text)) {
     const pieces = highlight(bytes, spans, (piece) => element("mark", { class: "piece" }, piece));
@@ -293,7 +305,12 @@ function bars(rows) {
   const open = element("ol", { class: "bars" }, ...rows.slice(0, OPEN_ROWS));
   if (rows.length <= OPEN_ROWS) return open;
   const rest = element("ol", { class: "bars", start: String(OPEN_ROWS + 1) }, ...rows.slice(OPEN_ROWS));
-  return element("div", {}, open, element("details", {}, element("summary", {}, `${rows.length - OPEN_ROWS} more`), rest));
+  return element(
+    "div",
+    {},
+    open,
+    element("details", {}, element("summary", {}, `${rows.length - OPEN_ROWS} more`), rest),
+  );
 }
 
 /**
