@@ -18,6 +18,8 @@ const EXAMPLES: &[&str] = &[
     r#"encode --model sentence-transformers/all-MiniLM-L6-v2 "The ferry left at dawn.""#,
     "encode --model sentence-transformers/all-MiniLM-L6-v2 --input sentences.txt --out vectors.npy",
     "encode --model sentence-transformers/all-MiniLM-L6-v2 --input corpus.jsonl --shard 0/4 --out part-0.npz --resume",
+    "serve --model sentence-transformers/all-MiniLM-L6-v2",
+    "serve --model reader=run/model --model ner=dslim/bert-base-NER --precision int8 --port 8080",
     r#"tokenize --model google-bert/bert-base-uncased "The ferry left at dawn.""#,
     r#"preprocess --model google-bert/bert-base-uncased --pairs "Who won?" "Ada did""#,
     "preprocess --model google-bert/bert-base-uncased --task classify --input train.tsv --out train.tfrecord.gz --shards 8",

@@ -6,6 +6,7 @@ mod excerpt;
 mod failure;
 mod notices;
 mod options;
+mod request_log;
 mod signals;
 mod stdout;
 

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use diptych::output::escape_control_characters;
+use diptych::serve::REQUEST_LOG_TARGET;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -41,7 +42,9 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record) {
-        if self.enabled(record.metadata()) {
+        if record.target() == REQUEST_LOG_TARGET {
+            crate::request_log::push(record.args().to_string());
+        } else if self.enabled(record.metadata()) {
             let label = match record.level() {
                 Level::Error | Level::Warn => "warning".to_owned(),
                 Level::Info => "note".to_owned(),

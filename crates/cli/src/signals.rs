@@ -1,4 +1,4 @@
-//! What SIGINT, SIGTERM and SIGHUP do: ask a training job to save and stop, or end any other job cleanly.
+//! What SIGINT, SIGTERM and SIGHUP do: ask a training job or a server to stop in its own time, or end any other job cleanly.
 
 use std::io;
 use std::sync::Arc;
@@ -55,14 +55,15 @@ pub struct StopRequest {
 }
 
 impl StopRequest {
-    /// From now on a signal sets the flag. Until now it ended the process, which had nothing to save.
-    pub fn listen(&self) -> io::Result<()> {
+    /// From now on a signal sets the flag, and a notice says that the process stops `after` something. Until now it
+    /// ended the process, which had nothing to finish.
+    pub fn listen(&self, after: &'static str) -> io::Result<()> {
         for signal in ending_signals() {
             signal_hook::flag::register_usize(signal, Arc::clone(&self.signal), signal as usize)?;
             signal_hook::flag::register(signal, Arc::clone(&self.flag))?;
         }
         #[cfg(unix)]
-        end_if_repeated()?;
+        end_if_repeated(after)?;
         Ok(())
     }
 
@@ -72,9 +73,9 @@ impl StopRequest {
     }
 }
 
-/// Ends the process at once on a second signal, for a user who will not wait for the checkpoint.
+/// Ends the process at once on a second signal, for a user who will not wait.
 #[cfg(unix)]
-fn end_if_repeated() -> io::Result<()> {
+fn end_if_repeated(after: &'static str) -> io::Result<()> {
     use std::time::{Duration, Instant};
 
     /// `timeout` and job schedulers signal both a process and its group, so signals this close are one request.
@@ -85,7 +86,7 @@ fn end_if_repeated() -> io::Result<()> {
         let mut signals = signals.forever();
         signals.next();
         let first = Instant::now();
-        log::info!("stopping after this step to save a checkpoint; interrupt again to end at once");
+        log::info!("stopping after {after}; interrupt again to end at once");
         // A closing terminal and its shell each send a hangup, and neither is a user in a hurry.
         if let Some(signal) = signals.find(|&signal| signal != SIGHUP && first.elapsed() > ECHO) {
             let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -84,3 +84,5 @@ convert_from!(
     crate::tasks::Error,
     crate::trainer::Error,
 );
+#[cfg(feature = "serve")]
+convert_from!(crate::serve::Error);

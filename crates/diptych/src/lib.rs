@@ -40,6 +40,7 @@
 //! | `tensorflow` | TensorFlow with XLA, on the CPU or a GPU |
 //! | `pjrt` | An XLA plugin, on a GPU, a TPU or the CPU |
 //! | `parquet` | Reading Parquet files |
+//! | `serve` | The module `serve`, an HTTP server on axum and Tokio |
 
 pub mod custom;
 pub mod data;
@@ -51,6 +52,8 @@ pub mod output;
 pub mod pipeline;
 pub mod preprocessor;
 pub mod qa;
+#[cfg(feature = "serve")]
+pub mod serve;
 pub mod tasks;
 pub mod trainer;
 

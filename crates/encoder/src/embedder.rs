@@ -151,8 +151,14 @@ impl Embedder {
         rows: &[(impl AsRef<[i32]>, impl AsRef<[i32]>)],
         wanted: &[Output],
     ) -> Result<Vec<Matrix>, Error> {
-        self.warn_once(wanted);
         self.encoder.run_rows_after(rows, wanted, self.skipped)
+    }
+
+    /// Warns, once, if the embeddings were never trained. [`Self::run_rows`] does not, since a server warms up with it.
+    #[doc(hidden)]
+    pub fn warn_if_untrained(&self) {
+        self.warn_once(&[Output::Default]);
+        self.encoder.warn_once(&[Output::Default]);
     }
 
     /// The tokens at the start of a row that pooling leaves out. Embedders of one encoder that agree on this can

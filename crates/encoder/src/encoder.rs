@@ -91,6 +91,7 @@ impl Encoder {
         wanted: &[Output],
         skipped: usize,
     ) -> Result<EncoderOutputs, Error> {
+        self.warn_once(wanted);
         let (model, selection) = (&self.0.model, self.select(wanted, skipped));
         let rows = model.rows_of(inputs)?;
         let batches = model.batches(&rows)?;
@@ -125,14 +126,17 @@ impl Encoder {
     /// The readout of the outputs `wanted`. The first that reads the pooler warns if that was never trained.
     fn select<'a>(&'a self, wanted: &'a [Output], skipped: usize) -> Selection<'a> {
         let wants_default = wanted.contains(&Output::Default);
-        if wants_default || wanted.contains(&Output::PooledOutput) {
-            self.0.pooler_warning.call_once(|| self.warn_of_untrained_pooler());
-        }
         let config = self.backbone().bert.as_ref().filter(|_| wants_default && skipped > 0);
         let network = config.map(|config| {
             self.0.network.get_or_init(|| Network::new(config, &mut Schema::default()))
         });
         Selection { wanted, skipping: network.zip(Some(skipped)) }
+    }
+
+    pub(crate) fn warn_once(&self, wanted: &[Output]) {
+        if wanted.contains(&Output::Default) || wanted.contains(&Output::PooledOutput) {
+            self.0.pooler_warning.call_once(|| self.warn_of_untrained_pooler());
+        }
     }
 
     /// A bias starts at zero, and the first step of training moves it.

@@ -1,1 +1,34 @@
-//! An HTTP server.
+//! An HTTP server for Diptych's models, in the wire formats that existing clients speak.
+//!
+//! [`ServeOptions`] loads the models into a [`Server`]. That can listen by itself, or give its [router](Server::router)
+//! to an axum application.
+
+mod access;
+mod body;
+mod call;
+mod catalog;
+mod embeddings;
+mod error;
+mod exchange;
+mod limits;
+mod listener;
+mod metrics;
+mod model;
+mod openapi;
+mod options;
+mod queue;
+mod readout;
+mod refusal;
+mod route;
+mod router;
+mod routes;
+mod schedule;
+mod server;
+mod work;
+
+/// The version of `axum` whose router a [`Server`] gives.
+pub use axum;
+pub use error::Error;
+pub use metrics::REQUEST_LOG_TARGET;
+pub use options::{ServeOptions, ServedModel};
+pub use server::Server;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use diptych_artifact::layout;
 use diptych_data::{Columns, Input, TextRecords};
 use diptych_encoder::{OpenedModel, Precision};
+use diptych_ops::Matrix;
 use diptych_qa::metrics::{Metric, Report};
 use diptych_qa::{Member, QaOptions, QuestionAnswerer, Settings, load_answerer, settings_of};
 use diptych_stream::{Job, Shard, Sink, TextItem};
@@ -237,6 +238,31 @@ impl Predictor {
             Self::Classifier(model) => model.precision(),
             Self::Tagger(model) => model.precision(),
             Self::MaskFiller(model) => model.precision(),
+        }
+    }
+
+    /// The most tokens in a row.
+    #[doc(hidden)]
+    pub fn row_length(&self) -> usize {
+        match self {
+            Self::Answerer(head) => head.row_length(),
+            Self::Classifier(head) => head.row_length(),
+            Self::Tagger(head) => head.row_length(),
+            Self::MaskFiller(head) => head.row_length(),
+        }
+    }
+
+    /// The head's outputs for rows of word ids and type ids that have no padding. Of an ensemble it runs the first model.
+    #[doc(hidden)]
+    pub fn run_rows(
+        &self,
+        rows: &[(&[i32], &[i32])],
+    ) -> Result<Vec<Matrix>, diptych_encoder::Error> {
+        match self {
+            Self::Answerer(head) => head.model().run_rows(rows),
+            Self::Classifier(head) => head.model().run_rows(rows),
+            Self::Tagger(head) => head.model().run_rows(rows),
+            Self::MaskFiller(head) => head.model().run_rows(rows),
         }
     }
 

@@ -14,6 +14,7 @@ mod predict;
 mod preprocess;
 mod rank;
 mod runtime;
+mod serve;
 mod tokenize;
 mod train;
 
@@ -38,6 +39,8 @@ pub enum Command {
     Corpus(Box<corpus::CorpusCommand>),
     /// Turn texts into embeddings
     Encode(encode::Encode),
+    /// Serve models over HTTP, to the clients of TEI, OpenAI, Cohere, Hugging Face and TF Serving
+    Serve(Box<serve::Serve>),
     /// Show the tokens of texts, with their ids and character offsets
     Tokenize(tokenize::Tokenize),
     /// Turn texts into an encoder's input tensors
@@ -64,7 +67,7 @@ impl Command {
     /// `program` describes the whole command line, for completions.
     pub fn run(self, offline: bool, program: fn() -> clap::Command) -> Result<()> {
         let hub = Hub::new().offline(offline);
-        if !matches!(self, Self::Train(_)) {
+        if !matches!(self, Self::Train(_) | Self::Serve(_)) {
             crate::signals::discard_outputs_on_signal();
         }
         match self {
@@ -75,6 +78,7 @@ impl Command {
             Self::Train(command) => command.run(offline),
             Self::Corpus(command) => command.run(),
             Self::Encode(command) => command.run(offline),
+            Self::Serve(command) => command.run(offline),
             Self::Tokenize(command) => command.run(&hub),
             Self::Preprocess(command) => command.run(&hub),
             Self::Import(command) => command.run(&hub),

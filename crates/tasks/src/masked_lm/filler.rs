@@ -96,6 +96,12 @@ impl MaskFiller {
         Ok(Self { model, mask_id, mask, length })
     }
 
+    /// Whether `text` spells out a mask.
+    #[doc(hidden)]
+    pub fn has_mask(&self, text: &str) -> bool {
+        text.contains(&self.mask) || text.contains(BERT_MASK)
+    }
+
     /// The `count` likeliest tokens for each `[MASK]` in `text`, or each of the model's own mask token.
     ///
     /// In a text that is too long, each mask is seen in the middle of a window.

@@ -78,7 +78,7 @@ fn train(job: Job, stop: &StopRequest) -> Result<()> {
     });
     let result = job.run_with_progress(|progress| {
         let start = || {
-            if let Err(cause) = stop.listen() {
+            if let Err(cause) = stop.listen("this step to save a checkpoint") {
                 log::warn!("an interrupt will end the job without a checkpoint: {cause}");
             }
             display::Display::new(progress)

@@ -54,6 +54,12 @@ impl Classifier {
         self.length
     }
 
+    /// What the head's logits mean.
+    #[doc(hidden)]
+    pub fn output(&self) -> &diptych_artifact::SequenceOutput {
+        &self.model.head().config.output
+    }
+
     /// Whether the head was trained on pairs or on single texts, if that is known.
     #[doc(hidden)]
     pub fn takes_pairs(&self) -> Option<bool> {

@@ -1,0 +1,153 @@
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use diptych::serve::{ServeOptions, ServedModel};
+use serde_json::json;
+
+use crate::failure::Usage;
+use crate::options::engine::InferenceArgs;
+use crate::options::{MODEL_HELP, set, set_each};
+use crate::signals::StopRequest;
+use crate::{request_log, stdout};
+
+#[derive(Args)]
+pub struct Serve {
+    #[arg(long, value_name = "[NAME=]HANDLE", required = true, num_args = 1..)]
+    #[arg(help = format!("{MODEL_HELP}. Repeat it for several. Requests choose a model by its NAME [default: the last part of the handle]"))]
+    model: Vec<PathBuf>,
+    /// The address to listen on; 0.0.0.0 is every interface
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The port to listen on; 0 takes a free one
+    #[arg(long, default_value_t = 3000)]
+    port: u16,
+    /// The key that requests must send as `Authorization: Bearer KEY`. Other users of this machine can see a flag, but not the variable
+    #[arg(
+        long,
+        value_name = "KEY",
+        env = "DIPTYCH_API_KEY",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    api_key: Option<String>,
+    /// Let the pages of this origin call the server from a browser; repeat it for several, or give * for all [default: none]
+    #[arg(long, value_name = "ORIGIN")]
+    cors_allow_origin: Vec<String>,
+    /// The maximum sequence length, in tokens [default: each model's and each head's own]
+    #[arg(long, value_name = "N")]
+    max_seq_length: Option<NonZeroUsize>,
+    /// Put this before each text to embed, unless its request names a prompt [default: the model's]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "prompt_name")]
+    prompt: Option<String>,
+    /// Use the prompt that the model has under this name, such as `query`, unless a request names another
+    #[arg(long, value_name = "NAME")]
+    prompt_name: Option<String>,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    inference: InferenceArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArgs {
+    /// Whether an input that is too long is cut, and not refused, if its request does not say [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    auto_truncate: Option<bool>,
+    /// The maximum size of a request's body [default: 2000000]
+    #[arg(long, value_name = "N")]
+    max_body_bytes: Option<NonZeroUsize>,
+    /// The maximum number of inputs in a request [default: 2048]
+    #[arg(long, value_name = "N")]
+    max_inputs: Option<NonZeroUsize>,
+    /// The maximum number of requests that each model has in hand; one more gets the status 429 [default: 512]
+    #[arg(long, value_name = "N")]
+    max_concurrent_requests: Option<NonZeroUsize>,
+    /// The maximum number of tokens that wait for each model; one request may have three quarters of them [default: 524288]
+    #[arg(long, value_name = "N")]
+    max_queued_tokens: Option<NonZeroUsize>,
+    /// The maximum number of tokens in one pass of the network [default: a number that suits the engine]
+    #[arg(long, value_name = "N")]
+    max_batch_tokens: Option<NonZeroUsize>,
+    /// How long a client may take to send a request's head, to send its body, or to read more of a reply [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    client_timeout: Option<Duration>,
+}
+
+impl Serve {
+    pub fn run(self, offline: bool) -> Result<()> {
+        let options = self.options(offline)?;
+        options.check().map_err(Usage::of)?;
+        // A port that is taken is reported before a model is downloaded.
+        let listener = self.bind()?;
+        let server = options.load()?;
+
+        let stop = StopRequest::default();
+        stop.listen("the requests in hand")?;
+        let url = format!("http://{}", reachable(listener.local_addr()?));
+        stdout::json_lines([json!({"url": url, "models": Vec::from_iter(server.model_names())})])?;
+        log::info!("ready; try it at {url}/ui");
+        server.run(listener, &stop.flag)?;
+        request_log::flush();
+        Ok(())
+    }
+
+    fn options(&self, offline: bool) -> Result<ServeOptions> {
+        let (encoder, limits) = (self.inference.apply(offline)?, &self.limits);
+        let mut options = set(ServeOptions::new(), self.api_key.as_ref(), ServeOptions::api_key);
+        options = self.cors_allow_origin.iter().fold(options, ServeOptions::cors_allow_origin);
+        set_each!(options, limits: auto_truncate, max_body_bytes, max_inputs, client_timeout);
+        set_each!(options, limits: max_concurrent_requests, max_queued_tokens, max_batch_tokens);
+        for argument in &self.model {
+            let mut model = named_model(argument).encoder(encoder.clone());
+            set_each!(model, self: max_seq_length);
+            model = set(model, self.prompt.as_ref(), ServedModel::prompt);
+            options =
+                options.model(set(model, self.prompt_name.as_ref(), ServedModel::prompt_name));
+        }
+        Ok(options)
+    }
+
+    fn bind(&self) -> Result<TcpListener> {
+        let Self { host, port, .. } = self;
+        TcpListener::bind((host.trim_matches(['[', ']']), *port)).map_err(|cause| {
+            let remedy = match cause.kind() {
+                ErrorKind::AddrInUse | ErrorKind::PermissionDenied => {
+                    "choose another --port, or 0 for a free one"
+                }
+                _ => "give --host an address of this machine, such as 127.0.0.1",
+            };
+            anyhow!("cannot listen on port {port} of {host}: {cause}\nhelp: {remedy}")
+        })
+    }
+}
+
+/// A URL's query and a folder such as `lr=3e-5` have an `=` too, and name nothing.
+fn named_model(argument: &Path) -> ServedModel {
+    match argument.to_str().and_then(|text| text.split_once('=')) {
+        Some((name, handle)) if !name.contains("://") && !argument.exists() => {
+            ServedModel::new(handle).name(name)
+        }
+        _ => ServedModel::new(argument),
+    }
+}
+
+/// A client cannot connect to "every interface", so it is given loopback.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds, such as 30 or 0.5")
+}

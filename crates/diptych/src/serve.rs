@@ -1,0 +1,3 @@
+//! An HTTP server for models, which listens by itself or gives its router to an axum application.
+
+pub use diptych_serve::{Error, REQUEST_LOG_TARGET, ServeOptions, ServedModel, Server, axum};

@@ -1,0 +1,153 @@
+//! The way of one request to a model: read, prepare, queue, finish.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Instant;
+
+use axum::body::{Body, Bytes};
+use diptych_encoder::tokens::check_row;
+use tokio::sync::Semaphore;
+
+use crate::body::{self, Reservation};
+use crate::call::Call;
+use crate::catalog::Catalog;
+use crate::limits::Limits;
+use crate::metrics::{Metrics, Tally, Visit};
+use crate::readout::{Row, catching_panics};
+use crate::refusal::{Refusal, Result};
+use crate::route::Post;
+use crate::work::Work;
+
+/// Up to these sizes, tokenizing a body or writing a reply takes less time than handing it to another thread is worth.
+const INLINE_BODY_BYTES: usize = 8 << 10;
+const INLINE_OUTPUT_VALUES: usize = 8 << 10;
+/// A number takes 4 bytes in an output, and about 12 in JSON.
+const BYTES_FOR_A_VALUE: usize = 16;
+
+/// The model and the head that a request's path names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Names {
+    pub model: Option<String>,
+    pub head: Option<String>,
+}
+
+/// What all requests share.
+pub(crate) struct Exchange {
+    pub catalog: Catalog,
+    pub limits: Limits,
+    pub metrics: Arc<Metrics>,
+    buffered_bytes: Arc<AtomicUsize>,
+    /// A permit for each large body that is being tokenized, or waits for that.
+    preparing: Semaphore,
+    /// A permit for each core, so that large bodies and replies do not crowd out the network and the connections.
+    cores: Arc<Semaphore>,
+}
+
+/// A request that has passed its checks.
+struct Prepared {
+    work: Work<Vec<u8>>,
+    tally: Tally,
+    output_values: usize,
+}
+
+impl Exchange {
+    pub fn new(catalog: Catalog, limits: Limits, metrics: Arc<Metrics>) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let (preparing, cores) =
+            (Semaphore::new(limits.max_concurrent_requests), Semaphore::new(cores));
+        Self {
+            catalog,
+            limits,
+            metrics,
+            buffered_bytes: Arc::default(),
+            preparing,
+            cores: cores.into(),
+        }
+    }
+
+    /// The reply to `body`. If this future is dropped, as it is when the client goes, so are the rows that wait.
+    pub async fn answer(
+        self: &Arc<Self>,
+        post: &Arc<Post>,
+        names: Names,
+        body: Body,
+        visit: &mut Visit<'_>,
+    ) -> Result<Bytes> {
+        let mut memory = Reservation::new(&self.buffered_bytes, &self.limits);
+        let body = body::read(body, &self.limits, &mut memory).await?;
+
+        let (arrived, body_bytes) = (Instant::now(), body.len());
+        let is_large = body_bytes > INLINE_BODY_BYTES;
+        let waiting = is_large.then(|| self.preparing.try_acquire()).transpose();
+        let waiting = waiting
+            .map_err(|_| Refusal::overloaded("the server is overloaded with large bodies"))?;
+        let (exchange, post) = (Arc::clone(self), Arc::clone(post));
+        let Prepared { work, tally, output_values } =
+            self.compute(is_large, move || exchange.prepare(&*post, &names, &body)).await?;
+        drop(waiting);
+        (visit.model, visit.tally, visit.tokens) =
+            (Some(work.model.name.clone()), tally, work.token_count());
+
+        let Work { model, rows, finish, .. } = work;
+        let _in_hand = model.requests.try_acquire().map_err(|_| {
+            let most = self.limits.max_concurrent_requests;
+            Refusal::overloaded(format_args!(
+                "the model is overloaded: it has {most} requests in hand"
+            ))
+        })?;
+        memory.grow_to(body_bytes + output_values * BYTES_FOR_A_VALUE)?;
+        let queued = Instant::now();
+        let (outputs, started) = match &model.encoder {
+            Some(encoder) if !rows.is_empty() => {
+                self.metrics.observe_rows(&model.name, rows.iter().map(Row::len));
+                encoder.queue.submit(rows, &self.limits)?.outputs().await?
+            }
+            _ => (Vec::new(), queued),
+        };
+        visit.stages = [queued - arrived, started - queued, started.elapsed()];
+
+        let is_large = is_large || output_values > INLINE_OUTPUT_VALUES;
+        memory.holding(self.compute(is_large, move || finish(outputs)).await?)
+    }
+
+    /// Tokenizes the request and checks each row, so that nothing in it can fail a pass that it shares with others.
+    fn prepare(&self, post: &Post, names: &Names, body: &str) -> Result<Prepared> {
+        let scope = self.catalog.scope(names.model.as_deref(), names.head.as_deref())?;
+        let call = Call { scope, limits: &self.limits, body, tally: &Default::default() };
+        let work = post(&call)?;
+        call.check_tokens(work.token_count())?;
+        let mut output_values = work.extra_values;
+        for (index, row) in work.rows.iter().enumerate() {
+            let encoder = work.model.served_encoder()?;
+            let (length, most) = (row.len(), encoder.max_row_length);
+            if length > most {
+                let problem = format!(
+                    "row {index} has {length} tokens, and this model is served with up to {most}"
+                );
+                return Err(Refusal::invalid(problem, "shorten it"));
+            }
+            check_row(&encoder.encoder().backbone().spec, index, &row.word_ids, &row.type_ids)?;
+            output_values += encoder.queue.readout(row.readout).output_values(row);
+        }
+        call.check_output(output_values)?;
+        Ok(Prepared { work, tally: call.tally.get(), output_values })
+    }
+
+    /// Does small `work` on this thread, and large work on one that serves no connections.
+    async fn compute<T: Send + 'static>(
+        &self,
+        is_large: bool,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !is_large {
+            return catching_panics(work);
+        }
+        let core = Arc::clone(&self.cores).acquire_owned().await;
+        let computing = tokio::task::spawn_blocking(move || {
+            let _held = core;
+            catching_panics(work)
+        });
+        computing.await.map_err(Refusal::failed)?
+    }
+}
