@@ -18,6 +18,7 @@ import answering_speed
 import gradients
 import jobs
 import predictions
+import serving
 import training_speed
 from host import Check, Host
 from report import Failure, Report
@@ -51,6 +52,7 @@ def chosen_checks(host: Host, arguments: argparse.Namespace) -> list[Check]:
         *answering_speed.checks(host, min(arguments.turns, 2)),
         *gradients.checks(host, arguments.replicas),
         *jobs.checks(host),
+        *serving.checks(host),
         *predictions.checks(host),
     ]
 
