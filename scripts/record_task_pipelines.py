@@ -60,7 +60,13 @@ def record(family: str, task: str) -> Json:
         if is_zero_shot:
             reply = [{"label": a, "score": b} for a, b in zip(reply["labels"], reply["scores"], strict=True)]
         cases.append({"body": {"inputs": inputs, "parameters": parameters}, "reply": reply})
-    return {"family": family, "task": task, "architecture": type(model).__name__, "labels": LABELS[task], "cases": cases}
+    return {
+        "family": family,
+        "task": task,
+        "architecture": type(model).__name__,
+        "labels": LABELS[task],
+        "cases": cases,
+    }
 
 
 def main() -> None:
