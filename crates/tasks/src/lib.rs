@@ -38,7 +38,6 @@ pub use tagging::{Entity, TagScheme, TagTask, Tagger, Tagging};
 // These serve the server, exporting, and tests that compare logits and losses. The facade does not export them.
 pub use {
     masked_lm::{MaskWindows, MaskedLmHead},
-    model::softmax,
     sequence::{Entailment, SequenceHead},
     tagging::{Aggregation, TokenHead, crf},
     whole::WholeModel,

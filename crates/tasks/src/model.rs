@@ -49,8 +49,7 @@ pub(crate) fn logits<'r, H: Head>(
     }
 }
 
-/// The probabilities that one or more `logits` stand for.
-pub fn softmax(logits: &[f32]) -> Vec<f32> {
+pub(crate) fn softmax(logits: &[f32]) -> Vec<f32> {
     let total = log_sum_exp(logits);
     logits.iter().map(|&logit| (f64::from(logit) - total).exp() as f32).collect()
 }

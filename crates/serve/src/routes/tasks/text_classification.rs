@@ -1,0 +1,157 @@
+//! Text classification, of single texts and of pairs.
+
+use diptych_artifact::ScoreActivation;
+use diptych_tasks::{Classification, Classifier, Predictor};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::body::{Body, OneOrMany, within};
+use super::{Task, zero_shot};
+use crate::call::Call;
+use crate::readout::Row;
+use crate::refusal::{Refusal, Result};
+use crate::routes::tei::SCORE_LABEL;
+use crate::work::Work;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string, or an object with `text` and `text_pair`")]
+pub(super) enum TextInput {
+    Text(String),
+    Object { text: String, text_pair: Option<String> },
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(expecting = "an object")]
+pub(super) struct ClassifyParameters {
+    /// The most labels for each input: all.
+    #[schemars(range(min = 1))]
+    pub top_k: Option<usize>,
+    /// What turns logits into scores, in place of the model's own rule.
+    function_to_apply: Option<FunctionToApply>,
+    /// The labels for zero-shot classification: a list, or a string with commas between them.
+    pub candidate_labels: Option<OneOrMany<String>>,
+    /// Whether each candidate label is scored by itself: false.
+    pub multi_label: Option<bool>,
+    /// A sentence with `{}` in the place of a candidate label: "This example is {}."
+    pub hypothesis_template: Option<String>,
+    /// Whether an input that is too long is cut, and not refused.
+    #[serde(alias = "truncation")]
+    pub truncate: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum FunctionToApply {
+    Sigmoid,
+    Softmax,
+    None,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct LabelScore {
+    label: String,
+    score: f32,
+}
+
+/// Each input's labels. They are nested even for one input, except in zero-shot classification.
+pub(super) type Reply = OneOrMany<Vec<LabelScore>>;
+
+pub(super) fn prepare(
+    call: &Call<'_>,
+    body: Body<TextInput, ClassifyParameters>,
+) -> Result<Work<Reply>> {
+    let task = Task::of(call, |head| match head {
+        Predictor::Classifier(classifier) => Some(classifier),
+        _ => None,
+    })?;
+    let (classifier, mut parameters) = (task.head()?, body.parameters.unwrap_or_default());
+    parameters.truncate = parameters.truncate.or(body.truncate);
+    check(classifier, &parameters)?;
+    if let Some(labels) = parameters.candidate_labels.take() {
+        return zero_shot::prepare(call, &task, body.inputs, labels, parameters);
+    }
+
+    let (inputs, form) = body.inputs.checked(call)?;
+    let ClassifyParameters { top_k, function_to_apply, truncate, .. } = parameters;
+    let (preprocessor, length) = (classifier.model().preprocessor(), classifier.row_length());
+    let mut rows = Vec::new();
+    for (index, input) in inputs.into_iter().enumerate() {
+        let place = || form.place(index);
+        let texts = match input {
+            TextInput::Text(text) => vec![text],
+            TextInput::Object { text, text_pair } => [text].into_iter().chain(text_pair).collect(),
+        };
+        call.check_text(&texts[0], place)?;
+        texts[1..].iter().for_each(|text| call.count_text(text));
+        check_pairs(classifier, texts.len() == 2).map_err(|error| form.blame(index, error))?;
+        let tokens = preprocessor.tokenize(&texts)?;
+        let segments = Vec::from_iter(tokens.iter().map(|text| text.ids()));
+        rows.push(Row::new(
+            task.readout,
+            call.pack(preprocessor, &segments, length, truncate, place)?,
+        ));
+    }
+
+    Ok(Work::new(call.scope.first(), rows, move |outputs| {
+        let classifier = task.head()?;
+        let results = outputs.iter().map(|row| {
+            best_first(scores(&classifier.classification(&row[0].values), function_to_apply), top_k)
+        });
+        Ok(OneOrMany::Many(results.collect()))
+    }))
+}
+
+/// Refuses a parameter that would have no effect.
+fn check(classifier: &Classifier, parameters: &ClassifyParameters) -> Result<()> {
+    within("top_k", parameters.top_k, 1..=usize::MAX)?;
+    let function = parameters.function_to_apply;
+    let is_zero_shot = parameters.candidate_labels.is_some();
+    let shapes_hypotheses =
+        parameters.multi_label == Some(true) || parameters.hypothesis_template.is_some();
+    let (problem, remedy) = if is_zero_shot && function.is_some() {
+        ("`function_to_apply` does not apply to `candidate_labels`", "choose with `multi_label`")
+    } else if !is_zero_shot && shapes_hypotheses {
+        (
+            "`multi_label` and `hypothesis_template` are for zero-shot classification",
+            "add `candidate_labels`",
+        )
+    } else if classifier.labels().is_empty() && function == Some(FunctionToApply::Softmax) {
+        (
+            "the head gives one number, whose softmax is always 1",
+            "set `function_to_apply` to sigmoid or none",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::invalid(problem, remedy))
+}
+
+/// The library's remedy names a flag of the command line.
+fn check_pairs(classifier: &Classifier, is_pair: bool) -> Result<()> {
+    let remedy =
+        if is_pair { "send a string" } else { "send an object with `text` and `text_pair`" };
+    classifier.check_pairs(is_pair).map_err(|error| Refusal::invalid(error.reason(), remedy))
+}
+
+fn scores(found: &Classification, function: Option<FunctionToApply>) -> Vec<(&str, f32)> {
+    let (probabilities, logits) = (Vec::from_iter(found.probabilities()), found.logits());
+    // A head that has one logit for two labels has it for the second.
+    let labels = probabilities.iter().map(|&(label, _)| label).chain([SCORE_LABEL]);
+    let raw =
+        labels.skip(probabilities.len().saturating_sub(logits.len())).zip(logits.iter().copied());
+    match (function, found.score()) {
+        (Some(FunctionToApply::None), _) => raw.collect(),
+        (Some(FunctionToApply::Sigmoid), _) => {
+            raw.map(|(label, logit)| (label, ScoreActivation::Sigmoid.apply(logit))).collect()
+        }
+        (_, Some(score)) if probabilities.is_empty() => vec![(SCORE_LABEL, score)],
+        _ => probabilities,
+    }
+}
+
+/// The `top_k` labels with the highest scores, or all. The first of equals comes first.
+pub(super) fn best_first(mut scores: Vec<(&str, f32)>, top_k: Option<usize>) -> Vec<LabelScore> {
+    scores.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let best = scores.into_iter().take(top_k.unwrap_or(usize::MAX));
+    best.map(|(label, score)| LabelScore { label: label.to_owned(), score }).collect()
+}
