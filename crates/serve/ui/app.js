@@ -73,18 +73,6 @@ function updateLink() {
 
 function showModel() {
   const model = models[modelSelect.selectedIndex];
-  const facts = Object.entries({
-    Engine: model.engine,
-    Precision: model.precision,
-    "Input length": count(model.max_input_length, "token"),
-    Dimensions: model.embeds ? model.dimensions : null,
-  });
-  byId("facts").replaceChildren(
-    ...facts
-      .filter(([, value]) => value !== null)
-      .map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, String(value)))),
-  );
-
   const jobs = jobsOf(model);
   const alike = jobs.filter(({ kind }) => kind === preferred.kind);
   const chosen = alike.find(({ head }) => head === preferred.head) ?? alike.at(0) ?? jobs[0];
@@ -114,10 +102,27 @@ function jobChoice(offered, checked, namesHead) {
 function showJob(chosen) {
   newest.abort();
   job = chosen;
+  showFacts();
   byId("about").textContent = job.about;
   byId("fields").replaceChildren(...job.fields.map(drawField));
   showCommand();
   showResult([element("p", { class: "placeholder" }, "Run the model to see its result here.")]);
+}
+
+function showFacts() {
+  const model = models[modelSelect.selectedIndex];
+  const { max_input_length: length } = model.heads.find(({ name }) => name === job.head) ?? model;
+  const facts = Object.entries({
+    Engine: model.engine,
+    Precision: model.precision,
+    "Sequence length": length ? count(length, "token") : null,
+    Dimensions: model.embeds && job.head === undefined ? model.dimensions : null,
+  });
+  byId("facts").replaceChildren(
+    ...facts
+      .filter(([, value]) => value !== null)
+      .map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, String(value)))),
+  );
 }
 
 /**
@@ -243,7 +248,7 @@ function duration(milliseconds) {
 function truncationNotice(truncated) {
   if (!truncated) return [];
   const title = `${count(truncated, "input was", "inputs were")} truncated`;
-  return [notice("warning", title, "The model read only as much as fits its input length.")];
+  return [notice("warning", title, "The model read only as much as fits its sequence length.")];
 }
 
 /**

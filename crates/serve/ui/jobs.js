@@ -9,6 +9,7 @@ import * as results from "./results.js";
  * @property {"question-answering" | "text-classification" | "token-classification" | "fill-mask"} task
  * @property {string[]} labels Empty if the head gives a score.
  * @property {boolean | null} pairs Null if the head does not know whether it reads pairs.
+ * @property {number} max_input_length
  * @property {boolean} ranks
  * @property {boolean} zero_shot
  */
@@ -172,9 +173,10 @@ function labels(head, path) {
     fields,
     request: (values) => {
       const other = values.second ?? (values["optional-second"] || undefined);
-      return { path: `${path}/predict`, body: { inputs: other === undefined ? values.text : [values.text, other] } };
+      // TEI's `/predict` would put a regression's score through a sigmoid.
+      return { path, body: { inputs: other === undefined ? values.text : { text: values.text, text_pair: other } } };
     },
-    draw: (reply) => (scores ? results.score(reply[0].score) : results.labels(reply)),
+    draw: ([ranked]) => (scores ? results.score(ranked[0].score) : results.labels(ranked)),
   };
 }
 
