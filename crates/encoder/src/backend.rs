@@ -50,11 +50,14 @@ impl Backend {
             (Self::Native(Arc::new(model)), log::Level::Debug)
         } else {
             let (executor, precision) = (options.open_executor()?, options.graph_precision());
+            let model = CompiledModel::load(executor, schema, weights, precision)?;
+            model.observe_compiling(Arc::new(|is_starting| {
+                if is_starting {
+                    log::debug!("compiling the network for a new shape");
+                }
+            }));
             // Only a compiled engine has a device and a version that its user needs to see.
-            (
-                Self::Compiled(CompiledModel::load(executor, schema, weights, precision)?),
-                log::Level::Info,
-            )
+            (Self::Compiled(model), log::Level::Info)
         };
         log::log!(level, "engine: {}", backend.describe());
         Ok(backend)
