@@ -32,7 +32,7 @@ impl<'a> Call<'a> {
     /// Reads the body. An error names the field.
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T> {
         let broken = |error| {
-            let remedy = "send one JSON object, as /openapi.json describes";
+            let remedy = "send one JSON object, in UTF-8 and not UTF-16";
             Refusal::new(Cause::Syntax, format_args!("the body is not valid JSON: {error}"), remedy)
         };
         let mut deserializer = serde_json::Deserializer::from_str(self.body);
@@ -148,10 +148,10 @@ impl<'a> Call<'a> {
     }
 }
 
-fn empty(place: &str) -> Refusal {
+pub(crate) fn empty(place: &str) -> Refusal {
     Refusal::new(
         Cause::Empty,
         format_args!("`{place}` is empty"),
-        "send at least one character in each input",
+        "send at least one input, and something in each",
     )
 }

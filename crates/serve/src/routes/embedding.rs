@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::inputs::{Packer, Sequence, Truncation};
-use crate::call::Call;
+use crate::call::{Call, empty};
 use crate::embeddings::Prompted;
 use crate::model::Model;
 use crate::readout::{Outputs, ReadoutId, Row};
@@ -47,7 +47,8 @@ impl Reading {
         let length = preprocessor.default_seq_length();
         let packer = Packer::new(call, preprocessor, length, self.truncation);
         let row = |(index, sequence): (usize, &Sequence)| {
-            let place = || format!("{field}[{index}]");
+            let place =
+                || if sequences.len() > 1 { format!("{field}[{index}]") } else { field.into() };
             match sequence {
                 Sequence::Text(text) => {
                     call.check_text(text, place)?;
@@ -57,6 +58,7 @@ impl Reading {
                     "a prompt cannot go before token ids",
                     "send texts, or leave `prompt_name` out",
                 )),
+                Sequence::Ids(ids) if ids.is_empty() => Err(empty(&place())),
                 Sequence::Ids(ids) => {
                     let ids = packer.cut(ids, length, place)?;
                     Ok(Row::from_ids(readout(&embeddings.bare)?, ids.to_vec(), vec![0; ids.len()]))

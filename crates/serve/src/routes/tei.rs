@@ -93,7 +93,6 @@ struct SimilarityInputs {
 
 pub(super) fn similarity(call: &Call<'_>, request: SimilarityRequest) -> Result<Work<Vec<f32>>> {
     let SimilarityInputs { source_sentence, sentences } = request.inputs;
-    call.check_inputs("inputs.sentences", sentences.len())?;
     let (model, reading) = (call.scope.embedder()?, request.parameters.unwrap_or_default());
     let source = reading.embed(
         call,
