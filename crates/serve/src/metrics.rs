@@ -177,11 +177,16 @@ impl<'a> Visit<'a> {
     fn count(&self, elapsed: Duration) {
         let (metrics, (status, refusal)) = (self.metrics, self.outcome);
         metrics.responses.with_label_values(&[self.route, &status.to_string()]).inc();
-        refusal.inspect(|&label| metrics.failures.with_label_values(&[label]).inc());
-        let Some(model) = self.model.as_deref() else { return };
+        if self.method != "POST" {
+            return;
+        }
+        // A request that was refused before it reached a model counts too, or failures could outnumber requests.
+        let model = self.model.as_deref().unwrap_or_default();
         let labels = [model, if self.tally.inputs > 1 { "batch" } else { "single" }];
         metrics.requests.with_label_values(&labels).inc();
-        if refusal.is_none() {
+        if let Some(label) = refusal {
+            metrics.failures.with_label_values(&[label]).inc();
+        } else {
             metrics.successes.with_label_values(&labels).inc();
             metrics.truncated.with_label_values(&[model]).inc_by(self.tally.truncated as u64);
             for (histogram, time) in

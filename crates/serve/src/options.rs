@@ -199,7 +199,13 @@ impl ServeOptions {
         }
         let names = Vec::from_iter(self.models.iter().map(ServedModel::served_name));
         for (index, name) in names.iter().enumerate() {
-            if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            if self.models[index].handle.as_os_str().is_empty() {
+                let remedy = "give a folder, an archive, a URL or a name on huggingface.co";
+                return Err(Error::setting(
+                    format!("the handle of {name} is empty, and names no model"),
+                    remedy,
+                ));
+            } else if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 || !name.chars().all(suits_a_name)
             {
                 let remedy =

@@ -40,6 +40,14 @@ impl Background {
         self.wait_until(|| fs::read_to_string(&path).is_ok_and(|text| text.contains(phrase)));
     }
 
+    /// Waits until standard output has a whole line, or the job has ended, and gives what it has.
+    pub fn wait_for_line(&mut self) -> String {
+        let path = self.outputs[0].path().to_owned();
+        let text = || fs::read_to_string(&path).unwrap();
+        self.wait_until(|| text().contains('\n'));
+        text()
+    }
+
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());

@@ -25,6 +25,7 @@ mod runtimes;
 mod sandbox;
 mod saved_models;
 mod services;
+mod serving;
 mod shell;
 mod sizing;
 mod streams;

@@ -1,13 +1,18 @@
 //! Runs the `diptych` commands of the manual, each page's in order, on tiny stand-ins for its models and files.
+#![cfg(unix)]
+
+use std::process::Command;
 
 use diptych_native::NativeExecutor;
 use diptych_proptests::manual::{Block, blocks, write_stand_ins};
 use diptych_proptests::repository_path;
 
+use crate::background::Background;
 use crate::sandbox::{Run, Sandbox, lend_runtime};
 
-/// A command with one of these needs a download or a compiler for other hardware, so it is only parsed.
-const PARSED_ONLY: [&str; 5] = ["://", "--compile-only", "runtime ", "cache remove", "/shared/"];
+/// A command with one of these needs a download, a compiler for other hardware or an open port, so it is only parsed.
+const PARSED_ONLY: [&str; 6] =
+    ["://", "--compile-only", "runtime ", "cache remove", "/shared/", "--port"];
 
 /// The arguments of each `diptych` command in `block`, with the CPU in place of a GPU.
 fn commands(block: &Block) -> Vec<String> {
@@ -33,6 +38,7 @@ fn sandbox_for(page: &[Block]) -> Sandbox {
     for (mention, name, job) in [
         ("dslim/", "dslim/bert-base-NER", "tag --train words.conll"),
         ("diptych rank", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
+        ("=cross-encoder/", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
     ] {
         if page.iter().any(|block| block.text.contains(mention)) {
             sandbox
@@ -43,6 +49,15 @@ fn sandbox_for(page: &[Block]) -> Sandbox {
     }
     std::fs::remove_dir_all(sandbox.path("model")).unwrap();
     sandbox
+}
+
+/// Runs a server on a free port until it is ready.
+fn serve_and_stop(command: &mut Command) -> Run {
+    let mut server = Background::start(command.args(["--port", "0"]));
+    if !server.wait_for_line().is_empty() {
+        server.signal("TERM");
+    }
+    server.finish()
 }
 
 #[test]
@@ -61,10 +76,14 @@ fn every_command_of_the_manual_runs() {
                 let mut command = sandbox.command("", &[]);
                 command.args(shlex::split(&arguments).unwrap());
                 lend_runtime(&mut command, &arguments);
-                if PARSED_ONLY.iter().any(|sign| arguments.contains(sign)) {
+                let is_parsed_only = PARSED_ONLY.iter().any(|sign| arguments.contains(sign));
+                if is_parsed_only {
                     command.arg("--help");
                 }
-                let run = Run::of(&mut command);
+                let run = match arguments.starts_with("serve") && !is_parsed_only {
+                    true => serve_and_stop(&mut command),
+                    false => Run::of(&mut command),
+                };
                 if run.code != Some(0) {
                     failures
                         .push(format!("{}.md: diptych {arguments}\n{}", block.page, run.stderr));

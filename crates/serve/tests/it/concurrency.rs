@@ -90,9 +90,11 @@ impl Library {
                 let body = json!({"inputs": {"question": question, "context": context}});
                 let reply = server.post("/models/tiny/reading", body).json();
                 let prediction = self.answerer.answer(question, &context).unwrap();
-                let span = prediction.answer().unwrap();
-                let range = span.char_range();
-                let expected = json!({"answer": span.text(), "score": span.probability(), "start": range.start, "end": range.end});
+                let (answer, score, range) = match prediction.answer() {
+                    Some(span) => (span.text(), span.probability(), span.char_range()),
+                    None => ("", prediction.no_answer_probability().unwrap(), 0..0),
+                };
+                let expected = json!({"answer": answer, "score": score, "start": range.start, "end": range.end});
                 assert_eq!(reply, expected);
             }
             7 => {

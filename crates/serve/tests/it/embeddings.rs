@@ -3,7 +3,8 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use diptych_encoder::{Embedder, EncoderOptions};
+use diptych_encoder::Embedder;
+use diptych_hub::Hub;
 use diptych_proptests::{copy_dir, family_dir};
 use diptych_serve::{ServeOptions, ServedModel};
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ fn embed(embedder: &Embedder, texts: &[&str]) -> Vectors {
 }
 
 /// A sentence-transformers folder that normalizes, saves a prompt, and leaves that out of its pooling.
-fn sentence_model() -> (TempDir, EncoderOptions) {
+fn sentence_model() -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     let model = dir.path().join("model");
     copy_dir(&family_dir("bert"), &model);
@@ -42,16 +43,19 @@ fn sentence_model() -> (TempDir, EncoderOptions) {
     ] {
         fs::write(model.join(file), content.to_string()).unwrap();
     }
-    let options = EncoderOptions::new().cache_dir(dir.path().join("cache"));
-    (dir, options)
+    Hub::new()
+        .cache_dir(dir.path().join("cache"))
+        .import(model, None, dir.path().join("imported"))
+        .unwrap();
+    dir
 }
 
 #[test]
 fn prompts_and_a_models_own_normalizing_give_the_librarys_bits() {
-    let (dir, options) = sentence_model();
-    let (handle, texts) = (dir.path().join("model"), ["snow fell", "the ferry left at dawn"]);
-    let plain = options.load_embedder(&handle).unwrap();
-    let model = ServedModel::new(&handle).encoder(options);
+    let dir = sentence_model();
+    let (handle, texts) = (dir.path().join("imported"), ["snow fell", "the ferry left at dawn"]);
+    let plain = Embedder::load(&handle).unwrap();
+    let model = ServedModel::new(&handle);
     let server = Running::start(
         ServeOptions::new().model(model.clone()).model(model.name("b").prompt("a b ")),
     );
