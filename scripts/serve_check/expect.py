@@ -1,10 +1,35 @@
 """Holds replies to what they should be."""
 
+import sys
+import time
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+
+class Report:
+    """Prints each check's result, and carries on after a failure."""
+
+    def __init__(self) -> None:
+        self.failed: list[str] = []
+
+    @contextmanager
+    def check(self, name: str) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        except Exception:  # noqa: BLE001
+            self.failed.append(name)
+            print(f"FAILED: {name}\n{traceback.format_exc(chain=False)}", flush=True)
+        else:
+            print(f"ok: {name} in {time.monotonic() - start:.1f} s", flush=True)
+
+    def finish(self) -> None:
+        if self.failed:
+            sys.exit(f"These checks failed: {'; '.join(self.failed)}")
 
 
 def equal(found: object, expected: object) -> None:
@@ -34,11 +59,12 @@ def best_first(scores: dict[str, float]) -> list[tuple[str, float]]:
 
 
 @contextmanager
-def raises(kind: type[Exception], *phrases: str) -> Iterator[None]:
-    """The block must fail with that class, and what the client shows its user must have each of the phrases."""
+def raises(kind: type[Exception], *phrases: str, **attributes: object) -> Iterator[None]:
+    """The block must fail with that class and those attributes, and the message must have each of the phrases."""
     try:
         yield
     except kind as error:
         assert all(phrase in str(error) for phrase in phrases), f"{phrases} are not all in: {error}"
+        equal({name: getattr(error, name) for name in attributes}, attributes)
     else:
         raise AssertionError(f"there was no {kind.__name__}")

@@ -7,31 +7,16 @@ Usage: python scripts/serve_check/main.py --binary target/debug/diptych
 
 import argparse
 import importlib
-import sys
 import tempfile
-import time
-import traceback
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
+from expect import Report
 from loopback import confine
 from product import Workspace, make_models
 from server import Server, serve
 from texts import KEY, SENT
 
-GROUPS = ["hugging_face", "openai", "cohere", "posts", "prometheus", "schemathesis"]
-
-
-def passes(name: str, check: Callable[[], None]) -> bool:
-    start = time.monotonic()
-    try:
-        check()
-    except Exception:  # noqa: BLE001 (the other checks still run)
-        print(f"FAILED: {name}\n{traceback.format_exc()}", flush=True)
-        return False
-    print(f"ok: {name} in {time.monotonic() - start:.1f} s", flush=True)
-    return True
+GROUPS = ["hugging_face", "openai", "cohere", "posts", "plain_http", "prometheus", "schemathesis"]
 
 
 def log_is_private(server: Server) -> None:
@@ -51,17 +36,19 @@ def main() -> None:
     options = parser.parse_args()
     confine()
 
+    report = Report()
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(options.binary.resolve(), Path(scratch))
         flags = [f"--model={name}={workspace.dir / name}" for name in make_models(workspace)]
         with serve(workspace.binary, *flags, key=KEY) as server:
-            results = []
             for group in options.only:
                 settings = {"examples": options.examples, "seed": options.seed} if group == "schemathesis" else {}
                 for check in importlib.import_module(f"with_{group}").CHECKS:
-                    results.append(passes(f"{group}.{check.__name__}", partial(check, server, workspace, **settings)))
-            results.append(passes("the log holds no key and no text", partial(log_is_private, server)))
-    sys.exit(0 if all(results) else f"{results.count(False)} of {len(results)} checks failed")
+                    with report.check(f"{group}.{check.__name__}"):
+                        check(server, workspace, **settings)
+            with report.check("the log holds no key and no text"):
+                log_is_private(server)
+    report.finish()
 
 
 if __name__ == "__main__":

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tensorflow_text  # noqa: F401 (it registers the operations of an exported preprocessor)
-from expect import close, equal
+from expect import Report, close, equal
 from google.protobuf.json_format import ParseDict
 from numpy.typing import NDArray
-from product import ALL_HEADS, INPUTS, REPOSITORY, Model, Workspace
+from product import ALL_HEADS, REPOSITORY, Model, Workspace
 from server import Server, serve
 from texts import LONG, QUERY, TEXTS
 
@@ -74,40 +74,40 @@ def compare(server: Server, model: str, signature: str, inputs: Tensors, expecte
     return largest
 
 
-def check_metadata(server: Server, model: str, exported: SavedModel) -> None:
-    """TensorFlow's own parser must read each signature, and find the export's names, types and ranks in it."""
+def check_metadata(server: Server, model: str, signature: str, expected: Any) -> None:  # noqa: ANN401
+    """TensorFlow's own parser must read the signature, and find the export's names, types and shapes in it."""
 
-    def described(tensors: Any) -> dict[str, tuple[int, int]]:  # noqa: ANN401
-        return {name: (info.dtype, len(info.tensor_shape.dim)) for name, info in tensors.items()}
+    def described(tensors: dict[str, Any]) -> dict[str, tuple[int, list[int]]]:
+        return {name: (info.dtype, [axis.size for axis in info.tensor_shape.dim]) for name, info in tensors.items()}
 
     listed = server.json(f"/v1/models/{model}/metadata")["metadata"]["signature_def"]["signature_def"]
-    for name, expected in exported.signatures.items():
-        found = ParseDict(listed[name], type(expected)())
-        equal((name, described(found.inputs)), (name, described(expected.inputs)))
-        equal((name, described(found.outputs)), (name, described(expected.outputs)))
+    found = ParseDict(listed[signature], type(expected)())
+    equal(described(found.inputs), described(expected.inputs))
+    equal(described(found.outputs), described(expected.outputs))
 
 
-def check_model(server: Server, name: str, model: Model) -> None:
+def check_model(report: Report, server: Server, name: str, model: Model) -> None:
     texts = [*TEXTS, LONG]
     tensors = {"sentences": np.array(texts, object), "sentences_b": np.array([QUERY, *texts[:0:-1]], object)}
-    tensors |= model.preprocess([(QUERY, text) for text in TEXTS], 40)
-    tensors["masked_lm_positions"] = np.array([[1, 3 + row] for row in range(len(TEXTS))], np.int32)
-    assert (tensors["input_mask"] == 0).any() and set(INPUTS) <= tensors.keys()
+    tensors |= model.preprocess([(QUERY, text) for text in texts], 40)
+    tensors["masked_lm_positions"] = np.array([[2, row % 4] for row in range(len(texts))], np.int32)
+    differences = []
 
-    pair = model.export("saved-model")
-    parts = {"preprocessor": pair / "preprocessor", "encoder": pair / "encoder"}
-    for part, folder in (parts | {"end to end": model.export("saved-model", "--end-to-end")}).items():
+    pair, whole = model.export("saved-model"), model.export("saved-model", "--end-to-end")
+    for part, folder in {
+        "preprocessor": pair / "preprocessor",
+        "encoder": pair / "encoder",
+        "end to end": whole,
+    }.items():
         with load(folder) as exported:
-            if part == "end to end":
-                check_metadata(server, name, exported)
-            for signature in exported.signatures:
+            for signature, definition in exported.signatures.items():
                 served = "preprocess" if part == "preprocessor" else signature
-                try:
-                    largest = compare(server, name, served, *exported.run(signature, tensors))
-                except AssertionError as error:
-                    error.add_note(f"in the signature {signature} of {name}, {part}")
-                    raise
-                print(f"ok: {name}, {part}, {signature}: largest difference {largest:.1e}", flush=True)
+                with report.check(f"{name}, {part}, {signature}"):
+                    differences.append(compare(server, name, served, *exported.run(signature, tensors)))
+                    # A served signature takes several sets of inputs, and its metadata can list only one.
+                    if part == "encoder" or (part, signature) == ("preprocessor", "serving_default"):
+                        check_metadata(server, name, served, definition)
+    print(f"{name}: the largest difference is {max(differences):.1e}")
 
 
 def main() -> None:
@@ -116,13 +116,15 @@ def main() -> None:
     binary = parser.parse_args().binary.resolve()
     tf.get_logger().setLevel("ERROR")
 
+    report = Report()
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(binary, Path(scratch))
         # With just one head, `serving_default` gives that head's outputs too.
         models = {"heads": ALL_HEADS, "reader": REPOSITORY / "artifacts/v1"}
         with serve(binary, *(f"--model={name}={folder}" for name, folder in models.items())) as server:
             for name, folder in models.items():
-                check_model(server, name, Model(workspace, folder))
+                check_model(report, server, name, Model(workspace, folder))
+    report.finish()
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ NAMES = {
     "targets": ["ferry", "snow"],
     "rank_fields": ["text"],
 }
+TEXT_LISTS = ["inputs", "input", "texts", "documents", "sentences", "sentences_b", "instances", "candidate_labels"]
 
 confine()
 
@@ -69,8 +70,10 @@ def before_call(_context: HookContext, case: Case[Any], kwargs: dict[str, Any]) 
 
 @schemathesis.hook
 def after_call(_context: HookContext, case: Case[Any], response: Response) -> None:
+    names = [*response.headers.get("x-model", []), (case.path_parameters or {}).get("head")]
+    target = "/".join(str(name) for name in names if name)
     with open("replies.jsonl", "a") as replies:
-        print(json.dumps([case.operation.label, response.status_code]), file=replies)
+        print(json.dumps([case.operation.label, target, response.status_code]), file=replies)
 
 
 def is_json(body: object) -> bool:
@@ -94,6 +97,8 @@ def repaired(value: Any, field: str, job: str, chance: random.Random) -> Any:  #
     match value:
         case dict():
             return {name: repaired(item, name, job, chance) for name, item in value.items()}
+        case [] if field in TEXT_LISTS:
+            return ["ferry", "snow fell"]
         case list():
             return [repaired(item, field, job, chance) for item in value]
         case str() if field in NAMES:

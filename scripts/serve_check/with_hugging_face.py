@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from expect import best_first, close, equal, raises, same_bits, same_scores
@@ -44,23 +46,32 @@ def sentence_similarity(client: InferenceClient, model: Model, _head: str | None
 
 
 def question_answering(client: InferenceClient, model: Model, head: str | None) -> None:
-    flags = ["--question", QUERY, "--context", CONTEXT, "--json", *(["--head", head] if head else [])]
-    lengths = ["--max-seq-length", 128, "--max-answer-length", 7]
-    spans = model.workspace.run("answer", "--model", model.dir, *flags, *lengths)[0]["n_best"][:3]
-    found = client.question_answering(QUERY, CONTEXT, top_k=3, align_to_words=False, max_seq_len=128, max_answer_len=7)
-    assert isinstance(found, list)
-    equal([(a.answer, a.start, a.end) for a in found], [(s["text"], s["start"], s["end"]) for s in spans])
-    # A score is the product of two probabilities, so within a window its logarithm is the logits' sum and a constant.
-    logits = np.array([span["start_logit"] + span["end_logit"] for span in spans])
-    close(np.log([answer.score / found[0].score for answer in found]), logits - logits[0], 1e-5)
+    def expected(context: str, *flags: object) -> Any:  # noqa: ANN401
+        inputs = ["--question", QUERY, "--context", context, *(["--head", head] if head else [])]
+        return model.workspace.run("answer", "--model", model.dir, "--json", *inputs, *flags)[0]
 
+    def expect_spans(found: object, spans: list[dict[str, Any]]) -> None:
+        assert isinstance(found, list), found
+        ours = [(answer.answer, answer.start, answer.end, answer.score) for answer in found]
+        equal(ours, [(span["text"], span["start"], span["end"], span["probability"]) for span in spans])
+
+    ask = partial(client.question_answering, QUERY, handle_impossible_answer=False)
     for context in [CONTEXT, LONG]:
-        best = client.question_answering(QUERY, context, max_seq_len=48, doc_stride=8, max_question_len=20)
-        assert not isinstance(best, list) and best.answer and 0 < best.score <= 1, best
-        equal(context[best.start : best.end], best.answer)
-    found = client.question_answering(QUERY, TEXTS[1], top_k=100, handle_impossible_answer=True)
+        flags = ["--allow-no-answer=false", "--max-seq-length", 48, "--doc-overlap", 8, "--max-answer-length", 7]
+        spans = expected(context, *flags)["n_best"]
+        expect_spans(ask(context, max_seq_len=48, doc_stride=8, max_answer_len=7, top_k=3), spans[:3])
+        expect_spans([ask(context, max_seq_len=48, doc_stride=8, max_answer_len=7)], spans[:1])
+
+    found = ask(TEXTS[1], top_k=20, handle_impossible_answer=True)
     assert isinstance(found, list)
     equal([(answer.start, answer.end) for answer in found if not answer.answer], [(0, 0)])
+    result = expected(TEXTS[1], "--allow-no-answer")
+    equal(found[0].answer, result["answer"]["text"] if result["answer"] else "")
+    expect_spans([answer for answer in found if answer.answer][:3], result["n_best"][:3])
+
+    found = ask(TEXTS[1], top_k=20, align_to_words=True)
+    assert isinstance(found, list) and found
+    assert all(set(answer.answer.split()) <= set(TEXTS[1].split()) for answer in found), found
 
 
 def text_classification(client: InferenceClient, model: Model, head: str | None) -> None:
@@ -98,7 +109,7 @@ def fill_mask(client: InferenceClient, model: Model, head: str | None) -> None:
     found = client.fill_mask(MASKED, targets=[word["token"] for word in reversed(words)])
     same_scores([(fill.token, fill.score) for fill in found], [(word["id"], word["probability"]) for word in words])
     assert all(f"{fill.token_str} left at dawn" in fill.sequence for fill in found), found
-    with raises(BadRequestError, "[MASK]"):
+    with raises(HfHubHTTPError, "[MASK]"):
         client.fill_mask(TEXTS[0])
 
 

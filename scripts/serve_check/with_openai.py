@@ -60,15 +60,15 @@ def models(server: Server, _workspace: Workspace) -> None:
 
 def errors(server: Server, _workspace: Workspace) -> None:
     client = connect(server)
-    with raises(openai.AuthenticationError, "invalid_api_key"):
+    with raises(openai.AuthenticationError, "key", code="invalid_api_key"):
         connect(server, WRONG_KEY).embeddings.create(model="embedder", input=TEXTS)
     with raises(openai.AuthenticationError):
         connect(server, WRONG_KEY).models.list()
-    with raises(openai.NotFoundError, "not_found", "embedder"):
+    with raises(openai.NotFoundError, "embedder", type="invalid_request_error"):
         client.embeddings.create(model="absent", input=TEXTS)
     with raises(openai.NotFoundError, "embedder"):
         client.models.retrieve("absent")
-    with raises(openai.BadRequestError, "invalid_request_error", "dimensions", "32"):
+    with raises(openai.BadRequestError, "dimensions", "32", type="invalid_request_error"):
         client.embeddings.create(model="embedder", input=TEXTS, dimensions=33)
     with raises(openai.BadRequestError, "2048"):
         client.embeddings.create(model="embedder", input=MANY * 3)

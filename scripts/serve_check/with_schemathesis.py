@@ -46,11 +46,15 @@ def conformance(server: Server, workspace: Workspace, examples: int, seed: int) 
         f"{method.upper()} {path}" for path, item in paths.items() for method in item if method in ("get", "post")
     ]
     statuses = {route: Counter[int]() for route in routes}
-    for route, status in map(json.loads, (folder / "replies.jsonl").read_text().splitlines()):
+    tasks = Counter[str]()
+    for route, target, status in map(json.loads, (folder / "replies.jsonl").read_text().splitlines()):
         statuses[route][status] += 1
+        if status == 200 and route in ("POST /models/{model}", "POST /models/{model}/{head}"):
+            tasks[target] += 1
     for route, counts in statuses.items():
-        print(f"  {route:<48} {counts[200]:>5} of {counts.total():>5} requests got 200")
+        print(f"  {route:<52} {counts[200]:>5} of {counts.total():>5} requests got 200")
     print(f"  All replies, by status: {dict(sorted(sum(statuses.values(), Counter()).items()))}")
+    print(f"  Hugging Face's bodies that got 200, by model: {dict(sorted(tasks.items()))}")
 
     assert done.returncode == 0, done.stdout + done.stderr
     unreached = [route for route, counts in statuses.items() if not counts[200]]
