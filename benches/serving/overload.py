@@ -232,10 +232,12 @@ async def check_stopping(server: Server, mix: list[Client]) -> Check:
 
 
 async def overload(arguments: argparse.Namespace, server: Server) -> tuple[Run, list[Check]]:
-    clients, idle_files = Clients(server.port, arguments.client_timeout), server.open_files()
+    clients = Clients(server.port, arguments.client_timeout)
     requests = traffic.valid_requests(sample_questions(arguments.data / SQUAD, sum(MIX.values())))
     mix = open_loop.valid_clients(clients, await idle_replies(clients, requests))
     capacity = await measure_capacity(mix, arguments.capacity_passes)
+    await asyncio.sleep(0.5)  # The server closes the last connections.
+    idle_files = server.open_files()
     # This is the time to answer all that the models may have in hand, at the least rate that is allowed.
     bound = len(MODELS) * arguments.max_concurrent_requests / (LEAST_ACCEPTED * capacity)
     note(f"the capacity is {capacity:.1f} requests a second; overloading for {arguments.seconds:.0f} s")
@@ -261,6 +263,7 @@ async def overload(arguments: argparse.Namespace, server: Server) -> tuple[Run, 
 
 def main() -> int:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments.work.mkdir(parents=True, exist_ok=True)
     models = {name: imported(arguments.binary, model, arguments.work) for name, model in MODELS.items()}
     if not is_isolated():

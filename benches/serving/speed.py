@@ -8,6 +8,7 @@ import argparse
 import base64
 import json
 import os
+import signal
 import statistics
 import sys
 import time
@@ -229,6 +230,7 @@ def best_of(rates: dict[Setting, float]) -> Setting:
 
 def main() -> int:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     work, peer = arguments.work, Infinity(arguments.peer.resolve(), arguments.work)
     work.mkdir(parents=True, exist_ok=True)
     model = imported(arguments.binary, SENTENCE_MODEL, work)
