@@ -20,13 +20,12 @@ LABELS = {
     "mlm": ["a", "b"],
 }
 PIPELINES = {"classify": "text-classification", "tag": "token-classification", "mlm": "fill-mask"}
-# No word is next to punctuation, since the pipeline ends a byte-level tokenizer's words only at spaces.
 TEXT = "The 猫 ferries to Bergen were leaving the old harbour early"
 
 Json = dict[str, Any]
 
 
-def bodies(task: str, mask: str) -> Iterator[tuple[Any, Json]]:
+def bodies(family: str, task: str, mask: str) -> Iterator[tuple[Any, Json]]:
     """The inputs and the parameters of each request."""
     if task == "classify":
         yield [TEXT, "It was early."], {"top_k": 3}
@@ -37,7 +36,9 @@ def bodies(task: str, mask: str) -> Iterator[tuple[Any, Json]]:
         yield TEXT, labels | {"multi_label": True, "hypothesis_template": "It is about {}!"}
         yield TEXT, {"candidate_labels": "travel"}
     elif task == "tag":
-        for strategy in ["none", "simple", "first", "average", "max"]:
+        # The pipeline only guesses at a byte-level tokenizer's words, and takes a lone space for one.
+        of_words = ["first", "average", "max"] if family == "bert" else []
+        for strategy in ["none", "simple", *of_words]:
             yield TEXT, {"aggregation_strategy": strategy, "ignore_labels": []}
         yield [TEXT, "It was early"], {"aggregation_strategy": "simple"}
     else:
@@ -53,7 +54,7 @@ def record(family: str, task: str) -> Json:
     model.load_state_dict(load_file(FIXTURES / f"tasks/heads/{family}-{task}.safetensors"), strict=False)
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
     cases = []
-    for inputs, parameters in bodies(task, tokenizer.mask_token):
+    for inputs, parameters in bodies(family, task, tokenizer.mask_token):
         is_zero_shot = "candidate_labels" in parameters
         name: Any = "zero-shot-classification" if is_zero_shot else PIPELINES[task]
         reply = transformers.pipeline(name, model, tokenizer=tokenizer, device="cpu")(inputs, **parameters)

@@ -9,4 +9,6 @@ mod models;
 mod ranking;
 mod refusals;
 mod support;
+mod tasks;
+mod tasks_recorded;
 mod tf_serving;
