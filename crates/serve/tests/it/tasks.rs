@@ -212,7 +212,9 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("reading", &asked, json!({"max_answer_len": u64::MAX}), "from 1 to 512"),
         ("reading", &asked, json!({"max_seq_len": 100_000}), "`parameters.max_seq_len` is 100000"),
         ("reading", &asked, json!({"max_seq_len": 5}), "lower `max_question_len`"),
-        ("reading", &asked, json!({"doc_stride": u64::MAX}), "set `doc_stride` below"),
+        ("reading", &asked, json!({"doc_stride": 20}), "set `doc_stride` below"),
+        ("reading", &asked, json!({"doc_stride": u64::MAX}), "a number from 0 to"),
+        ("tags", &fox, json!({"candidate_labels": ["a"]}), "this head tags words"),
         (
             "reading",
             &asked,

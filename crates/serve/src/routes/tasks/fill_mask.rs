@@ -5,8 +5,8 @@ use diptych_tasks::{Candidate, Predictor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use super::body::{Body, OneOrMany, within};
+use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result, quoted};

@@ -7,8 +7,8 @@ use diptych_tasks::Predictor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use super::body::{Body, OneOrMany, within};
+use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
@@ -33,6 +33,7 @@ pub(super) struct QuestionInput {
 pub(super) struct QuestionParameters {
     /// The most answers: 1, which is an object. More are a list.
     #[schemars(range(min = 1, max = MAX_TOP_K))]
+    #[serde(alias = "topk")]
     top_k: Option<usize>,
     /// The tokens that each window shares with the last.
     doc_stride: Option<usize>,
@@ -120,7 +121,7 @@ fn settings(
     let longest_row = call.scope.first().served_encoder()?.max_row_length;
     Ok(Settings {
         max_seq_length: within("max_seq_len", max_seq_len, 1..=longest_row)?,
-        doc_overlap: parameters.doc_stride,
+        doc_overlap: within("doc_stride", parameters.doc_stride, 0..=longest_row)?,
         max_query_length: within("max_question_len", max_question_len, 1..=usize::MAX)?,
         max_answer_length: within("max_answer_len", max_answer_len, 1..=MAX_ANSWER_TOKENS)?,
         // A score is a share of the n-best list, so a shorter list would change it.

@@ -2,59 +2,16 @@
 
 use diptych_artifact::ScoreActivation;
 use diptych_tasks::{Classification, Classifier, Predictor};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::body::{Body, OneOrMany, within};
-use super::{Task, zero_shot};
+use super::labels::{ClassifyParameters, FunctionToApply, Reply, TextInput, best_first};
+use super::task::Task;
+use super::zero_shot;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
 use crate::routes::tei::SCORE_LABEL;
 use crate::work::Work;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, or an object with `text` and `text_pair`")]
-pub(super) enum TextInput {
-    Text(String),
-    Object { text: String, text_pair: Option<String> },
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(expecting = "an object")]
-pub(super) struct ClassifyParameters {
-    /// The most labels for each input: all.
-    #[schemars(range(min = 1))]
-    pub top_k: Option<usize>,
-    /// What turns logits into scores, in place of the model's own rule.
-    function_to_apply: Option<FunctionToApply>,
-    /// The labels for zero-shot classification: a list, or a string with commas between them.
-    pub candidate_labels: Option<OneOrMany<String>>,
-    /// Whether each candidate label is scored by itself: false.
-    pub multi_label: Option<bool>,
-    /// A sentence with `{}` in the place of a candidate label: "This example is {}."
-    pub hypothesis_template: Option<String>,
-    /// Whether an input that is too long is cut, and not refused.
-    #[serde(alias = "truncation")]
-    pub truncate: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum FunctionToApply {
-    Sigmoid,
-    Softmax,
-    None,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct LabelScore {
-    label: String,
-    score: f32,
-}
-
-/// Each input's labels. They are nested even for one input, except in zero-shot classification.
-pub(super) type Reply = OneOrMany<Vec<LabelScore>>;
 
 pub(super) fn prepare(
     call: &Call<'_>,
@@ -147,11 +104,4 @@ fn scores(found: &Classification, function: Option<FunctionToApply>) -> Vec<(&st
         (_, Some(score)) if probabilities.is_empty() => vec![(SCORE_LABEL, score)],
         _ => probabilities,
     }
-}
-
-/// The `top_k` labels with the highest scores, or all. The first of equals comes first.
-pub(super) fn best_first(mut scores: Vec<(&str, f32)>, top_k: Option<usize>) -> Vec<LabelScore> {
-    scores.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    let best = scores.into_iter().take(top_k.unwrap_or(usize::MAX));
-    best.map(|(label, score)| LabelScore { label: label.to_owned(), score }).collect()
 }

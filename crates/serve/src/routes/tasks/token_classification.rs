@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use diptych_tasks::{Aggregation, Entity, Predictor};
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use super::body::{Body, OneOrMany};
+use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
-use crate::refusal::{Refusal, Result};
+use crate::refusal::{Cause, Refusal, Result};
 use crate::work::Work;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -22,6 +23,9 @@ pub(super) struct TagParameters {
     ignore_labels: Option<Vec<String>>,
     /// The tokens that each window of a long text shares with the last: about a quarter of it.
     stride: Option<usize>,
+    /// A body for zero-shot classification would otherwise pass for one to tag.
+    #[schemars(skip)]
+    candidate_labels: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,6 +72,15 @@ pub(super) fn prepare(
         _ => None,
     })?;
     let (tagger, parameters) = (task.head()?, body.parameters.unwrap_or_default());
+    if parameters.candidate_labels.is_some() {
+        let problem =
+            "`candidate_labels` is for zero-shot classification, and this head tags words";
+        return Err(Refusal::new(
+            Cause::WrongModel,
+            problem,
+            "GET /models lists what each head can do",
+        ));
+    }
     let (texts, form) = body.inputs.checked(call)?;
     let aggregation = match parameters.aggregation_strategy {
         Some(AggregationStrategy::None) => Aggregation::None,

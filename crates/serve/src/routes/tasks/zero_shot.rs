@@ -3,9 +3,9 @@
 use diptych_preprocessor::{Tokenized, config_of, row_layout};
 use diptych_tasks::Classifier;
 
-use super::Task;
 use super::body::OneOrMany;
-use super::text_classification::{ClassifyParameters, Reply, TextInput, best_first};
+use super::labels::{ClassifyParameters, Reply, TextInput, best_first};
+use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Cause, Refusal, Result, quoted};
