@@ -54,6 +54,8 @@ import * as results from "./results.js";
 
 /** How many answers, or words for a mask, to ask for. */
 const CANDIDATES = 5;
+/** The server takes this for any model's own mask token. */
+const MASK = "[MASK]";
 
 /**
  * Everything that a model can do, with its main job first.
@@ -81,7 +83,7 @@ function jobsOfHead(model, head, path) {
     case "token-classification":
       return [entities(head, path)];
     case "fill-mask":
-      return [masks(model.mask_token ?? "[MASK]", path)];
+      return [masks(model.mask_token ?? MASK, path)];
     case "text-classification":
       return [...(head.ranks ? [ranking(path)] : []), ...(head.zero_shot ? [zeroShot(path)] : []), labels(head, path)];
   }
@@ -110,8 +112,9 @@ function answers(path) {
       },
       {
         name: "impossible",
-        label: "The passage may have no answer",
-        control: "checkbox",
+        label: "Allow “no answer”",
+        control: "choice",
+        choices: ["Yes", "No"],
         example: "",
         hint: "For models that were trained on unanswerable questions, as in SQuAD 2.0.",
       },
@@ -120,7 +123,10 @@ function answers(path) {
       path,
       body: {
         inputs: { question: values.question, context: values.passage },
-        parameters: { top_k: CANDIDATES, handle_impossible_answer: values.impossible !== "" },
+        parameters: {
+          top_k: CANDIDATES,
+          handle_impossible_answer: values.impossible ? values.impossible === "Yes" : undefined,
+        },
       },
     }),
     draw: (reply, values) => results.answers([reply].flat(), values.passage),
@@ -224,9 +230,9 @@ function ranking(path) {
       { name: "query", label: "Query", control: "line", example: "Why do leaves change colour in autumn?" },
       list("passages", "Passages", [
         "Autumn is a popular season for walking in the hills.",
-        "As the days shorten, leaves lose their green chlorophyll, and yellow and red pigments show.",
+        "Leaves turn yellow in autumn because their green chlorophyll breaks down.",
         "Most conifers keep their needles all year.",
-        "Many trees change colour and drop their leaves before winter.",
+        "Many trees change colour and lose their leaves.",
       ]),
     ],
     request: (values) => ({ path: `${path}/rerank`, body: { query: values.query, texts: lines(values.passages) } }),
@@ -235,19 +241,23 @@ function ranking(path) {
 }
 
 /**
- * @param {string} mask
+ * @param {string} ownMask
  * @param {string} path
  * @returns {Job}
  */
-function masks(mask, path) {
+function masks(ownMask, path) {
+  const hint = `Write ${ownMask === MASK ? MASK : `${MASK} or ${ownMask}`} for each gap.`;
   return {
     kind: "masks",
     title: "Fill mask",
     about: "Suggests words for a gap in the text.",
-    fields: [{ ...text(`She poured a cup of ${mask} and sat by the window.`), hint: `Write ${mask} for the gap.` }],
+    fields: [{ ...text(`She poured a cup of ${MASK} and sat by the window.`), hint }],
     request: (values) => ({ path, body: { inputs: values.text, parameters: { top_k: CANDIDATES } } }),
-    // The reply for one mask is a list, and for several a list of lists.
-    draw: (reply, values) => results.masks(Array.isArray(reply[0]) ? reply : [reply], values.text, mask),
+    draw: (reply, values) => {
+      const parts = values.text.split(MASK).flatMap((part) => part.split(ownMask));
+      // The reply for one mask is a list, and for several a list of lists.
+      return results.masks(Array.isArray(reply[0]) ? reply : [reply], parts);
+    },
   };
 }
 

@@ -106,13 +106,14 @@ export function entities(found, text, tags) {
    */
   function tagged(words, entity) {
     const label = element("bdi", { class: "tag" }, entity.entity_group);
-    const mark = element("mark", { class: "entity" }, element("span", {}, words), label);
+    // With a direction of its own, the mark keeps its label beside its words in text of both directions.
+    const mark = element("mark", { class: "entity", dir: "auto" }, element("span", {}, words), label);
     mark.style.setProperty("--hue", String(HUES[kinds.indexOf(kindOf(entity.entity_group)) % HUES.length]));
     return mark;
   }
 
   const rows = found.map((entity) => {
-    const name = element("span", { dir: "auto" }, tagged(characters(entity.start, entity.end), entity));
+    const name = element("span", {}, tagged(characters(entity.start, entity.end), entity));
     return bar(name, entity.score, percent(entity.score));
   });
   return {
@@ -163,15 +164,12 @@ export function ranking(ranked, texts, noun) {
 
 /**
  * @param {{token_str: string, score: number}[][]} gaps The candidates for each mask, best first.
- * @param {string} text
- * @param {string} mask
+ * @param {string[]} parts The text around the masks.
  * @returns {View}
  */
-export function masks(gaps, text, mask) {
+export function masks(gaps, parts) {
   const best = gaps.map(([first]) => first.token_str.trim());
-  const filled = text
-    .split(mask)
-    .flatMap((part, index) => (index ? [element("mark", {}, best[index - 1] ?? mask), part] : [part]));
+  const filled = parts.flatMap((part, index) => (index ? [element("mark", {}, best[index - 1] ?? "…"), part] : [part]));
   const lists = gaps.flatMap((candidates, index) => [
     element("h3", {}, gaps.length > 1 ? `Candidates for gap ${index + 1}` : "Candidates"),
     bars(candidates.map(({ token_str, score }) => bar(quoted(token_str), score, percent(score)))),
