@@ -93,7 +93,9 @@ def check_model(report: Report, server: Server, name: str, model: Model) -> None
     tensors["masked_lm_positions"] = np.array([[2, row % 4] for row in range(len(texts))], np.int32)
     differences = []
 
-    pair, whole = model.export("saved-model"), model.export("saved-model", "--end-to-end")
+    # The server preprocesses at the model's own length, where an export's default is that of its classifiers.
+    pair = model.export("saved-model", "--seq-length", model.manifest("preprocessor")["config"]["default_seq_length"])
+    whole = model.export("saved-model", "--end-to-end")
     for part, folder in {
         "preprocessor": pair / "preprocessor",
         "encoder": pair / "encoder",

@@ -1,9 +1,10 @@
 """Hooks for schemathesis. No schema says which models are served, so its own requests would nearly all get 404.
 
-Most requests are therefore pointed at a model that can do their job, and many of those also get values that such a
-model takes. Types and shapes stay as schemathesis made them, right or wrong.
+Most requests are therefore pointed at a model that can do their job, and many of those are also repaired, so that they
+pass the rules that a schema does not state. A value of the wrong type stays wrong.
 """
 
+import copy
 import json
 import random
 from typing import Any
@@ -15,32 +16,29 @@ from schemathesis import Case, HookContext, Response
 SHARE_POINTED = 0.9
 SHARE_REPAIRED = 0.7
 
-# Models and heads of product.py, by the job that they can do.
+# The models and heads of product.py, by the last part of the routes that they suit. All of them can embed.
+EMBEDDERS = ["embedder", "heads/words", "reader/qa"]
 TARGETS = {
-    "embed": ["embedder", "heads/words", "reader/qa"],
-    "rerank": ["reranker", "heads/ranking"],
+    "rerank": ["reranker", "heads/ranking", "heads/scores"],
     "predict": ["classifier", "nli/classify", "heads/labels", "heads/scores"],
-    "answer": ["reader", "heads/reading"],
-    "zero-shot": ["nli", "nli/classify"],
-    "tag": ["tagger", "heads/tags", "heads/crf"],
-    "fill": ["filler", "heads/words"],
+    "{model}:predict": ["heads"],
+    "{version}:predict": ["heads"],
 }
-# The fields that tell a Hugging Face task's body, or TEI's at the root, from the others.
-MARKS = {
-    "question": "answer",
-    "candidate_labels": "zero-shot",
-    "aggregation_strategy": "tag",
-    "targets": "fill",
-    "function_to_apply": "predict",
-    "texts": "rerank",
-    "source_sentence": "embed",
-    "normalize": "embed",
+# A head's URL for each of Hugging Face's tasks, and a schema that only that task's body refers to.
+TASKS = {
+    "/models/reader/qa": "QuestionParameters",
+    "/models/heads/labels": "ClassifyParameters",
+    "/models/nli/classify": "ClassifyParameters",
+    "/models/heads/tags": "TagParameters",
+    "/models/heads/crf": "TagParameters",
+    "/models/heads/words": "FillParameters",
 }
 NAMES = {
     "prompt_name": ["query", "document"],
-    "signature_name": ["serving_default", "preprocess", "labels", "tags"],
+    "signature_name": ["serving_default", "preprocess", "labels", "reading", "crf", "words"],
     "hypothesis_template": ["{}", "It is {}."],
     "targets": ["ferry", "snow"],
+    "ignore_labels": ["O", "PLACE"],
     "rank_fields": ["text"],
 }
 TEXT_LISTS = ["inputs", "input", "texts", "documents", "sentences", "sentences_b", "instances", "candidate_labels"]
@@ -49,64 +47,72 @@ confine()
 
 
 @schemathesis.hook
+def before_load_schema(_context: HookContext, document: dict[str, Any]) -> None:
+    """One route takes every task's body, so few of its requests would suit their head. Each task gets its own."""
+    for path, schema in TASKS.items():
+        operation = copy.deepcopy(document["paths"]["/models/{model}/{head}"]["post"])
+        content = operation["requestBody"]["content"]["application/json"]
+        (content["schema"],) = [body for body in content["schema"]["anyOf"] if schema in json.dumps(body)]
+        document["paths"][path] = {"post": operation | {"operationId": path, "parameters": []}}
+
+
+@schemathesis.hook
 def before_call(_context: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> None:
+    body = case.body if isinstance(case.body, dict) else None
     # Hypothesis repeats a failing case, and must then see the same request.
-    chance = random.Random(ascii((case.path, case.path_parameters, case.body if is_json(case.body) else None)))
+    chance = random.Random(ascii((case.path, case.path_parameters, body)))
     if chance.random() > SHARE_POINTED:
         return
-    job = job_of(case, chance)
-    has_head = "{head}" in case.path
-    targets = [target for target in TARGETS[job] if "/" in target or not has_head]
-    target = chance.choice(targets)
-    if case.path.endswith(":predict"):
-        target = "heads"
+    targets = TARGETS.get(case.path.rsplit("/", 1)[1], EMBEDDERS)
+    target = chance.choice([target for target in targets if "/" in target or "{head}" not in case.path])
     model, _, head = target.partition("/")
     names = {"model": model, "head": head, "version": "1"}
-    case.path_parameters = {name: names.get(name, value) for name, value in (case.path_parameters or {}).items()}
-    if isinstance(case.body, dict):
-        body = repaired(case.body, "", job, chance) if chance.random() < SHARE_REPAIRED else case.body
-        case.body = body | ({"model": target} if isinstance(body.get("model"), str) and not names_model(case) else {})
+    case.path_parameters = {name: names[name] for name in case.path_parameters or {}}
+    if body is None:
+        return
+    if chance.random() < SHARE_REPAIRED:
+        body = completed(repaired(body, "", case.path, chance), case.path)
+    case.body = body | ({"model": target} if isinstance(body.get("model"), str) else {})
 
 
 @schemathesis.hook
 def after_call(_context: HookContext, case: Case[Any], response: Response) -> None:
-    names = [*response.headers.get("x-model", []), (case.path_parameters or {}).get("head")]
-    target = "/".join(str(name) for name in names if name)
     with open("replies.jsonl", "a") as replies:
-        print(json.dumps([case.operation.label, target, response.status_code]), file=replies)
+        print(json.dumps([case.operation.label, response.status_code]), file=replies)
 
 
-def is_json(body: object) -> bool:
-    return isinstance(body, dict | list | str | int | float)
-
-
-def names_model(case: Case[Any]) -> bool:
-    return "{model}" in case.path
-
-
-def job_of(case: Case[Any], chance: random.Random) -> str:
-    last = case.path.rsplit("/", 1)[1]
-    if last in ("rerank", "predict"):
-        return last
-    if last in ("{model}", "{head}"):
-        return next((job for mark, job in MARKS.items() if f"'{mark}':" in repr(case.body)), chance.choice([*TARGETS]))
-    return "embed"
-
-
-def repaired(value: Any, field: str, job: str, chance: random.Random) -> Any:  # noqa: ANN401
+def repaired(value: Any, field: str, path: str, chance: random.Random) -> Any:  # noqa: ANN401
     match value:
+        case {"input_word_ids": list(ids)}:
+            tensors = {"input_word_ids": ids, "input_mask": filled(ids, 1), "input_type_ids": filled(ids, 0)}
+            return tensors | {"input_word_ids": repaired(ids, "", path, chance)}
         case dict():
-            return {name: repaired(item, name, job, chance) for name, item in value.items()}
+            return {name: repaired(item, name, path, chance) for name, item in value.items()}
         case [] if field in TEXT_LISTS:
-            return ["ferry", "snow fell"]
+            return repaired(["ferry", "snow fell"], field, path, chance)
         case list():
-            return [repaired(item, field, job, chance) for item in value]
+            return [repaired(item, field, path, chance) for item in value]
         case str() if field in NAMES:
             return chance.choice(NAMES[field])
-        case str() if field == "inputs" and job == "fill":
+        case str() if field == "inputs" and path == "/models/heads/words":
             return f"{value} [MASK]"
         case "":
             return "ferry"
         case int() if not isinstance(value, bool):
-            return (value - 1) % 32 + 1 + (64 if field == "max_seq_len" else 0)
+            return (value - 1) % 16 + 1 + (48 if field == "max_seq_len" else 0)
     return value
+
+
+def filled(tensor: object, number: int) -> object:
+    return [filled(item, number) for item in tensor] if isinstance(tensor, list) else number
+
+
+def completed(body: dict[str, Any], path: str) -> dict[str, Any]:
+    """Meets the rules that tie one field to another."""
+    if path.endswith(":predict"):
+        if body.get("instances") is not None:
+            return body | {"inputs": None}
+        return body if body.get("inputs") is not None else body | {"inputs": ["ferry", "snow fell"]}
+    if path == "/models/nli/classify" and isinstance(parameters := body.get("parameters", {}), dict):
+        return body | {"parameters": {"candidate_labels": ["ferry", "snow"]} | parameters}
+    return body

@@ -41,6 +41,13 @@ def rerank(server: Server, workspace: Workspace) -> None:
     logits = [line["logits"][0] for line in predictions(model, PAIRS)]
     same_scores([(result["text"], result["score"]) for result in found], [(TEXTS[i], logits[i]) for i, _ in expected])
 
+    # A cross-encoder has one output and no labels. The command line gives that number, and TEI its sigmoid.
+    expected = ranking(workspace.model("heads"), QUERY, TEXTS, "scores")
+    found = server.json("/models/heads/scores/rerank", body | {"raw_scores": True})
+    same_scores([(result["index"], result["score"]) for result in found], expected)
+    found = server.json("/models/heads/scores/rerank", body)
+    close([result["score"] for result in found], [1 / (1 + np.exp(-score)) for _, score in expected])
+
 
 def predict(server: Server, workspace: Workspace) -> None:
     def scores(labels: list[dict[str, Any]]) -> list[tuple[str, float]]:

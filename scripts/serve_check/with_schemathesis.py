@@ -42,19 +42,13 @@ def conformance(server: Server, workspace: Workspace, examples: int, seed: int) 
     assert (folder / "replies.jsonl").exists(), done.stdout + done.stderr
 
     paths = server.json("/openapi.json")["paths"]
-    routes = [
-        f"{method.upper()} {path}" for path, item in paths.items() for method in item if method in ("get", "post")
-    ]
+    routes = [f"{method.upper()} {path}" for path, item in paths.items() for method in item]
     statuses = {route: Counter[int]() for route in routes}
-    tasks = Counter[str]()
-    for route, target, status in map(json.loads, (folder / "replies.jsonl").read_text().splitlines()):
-        statuses[route][status] += 1
-        if status == 200 and route in ("POST /models/{model}", "POST /models/{model}/{head}"):
-            tasks[target] += 1
+    for route, status in map(json.loads, (folder / "replies.jsonl").read_text().splitlines()):
+        statuses.setdefault(route, Counter())[status] += 1
     for route, counts in statuses.items():
         print(f"  {route:<52} {counts[200]:>5} of {counts.total():>5} requests got 200")
     print(f"  All replies, by status: {dict(sorted(sum(statuses.values(), Counter()).items()))}")
-    print(f"  Hugging Face's bodies that got 200, by model: {dict(sorted(tasks.items()))}")
 
     assert done.returncode == 0, done.stdout + done.stderr
     unreached = [route for route, counts in statuses.items() if not counts[200]]
