@@ -123,7 +123,7 @@ impl Encoder {
         Ok(selection.in_wanted_order(results))
     }
 
-    /// The readout of the outputs `wanted`. The first that reads the pooler warns if that was never trained.
+    /// The readout of the outputs `wanted`.
     fn select<'a>(&'a self, wanted: &'a [Output], skipped: usize) -> Selection<'a> {
         let wants_default = wanted.contains(&Output::Default);
         let config = self.backbone().bert.as_ref().filter(|_| wants_default && skipped > 0);

@@ -73,6 +73,10 @@ impl Readout {
 
     /// Runs blank rows of these `lengths`, so that an engine compiles their shape.
     pub fn warm_up(&self, lengths: &[usize]) -> Result<(), diptych_encoder::Error> {
+        // No pass of this readout is padded to more than twice its budget. A masked LM's logits would take gigabytes.
+        if lengths.len() > 1 && lengths.iter().sum::<usize>() > 2 * self.token_budget {
+            return Ok(());
+        }
         let blank = vec![0; lengths.iter().copied().max().unwrap_or(0)];
         let rows = lengths.iter().map(|&length| (&blank[..length], &blank[..length]));
         (self.network)(&Vec::from_iter(rows)).map(drop)
