@@ -1,12 +1,17 @@
-//! Reading a request's body within its limits, and accounting for the memory of large bodies and replies.
+//! The bodies of requests and of replies, within their limits of size, time and memory.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Instant;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
+use hyper::body::{Frame, SizeHint};
 
 use crate::limits::Limits;
 use crate::refusal::{Cause, Dialect, Refusal, Result};
@@ -37,25 +42,54 @@ impl Reservation {
         }
         Ok(())
     }
-
-    /// The `reply`, which stays counted until the client has read it.
-    pub fn holding(mut self, reply: Vec<u8>) -> Result<Bytes> {
-        struct Held(Vec<u8>, #[expect(dead_code, reason = "it is only dropped")] Reservation);
-
-        impl AsRef<[u8]> for Held {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-
-        self.grow_to(reply.len())?;
-        Ok(Bytes::from_owner(Held(reply, self)))
-    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.total.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// A reply that is handed over in pieces, as its client reads them. It keeps its memory counted until the last, and
+/// fails once the client's time is up, so that reading a trickle cannot hold that memory.
+pub(crate) struct Reply {
+    rest: Bytes,
+    deadline: Instant,
+    _memory: Reservation,
+}
+
+impl Reply {
+    pub fn new(bytes: Vec<u8>, mut memory: Reservation, limits: &Limits) -> Result<Self> {
+        memory.grow_to(bytes.len())?;
+        Ok(Self {
+            rest: bytes.into(),
+            deadline: Instant::now() + limits.client_timeout,
+            _memory: memory,
+        })
+    }
+}
+
+impl HttpBody for Reply {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(match self.rest.len().min(FREE_BYTES) {
+            0 => None,
+            _ if Instant::now() > self.deadline => Some(Err(io::ErrorKind::TimedOut.into())),
+            length => Some(Ok(Frame::data(self.rest.split_to(length)))),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.rest.len() as u64)
     }
 }
 
@@ -132,4 +166,29 @@ pub(crate) fn too_slow(part: &str, limits: &Limits) -> Refusal {
         format_args!("the request's {part} did not arrive within {:?}", limits.client_timeout),
         "send it faster, or raise the server's --client-timeout",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_holds_its_memory_until_it_is_read_or_its_time_is_up() {
+        let (total, limits) = (Arc::default(), Limits::default());
+        let reserve =
+            |bytes| Reservation::new(&total, &limits).grow_to(bytes).map_err(|it| it.cause);
+        let mut reply =
+            Reply::new(vec![0; 1 << 20], Reservation::new(&total, &limits), &limits).unwrap();
+        assert_eq!(reserve(limits.max_buffered_bytes()), Err(Cause::Overloaded));
+
+        let next =
+            |reply: &mut Reply| Pin::new(reply).poll_frame(&mut Context::from_waker(Waker::noop()));
+        assert!(matches!(next(&mut reply), Poll::Ready(Some(Ok(_)))));
+        reply.deadline -= 2 * limits.client_timeout;
+        assert!(matches!(next(&mut reply), Poll::Ready(Some(Err(_)))));
+        drop(reply);
+        assert_eq!(reserve(limits.max_buffered_bytes()), Ok(()));
+    }
 }

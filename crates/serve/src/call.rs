@@ -31,10 +31,6 @@ impl<'a> Call<'a> {
 
     /// Reads the body. An error names the field.
     pub fn parse<T: Deserialize<'a>>(&self) -> Result<T> {
-        let broken = |error| {
-            let remedy = "send one JSON object, in UTF-8 and not UTF-16";
-            Refusal::new(Cause::Syntax, format_args!("the body is not valid JSON: {error}"), remedy)
-        };
         let mut deserializer = serde_json::Deserializer::from_str(self.body);
         let request = serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
             let (path, error) = (error.path().to_string(), error.into_inner());
@@ -42,9 +38,10 @@ impl<'a> Call<'a> {
                 return broken(error);
             }
             let place = if path == "." { "the body".to_owned() } else { format!("`{path}`") };
-            // serde quotes a string of the wrong type in full.
-            let problem = String::from_iter(format!("{place}: {error}").chars().take(400));
-            Refusal::invalid(problem, "/openapi.json describes each route's body")
+            Refusal::invalid(
+                in_json_terms(&format!("{place}: {error}")),
+                "/openapi.json describes each route's body",
+            )
         })?;
         deserializer.end().map_err(broken)?;
         Ok(request)
@@ -154,4 +151,28 @@ pub(crate) fn empty(place: &str) -> Refusal {
         format_args!("`{place}` is empty"),
         "send at least one input, and something in each",
     )
+}
+
+fn broken(error: serde_json::Error) -> Refusal {
+    let remedy = match error.to_string().contains("hex escape") {
+        true => "a string has half of a surrogate pair, so cut texts between whole characters",
+        false => "send one JSON object, in UTF-8 and not UTF-16",
+    };
+    Refusal::new(Cause::Syntax, format_args!("the body is not valid JSON: {error}"), remedy)
+}
+
+/// serde names Rust's types, and quotes a string of the wrong type in full.
+fn in_json_terms(message: &str) -> String {
+    let terms = [
+        ("a nonzero usize", "a whole number above 0"),
+        ("expected usize", "expected a whole number"),
+        ("expected i32", "expected a whole number"),
+        ("expected struct", "expected an object for"),
+        ("expected a sequence", "expected a list"),
+        ("type: sequence", "type: list"),
+        ("type: map", "type: object"),
+        ("unknown variant", "unknown value"),
+    ];
+    let start = String::from_iter(message.chars().take(400));
+    terms.iter().fold(start, |message, (rust, json)| message.replace(rust, json))
 }

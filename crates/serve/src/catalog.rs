@@ -22,7 +22,8 @@ impl Catalog {
     pub fn scope(&self, model: Option<&str>, head: Option<&str>) -> Result<Scope<'_>> {
         let all = Scope { models: &self.0, head: None, is_named: false };
         let Some(name) = model else { return Ok(all) };
-        let index = self.0.iter().position(|model| model.name == name);
+        let index =
+            self.0.iter().position(|it| it.name == name || it.alias.as_deref() == Some(name));
         all.narrowed(index.ok_or_else(|| all.unknown_model(name))?, head)
     }
 }

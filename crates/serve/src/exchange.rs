@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use diptych_encoder::tokens::check_row;
 use tokio::sync::Semaphore;
 
-use crate::body::{self, Reservation};
+use crate::body::{self, Reply, Reservation};
 use crate::call::Call;
 use crate::catalog::Catalog;
 use crate::limits::Limits;
@@ -73,7 +73,7 @@ impl Exchange {
         names: Names,
         body: Body,
         visit: &mut Visit<'_>,
-    ) -> Result<Bytes> {
+    ) -> Result<Reply> {
         let mut memory = Reservation::new(&self.buffered_bytes, &self.limits);
         let body = body::read(body, &self.limits, &mut memory).await?;
 
@@ -108,7 +108,7 @@ impl Exchange {
         visit.stages = [queued - arrived, started - queued, started.elapsed()];
 
         let is_large = is_large || output_values > INLINE_OUTPUT_VALUES;
-        memory.holding(self.compute(is_large, move || finish(outputs)).await?)
+        Reply::new(self.compute(is_large, move || finish(outputs)).await?, memory, &self.limits)
     }
 
     /// Tokenizes the request and checks each row, so that nothing in it can fail a pass that it shares with others.

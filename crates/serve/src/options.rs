@@ -169,7 +169,7 @@ impl ServeOptions {
         self
     }
 
-    /// How long a client may take to send a request's head, to send its body, or to read more of a reply: 30 seconds.
+    /// How long a client may take to send a request's head, to send its body, or to read a reply: 30 seconds.
     pub fn client_timeout(mut self, timeout: Duration) -> Self {
         self.limits.client_timeout = timeout;
         self

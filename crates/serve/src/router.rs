@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::extract::{ConnectInfo, FromRequestParts, RawPathParams, Request};
 use axum::http::header::{
     ALLOW, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
@@ -166,9 +166,9 @@ impl Service {
         route: &Route,
         names: Names,
         Parts { headers, extensions, .. }: &Parts,
-        body: axum::body::Body,
+        body: Body,
         visit: &mut Visit<'_>,
-    ) -> Result<Bytes> {
+    ) -> Result<Body> {
         self.access.check_origin(headers, extensions.get::<OnLoopback>().is_some())?;
         if route.needs_key {
             self.access.check_key(headers)?;
@@ -181,7 +181,7 @@ impl Service {
             }
             Handler::Post(post) => {
                 check_media_type(headers, route.dialect)?;
-                self.exchange.answer(post, names, body, visit).await
+                self.exchange.answer(post, names, body, visit).await.map(Body::new)
             }
         }
     }

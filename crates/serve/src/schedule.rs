@@ -1,9 +1,9 @@
 //! Which waiting rows go into the next pass.
 //!
-//! The order is self-clocked fair queueing (Golestani 1994), with tokens for bits. Every waiting request gets tokens at
-//! the same rate, so a short one overtakes a long document, and no flood of short ones stops that document.
+//! The shortest requests go first, so that they overtake long documents. Whenever that leaves the oldest request
+//! behind, the next pass goes by age. About half of the passes then serve the queue in order, which bounds every wait.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -26,7 +26,7 @@ pub(crate) struct Taken {
     pub results: UnboundedSender<Finished>,
 }
 
-/// The rows of one request that still wait, of which there is at least one.
+/// The rows of one request that still wait.
 struct Waiting {
     rows: VecDeque<Row>,
     next_index: usize,
@@ -37,55 +37,58 @@ struct Waiting {
 
 #[derive(Default)]
 pub(crate) struct Schedule {
-    /// By the virtual time at which the next row would end, and then by the order of arrival.
-    requests: BTreeMap<(u64, u64), Waiting>,
-    /// The virtual time, in tokens.
-    now: u64,
-    arrivals: u64,
+    /// The oldest comes first.
+    requests: Vec<Waiting>,
+    goes_by_age: bool,
 }
 
 impl Schedule {
     pub fn push(&mut self, rows: Vec<Row>, results: UnboundedSender<Finished>) {
-        let Some(first) = rows.first() else { return };
-        self.arrivals += 1;
-        let (turn, tokens) = (self.now + first.len() as u64, rows.iter().map(Row::len).sum());
-        let waiting = Waiting { rows: rows.into(), next_index: 0, tokens, results };
-        self.requests.insert((turn, self.arrivals), waiting);
+        let tokens = rows.iter().map(Row::len).sum();
+        self.requests.push(Waiting { rows: rows.into(), next_index: 0, tokens, results });
     }
 
-    /// The rows and the tokens that wait, once those of clients that have gone are dropped.
+    /// The rows and the tokens that wait.
     pub fn size(&mut self) -> (usize, usize) {
-        self.requests.retain(|_, request| !request.results.is_closed());
+        self.forget_ended();
         let add = |(rows, tokens), it: &Waiting| (rows + it.rows.len(), tokens + it.tokens);
-        self.requests.values().fold((0, 0), add)
+        self.requests.iter().fold((0, 0), add)
     }
 
     /// The next row in turn, and as many later ones of the same readout as its `budget` holds.
     pub fn take(&mut self, budget: impl Fn(ReadoutId) -> usize) -> Vec<Taken> {
-        let (mut pass, mut tokens, mut passed_over) = (Vec::<Taken>::new(), 0, Vec::new());
-        while let Some(((turn, arrival), mut request)) = self.requests.pop_first() {
-            if request.results.is_closed() {
-                continue;
-            }
-            let (readout, length) = (request.rows[0].readout, request.rows[0].len());
-            if let Some(first) = pass.first() {
-                let is_alike = readout == first.row.readout;
-                if !is_alike || tokens + length > budget(readout) {
-                    passed_over.push(((turn, arrival), request));
-                    if is_alike { break } else { continue }
-                }
-            }
-            let row = request.rows.pop_front().expect("a waiting request has a row");
-            pass.push(Taken { row, index: request.next_index, results: request.results.clone() });
-            (tokens, self.now) = (tokens + length, self.now.max(turn));
-            (request.next_index, request.tokens) =
-                (request.next_index + 1, request.tokens - length);
-            if let Some(next) = request.rows.front() {
-                self.requests.insert((turn + next.len() as u64, arrival), request);
+        self.forget_ended();
+        let Some(owed) = self.requests.first().map(|oldest| oldest.tokens) else {
+            return Vec::new();
+        };
+        let mut in_turn = Vec::from_iter(&mut self.requests);
+        if !self.goes_by_age {
+            in_turn.sort_by_key(|request| request.tokens);
+        }
+        let readout = in_turn[0].rows[0].readout;
+        let (mut pass, mut tokens, budget) = (Vec::new(), 0, budget(readout));
+        for request in in_turn {
+            while let Some(row) = request.rows.pop_front_if(|row| {
+                row.readout == readout && (tokens == 0 || tokens + row.len() <= budget)
+            }) {
+                (tokens, request.tokens) = (tokens + row.len(), request.tokens - row.len());
+                pass.push(Taken {
+                    row,
+                    index: request.next_index,
+                    results: request.results.clone(),
+                });
+                request.next_index += 1;
             }
         }
-        self.requests.extend(passed_over);
+        let left = self.requests[0].tokens;
+        self.goes_by_age = !self.goes_by_age && left > 0 && 2 * (owed - left) < tokens;
+        self.forget_ended();
         pass
+    }
+
+    /// Drops the requests that have no rows left, and those whose clients have gone.
+    fn forget_ended(&mut self) {
+        self.requests.retain(|request| !request.rows.is_empty() && !request.results.is_closed());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -115,7 +118,7 @@ mod tests {
         let requests: [(_, &[_]); 4] = [(0, &[10, 40]), (1, &[20]), (0, &[30]), (0, &[120])];
         let _clients = requests.map(|(readout, lengths)| push(schedule, readout, lengths));
         assert_eq!(schedule.size(), (5, 220));
-        assert_eq!([(); 3].map(|()| take(schedule)), [vec![10, 30, 40], vec![20], vec![120]]);
+        assert_eq!([(); 3].map(|()| take(schedule)), [vec![20], vec![10, 40, 30], vec![120]]);
         assert!(schedule.is_empty());
     }
 
@@ -123,18 +126,17 @@ mod tests {
     fn a_short_request_overtakes_long_documents() {
         let schedule = &mut Schedule::default();
         let _documents = Vec::from_iter((0..20).map(|_| push(schedule, 0, &[100; 50])));
-        // Requests that arrived together have the same turn, so one round of them comes first.
-        (0..20).for_each(|_| assert_eq!(take(schedule), [100]));
+        assert_eq!(take(schedule), [100]);
         let _short = push(schedule, 1, &[7]);
         assert_eq!(take(schedule), [7]);
     }
 
     #[test]
-    fn short_requests_do_not_stop_a_long_document() {
+    fn a_flood_of_short_requests_leaves_every_other_pass_to_a_long_document() {
         let schedule = &mut Schedule::default();
         let _document = push(schedule, 0, &[100; 3]);
         let mut long_rows = 0;
-        for _ in 0..40 {
+        for _ in 0..6 {
             let _shorts = [(); 10].map(|()| push(schedule, 0, &[10]));
             long_rows += take(schedule).iter().filter(|&&length| length == 100).count();
         }
@@ -144,10 +146,10 @@ mod tests {
     #[test]
     fn the_rows_of_a_client_that_has_gone_are_dropped() {
         let schedule = &mut Schedule::default();
-        let (gone, _staying) = (push(schedule, 0, &[90; 9]), push(schedule, 0, &[95]));
+        let (gone, _staying) = (push(schedule, 0, &[90; 2]), push(schedule, 0, &[200]));
         assert_eq!(take(schedule), [90]);
         drop(gone);
-        assert_eq!(take(schedule), [95]);
+        assert_eq!(take(schedule), [200]);
         drop(push(schedule, 0, &[5]));
         assert_eq!(schedule.size(), (0, 0));
     }

@@ -74,7 +74,7 @@ struct LimitArgs {
     /// The maximum number of tokens in one pass of the network [default: a number that suits the engine]
     #[arg(long, value_name = "N")]
     max_batch_tokens: Option<NonZeroUsize>,
-    /// How long a client may take to send a request's head, to send its body, or to read more of a reply [default: 30]
+    /// How long a client may take to send a request's head, to send its body, or to read a reply [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     client_timeout: Option<Duration>,
 }

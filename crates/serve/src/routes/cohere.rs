@@ -1,6 +1,9 @@
 //! Cohere's rerank, in its versions 1 and 2. Jina's clients read the reply of version 1.
 
+use std::num::NonZeroUsize;
+
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,38 +18,31 @@ const MAX_RANK_FIELDS: usize = 64;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
-        Route::post("/v1/rerank", "Rank documents, as Cohere's version 1 and Jina do", rerank_v1),
-        Route::post("/v2/rerank", "Rank documents, as Cohere's version 2 does", rerank_v2),
+        Route::post("/v1/rerank", "Rank documents, as Cohere's version 1 and Jina do", rerank),
+        Route::post("/v2/rerank", "Rank documents, as Cohere's version 2 does", rerank),
     ]
 }
 
-/// The fields of both versions.
+/// Both versions take the fields of either.
 #[derive(Deserialize, JsonSchema)]
-struct Common {
+pub(super) struct CohereRequest {
     /// `NAME` or `NAME/HEAD`. The default is the first model that ranks.
     model: Option<String>,
     query: String,
-    /// The number of results. The default is all.
-    #[schemars(range(min = 1))]
-    top_n: Option<usize>,
-    /// Only this many tokens of each document are read. The default is as many as the model takes.
-    #[schemars(range(min = 1))]
-    max_tokens_per_doc: Option<usize>,
-    #[serde(flatten)]
-    truncation: Truncation,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct RerankV1Request {
     documents: Vec<Document>,
+    /// The number of results. The default is all.
+    top_n: Option<NonZeroUsize>,
     return_documents: Option<bool>,
     /// The fields that are read of a document that is an object. The default is `text`.
     rank_fields: Option<Vec<String>>,
+    /// Only this many tokens of each document are read. The default is as many as the model takes.
+    max_tokens_per_doc: Option<NonZeroUsize>,
     /// A long document is cut into up to this many chunks, and gets the score of its best. The default is 1.
-    #[schemars(range(min = 1))]
-    max_chunks_per_doc: Option<usize>,
+    max_chunks_per_doc: Option<NonZeroUsize>,
+    #[schemars(skip)]
+    relevant_spans: Option<IgnoredAny>,
     #[serde(flatten)]
-    common: Common,
+    truncation: Truncation,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,15 +50,6 @@ pub(super) struct RerankV1Request {
 enum Document {
     Text(String),
     Fields(Map<String, Value>),
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct RerankV2Request {
-    documents: Vec<String>,
-    #[schemars(skip)]
-    relevant_spans: Option<serde::de::IgnoredAny>,
-    #[serde(flatten)]
-    common: Common,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -87,78 +74,58 @@ struct RerankUsage {
     total_tokens: usize,
 }
 
-pub(super) fn rerank_v1(call: &Call<'_>, request: RerankV1Request) -> Result<Work<RerankReply>> {
-    let RerankV1Request { documents, return_documents, rank_fields, max_chunks_per_doc, common } =
-        request;
-    let fields =
-        rank_fields.filter(|fields| !fields.is_empty()).unwrap_or_else(|| vec!["text".into()]);
-    call.check_inputs("documents", documents.len())?;
-    if (1..fields.len())
-        .any(|index| index >= MAX_RANK_FIELDS || fields[..index].contains(&fields[index]))
-    {
-        let remedy = format_args!("name up to {MAX_RANK_FIELDS} fields, each once");
-        return Err(Refusal::invalid("`rank_fields` is too long, or repeats a field", remedy));
-    }
-    let texts = documents.iter().enumerate().map(|(index, document)| document.text(index, &fields));
-    let ranking = common.rank(call, &texts.collect::<Result<Vec<_>>>()?, max_chunks_per_doc)?;
-    Ok(ranking.map(move |mut reply| {
-        for result in reply.results.iter_mut().filter(|_| return_documents == Some(true)) {
-            result.document = Some(match &documents[result.index] {
-                Document::Text(text) => Map::from_iter([("text".into(), text.as_str().into())]),
-                Document::Fields(fields) => fields.clone(),
-            });
-        }
-        reply
-    }))
-}
-
-fn rerank_v2(call: &Call<'_>, request: RerankV2Request) -> Result<Work<RerankReply>> {
+pub(super) fn rerank(call: &Call<'_>, request: CohereRequest) -> Result<Work<RerankReply>> {
+    let CohereRequest { query, documents, top_n, return_documents, truncation, .. } = request;
     if request.relevant_spans.is_some() {
         return Err(Refusal::invalid(
             "a cross-encoder gives no `relevant_spans`",
             "leave that field out",
         ));
     }
-    request.common.rank(call, &request.documents, None)
-}
-
-impl Common {
-    fn rank(
-        self,
-        call: &Call<'_>,
-        documents: &[String],
-        max_chunks: Option<usize>,
-    ) -> Result<Work<RerankReply>> {
-        let Self { model, query, top_n, max_tokens_per_doc: max_tokens, truncation } = self;
-        let counts = [
-            ("top_n", top_n),
-            ("max_tokens_per_doc", max_tokens),
-            ("max_chunks_per_doc", max_chunks),
-        ];
-        if let Some((name, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
-            return Err(Refusal::invalid(
-                format_args!("`{name}` is 0"),
-                "set it to 1 or more, or leave it out",
-            ));
-        }
-        let scorer = Scorer::for_ranking(call.scope.named(model.as_deref())?)?;
-        let chunking = Chunking { max_tokens, max_chunks };
-        let ranking = scorer.rank(call, &query, ("documents", documents), truncation, chunking)?;
-        let (model, usage) =
-            (scorer.model.name.clone(), RerankUsage { total_tokens: ranking.token_count() });
-        Ok(ranking.map(move |ranking| {
-            let best = ranking.into_iter().take(top_n.unwrap_or(usize::MAX));
-            let results = best.map(|it| RerankResult {
-                index: it.index,
-                relevance_score: it.score,
-                document: None,
-            });
-            RerankReply { results: results.collect(), model, usage }
-        }))
+    let fields = request
+        .rank_fields
+        .filter(|fields| !fields.is_empty())
+        .unwrap_or_else(|| vec!["text".into()]);
+    if fields.len() > MAX_RANK_FIELDS
+        || (1..fields.len()).any(|at| fields[..at].contains(&fields[at]))
+    {
+        let remedy = format_args!("name up to {MAX_RANK_FIELDS} fields, each once");
+        return Err(Refusal::invalid("`rank_fields` is too long, or repeats a field", remedy));
     }
+    let texts = documents.iter().enumerate().map(|(index, document)| document.text(index, &fields));
+    let texts = texts.collect::<Result<Vec<_>>>()?;
+
+    let scorer = Scorer::for_ranking(call.scope.named(request.model.as_deref())?)?;
+    let [max_tokens, max_chunks] =
+        [request.max_tokens_per_doc, request.max_chunks_per_doc].map(|it| it.map(usize::from));
+    let ranking = scorer.rank(
+        call,
+        &query,
+        ("documents", &texts),
+        truncation,
+        Chunking { max_tokens, max_chunks },
+    )?;
+    let (model, usage) =
+        (scorer.model.name.clone(), RerankUsage { total_tokens: ranking.token_count() });
+    Ok(ranking.map(move |ranking| {
+        let best = ranking.into_iter().take(top_n.map_or(usize::MAX, usize::from));
+        let results = best.map(|ranked| RerankResult {
+            index: ranked.index,
+            relevance_score: ranked.score,
+            document: (return_documents == Some(true)).then(|| documents[ranked.index].fields()),
+        });
+        RerankReply { results: results.collect(), model, usage }
+    }))
 }
 
 impl Document {
+    fn fields(&self) -> Map<String, Value> {
+        match self {
+            Self::Text(text) => Map::from_iter([("text".into(), text.as_str().into())]),
+            Self::Fields(fields) => fields.clone(),
+        }
+    }
+
     /// What the model reads: one field as it is, or a line of `name: value` for each of several.
     fn text(&self, index: usize, names: &[String]) -> Result<String> {
         let fields = match self {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::one_or_many::OneOrMany;
 use super::{tasks, tei};
 use crate::call::Call;
 use crate::catalog::{Scope, several_heads};
@@ -44,6 +45,8 @@ struct Fields<'a> {
     inputs: Option<&'a RawValue>,
     parameters: Option<IgnoredAny>,
     texts: Option<IgnoredAny>,
+    normalize: Option<IgnoredAny>,
+    dimensions: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,10 +56,10 @@ struct NamedInputs {
 }
 
 fn dispatch(call: &Call<'_>, is_root: bool) -> Result<Work<Vec<u8>>> {
-    let Fields { inputs, parameters, texts } = call.parse()?;
-    let inputs = inputs.map(RawValue::get).filter(|inputs| inputs.starts_with('{'));
-    let named: NamedInputs =
-        inputs.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    let Fields { inputs, parameters, texts, normalize, dimensions } = call.parse()?;
+    let inputs = inputs.map_or("", RawValue::get);
+    let named = inputs.starts_with('{').then(|| serde_json::from_str::<NamedInputs>(inputs));
+    let named = named.and_then(Result::ok).unwrap_or_default();
     if named.source_sentence.is_some() {
         return call.dispatch(tei::similarity);
     } else if texts.is_some() {
@@ -76,10 +79,14 @@ fn dispatch(call: &Call<'_>, is_root: bool) -> Result<Work<Vec<u8>>> {
     let is_teis = parameters.is_none() && call.scope.head.is_none();
     let scope = Scope { models: std::slice::from_ref(model), head: Some(head), is_named: true };
     let call = &call.within(scope);
+    let asks_for_masks = || {
+        let texts = serde_json::from_str(inputs).map_or(Vec::new(), OneOrMany::<String>::into_vec);
+        normalize.or(dimensions).is_none() && texts.iter().all(|text| head.has_mask_in(text))
+    };
     match is_teis {
         true if is_root && head.classifier().is_some() => call.dispatch(tei::predict),
         // An encoder that kept its masked LM is still an embedding model.
-        true if head.fills_masks() && !head.has_mask_in(call.body) => call.dispatch(tei::embed),
+        true if head.fills_masks() && !asks_for_masks() => call.dispatch(tei::embed),
         _ => tasks::dispatch(call, head),
     }
 }

@@ -72,6 +72,8 @@ struct HeadInfo {
     name: String,
     /// As Hugging Face names it.
     task: &'static str,
+    /// The tokens in a row, or in a window.
+    max_input_length: usize,
     /// A classifier that has none gives a score.
     labels: Vec<String>,
     /// Whether a classifier was trained on pairs, if that is known.
@@ -112,6 +114,7 @@ fn describe_head(head: &Head) -> HeadInfo {
     HeadInfo {
         name: head.name.clone(),
         task,
+        max_input_length: head.predictor.row_length(),
         labels: labels.to_vec(),
         pairs: head.classifier().and_then(|it| it.takes_pairs()),
         ranks: head.classifier().is_some_and(|it| ranking_fitness(it, false) > 0),
@@ -126,6 +129,7 @@ struct Info {
     model_sha: (),
     model_dtype: Option<&'static str>,
     served_model_name: String,
+    /// It is null for a task that TEI does not have.
     model_type: Option<ModelType>,
     max_concurrent_requests: usize,
     max_input_length: usize,
@@ -155,8 +159,12 @@ struct LabelMaps {
 
 fn info(scope: Scope<'_>, limits: &Limits) -> Result<Info> {
     let (model, served) = (scope.first(), scope.first().encoder.as_ref());
-    let head = scope.head.or(model.lone_classifier()).filter(|head| head.classifier().is_some());
-    let length = head.and_then(Head::classifier).map(|classifier| classifier.row_length());
+    let head = scope.head.or(model.lone_task());
+    let model_type = match head {
+        Some(head) => head.classifier().map(|_| classifier_type(head)),
+        None => served.map(embedding_type),
+    };
+    let length = head.map(|head| head.predictor.row_length());
     let dtype = |served: &ServedEncoder| match served.encoder().precision().name() {
         "f32" => "float32",
         "bf16" => "bfloat16",
@@ -167,7 +175,7 @@ fn info(scope: Scope<'_>, limits: &Limits) -> Result<Info> {
         model_sha: (),
         model_dtype: served.map(dtype),
         served_model_name: model.name.clone(),
-        model_type: head.map(classifier_type).or(served.map(embedding_type)),
+        model_type,
         max_concurrent_requests: limits.max_concurrent_requests,
         max_input_length: length.unwrap_or(model.preprocessor.default_seq_length()),
         max_batch_tokens: served.map(|it| it.token_budget),

@@ -4,33 +4,19 @@ use diptych_preprocessor::{PackedRow, Preprocessor, config_of, prompted, truncat
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::one_or_many::OneOrMany;
 use crate::call::Call;
 use crate::refusal::{Refusal, Result};
 
-/// A text, or a list of texts.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, or a list of strings")]
-pub(super) enum Texts {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Texts {
-    pub fn into_vec(self) -> Vec<String> {
-        match self {
-            Self::One(text) => vec![text],
-            Self::Many(texts) => texts,
-        }
-    }
-}
-
 /// A text, a row of token ids, or a list of either. A row of ids gets no special tokens and no prompt.
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a list of strings, or lists of token ids")]
-pub(super) enum Sequences {
-    Text(String),
-    Many(Vec<Sequence>),
-    Ids(Vec<i32>),
+pub(super) struct Sequences(OneOrMany<Item>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string, a token id or a list of token ids")]
+enum Item {
+    Sequence(Sequence),
+    Id(i32),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,40 +27,39 @@ pub(super) enum Sequence {
 }
 
 impl Sequences {
-    pub fn into_vec(self) -> Vec<Sequence> {
-        match self {
-            Self::Text(text) => vec![Sequence::Text(text)],
-            Self::Ids(ids) => vec![Sequence::Ids(ids)],
-            Self::Many(sequences) => sequences,
+    /// `field` is the one that held them.
+    pub fn into_vec(self, field: &str) -> Result<Vec<Sequence>> {
+        let (mut sequences, mut ids) = (Vec::new(), Vec::new());
+        for (index, item) in self.0.into_vec().into_iter().enumerate() {
+            match item {
+                Item::Sequence(sequence) if ids.is_empty() => sequences.push(sequence),
+                Item::Id(id) if sequences.is_empty() => ids.push(id),
+                _ => {
+                    let problem = format_args!(
+                        "`{field}` mixes numbers with texts or lists, from `{field}[{index}]` on"
+                    );
+                    return Err(Refusal::invalid(problem, "put every text in quotes"));
+                }
+            }
         }
+        Ok(if ids.is_empty() { sequences } else { vec![Sequence::Ids(ids)] })
     }
 }
 
 /// `"a"` and `["a"]` are one text, `["a", "b"]` is one pair, and `[["a"], ["b", "c"]]` is a batch of a text and a pair.
 #[derive(Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = r#"expected "a text", ["a", "pair"], or [["a"], ["batch", "of either"]]"#
-)]
-pub(super) enum Segments {
-    Text(String),
-    One(#[schemars(length(min = 1, max = 2))] Vec<String>),
-    Batch(#[schemars(inner(length(min = 1, max = 2)))] Vec<Vec<String>>),
-}
+pub(super) struct Segments(OneOrMany<OneOrMany<String>>);
 
 impl Segments {
     pub fn is_batch(&self) -> bool {
-        matches!(self, Self::Batch(_))
+        matches!(&self.0, OneOrMany::Many(items) if items.iter().any(|it| matches!(it, OneOrMany::Many(_))))
     }
 
     /// The one or two texts of each of the request's `inputs`, once they are checked.
     pub fn checked(self, call: &Call<'_>) -> Result<Vec<Vec<String>>> {
-        let inputs = match self {
-            Self::Text(text) => vec![vec![text]],
-            Self::One(segments) if segments.is_empty() => Vec::new(),
-            Self::One(segments) => vec![segments],
-            Self::Batch(inputs) => inputs,
-        };
+        let is_batch = self.is_batch();
+        let items = self.0.into_vec().into_iter().map(OneOrMany::into_vec);
+        let inputs = if is_batch { items.collect() } else { vec![Vec::from_iter(items.flatten())] };
         call.check_inputs("inputs", inputs.len())?;
         for (index, segments) in inputs.iter().enumerate() {
             if segments.len() > 2 {
@@ -86,7 +71,9 @@ impl Segments {
                     r#"give a batch as a list of lists, as in [["a"], ["b"], ["c"]]"#,
                 ));
             }
-            call.check_text(&segments.concat(), || format!("inputs[{index}]"))?;
+            call.check_text(&segments.concat(), || {
+                if is_batch { format!("inputs[{index}]") } else { "inputs".into() }
+            })?;
         }
         Ok(inputs)
     }

@@ -5,6 +5,7 @@ mod embedding;
 mod hugging_face;
 mod info;
 mod inputs;
+mod one_or_many;
 mod openai;
 mod page;
 mod scoring;

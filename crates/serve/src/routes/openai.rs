@@ -26,7 +26,7 @@ pub(super) fn routes() -> Vec<Route> {
 #[derive(Deserialize, JsonSchema)]
 struct EmbeddingsRequest {
     /// A text, or a list of texts.
-    #[schemars(with = "super::inputs::Texts")]
+    #[schemars(with = "super::one_or_many::OneOrMany<String>")]
     input: Sequences,
     /// The default is the first model that embeds.
     model: Option<String>,
@@ -77,7 +77,7 @@ struct Usage {
 
 fn embeddings(call: &Call<'_>, request: EmbeddingsRequest) -> Result<Work<EmbeddingsReply>> {
     let EmbeddingsRequest { input, model, encoding_format, dimensions, reading } = request;
-    let input = input.into_vec();
+    let input = input.into_vec("input")?;
     if input.iter().any(|sequence| matches!(sequence, Sequence::Ids(_))) {
         return Err(Refusal::invalid(
             "`input` has token ids, which clients of this route take from OpenAI's vocabulary and not this model's",

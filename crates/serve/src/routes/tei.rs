@@ -1,5 +1,8 @@
 //! The routes of text-embeddings-inference (TEI) that run the network.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
 use diptych_encoder::Output;
 use diptych_tasks::Classification;
 use schemars::JsonSchema;
@@ -12,7 +15,7 @@ use super::inputs::{Segments, Sequence, Sequences, Truncation};
 use super::scoring::{Chunking, Scorer, relevance};
 use crate::call::Call;
 use crate::readout::Outputs;
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result};
 use crate::route::Route;
 use crate::work::Work;
 
@@ -35,7 +38,7 @@ pub(super) fn routes() -> Vec<Route> {
             rerank_either,
         )
         .taking(rerank)
-        .taking(cohere::rerank_v1),
+        .taking(cohere::rerank),
     ]
 }
 
@@ -47,14 +50,25 @@ pub(super) struct EmbedRequest {
     /// Keeps only the first numbers of each vector.
     #[schemars(range(min = 1))]
     dimensions: Option<usize>,
+    /// Other tasks have their settings here, so any that come are refused and not ignored.
+    #[schemars(skip)]
+    parameters: Option<BTreeMap<String, IgnoredAny>>,
     #[serde(flatten)]
     reading: Reading,
 }
 
 pub(super) fn embed(call: &Call<'_>, request: EmbedRequest) -> Result<Work<Vec<Vec<f32>>>> {
-    let EmbedRequest { inputs, normalize, dimensions, reading } = request;
-    let work =
-        reading.embed(call, call.scope.embedder()?, ("inputs", &inputs.into_vec()), dimensions)?;
+    let EmbedRequest { inputs, normalize, dimensions, parameters, reading } = request;
+    if parameters.is_some_and(|parameters| !parameters.is_empty()) {
+        let remedy = "put `normalize`, `dimensions`, `prompt_name` and `truncate` beside `inputs`";
+        return Err(Refusal::invalid("this URL embeds, which takes no `parameters`", remedy));
+    }
+    let work = reading.embed(
+        call,
+        call.scope.embedder()?,
+        ("inputs", &inputs.into_vec("inputs")?),
+        dimensions,
+    )?;
     Ok(if normalize.unwrap_or(true) { work.map(normalized) } else { work })
 }
 
@@ -66,7 +80,7 @@ struct EmbedAllRequest {
 }
 
 fn embed_all(call: &Call<'_>, request: EmbedAllRequest) -> Result<Work<Vec<Vec<Vec<f32>>>>> {
-    let (model, inputs) = (call.scope.embedder()?, request.inputs.into_vec());
+    let (model, inputs) = (call.scope.embedder()?, request.inputs.into_vec("inputs")?);
     let outputs = &model.served_encoder()?.embeddings.outputs;
     let place = outputs.iter().position(|&output| output == Output::SequenceOutput);
     let rows = request
@@ -174,6 +188,8 @@ pub(super) struct RerankRequest {
     /// Whether scores are logits, and not from 0 to 1.
     raw_scores: Option<bool>,
     return_text: Option<bool>,
+    /// The number of results. The default is all.
+    top_n: Option<NonZeroUsize>,
     #[serde(flatten)]
     truncation: Truncation,
 }
@@ -187,15 +203,16 @@ pub(super) struct Rank {
 }
 
 pub(super) fn rerank(call: &Call<'_>, request: RerankRequest) -> Result<Work<Vec<Rank>>> {
-    let RerankRequest { query, mut texts, raw_scores, return_text, truncation } = request;
+    let RerankRequest { query, mut texts, raw_scores, return_text, top_n, truncation } = request;
     let scorer = Scorer::for_ranking(call.scope)?;
     let ranking = scorer.rank(call, &query, ("texts", &texts), truncation, Chunking::default())?;
     Ok(ranking.map(move |ranking| {
-        let ranks = ranking.into_iter().map(|ranked| Rank {
-            index: ranked.index,
-            score: if raw_scores == Some(true) { ranked.logit } else { ranked.score },
-            text: (return_text == Some(true)).then(|| std::mem::take(&mut texts[ranked.index])),
-        });
+        let ranks =
+            ranking.into_iter().take(top_n.map_or(usize::MAX, usize::from)).map(|ranked| Rank {
+                index: ranked.index,
+                score: if raw_scores == Some(true) { ranked.logit } else { ranked.score },
+                text: (return_text == Some(true)).then(|| std::mem::take(&mut texts[ranked.index])),
+            });
         ranks.collect()
     }))
 }
@@ -209,7 +226,7 @@ pub(super) fn rerank_either(call: &Call<'_>) -> Result<Work<Vec<u8>>> {
     }
 
     match call.parse()? {
-        Fields { texts: None, documents: Some(_) } => call.dispatch(cohere::rerank_v1),
+        Fields { texts: None, documents: Some(_) } => call.dispatch(cohere::rerank),
         _ => call.dispatch(rerank),
     }
 }

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::embedding::Reading;
-use super::inputs::{Packer, Segments, Texts};
+use super::inputs::{Packer, Segments};
+use super::one_or_many::OneOrMany;
 use crate::call::Call;
 use crate::refusal::{Refusal, Result};
 use crate::route::Route;
@@ -31,7 +32,7 @@ pub(super) fn routes() -> Vec<Route> {
 
 #[derive(Deserialize, JsonSchema)]
 struct TokenizeRequest {
-    inputs: Texts,
+    inputs: OneOrMany<String>,
     /// The default is true.
     add_special_tokens: Option<bool>,
     /// The name of a prompt that the model saves, such as `query`.
@@ -50,11 +51,10 @@ struct Token {
 }
 
 fn tokenize(call: &Call<'_>, request: TokenizeRequest) -> Result<Work<Vec<Vec<Token>>>> {
-    let (model, texts) = (call.scope.first(), request.inputs.into_vec());
+    let (model, (texts, form)) = (call.scope.first(), request.inputs.checked(call)?);
     let preprocessor = model.prompted_preprocessor(request.prompt_name.as_deref())?;
-    call.check_inputs("inputs", texts.len())?;
     for (index, text) in texts.iter().enumerate() {
-        call.check_text(text, || format!("inputs[{index}]"))?;
+        call.check_text(text, || form.place(index))?;
     }
     let texts = Vec::from_iter(texts.iter().map(|text| prompted(preprocessor, text).into_owned()));
     let tokenized = preprocessor.tokenize(&texts)?;

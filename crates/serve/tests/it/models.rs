@@ -85,6 +85,23 @@ fn a_request_can_only_choose_among_the_served_models() {
 }
 
 #[test]
+fn a_masked_lms_url_embeds_unless_the_body_asks_for_masks() {
+    let model = with_heads(&[("words", "words")]);
+    let server = Running::start(ServeOptions::new().model(ServedModel::new(&model).name("m")));
+    for (body, fills) in [
+        (json!({"inputs": "a [MASK]"}), true),
+        (json!({"inputs": "a"}), false),
+        (json!({"inputs": ["a", "a [MASK]"]}), false),
+        (json!({"inputs": "a [MASK]", "normalize": true}), false),
+    ] {
+        assert_eq!(server.post("/models/m", body).json()[0].is_object(), fills);
+    }
+    server
+        .post("/models/m", json!({"inputs": "a", "parameters": {}}))
+        .assert_refused(400, "[MASK]");
+}
+
+#[test]
 fn a_head_may_have_the_name_of_a_route() {
     let model = with_heads(&[("labels", "health"), ("tags", "embed")]);
     let server = Running::start(ServeOptions::new().model(ServedModel::new(&model).name("m")));

@@ -23,6 +23,7 @@ fn a_body_as_tools_send_it_gives_the_usual_reply_or_names_the_cause() {
     send(json, b"{\"inputs\": \"\xe9\"}").assert_refused(400, "not UTF-8 at byte 12");
     send(json, &Vec::from_iter(r#"{"inputs": "a"}"#.bytes().flat_map(|byte| [byte, 0])))
         .assert_refused(400, "UTF-16");
+    send(json, br#"{"inputs": "\ud83d"}"#).assert_refused(400, "half of a surrogate pair");
     send(json, b"").assert_refused(400, "not valid JSON");
     send(json, format!("{clean}\n{clean}").as_bytes()).assert_refused(400, "line 2");
     send(json, "[".repeat(9999).as_bytes()).assert_refused(422, "the body");
@@ -37,7 +38,17 @@ fn each_cause_has_teis_status() {
         ("/embed", json!({"inputs": []}), 400, r#""error_type":"Empty""#),
         ("/embed", json!({"inputs": ["a", ""]}), 400, "`inputs[1]` is empty"),
         ("/embed", json!({"inputs": [[5], []]}), 400, "`inputs[1]` is empty"),
-        ("/embed", json!({"inputs": 3}), 422, "`inputs`: expected a string"),
+        ("/embed", json!({"inputs": 3}), 422, "`inputs`: invalid type: integer"),
+        ("/embed", json!({"inputs": ["a", null]}), 422, "`inputs[1]`: expected a string"),
+        ("/embed", json!({"inputs": ["a", 2024]}), 422, "from `inputs[1]` on"),
+        ("/embed", json!({"inputs": "a", "dimensions": -1}), 422, "expected a whole number"),
+        (
+            "/embed",
+            json!({"inputs": "a", "parameters": {"normalize": false}}),
+            422,
+            "beside `inputs`",
+        ),
+        ("/rerank", json!({"query": "a", "documents": ["b"], "top_n": 0}), 422, "`top_n`"),
         ("/embed", json!({"inputs": "a", "dimensions": 0}), 422, "ask for 1 to 32"),
         ("/embed", json!({"inputs": "a", "dimensions": 33}), 422, "ask for 1 to 32"),
         ("/embed", json!({"inputs": "a", "prompt_name": "query"}), 422, "it saves none"),

@@ -230,7 +230,7 @@ fn a_bad_request_is_refused_with_its_cause() {
         ("reading", &question(&" ".repeat(500_000)), json!({"top_k": 100}), "lower it to 80"),
         ("tags", &json!([]), json!({}), "`inputs` is empty"),
         ("tags", &json!(["a", ""]), json!({}), "`inputs[1]` is empty"),
-        ("tags", &fox, json!({"aggregation_strategy": "last"}), "unknown variant `last`"),
+        ("tags", &fox, json!({"aggregation_strategy": "last"}), "unknown value `last`"),
         ("tags", &fox, json!({"stride": 22}), "set it below 22"),
         ("tags", &json!(huge), json!({"stride": 21}), "tokens or more"),
         ("labels", &pair, json!({}), "trained on single texts; send a string"),

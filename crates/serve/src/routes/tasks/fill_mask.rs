@@ -5,11 +5,12 @@ use diptych_tasks::{Candidate, Predictor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::body::{Body, OneOrMany, within};
+use super::body::{Body, within};
 use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result, quoted};
+use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
 const DEFAULT_TOP_K: usize = 5;

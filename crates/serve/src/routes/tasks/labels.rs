@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::body::OneOrMany;
+use crate::routes::one_or_many::OneOrMany;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or an object with `text` and `text_pair`")]

@@ -7,11 +7,12 @@ use diptych_tasks::Predictor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::body::{Body, OneOrMany, within};
+use super::body::{Body, within};
 use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
+use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
 const MAX_TOP_K: usize = 100;

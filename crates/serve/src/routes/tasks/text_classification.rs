@@ -3,13 +3,14 @@
 use diptych_artifact::ScoreActivation;
 use diptych_tasks::{Classification, Classifier, Predictor};
 
-use super::body::{Body, OneOrMany, within};
+use super::body::{Body, within};
 use super::labels::{ClassifyParameters, FunctionToApply, Reply, TextInput, best_first};
 use super::task::Task;
 use super::zero_shot;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
+use crate::routes::one_or_many::OneOrMany;
 use crate::routes::tei::SCORE_LABEL;
 use crate::work::Work;
 

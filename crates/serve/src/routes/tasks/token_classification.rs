@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::body::{Body, OneOrMany};
+use super::body::Body;
 use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Cause, Refusal, Result};
+use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -3,12 +3,12 @@
 use diptych_preprocessor::{Tokenized, config_of, row_layout};
 use diptych_tasks::Classifier;
 
-use super::body::OneOrMany;
 use super::labels::{ClassifyParameters, Reply, TextInput, best_first};
 use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Cause, Refusal, Result, quoted};
+use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
 const DEFAULT_TEMPLATE: &str = "This example is {}.";
