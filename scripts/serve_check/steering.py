@@ -33,8 +33,8 @@ TASKS = {
     "/models/heads/crf": "TagParameters",
     "/models/heads/words": "FillParameters",
 }
-NAMES = {
-    "prompt_name": ["query", "document"],
+NAMES: dict[str, list[str | None]] = {
+    "prompt_name": ["query", None, None, None],
     "signature_name": ["serving_default", "preprocess", "labels", "reading", "crf", "words"],
     "hypothesis_template": ["{}", "It is {}."],
     "targets": ["ferry", "snow"],
@@ -84,10 +84,14 @@ def after_call(_context: HookContext, case: Case[Any], response: Response) -> No
 def repaired(value: Any, field: str, path: str, chance: random.Random) -> Any:  # noqa: ANN401
     match value:
         case {"input_word_ids": list(ids)}:
-            tensors = {"input_word_ids": ids, "input_mask": filled(ids, 1), "input_type_ids": filled(ids, 0)}
-            return tensors | {"input_word_ids": repaired(ids, "", path, chance)}
+            ids = repaired(ids, "input_word_ids", path, chance)
+            return {"input_word_ids": ids, "input_mask": filled(ids, 1), "input_type_ids": filled(ids, 0)}
         case dict():
             return {name: repaired(item, name, path, chance) for name, item in value.items()}
+        case [] if field in ("ids", "input_word_ids"):
+            return [2, 57, 3]
+        case [] if path == "/models/reader/qa":
+            return [{"question": "Who left?", "context": "The ferry left at dawn."}]
         case [] if field in TEXT_LISTS:
             return repaired(["ferry", "snow fell"], field, path, chance)
         case list():

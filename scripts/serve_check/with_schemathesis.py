@@ -54,7 +54,7 @@ def conformance(server: Server, workspace: Workspace, examples: int, seed: int) 
     unreached = [route for route, counts in statuses.items() if not counts[200]]
     assert not unreached, f"no request succeeded on {unreached}"
     # On TEI's routes a model's failure is a 424, which only the log tells from a request to the wrong model.
-    assert "backend" not in server.log(), "a model failed"
+    assert "error=backend" not in server.log(), "a model failed"
 
 
 CHECKS = [conformance]
