@@ -58,6 +58,7 @@ ON_TINY_MODELS: list[Check] = [
     behaviour.truncation,
     behaviour.errors,
     behaviour.under_a_prefix,
+    behaviour.trailing_slash,
 ]
 
 # Without these, Chromium calls its maker's servers as it starts.
@@ -114,16 +115,18 @@ def run(check: Check, tab: Tab) -> None:
 
 
 def check_models(browser: Browser, binary: Path, models: list[str], checks: list[Check], shots: Path | None) -> None:
-    with serve(binary, *[word for model in models for word in ["--model", model]]) as server:
+    flags = [word for model in models for word in ["--model", model]]
+    with serve(binary, *flags) as server, open_tab(browser, server, shots) as tab:
         for check in checks:
-            with open_tab(browser, server, shots) as tab:
-                run(check, tab)
+            tab.load()
+            run(check, tab)
 
 
 def check_key_and_stop(browser: Browser, binary: Path, shots: Path | None) -> None:
     with ExitStack() as running:
         server = running.enter_context(serve(binary, "--model", ROOT / "artifacts/v1", key="made-up-key"))
         with open_tab(browser, server, shots) as tab:
+            tab.load()
             run(behaviour.key, tab)
             running.close()
             run(behaviour.server_gone, tab)

@@ -227,6 +227,8 @@ def truncation(tab: Tab) -> None:
     tab.choose("heads", "Ranking ranking")
     tab.run({"Query": "where", "Passages": "\n".join(["snow fell " * 20, "the fox", "the ferry " * 20])})
     assert tab.text("#summary .warning strong") == "2 inputs were truncated" and len(tab.reply()) == 3
+    # That is the head's length, which is not the embedder's.
+    assert "24 tokens" in tab.texts("#facts dd")
     expect_legible(tab, "truncation")
     tab.run({"Passages": "the fox"})
     assert not tab.texts("#summary .warning")
@@ -279,6 +281,12 @@ def under_a_prefix(tab: Tab) -> None:
     links = tab.page.locator("[href], [src]").evaluate_all("nodes => nodes.map(node => node.href ?? node.src)")
     fetched = tab.page.evaluate("performance.getEntriesByType('resource').map(entry => entry.name)")
     assert all(url.startswith(f"{root}/") for url in links + fetched), (links, fetched)
+
+
+def trailing_slash(tab: Tab) -> None:
+    """At /ui/ the page's relative URLs would miss its files."""
+    tab.page.goto(f"{tab.server.url}/ui/")
+    expect(tab.page.locator("#model option")).to_have_text(tab.server.models)
 
 
 def key(tab: Tab) -> None:

@@ -46,6 +46,13 @@ class Tab:
     errors: list[str] = field(default_factory=list)
     requested: list[str] = field(default_factory=list)
 
+    def load(self) -> None:
+        """Loads the page afresh, which is much quicker than a new tab."""
+        self.page.unroute_all()
+        self.page.set_viewport_size(WIDE)
+        self.page.goto(f"{self.server.url}/ui")
+        self.page.locator("#workbench:visible, .gate:visible").wait_for()
+
     def choose(self, model: str, task: str) -> None:
         self.page.get_by_label("Model", exact=True).select_option(model)
         self.page.get_by_role("radio", name=task, exact=True).check()
@@ -125,7 +132,7 @@ def expect_number(shown: str, value: float) -> None:
 
 @contextmanager
 def open_tab(browser: Browser, server: Server, screenshots: Path | None) -> Iterator[Tab]:
-    """Opens the page. On leaving, the console must have no error, and no request may have gone to another origin."""
+    """A blank tab. On leaving, the console must have no error, and no request may have gone to another origin."""
     with browser.new_context(viewport=WIDE, permissions=["clipboard-read", "clipboard-write"]) as context:
         context.set_default_timeout(20_000)
         tab = Tab(context.new_page(), server, screenshots)
@@ -138,8 +145,6 @@ def open_tab(browser: Browser, server: Server, screenshots: Path | None) -> Iter
         tab.page.on("console", note_error)
         tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
         context.on("request", lambda request: tab.requested.append(request.url))
-        tab.page.goto(f"{server.url}/ui")
-        tab.page.locator("#workbench:visible, .gate:visible").wait_for()
         try:
             yield tab
         except Exception as error:
