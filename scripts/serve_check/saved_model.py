@@ -112,6 +112,14 @@ def check_model(report: Report, server: Server, name: str, model: Model) -> None
     print(f"{name}: the largest difference is {max(differences):.1e}")
 
 
+def check_preprocessor_alone(server: Server, name: str, model: Model) -> None:
+    """Served without an encoder, it has the exported preprocessor's own signatures."""
+    tensors = {"sentences": np.array(TEXTS, object), "sentences_b": np.array([LONG, *TEXTS[1:]], object)}
+    with load(model.export("saved-model") / "preprocessor") as exported:
+        for signature in exported.signatures:
+            compare(server, name, signature, *exported.run(signature, tensors))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--binary", type=Path, required=True, help="the diptych binary")
@@ -123,9 +131,12 @@ def main() -> None:
         workspace = Workspace(binary, Path(scratch))
         # With just one head, `serving_default` gives that head's outputs too.
         models = {"heads": ALL_HEADS, "reader": REPOSITORY / "artifacts/v1"}
-        with serve(binary, *(f"--model={name}={folder}" for name, folder in models.items())) as server:
+        handles = models | {"alone": models["reader"] / "preprocessor"}
+        with serve(binary, *(f"--model={name}={folder}" for name, folder in handles.items())) as server:
             for name, folder in models.items():
                 check_model(report, server, name, Model(workspace, folder))
+            with report.check("a preprocessor alone"):
+                check_preprocessor_alone(server, "alone", Model(workspace, models["reader"]))
     report.finish()
 
 

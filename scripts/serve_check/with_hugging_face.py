@@ -165,6 +165,14 @@ def tasks_at_the_root(_server: Server, workspace: Workspace) -> None:
             task(connect(alone.url), workspace.model(name), None)
 
 
+def masks_in_texts_to_embed(server: Server, workspace: Workspace) -> None:
+    """An encoder that kept its masked LM shares one URL between the two tasks."""
+    texts, client = [MASKED, *TEXTS], connect(f"{server.url}/models/filler")
+    expected = embeddings(workspace.model("filler"), texts)
+    close(client.feature_extraction(texts), unit(expected))
+    same_bits(client.feature_extraction(MASKED, normalize=False), expected[:1])
+
+
 def errors(server: Server, _workspace: Workspace) -> None:
     with raises(HfHubHTTPError, "401"):
         connect(f"{server.url}/models/embedder", WRONG_KEY).feature_extraction(TEXTS)
@@ -187,4 +195,4 @@ def async_client(server: Server, workspace: Workspace) -> None:
     same_bits(np.concatenate(asyncio.run(embed_at_once())), embeddings(workspace.model("embedder"), TEXTS))
 
 
-CHECKS = [tasks_by_name, tasks_at_the_root, errors, async_client]
+CHECKS = [tasks_by_name, tasks_at_the_root, masks_in_texts_to_embed, errors, async_client]

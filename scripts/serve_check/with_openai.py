@@ -66,7 +66,8 @@ def errors(server: Server, _workspace: Workspace) -> None:
         connect(server, WRONG_KEY).models.list()
     with raises(openai.NotFoundError, "embedder", type="invalid_request_error"):
         client.embeddings.create(model="absent", input=TEXTS)
-    with raises(openai.NotFoundError, "embedder"):
+    # This path is also TF Serving's, and has its form of error, which the client keeps in `body` and does not print.
+    with raises(openai.NotFoundError, body=server.request("/v1/models/absent").json()["error"]):
         client.models.retrieve("absent")
     with raises(openai.BadRequestError, "dimensions", "32", type="invalid_request_error"):
         client.embeddings.create(model="embedder", input=TEXTS, dimensions=33)
