@@ -44,7 +44,11 @@ MARGIN = 1.02
 PERIODS = 5
 CAPACITY_CLIENTS = 32
 # Refusing takes processor time and so does this program, but the server must keep this share of its capacity.
-LEAST_ACCEPTED = 0.5
+LEAST_ACCEPTED = 0.7
+# If it answers more than this share, the capacity was measured too low, and the overload was less than it seems.
+MOST_ACCEPTED = 1.15
+# Only half of a queue's passes go by age, so a request may wait for twice as long as a full queue takes.
+FULL_QUEUES = 2
 MOST_MEMORY_GROWTH = 1.05
 # Seconds for a 429 or a health check: at p99, and always.
 QUICK, SLOWEST = 0.25, 1.0
@@ -113,6 +117,8 @@ class Run:
         periods = self.periods()
         share = min(period["Answered a second"] for period in periods[1:]) / self.capacity
         yield share >= LEAST_ACCEPTED, f"it answered {share:.0%} of its capacity or more (least {LEAST_ACCEPTED:.0%})"
+        share = statistics.mean(period["Answered a second"] for period in periods[1:]) / self.capacity
+        yield share <= MOST_ACCEPTED, f"on average it answered {share:.0%} of its capacity (most {MOST_ACCEPTED:.0%})"
         early, *later = (period["Memory: median, MB"] for period in periods[1:])
         growth = max(later) / early
         yield (
@@ -143,7 +149,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/diptych")
     parser.add_argument("--work", type=Path, default=ROOT / "target/serving", help="a folder for models and results")
     parser.add_argument("--seconds", type=float, default=300, help="the length of the overload")
-    parser.add_argument("--capacity-passes", type=int, default=4, help="passes over the requests that measure capacity")
+    parser.add_argument("--capacity-passes", type=int, default=8, help="passes over the requests that measure capacity")
     parser.add_argument("--client-timeout", type=int, default=30, help="the server's; lower it for a short run")
     parser.add_argument("--max-concurrent-requests", type=int, default=512, help="the server's; likewise")
     arguments = parser.parse_args()
@@ -238,8 +244,7 @@ async def overload(arguments: argparse.Namespace, server: Server) -> tuple[Run, 
     capacity = await measure_capacity(mix, arguments.capacity_passes)
     await asyncio.sleep(0.5)  # The server closes the last connections.
     idle_files = server.open_files()
-    # This is the time to answer all that the models may have in hand, at the least rate that is allowed.
-    bound = len(MODELS) * arguments.max_concurrent_requests / (LEAST_ACCEPTED * capacity)
+    bound = FULL_QUEUES * len(MODELS) * arguments.max_concurrent_requests / (LEAST_ACCEPTED * capacity)
     note(f"the capacity is {capacity:.1f} requests a second; overloading for {arguments.seconds:.0f} s")
 
     streams = [(MARGIN * OVERLOAD * capacity, mix), *open_loop.other_clients(clients, requests)]
