@@ -6,7 +6,7 @@ mod excerpt;
 mod failure;
 mod notices;
 mod options;
-mod request_log;
+mod server_log;
 mod signals;
 mod stdout;
 
@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         Ok(()) => 0,
         Err(error) => failure::report(&error),
     };
+    server_log::flush();
     if quick_exit.is_needed() {
         let _ = std::io::stdout().flush();
         diptych::output::discard_unfinished(|| signal_hook::low_level::exit(code.into()));

@@ -9,6 +9,8 @@ use diptych::serve::REQUEST_LOG_TARGET;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::server_log;
+
 /// How often a long job reports to a log file, where a bar cannot be drawn.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -29,7 +31,11 @@ pub fn init(quiet: bool, verbose: bool) {
 
 /// Writes a message above any progress bar. If standard error is closed there is nobody to tell.
 pub fn print(message: &str) {
-    let write = || writeln!(std::io::stderr(), "{}", escape_control_characters(message));
+    let message = escape_control_characters(message);
+    if server_log::try_push(&message) {
+        return;
+    }
+    let write = || writeln!(std::io::stderr(), "{message}");
     // Suspending the bars panics once their terminal has closed, and it is then no terminal.
     let _ = if std::io::stderr().is_terminal() { BARS.suspend(write) } else { write() };
 }
@@ -43,7 +49,7 @@ impl Log for Logger {
 
     fn log(&self, record: &Record) {
         if record.target() == REQUEST_LOG_TARGET {
-            crate::request_log::push(record.args().to_string());
+            print(&record.args().to_string());
         } else if self.enabled(record.metadata()) {
             let label = match record.level() {
                 Level::Error | Level::Warn => "warning".to_owned(),

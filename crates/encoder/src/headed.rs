@@ -1,6 +1,8 @@
 //! A whole model with one of its heads, loaded.
 
+use std::any::Any;
 use std::fmt;
+use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -35,8 +37,16 @@ pub struct HeadedModel<H> {
 
 /// A head, with a number that no other in this process has.
 struct NumberedHead<H> {
-    head: Arc<H>,
+    /// An `Arc<H>` would make the model `Send` only if `H` is also `Sync`, and released programs rely on less.
+    head: Arc<dyn Any + Send + Sync>,
     number: usize,
+    kind: PhantomData<Box<H>>,
+}
+
+impl<H: Head> NumberedHead<H> {
+    fn get(&self) -> &H {
+        self.head.downcast_ref().expect("it was made from an `H`")
+    }
 }
 
 impl OpenedModel {
@@ -121,7 +131,8 @@ impl<H: Head> HeadedModel<H> {
         static HEADS: AtomicUsize = AtomicUsize::new(0);
         let fills_masks = H::KIND == layout::MASKED_LM;
         let preprocessor = if fills_masks { expecting_masks(preprocessor) } else { preprocessor };
-        let head = NumberedHead { head, number: HEADS.fetch_add(1, Ordering::Relaxed) };
+        let number = HEADS.fetch_add(1, Ordering::Relaxed);
+        let head = NumberedHead { head, number, kind: PhantomData };
         Self { preprocessor, model, head, stop_flag }
     }
 
@@ -186,7 +197,7 @@ impl<H: Head> HeadedModel<H> {
 
     /// The head.
     pub fn head(&self) -> &H {
-        &self.head.head
+        self.head.get()
     }
 }
 
@@ -196,7 +207,7 @@ impl<H: Head> Readout for NumberedHead<H> {
     }
 
     fn features(&self) -> Vec<Feature> {
-        self.head.features()
+        self.get().features()
     }
 
     fn read<O: Ops>(
@@ -205,7 +216,7 @@ impl<H: Head> Readout for NumberedHead<H> {
         features: Features<O::Tensor>,
         _: Vec<O::Tensor>,
     ) -> Vec<O::Tensor> {
-        self.head.forward(ops, &features)
+        self.get().forward(ops, &features)
     }
 }
 

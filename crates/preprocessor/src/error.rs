@@ -133,6 +133,7 @@ pub enum Error {
     #[error(
         "the id {id} is outside the vocabulary of {vocab_size}\nhelp: use ids from this model's vocabulary, which start at 0"
     )]
+    #[doc(hidden)]
     #[non_exhaustive]
     UnknownId {
         /// The id.

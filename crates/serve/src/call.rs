@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 
-use diptych_preprocessor::{PackedRow, Preprocessor, pack_row};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Scope;
-use crate::limits::{Limits, MAX_OUTPUT_VALUES};
+use crate::limits::{Limits, MAX_OUTPUT_VALUES, for_long};
 use crate::metrics::Tally;
 use crate::refusal::{Cause, Refusal, Result};
 use crate::work::Work;
@@ -85,7 +84,7 @@ impl<'a> Call<'a> {
 
     /// Refuses a request of more tokens than could ever be queued. A route calls it before it lays out many rows.
     pub fn check_tokens(&self, count: usize) -> Result<()> {
-        let most = self.limits.max_request_tokens();
+        let most = for_long(self.limits.max_queued_tokens);
         if count <= most {
             return Ok(());
         }
@@ -126,22 +125,6 @@ impl<'a> Call<'a> {
             format_args!("`{}` has {tokens} tokens, and the limit is {limit}", place()),
             "shorten it, or set `truncate` to true",
         ))
-    }
-
-    /// One row of at most `length` tokens from the ids of its `segments`, which are cut as [`Self::truncate`] allows.
-    pub fn pack(
-        &self,
-        preprocessor: &Preprocessor,
-        segments: &[&[i32]],
-        length: usize,
-        truncate: Option<bool>,
-        place: impl FnOnce() -> String,
-    ) -> Result<PackedRow> {
-        let (row, dropped) = pack_row(preprocessor, segments, length)?;
-        if dropped > 0 {
-            self.truncate(truncate, place, length + dropped, length)?;
-        }
-        Ok(row)
     }
 }
 

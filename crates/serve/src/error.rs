@@ -10,9 +10,6 @@ pub enum Error {
     #[error(transparent)]
     Model(#[from] diptych_tasks::Error),
 
-    #[error(transparent)]
-    Encoder(#[from] diptych_encoder::Error),
-
     #[error("{problem}\nhelp: {remedy}")]
     #[non_exhaustive]
     InvalidSetting { problem: String, remedy: &'static str },
@@ -35,7 +32,6 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Model(error) => error.kind(),
-            Self::Encoder(error) => error.kind(),
             Self::InvalidSetting { .. } => ErrorKind::BadSetting,
             Self::System { .. } => ErrorKind::Io,
         }
@@ -47,5 +43,11 @@ impl Error {
 
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::System { action, cause }
+    }
+}
+
+impl From<diptych_encoder::Error> for Error {
+    fn from(error: diptych_encoder::Error) -> Self {
+        Self::Model(error.into())
     }
 }

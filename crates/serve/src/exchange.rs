@@ -1,6 +1,5 @@
 //! The way of one request to a model: read, prepare, queue, finish.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
@@ -12,7 +11,7 @@ use tokio::sync::Semaphore;
 use crate::body::{self, Reply, Reservation};
 use crate::call::Call;
 use crate::catalog::Catalog;
-use crate::limits::Limits;
+use crate::limits::{Limits, core_count};
 use crate::metrics::{Metrics, Tally, Visit};
 use crate::readout::{Row, catching_panics};
 use crate::refusal::{Refusal, Result};
@@ -39,9 +38,10 @@ pub(crate) struct Exchange {
     pub metrics: Arc<Metrics>,
     buffered_bytes: Arc<AtomicUsize>,
     /// A permit for each large body that is being tokenized, or waits for that.
-    preparing: Semaphore,
-    /// A permit for each core, so that large bodies and replies do not crowd out the network and the connections.
-    cores: Arc<Semaphore>,
+    large_bodies: Semaphore,
+    /// Large bodies and large replies take turns apart, so that a finished request never waits behind new ones.
+    tokenizing: Cores,
+    replying: Cores,
 }
 
 /// A request that has passed its checks.
@@ -53,17 +53,9 @@ struct Prepared {
 
 impl Exchange {
     pub fn new(catalog: Catalog, limits: Limits, metrics: Arc<Metrics>) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let (preparing, cores) =
-            (Semaphore::new(limits.max_concurrent_requests), Semaphore::new(cores));
-        Self {
-            catalog,
-            limits,
-            metrics,
-            buffered_bytes: Arc::default(),
-            preparing,
-            cores: cores.into(),
-        }
+        let large_bodies = Semaphore::new(limits.max_concurrent_requests);
+        let (buffered_bytes, tokenizing, replying) = (Arc::default(), Cores::new(), Cores::new());
+        Self { catalog, limits, metrics, buffered_bytes, large_bodies, tokenizing, replying }
     }
 
     /// The reply to `body`. If this future is dropped, as it is when the client goes, so are the rows that wait.
@@ -79,23 +71,20 @@ impl Exchange {
 
         let (arrived, body_bytes) = (Instant::now(), body.len());
         let is_large = body_bytes > INLINE_BODY_BYTES;
-        let waiting = is_large.then(|| self.preparing.try_acquire()).transpose();
+        let waiting = is_large.then(|| self.large_bodies.try_acquire()).transpose();
         let waiting = waiting
             .map_err(|_| Refusal::overloaded("the server is overloaded with large bodies"))?;
         let (exchange, post) = (Arc::clone(self), Arc::clone(post));
-        let Prepared { work, tally, output_values } =
-            self.compute(is_large, move || exchange.prepare(&*post, &names, &body)).await?;
+        let Prepared { work, tally, output_values } = self
+            .tokenizing
+            .compute(is_large, move || exchange.prepare(&*post, &names, &body))
+            .await?;
         drop(waiting);
         (visit.model, visit.tally, visit.tokens) =
             (Some(work.model.name.clone()), tally, work.token_count());
 
         let Work { model, rows, finish, .. } = work;
-        let _in_hand = model.requests.try_acquire().map_err(|_| {
-            let most = self.limits.max_concurrent_requests;
-            Refusal::overloaded(format_args!(
-                "the model is overloaded: it has {most} requests in hand"
-            ))
-        })?;
+        let _in_hand = model.admit(&rows, &self.limits)?;
         memory.grow_to(body_bytes + output_values * BYTES_FOR_A_VALUE)?;
         let queued = Instant::now();
         let (outputs, started) = match &model.encoder {
@@ -108,7 +97,11 @@ impl Exchange {
         visit.stages = [queued - arrived, started - queued, started.elapsed()];
 
         let is_large = is_large || output_values > INLINE_OUTPUT_VALUES;
-        Reply::new(self.compute(is_large, move || finish(outputs)).await?, memory, &self.limits)
+        Reply::new(
+            self.replying.compute(is_large, move || finish(outputs)).await?,
+            memory,
+            &self.limits,
+        )
     }
 
     /// Tokenizes the request and checks each row, so that nothing in it can fail a pass that it shares with others.
@@ -120,18 +113,28 @@ impl Exchange {
         let mut output_values = work.extra_values;
         for (index, row) in work.rows.iter().enumerate() {
             let encoder = work.model.served_encoder()?;
-            let (length, most) = (row.len(), encoder.max_row_length);
+            let readout = encoder.queue.readout(row.readout);
+            let (length, most) = (row.len(), encoder.max_row_length.min(readout.max_row_length()));
             if length > most {
                 let problem = format!(
-                    "row {index} has {length} tokens, and this model is served with up to {most}"
+                    "row {index} has {length} tokens, and this job is served for up to {most}"
                 );
                 return Err(Refusal::invalid(problem, "shorten it"));
             }
             check_row(&encoder.encoder().backbone().spec, index, &row.word_ids, &row.type_ids)?;
-            output_values += encoder.queue.readout(row.readout).output_values(row);
+            output_values += readout.output_values(row);
         }
         call.check_output(output_values)?;
         Ok(Prepared { work, tally: call.tally.get(), output_values })
+    }
+}
+
+/// A permit for each core, so that large bodies and replies do not crowd out the network and the connections.
+struct Cores(Arc<Semaphore>);
+
+impl Cores {
+    fn new() -> Self {
+        Self(Semaphore::new(core_count()).into())
     }
 
     /// Does small `work` on this thread, and large work on one that serves no connections.
@@ -143,7 +146,7 @@ impl Exchange {
         if !is_large {
             return catching_panics(work);
         }
-        let core = Arc::clone(&self.cores).acquire_owned().await;
+        let core = Arc::clone(&self.0).acquire_owned().await;
         let computing = tokio::task::spawn_blocking(move || {
             let _held = core;
             catching_panics(work)

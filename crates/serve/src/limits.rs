@@ -6,6 +6,17 @@ use crate::error::Error;
 
 /// The most numbers that the network may give for one request. As JSON they take about 50 MB.
 pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 22;
+/// The most numbers that the network may compute for one row, which only a masked LM comes near. They take 512 MiB.
+pub(crate) const MAX_ROW_VALUES: usize = 1 << 27;
+
+/// The part of a `limit` that requests of more than one pass may take. The rest is kept for short ones.
+pub(crate) fn for_long(limit: usize) -> usize {
+    limit - limit / 4
+}
+
+pub(crate) fn core_count() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -35,11 +46,6 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The most tokens of one request, and of all long ones together. The rest of the queue is kept for short requests.
-    pub fn max_request_tokens(&self) -> usize {
-        self.max_queued_tokens - self.max_queued_tokens / 4
-    }
-
     /// The most bytes that large bodies and replies may hold at one time.
     pub fn max_buffered_bytes(&self) -> usize {
         (256 << 20).max(self.max_body_bytes.saturating_mul(4))

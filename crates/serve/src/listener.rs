@@ -25,6 +25,10 @@ use crate::route::JSON;
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long to wait after a failure to accept, which mostly means that no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The most connections that are still taken at a stop. Linux queues no more by default.
+const MOST_BACKLOG: usize = 4096;
+/// At a stop, a request that is already on its way gets this long to arrive.
+const GRACE: Duration = Duration::from_millis(100);
 
 /// Serves `router` until `stop` is ready and every request in hand has its reply.
 pub(crate) async fn serve(
@@ -35,6 +39,10 @@ pub(crate) async fn serve(
 ) {
     let is_on_loopback = listener.local_addr().is_ok_and(|it| it.ip().to_canonical().is_loopback());
     let (stopping, mut stop, mut is_failing) = (watch::Sender::new(()), pin!(stop), false);
+    let start = |stream, client| {
+        let connection = Connection { router: router.clone(), limits, client, is_on_loopback };
+        tokio::spawn(connection.serve(stream, stopping.subscribe()));
+    };
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -42,11 +50,7 @@ pub(crate) async fn serve(
         };
         let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
         match accepted {
-            Ok((stream, client)) => {
-                let connection =
-                    Connection { router: router.clone(), limits, client, is_on_loopback };
-                tokio::spawn(connection.serve(stream, stopping.subscribe()));
-            }
+            Ok((stream, client)) => start(stream, client),
             Err(error) => {
                 if !was_failing {
                     log::warn!(
@@ -57,7 +61,15 @@ pub(crate) async fn serve(
             }
         }
     }
-    drop(listener);
+    // The system has already accepted these, and closing the listener would reset them.
+    let backlog =
+        listener.into_std().into_iter().flat_map(|it| std::iter::from_fn(move || it.accept().ok()));
+    for (stream, client) in backlog.take(MOST_BACKLOG) {
+        if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream))
+        {
+            start(stream, client);
+        }
+    }
     stopping.send_replace(());
     stopping.closed().await;
 }
@@ -89,11 +101,14 @@ impl Connection {
             .header_read_timeout(limits.client_timeout)
             .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(Box::pin(stream)), service);
+        let stopped = async {
+            let _ = stopping.changed().await;
+            tokio::time::sleep(GRACE).await;
+        };
         let ended = tokio::select! {
-            // A request that has already arrived is in hand, so it is read first.
             biased;
             ended = &mut connection => ended,
-            _ = stopping.changed() => {
+            () = stopped => {
                 std::pin::Pin::new(&mut connection).graceful_shutdown();
                 (&mut connection).await
             }

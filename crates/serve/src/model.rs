@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use diptych_artifact::SequenceOutput;
-use diptych_encoder::{Embedder, Encoder};
+use diptych_encoder::Encoder;
 use diptych_preprocessor::Preprocessor;
 use diptych_tasks::{Classifier, Predictor, WholeModel};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::embeddings::{Embeddings, unknown_prompt};
 use crate::error::Error;
-use crate::limits::Limits;
+use crate::limits::{Limits, for_long};
 use crate::metrics::Metrics;
 use crate::queue::Queue;
-use crate::readout::{Network, Readout, ReadoutId};
+use crate::readout::{Network, Readout, ReadoutId, Row};
 use crate::refusal::{Cause, Refusal, Result};
 
 pub(crate) struct Model {
@@ -27,7 +27,7 @@ pub(crate) struct Model {
     pub heads: Vec<Head>,
     pub loaded: SystemTime,
     /// A permit for each request in hand.
-    pub requests: Arc<Semaphore>,
+    requests: Semaphore,
 }
 
 pub(crate) struct ServedEncoder {
@@ -54,7 +54,7 @@ impl Model {
         limits: &Limits,
         metrics: &Metrics,
     ) -> Result<Self, Error> {
-        let requests = Arc::new(Semaphore::new(limits.max_concurrent_requests));
+        let requests = Semaphore::new(limits.max_concurrent_requests);
         let (heads, loaded) = (Vec::new(), SystemTime::now());
         let mut model = Self { name, alias, preprocessor, encoder: None, heads, loaded, requests };
         let Some(embedder) = embedder else { return Ok(model) };
@@ -77,10 +77,27 @@ impl Model {
             let readout = add(Box::new(move |rows| head.run_rows(rows)))?;
             model.heads.push(Head { name, predictor, readout });
         }
-        let queue = Queue::start(readouts, passes_at_once(&embedder), metrics.passes(&model.name));
+        // An accelerator runs one pass while the host packs the next and unpacks the last. On a CPU, two passes at once
+        // are no faster than one, and triple the p99.
+        let passes = if view.is_on_accelerator() { 3 } else { 1 };
+        let queue = Queue::start(readouts, passes, metrics.passes(&model.name));
         let queue = queue.map_err(Error::system("start a thread"))?;
         model.encoder = Some(ServedEncoder { embeddings, queue, max_row_length, token_budget });
         Ok(model)
+    }
+
+    /// Takes a request of these `rows` in hand, until the permit is dropped. It never waits.
+    pub fn admit(&self, rows: &[Row], limits: &Limits) -> Result<SemaphorePermit<'_>> {
+        let (most, is_short) =
+            (limits.max_concurrent_requests, self.encoder.iter().all(|it| it.queue.is_short(rows)));
+        let in_hand = most - self.requests.available_permits();
+        let permit =
+            self.requests.try_acquire().ok().filter(|_| is_short || in_hand < for_long(most));
+        permit.ok_or_else(|| {
+            Refusal::overloaded(format_args!(
+                "the model is overloaded: it has {in_hand} requests in hand"
+            ))
+        })
     }
 
     pub fn served_encoder(&self) -> Result<&ServedEncoder> {
@@ -155,12 +172,4 @@ impl Head {
             !has_classes && it.takes_pairs() != Some(false)
         })
     }
-}
-
-/// An accelerator runs one pass while the host packs the next, and unpacks the last.
-fn passes_at_once(embedder: &Embedder) -> usize {
-    if let Ok(passes) = std::env::var("TUNE_PASSES") {
-        return passes.parse().unwrap();
-    }
-    if embedder.encoder().view().is_on_accelerator() { 3 } else { 1 }
 }

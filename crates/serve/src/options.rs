@@ -177,19 +177,6 @@ impl ServeOptions {
 
     /// Refuses options that cannot work, without loading a model.
     pub fn check(&self) -> Result<(), Error> {
-        self.access().map(drop)
-    }
-
-    /// Loads every model and warms its engine up. It blocks, so an async program calls it in `spawn_blocking`.
-    pub fn load(&self) -> Result<Server, Error> {
-        let (access, metrics) = (self.access()?, Metrics::new());
-        let models =
-            self.models.iter().map(|model| model.load(&self.limits, &metrics).map(Arc::new));
-        let catalog = Catalog(models.collect::<Result<_, _>>()?);
-        Ok(Server(Service::new(Exchange::new(catalog, self.limits, metrics.into()), access)))
-    }
-
-    fn access(&self) -> Result<Access, Error> {
         self.limits.check()?;
         if self.models.is_empty() {
             return Err(Error::setting(
@@ -219,7 +206,18 @@ impl ServeOptions {
                 return Err(Error::setting(format!("two models are called {name}"), remedy));
             }
         }
-        Access::new(self.api_key.as_deref(), &self.origins)
+        Access::new(self.api_key.as_deref(), &self.origins).map(drop)
+    }
+
+    /// Loads every model and warms its engine up. It blocks, so an async program calls it in `spawn_blocking`.
+    pub fn load(&self) -> Result<Server, Error> {
+        self.check()?;
+        let (access, metrics) =
+            (Access::new(self.api_key.as_deref(), &self.origins)?, Metrics::new());
+        let models =
+            self.models.iter().map(|model| model.load(&self.limits, &metrics).map(Arc::new));
+        let catalog = Catalog(models.collect::<Result<_, _>>()?);
+        Ok(Server(Service::new(Exchange::new(catalog, self.limits, metrics.into()), access)))
     }
 }
 

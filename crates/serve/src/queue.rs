@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::limits::Limits;
+use crate::limits::{Limits, for_long};
 use crate::metrics::PassMetrics;
 use crate::readout::{Outputs, Readout, ReadoutId, Row};
 use crate::refusal::{Refusal, Result};
@@ -16,6 +16,10 @@ use crate::schedule::{Finished, Schedule, Taken};
 
 /// How often an idle engine that has failed is tried again.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// A row of more tokens than this, and than a pass's budget, is a long one.
+const LONG_ROW: usize = 1024;
+/// A long row must reach the engine first. Otherwise a thread of a short pass could take it up, and hold that pass back.
+const HEAD_START: Duration = Duration::from_millis(5);
 
 /// Dropping it ends its threads.
 pub(crate) struct Queue {
@@ -25,6 +29,7 @@ pub(crate) struct Queue {
 
 struct Shared {
     readouts: Vec<Readout>,
+    longest_usual_row: usize,
     schedule: Mutex<Schedule>,
     arrived: Condvar,
     is_closed: AtomicBool,
@@ -43,7 +48,17 @@ impl Queue {
     pub fn start(readouts: Vec<Readout>, passes: usize, metrics: PassMetrics) -> io::Result<Self> {
         let (schedule, arrived, is_closed) = Default::default();
         let is_healthy = true.into();
-        let shared = Shared { readouts, schedule, arrived, is_closed, is_healthy, metrics };
+        let longest_usual_row =
+            readouts.iter().map(|it| it.token_budget).fold(LONG_ROW, usize::max);
+        let shared = Shared {
+            readouts,
+            longest_usual_row,
+            schedule,
+            arrived,
+            is_closed,
+            is_healthy,
+            metrics,
+        };
         let mut queue = Self { shared: Arc::new(shared), workers: Vec::new() };
         for _ in 0..passes {
             let (shared, thread) = (Arc::clone(&queue.shared), std::thread::Builder::new());
@@ -56,12 +71,20 @@ impl Queue {
         &self.shared.readouts[index]
     }
 
+    /// Whether one pass can hold all of `rows`.
+    pub fn is_short(&self, rows: &[Row]) -> bool {
+        let tokens: usize = rows.iter().map(Row::len).sum();
+        rows.first().is_none_or(|row| tokens <= self.readout(row.readout).token_budget)
+    }
+
     /// Queues all of `rows` or none. It never waits.
     pub fn submit(&self, rows: Vec<Row>, limits: &Limits) -> Result<Ticket> {
         let tokens: usize = rows.iter().map(Row::len).sum();
-        let is_short =
-            rows.first().is_none_or(|row| tokens <= self.readout(row.readout).token_budget);
-        let room = if is_short { limits.max_queued_tokens } else { limits.max_request_tokens() };
+        let room = if self.is_short(&rows) {
+            limits.max_queued_tokens
+        } else {
+            for_long(limits.max_queued_tokens)
+        };
         let (sender, results) = unbounded_channel();
         let ticket = Ticket { results, rows: rows.len() };
         let mut schedule = self.shared.schedule();
@@ -73,7 +96,7 @@ impl Queue {
         }
         schedule.push(rows, sender);
         drop(schedule);
-        self.shared.arrived.notify_one();
+        self.shared.arrived.notify_all();
         Ok(ticket)
     }
 
@@ -90,11 +113,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // Under the lock, no thread is between its look at the flag and its wait.
-        let schedule = self.shared.schedule();
-        self.shared.is_closed.store(true, Relaxed);
-        drop(schedule);
-        self.shared.arrived.notify_all();
+        self.shared.raise(&self.shared.is_closed);
         self.workers.drain(..).for_each(|worker| drop(worker.join()));
     }
 }
@@ -120,10 +139,13 @@ impl Shared {
     }
 
     fn work(&self) {
-        while let Some(pass) = self.next_pass() {
-            if !pass.is_empty() {
-                self.metrics.observe(pass.len(), pass.iter().map(|taken| taken.row.len()).sum());
-                self.run(&pass);
+        while !self.is_closed.load(Relaxed) {
+            match &self.next_pass(usize::MAX, &self.is_closed)[..] {
+                [] => {}
+                long @ [only] if only.row.len() > self.longest_usual_row => {
+                    self.run_beside_others(long)
+                }
+                pass => self.run(pass),
             }
             if !self.is_healthy.load(Relaxed) {
                 self.probe();
@@ -131,21 +153,50 @@ impl Shared {
         }
     }
 
-    /// Takes what is waiting, with no timer: under load, requests gather while the last pass runs. The pass is empty
-    /// if it is time for a probe, and there is none once the queue is closed.
-    fn next_pass(&self) -> Option<Vec<Taken>> {
+    /// A row of thousands of tokens takes seconds and cannot be cut, so shorter rows go on passing while it runs.
+    fn run_beside_others(&self, long: &[Taken]) {
+        let is_done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let running = std::thread::Builder::new().spawn_scoped(scope, || {
+                self.run(long);
+                self.raise(&is_done);
+            });
+            if running.is_err() {
+                return self.run(long);
+            }
+            std::thread::sleep(HEAD_START);
+            while !is_done.load(Relaxed) {
+                let pass = self.next_pass(self.longest_usual_row, &is_done);
+                if !pass.is_empty() {
+                    self.run(&pass);
+                }
+            }
+        });
+    }
+
+    /// Takes the waiting rows of up to `longest` tokens, with no timer: under load, requests gather while the last pass
+    /// runs. The pass is empty once `is_over` is [raised](Self::raise), or if it is time for a probe.
+    fn next_pass(&self, longest: usize, is_over: &AtomicBool) -> Vec<Taken> {
         let is_idle =
-            |schedule: &mut Schedule| schedule.is_empty() && !self.is_closed.load(Relaxed);
+            |schedule: &mut Schedule| !schedule.has_row_within(longest) && !is_over.load(Relaxed);
         let waited = self.arrived.wait_timeout_while(self.schedule(), PROBE_INTERVAL, is_idle);
         let (mut schedule, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if self.is_closed.load(Relaxed) {
-            return None;
+        if is_over.load(Relaxed) {
+            return Vec::new();
         }
-        let pass = schedule.take(|ReadoutId(index)| self.readouts[index].token_budget);
-        if !schedule.is_empty() {
-            self.arrived.notify_one();
+        let pass = schedule.take(longest, |ReadoutId(index)| self.readouts[index].token_budget);
+        drop(schedule);
+        if !pass.is_empty() {
+            self.metrics.observe(pass.len(), pass.iter().map(|taken| taken.row.len()).sum());
         }
-        Some(pass)
+        pass
+    }
+
+    /// Sets a `flag` that threads wait for. Under the lock, none of them is between its look at the flag and its wait.
+    fn raise(&self, flag: &AtomicBool) {
+        let _schedule = self.schedule();
+        flag.store(true, Relaxed);
+        self.arrived.notify_all();
     }
 
     fn run(&self, pass: &[Taken]) {
@@ -241,6 +292,31 @@ mod tests {
         assert_eq!(submit(1).err(), Some(Cause::Overloaded));
         drop(long);
         assert!(submit(6).is_ok());
+    }
+
+    #[test]
+    fn short_rows_pass_while_a_long_one_runs() {
+        let gate = Arc::new(Mutex::new(()));
+        let own = Arc::clone(&gate);
+        let network = move |rows: &[(&[i32], &[i32])]| {
+            drop((rows[0].0.len() > LONG_ROW).then(|| own.lock()));
+            Ok(vec![Matrix {
+                width: 1,
+                values: rows.iter().map(|(ids, _)| ids[0] as f32).collect(),
+            }])
+        };
+        let readout = Readout::new(Box::new(network), 10).unwrap();
+        let queue = Queue::start(vec![readout], 1, Metrics::new().passes("test")).unwrap();
+        let shut = gate.lock();
+        let long =
+            queue.submit(vec![Row::blank(ReadoutId(0), 2000); 2], &Limits::default()).unwrap();
+        while queue.size().0 > 1 {
+            std::thread::yield_now();
+        }
+        assert_eq!(wait(queue.submit(rows(&[7]), &Limits::default()).unwrap()), Ok(vec![7.0]));
+        assert_eq!(queue.size(), (1, 2000));
+        drop(shut);
+        assert_eq!(wait(long), Ok(vec![0.0; 2]));
     }
 
     #[test]

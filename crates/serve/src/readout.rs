@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use diptych_ops::{Matrix, Shape};
 use diptych_preprocessor::PackedRow;
 
+use crate::limits::MAX_ROW_VALUES;
 use crate::refusal::{Cause, Refusal, Result};
 
 /// A pass whose outputs are wider than this for each token, as a masked LM's are, takes few tokens.
@@ -77,9 +78,17 @@ impl Readout {
         if lengths.len() > 1 && lengths.iter().sum::<usize>() > 2 * self.token_budget {
             return Ok(());
         }
+        let lengths =
+            Vec::from_iter(lengths.iter().map(|&length| length.min(self.max_row_length())));
         let blank = vec![0; lengths.iter().copied().max().unwrap_or(0)];
         let rows = lengths.iter().map(|&length| (&blank[..length], &blank[..length]));
         (self.network)(&Vec::from_iter(rows)).map(drop)
+    }
+
+    /// The most tokens in a row whose outputs fit in memory.
+    pub fn max_row_length(&self) -> usize {
+        let widths = self.shapes.iter().filter(|shape| shape.per_token).map(|shape| shape.width);
+        MAX_ROW_VALUES / widths.sum::<usize>().max(1)
     }
 
     /// The numbers that are kept of this `row`'s outputs.

@@ -8,7 +8,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, FromRequestParts, RawPathParams, Request};
 use axum::http::header::{
-    ALLOW, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
+    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::request::Parts;
@@ -96,6 +96,7 @@ impl Service {
         };
         let headers = response.headers_mut();
         headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         response
     }
@@ -176,8 +177,11 @@ impl Service {
         let Exchange { catalog, limits, .. } = &*self.exchange;
         match &route.handler {
             Handler::Get(get) => {
-                Ok(get(catalog.scope(names.model.as_deref(), names.head.as_deref())?, limits)?
-                    .into())
+                // The refusal of an unknown name lists the known ones, which only a holder of the key may see.
+                let scope = catalog.scope(names.model.as_deref(), names.head.as_deref());
+                let scope =
+                    scope.or_else(|unknown| self.access.check_key(headers).and(Err(unknown)))?;
+                Ok(get(scope, limits)?.into())
             }
             Handler::Post(post) => {
                 check_media_type(headers, route.dialect)?;

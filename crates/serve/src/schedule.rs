@@ -55,13 +55,21 @@ impl Schedule {
         self.requests.iter().fold((0, 0), add)
     }
 
-    /// The next row in turn, and as many later ones of the same readout as its `budget` holds.
-    pub fn take(&mut self, budget: impl Fn(ReadoutId) -> usize) -> Vec<Taken> {
+    /// Whether the next row of some request has at most `longest` tokens.
+    pub fn has_row_within(&mut self, longest: usize) -> bool {
         self.forget_ended();
-        let Some(owed) = self.requests.first().map(|oldest| oldest.tokens) else {
+        self.requests.iter().any(|request| request.rows[0].len() <= longest)
+    }
+
+    /// The next row in turn that has at most `longest` tokens, and as many later ones of the same readout as its
+    /// `budget` holds.
+    pub fn take(&mut self, longest: usize, budget: impl Fn(ReadoutId) -> usize) -> Vec<Taken> {
+        if !self.has_row_within(longest) {
             return Vec::new();
-        };
-        let mut in_turn = Vec::from_iter(&mut self.requests);
+        }
+        let owed = self.requests[0].tokens;
+        let in_turn = self.requests.iter_mut().filter(|request| request.rows[0].len() <= longest);
+        let mut in_turn = Vec::from_iter(in_turn);
         if !self.goes_by_age {
             in_turn.sort_by_key(|request| request.tokens);
         }
@@ -90,10 +98,6 @@ impl Schedule {
     fn forget_ended(&mut self) {
         self.requests.retain(|request| !request.rows.is_empty() && !request.results.is_closed());
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.requests.is_empty()
-    }
 }
 
 #[cfg(test)]
@@ -109,7 +113,7 @@ mod tests {
     }
 
     fn take(from: &mut Schedule) -> Vec<usize> {
-        from.take(|_| 100).iter().map(|taken| taken.row.len()).collect()
+        from.take(usize::MAX, |_| 100).iter().map(|taken| taken.row.len()).collect()
     }
 
     #[test]
@@ -119,7 +123,7 @@ mod tests {
         let _clients = requests.map(|(readout, lengths)| push(schedule, readout, lengths));
         assert_eq!(schedule.size(), (5, 220));
         assert_eq!([(); 3].map(|()| take(schedule)), [vec![20], vec![10, 40, 30], vec![120]]);
-        assert!(schedule.is_empty());
+        assert_eq!(schedule.size(), (0, 0));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 
 use crate::error::Error;
+use crate::limits::core_count;
 use crate::listener;
 use crate::router::Service;
 
@@ -28,10 +29,11 @@ impl Server {
         self.0.exchange.catalog.0.iter().map(|model| model.name.as_str())
     }
 
-    /// Every route, to merge into an axum application or to nest under a prefix.
+    /// Every route, to nest under a prefix of an axum application, or to merge into one that has none of its paths.
     ///
-    /// The key and the limits on requests hold there too. The connections are the application's own, so it must
-    /// limit the time for a request's head and for reading a reply.
+    /// The key and the limits on requests hold there too. The connections are the application's own, so it must limit
+    /// the time that a client may stall. The router cannot tell whether it is on loopback, so it neither warns of a
+    /// missing key nor stops DNS rebinding: set a key.
     pub fn router(&self) -> Router {
         self.0.router(false)
     }
@@ -54,9 +56,7 @@ impl Server {
 
     /// [`Self::serve`] for a program that is not async. It starts a Tokio runtime, and stops once `stop` is set.
     pub fn run(&self, listener: std::net::TcpListener, stop: &AtomicBool) -> Result<(), Error> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = std::env::var("TUNE_THREADS")
-            .map_or(cores.div_ceil(CORES_FOR_A_THREAD), |it| it.parse().unwrap());
+        let threads = core_count().div_ceil(CORES_FOR_A_THREAD);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
             .enable_all()

@@ -13,7 +13,7 @@ use crate::failure::Usage;
 use crate::options::engine::InferenceArgs;
 use crate::options::{MODEL_HELP, set, set_each};
 use crate::signals::StopRequest;
-use crate::{request_log, stdout};
+use crate::{server_log, stdout};
 
 #[derive(Args)]
 pub struct Serve {
@@ -92,9 +92,8 @@ impl Serve {
         let url = format!("http://{}", reachable(listener.local_addr()?));
         stdout::json_lines([json!({"url": url, "models": Vec::from_iter(server.model_names())})])?;
         log::info!("ready; try it at {url}/ui");
-        server.run(listener, &stop.flag)?;
-        request_log::flush();
-        Ok(())
+        server_log::start();
+        Ok(server.run(listener, &stop.flag)?)
     }
 
     fn options(&self, offline: bool) -> Result<ServeOptions> {

@@ -82,6 +82,8 @@ fn a_log_that_nobody_reads_stalls_neither_requests_nor_a_stop() {
     // Their lines are more than a pipe holds.
     let ready = serde_json::from_str(&line).unwrap();
     (0..2000).for_each(|_| assert_eq!(post(&ready, "/decode", "", &json!({"ids": [5]})).0, 200));
+    // This text makes the library warn.
+    assert_eq!(post(&ready, "/embed", "", &json!({"inputs": "a [SEP] b"})).0, 200);
     assert!(
         Command::new("sh")
             .args(["-c", &format!("kill {}", child.id())])

@@ -1,10 +1,12 @@
 //! Cohere's rerank, in its versions 1 and 2. Jina's clients read the reply of version 1.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::inputs::Truncation;
@@ -29,7 +31,9 @@ pub(super) struct CohereRequest {
     /// `NAME` or `NAME/HEAD`. The default is the first model that ranks.
     model: Option<String>,
     query: String,
-    documents: Vec<Document>,
+    /// Each is a string, or an object with `text`.
+    #[schemars(with = "Vec<Document>")]
+    documents: Vec<Box<RawValue>>,
     /// The number of results. The default is all.
     top_n: Option<NonZeroUsize>,
     return_documents: Option<bool>,
@@ -45,8 +49,10 @@ pub(super) struct CohereRequest {
     truncation: Truncation,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, or an object with `text`")]
+/// Documents are kept as they came, since their other fields could take ninety times their size as values.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes them")]
 enum Document {
     Text(String),
     Fields(Map<String, Value>),
@@ -66,7 +72,8 @@ struct RerankResult {
     /// From 0 to 1.
     relevance_score: f32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    document: Option<Map<String, Value>>,
+    #[schemars(with = "Option<Map<String, Value>>")]
+    document: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -92,7 +99,8 @@ pub(super) fn rerank(call: &Call<'_>, request: CohereRequest) -> Result<Work<Rer
         let remedy = format_args!("name up to {MAX_RANK_FIELDS} fields, each once");
         return Err(Refusal::invalid("`rank_fields` is too long, or repeats a field", remedy));
     }
-    let texts = documents.iter().enumerate().map(|(index, document)| document.text(index, &fields));
+    let texts =
+        documents.iter().enumerate().map(|(index, document)| text_of(document, index, &fields));
     let texts = texts.collect::<Result<Vec<_>>>()?;
 
     let scorer = Scorer::for_ranking(call.scope.named(request.model.as_deref())?)?;
@@ -112,34 +120,40 @@ pub(super) fn rerank(call: &Call<'_>, request: CohereRequest) -> Result<Work<Rer
         let results = best.map(|ranked| RerankResult {
             index: ranked.index,
             relevance_score: ranked.score,
-            document: (return_documents == Some(true)).then(|| documents[ranked.index].fields()),
+            document: (return_documents == Some(true)).then(|| as_object(&documents[ranked.index])),
         });
         RerankReply { results: results.collect(), model, usage }
     }))
 }
 
-impl Document {
-    fn fields(&self) -> Map<String, Value> {
-        match self {
-            Self::Text(text) => Map::from_iter([("text".into(), text.as_str().into())]),
-            Self::Fields(fields) => fields.clone(),
-        }
-    }
+fn as_object(document: &RawValue) -> Box<RawValue> {
+    let wrapped = document
+        .get()
+        .starts_with('"')
+        .then(|| to_raw_value(&BTreeMap::from([("text", document)])));
+    wrapped.and_then(Result::ok).unwrap_or_else(|| document.to_owned())
+}
 
-    /// What the model reads: one field as it is, or a line of `name: value` for each of several.
-    fn text(&self, index: usize, names: &[String]) -> Result<String> {
-        let fields = match self {
-            Self::Text(text) => return Ok(text.clone()),
-            Self::Fields(fields) => fields,
-        };
-        let line = |name: &String| match fields.get(name).and_then(Value::as_str) {
-            Some(value) if names.len() == 1 => Ok(value.to_owned()),
-            Some(value) => Ok(format!("{name}: {value}")),
-            None => Err(Refusal::invalid(
-                format_args!("`documents[{index}]` has no string called {}", quoted(name)),
-                "add it, or name the fields to read in `rank_fields`",
-            )),
-        };
-        Ok(names.iter().map(line).collect::<Result<Vec<_>>>()?.join("\n"))
+/// What the model reads: a string or one field as it is, or a line of `name: value` for each of several fields.
+fn text_of(document: &RawValue, index: usize, names: &[String]) -> Result<String> {
+    let string = |value: &RawValue| serde_json::from_str::<String>(value.get()).ok();
+    if let Some(text) = string(document) {
+        return Ok(text);
     }
+    let fields: BTreeMap<String, &RawValue> =
+        serde_json::from_str(document.get()).map_err(|_| {
+            let problem = format_args!(
+                "`documents[{index}]` is neither an object nor a string of whole characters"
+            );
+            Refusal::invalid(problem, "send a string, or an object with `text`")
+        })?;
+    let line = |name: &String| match fields.get(name).and_then(|value| string(value)) {
+        Some(value) if names.len() == 1 => Ok(value),
+        Some(value) => Ok(format!("{name}: {value}")),
+        None => Err(Refusal::invalid(
+            format_args!("`documents[{index}]` has no string called {}", quoted(name)),
+            "add it, or name the fields to read in `rank_fields`",
+        )),
+    };
+    Ok(names.iter().map(line).collect::<Result<Vec<_>>>()?.join("\n"))
 }

@@ -76,14 +76,16 @@ fn dispatch(call: &Call<'_>, is_root: bool) -> Result<Work<Vec<u8>>> {
         (None, None, heads) => return Err(several_heads(model, "take a body", heads)),
     };
     // Hugging Face's client sends `parameters`, even if they are empty, with every task but feature extraction.
-    let is_teis = parameters.is_none() && call.scope.head.is_none();
+    let may_be_from_tei = parameters.is_none() && call.scope.head.is_none();
     let scope = Scope { models: std::slice::from_ref(model), head: Some(head), is_named: true };
     let call = &call.within(scope);
     let asks_for_masks = || {
         let texts = serde_json::from_str(inputs).map_or(Vec::new(), OneOrMany::<String>::into_vec);
-        normalize.or(dimensions).is_none() && texts.iter().all(|text| head.has_mask_in(text))
+        normalize.or(dimensions).is_none()
+            && !texts.is_empty()
+            && texts.iter().all(|text| head.has_mask_in(text))
     };
-    match is_teis {
+    match may_be_from_tei {
         true if is_root && head.classifier().is_some() => call.dispatch(tei::predict),
         // An encoder that kept its masked LM is still an embedding model.
         true if head.fills_masks() && !asks_for_masks() => call.dispatch(tei::embed),

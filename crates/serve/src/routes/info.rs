@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::scoring::ranking_fitness;
 use super::tei::SCORE_LABEL;
 use crate::catalog::Scope;
-use crate::limits::Limits;
+use crate::limits::{Limits, core_count};
 use crate::metrics::Metrics;
 use crate::model::{Head, Model, ServedEncoder};
 use crate::refusal::{Cause, Refusal, Result};
@@ -182,7 +182,7 @@ fn info(scope: Scope<'_>, limits: &Limits) -> Result<Info> {
         max_batch_requests: (),
         max_client_batch_size: limits.max_inputs,
         auto_truncate: limits.auto_truncate,
-        tokenization_workers: std::thread::available_parallelism().map_or(1, usize::from),
+        tokenization_workers: core_count(),
         version: env!("CARGO_PKG_VERSION"),
         sha: (),
         docker_label: (),

@@ -1,6 +1,8 @@
 //! The shapes in which bodies give their texts, and how they ask for truncation.
 
-use diptych_preprocessor::{PackedRow, Preprocessor, config_of, prompted, truncating_left};
+use diptych_preprocessor::{
+    PackedRow, Preprocessor, config_of, pack_row, prompted, truncating_left,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -84,11 +86,11 @@ pub(super) struct Truncation {
     /// Whether an input that is too long is cut, and not refused. The default is the server's setting.
     pub truncate: Option<bool>,
     /// The end from which tokens are cut. The default is the model's own, which is nearly always `right`.
-    truncation_direction: Option<Direction>,
+    pub truncation_direction: Option<Direction>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-enum Direction {
+pub(super) enum Direction {
     #[serde(rename = "left")]
     Left,
     #[serde(rename = "right")]
@@ -97,6 +99,13 @@ enum Direction {
     CapitalLeft,
     #[serde(rename = "Right")]
     CapitalRight,
+}
+
+impl Truncation {
+    /// Whether tokens are to be cut from the left, if the request says.
+    pub fn is_left(self) -> Option<bool> {
+        self.truncation_direction.map(|it| matches!(it, Direction::Left | Direction::CapitalLeft))
+    }
 }
 
 /// Makes rows of at most one length, which are cut as a request asks.
@@ -114,13 +123,8 @@ impl<'a> Packer<'a> {
         length: usize,
         how: Truncation,
     ) -> Self {
-        let preprocessor = match how.truncation_direction {
-            Some(Direction::Left | Direction::CapitalLeft) => truncating_left(preprocessor, true),
-            Some(Direction::Right | Direction::CapitalRight) => {
-                truncating_left(preprocessor, false)
-            }
-            None => preprocessor.clone(),
-        };
+        let is_left = how.is_left().unwrap_or(config_of(preprocessor).truncates_left);
+        let preprocessor = truncating_left(preprocessor, is_left);
         Self { call, preprocessor, length, truncate: how.truncate }
     }
 
@@ -144,7 +148,11 @@ impl<'a> Packer<'a> {
         segments: &[&[i32]],
         place: impl FnOnce() -> String,
     ) -> Result<PackedRow> {
-        self.call.pack(&self.preprocessor, segments, self.length, self.truncate, place)
+        let (row, dropped) = pack_row(&self.preprocessor, segments, self.length)?;
+        if dropped > 0 {
+            self.call.truncate(self.truncate, place, self.length + dropped, self.length)?;
+        }
+        Ok(row)
     }
 
     /// As many of `ids` as `length` allows, with no special tokens added.
@@ -158,10 +166,15 @@ impl<'a> Packer<'a> {
             return Ok(ids);
         }
         self.call.truncate(self.truncate, place, ids.len(), length)?;
-        Ok(if config_of(&self.preprocessor).truncates_left {
-            &ids[ids.len() - length..]
+        Ok(self.kept(ids, length))
+    }
+
+    /// The `count` of `ids` that a cut keeps.
+    pub fn kept<'i>(&self, ids: &'i [i32], count: usize) -> &'i [i32] {
+        if config_of(&self.preprocessor).truncates_left {
+            &ids[ids.len() - count..]
         } else {
-            &ids[..length]
-        })
+            &ids[..count]
+        }
     }
 }

@@ -98,12 +98,16 @@ impl<'a> Scorer<'a> {
         let (query, specials) = (query[0].ids(), row_layout(preprocessor)?.special_token_count(2));
         let room = self.classifier.row_length().saturating_sub(specials + query.len());
 
+        // The request itself asks for the cut to `max_tokens`, so that is never refused.
+        let asked_for = self.packer(call, Truncation { truncate: Some(true), ..truncation });
         let (mut rows, mut owners, mut tokens) = (Vec::new(), Vec::new(), 0);
         for (index, (document, tokenized)) in documents.iter().zip(&tokenized).enumerate() {
             call.count_text(document);
             let (place, cut_before) = (|| format!("{field}[{index}]"), call.tally.get().truncated);
-            let mut ids =
-                packer.cut(tokenized.ids(), chunking.max_tokens.unwrap_or(usize::MAX), place)?;
+            let mut ids = tokenized.ids();
+            if let Some(most) = chunking.max_tokens {
+                ids = asked_for.cut(ids, most, place)?;
+            }
             let mut chunks = vec![ids];
             if let Some(most @ 2..) = chunking.max_chunks.filter(|_| ids.len() > room) {
                 if room == 0 {
@@ -116,8 +120,7 @@ impl<'a> Scorer<'a> {
                 chunks = ids.chunks(room).collect();
             }
             for chunk in chunks {
-                let row =
-                    packer.row_of_ids(&[query, chunk], || format!("query` with `{}", place()))?;
+                let row = packer.row_of_ids(&[query, chunk], || format!("query + {}", place()))?;
                 tokens += row.word_ids.len();
                 call.check_tokens(tokens)?;
                 rows.push(row);

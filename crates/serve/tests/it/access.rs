@@ -31,6 +31,7 @@ fn every_route_but_health_metrics_and_documents_needs_the_key() {
         ["/", "/health", "/metrics", "/models/tiny/health", "/models/tiny/labels/health", "/ping"]
     );
 
+    server.get("/models/tiny/nope/health").assert_refused(401, "needs an API key");
     for wrong in ["Bearer secre", "Bearer secret2", "Basic secret", "secret", "Bearer"] {
         let reply = embed(&server, &[("authorization", wrong)]);
         assert_eq!((reply.status, reply.header("www-authenticate")), (401, Some("Bearer")));

@@ -44,13 +44,18 @@ fn a_full_queue_refuses_at_once_and_health_still_answers() {
 
 #[test]
 fn one_request_too_many_is_refused_in_its_routes_format() {
-    let (server, gate) = shut(1, ServeOptions::new().max_concurrent_requests(1));
-    let first = occupy(&server, 1);
+    let (server, gate) = shut(1, ServeOptions::new().max_concurrent_requests(4));
+    let mut in_hand = Vec::from([(); 3].map(|()| server.begin("/embed", rows(2))));
+    server.wait_for_metric("te_request_input_length_count", 6.0);
+    // The last place is kept for a short request.
+    server.post("/embed", rows(2)).assert_refused(429, "it has 3 requests in hand");
+    in_hand.push(server.begin("/embed", rows(1)));
+    server.wait_for_metric("te_request_input_length_count", 7.0);
     server
         .post("/v1/embeddings", json!({"input": "a"}))
         .assert_refused(429, r#""type":"rate_limit_error""#);
     drop(gate);
-    assert!(rest_of(first).starts_with(OK));
+    assert!(in_hand.into_iter().map(rest_of).all(|reply| reply.starts_with(OK)));
     assert_eq!(server.post("/embed", rows(1)).status, 200);
 }
 
@@ -78,6 +83,18 @@ fn a_stop_finishes_the_requests_in_hand_and_takes_no_more() {
     let reply = rest_of(in_hand);
     assert!(reply.starts_with(OK) && reply.matches("],[").count() == 19, "{reply}");
     wait_until(|| server.has_stopped());
+}
+
+#[test]
+fn a_request_that_was_sent_before_a_stop_is_answered_although_it_was_not_yet_accepted() {
+    let (server, (sent, has_been_sent)) = (tiny().load().unwrap(), std::sync::mpsc::channel());
+    let running = Running::running(move |listener, _| {
+        has_been_sent.recv().unwrap();
+        server.run(listener, &true.into()).unwrap();
+    });
+    let streams = [(); 20].map(|()| running.begin("/embed", rows(1)));
+    sent.send(()).unwrap();
+    assert!(streams.map(rest_of).iter().all(|reply| reply.starts_with(OK)));
 }
 
 #[test]

@@ -123,6 +123,12 @@ fn truncation_is_reported_or_refused_and_takes_either_end() {
     let from_left = json!({"inputs": long, "truncation_direction": "Left"});
     assert_eq!(vectors(from_left), vectors(json!({"inputs": "c d e f g h"})));
 
+    let labels = |body| cutting.post("/models/heads-v1/labels", body).json();
+    assert_eq!(
+        labels(json!({"inputs": long, "truncation_direction": "left"})),
+        labels(json!({"inputs": "c d e f g h"}))
+    );
+
     let reported = |server: &Running, body| {
         server.post("/embed", body).header("x-truncated-inputs").map(str::to_owned)
     };

@@ -91,6 +91,7 @@ fn a_masked_lms_url_embeds_unless_the_body_asks_for_masks() {
     for (body, fills) in [
         (json!({"inputs": "a [MASK]"}), true),
         (json!({"inputs": "a"}), false),
+        (json!({"inputs": [2, 5, 3]}), false),
         (json!({"inputs": ["a", "a [MASK]"]}), false),
         (json!({"inputs": "a [MASK]", "normalize": true}), false),
     ] {

@@ -81,7 +81,10 @@ fn a_long_document_is_cut_or_scored_by_its_best_chunk() {
     };
     let best = |chunks: &[String]| ranker.rank("fox", chunks).unwrap()[0].score;
     assert_eq!(rerank(json!({})), (best(&chunks[..1]), true));
-    assert_eq!(rerank(json!({"max_tokens_per_doc": 2})), (best(&["snow snow".into()]), true));
+    assert_eq!(
+        rerank(json!({"max_tokens_per_doc": 2, "truncate": false})),
+        (best(&["snow snow".into()]), true)
+    );
     assert_eq!(rerank(json!({"max_tokens_per_doc": room + 9})), (best(&chunks[..1]), true));
     assert_eq!(rerank(json!({"max_chunks_per_doc": 2})), (best(&chunks[..2]), true));
     assert_eq!(rerank(json!({"max_chunks_per_doc": 9})), (best(&chunks), false));

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::refusal::{Refusal, Result};
+use crate::routes::inputs::Truncation;
 use crate::routes::one_or_many::OneOrMany;
 
 #[derive(Deserialize, JsonSchema)]
@@ -13,8 +14,9 @@ use crate::routes::one_or_many::OneOrMany;
 pub(super) struct Body<Input, Parameters> {
     pub inputs: OneOrMany<Input>,
     pub parameters: Option<Parameters>,
-    /// Whether an input that is too long is cut, and not refused. It may also be among the parameters.
-    pub truncate: Option<bool>,
+    /// `truncate` may also be among the parameters.
+    #[serde(flatten)]
+    pub truncation: Truncation,
 }
 
 /// The parameter called `name`, unless it is set to a value that is not `allowed`.

@@ -16,6 +16,8 @@ use crate::work::Work;
 const DEFAULT_TOP_K: usize = 5;
 /// Each candidate's `sequence` spells out its whole text. This bounds their tokens together.
 const MAX_SEQUENCE_TOKENS: usize = 1 << 20;
+/// A candidate counts as at least this many tokens, for its other fields.
+const LEAST_SEQUENCE_TOKENS: usize = 32;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
@@ -66,14 +68,14 @@ pub(super) fn prepare(
         call.check_output(masks * vocab_size)?;
         tokens += windows.token_count();
         call.check_tokens(tokens)?;
-        spelled += windows.masks.len() * top_k * windows.ids.len();
+        spelled += windows.masks.len() * top_k * windows.ids.len().max(LEAST_SEQUENCE_TOKENS);
         check_sequences(spelled)?;
         let row = |(row, masks)| Row { places: Some(masks), ..Row::new(task.readout, row) };
         rows.extend(windows.rows().map(row));
         all_windows.push(windows);
     }
 
-    Ok(Work::new(call.scope.first(), rows, move |outputs| {
+    let work = Work::new(call.scope.first(), rows, move |outputs| {
         let filler = task.head()?;
         let preprocessor = filler.model().preprocessor();
         let mut logits = outputs.iter().flat_map(|row| row[0].values.chunks(row[0].width));
@@ -95,7 +97,8 @@ pub(super) fn prepare(
             Ok(OneOrMany::new(masks.collect::<Result<_>>()?, !has_one_mask))
         });
         Ok(form.reply(results.collect::<Result<_>>()?))
-    }))
+    });
+    Ok(Work { extra_values: spelled, ..work })
 }
 
 fn check_sequences(tokens: usize) -> Result<()> {

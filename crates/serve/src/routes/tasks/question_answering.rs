@@ -74,6 +74,10 @@ pub(super) fn prepare(
         _ => None,
     })?;
     let (answerer, parameters) = (task.head()?, body.parameters.unwrap_or_default());
+    if body.truncation.is_left() == Some(true) {
+        let problem = "a question is always cut at its end, and a context is never cut";
+        return Err(Refusal::invalid(problem, "leave `truncation_direction` out"));
+    }
     let (inputs, form) = body.inputs.checked(call)?;
     let top_k = within("top_k", parameters.top_k, 1..=MAX_TOP_K)?.unwrap_or(1);
     let chosen = settings(call, answerer, &parameters, top_k)?;
@@ -88,7 +92,7 @@ pub(super) fn prepare(
         let planned = planned.map_err(|error| form.blame(index, in_own_terms(error)))?;
         if let Some(kept) = planned.question_cut_to() {
             let all = answerer.model().preprocessor().tokenize(&[question])?[0].len();
-            call.truncate(parameters.truncate.or(body.truncate), place, all, kept)?;
+            call.truncate(parameters.truncate.or(body.truncation.truncate), place, all, kept)?;
         }
         tokens += planned.token_count();
         call.check_tokens(tokens)?;

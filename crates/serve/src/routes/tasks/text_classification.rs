@@ -10,6 +10,7 @@ use super::zero_shot;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
+use crate::routes::inputs::{Packer, Truncation};
 use crate::routes::one_or_many::OneOrMany;
 use crate::routes::tei::SCORE_LABEL;
 use crate::work::Work;
@@ -23,15 +24,19 @@ pub(super) fn prepare(
         _ => None,
     })?;
     let (classifier, mut parameters) = (task.head()?, body.parameters.unwrap_or_default());
-    parameters.truncate = parameters.truncate.or(body.truncate);
+    let truncation = Truncation {
+        truncate: parameters.truncate.or(body.truncation.truncate),
+        ..body.truncation
+    };
+    let packer =
+        Packer::new(call, classifier.model().preprocessor(), classifier.row_length(), truncation);
     check(classifier, &parameters)?;
     if let Some(labels) = parameters.candidate_labels.take() {
-        return zero_shot::prepare(call, &task, body.inputs, labels, parameters);
+        return zero_shot::prepare(call, &task, &packer, body.inputs, labels, parameters);
     }
 
     let (inputs, form) = body.inputs.checked(call)?;
-    let ClassifyParameters { top_k, function_to_apply, truncate, .. } = parameters;
-    let (preprocessor, length) = (classifier.model().preprocessor(), classifier.row_length());
+    let ClassifyParameters { top_k, function_to_apply, .. } = parameters;
     let mut rows = Vec::new();
     for (index, input) in inputs.into_iter().enumerate() {
         let place = || form.place(index);
@@ -42,12 +47,7 @@ pub(super) fn prepare(
         call.check_text(&texts[0], place)?;
         texts[1..].iter().for_each(|text| call.count_text(text));
         check_pairs(classifier, texts.len() == 2).map_err(|error| form.blame(index, error))?;
-        let tokens = preprocessor.tokenize(&texts)?;
-        let segments = Vec::from_iter(tokens.iter().map(|text| text.ids()));
-        rows.push(Row::new(
-            task.readout,
-            call.pack(preprocessor, &segments, length, truncate, place)?,
-        ));
+        rows.push(Row::new(task.readout, packer.row(&texts, place)?));
     }
 
     Ok(Work::new(call.scope.first(), rows, move |outputs| {

@@ -1,6 +1,6 @@
 //! Zero-shot classification. Each text is paired with a hypothesis for each candidate label.
 
-use diptych_preprocessor::{Tokenized, config_of, row_layout};
+use diptych_preprocessor::{Tokenized, row_layout};
 use diptych_tasks::Classifier;
 
 use super::labels::{ClassifyParameters, Reply, TextInput, best_first};
@@ -8,19 +8,21 @@ use super::task::Task;
 use crate::call::Call;
 use crate::readout::Row;
 use crate::refusal::{Cause, Refusal, Result, quoted};
+use crate::routes::inputs::Packer;
 use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
 const DEFAULT_TEMPLATE: &str = "This example is {}.";
-/// The template is repeated for each label, and a label for each text.
-const MAX_HYPOTHESIS_BYTES: usize = 2000;
+/// The template is repeated for each label, so a small body could spell out megabytes. This bounds them together.
+const MAX_HYPOTHESES_BYTES: usize = 128 << 10;
 
 pub(super) fn prepare(
     call: &Call<'_>,
     task: &Task<Classifier>,
+    packer: &Packer<'_>,
     inputs: OneOrMany<TextInput>,
     labels: OneOrMany<String>,
-    ClassifyParameters { top_k, multi_label, hypothesis_template, truncate, .. }: ClassifyParameters,
+    ClassifyParameters { top_k, multi_label, hypothesis_template, .. }: ClassifyParameters,
 ) -> Result<Work<Reply>> {
     let classifier = task.head()?;
     let entailment = classifier.entailment().ok_or_else(|| {
@@ -54,14 +56,11 @@ pub(super) fn prepare(
         call.check_text(&text, place)?;
         let premise = preprocessor.tokenize(&[text])?;
         let ids = premise[0].ids();
-        if ids.len() > room - longest {
-            call.truncate(truncate, place, ids.len(), room - longest)?;
-        }
+        packer.cut(ids, room - longest, place)?;
         // Only the text is cut, since a hypothesis without its label would say nothing.
         for hypothesis in &hypotheses {
-            let kept = ids.len().min(room - hypothesis.len());
-            let start = if config_of(preprocessor).truncates_left { ids.len() - kept } else { 0 };
-            let row = layout.lay_out(&[&ids[start..][..kept], hypothesis.ids()]);
+            let kept = packer.kept(ids, ids.len().min(room - hypothesis.len()));
+            let row = layout.lay_out(&[kept, hypothesis.ids()]);
             tokens += row.word_ids.len();
             call.check_tokens(tokens)?;
             rows.push(Row::new(task.readout, row));
@@ -92,26 +91,30 @@ fn hypotheses(
         let problem = format!("`parameters.hypothesis_template` is {}", quoted(template));
         return Err(Refusal::invalid(problem, "put {} in it once, where the label goes"));
     };
-    let too_long = |label: &str, most: usize, unit: &str| {
-        Refusal::invalid(
+    let bytes = labels.iter().map(|label| template.len() + label.len()).sum::<usize>();
+    if bytes > MAX_HYPOTHESES_BYTES {
+        return Err(Refusal::invalid(
             format_args!(
-                "the hypothesis for the label {} has more than {most} {unit}",
-                quoted(label)
+                "the hypotheses have {bytes} bytes together, and the limit is {MAX_HYPOTHESES_BYTES}"
             ),
-            "shorten the label or `hypothesis_template`",
-        )
-    };
+            "send fewer labels, or shorten `hypothesis_template`",
+        ));
+    }
     let mut texts = Vec::new();
     for (index, label) in labels.iter().enumerate() {
         call.check_text(label, || format!("parameters.candidate_labels[{index}]"))?;
-        if before.len() + label.len() + after.len() > MAX_HYPOTHESIS_BYTES {
-            return Err(too_long(label, MAX_HYPOTHESIS_BYTES, "bytes"));
-        }
         texts.push([before, label, after].concat());
     }
     let hypotheses = classifier.model().preprocessor().tokenize(&texts)?;
     match hypotheses.iter().position(|hypothesis| hypothesis.len() >= room) {
-        Some(index) => Err(too_long(&labels[index], room - 1, "tokens")),
+        Some(index) => Err(Refusal::invalid(
+            format_args!(
+                "the hypothesis for the label {} has more than {} tokens",
+                quoted(&labels[index]),
+                room - 1
+            ),
+            "shorten the label or `hypothesis_template`",
+        )),
         None => Ok(hypotheses),
     }
 }

@@ -169,10 +169,10 @@ impl<'a> Signature<'a> {
         )?;
 
         let (count, length) = masked.as_ref().unwrap_or(inputs.input_mask()).dim();
-        let mut constant = Named::new();
+        let mut tensors = Named::new();
         // A caller who gave strings has no other way to know which token a logit belongs to.
         if are_strings && sources.iter().any(|source| source.layout != Layout::PerRow) {
-            constant.extend(named_ids(&inputs));
+            tensors.extend(named_ids(&inputs));
         }
         let transitions = head.and_then(transitions).map(|scores| scores.to_owned());
         let padded_width: usize =
@@ -184,17 +184,17 @@ impl<'a> Signature<'a> {
             let by_readout =
                 sources.chunk_by(|a, b| a.readout == b.readout).zip(outputs.chunks(count));
             for (sources, outputs) in by_readout {
-                constant.extend(
+                tensors.extend(
                     sources.iter().map(|source| (source.name, source.tensor(outputs, length))),
                 );
             }
             // TF Serving needs every output to have the batch's axis.
             let batched =
                 transitions.iter().filter_map(|it| it.broadcast((count, it.nrows(), it.ncols())));
-            constant.extend(
+            tensors.extend(
                 batched.map(|it| ("transitions", Tensor::floats(it.to_owned().into_dyn()))),
             );
-            Ok(constant)
+            Ok(tensors)
         });
         Ok(Work { extra_values, ..work })
     }

@@ -1,7 +1,7 @@
-//! A server's line for each request. A thread writes them, so that a full pipe or a slow disk stalls no request.
+//! Standard error, once a server is ready. A thread writes it, so that a full pipe or a slow disk stalls no request.
 
 use std::io::Write;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
@@ -14,18 +14,23 @@ const GATHERING: Duration = Duration::from_millis(20);
 static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
-static LINES: LazyLock<SyncSender<String>> = LazyLock::new(|| {
+static LINES: OnceLock<SyncSender<String>> = OnceLock::new();
+
+pub fn start() {
     let (sender, receiver) = sync_channel(MOST_WAITING);
     std::thread::spawn(move || write_all(&receiver));
-    sender
-});
+    LINES.get_or_init(|| sender);
+}
 
-pub fn push(line: String) {
+/// Queues a line, unless [`start`] was never called.
+pub fn try_push(line: &str) -> bool {
+    let Some(lines) = LINES.get() else { return false };
     UNWRITTEN.fetch_add(1, Relaxed);
-    if LINES.try_send(line).is_err() {
+    if lines.try_send(line.to_owned()).is_err() {
         UNWRITTEN.fetch_sub(1, Relaxed);
         DROPPED.fetch_add(1, Relaxed);
     }
+    true
 }
 
 /// Waits, for at most a second, until the lines so far are written.
@@ -44,7 +49,7 @@ fn write_all(receiver: &Receiver<String>) {
         let mut text = lines.join("\n") + "\n";
         if let dropped @ 1.. = DROPPED.swap(0, Relaxed) {
             text += &format!(
-                "warning: {dropped} requests were not logged, since the log could not keep up\n"
+                "warning: {dropped} lines were dropped, since the log could not keep up\n"
             );
         }
         let _ = std::io::stderr().write_all(text.as_bytes());
