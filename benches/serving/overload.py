@@ -47,7 +47,7 @@ CAPACITY_CLIENTS = 32
 LEAST_ACCEPTED = 0.7
 # If it answers more than this share, the capacity was measured too low, and the overload was less than it seems.
 MOST_ACCEPTED = 1.15
-# Only half of a queue's passes go by age, so a request may wait for twice as long as a full queue takes.
+# A third of the tokens may overtake, so a request waits 1.5 times as long as a full queue takes. The rest is margin.
 FULL_QUEUES = 2
 MOST_MEMORY_GROWTH = 1.05
 # Seconds for a 429 or a health check: at p99, and always.
@@ -244,7 +244,7 @@ async def overload(arguments: argparse.Namespace, server: Server) -> tuple[Run, 
     capacity = await measure_capacity(mix, arguments.capacity_passes)
     await asyncio.sleep(0.5)  # The server closes the last connections.
     idle_files = server.open_files()
-    bound = FULL_QUEUES * len(MODELS) * arguments.max_concurrent_requests / (LEAST_ACCEPTED * capacity)
+    bound = FULL_QUEUES * len(MODELS) * arguments.max_concurrent_requests / capacity
     note(f"the capacity is {capacity:.1f} requests a second; overloading for {arguments.seconds:.0f} s")
 
     streams = [(MARGIN * OVERLOAD * capacity, mix), *open_loop.other_clients(clients, requests)]

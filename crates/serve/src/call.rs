@@ -150,12 +150,15 @@ fn in_json_terms(message: &str) -> String {
         ("a nonzero usize", "a whole number above 0"),
         ("expected usize", "expected a whole number"),
         ("expected i32", "expected a whole number"),
-        ("expected struct", "expected an object for"),
         ("expected a sequence", "expected a list"),
         ("type: sequence", "type: list"),
         ("type: map", "type: object"),
         ("unknown variant", "unknown value"),
     ];
-    let start = String::from_iter(message.chars().take(400));
+    let start = match message.split_once("expected struct ") {
+        Some((found, _)) => format!("{found}expected an object"),
+        None => message.to_owned(),
+    };
+    let start = String::from_iter(start.chars().take(400));
     terms.iter().fold(start, |message, (rust, json)| message.replace(rust, json))
 }

@@ -1,7 +1,7 @@
 //! Which waiting rows go into the next pass.
 //!
 //! The shortest requests go first, so that they overtake long documents. Whenever that leaves the oldest request
-//! behind, the next pass goes by age. About half of the passes then serve the queue in order, which bounds every wait.
+//! behind, the next passes go by age. Overtaking thus gets about a third of the tokens at most, which bounds every wait.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -10,6 +10,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::readout::{Outputs, ReadoutId, Row};
 use crate::refusal::Result;
+
+/// The tokens that go by age for each that has overtaken the oldest request.
+const OWED_FOR_OVERTAKING: usize = 2;
 
 /// The result of one row, on its way back to its request.
 pub(crate) struct Finished {
@@ -39,7 +42,8 @@ struct Waiting {
 pub(crate) struct Schedule {
     /// The oldest comes first.
     requests: Vec<Waiting>,
-    goes_by_age: bool,
+    /// The tokens that must still go by age.
+    owed: usize,
 }
 
 impl Schedule {
@@ -67,10 +71,10 @@ impl Schedule {
         if !self.has_row_within(longest) {
             return Vec::new();
         }
-        let owed = self.requests[0].tokens;
+        let oldest_had = self.requests[0].tokens;
         let in_turn = self.requests.iter_mut().filter(|request| request.rows[0].len() <= longest);
         let mut in_turn = Vec::from_iter(in_turn);
-        if !self.goes_by_age {
+        if self.owed == 0 {
             in_turn.sort_by_key(|request| request.tokens);
         }
         let readout = in_turn[0].rows[0].readout;
@@ -88,8 +92,12 @@ impl Schedule {
                 request.next_index += 1;
             }
         }
-        let left = self.requests[0].tokens;
-        self.goes_by_age = !self.goes_by_age && left > 0 && 2 * (owed - left) < tokens;
+        let oldest_got = oldest_had - self.requests[0].tokens;
+        self.owed = match self.owed {
+            0 if oldest_got == oldest_had => 0,
+            0 => (OWED_FOR_OVERTAKING * (tokens - oldest_got)).saturating_sub(oldest_got),
+            owed => owed.saturating_sub(tokens),
+        };
         self.forget_ended();
         pass
     }
@@ -136,15 +144,15 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_of_short_requests_leaves_every_other_pass_to_a_long_document() {
+    fn a_flood_of_short_requests_leaves_two_passes_in_three_to_a_long_document() {
         let schedule = &mut Schedule::default();
-        let _document = push(schedule, 0, &[100; 3]);
+        let _document = push(schedule, 0, &[100; 9]);
         let mut long_rows = 0;
         for _ in 0..6 {
             let _shorts = [(); 10].map(|()| push(schedule, 0, &[10]));
             long_rows += take(schedule).iter().filter(|&&length| length == 100).count();
         }
-        assert_eq!(long_rows, 3);
+        assert_eq!(long_rows, 4);
     }
 
     #[test]

@@ -4,7 +4,8 @@ use diptych_preprocessor::{
     PackedRow, Preprocessor, config_of, pack_row, prompted, truncating_left,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::one_or_many::OneOrMany;
 use crate::call::Call;
@@ -84,6 +85,7 @@ impl Segments {
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 pub(super) struct Truncation {
     /// Whether an input that is too long is cut, and not refused. The default is the server's setting.
+    #[serde(default, deserialize_with = "truncate")]
     pub truncate: Option<bool>,
     /// The end from which tokens are cut. The default is the model's own, which is nearly always `right`.
     pub truncation_direction: Option<Direction>,
@@ -99,6 +101,12 @@ pub(super) enum Direction {
     CapitalLeft,
     #[serde(rename = "Right")]
     CapitalRight,
+}
+
+/// serde does not name a field of a flattened struct in its errors.
+fn truncate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    Option::deserialize(deserializer)
+        .map_err(|_| D::Error::custom("`truncate` must be true or false"))
 }
 
 impl Truncation {

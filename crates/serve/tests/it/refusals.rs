@@ -74,3 +74,24 @@ fn each_cause_has_teis_status() {
         server.post(path, body).assert_refused(status, phrase);
     }
 }
+
+#[test]
+fn a_request_in_windows_is_refused_exactly_when_its_rows_would_not_fit() {
+    let text = "the fox left oslo [MASK] at dawn ".repeat(40);
+    let usual = Running::start(tiny());
+    for (head, inputs) in [
+        ("reading", json!({"question": "where", "context": text})),
+        ("tags", json!(text)),
+        ("words", json!(text)),
+    ] {
+        let post =
+            |to: &Running| to.post(&format!("/models/tiny/{head}"), json!({"inputs": inputs}));
+        let tokens: usize = post(&usual).header("x-compute-tokens").unwrap().parse().unwrap();
+        let serving = |most: usize| {
+            let queued = (most..).find(|queued| queued - queued / 4 == most).unwrap();
+            Running::start(tiny().max_queued_tokens(queued))
+        };
+        assert_eq!(post(&serving(tokens)).status, 200, "{head}");
+        post(&serving(tokens - 1)).assert_refused(400, &format!("needs {tokens} tokens"));
+    }
+}

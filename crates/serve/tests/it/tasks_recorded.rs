@@ -101,7 +101,7 @@ fn zero_shot_cuts_only_the_text_and_refuses_a_bad_hypothesis() {
         (json!(long), json!({"truncate": false}), "has 1000 tokens"),
         (json!("a"), json!({"hypothesis_template": "{} {}"}), "put {} in it once"),
         (json!("a"), json!({"candidate_labels": []}), "is empty"),
-        (json!("a"), json!({"candidate_labels": vec![long; 99]}), "bytes together"),
+        (json!("a"), json!({"candidate_labels": vec![&long; 99]}), "bytes together"),
         (json!("a"), json!({"candidate_labels": [long[..1500]]}), " tokens; shorten the label"),
         (json!(vec!["a"; 1025]), json!({}), "has 2050 inputs"),
         (json!({"text": "a", "text_pair": "b"}), json!({}), "leave out `text_pair`"),

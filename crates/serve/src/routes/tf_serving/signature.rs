@@ -28,7 +28,9 @@ type Named = BTreeMap<&'static str, Tensor>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Signature<'a> {
-    Preprocess,
+    Preprocess {
+        length: usize,
+    },
     Network {
         model: &'a Arc<Model>,
         encoder: &'a ServedEncoder,
@@ -60,15 +62,16 @@ enum Layout {
 
 impl<'a> Signature<'a> {
     pub fn all(model: &'a Arc<Model>) -> BTreeMap<&'a str, Self> {
+        let preprocess = Self::Preprocess { length: model.preprocessor.default_seq_length() };
         let Some(encoder) = &model.encoder else {
             return [DEFAULT_SIGNATURE, "pairs", "preprocess"]
-                .map(|name| (name, Self::Preprocess))
+                .map(|name| (name, preprocess))
                 .into();
         };
         let network = |embeds, head| Self::Network { model, encoder, embeds, head };
         let heads = model.heads.iter().map(|head| (&*head.name, network(false, Some(head))));
         let default = (DEFAULT_SIGNATURE, network(true, model.lone_task()));
-        [("preprocess", Self::Preprocess)].into_iter().chain(heads).chain([default]).collect()
+        [("preprocess", preprocess)].into_iter().chain(heads).chain([default]).collect()
     }
 
     pub fn named(model: &'a Arc<Model>, name: &str) -> Result<Self> {
@@ -84,8 +87,12 @@ impl<'a> Signature<'a> {
     /// Its inputs and its outputs. Those of a network are given for ids.
     pub fn specs(self) -> (Vec<TensorSpec>, Vec<TensorSpec>) {
         let mut ids = Vec::from(ID_INPUTS.map(TensorSpec::ids));
-        let Self::Network { encoder, embeds, head, .. } = self else {
-            return (vec![TensorSpec::strings("sentences")], ids);
+        let (encoder, embeds, head) = match self {
+            Self::Network { encoder, embeds, head, .. } => (encoder, embeds, head),
+            Self::Preprocess { length } => {
+                ids.iter_mut().for_each(|spec| spec.shape[1] = Some(length));
+                return (vec![TensorSpec::strings("sentences")], ids);
+            }
         };
         ids.extend(
             head.filter(|head| head.fills_masks()).map(|_| TensorSpec::ids(MASKED_POSITIONS)),
@@ -110,7 +117,7 @@ impl<'a> Signature<'a> {
         let (model, encoder, embeds, mut head) = match (self, &batch) {
             (Self::Network { model, encoder, embeds, head }, _) => (model, encoder, embeds, head),
             (
-                Self::Preprocess,
+                Self::Preprocess { .. },
                 Batch { rows: BatchRows::Strings(rows), masked_positions: None },
             ) => {
                 let reading = Reading { prompt_name: None, truncation };
