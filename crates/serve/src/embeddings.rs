@@ -1,6 +1,6 @@
 //! A model's embeddings under each of its prompts.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use diptych_encoder::{Embedder, Error, Feature, Output};
 
@@ -43,14 +43,14 @@ impl Embeddings {
         let mut by_skipped = BTreeMap::new();
         let mut prompted = |embedder: Embedder| {
             let skipped = embedder.skipped_tokens();
-            if !by_skipped.contains_key(&skipped) {
+            if let Entry::Vacant(entry) = by_skipped.entry(skipped) {
                 let mut readout = |wanted: Vec<Output>| {
                     let embedder = embedder.clone();
                     add(Box::new(move |rows| embedder.run_rows(rows, &wanted)))
                 };
                 let default =
                     outputs.contains(&Output::Default).then(|| readout(vec![Output::Default]));
-                by_skipped.insert(skipped, (default.transpose()?, readout(outputs.clone())?));
+                entry.insert((default.transpose()?, readout(outputs.clone())?));
             }
             let (default_output, all_outputs) = by_skipped[&skipped];
             Ok::<_, Error>(Prompted { embedder, default_output, all_outputs })

@@ -64,7 +64,7 @@ pub(super) struct Batch {
 pub(super) enum BatchRows {
     /// The one or two texts of each row.
     Strings(Vec<Vec<String>>),
-    Ids(EncoderInputs),
+    Ids(Box<EncoderInputs>),
 }
 
 impl Batch {
@@ -134,11 +134,8 @@ impl Columns {
                 call.check_inputs(field, word_ids.len())?;
                 let [words, masks, types] = ID_INPUTS;
                 let (word_ids, mask) = (matrix(words, word_ids)?, matrix(masks, mask)?);
-                BatchRows::Ids(EncoderInputs::from_raw_ids(
-                    word_ids,
-                    mask,
-                    matrix(types, type_ids)?,
-                )?)
+                let inputs = EncoderInputs::from_raw_ids(word_ids, mask, matrix(types, type_ids)?)?;
+                BatchRows::Ids(inputs.into())
             }
             _ => {
                 return Err(Refusal::invalid(

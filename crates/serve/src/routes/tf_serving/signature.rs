@@ -134,7 +134,7 @@ impl<'a> Signature<'a> {
         };
         let are_strings = matches!(batch.rows, BatchRows::Strings(_));
         let inputs = match batch.rows {
-            BatchRows::Ids(inputs) => inputs,
+            BatchRows::Ids(inputs) => *inputs,
             BatchRows::Strings(rows) => {
                 let are_pairs = rows[0].len() == 2;
                 if head.and_then(takes_pairs) == Some(!are_pairs) {
