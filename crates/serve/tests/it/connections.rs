@@ -88,7 +88,7 @@ fn a_stop_finishes_the_requests_in_hand_and_takes_no_more() {
 #[test]
 fn a_request_that_was_sent_before_a_stop_is_answered_although_it_was_not_yet_accepted() {
     let (server, (sent, has_been_sent)) = (tiny().load().unwrap(), std::sync::mpsc::channel());
-    let running = Running::running(move |listener, _| {
+    let running = Running::with_listener(move |listener, _| {
         has_been_sent.recv().unwrap();
         server.run(listener, &true.into()).unwrap();
     });

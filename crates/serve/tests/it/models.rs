@@ -123,7 +123,7 @@ fn the_router_mounts_under_a_prefix_and_beside_an_applications_routes() {
     let application =
         Router::new().route("/own", get(async || "own")).fallback(async || "fallback");
     let application = application.nest("/tenants/{model}", models.router()).merge(models.router());
-    let server = Running::running(|listener, stop| {
+    let server = Running::with_listener(|listener, stop| {
         listener.set_nonblocking(true).unwrap();
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
             async {

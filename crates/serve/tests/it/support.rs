@@ -40,11 +40,11 @@ pub struct Reply {
 impl Running {
     pub fn start(options: ServeOptions) -> Self {
         let server = options.load().unwrap_or_else(|error| panic!("{error}"));
-        Self::running(move |listener, stop| server.run(listener, stop).unwrap())
+        Self::with_listener(move |listener, stop| server.run(listener, stop).unwrap())
     }
 
     /// Lets `run` answer on a listener until its flag is set.
-    pub fn running(run: impl FnOnce(TcpListener, &AtomicBool) + Send + 'static) -> Self {
+    pub fn with_listener(run: impl FnOnce(TcpListener, &AtomicBool) + Send + 'static) -> Self {
         let (listener, stop) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<AtomicBool>::default());
         let (address, flag) = (listener.local_addr().unwrap(), Arc::clone(&stop));
