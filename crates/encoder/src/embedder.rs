@@ -143,7 +143,7 @@ impl Embedder {
     }
 
     /// The outputs `wanted`, in that order, of rows of word ids and type ids that have no padding. Each has a row for
-    /// every sequence or for every token. `default` has its [full width](Self::full_dimensions), and
+    /// every sequence or for every token. `default` is not cut to [`Self::dimensions`], and
     /// `encoder_outputs` is refused.
     #[doc(hidden)]
     pub fn run_rows(
@@ -166,12 +166,6 @@ impl Embedder {
     #[doc(hidden)]
     pub fn skipped_tokens(&self) -> usize {
         self.skipped
-    }
-
-    /// The numbers in each embedding before it is cut to [`Self::dimensions`].
-    #[doc(hidden)]
-    pub fn full_dimensions(&self) -> usize {
-        full_width(&self.encoder)
     }
 
     /// The preprocessor, which turns texts into inputs. Its `preprocess`, and a pipeline made of it, put the prompt
