@@ -1,8 +1,7 @@
 //! All the answers to one question, as what none of its negatives may hold.
 
 use aho_corasick::AhoCorasick;
-
-use crate::units::fold;
+use diptych_segmentation::fold;
 
 /// With more answers than this, one automaton is faster than a search for each.
 const FEW: usize = 16;

@@ -6,9 +6,8 @@
 
 use std::collections::HashMap;
 
+use diptych_segmentation::{terms, units};
 use rayon::prelude::*;
-
-use crate::units::{Kind, units};
 
 const K1: f64 = 1.5;
 const B: f64 = 0.75;
@@ -58,7 +57,7 @@ impl Bm25 {
         let (mut counts, mut lengths) = (HashMap::<u64, Vec<(u32, f32)>>::new(), Vec::new());
         for block in passages.chunks(BLOCK) {
             let sorted_terms = |passage: &&str| {
-                let mut terms = terms(passage);
+                let mut terms = term_keys(passage);
                 terms.sort_unstable();
                 terms
             };
@@ -121,7 +120,7 @@ impl Bm25 {
     ) -> Vec<(usize, f32)> {
         let (mut touched, mut common) = (Vec::new(), Vec::new());
         bounds.fill(0);
-        for weights in terms(query).iter().filter_map(|term| self.terms.get(term)) {
+        for weights in term_keys(query).iter().filter_map(|term| self.terms.get(term)) {
             match weights {
                 Weights::Rare(list) => {
                     for &(passage, weight) in list {
@@ -223,15 +222,7 @@ fn outranks((passage, score): (usize, f32), (other, other_score): (usize, f32)) 
     score > other_score || score == other_score && passage < other
 }
 
-/// A character with no neighbour of its kind is a term by itself.
-fn terms(text: &str) -> Vec<u64> {
+fn term_keys(text: &str) -> Vec<u64> {
     let units = Vec::from_iter(units(text));
-    let mut terms = Vec::with_capacity(units.len());
-    for run in units.chunk_by(|a, b| a.kind == Kind::Unspaced && b.kind == Kind::Unspaced) {
-        match run {
-            [only] => terms.extend((only.kind != Kind::Punctuation).then_some(only.key)),
-            _ => terms.extend(run.windows(2).map(|pair| pair[0].key << 32 | pair[1].key)),
-        }
-    }
-    terms
+    terms(&units).map(|term| term.iter().fold(0, |key, unit| key << 32 | unit.key)).collect()
 }

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use diptych_data::{QaExample, QaRecords};
+use diptych_segmentation::fold;
 use regex::Regex;
 
 use crate::drop_reason::DropReason;
 use crate::options::CorpusOptions;
-use crate::units::fold;
 
 /// A tag starts with a name, so that "a < b and c > d" is none.
 static TAG: LazyLock<Regex> =

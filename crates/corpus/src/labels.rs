@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use diptych_data::{GoldAnswer, QaExample};
 use diptych_rows::questions::occurrences::{closest, occurrences, prefer_whole_words, respaced};
+use diptych_segmentation::content_keys;
 
 use crate::drop_reason::DropReason;
 use crate::options::CorpusOptions;
 use crate::repair::closest_span;
-use crate::units::content_keys;
 
 /// A shorter run of letters within a word is there by chance.
 const SHORTEST_STEM: usize = 4;

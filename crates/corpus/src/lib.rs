@@ -27,7 +27,6 @@ mod repair;
 mod report;
 mod sampler;
 mod sentences;
-mod units;
 
 pub use bm25::Bm25;
 pub use corpus::Corpus;

@@ -9,7 +9,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use crate::units::units;
+use diptych_segmentation::units;
 
 /// The threshold is taken in millionths, so that all arithmetic is exact.
 const MILLION: i64 = 1_000_000;

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use diptych_data::QaExample;
+use diptych_segmentation::fold;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
@@ -14,7 +15,6 @@ use crate::labels::Kept;
 use crate::options::CorpusOptions;
 use crate::report::NegativeCounts;
 use crate::sentences::without_answers;
-use crate::units::fold;
 
 /// After this many contexts that hold its answer, a question is taken to have no random negative.
 const RANDOM_DRAWS: usize = 100;

@@ -2,15 +2,9 @@
 
 use std::ops::Range;
 
-use unicode_segmentation::UnicodeSegmentation;
+use diptych_segmentation::sentences;
 
 use crate::answers::Answers;
-
-/// Unicode's rules end a sentence at these when a capital or a digit follows.
-const ABBREVIATIONS: [&str; 20] = [
-    "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Jr", "Sr", "Gen", "Col", "Lt", "Capt", "Rev",
-    "Gov", "Sen", "No", "Fig", "vs", "approx",
-];
 
 /// What is left of `context` without the sentences that overlap the `labelled` bytes or hold any of
 /// the `answers`, unless nothing is.
@@ -29,34 +23,6 @@ pub(crate) fn without_answers(
     // Sentences that have become neighbours could spell an answer anew.
     (rest.contains(char::is_alphanumeric) && !answers.occur_in(&rest))
         .then(|| rest.trim().to_owned())
-}
-
-fn sentences(text: &str) -> Vec<Range<usize>> {
-    let mut sentences: Vec<Range<usize>> = Vec::new();
-    // Unicode's rules end no sentence at a full stop before a small letter, which a lowercased text needs.
-    let is_lowercased = !text.contains(char::is_uppercase);
-    let pieces = text.split_sentence_bounds().flat_map(|piece| match is_lowercased {
-        true => Vec::from_iter(piece.split_inclusive(". ")),
-        false => vec![piece],
-    });
-    for piece in pieces {
-        let start = sentences.last().map_or(0, |last| last.end);
-        match sentences.last_mut() {
-            Some(last) if ends_in_abbreviation(&text[last.clone()]) => {
-                last.end = start + piece.len()
-            }
-            _ => sentences.push(start..start + piece.len()),
-        }
-    }
-    sentences
-}
-
-/// Also true of an initial, such as the last of "J. R. R." or "U.S.".
-fn ends_in_abbreviation(piece: &str) -> bool {
-    let Some(rest) = piece.trim_end_matches(' ').strip_suffix('.') else { return false };
-    let word = rest.rsplit([' ', '.', '(', '"']).next().unwrap_or_default();
-    ABBREVIATIONS.contains(&word)
-        || word.len() == 1 && word.chars().all(|letter| letter.is_ascii_alphabetic())
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! CMRC 2018 and DuReader. Both count ideographs singly and score the longest common run.
 
+use diptych_segmentation::is_ideograph;
+
 use super::score::{Score, is_space};
 use super::words;
 
@@ -8,19 +10,6 @@ pub(super) const DUREADER_NO_ANSWER: &str = "no answer";
 const SHARED_PUNCTUATION: &str = "，。：？！“”；’《》·、「」（）－～『』";
 const CMRC_PUNCTUATION: &str = r"-:_*^/\~`+=";
 const DUREADER_PUNCTUATION: &str = ":_`(),|";
-
-/// Whether DuReader's script counts this as a Chinese character. A score must follow that script, and not a tokenizer.
-pub fn is_ideograph(character: char) -> bool {
-    matches!(
-        u32::from(character),
-        0x4E00..=0x9FFF
-            | 0x3400..=0x4DBF
-            | 0x20000..=0x2A6DF
-            | 0x2A700..=0x2CEAF
-            | 0xF900..=0xFAFF
-            | 0x2F800..=0x2FA1F
-    )
-}
 
 pub(super) fn score_cmrc(golds: &[&str], prediction: &str) -> Score {
     score(golds, prediction, normalize_cmrc, split_cmrc)

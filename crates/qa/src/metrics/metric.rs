@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use diptych_data::{QaDataset, QaExample, QaLayout};
+use diptych_segmentation::is_ideograph;
 
 use super::chinese;
 use crate::error::Error;
@@ -85,7 +86,7 @@ impl Traits {
     pub fn push(&mut self, example: &QaExample, layout: QaLayout) {
         self.layout = Some(layout);
         self.questions += 1;
-        self.chinese += usize::from(example.question().chars().any(chinese::is_ideograph));
+        self.chinese += usize::from(example.question().chars().any(is_ideograph));
         self.has_unanswerable |= example.is_unanswerable();
     }
 

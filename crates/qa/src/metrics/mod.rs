@@ -23,7 +23,7 @@ mod squad;
 mod threshold;
 mod words;
 
-pub use chinese::{cmrc_units, is_ideograph};
+pub use chinese::cmrc_units;
 pub use evaluation::Evaluation;
 pub use metric::Metric;
 pub(crate) use metric::Traits;

@@ -5,25 +5,30 @@
 use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
-use diptych_qa::metrics::is_ideograph;
-
+/// What a [`Unit`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// A run of letters and digits.
     Word,
     /// A character of a script that has no spaces.
     Unspaced,
+    /// Any other character that is not a space.
     Punctuation,
 }
 
+/// A word or a single character.
 #[derive(Clone, Debug)]
-pub(crate) struct Unit {
+pub struct Unit {
+    /// Where it is in the text.
     pub bytes: Range<usize>,
+    /// What it is.
     pub kind: Kind,
-    /// A 64-bit hash that ignores case and the width of Latin letters and digits.
+    /// A 64-bit hash that ignores case and the width of Latin letters and digits. It may differ between builds, so never save it.
     pub key: u64,
 }
 
-pub(crate) fn units(text: &str) -> impl Iterator<Item = Unit> {
+/// The units of `text`, in order.
+pub fn units(text: &str) -> impl Iterator<Item = Unit> {
     let mut characters = text.char_indices().peekable();
     std::iter::from_fn(move || {
         let (start, first) = characters.find(|(_, character)| !character.is_whitespace())?;
@@ -45,13 +50,22 @@ pub(crate) fn units(text: &str) -> impl Iterator<Item = Unit> {
     })
 }
 
+/// The terms that BM25 counts among a text's `units`, each as one unit or two: words, and pairs of neighbouring
+/// characters of an unspaced script. A character with no such neighbour is a term by itself.
+pub fn terms(units: &[Unit]) -> impl Iterator<Item = &[Unit]> {
+    units
+        .chunk_by(|a, b| a.kind == Kind::Unspaced && b.kind == Kind::Unspaced)
+        .filter(|run| run[0].kind != Kind::Punctuation)
+        .flat_map(|run| run.windows(run.len().min(2)))
+}
+
 /// The keys of a text's words and characters, without its punctuation.
-pub(crate) fn content_keys(text: &str) -> impl Iterator<Item = u64> {
+pub fn content_keys(text: &str) -> impl Iterator<Item = u64> {
     units(text).filter(|unit| unit.kind != Kind::Punctuation).map(|unit| unit.key)
 }
 
 /// A text's letters and digits alone, in lower case and in their narrow forms.
-pub(crate) fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     let mut folded = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_ascii() {
@@ -64,6 +78,19 @@ pub(crate) fn fold(text: &str) -> String {
         }
     }
     folded
+}
+
+/// Whether this is a Chinese character. The ranges are those of DuReader's scoring script, which a score must follow.
+pub fn is_ideograph(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0x4E00..=0x9FFF
+            | 0x3400..=0x4DBF
+            | 0x20000..=0x2A6DF
+            | 0x2A700..=0x2CEAF
+            | 0xF900..=0xFAFF
+            | 0x2F800..=0x2FA1F
+    )
 }
 
 fn kind_of(character: char) -> Kind {

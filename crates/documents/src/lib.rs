@@ -1,0 +1,1 @@
+//! Reads folders of text, Markdown, HTML and records as passages.

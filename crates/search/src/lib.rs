@@ -1,0 +1,1 @@
+//! Indexes documents, searches them, and answers questions from them.

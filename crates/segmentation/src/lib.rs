@@ -1,0 +1,7 @@
+//! Cuts text into sentences, words and search terms, in English and Chinese, with no model.
+
+mod sentences;
+mod units;
+
+pub use sentences::sentences;
+pub use units::{Kind, Unit, content_keys, fold, is_ideograph, terms, units};

@@ -1,0 +1,40 @@
+//! Sentences, by Unicode's rules and a list of abbreviations.
+
+use std::ops::Range;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+/// Unicode's rules end a sentence at these when a capital or a digit follows.
+const ABBREVIATIONS: [&str; 20] = [
+    "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Jr", "Sr", "Gen", "Col", "Lt", "Capt", "Rev",
+    "Gov", "Sen", "No", "Fig", "vs", "approx",
+];
+
+/// The bytes of each sentence of `text`, with the spaces after it. A line end always ends a sentence.
+pub fn sentences(text: &str) -> Vec<Range<usize>> {
+    let mut sentences: Vec<Range<usize>> = Vec::new();
+    // Unicode's rules end no sentence at a full stop before a small letter, which a lowercased text needs.
+    let is_lowercased = !text.contains(char::is_uppercase);
+    let pieces = text.split_sentence_bounds().flat_map(|piece| match is_lowercased {
+        true => Vec::from_iter(piece.split_inclusive(". ")),
+        false => vec![piece],
+    });
+    for piece in pieces {
+        let start = sentences.last().map_or(0, |last| last.end);
+        match sentences.last_mut() {
+            Some(last) if ends_in_abbreviation(&text[last.clone()]) => {
+                last.end = start + piece.len()
+            }
+            _ => sentences.push(start..start + piece.len()),
+        }
+    }
+    sentences
+}
+
+/// Also true of an initial, such as the last of "J. R. R." or "U.S.".
+fn ends_in_abbreviation(piece: &str) -> bool {
+    let Some(rest) = piece.trim_end_matches(' ').strip_suffix('.') else { return false };
+    let word = rest.rsplit([' ', '.', '(', '"']).next().unwrap_or_default();
+    ABBREVIATIONS.contains(&word)
+        || word.len() == 1 && word.chars().all(|letter| letter.is_ascii_alphabetic())
+}
