@@ -34,6 +34,8 @@ pub use excerpt::excerpt;
 pub use input::Input;
 pub use options::ReadOptions;
 pub use readers::columns::{Columns, OffsetUnit};
+#[doc(hidden)]
+pub use readers::documents::{DocumentRecord, DocumentRecords};
 pub use readers::label_map::read_label_map;
 pub use readers::labelled::{LabelledRecords, LabelledText};
 pub use readers::qa::{

@@ -4,4 +4,4 @@ mod sentences;
 mod units;
 
 pub use sentences::sentences;
-pub use units::{Kind, Unit, content_keys, fold, is_ideograph, terms, units};
+pub use units::{Kind, Unit, content_keys, fold, is_ideograph, is_unspaced, terms, units};

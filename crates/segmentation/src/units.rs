@@ -93,12 +93,15 @@ pub fn is_ideograph(character: char) -> bool {
     )
 }
 
-fn kind_of(character: char) -> Kind {
+/// Whether this is a character of a script that has no spaces between its words.
+pub fn is_unspaced(character: char) -> bool {
     // Thai and Lao, then Japanese kana.
-    let is_unspaced = is_ideograph(character)
-        || matches!(character, '\u{E00}'..='\u{EFF}' | '\u{3041}'..='\u{30FA}');
+    is_ideograph(character) || matches!(character, '\u{E00}'..='\u{EFF}' | '\u{3041}'..='\u{30FA}')
+}
+
+fn kind_of(character: char) -> Kind {
     match character {
-        _ if is_unspaced => Kind::Unspaced,
+        _ if is_unspaced(character) => Kind::Unspaced,
         '\u{300}'..='\u{36F}' => Kind::Word, // Combining accents.
         _ if character.is_alphanumeric() => Kind::Word,
         _ => Kind::Punctuation,

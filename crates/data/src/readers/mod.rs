@@ -2,6 +2,7 @@
 
 mod annotations;
 pub(crate) mod columns;
+pub(crate) mod documents;
 mod headerless;
 pub(crate) mod label_map;
 pub(crate) mod labelled;

@@ -114,6 +114,15 @@ impl<'a> FieldValue<'a> {
         }
     }
 
+    /// The value as JSON, unless it is spelled with more than `most_bytes`. A cell is a string.
+    pub(crate) fn to_json(&self, most_bytes: usize) -> Option<serde_json::Value> {
+        match self.content {
+            _ if self.spelling().len() > most_bytes => None,
+            RawField::Cell(cell) => Some(cell.into()),
+            RawField::Json(_) => self.parse(),
+        }
+    }
+
     /// A finite number, also when it is written as a string.
     pub(crate) fn number(&self) -> Result<f64> {
         let number = self.text().ok().and_then(|text| text.trim().parse::<f64>().ok());

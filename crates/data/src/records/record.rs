@@ -27,6 +27,8 @@ pub(crate) struct Record<'a> {
     pub(crate) label: String,
     /// The fields, under their canonical names.
     fields: Vec<(Cow<'a, str>, RawField<'a>)>,
+    /// The names of a row's columns, as its header has them.
+    header: &'a [String],
     /// For each line break within a row, the cell that holds it and whether the file has CRLF there.
     breaks: &'a [(usize, bool)],
     /// Whether an annotation tool has put the text and the user's other fields under `data`.
@@ -48,13 +50,15 @@ impl<'a> Record<'a> {
             spelling: "",
             label: String::new(),
             fields,
+            header,
             breaks: &[],
             is_task: false,
         }
     }
 
-    pub(super) fn with_breaks(self, breaks: &'a [(usize, bool)]) -> Self {
-        Self { breaks, ..self }
+    /// Adds what the file has in place of canonical names and of LF.
+    pub(super) fn written_with(self, header: &'a [String], breaks: &'a [(usize, bool)]) -> Self {
+        Self { header, breaks, ..self }
     }
 
     pub(crate) fn object(value: &FieldValue<'a>) -> Result<Self> {
@@ -69,7 +73,7 @@ impl<'a> Record<'a> {
         };
         let fields = value.raw_entries()?.into_iter().map(field).collect();
         let (origin, spelling) = (value.origin, value.spelling());
-        Ok(Self { origin, spelling, label, fields, breaks: &[], is_task: false })
+        Ok(Self { origin, spelling, label, fields, header: &[], breaks: &[], is_task: false })
     }
 
     /// A record of texts: an object, or spaCy's pair of a text and an object. What an annotation tool
@@ -101,6 +105,25 @@ impl<'a> Record<'a> {
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|(name, _)| &**name)
+    }
+
+    /// The fields whose canonical names are not among `taken`, each with its name as the file has it.
+    pub(crate) fn fields_but(&self, taken: &[&str]) -> Vec<(String, FieldValue<'a>)> {
+        if self.names().all(|name| taken.contains(&name)) {
+            return Vec::new();
+        }
+        let object = FieldValue::new(self.origin, RawField::Json(self.spelling), "", "");
+        let written = match self.header {
+            [] => Vec::from_iter(object.raw_entries().into_iter().flatten().map(|(key, _)| key)),
+            header => header.to_vec(),
+        };
+        let others =
+            self.fields.iter().enumerate().filter(|(_, (name, _))| !taken.contains(&&**name));
+        Vec::from_iter(others.map(|(index, (name, content))| {
+            let written = written.get(index).filter(|written| canonical_name(written) == *name);
+            let value = FieldValue::new(self.origin, *content, &self.label, name);
+            (written.map_or(&**name, |written| written.trim()).to_owned(), value)
+        }))
     }
 
     /// The text of one of its fields, with each line break as the file has it. A cell's own text has LF.

@@ -88,7 +88,7 @@ impl Table {
                 }
             } else {
                 let row = Record::row(self.lines.name(), first, &self.names, &self.cells);
-                return Ok(Some(row.with_breaks(&self.breaks)));
+                return Ok(Some(row.written_with(&self.header.names, &self.breaks)));
             };
             let record = (last > first).then(|| format!("through line {last}"));
             return Err(Place { record, ..self.lines.place(first) }.error(problem).in_record());
