@@ -1,0 +1,88 @@
+//! The vectors that have been computed since the last commit, kept on disk so that a kill loses none.
+//!
+//! Each entry is the length of the rest, its CRC, a key and a vector. A kill can tear only the last.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+const JOURNAL: &str = "embeddings.journal";
+const HEADER_BYTES: usize = 8;
+
+/// A hash of a text and of all else that decides its vector.
+pub(super) type Key = [u8; 16];
+
+pub(super) struct Journal {
+    path: PathBuf,
+    /// There is no file until there is a vector.
+    file: Option<File>,
+    end: u64,
+    /// Where each key's vector starts.
+    offsets: HashMap<Key, u64>,
+}
+
+impl Journal {
+    /// Takes in the whole entries that an earlier run left in the index at `dir`.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(JOURNAL);
+        let mut journal = Self { path: path.clone(), file: None, end: 0, offsets: HashMap::new() };
+        if path.exists() {
+            journal.replay().map_err(Error::io("read", &path))?;
+        }
+        Ok(journal)
+    }
+
+    pub fn remove(dir: &Path) {
+        let _ = fs::remove_file(dir.join(JOURNAL));
+    }
+
+    /// Fills `vector`, and says so, if `key` has one.
+    pub fn read(&mut self, key: &Key, vector: &mut [u8]) -> Result<bool> {
+        let Some(&offset) = self.offsets.get(key) else { return Ok(false) };
+        let read = self.file().and_then(|file| {
+            file.seek(SeekFrom::Start(offset))?;
+            file.read_exact(vector)
+        });
+        read.map(|()| true).map_err(Error::io("read", &self.path))
+    }
+
+    pub fn append(&mut self, entries: impl IntoIterator<Item = (Key, Vec<u8>)>) -> Result<()> {
+        let mut bytes = Vec::new();
+        for (key, vector) in entries {
+            let entry = [&key[..], &vector].concat();
+            bytes.extend((entry.len() as u32).to_le_bytes());
+            bytes.extend(crc32fast::hash(&entry).to_le_bytes());
+            self.offsets.insert(key, self.end + (bytes.len() + key.len()) as u64);
+            bytes.extend(entry);
+        }
+        self.end += bytes.len() as u64;
+        self.file().and_then(|file| file.write_all(&bytes)).map_err(Error::io("write", &self.path))
+    }
+
+    fn replay(&mut self) -> io::Result<()> {
+        let mut reader = BufReader::new(File::open(&self.path)?);
+        let (mut header, mut entry) = ([[0; 4]; 2], Vec::new());
+        while reader.read_exact(header.as_flattened_mut()).is_ok() {
+            let [length, crc] = header.map(u32::from_le_bytes);
+            entry.clear();
+            reader.by_ref().take(length.into()).read_to_end(&mut entry)?;
+            let is_whole = entry.len() == length as usize && crc32fast::hash(&entry) == crc;
+            let Some(key) = entry.first_chunk().filter(|_| is_whole) else { break };
+            self.offsets.insert(*key, self.end + (HEADER_BYTES + key.len()) as u64);
+            self.end += (HEADER_BYTES + entry.len()) as u64;
+        }
+        // A file that is open to append cannot be shortened on Windows.
+        File::options().write(true).open(&self.path)?.set_len(self.end)
+    }
+
+    fn file(&mut self) -> io::Result<&mut File> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => File::options().create(true).read(true).append(true).open(&self.path)?,
+        };
+        Ok(self.file.insert(file))
+    }
+}
