@@ -25,7 +25,7 @@ pub enum Error {
     NotAFile { path: PathBuf },
 
     #[error(
-        "{}: this is {kind}\nhelp: convert it to UTF-8 text, Markdown or HTML, or name it in .diptychignore",
+        "{}: this is {kind}\nhelp: convert it to UTF-8 text, or name it in .diptychignore",
         .path.display()
     )]
     #[non_exhaustive]

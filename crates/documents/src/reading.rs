@@ -94,7 +94,7 @@ pub fn read_passages(
     let input = Input::new(if path == Path::new("-") { Path::new("./-") } else { path });
     let input = input.options(&settings.reading);
     let (skipped, words) = (input.skipped(), settings.passage_words);
-    let read = |input: Input| input.read_to_string().map_err(|error| decoding_error(path, error));
+    let read = |input: Input| input.read_to_string().map_err(|error| opening_error(path, error));
     let (document, blocks) = match format {
         Format::Text => {
             let source = read(input)?;
@@ -105,11 +105,13 @@ pub fn read_passages(
         Format::Html => Document::extract(read(input)?, html::read),
         Format::Records => {
             let (columns, title) = (&settings.columns, settings.title_column.as_deref());
-            let records = DocumentRecords::open(input, columns, title).map_err(opening_error)?;
+            let records = DocumentRecords::open(input, columns, title)
+                .map_err(|error| opening_error(path, error))?;
+            let path = path.to_owned();
             let stream = records.enumerate().flat_map(move |(index, record)| {
                 let (passages, error) = match record {
                     Ok(record) => (Some(record_passages(record, words)), None),
-                    Err(error) if index == 0 => (None, Some(opening_error(error))),
+                    Err(error) if index == 0 => (None, Some(opening_error(&path, error))),
                     Err(error) => (None, Some(error.into())),
                 };
                 passages.into_iter().flatten().map(Ok).chain(error.map(Err))
@@ -159,9 +161,12 @@ fn record_passages(record: DocumentRecord, words: usize) -> impl Iterator<Item =
         .map(move |passage| Passage { record: Some(record.clone()), ..passage })
 }
 
-/// A file whose first record has no text is more likely a file of settings than one with a bad record.
-fn opening_error(error: diptych_data::Error) -> Error {
+/// The error for a file that fails before its first passage, which may well be no document at all.
+fn opening_error(path: &Path, error: diptych_data::Error) -> Error {
+    let binary = |kind| Error::Binary { path: path.into(), kind };
     match error.problem() {
+        Problem::UnsupportedFile { kind, .. } => binary(kind),
+        _ if is_binary(path) => binary("a binary file, and not text"),
         Problem::MissingField { field, .. } | Problem::MissingColumn { column: field, .. }
             if field == "text" =>
         {
@@ -171,26 +176,11 @@ fn opening_error(error: diptych_data::Error) -> Error {
     }
 }
 
-/// Says so if a file that could not be decoded is no text at all.
-fn decoding_error(path: &Path, error: diptych_data::Error) -> Error {
-    let has_nul = || {
-        let mut start = Vec::new();
-        File::open(path).and_then(|file| file.take(8 << 10).read_to_end(&mut start)).is_ok()
-            // The header of gzip and the text of UTF-16 have such bytes too.
-            && !matches!(start[..], [0x1F, 0x8B, ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
-            && start.contains(&0)
-    };
-    let kind = match error.problem() {
-        Problem::UnsupportedFile { kind, .. } => kind,
-        Problem::Nul
-        | Problem::InvalidText { .. }
-        | Problem::Ambiguous { .. }
-        | Problem::TooLarge { .. }
-            if has_nul() =>
-        {
-            "a binary file, and not text"
-        }
-        _ => return error.into(),
-    };
-    Error::Binary { path: path.into(), kind }
+/// Whether the file has a zero byte near its start, and is not gzip, Parquet or UTF-16, which have them too.
+fn is_binary(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let marks: [&[u8]; 4] = [b"\x1F\x8B", b"PAR1", b"\xFF\xFE", b"\xFE\xFF"];
+    File::open(path).and_then(|file| file.take(8 << 10).read_to_end(&mut start)).is_ok()
+        && !marks.iter().any(|mark| start.starts_with(mark))
+        && start.contains(&0)
 }

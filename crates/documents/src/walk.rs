@@ -17,7 +17,7 @@ use crate::format::{Format, extension};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WalkOptions {
-    /// Whether files and folders whose names start with a dot are included.
+    /// Whether files and folders whose names start with a dot are included. `.git` never is.
     pub hidden: bool,
     /// Whether `.gitignore`, `.ignore` and `.diptychignore` are disregarded.
     pub no_ignore: bool,
@@ -152,8 +152,10 @@ impl Walk<'_> {
         if let Some(error) = folder.error() {
             warn_of_ignore_file(error);
         }
-        let is_skipped =
-            folder.depth() > 0 && ((self.skip_dir)(folder.path()) || self.has_earlier_link(folder));
+        let is_skipped = folder.depth() > 0
+            && (folder.file_name() == ".git"
+                || (self.skip_dir)(folder.path())
+                || self.has_earlier_link(folder));
         if is_skipped { WalkState::Skip } else { WalkState::Continue }
     }
 

@@ -23,9 +23,14 @@ pub(super) fn read_fragment(builder: &mut Builder<'_>, html: &str, start: usize)
                 // A title that follows another, or lies in a drawing, is not shown.
                 let is_hidden = is_hidden || name == "title" && page.has_title;
                 if !is_hidden && !page.open.are_hiding() {
+                    page.has_title |= name == "title";
                     page.start(&name);
+                    // XHTML's empty title must not take the text that follows it.
+                    if is_self_closing && name == "title" {
+                        page.end(&name);
+                    }
                 }
-                if !is_self_closing || name == "script" {
+                if !is_self_closing {
                     page.open.open(name, is_hidden);
                 }
             }
@@ -53,8 +58,11 @@ impl Page<'_, '_> {
         matches!(self.builder.kind(), Kind::Heading(_))
     }
 
+    fn is_heading_element_open(&self) -> bool {
+        matches!(self.builder.kind(), Kind::Heading(level) if self.open.has(&format!("h{level}")))
+    }
+
     fn start(&mut self, name: &str) {
-        self.has_title |= name == "title";
         match Role::of(name) {
             Role::Inline => {}
             Role::Cell => self.builder.separate(Gap::Cell),
@@ -63,6 +71,10 @@ impl Page<'_, '_> {
                 self.break_block();
             }
             Role::LineBreak => self.builder.separate(Gap::Line),
+            // Themes put the parts of a heading in `div`s.
+            Role::Block if name == "div" && self.is_heading_element_open() => {
+                self.builder.separate(Gap::Cell)
+            }
             Role::Block => self.break_block(),
             Role::Preformatted => self.builder.start_block(Kind::Code),
             Role::Heading(level) => self.builder.start_block(Kind::Heading(level)),

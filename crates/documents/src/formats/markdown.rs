@@ -24,16 +24,19 @@ pub(crate) fn read(builder: &mut Builder<'_>) {
         builder.copy(title);
         builder.end_block();
     }
-    let body = without_lone_returns(&builder.source()[start..]);
+    // The parser's text differs with the kind of line end, so it is given LF alone.
+    let body = &builder.source()[start..];
+    let shortened = body.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier);
+    let shortened = Vec::from_iter(shortened);
+    let in_source = |at: usize| start + at + shortened.partition_point(|&line_end| line_end < at);
     let mut reader = Reader { builder, images: 0, is_in_script: false, html: None };
-    for (event, range) in Parser::new_ext(&body, OPTIONS).into_offset_iter() {
-        reader.take(event, start + range.start..start + range.end);
+    for (event, range) in Parser::new_ext(&with_line_feeds(body), OPTIONS).into_offset_iter() {
+        reader.take(event, in_source(range.start)..in_source(range.end));
     }
 }
 
-/// The parser does not take a lone CR for a line end everywhere. LF has the same length, so offsets hold.
-fn without_lone_returns(text: &str) -> String {
-    Vec::from_iter(text.split("\r\n").map(|part| part.replace('\r', "\n"))).join("\r\n")
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 struct Reader<'b, 'a> {
@@ -83,14 +86,10 @@ impl Reader<'_, '_> {
     }
 
     fn text(&mut self, text: &str, mut range: Range<usize>) {
-        let source = self.builder.source();
-        let Some(written) = source.get(range.clone()) else { return };
+        let written = self.builder.source().get(range.clone()).unwrap_or_default();
         let is_heading = matches!(self.builder.kind(), Kind::Heading(_));
-        if written != text && written.replace('\r', "\n") != text {
+        if written != text && with_line_feeds(written) != text {
             return self.builder.replace(range, text);
-        } else if written.starts_with('\n') && source[..range.start].ends_with('\r') {
-            // The parser passes over the CR of each line of code.
-            range.start -= 1;
         } else if let Some((title, id)) = written.rsplit_once(" {#").filter(|_| is_heading)
             && id.ends_with('}')
         {
@@ -131,8 +130,7 @@ impl Reader<'_, '_> {
         let (start, masked) = self.html.get_or_insert((range.start, String::new()));
         let end = *start + masked.len();
         if let (Some(between), Some(line)) = (source.get(end..range.start), source.get(range)) {
-            masked
-                .extend(between.bytes().map(|byte| if byte == b'\r' { '\r' } else { html::MASK }));
+            masked.extend(between.bytes().map(|_| html::MASK));
             masked.push_str(line);
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
-use html5gum::{Span, Tokenizer};
+use html5gum::{Emitter, ForwardingEmitter, Span, State, Tokenizer};
 
 /// The ARIA roles of the parts that a site repeats on each page to lead to the others.
 const NAVIGATION_ROLES: [&[u8]; 5] = [b"navigation", b"search", b"menu", b"menubar", b"toolbar"];
@@ -55,6 +55,7 @@ pub(super) fn tokens(html: &str) -> impl Iterator<Item = Token> {
         Some((span.start..span.end, token))
     });
     emitter.naively_switch_states(true);
+    let emitter = SelfClosing { emitter, is_set: false };
     let markups = Tokenizer::new_with_emitter(html, emitter).flatten();
     let mut text_start = 0;
     markups.chain([(html.len()..html.len(), None)]).flat_map(move |(span, token)| {
@@ -62,6 +63,35 @@ pub(super) fn tokens(html: &str) -> impl Iterator<Item = Token> {
         text_start = html.floor_char_boundary(span.end);
         (!text.is_empty()).then_some(Token::Text(text)).into_iter().chain(token)
     })
+}
+
+/// Lets a tag such as `<script/>` close itself, as in XHTML. In HTML the rest of the page would be its content.
+struct SelfClosing<E> {
+    emitter: E,
+    is_set: bool,
+}
+
+impl<E: Emitter> ForwardingEmitter for SelfClosing<E> {
+    type Token = E::Token;
+
+    fn inner(&mut self) -> &mut impl Emitter<Token = Self::Token> {
+        &mut self.emitter
+    }
+
+    fn set_self_closing(&mut self) {
+        self.is_set = true;
+        self.emitter.set_self_closing();
+    }
+
+    fn emit_current_tag(&mut self) -> Option<State> {
+        let is_closed = std::mem::take(&mut self.is_set);
+        self.emitter.emit_current_tag().filter(|_| !is_closed)
+    }
+
+    /// Looking for syntax errors takes time, and none is reported.
+    fn should_emit_errors(&mut self) -> bool {
+        false
+    }
 }
 
 /// The length of the entity that `text` starts with, and what it stands for.
