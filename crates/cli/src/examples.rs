@@ -5,10 +5,17 @@ use clap::Command;
 /// A command shows those that begin with its name.
 const EXAMPLES: &[&str] = &[
     r#"answer --question "Where are tickets sold?" --context "Tickets are sold on board.""#,
+    r#"answer --index notes.index --question "Where are tickets sold?""#,
+    "index notes --out notes.index",
+    "index notes faq.csv --embedder sentence-transformers/all-MiniLM-L6-v2 --out notes.index",
+    "index --out notes.index",
+    r#"search --index notes.index --query "ferry tickets""#,
+    "search --index notes.index --input queries.txt --top-k 3 --reranker",
     "predict --input dev-v1.1.json --out results",
     "predict --model dslim/bert-base-NER --input news.txt --out entities",
     r#"predict --model dslim/bert-base-NER "Ada lives in Oslo.""#,
     r#"predict --pairs "Where are tickets sold?" "Tickets are sold on board.""#,
+    "predict --index notes.index --input questions.jsonl --out results",
     r#"rank --query "When does the ferry leave?" "Soup is served." "It leaves at dawn.""#,
     "evaluate --input dev-v1.1.json --predictions results/predictions.json",
     "train qa --model google-bert/bert-base-uncased --train train-v1.1.json --dev dev-v1.1.json --out run",

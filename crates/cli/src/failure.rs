@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use diptych::output::{self, StreamError};
-use diptych::{qa, tasks};
+use diptych::{qa, search, tasks};
 
 use crate::notices;
 
@@ -52,7 +52,8 @@ pub fn report(error: &anyhow::Error) -> u8 {
     }
     // The libraries' messages already hold their causes, ahead of the remedy.
     notices::print(&format!("error: {error}"));
-    if error.is::<Usage>() { WRONG_USAGE } else { 1 }
+    let is_bad_setting = matches!(error.downcast_ref(), Some(search::Error::InvalidSetting { .. }));
+    if error.is::<Usage>() || is_bad_setting { WRONG_USAGE } else { 1 }
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
@@ -62,6 +63,13 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
             Some(
                 tasks::Error::Stream(StreamError::ClosedPipe)
                     | tasks::Error::Answering(qa::Error::Stream(StreamError::ClosedPipe))
+            )
+        )
+        || matches!(
+            error.downcast_ref(),
+            Some(
+                search::Error::Stream(StreamError::ClosedPipe)
+                    | search::Error::Answering(qa::Error::Stream(StreamError::ClosedPipe))
             )
         )
 }

@@ -84,5 +84,7 @@ convert_from!(
     crate::tasks::Error,
     crate::trainer::Error,
 );
+#[cfg(feature = "search")]
+convert_from!(crate::search::Error);
 #[cfg(feature = "serve")]
 convert_from!(crate::serve::Error);

@@ -40,6 +40,7 @@
 //! | `tensorflow` | TensorFlow with XLA, on the CPU or a GPU |
 //! | `pjrt` | An XLA plugin, on a GPU, a TPU or the CPU |
 //! | `parquet` | Reading Parquet files |
+//! | `search` | The module `search`, which indexes documents and answers questions from them. It needs a C++ compiler. |
 //! | `serve` | The module `serve`, an HTTP server on axum and Tokio |
 
 pub mod custom;
@@ -52,6 +53,8 @@ pub mod output;
 pub mod pipeline;
 pub mod preprocessor;
 pub mod qa;
+#[cfg(feature = "search")]
+pub mod search;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod tasks;

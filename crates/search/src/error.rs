@@ -28,6 +28,9 @@ pub enum Error {
     #[error(transparent)]
     Reranking(#[from] diptych_tasks::Error),
 
+    #[error(transparent)]
+    Stream(#[from] diptych_stream::Error),
+
     #[error(
         "there is no index at {}: {problem}\n\
          help: build one with `diptych index PATH --out {}` (`IndexOptions::build` in Rust)",
@@ -112,6 +115,7 @@ impl Error {
             Self::Encoder(error) => error.kind(),
             Self::Answering(error) => error.kind(),
             Self::Reranking(error) => error.kind(),
+            Self::Stream(error) => error.kind(),
             Self::NoIndex { .. }
             | Self::Damaged { .. }
             | Self::NewerFormat { .. }

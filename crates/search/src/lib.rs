@@ -20,6 +20,7 @@ mod embedder;
 mod error;
 mod hit;
 mod index;
+mod queries;
 mod retrieval;
 pub mod scoring;
 mod searcher;

@@ -166,6 +166,11 @@ impl Searcher {
         self.index.snapshot().file_count()
     }
 
+    /// Whether the index was built with an embedder, even if this searcher is lexical only.
+    pub fn has_vectors(&self) -> bool {
+        self.index.snapshot().embedder().is_some()
+    }
+
     fn check_embedder_suits(&self, newest: &Snapshot) -> Result<()> {
         let suits = match (&self.embedder, newest.embedder()) {
             (Some((_, own)), Some(its)) => own.embeds_queries_like(its),

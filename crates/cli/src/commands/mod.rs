@@ -8,12 +8,14 @@ mod encode;
 mod evaluate;
 mod export;
 mod import;
+mod index;
 mod inspect;
 mod pack;
 mod predict;
 mod preprocess;
 mod rank;
 mod runtime;
+mod search;
 mod serve;
 mod tokenize;
 mod train;
@@ -24,8 +26,12 @@ use diptych::hub::Hub;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Answer a question from a context of any length
+    /// Answer a question from a context of any length, or from the documents in an index
     Answer(answer::Answer),
+    /// Index folders of documents or files of records, or bring an index up to date
+    Index(index::Index),
+    /// Find the passages of an index that best match a query
+    Search(search::Search),
     /// Run a model's head on texts or on every record of a file, and score the results if there are labels
     Predict(predict::Predict),
     /// Rank texts by their relevance to a query, with a cross-encoder
@@ -72,6 +78,8 @@ impl Command {
         }
         match self {
             Self::Answer(command) => command.run(offline),
+            Self::Index(command) => command.run(offline),
+            Self::Search(command) => command.run(offline),
             Self::Predict(command) => command.run(offline),
             Self::Rank(command) => command.run(offline),
             Self::Evaluate(command) => command.run(),

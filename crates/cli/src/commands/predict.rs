@@ -1,10 +1,9 @@
 use std::io::stdout;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use diptych::data::Input;
 use diptych::output::{PREDICTION_FILES, refuse_to_replace};
 use diptych::qa::metrics::Metric;
 use diptych::tasks::{HeadKind, HeadOptions, PredictOptions, Predictor, TagScheme};
@@ -14,6 +13,7 @@ use crate::notices::Progress;
 use crate::options::columns::ColumnArgs;
 use crate::options::job::JobArgs;
 use crate::options::model::ModelArgs;
+use crate::options::reading::check_exists;
 use crate::options::texts::SourceArgs;
 use crate::options::{given, label_names, metric_parser, one_of, refuse_flags, set};
 use crate::stdout;
@@ -68,13 +68,8 @@ impl Predict {
             let refuse = |dir: &PathBuf| refuse_to_replace(dir.join(name), &inputs);
             self.out.iter().try_for_each(refuse).map_err(Usage::of)?;
         }
-        // A mistyped path is reported before a model is downloaded.
         let texts = match &self.source.input {
-            Some(input) if input != Path::new("-") && !input.exists() => {
-                Input::new(input).read_to_string()?;
-                None
-            }
-            Some(_) => None,
+            Some(input) => check_exists(input).map(|()| None)?,
             None => {
                 refuse_flags(self.columns.given(), "texts that are given as arguments")?;
                 Some(self.source.arguments()?)

@@ -8,7 +8,7 @@ use clap::Args;
 use diptych::encoder::{AttentionKernel, Device, EncoderOptions, Engine, Precision};
 use diptych::preprocessor::Preprocessor;
 
-use super::{limit_tokenizer_threads, one_of, set};
+use super::{given, limit_tokenizer_threads, one_of, set};
 use crate::failure::Usage;
 
 #[derive(Args)]
@@ -55,6 +55,20 @@ impl InferenceArgs {
             .engine
             .apply(offline)?
             .split_special_tokens(self.special_tokens.split_special_tokens))
+    }
+
+    /// The flags that were given, and do nothing unless a model runs. One that names its default does not count.
+    pub fn given_for_models(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let engine = &self.engine;
+        let changed = [
+            (engine.device != Device::Cpu, "device"),
+            (engine.precision != Precision::F32, "precision"),
+            (engine.attention != AttentionKernel::Auto, "attention"),
+            (engine.preallocate, "preallocate"),
+            (self.special_tokens.split_special_tokens, "split_special_tokens"),
+        ];
+        let changed = changed.into_iter().filter_map(|(is_given, flag)| is_given.then_some(flag));
+        given!(engine: engine, plugin).chain(changed)
     }
 
     /// Whether the model will hold nothing but memory and threads, as it does on the native engine.

@@ -5,6 +5,7 @@ pub mod engine;
 pub mod job;
 pub mod model;
 pub mod reading;
+pub mod search;
 pub mod table;
 pub mod texts;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use diptych::data::{Encoding, Input, ReadOptions, TextFormat};
+use diptych::data::{Encoding, Error, Input, ReadOptions, TextFormat};
 
 use super::set;
 use crate::failure::Usage;
@@ -44,9 +44,24 @@ impl EncodingArg {
 
 impl ReadArgs {
     pub fn input(self, file: impl AsRef<Path>) -> Input {
-        let options = set(ReadOptions::new(), self.encoding.encoding, ReadOptions::encoding);
-        Input::new(file).options(&set(options, self.skip_invalid, ReadOptions::skip_invalid))
+        Input::new(file).options(&self.given_options().unwrap_or_default())
     }
+
+    /// The options, if the user gave any.
+    pub fn given_options(self) -> Option<ReadOptions> {
+        let Self { encoding: EncodingArg { encoding }, skip_invalid } = self;
+        let options = set(ReadOptions::new(), encoding, ReadOptions::encoding);
+        (encoding.is_some() || skip_invalid.is_some())
+            .then(|| set(options, skip_invalid, ReadOptions::skip_invalid))
+    }
+}
+
+/// Reports a mistyped path, so that no model is downloaded in vain.
+pub fn check_exists(file: &Path) -> Result<(), Error> {
+    if file != Path::new("-") && !file.exists() {
+        Input::new(file).read_to_string()?;
+    }
+    Ok(())
 }
 
 /// Refuses `files` of which more than one is `-`, since standard input can be read only once.

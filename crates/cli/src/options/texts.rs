@@ -63,22 +63,31 @@ impl SourceArgs {
         Ok(TextRecords::from_texts(records.map(|texts| (texts[0].clone(), texts.get(1).cloned()))))
     }
 
-    /// Shows progress through a file, unless somebody is typing it or the results in `out` scroll by on the terminal.
+    /// Shows [progress through](progress_through) the file, if there is one.
     pub fn progress(&self, unit: &'static str, out: Option<&Path>) -> impl FnMut(usize) + use<> {
-        let to_terminal = out.is_none_or(|out| out == "-") && std::io::stdout().is_terminal();
-        self.progress_if(!to_terminal, unit)
+        progress_through(self.file().as_ref(), unit, out)
     }
 
     /// [`Self::progress`] for a command that prints nothing until the end.
     pub fn progress_alone(&self, unit: &'static str) -> impl FnMut(usize) + use<> {
-        self.progress_if(true, unit)
+        progress_unless_typed(self.file().as_ref(), unit)
     }
+}
 
-    fn progress_if(&self, has_room: bool, unit: &'static str) -> impl FnMut(usize) + use<> {
-        let is_shown = has_room && self.file().is_some_and(|file| !file.is_interactive());
-        let mut progress = is_shown.then(|| Progress::new(unit, None));
-        move |done| progress.iter_mut().for_each(|progress| progress.set(done))
-    }
+/// Shows progress through `file`, unless somebody is typing it or the results in `out` scroll by on the terminal.
+pub fn progress_through(
+    file: Option<&Input>,
+    unit: &'static str,
+    out: Option<&Path>,
+) -> impl FnMut(usize) + use<> {
+    let to_terminal = out.is_none_or(|out| out == "-") && std::io::stdout().is_terminal();
+    progress_unless_typed(file.filter(|_| !to_terminal), unit)
+}
+
+fn progress_unless_typed(file: Option<&Input>, unit: &'static str) -> impl FnMut(usize) + use<> {
+    let is_shown = file.is_some_and(|file| !file.is_interactive());
+    let mut progress = is_shown.then(|| Progress::new(unit, None));
+    move |done| progress.iter_mut().for_each(|progress| progress.set(done))
 }
 
 /// Warns of `texts` that look like the names of files, since each is taken as it is spelled.

@@ -1,0 +1,93 @@
+//! The flags that say how an index is searched.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use diptych::encoder::EncoderOptions;
+use diptych::search::{DEFAULT_RERANKER, MAX_QUERY_BYTES, MAX_TOP_K, SearchOptions, Searcher};
+
+use super::{given, refuse_flags, set, set_each};
+use crate::failure::Usage;
+
+const HEADING: &str = "Searching an index";
+
+#[derive(Args)]
+pub struct SearchArgs {
+    #[arg(long, value_name = "HANDLE", help_heading = HEADING)]
+    #[arg(num_args = 0..=1, default_missing_value = DEFAULT_RERANKER)]
+    #[arg(help = format!("Score the best passages again with a cross-encoder, which is slower and more accurate. With no HANDLE it is {DEFAULT_RERANKER}"))]
+    reranker: Option<PathBuf>,
+    /// The number of passages that the reranker scores for each query [default: 20]
+    #[arg(long, value_name = "N", requires = "reranker", help_heading = HEADING)]
+    #[arg(value_parser = passage_count())]
+    rerank_depth: Option<usize>,
+    /// Where the index's embedder is now, if it has moved. Another model is refused [default: where it was when the index was built]
+    #[arg(long, value_name = "HANDLE", help_heading = HEADING)]
+    embedder: Option<PathBuf>,
+    /// Match words alone, and load no embedder, even if the index has vectors
+    #[arg(long, conflicts_with = "embedder", help_heading = HEADING)]
+    lexical_only: bool,
+}
+
+impl SearchArgs {
+    pub fn given(&self) -> impl Iterator<Item = &'static str> + use<> {
+        given!(self: reranker, rerank_depth, embedder)
+            .chain(self.lexical_only.then_some("lexical_only"))
+    }
+
+    /// Whether `searcher`, which was opened with these flags, has an embedder or a reranker.
+    pub fn runs_a_model(&self, searcher: &Searcher) -> bool {
+        self.reranker.is_some() || (searcher.has_vectors() && !self.lexical_only)
+    }
+
+    /// `encoder` says how the embedder and the reranker run.
+    pub fn options(&self, encoder: EncoderOptions) -> SearchOptions {
+        let mut options = SearchOptions::new().encoder(encoder).lexical_only(self.lexical_only);
+        set_each!(options, self: rerank_depth);
+        options = set(options, self.embedder.as_ref(), SearchOptions::embedder);
+        set(options, self.reranker.as_ref(), SearchOptions::reranker)
+    }
+}
+
+/// The flags of a command whose questions are answered from an index, if one is given.
+#[derive(Args)]
+pub struct IndexArgs {
+    /// Answer from the documents in this index, which `diptych index` builds. The questions then need no context
+    #[arg(long, value_name = "DIR", help_heading = HEADING)]
+    pub index: Option<PathBuf>,
+    /// The number of passages that the reader reads for each question [default: 5]
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    #[arg(value_parser = passage_count())]
+    pub passages: Option<usize>,
+    #[command(flatten)]
+    pub search: SearchArgs,
+}
+
+impl IndexArgs {
+    /// Refuses the other flags if there is no index. clap's `requires` would let them pass beside a flag that
+    /// conflicts with `--index`.
+    pub fn check(&self) -> Result<(), Usage> {
+        let flags = given!(self: passages).chain(self.search.given());
+        refuse_flags(flags.filter(|_| self.index.is_none()), "a command without --index")
+    }
+}
+
+/// Parses a number of passages to find for one query.
+pub fn passage_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=MAX_TOP_K as u64)
+}
+
+/// Refuses a `text` that no index would take, before a model is loaded. `flag` is the flag that gave it.
+pub fn check_query(text: &str, flag: &str) -> Result<(), Usage> {
+    if text.trim().is_empty() {
+        Err(Usage(format!("the {flag} is empty\nhelp: give one with --{flag}")))
+    } else if text.len() > MAX_QUERY_BYTES {
+        let length = text.len();
+        Err(Usage(format!(
+            "the {flag} has {length} bytes, and the limit is {MAX_QUERY_BYTES}\nhelp: shorten it"
+        )))
+    } else {
+        Ok(())
+    }
+}
