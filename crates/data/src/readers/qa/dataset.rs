@@ -139,9 +139,29 @@ impl QaExamples {
 
     /// Opens a file whose question, context, answer or id is in a column that `columns` chooses.
     pub fn open_with(input: Input, columns: &Columns) -> Result<Self> {
-        let reader = QuestionReader::new(&input, columns, MissingFields::Invalid);
+        Self::new(input, columns, MissingFields::Invalid, QuestionFile::open)
+    }
+
+    /// Opens a file for its questions and any answers. Contexts are not read, and need not be there. The file may
+    /// also have a question on each line, or in a field called `query` or `text`.
+    pub fn open_questions(input: Input, columns: &Columns) -> Result<Self> {
+        Self::new(
+            input,
+            columns,
+            MissingFields::ContextIgnored,
+            QuestionFile::open_without_contexts,
+        )
+    }
+
+    fn new(
+        input: Input,
+        columns: &Columns,
+        missing: MissingFields,
+        open: fn(Input, &Columns) -> Result<QuestionFile>,
+    ) -> Result<Self> {
+        let reader = QuestionReader::new(&input, columns, missing);
         let (name, skipped) = (input.name().to_owned(), input.skipped());
-        let file = Some(QuestionFile::open(input, columns)?);
+        let file = Some(open(input, columns)?);
         Ok(Self {
             reader,
             file,
@@ -158,6 +178,13 @@ impl QaExamples {
     #[must_use]
     pub fn with_unique_ids(self) -> Self {
         Self { ids: Some(HashSet::new()), ..self }
+    }
+
+    /// Refuses or skips a question of more than so many `bytes`.
+    #[must_use]
+    pub fn with_question_limit(mut self, bytes: usize) -> Self {
+        self.reader.question_limit = bytes;
+        self
     }
 
     /// Makes a file with no question an error.

@@ -1,33 +1,28 @@
-//! Opens a file of questions as JSON or as a table.
+//! Opens a file of questions as JSON, as a table, or as plain lines.
 
 use crate::error::{Place, Result};
 use crate::input::Input;
+use crate::lines::Lines;
 use crate::readers::columns::Columns;
-use crate::records::format::{TextFormat, settled_format};
-use crate::records::header::KeyColumn;
+use crate::records::format::{TextFormat, settled_format, table_or_lines};
+use crate::records::header::{HEADER_LOOKAHEAD, KeyColumn};
 use crate::records::json::JsonFile;
 use crate::records::table::Table;
 
 pub(super) const QUESTION: &[&str] = &["question", "query_text"];
+/// The names of a question that needs no context. A record's first of these is taken.
+pub(super) const LONE_QUESTION: &[&str] = &["question", "query_text", "query", "text"];
 
 pub(super) enum QuestionFile {
     Json(JsonFile),
     Table(Table),
+    Lines(Lines),
 }
 
 impl QuestionFile {
     pub(super) fn open(input: Input, columns: &Columns) -> Result<Self> {
-        columns.refuse_tagging_options(input.name())?;
-        let unusable = [
-            (columns.text_b_neg.is_some(), "--negative-column"),
-            (columns.header == Some(false), "--header=false"),
-            (columns.format == Some(TextFormat::Lines), "--input-format lines"),
-            (columns.format == Some(TextFormat::Conll), "--input-format conll"),
-        ];
-        if let Some((_, option)) = unusable.iter().find(|(is_given, _)| *is_given) {
-            let cause = format!("{option} does not apply to questions");
-            return Err(Place::file(input.name()).ambiguous(cause, "leave it out"));
-        }
+        let are_lines = (columns.format == Some(TextFormat::Lines), "--input-format lines");
+        refuse_options(input.name(), columns, are_lines, "questions")?;
         let mut lines = input.into_lines()?;
         let is_json = settled_format(&mut lines, columns.format)? == Some(TextFormat::Json);
         let opens_as_json = lines
@@ -40,4 +35,43 @@ impl QuestionFile {
         let needed = "`question` and `context`, or choose those columns by name with --text-column and --text-b-column";
         Table::open(lines, &KeyColumn::new(names, needed)).map(Self::Table)
     }
+
+    /// Opens a file whose questions need no context, and so may also be plain lines.
+    pub(super) fn open_without_contexts(input: Input, columns: &Columns) -> Result<Self> {
+        let has_context = (columns.text_b.is_some(), "--text-b-column");
+        refuse_options(input.name(), columns, has_context, "questions without contexts")?;
+        let mut lines = input.into_lines()?;
+        let names = columns.header_names().chain(LONE_QUESTION.iter().copied());
+        let key = KeyColumn::new(names, "`question`, or choose that column with --text-column");
+        let settled = settled_format(&mut lines, columns.format)?;
+        let opens_object =
+            lines.peek_non_blank()?.is_some_and(|line| line.text.trim_start().starts_with('{'));
+        let format = match settled {
+            _ if opens_object && columns.format.is_none() => TextFormat::Json,
+            Some(format) => format,
+            None if columns.text.is_some() || columns.header == Some(true) => TextFormat::Table,
+            None => {
+                let key = key.clone();
+                lines.judge(1 + HEADER_LOOKAHEAD, move |window| table_or_lines(window, &key))?
+            }
+        };
+        match format {
+            TextFormat::Json => JsonFile::open(lines).map(Self::Json),
+            TextFormat::Table => Table::open(lines, &key).map(Self::Table),
+            TextFormat::Lines | TextFormat::Conll => Ok(Self::Lines(lines)),
+        }
+    }
+}
+
+/// Refuses the options that no file of questions can use, and `another` if it is given.
+fn refuse_options(file: &str, columns: &Columns, another: (bool, &str), what: &str) -> Result<()> {
+    columns.refuse_tagging_options(file)?;
+    let unusable = [
+        (columns.text_b_neg.is_some(), "--negative-column"),
+        (columns.header == Some(false), "--header=false"),
+        another,
+        (columns.format == Some(TextFormat::Conll), "--input-format conll"),
+    ];
+    let Some((_, option)) = unusable.iter().find(|(is_given, _)| *is_given) else { return Ok(()) };
+    Err(Place::file(file).ambiguous(format!("{option} does not apply to {what}"), "leave it out"))
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::answers::{answer_field, read_label};
 use super::example::{QaExample, Source};
-use super::file::{QUESTION, QuestionFile};
+use super::file::{LONE_QUESTION, QUESTION, QuestionFile};
 use super::line_ends::{Breaks, LineEnds};
-use crate::error::{Error, Result};
+use crate::error::{Error, Place, Result};
 use crate::excerpt::excerpt;
 use crate::input::Input;
+use crate::lines::Lines;
 use crate::readers::columns::Columns;
 use crate::readers::taken::Notice;
 use crate::records::field::FieldValue;
@@ -44,6 +45,8 @@ pub(super) enum MissingFields {
     Invalid,
     /// The field is taken as empty, unless no record is whole: it then has another name.
     Empty,
+    /// No context is read, and a record that has no question, or a blank one, is invalid.
+    ContextIgnored,
 }
 
 /// Collects the questions of a file.
@@ -53,6 +56,8 @@ pub(super) struct QuestionReader {
     pub(super) examples: Vec<QaExample>,
     /// The line of each example.
     pub(super) lines: Vec<usize>,
+    /// The most bytes in a question.
+    pub(super) question_limit: usize,
     file: String,
     columns: Columns,
     line_ends: LineEnds,
@@ -87,6 +92,7 @@ impl QuestionReader {
             taken: 0,
             examples: Vec::new(),
             lines: Vec::new(),
+            question_limit: usize::MAX,
             file: input.name().to_owned(),
             columns: columns.clone(),
             line_ends: LineEnds::default(),
@@ -123,8 +129,35 @@ impl QuestionReader {
             QuestionFile::Table(table) => table.next_row().and_then(|row| {
                 row.map_or(Ok(false), |row| self.flat(row).map(|()| true).map_err(Error::in_record))
             }),
+            QuestionFile::Lines(lines) => self.line(lines),
         };
         Ok(self.skipped.skip_if_allowed(result)? != Some(false))
+    }
+
+    /// Reads the next line as a question. Gives false at the end.
+    fn line(&mut self, lines: &mut Lines) -> Result<bool> {
+        let Some(mut line) = lines.next_record_line()? else { return Ok(false) };
+        line.check()?;
+        self.check_length(&line.text, || lines.place(line.number))?;
+        let index = self.next_index();
+        let mut example = QaExample::new((index + 1).to_string(), line.text, "");
+        example.source = Source { index: Some(index), is_id_made_up: true };
+        self.examples.push(example);
+        self.lines.push(line.number);
+        Ok(true)
+    }
+
+    fn check_length(&self, question: &str, place: impl FnOnce() -> Place) -> Result<()> {
+        let (bytes, limit) = (question.len(), self.question_limit);
+        if bytes <= limit {
+            return Ok(());
+        }
+        let cause = format!("the question has {bytes} bytes, and the most is {limit}");
+        Err(place().ambiguous(cause, "shorten it").in_record())
+    }
+
+    fn next_index(&self) -> usize {
+        self.taken + self.examples.len() + self.skipped.count()
     }
 
     /// The examples that are held, which are then forgotten.
@@ -212,16 +245,28 @@ impl QuestionReader {
         };
         self.each(questions, |reader, mut question| {
             let id = reader.identify(&mut question)?;
-            let text = reader.field(&question, Columns::text_column, QUESTION)?;
+            let text = reader.question_field(&question)?;
             reader.question(id, text, &question, &passage)
         })
     }
 
     fn flat(&mut self, mut record: Record<'_>) -> Result<()> {
         let id = self.identify(&mut record)?;
-        let text = self.field(&record, Columns::text_column, QUESTION)?;
+        let text = self.question_field(&record)?;
         let passage = self.passage(&record)?;
         self.question(id, text, &record, &passage)
+    }
+
+    fn question_field<'a>(&mut self, record: &Record<'a>) -> Result<Option<FieldValue<'a>>> {
+        if self.missing != MissingFields::ContextIgnored {
+            return self.field(record, Columns::text_column, QUESTION);
+        }
+        // Beside `question`, a field called `text` is likely the context.
+        let name = record.first_of(LONE_QUESTION).unwrap_or(LONE_QUESTION[0]);
+        match self.field(record, Columns::text_column, &[name])? {
+            Some(field) if field.text()?.trim().is_empty() => Err(field.invalid("a question")),
+            field => Ok(field),
+        }
     }
 
     /// The field of the question or the context, or nothing if it is missing and that is allowed.
@@ -250,7 +295,11 @@ impl QuestionReader {
     fn passage(&mut self, record: &Record<'_>) -> Result<Passage> {
         let title =
             record.optional_text(&["title"])?.filter(|title| !title.is_empty()).map(Arc::from);
-        let Some(field) = self.field(record, Columns::text_b_column, CONTEXT)? else {
+        let field = match self.missing {
+            MissingFields::ContextIgnored => None,
+            _ => self.field(record, Columns::text_b_column, CONTEXT)?,
+        };
+        let Some(field) = field else {
             return Ok(Passage {
                 context: None,
                 field: String::new(),
@@ -296,10 +345,11 @@ impl QuestionReader {
     ) -> Result<()> {
         self.has_whole_record |= question.is_some() && passage.context.is_some();
         let context = passage.context.clone().unwrap_or_default();
-        let index = self.taken + self.examples.len() + self.skipped.count();
+        let index = self.next_index();
         let source = Source { index: Some(index), is_id_made_up: id.is_none() };
         let id = id.unwrap_or_else(|| (index + 1).to_string());
         let text = question.as_ref().map(FieldValue::text).transpose()?;
+        self.check_length(text.as_deref().unwrap_or_default(), || record.place())?;
         let mut example = QaExample::new(id, text.unwrap_or_default(), context);
         let columns = self.columns.for_record(record);
         let label = read_label(record, &columns)?;
@@ -314,7 +364,9 @@ impl QuestionReader {
         }
         if self.taken + self.examples.len() == 0 {
             let mut notice = Notice::default().field("question", question.as_ref());
-            notice = notice.column("context", &passage.field, &excerpt(example.context()));
+            if self.missing != MissingFields::ContextIgnored {
+                notice = notice.column("context", &passage.field, &excerpt(example.context()));
+            }
             if let Some(name) = answer_field(record, &columns) {
                 let first = example.answers().first().map_or("", |answer| answer.text());
                 notice = notice.column("answer", &name, &excerpt(first));
