@@ -2,7 +2,7 @@
 
 pub use diptych_qa::{
     Error, Prediction, Predictions, Progress, QaJob, QaOptions, QaTask, QaTrainer,
-    QuestionAnswerer, Span,
+    QuestionAnswerer, Sentence, Span,
 };
 
 /// A training corpus from raw records: filtered, repaired, located, and with negatives.
@@ -22,5 +22,5 @@ pub mod decoding {
 
 /// The official SQuAD, CMRC 2018 and DuReader metrics.
 pub mod metrics {
-    pub use diptych_qa::metrics::{BestThreshold, Evaluation, Metric, Report, Scores};
+    pub use diptych_qa::metrics::{BestThreshold, Evaluation, Metric, Recall, Report, Scores};
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Once;
 
 use diptych_artifact::layout::SPAN;
 use diptych_artifact::results;
@@ -9,6 +10,7 @@ use diptych_data::{QaDataset, QaExample};
 use diptych_encoder::{EncoderOptions, HeadedModel, OpenedModel, Precision};
 use diptych_rows::questions::Windowing;
 
+use crate::abstaining::Abstaining;
 use crate::decoder::DecoderSettings;
 use crate::ensemble::{Ensemble, Member};
 use crate::error::{Error, Result};
@@ -58,8 +60,12 @@ pub fn load_answerer(
     let (remembered, preprocessor) = Member::agree(&members, chosen)?;
     let decoder = chosen.decoder(&remembered)?;
     let windowing = chosen.windowing(&remembered, preprocessor)?;
+    let is_recorded = members.iter().all(Member::was_trained_to_abstain);
     let models = Ensemble::load(members, windowing.max_seq_length(), options)?;
-    Ok(QuestionAnswerer { windowing, decoder, models })
+    let mut answerer = QuestionAnswerer::new(windowing, decoder, models);
+    answerer.abstaining = Abstaining::new(is_recorded, chosen.allow_no_answer == Some(false));
+    answerer.warn_if_cannot_abstain(decoder)?;
+    Ok(answerer)
 }
 
 /// A preprocessor, an encoder and a span head, which find answers in contexts of any length.
@@ -67,9 +73,16 @@ pub struct QuestionAnswerer {
     pub(crate) windowing: Windowing,
     pub(crate) decoder: DecoderSettings,
     pub(crate) models: Ensemble,
+    pub(crate) abstaining: Abstaining,
+    pub(crate) language_warning: Once,
 }
 
 impl QuestionAnswerer {
+    pub(crate) fn new(windowing: Windowing, decoder: DecoderSettings, models: Ensemble) -> Self {
+        let (abstaining, language_warning) = (Abstaining::new(false, false), Once::new());
+        Self { windowing, decoder, models, abstaining, language_warning }
+    }
+
     /// Loads a model with its own settings. [`QaOptions`] changes them.
     pub fn load(handle: impl AsRef<Path>) -> Result<Self> {
         QaOptions::new().load(handle)
@@ -90,7 +103,7 @@ impl QuestionAnswerer {
         if question.trim().is_empty() {
             return Err(Error::EmptyQuestion);
         }
-        let query = std::iter::once(Query { id: None, question, context, title: None });
+        let query = std::iter::once(Query::new(None, question, context, None));
         let predictions = Predictions::new(&self.windowing, self.decoder, query, &self.models)?;
         predictions.on_progress(on_progress).next().expect("every question gets a prediction")
     }
@@ -159,6 +172,22 @@ impl QuestionAnswerer {
     #[doc(hidden)]
     pub fn row_length(&self) -> usize {
         self.windowing.max_seq_length()
+    }
+
+    /// Whether the model can tell that a context does not hold the answer, as one trained on SQuAD 2.0 can.
+    ///
+    /// It is true of a head that Diptych trained with "no answer" allowed. Any other model is asked a few short
+    /// questions, once, of which half have no answer.
+    pub fn can_abstain(&self) -> Result<bool> {
+        self.abstaining.is_possible(&self.windowing, &self.models)
+    }
+
+    /// Warns, once, if `decoder` allows "no answer" and the model cannot abstain.
+    pub(crate) fn warn_if_cannot_abstain(&self, decoder: DecoderSettings) -> Result<()> {
+        if decoder.no_answer_threshold().is_some() && !self.can_abstain()? {
+            self.abstaining.warn(self.models.0.len() > 1);
+        }
+        Ok(())
     }
 
     /// Whether [`Prediction::answer`] may be `None` for a context that has text.

@@ -53,6 +53,12 @@ impl DecoderSettings {
         }
     }
 
+    /// The most spans in an n-best list.
+    #[doc(hidden)]
+    pub fn n_best_size(&self) -> usize {
+        self.n_best_size
+    }
+
     /// The threshold, if "no answer" is allowed.
     pub fn no_answer_threshold(&self) -> Option<f64> {
         self.no_answer_threshold

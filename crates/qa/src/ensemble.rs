@@ -33,6 +33,11 @@ impl Member {
         Ok(Self { name: handle.display().to_string(), remembered, model })
     }
 
+    /// Whether its head records that "no answer" was allowed in training. An imported head records nothing.
+    pub(crate) fn was_trained_to_abstain(&self) -> bool {
+        self.remembered.allows_no_answer() == Some(true)
+    }
+
     /// The settings and the preprocessor that all members share, given what the caller has `chosen`.
     pub(crate) fn agree(members: &[Self], chosen: &Settings) -> Result<(Settings, Preprocessor)> {
         let leader = members.first().ok_or(Error::EmptyEnsemble)?;

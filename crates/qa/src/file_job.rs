@@ -10,18 +10,18 @@ use diptych_data::{Columns, GoldAnswer, Input, QaDataset, QaExample, QaExamples}
 use diptych_encoder::ModelView;
 use diptych_rows::remembered_columns;
 use diptych_stream::{
-    BatchLimits, Job, JobSettings, Outcome, Record, RecordName, Results, Shard, Sink, TextItem,
-    Work, arrivals, push_json_line, spool, write_lines,
+    BatchLimits, Job, JobSettings, Outcome, RecordName, Results, Shard, Sink, TextItem, Work,
+    arrivals, push_json_line, spool, write_lines,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::answerer::QuestionAnswerer;
 use crate::error::{Error, Result};
-use crate::metrics::{Metric, Report, Traits};
-use crate::output::{Answer, Collected, PredictionWriter, n_best_entries};
+use crate::file_answerer::{FileAnswerer, FileQuestion, Gold, Retrieval};
+use crate::metrics::{Metric, Recall, Report, Traits};
+use crate::output::{Answer, Collected, HITS, Predicted, PredictionWriter, member, n_best_entries};
 use crate::parallel;
-use crate::prediction::Prediction;
-use crate::stream::{Predictions, Query, SpanScorer};
+use crate::stream::SpanScorer;
 
 /// How to answer a file.
 #[derive(Clone, Copy, Debug)]
@@ -33,51 +33,38 @@ pub struct FileJob<'a> {
     pub resume: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Question {
-    question: String,
-    context: String,
-    title: Option<String>,
-    has_own_id: bool,
-    gold: Gold,
-}
-
-/// What it takes to name a question and to score its answer.
-#[derive(Serialize, Deserialize)]
-struct Gold {
-    index: usize,
-    id: String,
-    answers: Option<Vec<String>>,
-    tag: Option<String>,
-}
-
-impl Record for Question {
-    fn size(&self) -> usize {
-        self.question.len() + self.context.len()
-    }
-}
-
 impl FileJob<'_> {
     /// Writes the answers to `sink`, and scores them if the file is labelled.
     /// `on_progress` takes the questions that are done, and their total if that is known.
-    pub fn run(
+    pub fn run<A: FileAnswerer>(
         self,
-        answerer: &QuestionAnswerer,
+        source: &A,
         input: Input,
         sink: Sink<'_>,
         on_progress: &mut dyn FnMut(usize, Option<usize>),
-    ) -> Result<Option<Report>> {
+    ) -> Result<Option<Report>, A::Error> {
+        let (answerer, retrieval) = (source.reader(), source.retrieval());
         let name = &input.name().to_owned();
+        let hits = retrieval.filter(|retrieval| retrieval.writes_hits).map(|_| HITS);
+        let is_output = |dir: &Path, file: &Path| {
+            let hits = hits.and_then(|hits| dir.join(hits).canonicalize().ok());
+            results::holds(dir, file) || hits.is_some() && hits == file.canonicalize().ok()
+        };
         let mut job = match sink {
-            Sink::Folder(dir) if results::holds(dir, Path::new(name)) => {
-                return Err(Error::OutputIsInput { path: name.into() });
+            Sink::Folder(dir) if is_output(dir, Path::new(name)) => {
+                return Err(Error::OutputIsInput { path: name.into() }.into());
             }
             Sink::Folder(dir) => Job::for_folder(dir, self.resume)?,
             Sink::Writer(_) => Job::streaming(self.resume)?,
         };
         let is_awaited = job.awaits(input.is_live());
         let columns = remembered_columns(self.columns, &answerer.models.0[0].head().config.data);
-        let mut examples = QaExamples::open_with(input, &columns)?.refusing_none();
+        let examples = match retrieval {
+            Some(retrieval) => QaExamples::open_questions(input, &columns)
+                .map(|examples| examples.with_question_limit(retrieval.max_question_bytes)),
+            None => QaExamples::open_with(input, &columns),
+        };
+        let mut examples = examples.map_err(Error::from)?.refusing_none();
         if !job.is_streaming() {
             // The files have an entry for each id.
             examples = examples.with_unique_ids();
@@ -91,11 +78,14 @@ impl FileJob<'_> {
         let check = |(example, layout): (QaExample, _)| {
             // Every shard surveys the whole file, so that all choose one metric.
             survey.borrow_mut().push(&example, layout)?;
-            self.question(answerer, &example)
+            self.question(answerer, retrieval, &example)
         };
         let questions = arrivals(examples, is_awaited, size)?;
         let questions = questions.filter_map(|next| {
-            next.map_err(Error::from).and_then(|next| next.checked(check)).transpose()
+            next.map_err(Error::from)
+                .and_then(|next| next.checked(check))
+                .map_err(A::Error::from)
+                .transpose()
         });
         let conclude = || -> Result<_> {
             let survey = survey.borrow();
@@ -110,9 +100,9 @@ impl FileJob<'_> {
         let dir = match sink {
             Sink::Folder(dir) => dir,
             Sink::Writer(writer) => {
-                let work = Answering::new(answerer, None);
-                let mut writing = Writing::new(Output::Lines(writer), true);
-                let write = |bytes, facts| writing.write(bytes, facts);
+                let work = Answering::new(source, None);
+                let mut writing = Writing::new(Output::Lines(writer), true, retrieval);
+                let write = |bytes, facts| Ok(writing.write(bytes, facts)?);
                 let batches = job.batches(questions, limits);
                 let outcome =
                     job.run(&work, name, batches, write, &mut |done| on_progress(done, None))?;
@@ -120,31 +110,38 @@ impl FileJob<'_> {
                     faults.warn_of_repeats();
                 }
                 let (metric, traits, is_labelled) = conclude()?;
-                return if is_labelled { writing.score(name, metric, traits) } else { Ok(None) };
+                return Ok(if is_labelled { writing.score(name, metric, traits)? } else { None });
             }
         };
         let (total, questions) = spool(questions, dir)?;
         let (metric, traits, is_labelled) = conclude()?;
-        job.begin(self.settings(answerer, metric))?;
+        job.begin(source.settings(self.settings(answerer, metric)))?;
         on_progress(0, Some(total));
-        let work = Answering::new(answerer, Some(metric));
-        let mut writing = Writing::new(Output::Files { dir, metric, writer: None }, is_labelled);
-        let write = |bytes, facts| writing.write(bytes, facts);
+        let work = Answering::new(source, Some(metric));
+        let files = Output::Files { dir, metric, writer: None };
+        let mut writing = Writing::new(files, is_labelled, retrieval);
+        let write = |bytes, facts| Ok(writing.write(bytes, facts)?);
         let batches = job.batches(questions, limits);
         let outcome =
             job.run(&work, name, batches, write, &mut |done| on_progress(done, Some(total)))?;
         match outcome {
             Outcome::Written(faults) => faults.warn_of_repeats(),
             Outcome::AlreadyFinished(files) => {
-                return Ok(results::saved_metrics(&files)?.as_ref().and_then(Report::from_json));
+                let saved = results::saved_metrics(&files).map_err(Error::from)?;
+                return Ok(saved.as_ref().and_then(Report::from_json));
             }
         }
         let report = writing.score(name, metric, traits)?;
         if let Output::Files { writer: Some(writer), .. } = writing.output {
             writer.finish(report.as_ref())?;
         }
-        let names =
-            [ANSWERS, N_BEST, NULL_ODDS].into_iter().chain(report.as_ref().map(|_| METRICS));
+        if retrieval.is_some() && hits.is_none() && dir.join(HITS).exists() {
+            log::warn!("{} is not from this run, which lists no hits", dir.join(HITS).display());
+        }
+        let names = [ANSWERS, N_BEST, NULL_ODDS]
+            .into_iter()
+            .chain(hits)
+            .chain(report.as_ref().map(|_| METRICS));
         job.finish(&Vec::from_iter(names.map(|name| dir.join(name))))?;
         Ok(report)
     }
@@ -153,19 +150,21 @@ impl FileJob<'_> {
     fn question(
         self,
         answerer: &QuestionAnswerer,
+        retrieval: Option<Retrieval>,
         example: &QaExample,
-    ) -> Result<Option<Question>> {
+    ) -> Result<Option<FileQuestion>> {
         let index = example.index().expect("the example was read from a file");
         if !self.shard.holds(index) {
             return Ok(None);
         }
         answerer.windowing.check_question(example)?;
         let answers = example.answers().iter().map(|answer| answer.text().to_owned());
-        Ok(Some(Question {
+        Ok(Some(FileQuestion {
             question: example.question().to_owned(),
             context: example.context().to_owned(),
             title: answerer.windowing.title(example).map(str::to_owned),
             has_own_id: example.has_own_id(),
+            retrieved_bytes: retrieval.map(Retrieval::usual_bytes),
             gold: Gold {
                 index,
                 id: example.id().to_owned(),
@@ -176,7 +175,7 @@ impl FileJob<'_> {
     }
 
     fn settings(self, answerer: &QuestionAnswerer, metric: Metric) -> JobSettings {
-        let QuestionAnswerer { windowing, decoder, models } = answerer;
+        let QuestionAnswerer { windowing, decoder, models, .. } = answerer;
         let mut members = models.0.iter().map(|model| model.view().settings(model.preprocessor()));
         JobSettings::new(members.next().unwrap_or_default())
             .with("ensemble", Vec::from_iter(members))
@@ -206,58 +205,57 @@ pub fn answer_pairs(
     Ok(())
 }
 
-fn json_line(name: RecordName<'_>, prediction: &Prediction) -> Vec<u8> {
+fn json_line(name: RecordName<'_>, prediction: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::new();
     push_json_line(&mut line, &name.with(prediction)).expect("a prediction is an object");
     line
 }
 
-struct Answering<'a> {
-    answerer: &'a QuestionAnswerer,
+struct Answering<'a, A> {
+    source: &'a A,
     /// The metric for which n-best lists are written. Without one, each question gets a JSON line.
     metric: Option<Metric>,
     /// The faults of this run, so that it announces only the first of each kind.
     faults: Mutex<diptych_rows::Report>,
 }
 
-impl<'a> Answering<'a> {
-    fn new(answerer: &'a QuestionAnswerer, metric: Option<Metric>) -> Self {
-        Self { answerer, metric, faults: Mutex::default() }
+impl<'a, A> Answering<'a, A> {
+    fn new(source: &'a A, metric: Option<Metric>) -> Self {
+        Self { source, metric, faults: Mutex::default() }
     }
 }
 
-impl Work for Answering<'_> {
-    type Record = Question;
-    type Batch = Vec<Question>;
+impl<A: FileAnswerer> Work for Answering<'_, A> {
+    type Record = FileQuestion;
+    type Batch = Vec<FileQuestion>;
     type Facts = Vec<(Gold, Answer)>;
-    type Error = Error;
+    type Error = A::Error;
 
     fn models(&self) -> Vec<ModelView<'_>> {
-        self.answerer.models.0.iter().map(|model| model.view()).collect()
+        self.source.reader().models.0.iter().map(|model| model.view()).collect()
     }
 
-    /// The bytes are each question's JSON line, or else its n-best list.
-    fn compute(&self, batch: Vec<Question>, _: usize) -> Result<Results<Self::Facts>> {
-        let QuestionAnswerer { windowing, decoder, models } = self.answerer;
-        let queries = batch.iter().map(|Question { question, context, title, gold, .. }| Query {
-            id: Some(&gold.id),
-            question,
-            context,
-            title: title.as_deref(),
-        });
-        let (predictions, report) =
-            Predictions::new(windowing, *decoder, queries, models)?.into_part(&self.faults)?;
-        let format = |(Question { gold, has_own_id, .. }, prediction): (Question, Prediction)| {
+    /// The bytes are each question's JSON line, or else its n-best list. Any lists of hits follow all of those.
+    fn compute(&self, batch: Self::Batch, _: usize) -> Result<Results<Self::Facts>, A::Error> {
+        let (predictions, report) = self.source.answer_batch(&batch, &self.faults)?;
+        let format = |(question, prediction): (FileQuestion, A::Prediction)| {
+            let FileQuestion { gold, has_own_id, .. } = question;
             let name = RecordName { index: gold.index, id: has_own_id.then_some(&gold.id) };
-            let bytes = match self.metric {
-                Some(metric) => n_best_entries(&prediction, metric),
-                None => json_line(name, &prediction),
+            let (bytes, hits) = match self.metric {
+                Some(metric) => (
+                    n_best_entries(&prediction, metric),
+                    prediction.listed_hits().as_ref().map(member),
+                ),
+                None => (json_line(name, &prediction), None),
             };
-            (bytes, (gold, Answer::of(&prediction)))
+            let answer = prediction.summary(gold.answers.as_deref().unwrap_or_default());
+            (bytes, hits, (gold, answer))
         };
         let answered = batch.into_iter().zip(predictions).collect();
-        let formatted = parallel::map(answered, models.leaves_cores_free(), format);
-        let (bytes, facts) = formatted.into_iter().unzip();
+        let are_free = self.source.reader().models.leaves_cores_free();
+        let (mut bytes, hits, facts): (Vec<_>, Vec<_>, _) =
+            parallel::map(answered, are_free, format).into_iter().collect();
+        bytes.extend(hits.into_iter().flatten());
         Ok(Results { bytes, facts, report })
     }
 }
@@ -271,18 +269,25 @@ struct Writing<'a> {
     output: Output<'a>,
     /// The gold answers without their contexts, and the predicted ones, while every question is labelled.
     scored: Option<(Vec<QaExample>, Collected)>,
+    retrieval: Option<Retrieval>,
+    /// For each answerable question, the rank of the first retrieved passage that holds a gold answer.
+    gold_ranks: Vec<Option<usize>>,
 }
 
 impl<'a> Writing<'a> {
-    fn new(output: Output<'a>, scores: bool) -> Self {
-        Self { output, scored: scores.then(Default::default) }
+    fn new(output: Output<'a>, scores: bool, retrieval: Option<Retrieval>) -> Self {
+        Self { output, scored: scores.then(Default::default), retrieval, gold_ranks: Vec::new() }
     }
 
     fn score(&mut self, name: &str, metric: Metric, traits: Traits) -> Result<Option<Report>> {
         let scored = self.scored.take().filter(|(examples, _)| !examples.is_empty());
         let Some((examples, collected)) = scored else { return Ok(None) };
         let dataset = QaDataset::new(name, examples)?;
-        collected.evaluation(&dataset).metric(metric).part_of(traits).run().map(Some)
+        let evaluation = collected.evaluation(&dataset).metric(metric).part_of(traits);
+        let Some(retrieval) = self.retrieval else { return evaluation.run().map(Some) };
+        let mut report = evaluation.attainable_thresholds().run()?;
+        report.recall = Recall::of(&self.gold_ranks, retrieval.passages);
+        Ok(Some(report))
     }
 
     fn write(&mut self, bytes: Vec<Vec<u8>>, facts: Vec<(Gold, Answer)>) -> Result<()> {
@@ -296,6 +301,9 @@ impl<'a> Writing<'a> {
                 for ((gold, answer), n_best) in facts.iter().zip(&bytes) {
                     writer.push_formatted(&gold.id, answer, n_best)?;
                 }
+                for ((gold, _), hits) in facts.iter().zip(&bytes[facts.len()..]) {
+                    writer.push_hits(&gold.id, hits)?;
+                }
             }
         }
         for (Gold { index, answers, tag, .. }, answer) in facts {
@@ -303,6 +311,9 @@ impl<'a> Writing<'a> {
                 self.scored = None;
                 break;
             };
+            if self.retrieval.is_some() && !answers.is_empty() {
+                self.gold_ranks.push(answer.gold_rank);
+            }
             // Ids may repeat in a pipe.
             let (key, answers) = (index.to_string(), answers.into_iter());
             collected.push_answer(&key, &answer);

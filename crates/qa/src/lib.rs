@@ -22,10 +22,12 @@
 //! | `hub` | Other handles: downloads, archives and other programs' checkpoints |
 //! | `training` | `QaJob`, `QaTask` and `QaTrainer` |
 
+mod abstaining;
 mod answerer;
 mod decoder;
 mod ensemble;
 mod error;
+mod file_answerer;
 mod file_job;
 mod head;
 pub mod metrics;
@@ -34,6 +36,8 @@ mod options;
 mod output;
 mod parallel;
 mod prediction;
+mod retrieved;
+mod sentence;
 mod settings;
 mod staged;
 mod stream;
@@ -49,6 +53,7 @@ pub use error::Error;
 pub use options::QaOptions;
 pub use output::{Collected, PredictionWriter};
 pub use prediction::{Prediction, Span};
+pub use sentence::Sentence;
 pub use stream::{Predictions, Progress};
 #[cfg(feature = "training")]
 pub use training::{QaJob, QaTask, QaTrainer};
@@ -56,12 +61,16 @@ pub use windows::{Passage, WindowPlan};
 
 // These serve Diptych's other crates and its tests. The facade does not export them, so they may change.
 pub use {
+    abstaining::passes_probe,
     answerer::load_answerer,
     ensemble::{Ensemble, Member},
     error::{empty_corpus, invalid_corpus_setting},
+    file_answerer::{FileAnswerer, FileQuestion, Retrieval},
     file_job::{FileJob, answer_pairs},
     head::SpanHead,
     options::settings_of,
+    output::{Answer, HITS, NoAnswerEntry, Predicted},
+    retrieved::RetrievedFor,
     settings::{Settings, SpanConfig},
     staged::PlannedQuestion,
     stream::{SpanScorer, predict_with},

@@ -14,27 +14,75 @@ use crate::error::{Error, Result};
 use crate::metrics::{Evaluation, Metric, Report};
 use crate::prediction::{Prediction, Span};
 
+/// The file that has the passages that were read for each question, from an index. It is written only on request.
+pub const HITS: &str = "hits.json";
 /// The indentation of Python's `json.dump(indent=4)`, which BERT's script uses.
 const INDENT: &[u8] = b"    ";
 
-/// What the files and the metrics need of a prediction, apart from its n-best list.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Answer {
-    text: Option<String>,
-    best_span: Option<String>,
-    null_odds: f64,
-    no_answer_is_allowed: bool,
+/// A prediction as the files take it, whether it is from a context or from an index. Its JSON is its line.
+pub trait Predicted: Serialize + Send {
+    /// An entry of its n-best list.
+    type Span: Serialize;
+
+    /// What the metrics need of it, given the question's `gold` answers.
+    fn summary(&self, gold: &[String]) -> Answer;
+
+    /// The n-best spans, and "no answer" if that is allowed.
+    fn candidates(&self) -> (&[Self::Span], Option<NoAnswerEntry>);
+
+    /// The passages that were read for it, if they are to be written.
+    fn listed_hits(&self) -> Option<impl Serialize> {
+        None::<()>
+    }
 }
 
-impl Answer {
-    pub fn of(prediction: &Prediction) -> Self {
+/// "No answer" in an n-best list.
+#[derive(Clone, Copy, Debug)]
+pub struct NoAnswerEntry {
+    /// The number of spans that come before it.
+    pub rank: usize,
+    /// Its probability beside the spans.
+    pub probability: f64,
+    /// Its start and end logits.
+    pub logits: [f32; 2],
+}
+
+/// What the files and the metrics need of a prediction, apart from its n-best list.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answer {
+    /// The answer, unless there is none.
+    pub text: Option<String>,
+    /// The best span, also where "no answer" wins.
+    pub best_span: Option<String>,
+    /// What the no-answer threshold is compared with.
+    pub null_odds: f64,
+    /// Whether there is such a threshold.
+    pub no_answer_is_allowed: bool,
+    /// The rank, from 0, of the first retrieved passage that holds a gold answer.
+    pub gold_rank: Option<usize>,
+}
+
+impl Predicted for Prediction {
+    type Span = Span;
+
+    fn summary(&self, _: &[String]) -> Answer {
         let text = |span: &Span| span.text().to_owned();
-        Self {
-            text: prediction.answer().map(text),
-            best_span: prediction.n_best().first().map(text),
-            null_odds: prediction.null_odds(),
-            no_answer_is_allowed: prediction.no_answer.is_some(),
+        Answer {
+            text: self.answer().map(text),
+            best_span: self.n_best().first().map(text),
+            null_odds: self.null_odds(),
+            no_answer_is_allowed: self.no_answer.is_some(),
+            gold_rank: None,
         }
+    }
+
+    fn candidates(&self) -> (&[Span], Option<NoAnswerEntry>) {
+        let none = self.no_answer.map(|none| NoAnswerEntry {
+            rank: self.n_best().partition_point(|span| span.score() >= none.logits.score()),
+            probability: none.probability,
+            logits: [none.logits.start, none.logits.end],
+        });
+        (self.n_best(), none)
     }
 }
 
@@ -50,7 +98,7 @@ pub struct Collected {
 impl Collected {
     /// Adds the prediction for question `id`.
     pub fn push(&mut self, id: &str, prediction: &Prediction) {
-        self.push_answer(id, &Answer::of(prediction));
+        self.push_answer(id, &prediction.summary(&[]));
     }
 
     pub(crate) fn push_answer(&mut self, id: &str, answer: &Answer) {
@@ -81,24 +129,23 @@ pub struct PredictionWriter {
     predictions: ObjectFile,
     n_best: ObjectFile,
     null_odds: ObjectFile,
+    hits: Option<ObjectFile>,
 }
 
 /// An entry of `nbest_predictions.json`.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Entry<'a> {
-    Span(&'a Span),
+enum Entry<'a, S> {
+    Span(&'a S),
     NoAnswer { text: &'a str, probability: f64, start_logit: f32, end_logit: f32 },
 }
 
 /// A prediction's value in `nbest_predictions.json`. `metric` decides how "no answer" is spelled.
-pub(crate) fn n_best_entries(prediction: &Prediction, metric: Metric) -> Vec<u8> {
-    let spans = prediction.n_best();
-    let mut entries: Vec<Entry<'_>> = spans.iter().map(Entry::Span).collect();
-    if let Some(none) = prediction.no_answer {
-        let (start_logit, end_logit) = (none.logits.start, none.logits.end);
-        let rank = spans.partition_point(|span| span.score() >= none.logits.score());
-        let (text, probability) = (metric.no_answer_text(), none.probability);
+pub(crate) fn n_best_entries(prediction: &impl Predicted, metric: Metric) -> Vec<u8> {
+    let (spans, none) = prediction.candidates();
+    let mut entries = Vec::from_iter(spans.iter().map(Entry::Span));
+    if let Some(NoAnswerEntry { rank, probability, logits: [start_logit, end_logit] }) = none {
+        let text = metric.no_answer_text();
         entries.insert(rank, Entry::NoAnswer { text, probability, start_logit, end_logit });
     }
     member(&entries)
@@ -115,6 +162,7 @@ impl PredictionWriter {
             predictions: ObjectFile::create(dir.join(ANSWERS))?,
             n_best: ObjectFile::create(dir.join(N_BEST))?,
             null_odds: ObjectFile::create(dir.join(NULL_ODDS))?,
+            hits: None,
         })
     }
 
@@ -123,7 +171,16 @@ impl PredictionWriter {
         if !self.ids.insert(id.to_owned()) {
             return Err(Error::RepeatedId { id: id.to_owned() });
         }
-        self.push_formatted(id, &Answer::of(prediction), &n_best_entries(prediction, self.metric))
+        self.push_formatted(id, &prediction.summary(&[]), &n_best_entries(prediction, self.metric))
+    }
+
+    /// Writes a question's value in `hits.json`, which the first call starts.
+    pub(crate) fn push_hits(&mut self, id: &str, hits: &[u8]) -> Result<()> {
+        match &mut self.hits {
+            Some(file) => file,
+            None => self.hits.insert(ObjectFile::create(self.dir.join(HITS))?),
+        }
+        .push(id, hits)
     }
 
     /// Writes an answer with its [`n_best_entries`], for an `id` that is known to be new.
@@ -142,13 +199,13 @@ impl PredictionWriter {
 
     /// Publishes the files, with `report` as `metrics.json`. Without one, the `metrics.json` of
     /// the predictions that these replace is removed.
-    pub fn finish(mut self, report: Option<&Report>) -> Result<()> {
+    pub fn finish(self, report: Option<&Report>) -> Result<()> {
+        let files = self.hits.into_iter().chain([self.n_best, self.null_odds, self.predictions]);
+        let mut files = Vec::from_iter(files);
         // Every byte is written before any file takes its name, so a full disk replaces none.
-        for file in [&mut self.n_best, &mut self.null_odds, &mut self.predictions] {
-            file.close()?;
-        }
+        files.iter_mut().try_for_each(ObjectFile::close)?;
         results::replace_metrics(&self.dir.join(ANSWERS), report.map(pretty))?;
-        for file in [self.n_best, self.null_odds, self.predictions] {
+        for file in files {
             file.file.commit()?;
         }
         Ok(())
@@ -192,7 +249,7 @@ impl ObjectFile {
 }
 
 /// `value`, indented as a member of a file's outermost object.
-fn member(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn member(value: &impl Serialize) -> Vec<u8> {
     let mut formatter = PrettyFormatter::with_indent(INDENT);
     formatter.begin_object(&mut io::sink()).expect("a sink takes every write");
     formatted(value, formatter)

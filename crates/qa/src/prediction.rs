@@ -166,6 +166,12 @@ impl Prediction {
         self.no_answer.map(|none| none.probability)
     }
 
+    /// The start and end logits of "no answer", if it is allowed.
+    #[doc(hidden)]
+    pub fn no_answer_logits(&self) -> Option<[f32; 2]> {
+        self.no_answer.map(|none| [none.logits.start, none.logits.end])
+    }
+
     /// How many windows the context took.
     pub fn window_count(&self) -> usize {
         self.window_count

@@ -20,6 +20,7 @@ pub struct PlannedQuestion {
     question: Question,
     context: String,
     tokens: TokenizedText,
+    title: Option<(String, TokenizedText)>,
     plan: WindowPlan,
 }
 
@@ -38,6 +39,17 @@ impl QuestionAnswerer {
         context: String,
         chosen: &Settings,
     ) -> Result<PlannedQuestion> {
+        self.plan_titled(question, None, context, chosen)
+    }
+
+    /// [`Self::plan`] for a context that may have a `title`, which is read if the settings say so.
+    pub(crate) fn plan_titled(
+        &self,
+        question: &str,
+        title: Option<&str>,
+        context: String,
+        chosen: &Settings,
+    ) -> Result<PlannedQuestion> {
         if question.trim().is_empty() {
             return Err(Error::EmptyQuestion);
         }
@@ -45,10 +57,29 @@ impl QuestionAnswerer {
         let preprocessor = self.windowing.preprocessor();
         let windowing = chosen.windowing(&own, preprocessor.clone())?;
         let (decoder, question) = (chosen.decoder(&own)?, windowing.question(question)?);
-        let tokens = std::mem::take(&mut preprocessor.tokenize(&[&context])?[0]);
-        let plan = windowing.plan(&question, &Passage::of(&context, &tokens)?)?;
-        Ok(PlannedQuestion { windowing, decoder, question, context, tokens, plan })
+        self.warn_if_cannot_abstain(decoder)?;
+        let tokenize =
+            |text: &str| preprocessor.tokenize(&[text]).map(|mut all| std::mem::take(&mut all[0]));
+        let title = match title.filter(|_| windowing.uses_title()) {
+            Some(title) => Some((title.to_owned(), tokenize(title)?)),
+            None => None,
+        };
+        let tokens = tokenize(&context)?;
+        let plan = windowing.plan(&question, &passage(&context, &tokens, &title)?)?;
+        Ok(PlannedQuestion { windowing, decoder, question, context, tokens, title, plan })
     }
+}
+
+fn passage<'t>(
+    context: &'t str,
+    tokens: &TokenizedText,
+    title: &'t Option<(String, TokenizedText)>,
+) -> Result<Passage<'t>> {
+    let passage = Passage::of(context, tokens)?;
+    Ok(match title {
+        Some((title, tokens)) => passage.titled(Passage::of(title, tokens)?),
+        None => passage,
+    })
 }
 
 impl PlannedQuestion {
@@ -79,14 +110,14 @@ impl PlannedQuestion {
 
     /// The row of each window, in order.
     pub fn rows(&self) -> Result<impl Iterator<Item = Row>> {
-        let passage = Passage::of(&self.context, &self.tokens)?;
+        let passage = passage(&self.context, &self.tokens, &self.title)?;
         let row = move |window| self.windowing.row(&self.question, &passage, window);
         Ok(self.plan.windows().map(row))
     }
 
     /// The prediction, from the head's output for each of the [`rows`](Self::rows): `[tokens, 2]`.
     pub fn decode<'l>(&self, outputs: impl IntoIterator<Item = &'l [f32]>) -> Result<Prediction> {
-        let passage = Passage::of(&self.context, &self.tokens)?;
+        let passage = passage(&self.context, &self.tokens, &self.title)?;
         let (mut decoder, mut outputs) = (SpanDecoder::new(self.decoder), outputs.into_iter());
         for window in self.plan.windows() {
             let row = self.windowing.row(&self.question, &passage, window);

@@ -55,9 +55,20 @@ pub(crate) struct Query<'a> {
     pub(crate) question: &'a str,
     pub(crate) context: &'a str,
     pub(crate) title: Option<&'a str>,
+    /// Whether the same question came before with another context, so that its faults are already counted.
+    pub(crate) is_repeat: bool,
 }
 
-impl Query<'_> {
+impl<'a> Query<'a> {
+    pub(crate) fn new(
+        id: Option<&'a str>,
+        question: &'a str,
+        context: &'a str,
+        title: Option<&'a str>,
+    ) -> Self {
+        Self { id, question, context, title, is_repeat: false }
+    }
+
     /// Adds the question's id to an error.
     fn name<T>(&self, result: Result<T, impl Into<Error>>) -> Result<T> {
         result.map_err(|cause| match self.id {
@@ -74,11 +85,13 @@ pub fn predict_with<'a>(
     examples: impl IntoIterator<Item = &'a QaExample>,
     scorer: &'a dyn SpanScorer,
 ) -> Result<Predictions<'a>> {
-    let query = |example: &'a QaExample| Query {
-        id: Some(example.id()),
-        question: example.question(),
-        context: example.context(),
-        title: windowing.title(example),
+    let query = |example: &'a QaExample| {
+        Query::new(
+            Some(example.id()),
+            example.question(),
+            example.context(),
+            windowing.title(example),
+        )
     };
     Predictions::new(windowing, decoder, examples.into_iter().map(query), scorer)
 }
@@ -297,11 +310,13 @@ impl<'a> Queue<'a> {
         shared.tokens = (shared.questions_left > 0).then(|| Arc::clone(&passage));
 
         let windows = self.windowing.windows(question, passage)?;
-        if let Some(run) = self.run {
-            let mut run = run.lock().unwrap_or_else(PoisonError::into_inner);
-            self.report.extend(run.announce(query.id, &windows));
-        } else {
-            self.report.announce(query.id, &windows);
+        match self.run {
+            _ if query.is_repeat => {}
+            Some(run) => {
+                let mut run = run.lock().unwrap_or_else(PoisonError::into_inner);
+                self.report.extend(run.announce(query.id, &windows));
+            }
+            None => drop(self.report.announce(query.id, &windows)),
         }
         self.progress.windows_planned += windows.plan.window_count();
         let decoder = SpanDecoder::new(self.decoder);

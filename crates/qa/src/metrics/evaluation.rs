@@ -25,6 +25,7 @@ pub struct Evaluation<'a> {
     null_odds: Option<&'a NullOdds>,
     best_spans: &'a PredictedTexts,
     tag: Option<&'a str>,
+    search: threshold::Search,
 }
 
 impl<'a> Evaluation<'a> {
@@ -39,6 +40,7 @@ impl<'a> Evaluation<'a> {
             null_odds: None,
             best_spans: predicted,
             tag: None,
+            search: threshold::official,
         }
     }
 
@@ -66,6 +68,11 @@ impl<'a> Evaluation<'a> {
     /// Scores the data set as a part of a file that has these `traits`.
     pub(crate) fn part_of(self, traits: Traits) -> Self {
         Self { is_version_2: traits.is_version_2(), ..self }
+    }
+
+    /// Reports only thresholds that give their score when they are used, which the official search does not always do.
+    pub(crate) fn attainable_thresholds(self) -> Self {
+        Self { search: threshold::attainable, ..self }
     }
 
     /// Computes the report.
@@ -101,6 +108,7 @@ impl<'a> Evaluation<'a> {
             by_tag: (tagged.into_iter())
                 .filter_map(|(tag, scores)| Some((tag.into(), Scores::mean(scores.into_iter())?)))
                 .collect(),
+            recall: None,
         })
     }
 
@@ -178,7 +186,6 @@ impl<'a> Evaluation<'a> {
             exact.push(Candidate { null_odds, gain: gain.exact });
             f1.push(Candidate { null_odds, gain: gain.f1 });
         }
-        Ok([exact, f1]
-            .map(|candidates| threshold::search(candidates, unanswerable, examples.len())))
+        Ok([exact, f1].map(|candidates| (self.search)(candidates, unanswerable, examples.len())))
     }
 }

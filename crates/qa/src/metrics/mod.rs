@@ -17,6 +17,7 @@
 mod chinese;
 mod evaluation;
 mod metric;
+mod recall;
 mod report;
 mod score;
 mod squad;
@@ -27,4 +28,5 @@ pub use chinese::cmrc_units;
 pub use evaluation::Evaluation;
 pub use metric::Metric;
 pub(crate) use metric::Traits;
+pub use recall::Recall;
 pub use report::{BestThreshold, Report, Scores};

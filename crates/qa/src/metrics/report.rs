@@ -4,6 +4,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value};
 
 use super::metric::Metric;
+use super::recall::Recall;
 use super::score::Score;
 
 /// Mean scores of a group of questions, from 0 to 100.
@@ -54,6 +55,7 @@ pub struct Report {
     pub(super) best_f1: Option<BestThreshold>,
     pub(super) tag: Option<String>,
     pub(super) by_tag: BTreeMap<String, Scores>,
+    pub(crate) recall: Option<Recall>,
 }
 
 impl Report {
@@ -107,6 +109,11 @@ impl Report {
         self.by_tag.iter().map(|(tag, scores)| (tag.as_str(), *scores))
     }
 
+    /// How often retrieval found a gold answer, if the answers came from an index and any question has one.
+    pub fn recall(&self) -> Option<Recall> {
+        self.recall
+    }
+
     /// The report that was saved as `json`.
     pub(crate) fn from_json(json: &Map<String, Value>) -> Option<Self> {
         let scores = |json: &Map<_, Value>, names: [&str; 3]| {
@@ -137,6 +144,7 @@ impl Report {
             by_tag: tags
                 .filter_map(|(tag, json)| Some((tag.clone(), overall(json.as_object()?)?)))
                 .collect(),
+            recall: Recall::from_json(json),
         })
     }
 }
@@ -178,6 +186,9 @@ impl Serialize for Report {
                 map.serialize_entry(name, &best.score)?;
                 map.serialize_entry(&format!("{name}_thresh"), &best.threshold)?;
             }
+        }
+        if let Some(recall) = self.recall {
+            recall.serialize_entries(&mut map)?;
         }
         if let Some(tag) = &self.tag {
             map.serialize_entry("TAG", tag)?;

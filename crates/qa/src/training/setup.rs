@@ -67,6 +67,18 @@ impl Setup {
         }
     }
 
+    /// Warns if "no answer" was turned on for a `train` set that cannot teach it. The saved head will claim to abstain.
+    pub fn check_teaches_abstaining(&self, train: &QaDataset, was_allowed: bool) {
+        if self.settings.allow_no_answer == Some(true) && !was_allowed && !train.has_unanswerable()
+        {
+            log::warn!(
+                "{} has no unanswerable questions, so the model is not trained to abstain, although \
+                 allow_no_answer is on",
+                train.name()
+            );
+        }
+    }
+
     /// Raises the limit on an answer's length to cover the answers in `file`, unless it was set.
     pub fn fit_answer_limit(&mut self, file: &str, lengths: &AnswerLengths) {
         let limit = self.settings.max_answer_length.expect("the settings are resolved");
@@ -96,6 +108,6 @@ impl Setup {
     pub fn answerer(&self, model: HeadedModel<SpanHead>) -> Result<QuestionAnswerer> {
         let decoder = model.head().config.settings.decoder(&Settings::default())?;
         let (windowing, models) = (self.windowing.clone(), Ensemble(vec![model]));
-        Ok(QuestionAnswerer { windowing, decoder, models })
+        Ok(QuestionAnswerer::new(windowing, decoder, models))
     }
 }

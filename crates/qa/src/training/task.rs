@@ -121,9 +121,12 @@ impl Task for QaTask {
         let max_answer_length =
             self.settings.max_answer_length.or(resumed.map(|limit| limit as usize));
         let chosen = Settings { max_answer_length, ..self.settings };
+        let was_allowed =
+            remembered.as_ref().is_some_and(|config| config.settings.allow_no_answer == Some(true));
         let mut setup = Setup::new(context.preprocessor(), context.backbone(), chosen, remembered)?;
         setup.data = diptych_rows::training_data(&self.columns);
         [&train].into_iter().chain(&dev).for_each(|dataset| setup.adapt_to(dataset));
+        setup.check_teaches_abstaining(&train, was_allowed);
         let (examples, findings) = setup.examples(&train, context.options())?;
         let description = self.describe(&setup, &train, dev.as_ref());
 

@@ -39,7 +39,7 @@ impl<'t> Passage<'t> {
     }
 
     /// This context after a `title`.
-    pub(crate) fn titled(self, title: Self) -> Self {
+    pub fn titled(self, title: Self) -> Self {
         let shift = self.text.len();
         let shifted = title.offsets.iter().map(|bytes| bytes.start + shift..bytes.end + shift);
         Self {
