@@ -2,7 +2,7 @@
 //! A [`Predictor`] is a model with whatever head it has, question answering included.
 
 pub use diptych_tasks::{
-    Candidate, Classification, Classifier, ClassifyTask, Entity, Error, HeadKind, HeadOptions,
-    MaskFiller, MaskedLmTask, MatchTask, Metrics, PredictOptions, Predictor, Ranked, RankedRecord,
-    ResolvedModel, Scores, TagScheme, TagTask, Tagger, Tagging,
+    Candidate, Classification, Classifier, ClassifyTask, EmbeddingRanker, Entity, Error, HeadKind,
+    HeadOptions, MaskFiller, MaskedLmTask, MatchTask, Metrics, PredictOptions, Predictor, Ranked,
+    RankedRecord, Ranker, ResolvedModel, Scores, TagScheme, TagTask, Tagger, Tagging,
 };

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use diptych_artifact::EmbeddingConfig;
+use diptych_hub::ModelFolder;
 use diptych_ops::Matrix;
 use diptych_preprocessor::{
     EncoderInputs, Preprocessor, pack_row, pad_to_longest, prompt_of, prompted, row_layout,
@@ -11,11 +12,15 @@ use diptych_preprocessor::{
 };
 use ndarray::{Array2, Axis};
 
-use crate::opening::with_preprocessor_and_encoder;
+use crate::head::Head;
+use crate::headed::HeadedModel;
+use crate::opening::{OpenedModel, with_preprocessor_and_encoder};
 use crate::{Encoder, EncoderOptions, EncoderOutputs, Error, Feature, Output, tokens};
 
 /// Texts are preprocessed this many at a time, since their padded ids outweigh their embeddings.
 const CHUNK: usize = 4096;
+/// The names under which models save the prompt for a document, in sentence-transformers' order.
+const DOCUMENT_PROMPTS: [&str; 3] = ["document", "passage", "corpus"];
 
 /// A preprocessor and its encoder, with a prompt and a number of dimensions. Both start as the model's own.
 #[derive(Clone, Debug)]
@@ -33,10 +38,38 @@ impl EncoderOptions {
     /// Loads a model's preprocessor and encoder together.
     pub fn load_embedder(&self, handle: impl AsRef<Path>) -> Result<Embedder, Error> {
         self.check()?;
-        diptych_hub::fetch_parts(&self.hub(), handle, |folder| {
-            with_preprocessor_and_encoder(folder, self, |preprocessor, encoder| {
-                Embedder::new(preprocessor, Encoder::new(encoder, self)?)
-            })?
+        diptych_hub::fetch_parts(&self.hub(), handle, |folder| self.embedder_in(folder))
+    }
+
+    fn embedder_in(&self, folder: &ModelFolder) -> Result<Embedder, Error> {
+        with_preprocessor_and_encoder(folder, self, |preprocessor, encoder| {
+            Embedder::new(preprocessor, Encoder::new(encoder, self)?)
+        })?
+    }
+}
+
+/// A model with its head of one kind, or as an embedder if it has no such head.
+pub enum HeadOrEmbedder<H> {
+    /// The model has the head.
+    Head(HeadedModel<H>),
+    /// The model has none, and these are the names of its other heads.
+    Embedder(Embedder, Vec<String>),
+}
+
+impl<H: Head> HeadOrEmbedder<H> {
+    /// Loads as [`HeadedModel::load`] does, unless no head is named and the model has none of this kind.
+    pub fn load(
+        handle: &Path,
+        name: Option<&str>,
+        options: &EncoderOptions,
+    ) -> Result<Self, Error> {
+        options.check()?;
+        diptych_hub::fetch_parts(&options.hub(), handle, |folder| {
+            if name.is_none() && folder.heads_of_kind(H::KIND)?.is_empty() {
+                return Ok(Self::Embedder(options.embedder_in(folder)?, folder.head_names()));
+            }
+            let load = |model: OpenedModel| model.load(options).map(Self::Head);
+            OpenedModel::open_in(folder, name, Some(H::KIND), options, load)
         })
     }
 }
@@ -107,6 +140,27 @@ impl Embedder {
     /// The name and the text of each prompt that the model saves.
     pub fn prompts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.settings.prompts.iter().map(|(name, prompt)| (name.as_str(), prompt.as_str()))
+    }
+
+    /// The prompt that the model saves for a query, or else the one in use.
+    pub fn query_prompt(&self) -> &str {
+        self.first_prompt_of(&["query"])
+    }
+
+    /// The prompt that the model saves as `document`, `passage` or `corpus`, or else the one in use.
+    pub fn document_prompt(&self) -> &str {
+        self.first_prompt_of(&DOCUMENT_PROMPTS)
+    }
+
+    fn first_prompt_of(&self, names: &[&str]) -> &str {
+        let mut saved = names.iter().filter_map(|name| self.settings.prompt(name));
+        saved.find(|prompt| !prompt.is_empty()).unwrap_or(self.prompt())
+    }
+
+    /// How the model asks for its embeddings to be compared, by sentence-transformers' name for it.
+    #[doc(hidden)]
+    pub fn similarity_name(&self) -> &str {
+        self.settings.similarity_fn_name.as_deref().unwrap_or("cosine")
     }
 
     /// The numbers in each embedding.

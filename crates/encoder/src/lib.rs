@@ -62,6 +62,7 @@ pub use outputs::EncoderOutputs;
 #[doc(hidden)]
 pub use {
     any_backbone::AnyBackbone,
+    embedder::HeadOrEmbedder,
     head::declare_head,
     opening::OpenedModel,
     shared::{HeadLoader, SharedParts},

@@ -66,12 +66,26 @@ impl OpenedModel {
     {
         options.check()?;
         fetch_parts(&options.hub(), handle, |folder| {
-            let head = folder.head(&folder.choose_head(name, kind)?)?;
-            kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
-            with_preprocessor_and_encoder(folder, options, |preprocessor, encoder| {
-                load(Self { preprocessor, encoder: encoder.clone(), head, loaded: None })
-            })?
+            Self::open_in(folder, name, kind, options, &mut load)
         })
+    }
+
+    /// [`Self::open_then`] for a model that has been fetched.
+    pub(crate) fn open_in<T, E>(
+        folder: &ModelFolder,
+        name: Option<&str>,
+        kind: Option<&str>,
+        options: &EncoderOptions,
+        load: impl FnOnce(Self) -> Result<T, E>,
+    ) -> Result<T, E>
+    where
+        E: From<Error> + From<diptych_hub::Error> + From<diptych_artifact::Error>,
+    {
+        let head = folder.head(&folder.choose_head(name, kind)?)?;
+        kind.map_or(Ok(()), |kind| head.expect_kind(kind))?;
+        with_preprocessor_and_encoder(folder, options, |preprocessor, encoder| {
+            load(Self { preprocessor, encoder: encoder.clone(), head, loaded: None })
+        })?
     }
 
     /// Whether the encoder adds learned absolute positions. One that cannot be read fails when it is loaded.

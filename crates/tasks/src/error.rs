@@ -65,6 +65,12 @@ pub enum Error {
     )]
     NonFiniteLogits,
 
+    #[error(
+        "an embedding has a value that is infinite or not a number\n\
+         help: the model's weights may have diverged in training; use an earlier checkpoint"
+    )]
+    NonFiniteEmbedding,
+
     #[error("the output would replace the input {}\nhelp: write to another folder", path.display())]
     #[non_exhaustive]
     OutputIsInput { path: PathBuf },
@@ -99,7 +105,7 @@ impl Error {
             | Self::NoMask { .. } => ErrorKind::BadInput,
             Self::InvalidSetting { .. } | Self::OutputIsInput { .. } => ErrorKind::BadSetting,
             Self::Unsupported { .. } => ErrorKind::WrongModel,
-            Self::NonFiniteLogits => ErrorKind::DamagedModel,
+            Self::NonFiniteLogits | Self::NonFiniteEmbedding => ErrorKind::DamagedModel,
         }
     }
 

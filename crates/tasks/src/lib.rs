@@ -23,7 +23,10 @@ mod model;
 mod options;
 mod output;
 mod predictor;
+mod ranker;
+mod ranking;
 mod sequence;
+mod similarity;
 mod tagging;
 mod whole;
 
@@ -32,12 +35,16 @@ pub use masked_lm::{Candidate, MaskFiller, MaskedLmTask};
 pub use metrics::Scores;
 pub use options::HeadOptions;
 pub use predictor::{HeadKind, Metrics, PredictOptions, Predictor, ResolvedModel};
-pub use sequence::{Classification, Classifier, ClassifyTask, MatchTask, Ranked, RankedRecord};
+pub use ranker::Ranker;
+pub use ranking::{Ranked, RankedRecord};
+pub use sequence::{Classification, Classifier, ClassifyTask, MatchTask};
+pub use similarity::EmbeddingRanker;
 pub use tagging::{Entity, TagScheme, TagTask, Tagger, Tagging};
 
-// These serve the server, exporting, and tests that compare logits and losses. The facade does not export them.
+// These serve search, the server, exporting, and tests that compare logits and losses. The facade does not export them.
 pub use {
     masked_lm::{MaskWindows, MaskedLmHead},
+    predictor::{question_job, texts_to_predict},
     sequence::{Entailment, SequenceHead},
     tagging::{Aggregation, TokenHead, crf},
     whole::WholeModel,

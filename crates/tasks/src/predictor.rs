@@ -190,6 +190,34 @@ impl PredictOptions {
     pub fn resume(self, resume: bool) -> Self {
         Self { resume, ..self }
     }
+
+    /// Refuses what a head cannot use, given whether it `answers` questions or `fills` masks.
+    fn check(&self, answers: bool, fills: bool) -> Result<()> {
+        let Self { metric, top_k, labels, .. } = self;
+        Error::if_set(!answers && metric.is_some(), "metric", NOT_AN_ANSWERER)?;
+        Error::if_set(!fills && top_k.is_some(), "top_k", "the head does not fill masks")?;
+        Error::if_set((answers || fills) && labels.is_some(), "labels", "the head has none")?;
+        Error::unless(*top_k != Some(0), "top_k", 0, "1 or more")
+    }
+}
+
+/// The job that answers a file of questions with these `options`, unless one of them does not apply to questions.
+pub fn question_job(options: &PredictOptions) -> Result<diptych_qa::FileJob<'_>> {
+    options.check(true, false)?;
+    let &PredictOptions { ref columns, metric, shard, resume, .. } = options;
+    Ok(diptych_qa::FileJob { columns, metric, shard, resume })
+}
+
+/// The `texts` of the shard that `options` choose. An option that only a file can use is refused.
+pub fn texts_to_predict(texts: TextRecords, options: &PredictOptions) -> Result<Vec<TextItem>> {
+    let has_file_settings =
+        options.columns != Columns::new() || options.metric.is_some() || options.labels.is_some();
+    let reason = "the texts have no labels and no file";
+    Error::if_set(has_file_settings, "columns, labels or metric", reason)?;
+    Job::streaming(options.resume)?;
+    let mut texts = texts.map(|text| Ok(TextItem::from(text?))).collect::<Result<Vec<_>>>()?;
+    texts.retain(|item| options.shard.holds(item.index));
+    Ok(texts)
 }
 
 /// How well a file's predictions agree with its labels. In JSON it is what `metrics.json` holds.
@@ -313,17 +341,7 @@ impl Predictor {
         options: &PredictOptions,
     ) -> Result<()> {
         self.check(options)?;
-        let has_file_settings = options.columns != Columns::new()
-            || options.metric.is_some()
-            || options.labels.is_some();
-        Error::if_set(
-            has_file_settings,
-            "columns, labels or metric",
-            "the texts have no labels and no file",
-        )?;
-        Job::streaming(options.resume)?;
-        let mut texts = texts.map(|text| Ok(TextItem::from(text?))).collect::<Result<Vec<_>>>()?;
-        texts.retain(|item| options.shard.holds(item.index));
+        let texts = texts_to_predict(texts, options)?;
         match self {
             Self::Answerer(answerer) => {
                 let are_pairs = texts.iter().all(|item| item.text_b.is_some());
@@ -346,13 +364,8 @@ impl Predictor {
         }
     }
 
-    fn check(&self, PredictOptions { metric, top_k, labels, .. }: &PredictOptions) -> Result<()> {
-        let (answers, fills) =
-            (matches!(self, Self::Answerer(_)), matches!(self, Self::MaskFiller(_)));
-        Error::if_set(!answers && metric.is_some(), "metric", NOT_AN_ANSWERER)?;
-        Error::if_set(!fills && top_k.is_some(), "top_k", "the head does not fill masks")?;
-        Error::if_set((answers || fills) && labels.is_some(), "labels", "the head has none")?;
-        Error::unless(*top_k != Some(0), "top_k", 0, "1 or more")
+    fn check(&self, options: &PredictOptions) -> Result<()> {
+        options.check(matches!(self, Self::Answerer(_)), matches!(self, Self::MaskFiller(_)))
     }
 
     fn predict_file<'a>(
@@ -363,11 +376,11 @@ impl Predictor {
         on_progress: &'a mut dyn FnMut(usize, Option<usize>),
     ) -> Result<Option<Metrics>> {
         self.check(options)?;
-        let &PredictOptions { ref columns, ref labels, metric, top_k, shard, resume } = options;
+        let &PredictOptions { ref columns, ref labels, top_k, shard, resume, .. } = options;
         let job = FileJob { sink, shard, resume, labels: labels.clone(), on_progress };
         Ok(match self {
             Self::Answerer(answerer) => {
-                let answering = diptych_qa::FileJob { columns, metric, shard, resume };
+                let answering = question_job(options)?;
                 answering.run(answerer, input, job.sink, job.on_progress)?.map(Metrics::Answers)
             }
             Self::Classifier(classifier) => {

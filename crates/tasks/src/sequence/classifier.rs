@@ -6,5 +6,4 @@ mod records;
 mod zero_shot;
 
 pub use model::Classifier;
-pub use ranking::RankedRecord;
 pub use zero_shot::Entailment;

@@ -9,7 +9,7 @@ mod scorer;
 mod targets;
 mod task;
 
-pub use classifier::{Classifier, Entailment, RankedRecord};
+pub use classifier::{Classifier, Entailment};
 pub use head::SequenceHead;
-pub use prediction::{Classification, Ranked};
+pub use prediction::Classification;
 pub use task::{ClassifyTask, MatchTask};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use diptych_artifact::{ScoreActivation, SequenceOutput};
 use diptych_rows::Labels;
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::model::{argmax, softmax};
@@ -108,14 +107,4 @@ impl Classification {
         line["logits"] = self.logits.iter().copied().map(number).collect();
         line
     }
-}
-
-/// A candidate's place in a ranking.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Ranked {
-    /// Its index among the candidates.
-    pub index: usize,
-    /// Its [`Classification::score`] with the query.
-    pub score: f32,
 }

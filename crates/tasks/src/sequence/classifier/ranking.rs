@@ -2,28 +2,12 @@
 
 use diptych_data::TextRecords;
 use diptych_rows::{RowBuilder, Text};
-use diptych_stream::{Batches, Shard, text_items};
-use serde::Serialize;
 
 use super::model::Classifier;
 use crate::error::{Error, Result};
 use crate::model::warn;
-use crate::sequence::prediction::{Classification, Ranked};
-
-/// A record's place in a ranking. In JSON it is a line of `diptych rank`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct RankedRecord {
-    /// Its place in the input, from 0. Skipped records count.
-    pub index: usize,
-    /// Its own id, if it has one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// Its [`Classification::score`] with the query.
-    pub score: f32,
-    /// Its text.
-    pub text: String,
-}
+use crate::ranking::{Ranked, RankedRecord, rank_stream};
+use crate::sequence::prediction::Classification;
 
 impl Classifier {
     /// Orders `candidates` by how well each goes with `query`, the best first.
@@ -47,44 +31,19 @@ impl Classifier {
         query: &str,
         records: TextRecords,
         top_k: Option<usize>,
-        mut on_progress: impl FnMut(usize),
+        on_progress: impl FnMut(usize),
     ) -> Result<Vec<RankedRecord>> {
         self.check_can_rank()?;
         self.check_pairs(true)?;
-        let (file, most) = (records.file().map(str::to_owned), top_k.unwrap_or(usize::MAX));
+        let file = records.file().map(str::to_owned);
         let mut builder = RowBuilder::new(self.model.preprocessor(), self.length, file.as_deref());
-        let (mut best, mut done) = (Vec::<(f64, RankedRecord)>::new(), 0);
-        let keep_best = |best: &mut Vec<(f64, _)>| {
-            // The sort is stable, so the first of equals comes first.
-            best.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-            best.truncate(most);
-        };
-        let items = text_items::<Error>(records, Shard::default(), false)?;
-        for batch in Batches::new(items, self.limits()) {
-            let batch = batch?;
-            if let Some(pair) = batch.iter().find(|item| item.text_b.is_some()) {
-                let remedy = "give single texts, choose one with --text-column, or score pairs with `predict`";
-                let file = file.as_deref().unwrap_or("the input");
-                return Err(Error::record(file, pair.line, "the candidates are pairs", remedy));
-            }
+        let ranking = rank_stream(records, self.limits(), top_k, on_progress, |batch| {
             let pairs = batch.iter().map(|item| Text::new(query, Some(&item.text), item.line));
             let found = self.run(&Vec::from_iter(pairs), &mut builder)?;
-            done += batch.len();
-            best.extend(batch.into_iter().zip(found).map(|(item, found)| {
-                let score = found.score().unwrap_or_default();
-                (
-                    found.odds(),
-                    RankedRecord { index: item.index, id: item.id, score, text: item.text },
-                )
-            }));
-            if best.len() / 2 > most {
-                keep_best(&mut best);
-            }
-            on_progress(done);
-        }
+            Ok(found.iter().map(|it| (it.odds(), it.score().unwrap_or_default())).collect())
+        })?;
         warn(&builder);
-        keep_best(&mut best);
-        Ok(best.into_iter().map(|(_, record)| record).collect())
+        Ok(ranking)
     }
 
     /// Refuses a head that has no score to rank by.
