@@ -14,8 +14,6 @@ use crate::store::vectors::{dot, normalized};
 const PROBE: &str = "The ferry to Bergen leaves at dawn, twice a week. 渡轮每周两次，黎明出发。";
 /// Engines agree far more closely than this in f32, and a short fine-tuning moves a model further.
 const SAME_MODEL_COSINE: f32 = 0.999_999;
-/// The names under which models save the prompt for a document, in sentence-transformers' order.
-const DOCUMENT_PROMPTS: [&str; 3] = ["document", "passage", "corpus"];
 
 /// An index's embedder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,12 +34,6 @@ pub struct EmbedderRecord {
 impl EmbedderRecord {
     /// The record of `embedder`, with the model's own prompts, for the index at `dir`.
     pub(crate) fn new(handle: &Path, embedder: &Embedder, dir: &Path) -> Result<Self> {
-        let prompt = |names: &[&str]| {
-            let saved = |name: &&str| {
-                embedder.prompts().find(|(its, prompt)| its == name && !prompt.is_empty())
-            };
-            names.iter().find_map(saved).map_or(embedder.prompt(), |(_, prompt)| prompt).to_owned()
-        };
         let config = &settings(embedder)["model"]["config"];
         if let Some(function) = config["embedding"]["similarity_fn_name"].as_str() {
             log::warn!(
@@ -54,8 +46,8 @@ impl EmbedderRecord {
             digest: digest(embedder),
             probe: probe(embedder)?,
             dimensions: embedder.dimensions(),
-            query_prompt: prompt(&["query"]),
-            document_prompt: prompt(&DOCUMENT_PROMPTS),
+            query_prompt: embedder.query_prompt().to_owned(),
+            document_prompt: embedder.document_prompt().to_owned(),
         })
     }
 

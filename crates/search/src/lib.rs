@@ -1,6 +1,7 @@
 //! Indexes documents, searches them, and answers questions from them.
 //!
-//! [`IndexOptions`] builds and updates an index, and a [`Searcher`] finds passages in it.
+//! [`IndexOptions`] builds and updates an index, and a [`Searcher`] finds passages in it. An [`IndexAnswerer`]
+//! has a reader find the answer to a question in those.
 //!
 //! ```
 //! use diptych_search::{IndexOptions, Searcher};
@@ -15,6 +16,7 @@
 //! ```
 
 mod analyzer;
+mod answering;
 mod building;
 mod embedder;
 mod error;
@@ -27,6 +29,7 @@ mod searcher;
 mod snapshot;
 mod store;
 
+pub use answering::{HITS_FILE, IndexAnswerer, IndexPrediction, Place, SourcedSpan};
 pub use building::{IndexOptions, IndexProgress, IndexReport, UnreadableFile};
 pub use error::Error;
 pub use hit::{Hit, Staleness};
@@ -35,6 +38,7 @@ pub use snapshot::{MAX_QUERY_BYTES, MAX_TOP_K};
 
 // These serve the server and the benchmarks. The facade does not export them, so they may change.
 pub use {
+    answering::PlannedReading,
     building::build_with_vectors,
     embedder::EmbedderRecord,
     index::Index,

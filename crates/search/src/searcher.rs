@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use diptych_encoder::{Embedder, EncoderOptions};
+use diptych_stream::JobSettings;
 use diptych_tasks::{Classifier, HeadOptions};
 
 use crate::embedder::EmbedderRecord;
@@ -169,6 +170,16 @@ impl Searcher {
     /// Whether the index was built with an embedder, even if this searcher is lexical only.
     pub fn has_vectors(&self) -> bool {
         self.index.snapshot().embedder().is_some()
+    }
+
+    /// `settings` with all that decides its hits, so that a job is resumed only with the same index and models.
+    pub(crate) fn job_settings(&self, settings: JobSettings) -> JobSettings {
+        let reranker = self.reranker.as_ref().map(Classifier::model);
+        settings
+            .with("index", self.index.snapshot().manifest)
+            .with("embedder", self.embedder.as_ref().map(|(it, _)| crate::embedder::settings(it)))
+            .with("reranker", reranker.map(|model| model.view().settings(model.preprocessor())))
+            .with("rerank_depth", reranker.map(|_| self.rerank_depth))
     }
 
     fn check_embedder_suits(&self, newest: &Snapshot) -> Result<()> {
