@@ -117,7 +117,9 @@ class Bench:
         }
 
     def recall(self, index: Path, *flags: str) -> Json:
-        found = run(self.arguments.binaries / "search-side", "recall", index, self.arguments.work / "recall.txt", *flags)
+        found = run(
+            self.arguments.binaries / "search-side", "recall", index, self.arguments.work / "recall.txt", *flags
+        )
         return {
             "recall at 10": found.reply["recall"],
             "approximate ms": 1000 * found.reply["approximate"],
@@ -187,7 +189,9 @@ def main() -> int:
         ("missed of the top ten", [1 - it["recall at 10"] for it in results["vectors"] + results["real"]], 0.05),
         ("add / build", [figures["add / build, mean"] for figures in both], 0.01),
     ]
-    passed = [verdict(max(got) <= most, f"{name}: {max(got):.4g} (at most {most})") for name, got, most in checks if got]
+    passed = [
+        verdict(max(got) <= most, f"{name}: {max(got):.4g} (at most {most})") for name, got, most in checks if got
+    ]
     return int(not all(passed))
 
 

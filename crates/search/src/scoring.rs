@@ -10,7 +10,8 @@ pub(crate) const CANDIDATES: usize = 100;
 /// The hits that a reranker reads, unless more are asked for. Of right passages, 99% are among the first 20 fused hits.
 pub const DEFAULT_RERANK_DEPTH: usize = 20;
 
-/// The weight of BM25 over the best BM25, with no vectors. The same one fits English and Chinese, unlike a weight of raw BM25.
+/// The weight of BM25 over the best BM25, with no vectors. It fits at 12 in English and 14 in Chinese,
+/// where a weight of raw BM25 would differ threefold.
 const LEXICAL_WEIGHT: f64 = 12.0;
 /// The weight of BM25 over the best BM25, beside a cosine.
 const FUSED_LEXICAL_WEIGHT: f64 = 8.0;
