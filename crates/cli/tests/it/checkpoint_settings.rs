@@ -1,5 +1,6 @@
 //! The settings in a checkpoint's own files are honoured, or a warning or a refusal names them.
 
+mod ranking;
 mod recorded;
 mod released;
 

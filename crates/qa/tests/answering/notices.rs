@@ -12,7 +12,7 @@ struct Listener;
 
 impl log::Log for Listener {
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("diptych_rows")
+        ["diptych_rows", "diptych_qa"].iter().any(|name| metadata.target().starts_with(name))
     }
 
     fn log(&self, record: &log::Record<'_>) {
@@ -24,16 +24,20 @@ impl log::Log for Listener {
     fn flush(&self) {}
 }
 
-fn listen(settings: Settings, pairs: &[(&str, &str)]) -> (Vec<Prediction>, Vec<String>) {
+/// What `work` gives, and the warnings that it logs.
+pub fn warnings_of<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
     // Only the first test to come sets it.
     log::set_logger(&Listener).ok();
     log::set_max_level(log::LevelFilter::Warn);
+    WARNINGS.take();
+    (work(), WARNINGS.take())
+}
+
+fn listen(settings: Settings, pairs: &[(&str, &str)]) -> (Vec<Prediction>, Vec<String>) {
     let examples: Vec<_> =
         pairs.iter().map(|&(q, context)| QaExample::new(q, q, context)).collect();
-    WARNINGS.take();
-    let predictions =
-        predict(&windowing("bert", &settings), &settings, &examples, &Forced::default());
-    (predictions.unwrap(), WARNINGS.take())
+    let windowing = windowing("bert", &settings);
+    warnings_of(|| predict(&windowing, &settings, &examples, &Forced::default()).unwrap())
 }
 
 #[test]

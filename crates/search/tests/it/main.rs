@@ -1,5 +1,7 @@
 //! Indexes of small folders, through the library.
 
+mod answering;
+mod answering_files;
 mod damage;
 mod retrieval;
 mod support;
