@@ -62,8 +62,10 @@ impl QuestionAnswerer {
         let mut queries = Vec::new();
         for RetrievedFor { id, question, passages } in questions {
             self.warn_if_foreign(question)?;
+            // A record that has a title alone is an empty passage, which is no fault of the question.
+            let first = passages.iter().position(|(_, text)| !text.is_empty());
             queries.extend(passages.iter().enumerate().map(|(rank, &(title, text))| Query {
-                is_repeat: rank > 0,
+                is_repeat: Some(rank) != first,
                 ..Query::new(*id, question, text, title.filter(|_| self.windowing.uses_title()))
             }));
         }

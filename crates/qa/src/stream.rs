@@ -55,7 +55,7 @@ pub(crate) struct Query<'a> {
     pub(crate) question: &'a str,
     pub(crate) context: &'a str,
     pub(crate) title: Option<&'a str>,
-    /// Whether the same question came before with another context, so that its faults are already counted.
+    /// Whether the same question also comes with another context, where its faults are counted.
     pub(crate) is_repeat: bool,
 }
 

@@ -247,8 +247,11 @@ impl log::Log for Listener {
 fn a_fault_of_the_questions_is_reported_once_however_many_passages_are_read() {
     log::set_logger(&Listener).unwrap();
     log::set_max_level(log::LevelFilter::Warn);
-    let project =
-        indexed(&[("a.txt", "药店在邮局对面。The ferry."), ("b.txt", "药店在对面。A ferry.")]);
+    let project = indexed(&[
+        ("a.txt", "药店在邮局对面。The ferry."),
+        ("b.txt", "药店在对面。A ferry."),
+        ("c.jsonl", r#"{"title": "Soup", "text": ""}"#),
+    ]);
     let warnings = |family, options: QaOptions, questions: &[&str]| {
         let reader = options.load(TinyModel::import(family)).unwrap();
         let answerer =
@@ -262,6 +265,7 @@ fn a_fault_of_the_questions_is_reported_once_however_many_passages_are_read() {
     assert!(matches!(&found[..], [only] if only.contains("not made for Chinese")), "{found:?}");
     assert_eq!(warnings("bert", QaOptions::new(), &chinese[..1]), [""; 0]);
     assert_eq!(warnings("roberta", QaOptions::new(), &["Is the ferry near the 药店?"]), [""; 0]);
+    assert_eq!(warnings("bert", QaOptions::new(), &["soup"]), [""; 0]);
     let found = warnings("bert", QaOptions::new().max_query_length(1), &["the ferry"]);
     assert!(matches!(&found[..], [only] if only.contains("was cut")), "{found:?}");
 }
