@@ -1,88 +1,88 @@
-//! An answer as a person reads it: marked in its sentence.
-
-use std::ops::Range;
+//! An answer as a person reads it: marked in its sentence, and under its source if it comes from an index.
 
 use diptych::output::escape_control_characters;
-use diptych::qa::Prediction;
-use unicode_segmentation::UnicodeSegmentation;
+use diptych::qa::{Prediction, Sentence};
+use diptych::search::{IndexPrediction, SourcedSpan, Staleness};
 
-/// How far from the answer its sentence is followed, in bytes.
-const REACH: usize = 300;
+/// How many other places with the same answer are named.
+const OTHER_PLACES: usize = 3;
 
 /// The answer on a line of its own, for scripts, and then in its sentence.
 pub fn describe(prediction: &Prediction, context: &str, colour: bool) -> String {
     let Some(span) = prediction.answer() else {
-        return match prediction.no_answer_probability() {
-            Some(probability) => format!("(no answer)\n\nprobability {probability:.2}\n"),
-            None => "(no answer)\n".to_owned(),
-        };
+        return no_answer(prediction.no_answer_probability());
     };
-    let answer = one_line(span.text());
-    let (before, after) = surroundings(context, span.byte_range());
-    let marked = if colour {
-        console::style(&answer).bold().green().to_string()
-    } else {
-        format!("[{answer}]")
-    };
-    format!("{answer}\n\n{before}{marked}{after}\nprobability {:.2}\n", span.probability())
+    let sentence = Sentence::around(context, span.byte_range());
+    let sentence = marked(&sentence.expect("an answer is a slice of its context"), colour);
+    format!("{}\n\n{sentence}\nprobability {:.2}\n", one_line(span.text()), span.probability())
 }
 
-/// The parts of the answer's sentence that come before and after it.
-fn surroundings(context: &str, answer: Range<usize>) -> (String, String) {
-    let from = context.floor_char_boundary(answer.start.saturating_sub(REACH));
-    let to = context.ceil_char_boundary(answer.end + REACH);
-    let answer = answer.start - from..answer.end - from;
-    // A single line end comes from wrapping, so only a blank line ends a sentence. Each replacement keeps the offsets.
-    let near = context[from..to]
-        .replace("\r\n\r\n", " \u{2029}")
-        .replace("\n\n", "\u{85}")
-        .replace(['\r', '\n'], " ");
-    let mut sentence = 0..near.len();
-    for (boundary, _) in near.split_sentence_bound_indices() {
-        if boundary <= answer.start {
-            sentence.start = boundary;
-        } else if boundary >= answer.end {
-            sentence.end = boundary;
-            break;
-        }
+/// The answer on a line of its own, and then its source and its sentence. Runners-up follow, to make `count` in all.
+pub fn describe_sourced(prediction: &IndexPrediction, count: usize, colour: bool) -> String {
+    let (mut text, first_runner_up) = match prediction.answer() {
+        Some(span) => (format!("{}\n\n{}", one_line(span.text()), evidence(span, colour)), 1),
+        None => (no_answer(prediction.no_answer_probability()), 0),
+    };
+    for (span, rank) in prediction.n_best()[first_runner_up..].iter().zip(2..=count) {
+        text += &format!("\n{rank}. {}\n{}", one_line(span.text()), evidence(span, colour));
     }
-    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
-    let before = one_line(context[from + sentence.start..from + answer.start].trim_start());
-    let after = one_line(context[from + answer.end..from + sentence.end].trim_end());
-    (
-        format!("{}{before}", ellipsis(sentence.start == 0 && from > 0)),
-        format!("{after}{}", ellipsis(sentence.end == near.len() && to < context.len())),
-    )
+    text
+}
+
+fn no_answer(probability: Option<f64>) -> String {
+    match probability {
+        Some(probability) => format!("(no answer)\n\nprobability {probability:.2}\n"),
+        None => "(no answer)\n".to_owned(),
+    }
+}
+
+/// The lines that say where an answer comes from.
+fn evidence(span: &SourcedSpan, colour: bool) -> String {
+    let source = place(span.source(), span.line(), span.id());
+    let source = if colour { console::style(source).magenta().to_string() } else { source };
+    let heading = one_line(span.heading());
+    let mut lines =
+        vec![format!("{source}  {heading}").trim_end().to_owned(), marked(span.sentence(), colour)];
+    lines.push(format!("probability {:.2}", span.probability()));
+    let others = span.also_in();
+    if !others.is_empty() {
+        let named =
+            others.iter().take(OTHER_PLACES).map(|it| place(it.source(), it.line(), it.id()));
+        let more = match others.len().saturating_sub(OTHER_PLACES) {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        lines.push(format!("also in {}{more}", Vec::from_iter(named).join(", ")));
+    }
+    if let Some(staleness) = span.staleness() {
+        let fate = if staleness == Staleness::Missing { "is gone" } else { "has changed" };
+        let file = name(span.source());
+        lines.push(format!("note: {file} {fate} since it was indexed; run `diptych index` again"));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// `file:line`, which editors and terminals can open, and the id of a record.
+fn place(source: &str, line: usize, id: Option<&str>) -> String {
+    let id = id.map_or(String::new(), |id| format!(" (id {})", name(id)));
+    format!("{}:{line}{id}", name(source))
+}
+
+fn marked(sentence: &Sentence, colour: bool) -> String {
+    let [before, answer, after] =
+        [sentence.before(), sentence.answer(), sentence.after()].map(one_line);
+    if colour {
+        format!("{before}{}{after}", console::style(answer).bold().green())
+    } else {
+        format!("{before}[{answer}]{after}")
+    }
 }
 
 fn one_line(text: &str) -> String {
     escape_control_characters(&text.replace("\r\n", " ").replace(['\r', '\n'], " "))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn around(context: &str, answer: &str) -> String {
-        let start = context.find(answer).unwrap();
-        let (before, after) = surroundings(context, start..start + answer.len());
-        format!("{before}|{after}")
-    }
-
-    #[test]
-    fn an_answer_is_shown_in_its_own_sentence() {
-        assert_eq!(
-            around("It snowed. The ferry\r\nleft at dawn. We slept.", "dawn"),
-            "The ferry left at |."
-        );
-        assert_eq!(around("Timetable\n\nAt dawn\r\n\r\nFares", "dawn"), "At |");
-        assert_eq!(around("图书馆周一闭馆。周二九点开门。请排队。", "九点"), "周二|开门。");
-        assert_eq!(around("One. Two. Three. Four.", "wo. Th"), "T|ree.");
-    }
-
-    #[test]
-    fn an_endless_sentence_is_cut_between_characters() {
-        let (all, shown) = ("熊".repeat(1000), "熊".repeat(100));
-        assert_eq!(around(&format!("{all}x{all}"), "x"), format!("…{shown}|{shown}…"));
-    }
+/// A line end in a name is no wrapping, so it is spelled out.
+fn name(text: &str) -> String {
+    escape_control_characters(text).replace('\n', "\\n")
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::hit::Hit;
 use crate::searcher::Searcher;
+use crate::snapshot::{MAX_QUERY_BYTES, check_count};
 
 /// Enough queries to fill a pass of the embedder, and few enough that their hits take little memory.
 const BATCH: BatchLimits =
@@ -47,10 +48,12 @@ impl Searcher {
         top_k: usize,
         mut on_progress: impl FnMut(usize),
     ) -> Result<()> {
+        check_count(top_k)?;
         let input = input.into();
         let is_live = input.is_live();
-        let queries = QaExamples::open_with(input, &columns.clone().without_labels())?;
-        let queries = queries.refusing_none().map(|query| query.map(Query).map_err(Error::from));
+        let queries = QaExamples::open_questions(input, &columns.clone().without_labels())?;
+        let queries = queries.with_question_limit(MAX_QUERY_BYTES).refusing_none();
+        let queries = queries.map(|query| query.map(Query).map_err(Error::from));
         let mut done = 0;
         for batch in Batches::new(arrivals(queries, is_live, Query::size)?, BATCH) {
             let batch = batch?;

@@ -1,12 +1,16 @@
 use std::io::stdout;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use diptych::data::{Input, TextRecords};
+use diptych::encoder::EncoderOptions;
 use diptych::output::{PREDICTION_FILES, refuse_to_replace};
 use diptych::qa::metrics::Metric;
+use diptych::search::{HITS_FILE, IndexAnswerer};
 use diptych::tasks::{HeadKind, HeadOptions, PredictOptions, Predictor, TagScheme};
+use serde::Serialize;
 
 use crate::failure::Usage;
 use crate::notices::Progress;
@@ -14,6 +18,7 @@ use crate::options::columns::ColumnArgs;
 use crate::options::job::JobArgs;
 use crate::options::model::ModelArgs;
 use crate::options::reading::check_exists;
+use crate::options::search::IndexArgs;
 use crate::options::texts::SourceArgs;
 use crate::options::{given, label_names, metric_parser, one_of, refuse_flags, set};
 use crate::stdout;
@@ -35,6 +40,8 @@ pub struct Predict {
     /// For a masked LM head, the number of candidate tokens to list for each mask [default: 5]
     #[arg(long, value_name = "N")]
     top_k: Option<NonZeroUsize>,
+    #[command(flatten)]
+    index: IndexArgs,
     #[command(flatten)]
     job: JobArgs,
     /// Ignore any labels or tags in the input, and compute no metrics
@@ -63,8 +70,13 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, offline: bool) -> Result<()> {
+        self.index.check()?;
+        if self.index.index.is_some() {
+            self.check_flags_for_index()?;
+        }
         let inputs = Vec::from_iter(self.source.input.iter().chain(&self.label_map));
-        for name in PREDICTION_FILES {
+        let hits = self.index.index.is_some().then_some(&HITS_FILE);
+        for name in PREDICTION_FILES.iter().chain(hits) {
             let refuse = |dir: &PathBuf| refuse_to_replace(dir.join(name), &inputs);
             self.out.iter().try_for_each(refuse).map_err(Usage::of)?;
         }
@@ -76,28 +88,71 @@ impl Predict {
             }
         };
         let options = self.options()?;
-        let (predictor, kind) = self.load(offline)?;
-        if let Some(texts) = texts {
-            return Ok(predictor.predict_texts(texts, stdout(), &options)?);
+        let encoder = self.model.inference.apply(offline)?.keep_packed_weights(texts.is_some());
+        match self.index.load(&self.model, &encoder)? {
+            Some(answerer) => self.answer_from_index(&answerer, texts, &options),
+            None => self.run_head(encoder, texts, &options),
         }
+    }
+
+    fn answer_from_index(
+        &self,
+        answerer: &IndexAnswerer,
+        texts: Option<TextRecords>,
+        options: &PredictOptions,
+    ) -> Result<()> {
+        if let Some(texts) = texts {
+            return Ok(answerer.predict_texts(texts, stdout(), options)?);
+        }
+        self.predict_file(
+            HeadKind::Span,
+            |input, progress| answerer.predict_to_writer(input, stdout(), options, progress),
+            |input, dir, progress| answerer.predict_to_folder(input, dir, options, progress),
+        )
+    }
+
+    fn run_head(
+        &self,
+        encoder: EncoderOptions,
+        texts: Option<TextRecords>,
+        options: &PredictOptions,
+    ) -> Result<()> {
+        let (predictor, kind) = self.load(encoder)?;
+        if let Some(texts) = texts {
+            return Ok(predictor.predict_texts(texts, stdout(), options)?);
+        }
+        self.predict_file(
+            kind,
+            |input, progress| predictor.predict_to_writer(input, stdout(), options, progress),
+            |input, dir, progress| predictor.predict_to_folder(input, dir, options, progress),
+        )
+    }
+
+    /// Runs the one of the two jobs that `--out` calls for, and reports its progress and its scores.
+    fn predict_file<M: Serialize, E: Into<anyhow::Error>>(
+        &self,
+        kind: HeadKind,
+        to_stdout: impl FnOnce(Input, &mut dyn FnMut(usize)) -> Result<Option<M>, E>,
+        to_folder: impl FnOnce(Input, &Path, &mut dyn FnMut(usize, usize)) -> Result<Option<M>, E>,
+    ) -> Result<()> {
         let input = self.source.file().expect("there is a file where there are no texts");
         let unit = if kind == HeadKind::Span { "questions" } else { "records" };
         let Some(dir) = &self.out else {
-            let progress = self.source.progress(unit, None);
+            let metrics =
+                to_stdout(input, &mut self.source.progress(unit, None)).map_err(E::into)?;
             // Standard output has a line for each record, and nothing else.
-            if let Some(metrics) =
-                predictor.predict_to_writer(input, stdout(), &options, progress)?
-            {
+            if let Some(metrics) = metrics {
                 log::info!("the scores are {}", serde_json::to_string(&metrics)?);
             }
             return Ok(());
         };
         let (mut progress, mut count) = (None, 0);
-        let metrics = predictor.predict_to_folder(input, dir, &options, |done, total| {
+        let metrics = to_folder(input, dir, &mut |done, total| {
             count = total;
             progress.get_or_insert_with(|| Progress::new(unit, Some(total))).set(done);
-        })?;
+        });
         drop(progress);
+        let metrics = metrics.map_err(E::into)?;
         match kind {
             HeadKind::Span => {
                 log::info!("the answers to {count} questions are in {}", dir.display())
@@ -107,9 +162,8 @@ impl Predict {
         stdout::json_lines(metrics)
     }
 
-    fn load(&self, offline: bool) -> Result<(Predictor, HeadKind)> {
-        let ModelArgs { model, head, answers, inference } = &self.model;
-        let encoder = inference.apply(offline)?.keep_packed_weights(self.source.input.is_none());
+    fn load(&self, encoder: EncoderOptions) -> Result<(Predictor, HeadKind)> {
+        let ModelArgs { model, head, answers, .. } = &self.model;
         let mut options = HeadOptions::new().encoder(encoder);
         options = set(options, head.as_ref(), HeadOptions::head);
         options = set(options, self.tag_scheme, HeadOptions::tag_scheme);
@@ -133,6 +187,17 @@ impl Predict {
         Ok(set(options, self.job.shard, PredictOptions::shard))
     }
 
+    /// Refuses a flag that would have no effect on questions without contexts.
+    fn check_flags_for_index(&self) -> Result<(), Usage> {
+        let is_taken = |flag: &&str| {
+            matches!(*flag, "text_column" | "label_column" | "id_column" | "input_format")
+        };
+        let flags = given!(self: top_k, labels, label_map, tag_scheme, tag_suffix)
+            .chain(self.source.pairs.then_some("pairs"))
+            .chain(self.columns.given().filter(|flag| !is_taken(flag)));
+        refuse_flags(flags, "questions that are answered from an index")
+    }
+
     /// Refuses a flag that would have no effect on this kind of head.
     fn check_flags(&self, kind: HeadKind) -> Result<()> {
         let head = format!("a {kind} head");
@@ -147,8 +212,7 @@ impl Predict {
         )?;
         if kind == HeadKind::Span {
             if self.source.input.is_none() && !self.source.pairs {
-                let remedy =
-                    "add --pairs, and follow each question by its context; or name another --model";
+                let remedy = "add --pairs, and follow each question by its context; or give an --index, or another --model";
                 bail!(Usage(format!(
                     "the model answers questions, which need contexts\nhelp: {remedy}"
                 )));

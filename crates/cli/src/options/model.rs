@@ -3,18 +3,26 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::Args;
-use diptych::qa::QaOptions;
+use clap::builder::ArgPredicate;
+use diptych::encoder::EncoderOptions;
+use diptych::qa::{QaOptions, QuestionAnswerer};
+use diptych::search::DEFAULT_READER;
 
 use super::engine::InferenceArgs;
-use super::{MODEL_HELP, given, set_each};
+use super::{MODEL_HELP, given, set, set_each};
 
 const DEFAULT_QA_MODEL: &str = "distilbert/distilbert-base-cased-distilled-squad";
 
 #[derive(Args)]
 pub struct ModelArgs {
     #[arg(long, value_name = "HANDLE", default_value = DEFAULT_QA_MODEL)]
-    #[arg(help = format!("{MODEL_HELP}. Repeat it for an ensemble, which averages the models' logits"))]
+    #[arg(
+        default_value_if("index", ArgPredicate::IsPresent, DEFAULT_READER),
+        hide_default_value = true
+    )]
+    #[arg(help = format!("{MODEL_HELP}. Repeat it for an ensemble, which averages the models' logits [default: {DEFAULT_QA_MODEL}, or with --index {DEFAULT_READER}]"))]
     pub model: Vec<PathBuf>,
     /// The head to use, if the model has several
     #[arg(long, value_name = "NAME")]
@@ -41,7 +49,7 @@ pub struct AnswerArgs {
     /// The number of candidate answers in the n-best list [default: 20]
     #[arg(long, value_name = "N")]
     n_best_size: Option<NonZeroUsize>,
-    /// Let the model say that the context holds no answer, as in SQuAD 2.0
+    /// Let the model say that the context holds no answer, as in SQuAD 2.0 [default: false, or with --index, whether the model was trained to]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_no_answer: Option<bool>,
     /// Give no answer if the no-answer score exceeds the best span's score by more than X [default: 0]
@@ -64,6 +72,13 @@ pub struct WindowArgs {
     /// Put each paragraph's `title` before its context
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     use_title: Option<bool>,
+}
+
+impl ModelArgs {
+    pub fn load_reader(&self, encoder: EncoderOptions) -> Result<QuestionAnswerer> {
+        let options = self.answers.options().encoder(encoder);
+        Ok(set(options, self.head.as_ref(), QaOptions::head).load_ensemble(&self.model)?)
+    }
 }
 
 impl AnswerArgs {

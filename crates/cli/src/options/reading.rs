@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Args;
 use diptych::data::{Encoding, Error, Input, ReadOptions, TextFormat};
 
-use super::set;
+use super::{given, set};
 use crate::failure::Usage;
 
 const HEADING: &str = "Reading files";
@@ -36,6 +36,10 @@ pub struct ReadArgs {
 }
 
 impl EncodingArg {
+    pub fn given(self) -> impl Iterator<Item = &'static str> {
+        given!(self: encoding)
+    }
+
     /// A file that is not a list of records, and so has none to skip.
     pub fn input(self, file: &Path) -> Input {
         ReadArgs { encoding: self, skip_invalid: None }.input(file)

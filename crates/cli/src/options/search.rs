@@ -2,11 +2,15 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use diptych::encoder::EncoderOptions;
-use diptych::search::{DEFAULT_RERANKER, MAX_QUERY_BYTES, MAX_TOP_K, SearchOptions, Searcher};
+use diptych::search::{
+    DEFAULT_RERANKER, IndexAnswerer, MAX_QUERY_BYTES, MAX_TOP_K, SearchOptions, Searcher,
+};
 
+use super::model::ModelArgs;
 use super::{given, refuse_flags, set, set_each};
 use crate::failure::Usage;
 
@@ -59,16 +63,33 @@ pub struct IndexArgs {
     /// The number of passages that the reader reads for each question [default: 5]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     #[arg(value_parser = passage_count())]
-    pub passages: Option<usize>,
+    passages: Option<usize>,
+    /// Add the passages that were read to the JSON, as `hits`, or with --out, write them to hits.json
+    #[arg(long, help_heading = HEADING)]
+    pub show_hits: bool,
     #[command(flatten)]
-    pub search: SearchArgs,
+    search: SearchArgs,
 }
 
 impl IndexArgs {
+    /// Opens the index, if one is given, and only then loads its reader, which may have to be downloaded.
+    pub fn load(
+        &self,
+        model: &ModelArgs,
+        encoder: &EncoderOptions,
+    ) -> Result<Option<IndexAnswerer>> {
+        let Some(dir) = &self.index else { return Ok(None) };
+        let searcher = self.search.options(encoder.clone()).open(dir)?;
+        let answerer = IndexAnswerer::new(searcher, model.load_reader(encoder.clone())?)?;
+        Ok(Some(set(answerer, self.passages, IndexAnswerer::passages).show_hits(self.show_hits)))
+    }
+
     /// Refuses the other flags if there is no index. clap's `requires` would let them pass beside a flag that
     /// conflicts with `--index`.
     pub fn check(&self) -> Result<(), Usage> {
-        let flags = given!(self: passages).chain(self.search.given());
+        let flags = given!(self: passages)
+            .chain(self.show_hits.then_some("show_hits"))
+            .chain(self.search.given());
         refuse_flags(flags.filter(|_| self.index.is_none()), "a command without --index")
     }
 }
