@@ -15,6 +15,8 @@ pub const MAX_HEADING_BYTES: usize = 512;
 const SHORT_WORDS: usize = 20;
 /// How far beyond a passage's last possible end the rules for sentences may look.
 const LOOKAHEAD_WORDS: usize = 8;
+/// No sentence is sought beyond a longer run of marks. A ruled line is shorter.
+const MAX_PUNCTUATION_RUN: usize = 160;
 
 /// The part of a document's text that makes one passage.
 pub(crate) struct Cut {
@@ -125,12 +127,26 @@ fn first_part(text: &str, size: Size, limit: Size, kind: Kind) -> usize {
     };
     let best = match kind {
         Kind::Code => nearest(&mut window.match_indices(['\n', '\r']).map(|(at, _)| at)),
-        _ => nearest(&mut sentences(plain.text()).iter().skip(1).map(|next| in_text(next.start))),
+        _ => {
+            let sentences = sentences(before_long_punctuation(plain.text()));
+            nearest(&mut sentences.iter().skip(1).map(|next| in_text(next.start)))
+        }
     };
     let between_words = || {
         let breaks = plain.text().match_indices(|it| it == ' ' || is_wide_punctuation(it));
         let ends = breaks.map(|(at, mark)| in_text(at + mark.len()));
-        nearest(&mut ends.filter(|&end| end > ideal / 2))
+        let (least, _) = Size::prefix(text, size.share(limit).halved());
+        nearest(&mut ends.filter(|&end| end >= least))
     };
     best.or_else(between_words).unwrap_or(ideal).max(text.ceil_char_boundary(1))
+}
+
+/// Unicode's rules for sentences look ahead from each bracket after a full stop, which takes quadratic time.
+fn before_long_punctuation(text: &str) -> &str {
+    let mut run = 0;
+    let end = text.find(|character: char| {
+        run = if character == ' ' || character.is_alphanumeric() { 0 } else { run + 1 };
+        run > MAX_PUNCTUATION_RUN
+    });
+    &text[..end.unwrap_or(text.len())]
 }

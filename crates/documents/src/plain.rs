@@ -27,12 +27,11 @@ impl Plain {
     pub fn new(original: &str) -> Self {
         let (mut text, mut gaps) = (String::with_capacity(original.len()), Vec::new());
         let (mut copied, mut at) = (0, 0);
-        while let Some(start) = original[at..].find(char::is_whitespace).map(|found| at + found) {
+        while let Some(start) = next_layout(original, at) {
             let (before, after) = (&original[..start], original[start..].trim_start());
             at = original.len() - after.len();
             let run = &original[start..at];
             let kept = match (before.chars().next_back(), after.chars().next()) {
-                (Some(_), Some(_)) if run == " " => continue,
                 (Some(last), Some(next)) if !is_unspaced_wrap(last, run, next) => " ",
                 _ => "",
             };
@@ -67,6 +66,20 @@ impl Plain {
         let end = after(self.gaps.partition_point(|gap| gap.plain.start < end), end);
         start..end.max(start)
     }
+}
+
+/// Where the first run of white space at or after `from` starts, unless it is one space within the text.
+fn next_layout(text: &str, from: usize) -> Option<usize> {
+    let bytes = text.as_bytes();
+    // The first bytes of every white space character but the space itself.
+    let may_be_layout = |byte: u8| (byte < b' ') | (byte == 0xC2) | (0xE1..=0xE3).contains(&byte);
+    let is_space_at = |at: usize| text[at..].starts_with(char::is_whitespace);
+    (from..bytes.len()).find(|&at| {
+        let next = bytes.get(at + 1).copied().unwrap_or(b' ');
+        let is_suspect = (bytes[at] == b' ') & ((at == 0) | (next == b' ') | may_be_layout(next));
+        is_suspect && (at == 0 || at + 1 == bytes.len() || is_space_at(at + 1))
+            || may_be_layout(bytes[at]) && is_space_at(at)
+    })
 }
 
 /// Whether `run` only wraps a line at a place where the script has no space.

@@ -23,6 +23,16 @@ impl Size {
     }
 
     pub(crate) fn of(text: &str) -> Self {
+        // Most texts are ASCII, whose words can be counted with no branch.
+        if text.is_ascii() && !text.contains('\r') {
+            let is_space = |byte: u8| matches!(byte, b' ' | b'\t'..=b'\r');
+            let (bytes, later) = (text.as_bytes(), text.as_bytes().get(1..).unwrap_or_default());
+            let ends =
+                bytes.iter().zip(later).filter(|&(&byte, &next)| !is_space(byte) & is_space(next));
+            let words =
+                ends.count() + usize::from(bytes.last().is_some_and(|&last| !is_space(last)));
+            return Self { half_words: 2 * words, bytes: bytes.len() };
+        }
         Self::prefix(text, Self { half_words: usize::MAX, bytes: usize::MAX }).1
     }
 
@@ -54,6 +64,10 @@ impl Size {
 
     pub(crate) fn words(self) -> usize {
         self.half_words / 2
+    }
+
+    pub(crate) fn halved(self) -> Self {
+        Self { half_words: self.half_words / 2, bytes: self.bytes / 2 }
     }
 
     pub(crate) fn saturating_sub(self, other: Self) -> Self {

@@ -78,12 +78,14 @@ fn paragraphs(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// Whether the paragraph that holds `line` goes on in the `next` line.
 fn goes_on(line: &str, next: &str) -> bool {
     let is_wide = |character| is_unspaced(character) || is_wide_punctuation(character);
-    let columns =
-        || line.chars().map(|character| 1 + usize::from(is_wide(character))).sum::<usize>();
+    let is_long = |line: &str| {
+        line.chars().map(|character| 1 + usize::from(is_wide(character))).sum::<usize>()
+            > WRAP_COLUMNS
+    };
     let bare = line.trim_end_matches(['"', '\'', ')', ']', '”', '’', '）', '」', '』']);
     let ends_sentence = bare.ends_with(['.', '!', '?', '…', '。', '！', '？'])
         || next.starts_with(char::is_uppercase);
-    !next.is_empty() && (!ends_sentence || columns() <= WRAP_COLUMNS)
+    !next.is_empty() && !(ends_sentence && (is_long(line) || is_long(next)))
 }
 
 /// The title that a `paragraph` starts with, its style, and the end of its underline. A style is the mark that

@@ -11,7 +11,7 @@ use crate::{checked, outline, read_in, try_read};
 
 #[rustfmt::skip]
 const PROSE: &[&str] = &[
-    " ", " ", " ", "  ", "\t", "\n", "\n", "\n\n", "\u{a0}", "\u{3000}", "\u{2028}", "the", "ferry", "Ada", "Dr.", ". ", "42",
+    " ", " ", " ", "  ", "\t", "\n", "\n", "\n\n", "\u{a0}", "\u{3000}", "\u{2028}", "\u{1680}", "\u{b}", "\u{1f}", "the", "ferry", "Ada", "Dr.", ". ", "42",
     "é", "e\u{301}", "熊", "猫", "𠮷", "。", "，", "“", "😀", "ไทย", "antidisestablishmentarianism-and-then-some",
 ];
 const RETURNS: &[&str] = &["\r", "\r\n", "\r\n"];
@@ -95,6 +95,7 @@ proptest! {
         for passage in &passages {
             prop_assert_eq!(checked(passage, 0..passage.text().len(), &source).1, passage.text());
             let plain = passage.plain();
+            prop_assert!(plain.text().split(' ').all(|word| !word.is_empty() && !word.contains(char::is_whitespace)));
             for (at, character) in plain.text().char_indices() {
                 let original = &passage.text()[plain.to_text(at..at + character.len_utf8())];
                 prop_assert_eq!(original.trim().to_owned(), without_spaces(&character.to_string()));

@@ -28,6 +28,12 @@ fn a_long_line_whose_sentence_goes_on_ends_no_paragraph() {
 }
 
 #[test]
+fn a_line_that_is_short_enough_to_be_wrapped_ends_before_a_long_one() {
+    let lines = [sentence("Ada", 25), sentence("Ben", 190)];
+    assert_eq!(outline(&read("a.txt", lines.join("\n"))), lines);
+}
+
+#[test]
 fn lines_and_offsets_count_every_kind_of_line_end() {
     let source = "né\r\n熊猫\r\r😀 Ada\r\nrowed\nhome";
     assert_eq!(source_of("a.txt", source, "Ada rowed"), (4, "Ada\r\nrowed"));
