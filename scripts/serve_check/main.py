@@ -10,13 +10,14 @@ import importlib
 import tempfile
 from pathlib import Path
 
+from documents import make_index
 from expect import Report
 from loopback import confine
 from product import Workspace, make_models
 from server import Server, serve
 from texts import KEY, SENT
 
-GROUPS = ["hugging_face", "openai", "cohere", "posts", "plain_http", "prometheus", "schemathesis"]
+GROUPS = ["hugging_face", "openai", "cohere", "posts", "plain_http", "index", "prometheus", "schemathesis"]
 
 
 def log_is_private(server: Server) -> None:
@@ -40,6 +41,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(options.binary.resolve(), Path(scratch))
         flags = [f"--model={name}={workspace.dir / name}" for name in make_models(workspace)]
+        index = make_index(workspace.binary, workspace.dir / "collection", "--embedder", workspace.dir / "embedder")
+        flags += [f"--index={index}", f"--reranker={workspace.dir / 'reranker'}"]
         with serve(workspace.binary, *flags, key=KEY) as server:
             for group in options.only:
                 settings = {"examples": options.examples, "seed": options.seed} if group == "schemathesis" else {}

@@ -18,6 +18,8 @@ from pathlib import Path
 
 import page_behaviour as behaviour
 import page_jobs as jobs
+import page_search as search
+from documents import make_index
 from page_tab import Tab, open_tab
 from playwright.sync_api import Browser, expect, sync_playwright
 from server import serve
@@ -107,19 +109,31 @@ def tiny_models(binary: Path, folder: Path) -> list[str]:
     ]
 
 
-def run(check: Check, tab: Tab) -> None:
+def run(check: Callable[..., None], tab: Tab, *more: Path) -> None:
     start = time.monotonic()
-    check(tab)
+    check(tab, *more)
     assert not tab.errors, f"{check.__name__} left errors in the console"
     print(f"ok: page.{check.__name__} in {time.monotonic() - start:.1f} s", flush=True)
 
 
-def check_models(browser: Browser, binary: Path, models: list[str], checks: list[Check], shots: Path | None) -> None:
-    flags = [word for model in models for word in ["--model", model]]
+def check_server(browser: Browser, binary: Path, flags: list[object], checks: list[Check], shots: Path | None) -> None:
     with serve(binary, *flags) as server, open_tab(browser, server, shots) as tab:
         for check in checks:
             tab.load()
             run(check, tab)
+
+
+def check_index(browser: Browser, binary: Path, folder: Path, shots: Path | None) -> None:
+    index = make_index(binary, folder)
+    flags: list[object] = ["--index", index, "--model", ROOT / "artifacts/v1"]
+    check_server(browser, binary, flags, [search.answer, search.documents_stay_text, jobs.examples], shots)
+    check_server(browser, binary, [*flags, "--null-score-diff-threshold=-1000"], [search.no_answer], shots)
+    with (
+        serve(binary, "--index", index, "--search-only", key="made-up-key") as server,
+        open_tab(browser, server, shots) as tab,
+    ):
+        tab.load()
+        run(search.search_alone, tab, binary, folder)
 
 
 def check_key_and_stop(browser: Browser, binary: Path, shots: Path | None) -> None:
@@ -145,9 +159,11 @@ def main() -> None:
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         if options.pretrained:
-            check_models(browser, binary, PRETRAINED, ON_ANY_MODELS, shots)
+            check_server(browser, binary, ["--model", *PRETRAINED], ON_ANY_MODELS, shots)
         else:
-            check_models(browser, binary, tiny_models(binary, Path(folder)), ON_TINY_MODELS + ON_ANY_MODELS, shots)
+            check_index(browser, binary, Path(folder) / "collection", shots)
+            models = tiny_models(binary, Path(folder))
+            check_server(browser, binary, ["--model", *models], ON_TINY_MODELS + ON_ANY_MODELS, shots)
             check_key_and_stop(browser, binary, shots)
 
 

@@ -51,7 +51,7 @@ class Tab:
         self.page.unroute_all()
         self.page.set_viewport_size(WIDE)
         self.page.goto(f"{self.server.url}/ui")
-        self.page.locator("#workbench:visible, .gate:visible").wait_for()
+        self.page.locator("#search:visible, #workbench:visible, .gate:visible").first.wait_for()
 
     def choose(self, model: str, task: str) -> None:
         self.page.get_by_label("Model", exact=True).select_option(model)
@@ -84,9 +84,9 @@ class Tab:
         assert not self.page.locator("#summary .error").count(), self.text("#summary")
         return json.loads(self.text("#json"))
 
-    def run_curl(self) -> Any:  # noqa: ANN401
+    def run_curl(self, selector: str = "#curl") -> Any:  # noqa: ANN401
         environment = os.environ | {"DIPTYCH_API_KEY": self.server.key or "", "no_proxy": "*"}
-        script = self.text("#curl").encode()
+        script = self.text(selector).encode()
         done = subprocess.run(["sh"], input=script, env=environment, capture_output=True, check=False)
         assert done.returncode == 0, done.stderr.decode()
         return json.loads(done.stdout)

@@ -21,6 +21,7 @@ EMBEDDERS = ["embedder", "heads/words", "reader/qa"]
 TARGETS = {
     "rerank": ["reranker", "heads/ranking", "heads/scores"],
     "predict": ["classifier", "nli/classify", "heads/labels", "heads/scores"],
+    "ask": ["reader", "heads/reading"],
     "{model}:predict": ["heads"],
     "{version}:predict": ["heads"],
 }

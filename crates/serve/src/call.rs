@@ -1,6 +1,8 @@
 //! What a route knows of the request in hand, and the checks that all routes share.
 
 use std::cell::Cell;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -126,6 +128,20 @@ impl<'a> Call<'a> {
             "shorten it, or set `truncate` to true",
         ))
     }
+}
+
+/// The `value` of the field at `place`, unless it is set to one that is not `allowed`.
+pub(crate) fn in_range(
+    place: impl Display,
+    value: Option<usize>,
+    allowed: RangeInclusive<usize>,
+) -> Result<Option<usize>> {
+    let Some(wrong) = value.filter(|value| !allowed.contains(value)) else { return Ok(value) };
+    let remedy = match allowed.into_inner() {
+        (least, usize::MAX) => format!("set it to {least} or more"),
+        (least, most) => format!("set it to a number from {least} to {most}"),
+    };
+    Err(Refusal::invalid(format_args!("`{place}` is {wrong}"), remedy))
 }
 
 pub(crate) fn empty(place: &str) -> Refusal {

@@ -5,7 +5,13 @@ use std::sync::Arc;
 use crate::model::{Head, Model};
 use crate::refusal::{Cause, Refusal, Result, quoted};
 
-pub(crate) struct Catalog(pub Vec<Arc<Model>>);
+const ADD_A_MODEL: &str = "use /search or /ask, or start the server with --model too";
+
+pub(crate) struct Catalog {
+    /// Those that the user gave, and then those that an index loaded for itself.
+    models: Vec<Arc<Model>>,
+    listed: usize,
+}
 
 /// The models and heads that a request may go to.
 #[derive(Clone, Copy)]
@@ -18,17 +24,35 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Catalog {
+    /// Requests can go to the first `listed` of `models`. The others work for the index alone.
+    pub fn new(models: Vec<Arc<Model>>, listed: usize) -> Self {
+        Self { models, listed }
+    }
+
+    pub fn listed(&self) -> &[Arc<Model>] {
+        &self.models[..self.listed]
+    }
+
+    pub fn all(&self) -> &[Arc<Model>] {
+        &self.models
+    }
+
     /// The scope of a path's names.
     pub fn scope(&self, model: Option<&str>, head: Option<&str>) -> Result<Scope<'_>> {
-        let all = Scope { models: &self.0, head: None, is_named: false };
+        let all = Scope { models: self.listed(), head: None, is_named: false };
         let Some(name) = model else { return Ok(all) };
         let index =
-            self.0.iter().position(|it| it.name == name || it.alias.as_deref() == Some(name));
+            all.models.iter().position(|it| it.name == name || it.alias.as_deref() == Some(name));
         all.narrowed(index.ok_or_else(|| all.unknown_model(name))?, head)
     }
 }
 
 impl<'a> Scope<'a> {
+    /// The scope of a request that named this `model`.
+    pub fn of(model: &'a Arc<Model>) -> Self {
+        Self { models: std::slice::from_ref(model), head: None, is_named: true }
+    }
+
     /// The scope of a body's `model`, which is `NAME`, `NAME/HEAD`, or the handle of a model that was given no name.
     pub fn named(self, name: Option<&str>) -> Result<Self> {
         let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(self) };
@@ -44,7 +68,19 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The first model, which is the only one if the request named it.
+    /// Refuses a request for a model on a server that has only an index.
+    pub fn check_has_model(self) -> Result<()> {
+        if self.models.is_empty() {
+            return Err(Refusal::new(
+                Cause::NotFound,
+                "this server has only an index",
+                ADD_A_MODEL,
+            ));
+        }
+        Ok(())
+    }
+
+    /// The first model, which is the only one if the request named it. There must [be one](Self::check_has_model).
     pub fn first(self) -> &'a Arc<Model> {
         &self.models[0]
     }
@@ -98,12 +134,15 @@ impl<'a> Scope<'a> {
             })
         };
         let head = head.map(find).transpose()?.or(self.head);
-        Ok(Self { models: std::slice::from_ref(model), head, is_named: true })
+        Ok(Self { head, ..Self::of(model) })
     }
 
     fn unknown_model(self, name: &str) -> Refusal {
         let names = Vec::from_iter(self.models.iter().map(|model| model.name.as_str())).join(", ");
         let problem = format!("no model called {} is served", quoted(name));
+        if names.is_empty() {
+            return Refusal::new(Cause::NotFound, problem, ADD_A_MODEL);
+        }
         Refusal::new(Cause::NotFound, problem, format_args!("choose one of {names}"))
     }
 }

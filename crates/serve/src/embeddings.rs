@@ -12,6 +12,8 @@ pub(crate) struct Embeddings {
     pub usual: Prompted,
     /// With no prompt, for rows of ids.
     pub bare: Prompted,
+    /// With the query prompt of the index, if this is the model that embedded it.
+    pub for_queries: Option<Prompted>,
     named: BTreeMap<String, Prompted>,
     /// What [`Prompted::all_outputs`] gives, in order.
     pub outputs: Vec<Output>,
@@ -28,6 +30,7 @@ impl Embeddings {
     /// `add` registers a way through the network.
     pub fn new(
         usual: &Embedder,
+        for_queries: Option<Embedder>,
         mut add: impl FnMut(Network) -> Result<ReadoutId, Error>,
     ) -> Result<Self, Error> {
         let features = &usual.encoder().backbone().spec.features;
@@ -67,7 +70,8 @@ impl Embeddings {
             named.insert(name.to_owned(), prompted(usual.clone().with_prompt(prompt)?)?);
         }
         let (bare, usual) = (prompted(usual.clone().with_prompt("")?)?, prompted(usual.clone())?);
-        Ok(Self { usual, bare, named, outputs })
+        let for_queries = for_queries.map(prompted).transpose()?;
+        Ok(Self { usual, bare, for_queries, named, outputs })
     }
 
     pub fn prompt_names(&self) -> Vec<&str> {

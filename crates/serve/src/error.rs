@@ -10,6 +10,10 @@ pub enum Error {
     #[error(transparent)]
     Model(#[from] diptych_tasks::Error),
 
+    #[cfg(feature = "search")]
+    #[error(transparent)]
+    Index(#[from] diptych_search::Error),
+
     #[error("{problem}\nhelp: {remedy}")]
     #[non_exhaustive]
     InvalidSetting { problem: String, remedy: &'static str },
@@ -32,6 +36,8 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Model(error) => error.kind(),
+            #[cfg(feature = "search")]
+            Self::Index(error) => error.kind(),
             Self::InvalidSetting { .. } => ErrorKind::BadSetting,
             Self::System { .. } => ErrorKind::Io,
         }

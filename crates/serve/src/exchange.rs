@@ -1,5 +1,7 @@
-//! The way of one request to a model: read, prepare, queue, finish.
+//! The way of one request: read its body, and then take each stage through prepare, queue and finish.
 
+use std::cell::Cell;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
@@ -11,18 +13,23 @@ use tokio::sync::Semaphore;
 use crate::body::{self, Reply, Reservation};
 use crate::call::Call;
 use crate::catalog::Catalog;
-use crate::limits::{Limits, core_count};
-use crate::metrics::{Metrics, Tally, Visit};
-use crate::readout::{Row, catching_panics};
+use crate::cores::Cores;
+use crate::limits::Limits;
+use crate::metrics::{Metrics, Visit};
+use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
-use crate::route::Post;
 use crate::work::Work;
 
-/// Up to these sizes, tokenizing a body or writing a reply takes less time than handing it to another thread is worth.
-const INLINE_BODY_BYTES: usize = 8 << 10;
+/// Up to these sizes, tokenizing text or writing a reply takes less time than handing it to another thread is worth.
+const INLINE_TEXT_BYTES: usize = 8 << 10;
 const INLINE_OUTPUT_VALUES: usize = 8 << 10;
 /// A number takes 4 bytes in an output, and about 12 in JSON.
 const BYTES_FOR_A_VALUE: usize = 16;
+
+/// The bytes of a reply, once they are ready.
+pub(crate) type Pending<'a> = Pin<Box<dyn Future<Output = Result<Vec<u8>>> + Send + 'a>>;
+/// A route's way from a request, through its stages, to the reply.
+pub(crate) type Post = dyn for<'a> Fn(&'a mut Stages<'_, '_>) -> Pending<'a> + Send + Sync;
 
 /// The model and the head that a request's path names.
 #[derive(Clone, Debug, Default)]
@@ -44,13 +51,6 @@ pub(crate) struct Exchange {
     replying: Cores,
 }
 
-/// A request that has passed its checks.
-struct Prepared {
-    work: Work<Vec<u8>>,
-    tally: Tally,
-    output_values: usize,
-}
-
 impl Exchange {
     pub fn new(catalog: Catalog, limits: Limits, metrics: Arc<Metrics>) -> Self {
         let large_bodies = Semaphore::new(limits.max_concurrent_requests);
@@ -58,99 +58,118 @@ impl Exchange {
         Self { catalog, limits, metrics, buffered_bytes, large_bodies, tokenizing, replying }
     }
 
-    /// The reply to `body`. If this future is dropped, as it is when the client goes, so are the rows that wait.
+    /// The reply to `body`. If this future is dropped, as it is when the client goes, so are the rows that wait, and
+    /// no later stage begins.
     pub async fn answer(
         self: &Arc<Self>,
-        post: &Arc<Post>,
+        post: &Post,
         names: Names,
         body: Body,
         visit: &mut Visit<'_>,
     ) -> Result<Reply> {
         let mut memory = Reservation::new(&self.buffered_bytes, &self.limits);
         let body = body::read(body, &self.limits, &mut memory).await?;
-
-        let (arrived, body_bytes) = (Instant::now(), body.len());
-        let is_large = body_bytes > INLINE_BODY_BYTES;
-        let waiting = is_large.then(|| self.large_bodies.try_acquire()).transpose();
-        let waiting = waiting
-            .map_err(|_| Refusal::overloaded("the server is overloaded with large bodies"))?;
-        let (exchange, post) = (Arc::clone(self), Arc::clone(post));
-        let Prepared { work, tally, output_values } = self
-            .tokenizing
-            .compute(is_large, move || exchange.prepare(&*post, &names, &body))
-            .await?;
-        drop(waiting);
-        (visit.model, visit.tally, visit.tokens) =
-            (Some(work.model.name.clone()), tally, work.token_count());
-
-        let Work { model, rows, finish, .. } = work;
-        let _in_hand = model.admit(&rows, &self.limits)?;
-        memory.grow_to(body_bytes + output_values * BYTES_FOR_A_VALUE)?;
-        let queued = Instant::now();
-        let (outputs, started) = match &model.encoder {
-            Some(encoder) if !rows.is_empty() => {
-                self.metrics.observe_rows(&model.name, rows.iter().map(Row::len));
-                encoder.queue.submit(rows, &self.limits)?.outputs().await?
-            }
-            _ => (Vec::new(), queued),
-        };
-        visit.stages = [queued - arrived, started - queued, started.elapsed()];
-
-        let is_large = is_large || output_values > INLINE_OUTPUT_VALUES;
-        Reply::new(
-            self.replying.compute(is_large, move || finish(outputs)).await?,
-            memory,
-            &self.limits,
-        )
-    }
-
-    /// Tokenizes the request and checks each row, so that nothing in it can fail a pass that it shares with others.
-    fn prepare(&self, post: &Post, names: &Names, body: &str) -> Result<Prepared> {
-        let scope = self.catalog.scope(names.model.as_deref(), names.head.as_deref())?;
-        let call = Call { scope, limits: &self.limits, body, tally: &Default::default() };
-        let work = post(&call)?;
-        call.check_tokens(work.token_count())?;
-        let mut output_values = work.extra_values;
-        for (index, row) in work.rows.iter().enumerate() {
-            let encoder = work.model.served_encoder()?;
-            let readout = encoder.queue.readout(row.readout);
-            let (length, most) = (row.len(), encoder.max_row_length.min(readout.max_row_length()));
-            if length > most {
-                let problem = format!(
-                    "row {index} has {length} tokens, and this job is served for up to {most}"
-                );
-                return Err(Refusal::invalid(problem, "shorten it"));
-            }
-            check_row(&encoder.encoder().backbone().spec, index, &row.word_ids, &row.type_ids)?;
-            output_values += readout.output_values(row);
-        }
-        call.check_output(output_values)?;
-        Ok(Prepared { work, tally: call.tally.get(), output_values })
+        let (text_bytes, request) = (body.len(), Arc::new((names, body)));
+        let mut stages = Stages { exchange: self, request, text_bytes, memory, visit };
+        let reply = post(&mut stages).await?;
+        Reply::new(reply, stages.memory, &self.limits)
     }
 }
 
-/// A permit for each core, so that large bodies and replies do not crowd out the network and the connections.
-struct Cores(Arc<Semaphore>);
+/// A request whose body is read. Most routes [run](Self::run) one stage, and a search runs one for each of its models.
+pub(crate) struct Stages<'a, 'v> {
+    exchange: &'a Arc<Exchange>,
+    /// The names in its path, and its body.
+    request: Arc<(Names, String)>,
+    /// The bytes of its body, and of any text that it has gathered since.
+    text_bytes: usize,
+    memory: Reservation,
+    pub visit: &'a mut Visit<'v>,
+}
 
-impl Cores {
-    fn new() -> Self {
-        Self(Semaphore::new(core_count()).into())
-    }
-
-    /// Does small `work` on this thread, and large work on one that serves no connections.
-    async fn compute<T: Send + 'static>(
-        &self,
-        is_large: bool,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
+impl Stages<'_, '_> {
+    /// Takes the work that `prepare` gives through its model's queue.
+    pub async fn run<T: Send + 'static>(
+        &mut self,
+        prepare: impl FnOnce(&Call<'_>) -> Result<Work<T>> + Send + 'static,
     ) -> Result<T> {
-        if !is_large {
-            return catching_panics(work);
-        }
-        let core = Arc::clone(&self.0).acquire_owned().await;
-        let computing = tokio::task::spawn_blocking(move || {
-            let _held = core;
-            catching_panics(work)
-        });
-        computing.await.map_err(Refusal::failed)?
+        let (work, output_values) = self.prepare(move |call| checked(call, prepare(call)?)).await?;
+        self.visit.model = Some(work.model.name.clone());
+        self.visit.tokens += work.token_count();
+
+        let Exchange { limits, metrics, .. } = &**self.exchange;
+        let Work { model, rows, finish, .. } = work;
+        let _in_hand = model.admit(&rows, limits)?;
+        self.memory.grow_to(self.text_bytes + output_values * BYTES_FOR_A_VALUE)?;
+        let queued = Instant::now();
+        let (outputs, started) = match &model.encoder {
+            Some(encoder) if !rows.is_empty() => {
+                metrics.observe_rows(&model.name, rows.iter().map(Row::len));
+                encoder.queue.submit(rows, limits)?.outputs().await?
+            }
+            _ => (Vec::new(), queued),
+        };
+        self.visit.times.queue += started - queued;
+        self.visit.times.inference += started.elapsed();
+        self.finish(output_values, move || finish(outputs)).await
     }
+
+    /// Parses or tokenizes, on a thread that serves no connections if the request has much text.
+    pub async fn prepare<T: Send + 'static>(
+        &mut self,
+        prepare: impl FnOnce(&Call<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (started, is_large) = (Instant::now(), self.text_bytes > INLINE_TEXT_BYTES);
+        let waiting = is_large.then(|| self.exchange.large_bodies.try_acquire()).transpose();
+        let _waiting = waiting
+            .map_err(|_| Refusal::overloaded("the server is overloaded with large bodies"))?;
+        let (exchange, request) = (Arc::clone(self.exchange), Arc::clone(&self.request));
+        let tally = Cell::new(self.visit.tally);
+        let preparing = self.exchange.tokenizing.compute(is_large, move || {
+            let (Names { model, head }, body) = &*request;
+            let scope = exchange.catalog.scope(model.as_deref(), head.as_deref())?;
+            let prepared = prepare(&Call { scope, limits: &exchange.limits, body, tally: &tally })?;
+            Ok((prepared, tally.get()))
+        });
+        let (prepared, tally) = preparing.await?;
+        self.visit.tally = tally;
+        self.visit.times.tokenization += started.elapsed();
+        Ok(prepared)
+    }
+
+    /// Makes a result from the request's text and from outputs that have this many numbers.
+    pub async fn finish<T: Send + 'static>(
+        &mut self,
+        output_values: usize,
+        finish: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let is_large = self.text_bytes > INLINE_TEXT_BYTES || output_values > INLINE_OUTPUT_VALUES;
+        self.exchange.replying.compute(is_large, finish).await
+    }
+
+    /// Counts text that the request now holds besides its body, such as the passages that a search found.
+    pub fn hold_text(&mut self, bytes: usize) -> Result<()> {
+        self.text_bytes += bytes;
+        self.memory.grow_to(self.text_bytes)
+    }
+}
+
+/// The `work` and the numbers in its outputs. Each row is checked, so that it cannot fail a pass that it shares with others.
+fn checked<T: 'static>(call: &Call<'_>, work: Work<T>) -> Result<(Work<T>, usize)> {
+    call.check_tokens(work.token_count())?;
+    let mut output_values = work.extra_values;
+    for (index, row) in work.rows.iter().enumerate() {
+        let encoder = work.model.served_encoder()?;
+        let readout = encoder.queue.readout(row.readout);
+        let (length, most) = (row.len(), encoder.max_row_length.min(readout.max_row_length()));
+        if length > most {
+            let problem =
+                format!("row {index} has {length} tokens, and this job is served for up to {most}");
+            return Err(Refusal::invalid(problem, "shorten it"));
+        }
+        check_row(&encoder.encoder().backbone().spec, index, &row.word_ids, &row.type_ids)?;
+        output_values += readout.output_values(row);
+    }
+    call.check_output(output_values)?;
+    Ok((work, output_values))
 }

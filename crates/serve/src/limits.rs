@@ -8,6 +8,10 @@ use crate::error::Error;
 pub(crate) const MAX_OUTPUT_VALUES: usize = 1 << 22;
 /// The most numbers that the network may compute for one row, which only a masked LM comes near. They take 512 MiB.
 pub(crate) const MAX_ROW_VALUES: usize = 1 << 27;
+/// The most answers to one question.
+pub(crate) const MAX_ANSWERS: usize = 100;
+/// The most tokens in an answer, with which the decoder's work grows.
+pub(crate) const MAX_ANSWER_TOKENS: usize = 512;
 
 /// The part of a `limit` that requests of more than one pass may take. The rest is kept for short ones.
 pub(crate) fn for_long(limit: usize) -> usize {

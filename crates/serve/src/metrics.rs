@@ -19,7 +19,7 @@ pub const REQUEST_LOG_TARGET: &str = "diptych::serve::requests";
 const CLIENT_GONE: (u16, Option<&str>) = (499, Some("client_gone"));
 
 pub(crate) struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     responses: IntCounterVec,
     requests: IntCounterVec,
     successes: IntCounterVec,
@@ -27,7 +27,7 @@ pub(crate) struct Metrics {
     truncated: IntCounterVec,
     queue_size: IntGaugeVec,
     queue_tokens: IntGaugeVec,
-    /// Of a whole request, and then of each of [`Visit::stages`].
+    /// Of a whole request, and then of each of its [`Times`].
     durations: [HistogramVec; 4],
     input_length: HistogramVec,
     batch_size: HistogramVec,
@@ -104,7 +104,7 @@ impl Metrics {
     }
 }
 
-fn registered<C: Collector + Clone + 'static>(
+pub(crate) fn registered<C: Collector + Clone + 'static>(
     registry: &Registry,
     made: prometheus::Result<C>,
 ) -> C {
@@ -120,6 +120,14 @@ pub(crate) struct Tally {
     pub truncated: usize,
 }
 
+/// Where a request's time went, over all of its stages.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Times {
+    pub tokenization: Duration,
+    pub queue: Duration,
+    pub inference: Duration,
+}
+
 /// One request, which is counted and logged when this is dropped. That also happens if its client goes.
 pub(crate) struct Visit<'a> {
     metrics: &'a Metrics,
@@ -128,11 +136,13 @@ pub(crate) struct Visit<'a> {
     pub route: &'a str,
     client: Option<SocketAddr>,
     started: Instant,
+    /// The model of its latest stage.
     pub model: Option<String>,
     pub tally: Tally,
     pub tokens: usize,
-    /// The time for tokenizing, in the queue, and in the network.
-    pub stages: [Duration; 3],
+    /// The passages that the index gave.
+    pub passages: Option<usize>,
+    pub times: Times,
     /// The status, and the label of any refusal.
     pub outcome: (u16, Option<&'static str>),
 }
@@ -144,16 +154,31 @@ impl<'a> Visit<'a> {
         route: &'a str,
         client: Option<SocketAddr>,
     ) -> Self {
-        let (model, tally, tokens, stages) = Default::default();
+        let (model, tally, tokens, passages, times) = Default::default();
         let (started, outcome) = (Instant::now(), CLIENT_GONE);
-        Self { metrics, method, route, client, started, model, tally, tokens, stages, outcome }
+        Self {
+            metrics,
+            method,
+            route,
+            client,
+            started,
+            model,
+            tally,
+            tokens,
+            passages,
+            times,
+            outcome,
+        }
     }
 
     /// Adds TEI's headers, and those that name the model and report truncation.
     pub fn report_in(&self, headers: &mut HeaderMap) {
-        let Some(model) = &self.model else { return };
+        if self.method != "POST" {
+            return;
+        }
         let milliseconds = |time: Duration| time.as_millis() as usize;
-        let [tokenization, queue, inference] = self.stages.map(milliseconds);
+        let [tokenization, queue, inference] =
+            [self.times.tokenization, self.times.queue, self.times.inference].map(milliseconds);
         let total = milliseconds(self.started.elapsed());
         let counts = [
             ("x-compute-tokens", self.tokens),
@@ -169,7 +194,7 @@ impl<'a> Visit<'a> {
         for (name, count) in counts.into_iter().chain(truncated) {
             headers.insert(name, count.into());
         }
-        if let Ok(model) = HeaderValue::try_from(model) {
+        if let Some(Ok(model)) = self.model.as_ref().map(HeaderValue::try_from) {
             headers.insert("x-model", model);
         }
     }
@@ -189,8 +214,9 @@ impl<'a> Visit<'a> {
         } else {
             metrics.successes.with_label_values(&labels).inc();
             metrics.truncated.with_label_values(&[model]).inc_by(self.tally.truncated as u64);
+            let Times { tokenization, queue, inference } = self.times;
             for (histogram, time) in
-                metrics.durations.iter().zip([elapsed].iter().chain(&self.stages))
+                metrics.durations.iter().zip([elapsed, tokenization, queue, inference])
             {
                 histogram.with_label_values(&[model]).observe(time.as_secs_f64());
             }
@@ -206,6 +232,7 @@ impl<'a> Visit<'a> {
             self.model
                 .as_ref()
                 .map(|model| format!("model={model} inputs={inputs} tokens={tokens}")),
+            self.passages.map(|passages| format!("passages={passages}")),
             (truncated > 0).then(|| format!("truncated={truncated}")),
             refusal.map(|label| format!("error={label}")),
         ];

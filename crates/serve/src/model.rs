@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use diptych_artifact::SequenceOutput;
-use diptych_encoder::Encoder;
+use diptych_encoder::{Embedder, Encoder};
 use diptych_preprocessor::Preprocessor;
+use diptych_qa::QuestionAnswerer;
 use diptych_tasks::{Classifier, Predictor, WholeModel};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -16,6 +17,16 @@ use crate::metrics::Metrics;
 use crate::queue::Queue;
 use crate::readout::{Network, Readout, ReadoutId, Row};
 use crate::refusal::{Cause, Refusal, Result};
+
+/// A model whose weights are loaded, and whose queue is not yet started.
+pub(crate) struct LoadedModel {
+    pub name: String,
+    pub alias: Option<String>,
+    pub whole: WholeModel,
+    pub max_seq_length: Option<usize>,
+    /// Its embedder with an index's query prompt, if it embeds that index's queries.
+    pub query_embedder: Option<Embedder>,
+}
 
 pub(crate) struct Model {
     pub name: String,
@@ -48,16 +59,16 @@ pub(crate) struct Head {
 impl Model {
     /// Warms the engine up for rows of up to `max_seq_length` tokens, and starts the queue.
     pub fn start(
-        (name, alias): (String, Option<String>),
-        WholeModel { preprocessor, embedder, heads: predictors }: WholeModel,
-        max_seq_length: Option<usize>,
+        model: LoadedModel,
         limits: &Limits,
         metrics: &Metrics,
-    ) -> Result<Self, Error> {
+    ) -> Result<Arc<Self>, Error> {
+        let LoadedModel { name, alias, whole, max_seq_length, query_embedder } = model;
+        let WholeModel { preprocessor, embedder, heads: predictors } = whole;
         let requests = Semaphore::new(limits.max_concurrent_requests);
         let (heads, loaded) = (Vec::new(), SystemTime::now());
         let mut model = Self { name, alias, preprocessor, encoder: None, heads, loaded, requests };
-        let Some(embedder) = embedder else { return Ok(model) };
+        let Some(embedder) = embedder else { return Ok(model.into()) };
 
         let view = embedder.encoder().view();
         let token_budget = limits.max_batch_tokens.unwrap_or(view.serving_budget());
@@ -70,7 +81,7 @@ impl Model {
             readouts.push(readout);
             Ok(ReadoutId(readouts.len() - 1))
         };
-        let embeddings = Embeddings::new(&embedder, &mut add)?;
+        let embeddings = Embeddings::new(&embedder, query_embedder, &mut add)?;
         for (name, predictor) in predictors {
             let predictor = Arc::new(predictor);
             let head = Arc::clone(&predictor);
@@ -83,7 +94,7 @@ impl Model {
         let queue = Queue::start(readouts, passes, metrics.passes(&model.name));
         let queue = queue.map_err(Error::system("start a thread"))?;
         model.encoder = Some(ServedEncoder { embeddings, queue, max_row_length, token_budget });
-        Ok(model)
+        Ok(model.into())
     }
 
     /// Takes a request of these `rows` in hand, until the permit is dropped. It never waits.
@@ -152,8 +163,15 @@ impl Head {
         }
     }
 
+    pub fn answerer(&self) -> Option<&QuestionAnswerer> {
+        match &*self.predictor {
+            Predictor::Answerer(answerer) => Some(answerer),
+            _ => None,
+        }
+    }
+
     pub fn answers(&self) -> bool {
-        matches!(*self.predictor, Predictor::Answerer(_))
+        self.answerer().is_some()
     }
 
     /// Whether this is a masked LM, and `text` spells out a mask.

@@ -46,7 +46,7 @@ pub(crate) fn document(routes: &[Route], has_key: bool) -> Value {
         "info": {
             "title": "Diptych",
             "version": env!("CARGO_PKG_VERSION"),
-            "description": "Embeddings, ranking, classification, tagging and question answering. Unknown fields are ignored.",
+            "description": "Embeddings, ranking, classification, tagging, question answering and search. Unknown fields are ignored.",
         },
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
@@ -76,7 +76,7 @@ fn operation(route: &Route, path: &str, has_key: bool, generator: &mut SchemaGen
     let mut operation = json!({
         "operationId": format!("{}_{}", route.method().as_str().to_lowercase(), words.join("_")).trim_end_matches('_'),
         "summary": route.summary,
-        "tags": [route.dialect.name()],
+        "tags": [route.tag.unwrap_or(route.dialect.name())],
         "parameters": Vec::from_iter(["model", "head", "version"].into_iter().filter_map(parameter)),
         "responses": {"200": {"description": "The result.", "content": content(&route.replies)}},
     });

@@ -1,12 +1,8 @@
 //! What to serve, and to whom.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-
-use diptych_encoder::EncoderOptions;
-use diptych_tasks::WholeModel;
 
 use crate::access::Access;
 use crate::catalog::Catalog;
@@ -16,80 +12,8 @@ use crate::limits::Limits;
 use crate::metrics::Metrics;
 use crate::model::Model;
 use crate::router::Service;
+use crate::served_model::ServedModel;
 use crate::server::Server;
-
-/// A model to serve, with all of its heads. It may also be a preprocessor alone.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct ServedModel {
-    handle: PathBuf,
-    name: Option<String>,
-    encoder: EncoderOptions,
-    max_seq_length: Option<usize>,
-    prompt: Option<Prompt>,
-}
-
-#[derive(Clone, Debug)]
-enum Prompt {
-    Text(String),
-    Name(String),
-}
-
-impl ServedModel {
-    /// The model of any handle, on the native engine.
-    pub fn new(handle: impl AsRef<Path>) -> Self {
-        let (name, encoder, max_seq_length, prompt) = Default::default();
-        Self { handle: handle.as_ref().to_owned(), name, encoder, max_seq_length, prompt }
-    }
-
-    /// The name by which requests choose it, of ASCII letters, digits, `-`, `_` and `.`: the last part of the handle.
-    pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    /// The engine, device, precision and threads, and whether to stay offline.
-    pub fn encoder(self, encoder: EncoderOptions) -> Self {
-        Self { encoder, ..self }
-    }
-
-    /// The most tokens in a row, for embeddings and for every head: each one's own length.
-    pub fn max_seq_length(self, tokens: usize) -> Self {
-        Self { max_seq_length: Some(tokens), ..self }
-    }
-
-    /// What goes before each text to embed, unless its request names a prompt: the model's default prompt.
-    pub fn prompt(self, prompt: impl Into<String>) -> Self {
-        Self { prompt: Some(Prompt::Text(prompt.into())), ..self }
-    }
-
-    /// [`Self::prompt`] with the one that the model saves under `name`.
-    pub fn prompt_name(self, name: impl Into<String>) -> Self {
-        Self { prompt: Some(Prompt::Name(name.into())), ..self }
-    }
-
-    fn served_name(&self) -> String {
-        self.name.clone().unwrap_or_else(|| default_name(&self.handle))
-    }
-
-    fn load(&self, limits: &Limits, metrics: &Metrics) -> Result<Model, Error> {
-        let mut whole = WholeModel::load(&self.handle, &self.encoder, self.max_seq_length)?;
-        whole.embedder = match (whole.embedder, &self.prompt) {
-            (embedder, None) => embedder,
-            (Some(embedder), Some(Prompt::Text(text))) => Some(embedder.with_prompt(text)?),
-            (Some(embedder), Some(Prompt::Name(name))) => Some(embedder.with_prompt_name(name)?),
-            (None, Some(_)) => {
-                let problem =
-                    format!("{} is a preprocessor alone, which has no prompt", self.served_name());
-                return Err(Error::setting(
-                    problem,
-                    "leave the prompt out, or serve the whole model",
-                ));
-            }
-        };
-        let alias = self.name.is_none().then(|| self.handle.display().to_string());
-        Model::start((self.served_name(), alias), whole, self.max_seq_length, limits, metrics)
-    }
-}
 
 /// The models of a [`Server`], who may call it, and its limits.
 ///
@@ -105,6 +29,8 @@ impl ServedModel {
 #[must_use]
 pub struct ServeOptions {
     models: Vec<ServedModel>,
+    #[cfg(feature = "search")]
+    index: Option<crate::search::ServedIndex>,
     api_key: Option<String>,
     origins: Vec<String>,
     limits: Limits,
@@ -120,6 +46,12 @@ impl ServeOptions {
     pub fn model(mut self, model: ServedModel) -> Self {
         self.models.push(model);
         self
+    }
+
+    /// Serves an index at `/search` and `/ask`. The server then needs no other model.
+    #[cfg(feature = "search")]
+    pub fn index(self, index: crate::search::ServedIndex) -> Self {
+        Self { index: Some(index), ..self }
     }
 
     /// The key that requests must send as `Authorization: Bearer KEY`, but for health, metrics, the OpenAPI document and the page.
@@ -151,7 +83,7 @@ impl ServeOptions {
         self
     }
 
-    /// The most requests that each model has in hand: 512. One more gets the status 429.
+    /// The most requests that each model, and the index, has in hand: 512. One more gets the status 429.
     pub fn max_concurrent_requests(mut self, requests: usize) -> Self {
         self.limits.max_concurrent_requests = requests;
         self
@@ -178,7 +110,7 @@ impl ServeOptions {
     /// Refuses options that cannot work, without loading a model.
     pub fn check(&self) -> Result<(), Error> {
         self.limits.check()?;
-        if self.models.is_empty() {
+        if !self.check_index()? && self.models.is_empty() {
             return Err(Error::setting(
                 "there is no model to serve",
                 "add one with --model (`model` in Rust)",
@@ -186,22 +118,8 @@ impl ServeOptions {
         }
         let names = Vec::from_iter(self.models.iter().map(ServedModel::served_name));
         for (index, name) in names.iter().enumerate() {
-            if self.models[index].handle.as_os_str().is_empty() {
-                let remedy = "give a folder, an archive, a URL or a name on huggingface.co";
-                return Err(Error::setting(
-                    format!("the handle of {name} is empty, and names no model"),
-                    remedy,
-                ));
-            } else if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                || !name.chars().all(suits_a_name)
-            {
-                let remedy =
-                    "start it with an ASCII letter or digit, and use only those, `-`, `_` and `.`";
-                return Err(Error::setting(
-                    format!("{name:?} cannot be a model's name in a URL"),
-                    remedy,
-                ));
-            } else if names[..index].contains(name) {
+            self.models[index].check()?;
+            if names[..index].contains(name) {
                 let remedy = "give each its own name, as in --model NAME=HANDLE (`ServedModel::name` in Rust)";
                 return Err(Error::setting(format!("two models are called {name}"), remedy));
             }
@@ -213,11 +131,28 @@ impl ServeOptions {
     pub fn load(&self) -> Result<Server, Error> {
         self.check()?;
         let (access, metrics) =
-            (Access::new(self.api_key.as_deref(), &self.origins)?, Metrics::new());
-        let models =
-            self.models.iter().map(|model| model.load(&self.limits, &metrics).map(Arc::new));
-        let catalog = Catalog(models.collect::<Result<_, _>>()?);
-        Ok(Server(Service::new(Exchange::new(catalog, self.limits, metrics.into()), access)))
+            (Access::new(self.api_key.as_deref(), &self.origins)?, Arc::new(Metrics::new()));
+        let server = |models, routes_of_index| {
+            let catalog = Catalog::new(models, self.models.len());
+            let exchange = Exchange::new(catalog, self.limits, Arc::clone(&metrics));
+            Ok(Server(Service::new(exchange, access, routes_of_index)))
+        };
+        #[cfg(feature = "search")]
+        if let Some(index) = &self.index {
+            let (models, routes) = index.load(&self.models, &self.limits, &metrics)?;
+            return server(models, routes);
+        }
+        let start = |model: &ServedModel| Model::start(model.load()?, &self.limits, &metrics);
+        server(self.models.iter().map(start).collect::<Result<_, _>>()?, Vec::new())
+    }
+
+    /// Whether there is an index, if its options can work.
+    fn check_index(&self) -> Result<bool, Error> {
+        #[cfg(feature = "search")]
+        if let Some(index) = &self.index {
+            return index.check().map(|()| true);
+        }
+        Ok(false)
     }
 }
 
@@ -229,44 +164,8 @@ impl fmt::Debug for ServeOptions {
             .field("models", &self.models)
             .field("origins", &self.origins)
             .field("limits", &self.limits);
+        #[cfg(feature = "search")]
+        fields.field("index", &self.index);
         fields.finish_non_exhaustive()
-    }
-}
-
-fn suits_a_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "-_.".contains(c)
-}
-
-/// The last part of a handle, without a query, a revision or an archive's extension.
-fn default_name(handle: &Path) -> String {
-    let handle = handle.to_string_lossy();
-    let path = Path::new(handle.split(['?', '#']).next().unwrap_or_default());
-    let last = path.file_name().unwrap_or_default().to_string_lossy();
-    let last = last.split('@').next().unwrap_or_default();
-    let stem =
-        [".tar.gz", ".tgz", ".zip"].iter().find_map(|end| last.strip_suffix(end)).unwrap_or(last);
-    let name = stem.replace(|c| !suits_a_name(c), "-");
-    match name.trim_matches(['-', '_', '.']) {
-        "" => "model".to_owned(),
-        name => name.to_owned(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_model_is_named_after_its_handle() {
-        for (handle, name) in [
-            ("sentence-transformers/all-MiniLM-L6-v2@main", "all-MiniLM-L6-v2"),
-            ("run/model/", "model"),
-            ("https://example.org/a/reader.tar.gz?token=x/y", "reader"),
-            ("my reader", "my-reader"),
-            (".", "model"),
-            ("模型", "model"),
-        ] {
-            assert_eq!(default_name(Path::new(handle)), name);
-        }
     }
 }

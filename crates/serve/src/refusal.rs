@@ -152,7 +152,7 @@ impl Refusal {
         }
     }
 
-    fn of_library(kind: ErrorKind, error: &dyn Display) -> Self {
+    pub fn of_library(kind: ErrorKind, error: &dyn Display) -> Self {
         let cause = match kind {
             ErrorKind::BadInput | ErrorKind::BadSetting => Cause::Validation,
             ErrorKind::WrongModel => Cause::WrongModel,

@@ -1,6 +1,6 @@
 //! A route's declaration, from which both the router and the OpenAPI document are made.
 
-use std::sync::Arc;
+use std::future::ready;
 
 use axum::http::Method;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::call::{Call, Prepare};
 use crate::catalog::Scope;
+use crate::exchange::{Pending, Post, Stages};
 use crate::limits::Limits;
 use crate::refusal::{Dialect, Refusal, Result};
 use crate::work::Work;
@@ -16,11 +17,10 @@ use crate::work::Work;
 pub(crate) const JSON: &str = "application/json";
 
 pub(crate) type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
-pub(crate) type Post = dyn Fn(&Call<'_>) -> Result<Work<Vec<u8>>> + Send + Sync;
-type Get = dyn Fn(Scope<'_>, &Limits) -> Result<Vec<u8>> + Send + Sync;
+type Get = dyn Fn(Scope<'_>, &Limits) -> Pending<'static> + Send + Sync;
 
 pub(crate) enum Handler {
-    Post(Arc<Post>),
+    Post(Box<Post>),
     Get(Box<Get>),
 }
 
@@ -30,6 +30,8 @@ pub(crate) struct Route {
     pub summary: &'static str,
     pub handler: Handler,
     pub dialect: Dialect,
+    /// Its group in the OpenAPI document, if that is not its dialect.
+    pub tag: Option<&'static str>,
     /// The bodies that it takes, and those that it gives.
     pub requests: Vec<SchemaOf>,
     pub replies: Vec<SchemaOf>,
@@ -56,28 +58,58 @@ impl Route {
     pub fn dispatching(
         path: &'static str,
         summary: &'static str,
-        dispatch: impl Fn(&Call<'_>) -> Result<Work<Vec<u8>>> + Send + Sync + 'static,
+        dispatch: impl Fn(&Call<'_>) -> Result<Work<Vec<u8>>> + Copy + Send + Sync + 'static,
     ) -> Self {
-        Self::new(path, summary, Handler::Post(Arc::new(dispatch)), JSON)
+        Self::staged(path, summary, move |stages| {
+            Box::pin(
+                stages.run(move |call| call.scope.check_has_model().and_then(|()| dispatch(call))),
+            )
+        })
+    }
+
+    /// A route that runs its own stages. Its request and its reply are declared with [`Self::declaring`].
+    pub fn staged(
+        path: &'static str,
+        summary: &'static str,
+        post: impl for<'a> Fn(&'a mut Stages<'_, '_>) -> Pending<'a> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(path, summary, Handler::Post(Box::new(post)), JSON)
     }
 
     /// Declares the request and the reply of `prepare`.
     pub fn taking<Request: JsonSchema, Reply: JsonSchema>(
-        mut self,
+        self,
         _: Prepare<Request, Reply>,
     ) -> Self {
+        self.declaring::<Request, Reply>()
+    }
+
+    pub fn declaring<Request: JsonSchema, Reply: JsonSchema>(mut self) -> Self {
         self.requests.push(SchemaGenerator::subschema_for::<Request>);
         self.replies.push(SchemaGenerator::subschema_for::<Reply>);
         self
     }
 
-    pub fn get<Reply: Serialize + JsonSchema + 'static>(
+    pub fn get<Reply: Serialize + JsonSchema + Send + 'static>(
         path: &'static str,
         summary: &'static str,
         describe: fn(Scope<'_>, &Limits) -> Result<Reply>,
     ) -> Self {
-        let json = move |scope: Scope<'_>, limits: &Limits| {
-            serde_json::to_vec(&describe(scope, limits)?).map_err(Refusal::failed)
+        Self::get_async(path, summary, move |scope, limits| ready(describe(scope, limits)))
+    }
+
+    pub fn get_async<Reply, Describing>(
+        path: &'static str,
+        summary: &'static str,
+        describe: impl Fn(Scope<'_>, &Limits) -> Describing + Send + Sync + 'static,
+    ) -> Self
+    where
+        Reply: Serialize + JsonSchema + 'static,
+        Describing: Future<Output = Result<Reply>> + Send + 'static,
+    {
+        let json = move |scope: Scope<'_>, limits: &Limits| -> Pending<'static> {
+            let describing = describe(scope, limits);
+            Box::pin(async { serde_json::to_vec(&describing.await?).map_err(Refusal::failed) })
         };
         let replies: Vec<SchemaOf> = vec![SchemaGenerator::subschema_for::<Reply>];
         Self { replies, ..Self::new(path, summary, Handler::Get(Box::new(json)), JSON) }
@@ -90,6 +122,9 @@ impl Route {
         content_type: &'static str,
         reply: impl Fn(Scope<'_>, &Limits) -> Result<Vec<u8>> + Send + Sync + 'static,
     ) -> Self {
+        let reply = move |scope: Scope<'_>, limits: &Limits| -> Pending<'static> {
+            Box::pin(ready(reply(scope, limits)))
+        };
         Self {
             needs_key: false,
             ..Self::new(path, summary, Handler::Get(Box::new(reply)), content_type)
@@ -131,6 +166,7 @@ impl Route {
             summary,
             handler,
             dialect,
+            tag: None,
             requests,
             replies,
             content_type,

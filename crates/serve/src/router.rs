@@ -37,9 +37,10 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub fn new(exchange: Exchange, access: Access) -> Arc<Self> {
+    /// `of_index` are the routes of the index, if one is served.
+    pub fn new(exchange: Exchange, access: Access, of_index: Vec<Route>) -> Arc<Self> {
         let mut paths = BTreeMap::<_, Vec<_>>::new();
-        for route in routes::all(&exchange, access.has_key()).into_iter().map(Arc::new) {
+        for route in routes::all(&exchange, access.has_key(), of_index).into_iter().map(Arc::new) {
             for path in route.paths() {
                 let stem = path.split(':').next().unwrap_or_default().to_owned();
                 paths.entry(stem).or_default().push((path, Arc::clone(&route)));
@@ -181,11 +182,11 @@ impl Service {
                 let scope = catalog.scope(names.model.as_deref(), names.head.as_deref());
                 let scope =
                     scope.or_else(|unknown| self.access.check_key(headers).and(Err(unknown)))?;
-                Ok(get(scope, limits)?.into())
+                Ok(get(scope, limits).await?.into())
             }
             Handler::Post(post) => {
                 check_media_type(headers, route.dialect)?;
-                self.exchange.answer(post, names, body, visit).await.map(Body::new)
+                self.exchange.answer(&**post, names, body, visit).await.map(Body::new)
             }
         }
     }

@@ -24,9 +24,9 @@ const CORES_FOR_A_THREAD: usize = 4;
 pub struct Server(pub(crate) Arc<Service>);
 
 impl Server {
-    /// The names of the models, in the order in which they were given.
+    /// The names of the models, in the order in which they were given. Those that an index loaded for itself are left out.
     pub fn model_names(&self) -> impl Iterator<Item = &str> {
-        self.0.exchange.catalog.0.iter().map(|model| model.name.as_str())
+        self.0.exchange.catalog.listed().iter().map(|model| model.name.as_str())
     }
 
     /// Every route, to nest under a prefix of an axum application, or to merge into one that has none of its paths.

@@ -2,13 +2,13 @@
 
 import { ApiError, curlCommand, hasKey, send, setKey } from "./api.js";
 import { jobsOf } from "./jobs.js";
-import { count, element, notice } from "./results.js";
+import { byId, count, element, failure, truncationNotice } from "./results.js";
+import { startSearch } from "./search.js";
 
 /** @typedef {import("./jobs.js").Model} Model */
 /** @typedef {import("./jobs.js").Job} Job */
 /** @typedef {import("./jobs.js").Field} Field */
 
-const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const modelSelect = /** @type {HTMLSelectElement} */ (byId("model"));
 const keyInput = /** @type {HTMLInputElement} */ (byId("key"));
 
@@ -36,7 +36,9 @@ let resume = start;
 
 async function start() {
   try {
-    models = (await send({ path: "models" })).body.models;
+    const { body } = await send({ path: "models" });
+    if (body.has_index) await startSearch(askedForKey);
+    models = body.models;
   } catch (error) {
     if (askedForKey(error, start)) return;
     byId("start-failure").hidden = false;
@@ -46,10 +48,12 @@ async function start() {
   }
   const wasInterrupted = hasKey() || !byId("start-failure").hidden;
   byId("start-failure").hidden = true;
-  byId("workbench").hidden = false;
+  byId("workbench").hidden = models.length === 0;
   modelSelect.replaceChildren(...models.map((model) => new Option(model.name, model.name)));
   followLink();
-  if (wasInterrupted) modelSelect.focus();
+  // A link to a model's job leads past the search box.
+  if (!byId("search").hidden && !(location.hash && models.length > 0)) byId("query").focus();
+  else if (wasInterrupted) modelSelect.focus();
 }
 
 /** Shows the model and the job that the address names, if the server has them. */
@@ -242,26 +246,6 @@ function duration(milliseconds) {
 }
 
 /**
- * @param {number} truncated
- * @returns {Node[]}
- */
-function truncationNotice(truncated) {
-  if (!truncated) return [];
-  const title = `${count(truncated, "input was", "inputs were")} truncated`;
-  return [notice("warning", title, "The model read only as much as fits its sequence length.")];
-}
-
-/**
- * @param {unknown} error
- * @returns {HTMLElement}
- */
-function failure(error) {
-  if (error instanceof ApiError) return notice("error", error.title, error.message);
-  console.error(error);
-  return notice("error", "The page could not show the reply", String(error));
-}
-
-/**
  * Asks for a key if the error is a 401.
  * @param {unknown} error
  * @param {() => Promise<void>} interrupted Called once the user has given a key.
@@ -312,6 +296,7 @@ byId("input").addEventListener("submit", (event) => {
 addEventListener("keydown", (event) => {
   const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.isComposing;
   if (!isShortcut || byId("workbench").hidden || event.target === keyInput) return;
+  if (event.target instanceof Node && byId("search").contains(event.target)) return;
   event.preventDefault();
   if (!event.repeat) run();
 });

@@ -1,5 +1,7 @@
 // Draws replies. Every string enters the page as a text node, so none can become markup.
 
+import { ApiError } from "./api.js";
+
 /**
  * @typedef {object} View
  * @property {Node} summary The result in a few words, which a screen reader announces.
@@ -18,6 +20,8 @@ const OPEN_ROWS = 10;
 const SHOWN_NUMBERS = 8;
 /** A browser lays out many more than this too slowly. */
 const SHOWN_TOKENS = 2000;
+
+export const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -41,6 +45,26 @@ export function element(tag, attributes, ...children) {
  */
 export function notice(level, title, message) {
   return element("div", { class: `notice ${level}` }, element("strong", {}, title), element("p", {}, message));
+}
+
+/**
+ * @param {number} truncated
+ * @returns {Node[]}
+ */
+export function truncationNotice(truncated) {
+  if (!truncated) return [];
+  const title = `${count(truncated, "input was", "inputs were")} truncated`;
+  return [notice("warning", title, "The model read only as much as fits its sequence length.")];
+}
+
+/**
+ * @param {unknown} error
+ * @returns {HTMLElement}
+ */
+export function failure(error) {
+  if (error instanceof ApiError) return notice("error", error.title, error.message);
+  console.error(error);
+  return notice("error", "The page could not show the reply", String(error));
 }
 
 /**
@@ -229,7 +253,7 @@ export function tokens(all, text) {
  * @param {string} text
  * @returns {Slicer}
  */
-function byCodePoint(text) {
+export function byCodePoint(text) {
   const points = Array.from(text);
   return (start, end) => points.slice(start, end).join("");
 }
@@ -253,7 +277,7 @@ function byByte(text) {
  * @param {(text: string, span: Marked) => Node} mark
  * @returns {DocumentFragment}
  */
-function highlight(slice, spans, mark) {
+export function highlight(slice, spans, mark) {
   const fragment = new DocumentFragment();
   let done = 0;
   for (const span of spans) {
@@ -271,7 +295,7 @@ function highlight(slice, spans, mark) {
  * @param {string} [remark]
  * @returns {HTMLElement}
  */
-function headline(text, remark = "") {
+export function headline(text, remark = "") {
   return element("p", { class: "headline" }, quoted(text), " ", element("span", { class: "remark" }, remark));
 }
 
@@ -279,7 +303,7 @@ function headline(text, remark = "") {
  * @param {string} text A user's or a model's, whose direction must not affect what is around it.
  * @returns {HTMLElement}
  */
-function quoted(text) {
+export function quoted(text) {
   return element("bdi", { class: "text" }, text);
 }
 
@@ -289,7 +313,7 @@ function quoted(text) {
  * @param {string} value
  * @returns {HTMLElement}
  */
-function bar(name, share, value) {
+export function bar(name, share, value) {
   const fill = element("span", { class: "fill" });
   fill.style.width = `${100 * Math.min(Math.max(share, 0), 1)}%`;
   return element("li", {}, name, element("span", { class: "value" }, value), element("span", { class: "track" }, fill));
@@ -299,7 +323,7 @@ function bar(name, share, value) {
  * @param {HTMLElement[]} rows
  * @returns {HTMLElement}
  */
-function bars(rows) {
+export function bars(rows) {
   const open = element("ol", { class: "bars" }, ...rows.slice(0, OPEN_ROWS));
   if (rows.length <= OPEN_ROWS) return open;
   const rest = element("ol", { class: "bars", start: String(OPEN_ROWS + 1) }, ...rows.slice(OPEN_ROWS));
@@ -334,7 +358,7 @@ function plot(vector) {
  * @param {number} probability
  * @returns {string} Never rounded to a certainty.
  */
-function percent(probability) {
+export function percent(probability) {
   if (probability > 0 && probability < 0.0005) return "<0.1%";
   if (probability < 1 && probability >= 0.9995) return ">99.9%";
   return `${(100 * probability).toFixed(1)}%`;

@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use diptych::serve::{ServeOptions, ServedModel};
+use diptych::search::DEFAULT_READER;
+use diptych::serve::{ServeOptions, ServedIndex, ServedModel};
 use serde_json::json;
 
 use crate::failure::Usage;
 use crate::options::engine::InferenceArgs;
-use crate::options::{MODEL_HELP, set, set_each};
+use crate::options::search::{SearchArgs, passage_count};
+use crate::options::{MODEL_HELP, given, refuse_flags, set, set_each};
 use crate::signals::StopRequest;
 use crate::{server_log, stdout};
 
 #[derive(Args)]
 pub struct Serve {
-    #[arg(long, value_name = "[NAME=]HANDLE", required = true, num_args = 1..)]
+    #[arg(long, value_name = "[NAME=]HANDLE", required_unless_present = "index", num_args = 1..)]
     #[arg(help = format!("{MODEL_HELP}. Repeat it for several. Requests choose a model by its NAME [default: the last part of the handle]"))]
     model: Vec<PathBuf>,
     /// The address to listen on; 0.0.0.0 is every interface
@@ -43,14 +45,54 @@ pub struct Serve {
     max_seq_length: Option<NonZeroUsize>,
     /// Put this before each text to embed, unless its request names a prompt [default: the model's]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "prompt_name")]
+    #[arg(requires = "model")]
     prompt: Option<String>,
     /// Use the prompt that the model has under this name, such as `query`, unless a request names another
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", requires = "model")]
     prompt_name: Option<String>,
+    #[command(flatten)]
+    index: IndexArgs,
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
     inference: InferenceArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Searching an index")]
+struct IndexArgs {
+    #[arg(long, value_name = "DIR")]
+    #[arg(help = format!("Serve this index, which `diptych index` builds, at /search and /ask. The reader is the first --model that answers questions, or else {DEFAULT_READER}"))]
+    index: Option<PathBuf>,
+    /// Refuse questions, and so load no reader
+    #[arg(long, conflicts_with_all = ["passages", "null_score_diff_threshold"])]
+    search_only: bool,
+    /// The number of passages that the reader reads for each question, unless its request says [default: 5]
+    #[arg(long, value_name = "N", value_parser = passage_count())]
+    passages: Option<usize>,
+    /// Give no answer if the score of "no answer" exceeds the best span's by more than this, unless the request says [default: the reader's own, or 0]
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    null_score_diff_threshold: Option<f64>,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+impl IndexArgs {
+    fn served(&self) -> Result<Option<ServedIndex>, Usage> {
+        let Some(dir) = &self.index else {
+            let flags = given!(self: passages, null_score_diff_threshold);
+            let flags = flags.chain(self.search_only.then_some("search_only"));
+            return refuse_flags(flags.chain(self.search.given()), "a server without --index")
+                .map(|()| None);
+        };
+        let SearchArgs { reranker, rerank_depth, embedder, lexical_only } = &self.search;
+        let mut index =
+            ServedIndex::new(dir).search_only(self.search_only).lexical_only(*lexical_only);
+        set_each!(index, self: passages, null_score_diff_threshold);
+        index = set(index, *rerank_depth, ServedIndex::rerank_depth);
+        index = set(index, embedder.as_ref(), ServedIndex::embedder);
+        Ok(Some(set(index, reranker.as_ref(), ServedIndex::reranker)))
+    }
 }
 
 #[derive(Args)]
@@ -65,7 +107,7 @@ struct LimitArgs {
     /// The maximum number of inputs in a request [default: 2048]
     #[arg(long, value_name = "N")]
     max_inputs: Option<NonZeroUsize>,
-    /// The maximum number of requests that each model has in hand; one more gets the status 429 [default: 512]
+    /// The maximum number of requests that each model, and the index, has in hand; one more gets the status 429 [default: 512]
     #[arg(long, value_name = "N")]
     max_concurrent_requests: Option<NonZeroUsize>,
     /// The maximum number of tokens that wait for each model; one request may have three quarters of them [default: 524288]
@@ -102,6 +144,10 @@ impl Serve {
         options = self.cors_allow_origin.iter().fold(options, ServeOptions::cors_allow_origin);
         set_each!(options, limits: auto_truncate, max_body_bytes, max_inputs, client_timeout);
         set_each!(options, limits: max_concurrent_requests, max_queued_tokens, max_batch_tokens);
+        if let Some(mut index) = self.index.served()? {
+            set_each!(index, self: max_seq_length);
+            options = options.index(index.encoder(encoder.clone()));
+        }
         for argument in &self.model {
             let mut model = named_model(argument).encoder(encoder.clone());
             set_each!(model, self: max_seq_length);

@@ -21,17 +21,17 @@ pub struct SearchArgs {
     #[arg(long, value_name = "HANDLE", help_heading = HEADING)]
     #[arg(num_args = 0..=1, default_missing_value = DEFAULT_RERANKER)]
     #[arg(help = format!("Score the best passages again with a cross-encoder, which is slower and more accurate. With no HANDLE it is {DEFAULT_RERANKER}"))]
-    reranker: Option<PathBuf>,
+    pub reranker: Option<PathBuf>,
     /// The number of passages that the reranker scores for each query [default: 20]
     #[arg(long, value_name = "N", requires = "reranker", help_heading = HEADING)]
     #[arg(value_parser = passage_count())]
-    rerank_depth: Option<usize>,
+    pub rerank_depth: Option<usize>,
     /// Where the index's embedder is now, if it has moved. Another model is refused [default: where it was when the index was built]
     #[arg(long, value_name = "HANDLE", help_heading = HEADING)]
-    embedder: Option<PathBuf>,
+    pub embedder: Option<PathBuf>,
     /// Match words alone, and load no embedder, even if the index has vectors
     #[arg(long, conflicts_with = "embedder", help_heading = HEADING)]
-    lexical_only: bool,
+    pub lexical_only: bool,
 }
 
 impl SearchArgs {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::background::Background;
-use crate::sandbox::{BINARY, Sandbox, assert_close, lend_runtime};
+use crate::sandbox::{BINARY, Run, Sandbox, assert_close, lend_runtime};
 
 /// The server, once it is ready, with its line.
 fn start(command: &mut Command) -> (Background, Value) {
@@ -74,6 +74,78 @@ fn it_prints_one_line_logs_each_request_without_its_secrets_and_stops_cleanly() 
 }
 
 #[test]
+fn it_serves_an_index_as_the_commands_search_it_and_reports_a_bad_update_once() {
+    let sandbox = Sandbox::new().with_family("bert");
+    sandbox.write(
+        "ferry.md",
+        "# Ferry\n\nThe private ferry left oslo.\n\n# Fox\n\nThe fox is in town.\n",
+    );
+    let index =
+        |flags: &str| sandbox.run(&format!("index ferry.md --out index {flags}"), &[]).succeeds();
+    index("--embedder bert");
+    let (server, ready) =
+        start(&mut sandbox.command("serve --index index --model model --passages 1", &[]));
+    assert_eq!(ready["models"], json!(["model"]));
+
+    let (text, line) =
+        ("private [SEP] ferry", |run: Run| serde_json::from_str::<Value>(&run.stdout).unwrap());
+    let mut hit = line(sandbox.run("search --index index --top-k 1 --query", &[text]).succeeds());
+    hit.as_object_mut().unwrap().remove("query_index");
+    let answer =
+        sandbox.run("answer --index index --model model --passages 1 --json --question", &[text]);
+    assert_eq!(
+        post(&ready, "/ask", "", &json!({"question": text})),
+        (200, line(answer.succeeds()))
+    );
+    let search_twice = || {
+        for _ in 0..2 {
+            let reply = post(&ready, "/search", "", &json!({"query": text, "top_k": 1}));
+            assert_eq!(reply, (200, json!({"hits": [hit]})));
+        }
+    };
+    search_twice();
+    index("--rebuild --embedder model");
+    search_twice();
+    sandbox.write("index/diptych-index.json", "{");
+    search_twice();
+
+    server.signal("TERM");
+    let log = server.finish().succeeds().stderr;
+    for (phrase, count) in [
+        ("POST /search 200", 6),
+        ("model=index/bert inputs=1", 6),
+        ("passages=1", 7),
+        ("built with another embedder", 1),
+        ("the index is damaged", 1),
+        ("private", 0),
+    ] {
+        assert_eq!(log.matches(phrase).count(), count, "{phrase}: {log}");
+    }
+}
+
+#[test]
+fn an_index_loads_the_default_reader_unless_it_only_searches() {
+    let sandbox = Sandbox::new();
+    sandbox.write("ferry.txt", "The ferry left oslo.");
+    sandbox.run("index ferry.txt --out index", &[]).succeeds();
+    let question = json!({"question": "where is the ferry"});
+    let (_server, ready) = start(&mut sandbox.command("serve --index index --search-only", &[]));
+    assert_eq!(post(&ready, "/ask", "", &question).0, 424);
+
+    // A folder of the default reader's name stands in for the download.
+    diptych_proptests::copy_dir(
+        &sandbox.path("model"),
+        &sandbox.path(diptych::search::DEFAULT_READER),
+    );
+    let (_server, ready) = start(&mut sandbox.command("serve --index index", &[]));
+    assert_eq!(post(&ready, "/ask", "", &question).1["answer"]["source"], "ferry.txt");
+    assert_eq!(
+        (&ready["models"], post(&ready, "/embed", "", &json!({"inputs": "a"})).0),
+        (&json!([]), 404)
+    );
+}
+
+#[test]
 fn a_log_that_nobody_reads_stalls_neither_requests_nor_a_stop() {
     let mut command = Sandbox::new().command("serve --port 0 --model", &[]);
     command.arg(diptych_proptests::repository_path("artifacts/v1")).current_dir("/");
@@ -96,8 +168,12 @@ fn a_log_that_nobody_reads_stalls_neither_requests_nor_a_stop() {
 
 #[test]
 fn a_compiled_engine_compiles_nothing_once_it_is_ready() {
-    let (sandbox, words) =
-        (Sandbox::new(), "serve --model model --max-seq-length 96 --engine pjrt --verbose");
+    let (sandbox, words) = (
+        Sandbox::new(),
+        "serve --model model --index index --max-seq-length 96 --engine pjrt --verbose",
+    );
+    sandbox.write("ferry.txt", "The ferry left oslo. ".repeat(60));
+    sandbox.run("index ferry.txt --out index --embedder model", &[]).succeeds();
     let mut command = sandbox.command(words, &["--max-batch-tokens", "256"]);
     lend_runtime(&mut command, words);
     let (server, ready) = start(&mut command);
@@ -111,6 +187,7 @@ fn a_compiled_engine_compiles_nothing_once_it_is_ready() {
         let body =
             json!({"inputs": {"question": "where", "context": "in oslo ".repeat(words * count)}});
         assert_eq!(post(&ready, "/models/model", "", &body).0, 200);
+        assert_eq!(post(&ready, "/ask", "", &json!({"question": "snow ".repeat(words)})).0, 200);
     }
     server.signal("INT");
     let log = server.finish().succeeds().stderr;
@@ -129,6 +206,9 @@ fn what_cannot_be_served_is_reported_before_the_ready_line() {
         (&["a="], 2, "names no model"),
         (&["model", "--api-key", ""], 2, "the API key is empty"),
         (&["model", "--client-timeout", "0"], 2, "client_timeout"),
+        (&["model", "--search-only"], 2, "a server without --index"),
+        (&["model", "--reranker"], 2, "a server without --index"),
+        (&["model", "--port", "0", "--index", "missing"], 1, "there is no index at"),
         (&["./missing", "--port", "0"], 1, "missing"),
         (&["model", "--port", "0", "--prompt-name", "title"], 1, "no prompt called"),
     ] {

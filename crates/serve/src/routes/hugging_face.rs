@@ -77,7 +77,7 @@ fn dispatch(call: &Call<'_>, is_root: bool) -> Result<Work<Vec<u8>>> {
     };
     // Hugging Face's client sends `parameters`, even if they are empty, with every task but feature extraction.
     let may_be_from_tei = parameters.is_none() && call.scope.head.is_none();
-    let scope = Scope { models: std::slice::from_ref(model), head: Some(head), is_named: true };
+    let scope = Scope { head: Some(head), ..Scope::of(model) };
     let call = &call.within(scope);
     let asks_for_masks = || {
         let texts = serde_json::from_str(inputs).map_or(Vec::new(), OneOrMany::<String>::into_vec);

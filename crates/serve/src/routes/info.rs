@@ -1,6 +1,7 @@
 //! What the server says of itself: its models, its health and its metrics.
 
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::sync::Arc;
 
 use diptych_artifact::{DefaultOutput, Pooling};
@@ -11,8 +12,8 @@ use serde::Serialize;
 use super::scoring::ranking_fitness;
 use super::tei::SCORE_LABEL;
 use crate::catalog::Scope;
+use crate::exchange::Exchange;
 use crate::limits::{Limits, core_count};
-use crate::metrics::Metrics;
 use crate::model::{Head, Model, ServedEncoder};
 use crate::refusal::{Cause, Refusal, Result};
 use crate::route::Route;
@@ -20,28 +21,32 @@ use crate::route::Route;
 const TEXT: &str = "text/plain; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) fn routes(metrics: Arc<Metrics>) -> [Route; 6] {
-    let report = move |scope: Scope<'_>, _: &Limits| {
-        let queues = scope
-            .models
-            .iter()
-            .filter_map(|it| Some((&*it.name, it.encoder.as_ref()?.queue.size())));
+pub(super) fn routes(exchange: &Exchange, has_index: bool) -> [Route; 6] {
+    let (metrics, all) = (Arc::clone(&exchange.metrics), exchange.catalog.all().to_vec());
+    let health = {
+        let all = all.clone();
+        move |scope: Scope<'_>, _: &Limits| health(if scope.is_named { scope.models } else { &all })
+    };
+    let models = move |scope: Scope<'_>, _: &Limits| ready(Ok(models(scope, has_index)));
+    let report = move |_: Scope<'_>, _: &Limits| {
+        let queues =
+            all.iter().filter_map(|it| Some((&*it.name, it.encoder.as_ref()?.queue.size())));
         Ok(metrics.text(queues).into_bytes())
     };
     [
-        Route::get("/models", "List the models and their heads", models),
+        Route::get_async("/models", "List the models and their heads", models),
         Route::get("/info", "Describe a model and the limits, as TEI does", info).scoped(),
-        Route::open("/health", "Say whether the engines work", TEXT, health).scoped(),
-        Route::open("/ping", "The same as /health", TEXT, health),
+        Route::open("/health", "Say whether the engines work", TEXT, health.clone()).scoped(),
+        Route::open("/ping", "The same as /health", TEXT, health.clone()),
         Route::open("/", "The same as /health", TEXT, health),
         Route::open("/metrics", "Give the metrics, for Prometheus", PROMETHEUS, report),
     ]
 }
 
-fn health(scope: Scope<'_>, _: &Limits) -> Result<Vec<u8>> {
+fn health(models: &[Arc<Model>]) -> Result<Vec<u8>> {
     let is_failing =
         |model: &&Arc<Model>| model.encoder.as_ref().is_some_and(|it| !it.queue.is_healthy());
-    let Some(model) = scope.models.iter().find(is_failing) else { return Ok(Vec::new()) };
+    let Some(model) = models.iter().find(is_failing) else { return Ok(Vec::new()) };
     let problem = format_args!("the engine of the model {} fails on every input", model.name);
     Err(Refusal::new(Cause::Unhealthy, problem, "see the server's log, and restart it"))
 }
@@ -49,6 +54,8 @@ fn health(scope: Scope<'_>, _: &Limits) -> Result<Vec<u8>> {
 #[derive(Serialize, JsonSchema)]
 struct Models {
     models: Vec<ModelInfo>,
+    /// Whether an index is served, which `GET /index` then describes.
+    has_index: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -82,7 +89,7 @@ struct HeadInfo {
     zero_shot: bool,
 }
 
-fn models(scope: Scope<'_>, _: &Limits) -> Result<Models> {
+fn models(scope: Scope<'_>, has_index: bool) -> Models {
     let describe = |model: &Arc<Model>| {
         let (preprocessor, served) = (&model.preprocessor, model.encoder.as_ref());
         let prompts = served.iter().flat_map(|it| it.embeddings.prompt_names());
@@ -101,7 +108,7 @@ fn models(scope: Scope<'_>, _: &Limits) -> Result<Models> {
             heads: model.heads.iter().map(describe_head).collect(),
         }
     };
-    Ok(Models { models: scope.models.iter().map(describe).collect() })
+    Models { models: scope.models.iter().map(describe).collect(), has_index }
 }
 
 fn describe_head(head: &Head) -> HeadInfo {
@@ -158,6 +165,7 @@ struct LabelMaps {
 }
 
 fn info(scope: Scope<'_>, limits: &Limits) -> Result<Info> {
+    scope.check_has_model()?;
     let (model, served) = (scope.first(), scope.first().encoder.as_ref());
     let head = scope.head.or(model.lone_task());
     let model_type = match head {

@@ -83,7 +83,7 @@ impl Segments {
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-pub(super) struct Truncation {
+pub(crate) struct Truncation {
     /// Whether an input that is too long is cut, and not refused. The default is the server's setting.
     #[serde(default, deserialize_with = "truncate")]
     pub truncate: Option<bool>,
@@ -92,7 +92,7 @@ pub(super) struct Truncation {
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     #[serde(rename = "left")]
     Left,
     #[serde(rename = "right")]
@@ -117,7 +117,7 @@ impl Truncation {
 }
 
 /// Makes rows of at most one length, which are cut as a request asks.
-pub(super) struct Packer<'a> {
+pub(crate) struct Packer<'a> {
     call: &'a Call<'a>,
     preprocessor: Preprocessor,
     length: usize,

@@ -16,14 +16,14 @@ use crate::work::Work;
 
 /// A head that classifies, with its model.
 #[derive(Clone, Copy)]
-pub(super) struct Scorer<'a> {
+pub(crate) struct Scorer<'a> {
     pub model: &'a Arc<Model>,
     head: &'a Head,
     classifier: &'a Classifier,
 }
 
 /// A document's place in a ranking.
-pub(super) struct Ranked {
+pub(crate) struct Ranked {
     pub index: usize,
     /// From 0 to 1.
     pub score: f32,
@@ -32,7 +32,7 @@ pub(super) struct Ranked {
 
 /// Cohere's settings for long documents.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Chunking {
+pub(crate) struct Chunking {
     pub max_tokens: Option<usize>,
     /// A document is scored by the best of its first few chunks.
     pub max_chunks: Option<usize>,

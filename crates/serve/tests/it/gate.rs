@@ -12,7 +12,7 @@ use diptych_serve::{ServeOptions, ServedModel};
 use crate::support::Running;
 
 /// One for each test.
-static GATES: [Mutex<()>; 4] = [const { Mutex::new(()) }; 4];
+static GATES: [Mutex<()>; 5] = [const { Mutex::new(()) }; 5];
 
 /// Its config is the size of the vocabulary, and the index of its gate.
 struct Gated(Table, usize);
@@ -44,20 +44,42 @@ impl WeightSource for Ones {
     }
 }
 
+pub struct Gate {
+    pub model: TinyModel,
+    index: usize,
+}
+
+impl Gate {
+    pub fn new(gate: usize) -> Self {
+        let model = TinyModel::import("bert");
+        let (preprocessor, dir) =
+            (Preprocessor::load(&model).unwrap(), model.as_ref().join("encoder"));
+        let config = [preprocessor.special_tokens().vocab_size, gate];
+        std::fs::remove_dir_all(&dir).unwrap();
+        let _ = std::fs::remove_dir_all(model.as_ref().join("heads"));
+        let signature = AnyBackbone::new::<Gated>(&config).unwrap().signature;
+        let writer = PartWriter::create(dir, Gated::KIND, &config, signature).unwrap();
+        let mut writer = writer.after(preprocessor.fingerprint());
+        writer
+            .write_weights(&[WeightSpec::new("words.weight", vec![config[0], 2])], &Ones)
+            .unwrap();
+        writer.finish().unwrap();
+        Self { model, index: gate }
+    }
+
+    /// The options with which its model loads.
+    pub fn encoder(&self) -> EncoderOptions {
+        EncoderOptions::new().backbone::<Gated>()
+    }
+
+    pub fn shut(&self) -> MutexGuard<'static, ()> {
+        GATES[self.index].lock().unwrap()
+    }
+}
+
 /// A server of that model as `gated`, whose passes hold one row each, with its gate shut.
 pub fn shut(gate: usize, options: ServeOptions) -> (Running, MutexGuard<'static, ()>) {
-    let model = TinyModel::import("bert");
-    let (preprocessor, dir) = (Preprocessor::load(&model).unwrap(), model.as_ref().join("encoder"));
-    let config = [preprocessor.special_tokens().vocab_size, gate];
-    std::fs::remove_dir_all(&dir).unwrap();
-    let _ = std::fs::remove_dir_all(model.as_ref().join("heads"));
-    let signature = AnyBackbone::new::<Gated>(&config).unwrap().signature;
-    let writer = PartWriter::create(dir, Gated::KIND, &config, signature).unwrap();
-    let mut writer = writer.after(preprocessor.fingerprint());
-    writer.write_weights(&[WeightSpec::new("words.weight", vec![config[0], 2])], &Ones).unwrap();
-    writer.finish().unwrap();
-
-    let served =
-        ServedModel::new(&model).name("gated").encoder(EncoderOptions::new().backbone::<Gated>());
-    (Running::start(options.model(served).max_batch_tokens(3)), GATES[gate].lock().unwrap())
+    let gate = Gate::new(gate);
+    let served = ServedModel::new(&gate.model).name("gated").encoder(gate.encoder());
+    (Running::start(options.model(served).max_batch_tokens(3)), gate.shut())
 }

@@ -1,28 +1,16 @@
 //! Which model and which head a request goes to, in a server of its own or mounted in another.
 
-use std::fs;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use diptych_error::ErrorKind;
-use diptych_proptests::{copy_dir, repository_path};
+use diptych_proptests::repository_path;
 use diptych_serve::axum::{self, Router, routing::get};
 use diptych_serve::{ServeOptions, ServedModel};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Running, heads, tiny};
-
-/// The tiny model with only these of its heads, each under a new name.
-fn with_heads(names: &[(&str, &str)]) -> TempDir {
-    let dir = tempfile::tempdir().unwrap();
-    copy_dir(&heads(), dir.path());
-    fs::remove_dir_all(dir.path().join("heads")).unwrap();
-    for (old, new) in names {
-        copy_dir(&heads().join("heads").join(old), &dir.path().join("heads").join(new));
-    }
-    dir
-}
+use crate::support::{Running, heads, tiny, with_heads};
 
 #[test]
 fn a_route_at_the_root_goes_to_the_model_that_suits_it() {

@@ -8,15 +8,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use diptych_proptests::repository_path;
+use diptych_proptests::{copy_dir, repository_path};
 use diptych_serve::{ServeOptions, ServedModel};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tempfile::TempDir;
 use ureq::http::{HeaderMap, Request};
 
 /// A tiny model with every kind of head.
 pub fn heads() -> PathBuf {
     repository_path("artifacts/heads-v1")
+}
+
+/// The tiny model with only these of its heads, each under a new name.
+pub fn with_heads(names: &[(&str, &str)]) -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    copy_dir(&heads(), dir.path());
+    std::fs::remove_dir_all(dir.path().join("heads")).unwrap();
+    for (old, new) in names {
+        copy_dir(&heads().join("heads").join(old), &dir.path().join("heads").join(new));
+    }
+    dir
 }
 
 /// Options that serve [`heads`] as `tiny`.

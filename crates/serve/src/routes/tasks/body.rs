@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::refusal::{Refusal, Result};
+use crate::call::in_range;
+use crate::refusal::Result;
 use crate::routes::inputs::Truncation;
 use crate::routes::one_or_many::OneOrMany;
 
@@ -25,10 +26,5 @@ pub(super) fn within(
     value: Option<usize>,
     allowed: RangeInclusive<usize>,
 ) -> Result<Option<usize>> {
-    let Some(wrong) = value.filter(|value| !allowed.contains(value)) else { return Ok(value) };
-    let remedy = match allowed.into_inner() {
-        (least, usize::MAX) => format!("set it to {least} or more"),
-        (least, most) => format!("set it to a number from {least} to {most}"),
-    };
-    Err(Refusal::invalid(format_args!("`parameters.{name}` is {wrong}"), remedy))
+    in_range(format_args!("parameters.{name}"), value, allowed)
 }

@@ -10,14 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::body::{Body, within};
 use super::task::Task;
 use crate::call::Call;
+use crate::limits::{MAX_ANSWER_TOKENS, MAX_ANSWERS};
 use crate::readout::Row;
 use crate::refusal::{Refusal, Result};
 use crate::routes::one_or_many::OneOrMany;
 use crate::work::Work;
 
-const MAX_TOP_K: usize = 100;
-/// The decoder's work grows with the length of an answer.
-const MAX_ANSWER_TOKENS: usize = 512;
 /// An answer can be as long as its context, so `top_k` of them may take this many times the largest body.
 const MAX_REPLY_BODIES: usize = 20;
 
@@ -33,7 +31,7 @@ pub(super) struct QuestionInput {
 #[serde(expecting = "an object")]
 pub(super) struct QuestionParameters {
     /// The most answers: 1, which is an object. More are a list.
-    #[schemars(range(min = 1, max = MAX_TOP_K))]
+    #[schemars(range(min = 1, max = MAX_ANSWERS))]
     #[serde(alias = "topk")]
     top_k: Option<usize>,
     /// The tokens that each window shares with the last.
@@ -79,7 +77,7 @@ pub(super) fn prepare(
         return Err(Refusal::invalid(problem, "leave `truncation_direction` out"));
     }
     let (inputs, form) = body.inputs.checked(call)?;
-    let top_k = within("top_k", parameters.top_k, 1..=MAX_TOP_K)?.unwrap_or(1);
+    let top_k = within("top_k", parameters.top_k, 1..=MAX_ANSWERS)?.unwrap_or(1);
     let chosen = settings(call, answerer, &parameters, top_k)?;
     check_reply_size(call, &inputs, top_k)?;
 
