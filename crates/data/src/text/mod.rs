@@ -81,6 +81,11 @@ impl TextStream {
         }
         let bytes = self.bytes.read_up_to(RECORD_BYTES.most + 1)?;
         RECORD_BYTES.check(bytes.len()).map_err(|problem| self.bytes.error(problem))?;
+        // A binary file is refused before a notice could claim an encoding for it.
+        if let Some(at) = memchr::memchr(0, &bytes).filter(|_| self.encoding.is_none()) {
+            let line = 1 + memchr::memchr_iter(b'\n', &bytes[..at]).count();
+            return Err(Place::line(&self.bytes.name, line).error(Problem::Nul));
+        }
         let (text, fault) = self.decode(bytes, 1, true)?;
         fault.map_or(Ok(text), Err)
     }

@@ -106,3 +106,9 @@ fn unreadable_files_are_named() {
     assert_refused(read_texts(folder.path().join("absent.txt").into()), &["absent.txt"]);
     assert_refused(read_texts(folder.path().into()), &["cannot read"]);
 }
+
+#[test]
+fn a_whole_text_with_a_nul_is_refused_for_that_and_gets_no_encoding() {
+    let binary = file("a.txt", *b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR\xFF\x81");
+    assert_refused(binary.read_to_string(), &["line 3", "NUL"]);
+}

@@ -20,8 +20,12 @@ pub(super) fn read_fragment(builder: &mut Builder<'_>, html: &str, start: usize)
         match token {
             Token::Start { name, is_self_closing, is_hidden } => {
                 page.open.make_way_for(&name);
-                // A title that follows another, or lies in a drawing, is not shown.
-                let is_hidden = is_hidden || name == "title" && page.has_title;
+                let is_hidden = match name.as_str() {
+                    "title" => page.has_title,
+                    // A page that is hidden whole waits for a script to show it.
+                    "html" | "body" => false,
+                    _ => is_hidden,
+                };
                 if !is_hidden && !page.open.are_hiding() {
                     page.has_title |= name == "title";
                     page.start(&name);

@@ -17,7 +17,7 @@ fn assert_reads(source: &str, expected: &[&str]) {
 fn a_page_is_its_title_headings_and_visible_text() {
     assert_reads(
         "<!DOCTYPE html>\n<html><head><TITLE>Boats &amp;\noars</TITLE><meta charset=utf-8><style>p{}</style>\n\
-         <script>if (a<b) '<p>no</p>'</script><body><nav><ul><li>no</ul></nav><div role=navigation>no</div>\n\
+         <script>if (a<b) '<p>no</p>'</script><body hidden><nav><ul><li>no</ul></nav><div role=navigation>no</div>\n\
          <svg><title>no</title><path/></svg><template><h1>no</h1></template><!-- <p>no -->\n\
          <header><h1><div>Use</div><a href=#use>¶</a></h1></header><p hidden>no<p>Row <i>h</i>ard.\n\
          <h2>Care<br>at sea</h2><p hidden=until-found><ruby>熊<rt>xióng</ruby>猫<img alt=no>",
