@@ -20,34 +20,9 @@ const STOP_WORDS: &[&str] = &[
     "this", "these", "those", "it", "its", "i", "my", "can", "s",
 ];
 /// Chinese question words, each before any that it contains.
-const CHINESE_STOP_WORDS: &[&str] = &[
-    "为什么",
-    "為什麼",
-    "什么样",
-    "怎么样",
-    "什么",
-    "什麼",
-    "甚麼",
-    "哪里",
-    "哪裡",
-    "哪儿",
-    "哪些",
-    "哪一",
-    "哪个",
-    "哪個",
-    "多少",
-    "怎么",
-    "怎麼",
-    "怎样",
-    "怎樣",
-    "如何",
-    "哪",
-    "谁",
-    "誰",
-    "吗",
-    "嗎",
-    "呢",
-];
+const CHINESE_STOP_WORDS: &str = "为什么 為什麼 什么样 怎么样 什么 什麼 甚麼 哪里 哪裡 哪儿 哪些 哪一 哪个 哪個 多少 怎么 怎麼 怎样 怎樣 如何 哪 谁 誰";
+/// These end a question. Elsewhere they are parts of words.
+const CHINESE_PARTICLES: [char; 3] = ['吗', '嗎', '呢'];
 
 /// Cuts texts into English stems, Chinese characters and pairs of those.
 #[derive(Default)]
@@ -59,19 +34,24 @@ pub(crate) struct Analyzer {
 impl Analyzer {
     /// The terms of `text`, each followed by a space.
     pub fn passage_terms(&mut self, text: &str) -> String {
-        self.spelled(text, &|_| true)
+        self.spelled(text, &|_, _| true)
     }
 
     /// The distinct terms of `query`, in the order of the alphabet. Stop words count only if there is nothing else.
     pub fn query_terms(&mut self, query: &str) -> Vec<String> {
-        // "WHO" and "IT" are names, unless the whole query is in capitals.
+        // "WHO", "IT" and the letter of "vitamin A" are names, unless the whole query is in capitals.
         let has_cases = query.contains(char::is_lowercase);
-        let is_name =
-            |word: &str| has_cases && word.len() > 1 && !word.contains(char::is_lowercase);
-        let is_telling = |word: &str| is_name(word) || !STOP_WORDS.contains(&folded(word).as_str());
+        let is_telling = |before: &str, word: &str| {
+            let is_stop_word = |word: &str| STOP_WORDS.contains(&folded(word).as_str());
+            let follows_a_name =
+                || before.split_whitespace().next_back().is_some_and(|it| !is_stop_word(it));
+            let is_capitals = has_cases && !word.contains(char::is_lowercase);
+            !is_stop_word(word) || is_capitals && (word.len() > 1 || follows_a_name())
+        };
+        let asked = query.trim_end_matches(|it: char| !it.is_alphanumeric());
+        let asked = asked.trim_end_matches(CHINESE_PARTICLES).to_owned();
         // No pair of characters spans a comma.
-        let cut =
-            CHINESE_STOP_WORDS.iter().fold(query.to_owned(), |rest, word| rest.replace(word, ","));
+        let cut = CHINESE_STOP_WORDS.split(' ').fold(asked, |rest, word| rest.replace(word, ","));
         let telling = Some(self.spelled(&cut, &is_telling)).filter(|terms| !terms.is_empty());
         let terms = telling.unwrap_or_else(|| self.passage_terms(query));
         let mut terms = Vec::from_iter(terms.split_ascii_whitespace().map(str::to_owned));
@@ -80,7 +60,8 @@ impl Analyzer {
         terms
     }
 
-    fn spelled(&mut self, text: &str, keeps_word: &dyn Fn(&str) -> bool) -> String {
+    /// `keeps_word` takes the text before a word, and the word.
+    fn spelled(&mut self, text: &str, keeps_word: &dyn Fn(&str, &str) -> bool) -> String {
         let text = composed(text);
         let (units, mut spelled) =
             (Vec::from_iter(units(&text)), String::with_capacity(text.len()));
@@ -89,7 +70,10 @@ impl Analyzer {
                 [first, second] => {
                     spelled.extend([&text[first.bytes.clone()], &text[second.bytes.clone()], " "])
                 }
-                [word] if word.kind == Kind::Word && keeps_word(&text[word.bytes.clone()]) => {
+                [word]
+                    if word.kind == Kind::Word
+                        && keeps_word(&text[..word.bytes.start], &text[word.bytes.clone()]) =>
+                {
                     let stem = || stem(&text[word.bytes.clone()]);
                     spelled.extend([self.stems.entry(word.key).or_insert_with(stem).as_str(), " "]);
                 }
@@ -146,6 +130,8 @@ mod tests {
         assert_eq!(terms("When does the ferry leave, the ferry?"), ["ferri", "leav"]);
         assert_eq!(terms("The Who"), ["the", "who"]);
         assert_eq!(terms("What is the WHO?"), ["who"]);
+        assert_eq!(terms("How do I get vitamin A?"), ["a", "get", "vitamin"]);
+        assert_eq!(terms("吗啡呢？"), ["吗", "吗啡", "啡"]);
         assert_eq!(terms("猫吃什么草"), ["吃", "猫", "猫吃", "草"]);
         assert!(terms("*:* ~^").is_empty());
     }

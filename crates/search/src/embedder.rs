@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use diptych_encoder::{Embedder, EncoderOptions, Output};
+use diptych_encoder::{Embedder, EncoderOptions, Output, Precision};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -33,7 +33,16 @@ pub struct EmbedderRecord {
 
 impl EmbedderRecord {
     /// The record of `embedder`, with the model's own prompts, for the index at `dir`.
-    pub(crate) fn new(handle: &Path, embedder: &Embedder, dir: &Path) -> Result<Self> {
+    pub(crate) fn new(
+        handle: &Path,
+        embedder: &Embedder,
+        options: &EncoderOptions,
+        dir: &Path,
+    ) -> Result<Self> {
+        // An approximate probe would match nothing later.
+        let is_exact = embedder.encoder().precision() == Precision::F32;
+        let in_f32 = || options.clone().precision(Precision::F32).load_embedder(handle);
+        let exact = if is_exact { embedder.clone() } else { in_f32()? };
         let config = &settings(embedder)["model"]["config"];
         if let Some(function) = config["embedding"]["similarity_fn_name"].as_str() {
             log::warn!(
@@ -44,7 +53,7 @@ impl EmbedderRecord {
             handle: utf8(handle)?.to_owned(),
             place: handle.exists().then(|| Place::of(handle, dir)).transpose()?,
             digest: digest(embedder),
-            probe: probe(embedder)?,
+            probe: probe(&exact)?,
             dimensions: embedder.dimensions(),
             query_prompt: embedder.query_prompt().to_owned(),
             document_prompt: embedder.document_prompt().to_owned(),
@@ -68,7 +77,9 @@ impl EmbedderRecord {
 
     /// What to load, for the index at `dir`.
     pub fn handle(&self, dir: &Path) -> PathBuf {
-        self.place.as_ref().map_or_else(|| self.handle.clone().into(), |place| place.resolve(dir))
+        self.place
+            .as_ref()
+            .map_or_else(|| self.handle.clone().into(), |place| place.resolve(dir, Path::exists))
     }
 
     /// `embedder` with the index's prompt for queries, unless it is another model.
@@ -79,8 +90,11 @@ impl EmbedderRecord {
 
     /// Whether an embedder that suits this record embeds queries as `other` needs them.
     pub fn embeds_queries_like(&self, other: &Self) -> bool {
+        self.is_same_model(other) && self.query_prompt == other.query_prompt
+    }
+
+    pub(crate) fn is_same_model(&self, other: &Self) -> bool {
         self.dimensions == other.dimensions
-            && self.query_prompt == other.query_prompt
             && (self.digest == other.digest || is_same_probe(&self.probe, &other.probe))
     }
 
@@ -90,10 +104,16 @@ impl EmbedderRecord {
         self.check(&embedder).map(|()| embedder)
     }
 
-    pub(crate) fn check(&self, embedder: &Embedder) -> Result<()> {
+    fn check(&self, embedder: &Embedder) -> Result<()> {
         let is_same = embedder.dimensions() == self.dimensions
             && (digest(embedder) == self.digest || is_same_probe(&self.probe, &probe(embedder)?));
-        if is_same { Ok(()) } else { Err(self.differs("the one that was loaded is another model")) }
+        match (is_same, embedder.encoder().precision()) {
+            (true, _) => Ok(()),
+            (false, Precision::F32) => Err(self.differs("the one that was loaded is another model")),
+            (false, _) => Err(self.differs(
+                "the one that was loaded has other files (only in f32 is a model known by its results)",
+            )),
+        }
     }
 
     pub(crate) fn differs(&self, difference: impl ToString) -> Error {

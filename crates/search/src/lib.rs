@@ -27,6 +27,7 @@ mod retrieval;
 pub mod scoring;
 mod searcher;
 mod snapshot;
+mod sources;
 mod store;
 
 pub use answering::{HITS_FILE, IndexAnswerer, IndexPrediction, Place, SourcedSpan};

@@ -2,24 +2,23 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::embedder::EmbedderRecord;
 use crate::error::{Error, Result};
-use crate::hit::{Hit, Signals, Staleness};
+use crate::hit::{Hit, Signals};
 use crate::retrieval::best::Address;
 use crate::retrieval::dense::DenseScores;
 use crate::retrieval::lexical::{LexicalScores, Statistics};
 use crate::retrieval::live::{LiveRun, LiveSegment};
 use crate::scoring::{CANDIDATES, fuse};
-use crate::store::catalog::{Catalog, SegmentEntry, join};
+use crate::sources::Sources;
+use crate::store::catalog::{Catalog, SegmentEntry};
 use crate::store::manifest::Manifest;
 use crate::store::segment::Segment;
-use crate::store::stamp::{Stamp, digest};
 
 /// The most hits of one search.
 pub const MAX_TOP_K: usize = 1000;
@@ -29,13 +28,11 @@ pub const MAX_QUERY_BYTES: usize = 16 << 10;
 /// An index as one update left it. Later updates do not disturb it.
 pub struct Snapshot {
     pub(crate) manifest: Manifest,
-    catalog: Catalog,
-    /// Where each of the catalog's roots is now.
-    roots: Vec<PathBuf>,
+    embedder: Option<EmbedderRecord>,
+    sources: Sources,
+    passage_count: usize,
     segments: Vec<LiveSegment>,
     statistics: Statistics,
-    /// What was last found of each source whose stamp is not the catalog's, so that it is hashed and reported once.
-    checked: Mutex<HashMap<usize, (Option<Stamp>, Option<Staleness>)>>,
 }
 
 /// Refuses a query that is blank or too long, and a `count` of hits that is 0 or too many.
@@ -83,24 +80,29 @@ impl Snapshot {
             let runs = runs.remove(&segment.entry.number).unwrap_or_default();
             LiveSegment::new(segment, runs)
         }));
-        let roots = catalog.roots.iter().map(|root| root.place.resolve(dir)).collect();
-        let statistics = Statistics::of(&segments);
-        Ok(Self { manifest, catalog, roots, segments, statistics, checked: Mutex::default() })
+        Ok(Self {
+            manifest,
+            embedder: catalog.embedder.clone(),
+            passage_count: catalog.passage_count(),
+            sources: Sources::new(catalog, dir),
+            statistics: Statistics::of(&segments),
+            segments,
+        })
     }
 
     /// The passages that it holds.
     pub fn passage_count(&self) -> usize {
-        self.catalog.passage_count()
+        self.passage_count
     }
 
     /// The files that they come from.
     pub fn file_count(&self) -> usize {
-        self.catalog.sources.len()
+        self.sources.count()
     }
 
     /// Its embedder, if it has vectors.
     pub fn embedder(&self) -> Option<&EmbedderRecord> {
-        self.catalog.embedder.as_ref()
+        self.embedder.as_ref()
     }
 
     /// The `count` best passages for `query`, best first: by BM25, fused with the cosines if its `vector` is given.
@@ -124,7 +126,19 @@ impl Snapshot {
         let scores = fuse(&signals);
         let mut ranking = Vec::from_iter(0..candidates.len());
         ranking.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        let hit = |index: usize| self.hit(candidates[index], scores[index], signals[index]);
+        let mut checked = HashMap::new();
+        let hit = |index: usize| {
+            let Address { source, segment, row, .. } = candidates[index];
+            let passage = self.segments[segment].segment.passage(row)?;
+            Ok(Hit {
+                source: self.sources.name(source),
+                location: passage.locate(0..passage.text().len()),
+                passage,
+                staleness: *checked.entry(source).or_insert_with(|| self.sources.staleness(source)),
+                score: scores[index],
+                signals: signals[index],
+            })
+        };
         ranking.into_iter().take(count).map(hit).collect()
     }
 
@@ -147,43 +161,6 @@ impl Snapshot {
             Some(record) => Err(record.differs("the query's vector has another length")),
             None => Err(no_vectors()),
         }
-    }
-
-    fn hit(&self, address: Address, score: f64, signals: Signals) -> Result<Hit> {
-        let passage = self.segments[address.segment].segment.passage(address.row)?;
-        let source = &self.catalog.sources[address.source];
-        let name = self.catalog.roots[source.root].name_of(&source.path);
-        let (location, staleness) =
-            (passage.locate(0..passage.text().len()), self.staleness(address.source, &name));
-        Ok(Hit { source: name, passage, location, staleness, score, signals })
-    }
-
-    fn staleness(&self, index: usize, name: &str) -> Option<Staleness> {
-        let source = &self.catalog.sources[index];
-        let path = join(&self.roots[source.root], &source.path);
-        // Opening a pipe that has taken the file's place would block.
-        let metadata = path.metadata().ok().filter(std::fs::Metadata::is_file);
-        let stamp = metadata.as_ref().and_then(|metadata| Stamp::of(metadata, SystemTime::now()));
-        let checked = || self.checked.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = [Some((source.stamp, None)), checked().get(&index).copied()];
-        if let Some((_, staleness)) =
-            known.into_iter().flatten().find(|&(its, _)| stamp.is_some() && its == stamp)
-        {
-            return staleness;
-        }
-        let staleness = match metadata.and_then(|_| digest(&path).ok()) {
-            Some(digest) => (digest != source.digest).then_some(Staleness::Changed),
-            None => Some(Staleness::Missing),
-        };
-        let before = checked().insert(index, (stamp, staleness)).and_then(|(_, before)| before);
-        if let Some(staleness) = staleness.filter(|&now| Some(now) != before) {
-            let what = match staleness {
-                Staleness::Changed => "has changed since it was indexed",
-                Staleness::Missing => "was indexed, and is now missing or unreadable",
-            };
-            log::warn!("{name} {what}, so results from it show its old text; update the index");
-        }
-        staleness
     }
 }
 

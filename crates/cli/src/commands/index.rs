@@ -24,7 +24,7 @@ pub struct Index {
     /// The index's folder. An index that is already there is updated, and keeps each setting that is not given again
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Build the index anew and forget its settings. This changes its embedder, or mends it if it is damaged
+    /// Build the index anew, which mends it or changes its embedder. It keeps its settings only if no PATH is given
     #[arg(long)]
     rebuild: bool,
     /// The maximum length of a passage, in words; a Chinese character counts as half of one [default: 200]
@@ -108,8 +108,9 @@ impl Index {
     }
 
     fn has_embedder(&self) -> Result<bool> {
+        // A rebuild may be of a damaged index, which cannot be asked.
         if self.embedder.is_some() || self.rebuild {
-            return Ok(self.embedder.is_some());
+            return Ok(self.embedder.is_some() || self.paths.is_empty());
         }
         match SearchOptions::new().lexical_only(true).open(&self.out) {
             Err(Error::NoIndex { .. }) => Ok(false),
@@ -122,7 +123,11 @@ impl Index {
         let mut options = IndexOptions::new().encoder(encoder).rebuild(self.rebuild);
         set_each!(options, self: passage_words, hidden, no_ignore);
         options = set(options, (!self.glob.is_empty()).then_some(&self.glob), IndexOptions::globs);
-        options = set(options, self.reading.given_options(), IndexOptions::reading);
+        options = set(
+            options.reading(self.reading.options()),
+            self.reading.skip_invalid,
+            IndexOptions::skip_invalid,
+        );
         options = set(options, self.columns.columns(), IndexOptions::columns);
         options = set(options, self.columns.title_column.as_ref(), IndexOptions::title_column);
         options = set(options, self.embedder.as_ref(), IndexOptions::embedder);

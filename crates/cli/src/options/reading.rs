@@ -32,7 +32,7 @@ pub struct ReadArgs {
     /// Skip invalid records with a warning, instead of stopping at the first one
     #[arg(long, value_name = "BOOL", help_heading = HEADING, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    skip_invalid: Option<bool>,
+    pub skip_invalid: Option<bool>,
 }
 
 impl EncodingArg {
@@ -48,15 +48,12 @@ impl EncodingArg {
 
 impl ReadArgs {
     pub fn input(self, file: impl AsRef<Path>) -> Input {
-        Input::new(file).options(&self.given_options().unwrap_or_default())
+        Input::new(file).options(&self.options())
     }
 
-    /// The options, if the user gave any.
-    pub fn given_options(self) -> Option<ReadOptions> {
-        let Self { encoding: EncodingArg { encoding }, skip_invalid } = self;
-        let options = set(ReadOptions::new(), encoding, ReadOptions::encoding);
-        (encoding.is_some() || skip_invalid.is_some())
-            .then(|| set(options, skip_invalid, ReadOptions::skip_invalid))
+    pub fn options(self) -> ReadOptions {
+        let options = set(ReadOptions::new(), self.encoding.encoding, ReadOptions::encoding);
+        set(options, self.skip_invalid, ReadOptions::skip_invalid)
     }
 }
 

@@ -1,15 +1,15 @@
 //! Compares the files that are there now with those that an index has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use diptych_documents::{Format, find_files};
+use diptych_documents::{Format, FoundFile, find_files};
 use rayon::prelude::*;
 
 use super::options::walk_options;
 use super::report::IndexReport;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::catalog::{Catalog, Root, Run, Source, Walking, join};
 use crate::store::folder::is_index;
 use crate::store::place::{Place, utf8};
@@ -27,6 +27,8 @@ pub(super) struct File {
     pub source: Source,
     pub format: Format,
     pub state: State,
+    /// Its rows before this run, if it has changed.
+    pub old_runs: Vec<Run>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,15 +42,18 @@ pub(super) struct Changes {
     pub files: Vec<File>,
     /// The rows of the files that were changed or removed.
     pub dead: Vec<Run>,
+    /// Those among them whose root is no longer among the paths.
+    pub dropped: Vec<Run>,
 }
 
 /// The roots that `paths` name, or with no paths those of the `last` run. `dir` is the index.
-pub(super) fn open_roots(paths: &[PathBuf], last: &[Root], dir: &Path) -> Result<Vec<OpenRoot>> {
+pub(super) fn open_roots(paths: &[PathBuf], last: &Catalog, dir: &Path) -> Result<Vec<OpenRoot>> {
     let open = |name: &str, path: PathBuf| -> Result<_> {
         Ok(OpenRoot { root: Root { name: name.into(), place: Place::of(&path, dir)? }, path })
     };
+    let remembered = || last.roots.iter().zip(last.root_paths(dir));
     match paths {
-        [] => last.iter().map(|root| open(&root.name, root.place.resolve(dir))).collect(),
+        [] => remembered().map(|(root, path)| open(&root.name, path)).collect(),
         _ => paths.iter().map(|path| open(utf8(path)?, path.clone())).collect(),
     }
 }
@@ -63,7 +68,7 @@ impl Changes {
         report: &mut IndexReport,
     ) -> Result<Self> {
         // A file is known by its absolute path, so a root may be spelled differently in each run.
-        let last_roots = Vec::from_iter(last.roots.iter().map(|root| root.place.resolve(dir)));
+        let last_roots = last.root_paths(dir);
         let absolute = |root: &Path, path: &str| join(root, path).into_os_string();
         let mut known: HashMap<_, _> =
             last.sources.iter().map(|it| (absolute(&last_roots[it.root], &it.path), it)).collect();
@@ -72,41 +77,54 @@ impl Changes {
         let now = SystemTime::now();
         let (mut seen, mut files) = (HashSet::new(), Vec::new());
         for (index, OpenRoot { root, path }) in roots.iter().enumerate() {
-            let (found, place) =
-                (find_files(path, &walk_options(walking), &is_index)?, root.place.resolve(dir));
+            let found = find_files(path, &walk_options(walking), &is_index)?;
+            let target = path.canonicalize().map_err(Error::io("read", path))?;
+            let mut is_new = |path: &str| roots.len() == 1 || seen.insert(absolute(&target, path));
             for unreadable in found.unreadable {
                 let path = unreadable.relative.to_string_lossy();
-                if seen.insert(absolute(&place, &path)) {
+                if is_new(&path) {
                     report.note_unreadable(root.name_of(&path), unreadable.reason);
                 }
             }
-            for file in found.files {
-                let path = utf8(&file.relative)?.to_owned();
-                let key = absolute(&place, &path);
-                let before = known.remove(&key);
-                if seen.insert(key) {
-                    let (stamp, digest, runs) =
-                        (Stamp::of(&file.metadata, now), String::new(), Vec::new());
-                    let source = Source { root: index, path, stamp, digest, runs };
-                    files.push((File { source, format: file.format, state: State::Added }, before));
+            for FoundFile { relative, format, metadata } in found.files {
+                let path = utf8(&relative)?.to_owned();
+                if is_new(&path) {
+                    let before = known.remove(&absolute(root.place.recorded(), &path));
+                    let (size, stamp) = (metadata.len(), Stamp::of(&metadata, now));
+                    let source = Source { root: index, path, size, stamp, ..Source::default() };
+                    let file = File { source, format, state: State::Added, old_runs: Vec::new() };
+                    files.push((file, before));
                 }
             }
         }
 
-        files.par_iter_mut().for_each(|(File { source, state, .. }, before)| {
+        files.par_iter_mut().for_each(|(File { source, state, old_runs, .. }, before)| {
             let Some(before) = before else { return };
             let has_stamp = source.stamp.is_some() && source.stamp == before.stamp;
             let path = || join(&roots[source.root].path, &source.path);
-            *state = State::Changed;
-            if keeps_passages && (has_stamp || digest(&path()).is_ok_and(|it| it == before.digest))
-            {
+            let has_digest = || digest(&path()).is_ok_and(|digest| digest == before.digest);
+            if keeps_passages && source.size == before.size && (has_stamp || has_digest()) {
                 (source.digest, source.runs) = (before.digest.clone(), before.runs.clone());
                 *state = State::Unchanged;
+            } else {
+                (*state, *old_runs) = (State::Changed, before.runs.clone());
             }
         });
-        let changed = files.iter().filter(|(file, _)| file.state == State::Changed);
-        let gone = changed.filter_map(|(_, before)| *before).chain(known.into_values());
-        let dead = gone.flat_map(|source| source.runs.iter().copied()).collect();
-        Ok(Self { files: files.into_iter().map(|(file, _)| file).collect(), dead })
+        let files = Vec::from_iter(files.into_iter().map(|(file, _)| file));
+        let mut dead = Vec::from_iter(files.iter().flat_map(|file| &file.old_runs).copied());
+        let (mut dropped, mut dropped_roots) = (Vec::new(), BTreeSet::new());
+        for (path, source) in known {
+            dead.extend(&source.runs);
+            if !roots.iter().any(|it| Path::new(&path).starts_with(it.root.place.recorded())) {
+                dropped.extend(&source.runs);
+                dropped_roots.insert(&last.roots[source.root].name);
+            }
+        }
+        for name in dropped_roots {
+            log::warn!(
+                "{name} is not among the paths, so its files leave the index; give every path, or none to keep them all"
+            );
+        }
+        Ok(Self { files, dead, dropped })
     }
 }

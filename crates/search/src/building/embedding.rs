@@ -8,7 +8,7 @@ use diptych_encoder::Embedder;
 
 use super::journal::{Journal, Key};
 use super::options::IndexOptions;
-use crate::embedder::{EmbedderRecord, embed, settings};
+use crate::embedder::{EmbedderRecord, embed};
 use crate::error::{Error, Result};
 use crate::hit::model_text;
 use crate::store::catalog::Run;
@@ -33,14 +33,14 @@ pub(super) fn settle_embedder(
     last: Option<&EmbedderRecord>,
     dir: &Path,
 ) -> Result<(Option<EmbedderRecord>, Option<Embedder>)> {
-    let IndexOptions { query_prompt, document_prompt, .. } = options;
-    if let (Some(last), Some(prompt)) = (last, document_prompt)
+    let IndexOptions { encoder, query_prompt, document_prompt, rebuild, .. } = options;
+    if let (Some(last), Some(prompt), false) = (last, document_prompt, rebuild)
         && *prompt != last.document_prompt
     {
         return Err(last.differs(format!("its document prompt was {:?}", last.document_prompt)));
     }
     let has_prompt = query_prompt.is_some() || document_prompt.is_some();
-    let recorded = last.filter(|_| has_prompt).map(|last| last.handle(dir));
+    let recorded = last.filter(|_| has_prompt || *rebuild).map(|last| last.handle(dir));
     let Some(handle) = options.embedder.clone().or(recorded) else {
         let remedy = "add --embedder (`embedder` in Rust), or leave the prompt out";
         return match has_prompt {
@@ -48,17 +48,21 @@ pub(super) fn settle_embedder(
             false => Ok((last.cloned(), None)),
         };
     };
-    let embedder = options.encoder.load_embedder(&handle)?;
-    last.map_or(Ok(()), |last| last.check(&embedder))?;
-    let mut record = match (last, &options.embedder) {
-        (Some(last), None) => last.clone(),
-        (Some(last), Some(_)) => {
-            let EmbedderRecord { handle, place, .. } =
-                EmbedderRecord::new(&handle, &embedder, dir)?;
-            EmbedderRecord { handle, place, ..last.clone() }
+    let embedder = encoder.load_embedder(&handle)?;
+    let mut record = EmbedderRecord::new(&handle, &embedder, encoder, dir)?;
+    match last {
+        Some(last) if last.is_same_model(&record) => {
+            record.query_prompt.clone_from(&last.query_prompt);
+            record.document_prompt.clone_from(&last.document_prompt);
         }
-        (None, _) => EmbedderRecord::new(&handle, &embedder, dir)?,
-    };
+        Some(last) if !rebuild => {
+            return Err(last.differs("the one that was loaded is another model"));
+        }
+        _ => {}
+    }
+    if let (Some(last), None) = (last, &options.embedder) {
+        record.handle.clone_from(&last.handle);
+    }
     record.query_prompt = query_prompt.clone().unwrap_or(record.query_prompt);
     record.document_prompt = document_prompt.clone().unwrap_or(record.document_prompt);
     // A prompt that leaves no room for a query is refused now, and not by every search.
@@ -68,7 +72,7 @@ pub(super) fn settle_embedder(
 
 pub(super) struct Embedding<'a> {
     vectorizer: Vectorizer<'a>,
-    /// A hash of the settings. A run with others finds none of its keys in the journal.
+    /// A hash of the model and the prompt. A run with others finds none of its keys in the journal.
     salt: [u8; blake3::KEY_LEN],
     vector_bytes: usize,
     batch: usize,
@@ -78,25 +82,31 @@ pub(super) struct Embedding<'a> {
     /// The texts that wait for a batch, and the rows that wait for them.
     texts: Vec<(Key, String)>,
     rows: Vec<(Key, u32)>,
+    /// The keys of the file that is being read.
+    of_file: Vec<Key>,
+    /// The keys that stay in the journal after the commit.
+    set_aside: Vec<Key>,
     pub embedded: usize,
     cut: usize,
 }
 
 impl<'a> Embedding<'a> {
-    pub fn new(vectorizer: Vectorizer<'a>, dimensions: usize, dir: &Path) -> Result<Self> {
-        let (settings, is_on_accelerator) = match vectorizer {
-            Vectorizer::Model(it) => (settings(it), it.encoder().view().is_on_accelerator()),
-            Vectorizer::MadeUp(_) => (dimensions.into(), false),
-        };
+    pub fn new(vectorizer: Vectorizer<'a>, record: &EmbedderRecord, dir: &Path) -> Result<Self> {
+        let is_on_accelerator =
+            matches!(vectorizer, Vectorizer::Model(it) if it.encoder().view().is_on_accelerator());
+        let EmbedderRecord { digest, dimensions, document_prompt, .. } = record;
         Ok(Self {
             vectorizer,
-            salt: blake3::hash(settings.to_string().as_bytes()).into(),
+            salt: blake3::hash(format!("{digest} {dimensions} {document_prompt}").as_bytes())
+                .into(),
             vector_bytes: dimensions * BYTES_FOR_A_VALUE,
             batch: if is_on_accelerator { ACCELERATOR_BATCH } else { BATCH },
             journal: Journal::open(dir)?,
             dead: HashMap::new(),
             texts: Vec::new(),
             rows: Vec::new(),
+            of_file: Vec::new(),
+            set_aside: Vec::new(),
             embedded: 0,
             cut: 0,
         })
@@ -111,9 +121,25 @@ impl<'a> Embedding<'a> {
         Ok(())
     }
 
+    /// Keeps the vectors of `run` for a later update. Its file is leaving the index, perhaps by mistake.
+    pub fn set_aside(&mut self, segment: &Segment, run: Run) -> Result<()> {
+        for row in run.rows() {
+            let key = self.key(&model_text(&segment.passage(row)?));
+            self.journal.append([(key, segment.vector(row).to_vec())])?;
+            self.set_aside.push(key);
+        }
+        Ok(())
+    }
+
+    /// Ends a file. If it is left out after all, the vectors of its passages so far are kept for when it is mended.
+    pub fn end_file(&mut self, is_left_out: bool) {
+        self.set_aside.extend(self.of_file.drain(..).filter(|_| is_left_out));
+    }
+
     /// Adds a row for `text` to `vectors`. It may hold zeros until [`Self::flush`].
     pub fn push(&mut self, text: String, vectors: &mut Vec<u8>) -> Result<()> {
         let (key, start) = (self.key(&text), vectors.len());
+        self.of_file.push(key);
         vectors.resize(start + self.vector_bytes, 0);
         if let Some((segment, row)) = self.dead.get(&key) {
             vectors[start..].copy_from_slice(segment.vector(*row));
@@ -146,7 +172,13 @@ impl<'a> Embedding<'a> {
         Ok(())
     }
 
-    pub fn warn_of_cuts(&self) {
+    /// Clears the journal of the vectors that are now committed, or of no further use.
+    pub fn finish(self) -> Result<()> {
+        self.warn_of_cuts();
+        self.journal.keep_only(&self.set_aside, self.vector_bytes)
+    }
+
+    fn warn_of_cuts(&self) {
         if let (Vectorizer::Model(embedder), 1..) = (self.vectorizer, self.cut) {
             log::warn!(
                 "{} of {} passages are longer than the embedder's {} tokens, so only lexical search sees their ends; \

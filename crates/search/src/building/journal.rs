@@ -1,4 +1,4 @@
-//! The vectors that have been computed since the last commit, kept on disk so that a kill loses none.
+//! Vectors that are in no committed segment, kept on disk so that neither a kill nor a mistake loses them.
 //!
 //! Each entry is the length of the rest, its CRC, a key and a vector. A kill can tear only the last.
 
@@ -7,12 +7,14 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use diptych_artifact::AtomicFile;
+
 use crate::error::{Error, Result};
 
 const JOURNAL: &str = "embeddings.journal";
 const HEADER_BYTES: usize = 8;
 
-/// A hash of a text and of all else that decides its vector.
+/// A hash of a text, an embedder and its prompt.
 pub(super) type Key = [u8; 16];
 
 pub(super) struct Journal {
@@ -39,6 +41,24 @@ impl Journal {
         let _ = fs::remove_file(dir.join(JOURNAL));
     }
 
+    /// Removes all but the entries of the `kept` keys, whose vectors have this many bytes.
+    pub fn keep_only(mut self, kept: &[Key], vector_bytes: usize) -> Result<()> {
+        if !kept.iter().any(|key| self.offsets.contains_key(key)) {
+            self.file = None;
+            Self::remove(&self.path.with_file_name(""));
+            return Ok(());
+        }
+        let (mut file, mut vector) = (AtomicFile::create(&self.path)?, vec![0; vector_bytes]);
+        for key in kept {
+            if self.read(key, &mut vector)? {
+                file.write_all(&entry(key, &vector)).map_err(Error::io("write", &self.path))?;
+                self.offsets.remove(key);
+            }
+        }
+        self.file = None;
+        Ok(file.commit()?)
+    }
+
     /// Fills `vector`, and says so, if `key` has one.
     pub fn read(&mut self, key: &Key, vector: &mut [u8]) -> Result<bool> {
         let Some(&offset) = self.offsets.get(key) else { return Ok(false) };
@@ -52,11 +72,8 @@ impl Journal {
     pub fn append(&mut self, entries: impl IntoIterator<Item = (Key, Vec<u8>)>) -> Result<()> {
         let mut bytes = Vec::new();
         for (key, vector) in entries {
-            let entry = [&key[..], &vector].concat();
-            bytes.extend((entry.len() as u32).to_le_bytes());
-            bytes.extend(crc32fast::hash(&entry).to_le_bytes());
-            self.offsets.insert(key, self.end + (bytes.len() + key.len()) as u64);
-            bytes.extend(entry);
+            self.offsets.insert(key, self.end + (bytes.len() + HEADER_BYTES + key.len()) as u64);
+            bytes.extend(entry(&key, &vector));
         }
         self.end += bytes.len() as u64;
         self.file().and_then(|file| file.write_all(&bytes)).map_err(Error::io("write", &self.path))
@@ -85,4 +102,10 @@ impl Journal {
         };
         Ok(self.file.insert(file))
     }
+}
+
+fn entry(key: &Key, vector: &[u8]) -> Vec<u8> {
+    let body = [key, vector].concat();
+    let header = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes);
+    [header.as_flattened(), &body].concat()
 }

@@ -5,9 +5,15 @@ use std::path::{Path, PathBuf};
 use diptych_data::{Columns, ReadOptions};
 use diptych_documents::{DEFAULT_PASSAGE_WORDS, ReadSettings, WalkOptions};
 use diptych_encoder::EncoderOptions;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::store::catalog::{Reading, Walking};
+use crate::store::catalog::{Catalog, Reading, Walking};
+
+/// Raise this when a file would give other passages than before. The next update then reads every file again.
+const CUTTING_REVISION: u32 = 1;
 
 /// How to build an index, or to bring one up to date.
 ///
@@ -22,6 +28,7 @@ pub struct IndexOptions {
     pub(super) document_prompt: Option<String>,
     pub(super) rebuild: bool,
     reading: ReadOptions,
+    skip_invalid: Option<bool>,
     columns: Columns,
     title_column: Option<String>,
     passage_words: Option<usize>,
@@ -61,6 +68,11 @@ impl IndexOptions {
         Self { reading, ..self }
     }
 
+    /// Whether invalid records are skipped. Unlike [`Self::reading`], this can also turn that off in an index that has it on.
+    pub fn skip_invalid(self, skip_invalid: bool) -> Self {
+        Self { skip_invalid: Some(skip_invalid), ..self }
+    }
+
     /// The columns or keys that hold a record's text and its id.
     pub fn columns(self, columns: Columns) -> Self {
         Self { columns, ..self }
@@ -91,10 +103,29 @@ impl IndexOptions {
         Self { globs: Some(globs.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Whether to start afresh, with none of the index's passages, vectors or settings: false. That mends a damaged
-    /// index, or gives one another embedder. The old index is searched until the new one is finished.
+    /// Whether to start afresh, with none of the index's passages or vectors: false. That mends a damaged index, or gives
+    /// one another embedder. With no paths it keeps the index's settings, and with paths it has only those set here.
+    /// The old index is searched until the new one is finished.
     pub fn rebuild(self, rebuild: bool) -> Self {
         Self { rebuild, ..self }
+    }
+
+    /// What a rebuild builds upon: the settings of the `last` catalog if it `keeps_paths` too, and otherwise nothing.
+    pub(super) fn kept_by_rebuild(&self, last: Catalog, keeps_paths: bool) -> Catalog {
+        let Catalog { walking, reading, embedder, .. } = last;
+        if keeps_paths {
+            return Catalog { walking, reading, embedder, ..Catalog::default() };
+        }
+        let loses_embedder = embedder.is_some() && self.embedder.is_none();
+        let loses_globs = !walking.globs.is_empty() && self.globs.is_none();
+        for (_, what) in
+            [(loses_embedder, "embedder"), (loses_globs, "globs")].iter().filter(|it| it.0)
+        {
+            log::warn!(
+                "a rebuild that is given paths forgets the index's {what}; give no paths to keep every setting"
+            );
+        }
+        Catalog::default()
     }
 
     pub(super) fn walking_after(&self, last: &Walking) -> Walking {
@@ -108,18 +139,26 @@ impl IndexOptions {
     pub(super) fn reading_after(&self, last: &Reading) -> Reading {
         let last_words = Some(last.passage_words).filter(|&words| words > 0);
         let passage_words = self.passage_words.or(last_words).unwrap_or(DEFAULT_PASSAGE_WORDS);
-        // `ReadOptions` shows its fields only as JSON, under the names that `Reading` has for them.
-        let given = serde_json::to_value(&self.reading).and_then(serde_json::from_value::<Reading>);
-        let given = given.expect("reading options are a name and a flag");
-        let has_columns = self.columns != Columns::default();
+        // `ReadOptions` has the first two fields of `Reading`, under the same names.
+        let Reading { encoding, skip_invalid, .. } = overlaid(last, &self.reading);
         Reading {
-            encoding: given.encoding.or_else(|| last.encoding.clone()),
-            skip_invalid: given.skip_invalid || last.skip_invalid,
-            columns: if has_columns { &self.columns } else { &last.columns }.clone(),
+            columns: overlaid(&last.columns, &self.columns),
             title_column: self.title_column.clone().or_else(|| last.title_column.clone()),
             passage_words,
+            revision: CUTTING_REVISION,
+            encoding,
+            skip_invalid: self.skip_invalid.unwrap_or(skip_invalid),
         }
     }
+}
+
+/// `last` with each field that `given` sets. These options show their fields only as JSON.
+fn overlaid<T: Serialize + DeserializeOwned>(last: &T, given: &impl Serialize) -> T {
+    let (mut fields, given) = (json!(last), json!(given));
+    for (name, value) in given.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()) {
+        fields[name] = value.clone();
+    }
+    serde_json::from_value(fields).expect("the given fields have the types of the last ones")
 }
 
 pub(super) fn walk_options(walking: &Walking) -> WalkOptions {
@@ -128,7 +167,8 @@ pub(super) fn walk_options(walking: &Walking) -> WalkOptions {
 }
 
 pub(super) fn read_settings(reading: &Reading) -> Result<ReadSettings> {
-    let Reading { encoding, skip_invalid, columns, title_column, passage_words } = reading.clone();
+    let Reading { encoding, skip_invalid, columns, title_column, passage_words, .. } =
+        reading.clone();
     let mut reading = ReadOptions::new().skip_invalid(skip_invalid);
     if let Some(name) = encoding {
         let unknown = |_| Error::setting(format!("{name} is not a known encoding"), "name another");

@@ -19,7 +19,7 @@ const MOST_WRITERS: usize = 3;
 pub(super) struct Sink<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     dir: &'env Path,
-    embedding: Option<Embedding<'env>>,
+    pub embedding: Option<Embedding<'env>>,
     draft: Draft,
     writers: VecDeque<ScopedJoinHandle<'scope, Result<SegmentEntry>>>,
     written: Vec<SegmentEntry>,
@@ -58,14 +58,13 @@ impl<'scope, 'env> Sink<'scope, 'env> {
         self.note_row(runs)
     }
 
-    /// The segments that were written, and the number of passages that were embedded.
-    pub fn finish(mut self) -> Result<(Vec<SegmentEntry>, usize)> {
+    /// The segments that were written, and the embedding, which has work left after the commit.
+    pub fn finish(mut self) -> Result<(Vec<SegmentEntry>, Option<Embedding<'env>>)> {
         if self.draft.rows() > 0 {
             self.start_writing()?;
         }
         self.wait_for_writers(0)?;
-        self.embedding.iter().for_each(Embedding::warn_of_cuts);
-        Ok((self.written, self.embedding.map_or(0, |embedding| embedding.embedded)))
+        Ok((self.written, self.embedding))
     }
 
     fn note_row(&mut self, runs: &mut Vec<Run>) -> Result<()> {

@@ -77,21 +77,26 @@ fn update(
     let report = update.and_then(|update| update.run(made_up, on_progress));
     if report.is_err() {
         // What is in force is read again, since an error in the commit leaves that in doubt.
-        let _ = Manifest::read(&folder.dir).and_then(|manifest| {
-            let catalog = manifest.map(|it| Catalog::read(&folder.dir, it)).transpose()?;
-            folder.remove_all_but(manifest, &catalog.unwrap_or_default().segments);
-            Ok(())
-        });
+        let _ = read_and_tidy(&folder);
         folder.remove_if_unused();
     }
     report
+}
+
+/// The catalog in force, which is empty before the first commit. Whatever a broken run has left beside it is removed.
+fn read_and_tidy(folder: &LockedFolder) -> Result<Catalog> {
+    let manifest = Manifest::read(&folder.dir)?;
+    let catalog =
+        manifest.map(|it| Catalog::read(&folder.dir, it)).transpose()?.unwrap_or_default();
+    folder.remove_all_but(manifest, &catalog.segments);
+    Ok(catalog)
 }
 
 struct Update<'a> {
     options: &'a IndexOptions,
     folder: &'a LockedFolder,
     roots: Vec<OpenRoot>,
-    /// What is built upon. It is empty for a first build and for a rebuild.
+    /// What is built upon. It has no sources for a first build and for a rebuild.
     last: Catalog,
     /// Those of its segments that this run has had to read.
     opened: HashMap<u64, Arc<Segment>>,
@@ -104,25 +109,23 @@ impl<'a> Update<'a> {
         folder: &'a LockedFolder,
         paths: &[PathBuf],
     ) -> Result<Self> {
-        let (dir, mut last) = (&folder.dir, Catalog::default());
-        if !options.rebuild || paths.is_empty() {
-            let manifest = Manifest::read(dir)?;
-            last = manifest.map(|it| Catalog::read(dir, it)).transpose()?.unwrap_or_default();
-            folder.remove_all_but(manifest, &last.segments);
-        }
-        let roots = open_roots(paths, &last.roots, dir)?;
+        let dir = &folder.dir;
+        let mut last = match read_and_tidy(folder) {
+            Err(Error::Damaged { file, .. }) if options.rebuild && paths.is_empty() => {
+                let problem =
+                    format!("{} is damaged, so the index's paths are lost", file.display());
+                return Err(Error::setting(problem, "give the paths and the settings again"));
+            }
+            Err(Error::Damaged { .. }) if options.rebuild => Catalog::default(),
+            last => last?,
+        };
+        let roots = open_roots(paths, &last, dir)?;
         if options.rebuild {
-            last = Catalog::default();
+            last = options.kept_by_rebuild(last, paths.is_empty());
         }
         verify_if_touched(&last, dir)?;
-        Ok(Self {
-            options,
-            folder,
-            roots,
-            last,
-            opened: HashMap::new(),
-            report: Default::default(),
-        })
+        let (opened, report) = Default::default();
+        Ok(Self { options, folder, roots, last, opened, report })
     }
 
     fn run(
@@ -141,7 +144,7 @@ impl<'a> Update<'a> {
         let gains_vectors =
             self.last.embedder.is_none() && (options.embedder.is_some() || made_up.is_some());
         let last = (&self.last, next.reading == self.last.reading && !gains_vectors);
-        let Changes { files, dead } =
+        let Changes { files, dead, dropped } =
             Changes::find(&self.roots, &next.walking, last, dir, &mut self.report)?;
         if files.is_empty() {
             return Err(self.no_documents(0));
@@ -151,7 +154,8 @@ impl<'a> Update<'a> {
         next.embedder =
             made_up.map(|(dimensions, _)| EmbedderRecord::made_up(dimensions)).or(record);
         let mut embedding = None;
-        let has_work = files.iter().any(|file| file.state != State::Unchanged);
+        let has_work =
+            !dropped.is_empty() || files.iter().any(|file| file.state != State::Unchanged);
         if let Some(record) = next.embedder.as_ref().filter(|_| has_work) {
             let vectorizer = match made_up {
                 Some((_, make)) => Vectorizer::MadeUp(make),
@@ -161,14 +165,15 @@ impl<'a> Update<'a> {
                     Vectorizer::Model(embedder.insert(loaded.with_prompt(&record.document_prompt)?))
                 }
             };
-            let embedding = embedding.insert(Embedding::new(vectorizer, record.dimensions, dir)?);
+            let embedding = embedding.insert(Embedding::new(vectorizer, record, dir)?);
             for &run in dead.iter().filter(|_| !gains_vectors) {
                 embedding.reuse(&self.segment(run.segment())?, run)?;
             }
+            self.set_aside(&dropped, embedding)?;
         }
 
         let number = self.folder.next_number()?;
-        let (written, embedded) = std::thread::scope(|scope| {
+        let (written, embedding) = std::thread::scope(|scope| {
             let mut sink = Sink::new(scope, dir, number, embedding);
             next.sources = self.read(files, &settings, &mut sink, on_progress)?;
             self.merge(&mut next.sources, &mut sink)?;
@@ -181,7 +186,15 @@ impl<'a> Update<'a> {
         let segments = self.last.segments.iter().cloned().chain(written);
         next.segments = segments.filter(|segment| live.contains_key(&segment.number)).collect();
         self.commit(&next, number)?;
-        self.report.embedded = embedded;
+        match embedding {
+            Some(embedding) => {
+                self.report.embedded = embedding.embedded;
+                embedding.finish()?;
+            }
+            None if options.rebuild => Journal::remove(dir),
+            // A journal may hold the work of a broken run that this one had no use for.
+            None => {}
+        }
         Ok(self.report)
     }
 
@@ -196,7 +209,7 @@ impl<'a> Update<'a> {
         let files_total = files.iter().filter(|file| file.state != State::Unchanged).count();
         let mut progress = IndexProgress { files_total, ..IndexProgress::default() };
         let mut sources = Vec::with_capacity(files.len());
-        for File { mut source, format, state } in files {
+        for File { mut source, format, state, old_runs } in files {
             if state == State::Unchanged {
                 self.report.unchanged += 1;
                 sources.push(source);
@@ -225,14 +238,20 @@ impl<'a> Update<'a> {
                 }
                 Ok(Ok(passages.skipped()))
             };
-            match read()? {
+            let outcome = read()?;
+            let name = root.name_of(&source.path);
+            if let Some(embedding) = &mut sink.embedding {
+                embedding.end_file(outcome.is_err());
+                self.set_aside(if outcome.is_err() { &old_runs } else { &[] }, embedding)?;
+            }
+            match outcome {
                 Ok(skipped) => {
                     self.report.skipped_records += skipped;
                     self.report.added += usize::from(state == State::Added);
                     self.report.changed += usize::from(state == State::Changed);
                     sources.push(source);
                 }
-                Err(error) => self.report.note_unreadable(root.name_of(&source.path), error),
+                Err(error) => self.report.note_unreadable(name, error),
             }
             progress.files_done += 1;
             on_progress(progress);
@@ -265,20 +284,15 @@ impl<'a> Update<'a> {
             self.opened.clear();
             self.folder.remove_all_but(Some(manifest), &next.segments);
         }
-        Journal::remove(dir);
         (report.files, report.passages) = (next.sources.len(), next.passage_count());
         report.removed = self.last.sources.len().saturating_sub(report.unchanged + report.changed);
-        let places = Vec::from_iter(next.roots.iter().map(|root| root.place.resolve(dir)));
-        for root in self.last.roots.iter().filter(|_| report.removed > 0) {
-            let place = root.place.resolve(dir);
-            if !places.iter().any(|kept| place.starts_with(kept)) {
-                log::warn!(
-                    "{} was not among the paths, so it has left the index; give every path, or none to keep them all",
-                    root.name
-                );
-            }
-        }
         Ok(())
+    }
+
+    fn set_aside(&mut self, runs: &[Run], embedding: &mut Embedding<'_>) -> Result<()> {
+        let has_vectors = self.last.embedder.is_some();
+        let mut runs = runs.iter().filter(|_| has_vectors);
+        runs.try_for_each(|&run| embedding.set_aside(&*self.segment(run.segment())?, run))
     }
 
     /// A segment of the last catalog.

@@ -15,6 +15,8 @@ use crate::embedder::EmbedderRecord;
 use crate::error::{Error, Result};
 
 pub(super) const SEGMENT_PREFIX: &str = "segment-";
+/// A folder is taken for a root that has moved if it has most of this many of the root's files.
+const SAMPLED_SOURCES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Catalog {
@@ -44,6 +46,8 @@ pub(crate) struct Reading {
     pub columns: Columns,
     pub title_column: Option<String>,
     pub passage_words: usize,
+    /// The `CUTTING_REVISION` of the build that read the files.
+    pub revision: u32,
 }
 
 /// A file or a folder that the user named.
@@ -65,11 +69,12 @@ pub(crate) struct SegmentEntry {
 }
 
 /// A file that was read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Source {
     pub root: usize,
     /// From its root. It is empty if the root is this file.
     pub path: String,
+    pub size: u64,
     pub stamp: Option<Stamp>,
     pub digest: String,
     /// Its passages, in order.
@@ -98,6 +103,19 @@ impl Catalog {
 
     pub fn passage_count(&self) -> usize {
         self.sources.iter().flat_map(|source| &source.runs).map(|run| run.rows().len()).sum()
+    }
+
+    /// Where each root is now, for the index at `dir`.
+    pub fn root_paths(&self, dir: &Path) -> Vec<PathBuf> {
+        let resolve = |(index, root): (usize, &Root)| {
+            root.place.resolve(dir, |path| {
+                let sources = self.sources.iter().filter(|source| source.root == index);
+                let sample = Vec::from_iter(sources.take(SAMPLED_SOURCES));
+                let present = sample.iter().filter(|it| join(path, &it.path).is_file()).count();
+                2 * present > sample.len() || sample.is_empty() && !root.place.recorded().exists()
+            })
+        };
+        self.roots.iter().enumerate().map(resolve).collect()
     }
 
     fn is_consistent(&self) -> bool {

@@ -1,4 +1,4 @@
-//! An index on disk. docs/artifacts.md describes the format.
+//! An index on disk. docs/index-format.md describes the format.
 //!
 //! Every file is written once and never changed, but for the manifest. Replacing that commits an update.
 

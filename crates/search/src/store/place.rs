@@ -1,5 +1,6 @@
 //! A path that is still found after the index has moved, alone or together with what it names.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,9 +14,10 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// The place of `path`, which exists. `index` is absolute and has no links.
+    /// The place of `path`, which must exist. `index` is absolute and has no links.
     pub fn of(path: &Path, index: &Path) -> Result<Self> {
-        let absolute = path.canonicalize().map_err(Error::io("read", path))?;
+        let absolute = path.metadata().and_then(|_| absolute(path));
+        let absolute = absolute.map_err(Error::io("read", path))?;
         let shared = index.components().zip(absolute.components());
         let shared = shared.take_while(|(a, b)| a == b).count();
         let up = index.components().skip(shared).map(|_| Component::ParentDir);
@@ -23,9 +25,26 @@ impl Place {
         Ok(Self { from_index: utf8(&from_index)?.into(), absolute: utf8(&absolute)?.into() })
     }
 
-    /// Where it is now. A copy of a project that holds its index reads its own documents, and not the original's.
-    pub fn resolve(&self, index: &Path) -> PathBuf {
-        index.join(&self.from_index).canonicalize().unwrap_or_else(|_| self.absolute.clone().into())
+    /// Where it was when it was recorded.
+    pub fn recorded(&self) -> &Path {
+        Path::new(&self.absolute)
+    }
+
+    /// Where it is now. If the `index` has moved, that is the same place beside it, provided that what is there
+    /// `is_the_same`. So a copy of a project reads its own documents, and an index that moved alone reads the old ones.
+    pub fn resolve(&self, index: &Path, is_the_same: impl FnOnce(&Path) -> bool) -> PathBuf {
+        let beside = absolute(&index.join(&self.from_index)).ok();
+        let beside = beside.filter(|path| path != self.recorded() && is_the_same(path));
+        beside.unwrap_or_else(|| self.recorded().into())
+    }
+}
+
+/// `path` with no links, unless it is one itself: a link such as `current` may later point elsewhere.
+fn absolute(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(parent.canonicalize()?.join(name)),
+        _ => path.canonicalize(),
     }
 }
 

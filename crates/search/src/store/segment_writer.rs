@@ -71,7 +71,8 @@ impl Draft {
         if values > 0 {
             save(VECTORS, &vectors)?;
         }
-        if values > MOST_SCANNED_VALUES {
+        // Long passages fill a segment with few vectors, but there may be hundreds of such segments.
+        if values > MOST_SCANNED_VALUES || values > 0 && weight >= FULL_WEIGHT {
             save(GRAPH, &Graph::build(&vectors, values / rows as usize, dir)?)?;
         }
         sync_dir(dir);

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 /// The coarsest file systems keep times to two seconds. Within that, a second write could leave the same stamp.
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// A file's size, and the nanoseconds at which it was last modified and at which its inode last changed.
+/// The nanoseconds at which a file was last modified and at which its inode last changed.
 ///
 /// A program can set the first time back, as `cp -p` does, but not the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp(u64, u64, u64);
+pub(crate) struct Stamp(u64, u64);
 
 impl Stamp {
     /// The stamp, unless the file changed so shortly before `now` that the stamp might not show the next change.
@@ -29,7 +29,7 @@ impl Stamp {
         #[cfg(not(unix))]
         let changed = modified;
         (changed + SETTLING < since_epoch(now))
-            .then(|| Self(metadata.len(), modified.as_nanos() as u64, changed.as_nanos() as u64))
+            .then_some(Self(modified.as_nanos() as u64, changed.as_nanos() as u64))
     }
 }
 

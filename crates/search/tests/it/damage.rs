@@ -43,7 +43,7 @@ fn a_later_format_asks_for_an_upgrade() {
     fs::write(project.index().join("diptych-index.json"), r#"{"format_version": 99}"#).unwrap();
     let files = files_under(&project.index());
     assert!(matches!(Searcher::open(project.index()), Err(Error::NewerFormat { found: 99, .. })));
-    let built = IndexOptions::new().build([project.docs()], project.index());
+    let built = IndexOptions::new().rebuild(true).build([project.docs()], project.index());
     assert!(matches!(built, Err(Error::NewerFormat { .. })));
     assert_eq!(files_under(&project.index()), files);
 }

@@ -4,8 +4,11 @@ use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use diptych_data::{Columns, Encoding, ReadOptions};
 use diptych_proptests::copy_dir;
-use diptych_search::{Error, IndexOptions, IndexReport, Searcher, Staleness};
+use diptych_search::{
+    Error, Index, IndexOptions, IndexReport, Searcher, Staleness, build_with_vectors,
+};
 
 use crate::support::{Project, files_under, numbers, paragraphs, with_embedder};
 
@@ -18,6 +21,8 @@ fn counts(report: &IndexReport) -> [usize; 4] {
 #[test]
 fn only_what_was_added_changed_or_removed_is_taken_in() {
     let project = Project::new(&[("a.txt", "Ada rows."), ("b.txt", "Bo sings."), ("c.txt", "Cy.")]);
+    // Until a file is two seconds old its times are not trusted, and it is hashed in any case.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
     assert_eq!(counts(&project.build(&IndexOptions::new())), [3, 0, 0, 0]);
     // The same bytes again, and other bytes of the same length with the time set back.
     project.write("a.txt", "Ada rows.");
@@ -149,7 +154,86 @@ fn settings_are_remembered_and_a_new_one_reads_every_file_again() {
     assert_eq!((counts(&again), again.passages), ([0, 0, 0, 2], first.passages));
     let wider = project.build(&IndexOptions::new().passage_words(200));
     assert!(counts(&wider) == [0, 2, 0, 0] && wider.passages < first.passages);
-    assert_eq!(project.build(&IndexOptions::new().rebuild(true)).files, 1);
+    let rebuild = IndexOptions::new().rebuild(true);
+    assert_eq!(counts(&rebuild.build(NO_PATHS, project.index()).unwrap()), [2, 0, 0, 0]);
+    assert_eq!(project.build(&rebuild).files, 1);
+}
+
+#[test]
+fn one_setting_for_records_leaves_the_others_as_they_were() {
+    let project = Project::new(&[("a.jsonl", "{\"key\": \"k\", \"note\": \"Ada rows.\"}\n{}\n")]);
+    project.build(&IndexOptions::new().columns(Columns::new().text("note")).skip_invalid(true));
+    let reading = ReadOptions::new().encoding(Encoding::UTF_8);
+    let report =
+        project.build(&IndexOptions::new().columns(Columns::new().id("key")).reading(reading));
+    assert_eq!((report.skipped_records, project.search("rows")[0].id()), (1, Some("k")));
+    let strict = IndexOptions::new().skip_invalid(false).build(NO_PATHS, project.index());
+    assert!(strict.unwrap_err().reason().contains("line 2"));
+}
+
+#[test]
+fn a_broken_file_or_a_forgotten_path_costs_no_embedding_once_it_is_put_right() {
+    let records =
+        |count| String::from_iter((0..count).map(|n| format!("{{\"text\": \"Boat {n}.\"}}\n")));
+    let project = Project::new(&[("a.jsonl", &records(5)), ("b.txt", "Bo rows.")]);
+    project.build(&with_embedder());
+    project.write("a.jsonl", &(records(1) + "{\"text\": \"New.\"}\n{\"te\n" + &records(5)));
+    let broken = project.build(&IndexOptions::new());
+    assert_eq!((broken.removed, broken.embedded), (1, 1));
+    project.write("a.jsonl", &("{\"text\": \"New.\"}\n".to_owned() + &records(5)));
+    assert_eq!(project.build(&IndexOptions::new()).embedded, 0);
+
+    let forgotten = IndexOptions::new().build([project.docs().join("b.txt")], project.index());
+    assert_eq!(forgotten.unwrap().passages, 1);
+    // A run with nothing to do keeps the journal.
+    IndexOptions::new().build(NO_PATHS, project.index()).unwrap();
+    let whole = project.build(&IndexOptions::new());
+    assert_eq!((whole.passages, whole.embedded), (7, 0));
+    assert!(!project.index().join("embeddings.journal").exists());
+}
+
+#[test]
+fn a_file_may_span_segments() {
+    let record = |n| format!("{{\"text\": \"n{n}\"}}\n");
+    let project = Project::new(&[("a.jsonl", &String::from_iter((0..65_540).map(record)))]);
+    let made_up =
+        |text: &str| Vec::from_iter([1009, 1013, 1019].map(|it| numbers(text)(it) as f32 - 500.0));
+    let paths = [project.docs()];
+    build_with_vectors(&IndexOptions::new(), &paths, &project.index(), (3, &made_up)).unwrap();
+    assert!(project.index().join("segment-1/vectors.usearch").exists());
+    let snapshot = Index::open(project.index()).unwrap().snapshot();
+    for n in [0, 65_535, 65_536, 65_539] {
+        let query = format!("n{n}");
+        let hit = &snapshot.retrieve(&query, Some(&made_up(&query)), 1).unwrap()[0];
+        assert!(hit.line() == n + 1 && hit.vector_score().unwrap() > 0.999, "{n}");
+    }
+    assert!(project.index().join("segment-2").exists());
+}
+
+#[test]
+fn an_index_that_leaves_its_documents_still_finds_them() {
+    let project = Project::new(&[("a.txt", "Ada rows.")]);
+    IndexOptions::new().build([project.docs()], project.docs().join("index")).unwrap();
+    fs::rename(project.docs().join("index"), project.index()).unwrap();
+    assert_eq!(project.search("rows")[0].staleness(), None);
+    assert_eq!(
+        counts(&IndexOptions::new().build(NO_PATHS, project.index()).unwrap()),
+        [0, 0, 0, 1]
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_path_that_is_a_link_is_followed_anew_in_each_run() {
+    let (first, second) =
+        (Project::new(&[("a.txt", "Rows.")]), Project::new(&[("a.txt", "Sings")]));
+    let link = first.0.path().join("current");
+    std::os::unix::fs::symlink(first.docs(), &link).unwrap();
+    IndexOptions::new().build([&link], first.index()).unwrap();
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(second.docs(), &link).unwrap();
+    assert_eq!(first.search("rows")[0].staleness(), Some(Staleness::Changed));
+    assert_eq!(IndexOptions::new().build(NO_PATHS, first.index()).unwrap().changed, 1);
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use diptych_encoder::Embedder;
+use diptych_encoder::{Embedder, EncoderOptions, Precision};
 use diptych_proptests::{copy_dir, family_dir};
 use diptych_search::{Error, Index, IndexOptions, SearchOptions, build_with_vectors};
+use serde_json::Value;
 
 use crate::support::{Project, files_under, numbers, paragraphs, tiny_model, with_embedder};
 
@@ -76,4 +77,20 @@ fn a_large_segment_is_searched_through_a_graph_that_skips_dead_rows() {
             assert_eq!(nearest[0] > 0.999, has_it);
         }
     }
+}
+
+#[test]
+fn an_embedder_is_known_in_other_files_even_if_the_index_was_built_in_int8() {
+    let project = Project::new(&[("a.txt", "Ada rows.")]);
+    let int8 = EncoderOptions::new().precision(Precision::Int8);
+    project.build(&IndexOptions::new().embedder(family_dir("bert")).encoder(int8));
+    // The same weights, with a manifest that differs.
+    let copy = project.0.path().join("copy");
+    copy_dir(&family_dir("bert"), &copy);
+    let mut config: Value =
+        serde_json::from_slice(&fs::read(copy.join("config.json")).unwrap()).unwrap();
+    config["hidden_dropout_prob"] = 0.37.into();
+    fs::write(copy.join("config.json"), config.to_string()).unwrap();
+    let searcher = SearchOptions::new().embedder(&copy).open(project.index()).unwrap();
+    assert_eq!(searcher.search("boats", 10).unwrap(), project.search("boats"));
 }
