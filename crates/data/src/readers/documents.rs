@@ -81,7 +81,7 @@ impl DocumentRecords {
         };
         let mut pending = Vec::new().into_iter();
         let records = RecordStream::new(skipped, move || {
-            while pending.len() == 0 {
+            while pending.as_slice().is_empty() {
                 let found = reader.next(|record| {
                     let mut found = Vec::new();
                     collector.collect(record, None, &mut found).map(|()| found)

@@ -54,7 +54,7 @@ fn check_locations(passages: &[Passage], source: &str) {
     for passage in passages {
         let text = passage.text();
         assert!(!text.is_empty() && text.trim() == text, "{text:?}");
-        let mut covered = usize::MAX..0;
+        let (mut start, mut end) = (usize::MAX, 0);
         for (at, character) in text.char_indices() {
             let range = at..at + character.len_utf8();
             let (_, slice) = checked(passage, range.clone(), source);
@@ -66,9 +66,9 @@ fn check_locations(passages: &[Passage], source: &str) {
             let bytes = passage.locate(range).bytes;
             assert!(bytes.start >= previous);
             previous = if is_entity || character.is_whitespace() { bytes.start } else { bytes.end };
-            covered = covered.start.min(bytes.start)..bytes.end;
+            (start, end) = (start.min(bytes.start), bytes.end);
         }
-        assert_eq!(passage.locate(0..text.len()).bytes, covered);
+        assert_eq!(passage.locate(0..text.len()).bytes, start..end);
         let saved = serde_json::to_string(passage).unwrap();
         assert_eq!(&serde_json::from_str::<Passage>(&saved).unwrap(), passage);
     }
