@@ -16,7 +16,7 @@ FILES = {
     "ferry.md": "# The ferry\r\n\r\nThe ferry left *oslo* at dawn.\r\nIt is old.\r\n# Fox\r\nThe fox is in town.\r\n",
     "snow.html": f"<h1>{SCRIPT.replace('<', '&lt;')}</h1>\n<p>Snow fell on the <b>old</b> harbour &amp; the ferry.</p>",
     "town.txt": f"😀 𠮷北京 is a town.\n\nThe fox is in town. {'W' * 120}\n",
-    SCRIPT_FILE: f"The harbour has {SCRIPT} in it.\n",
+    SCRIPT_FILE: f"The harbour hides {SCRIPT} in it.\n",
     "notes.jsonl": "".join(f"{json.dumps(record)}\n" for record in RECORDS),
 }
 

@@ -126,7 +126,7 @@ def check_server(browser: Browser, binary: Path, flags: list[object], checks: li
 def check_index(browser: Browser, binary: Path, folder: Path, shots: Path | None) -> None:
     index = make_index(binary, folder)
     flags: list[object] = ["--index", index, "--model", ROOT / "artifacts/v1"]
-    check_server(browser, binary, flags, [search.answer, search.documents_stay_text, jobs.examples], shots)
+    check_server(browser, binary, flags, [search.answer, search.documents_stay_text, search.beside_a_job], shots)
     check_server(browser, binary, [*flags, "--null-score-diff-threshold=-1000"], [search.no_answer], shots)
     with (
         serve(binary, "--index", index, "--search-only", key="made-up-key") as server,

@@ -69,10 +69,21 @@ def documents_stay_text(tab: Tab) -> None:
     assert not tab.page.locator("main :is(script, img)").count()
     expect_legible(tab, "search-markup")
 
-    sentence = submit(tab, "alert has", "Ask")["answer"]["sentence"]
+    sentence = submit(tab, "hides", "Ask")["answer"]["sentence"]
     assert "<" in sentence["text"]
     tab.expect_passage(sentence["text"], [[sentence["start"], sentence["end"]]])
     assert not tab.page.locator("main :is(script, img)").count()
+
+
+def beside_a_job(tab: Tab) -> None:
+    """Ctrl+Enter runs the form that has the focus, and each form keeps its own result."""
+    tab.page.get_by_role("searchbox").fill("ferry")
+    tab.page.keyboard.press("Control+Enter")
+    expect(tab.page.locator("#answer mark")).to_be_visible()
+    expect(tab.page.locator("#summary .placeholder")).to_be_visible()
+    found = tab.text("#found-json")
+    tab.run({"Question": "Who left?"})
+    assert tab.reply() == tab.run_curl() and tab.text("#found-json") == found
 
 
 def no_answer(tab: Tab) -> None:

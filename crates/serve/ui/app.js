@@ -3,7 +3,7 @@
 import { ApiError, curlCommand, hasKey, send, setKey } from "./api.js";
 import { jobsOf } from "./jobs.js";
 import { byId, count, element, failure, truncationNotice } from "./results.js";
-import { startSearch } from "./search.js";
+import { startSearch, submitSearch } from "./search.js";
 
 /** @typedef {import("./jobs.js").Model} Model */
 /** @typedef {import("./jobs.js").Job} Job */
@@ -295,10 +295,12 @@ byId("input").addEventListener("submit", (event) => {
 });
 addEventListener("keydown", (event) => {
   const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.isComposing;
-  if (!isShortcut || byId("workbench").hidden || event.target === keyInput) return;
-  if (event.target instanceof Node && byId("search").contains(event.target)) return;
+  const hasForm = !byId("workbench").hidden || event.target === byId("query");
+  if (!isShortcut || !hasForm || event.target === keyInput) return;
   event.preventDefault();
-  if (!event.repeat) run();
+  if (event.repeat) return;
+  if (event.target instanceof Node && byId("search").contains(event.target)) submitSearch();
+  else run();
 });
 byId("example").addEventListener("click", () => {
   for (const { name } of job.fields) drafts.delete(name);

@@ -38,6 +38,11 @@ export async function startSearch(askForKey) {
   byId("search").hidden = false;
 }
 
+/** Does what Enter does in the search box. */
+export function submitSearch() {
+  byId("search-form").querySelector("button")?.click();
+}
+
 /** @returns {Promise<{reader: object | null}>} The reply of `GET /index`. */
 async function showFacts() {
   const { body: index } = await send({ path: "index" });

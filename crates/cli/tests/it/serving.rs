@@ -75,14 +75,14 @@ fn it_prints_one_line_logs_each_request_without_its_secrets_and_stops_cleanly() 
 
 #[test]
 fn it_serves_an_index_as_the_commands_search_it_and_reports_a_bad_update_once() {
-    let sandbox = Sandbox::new().with_family("bert");
+    let sandbox = Sandbox::new().with_family("roberta");
     sandbox.write(
         "ferry.md",
         "# Ferry\n\nThe private ferry left oslo.\n\n# Fox\n\nThe fox is in town.\n",
     );
     let index =
         |flags: &str| sandbox.run(&format!("index ferry.md --out index {flags}"), &[]).succeeds();
-    index("--embedder bert");
+    index("--embedder roberta");
     let (server, ready) =
         start(&mut sandbox.command("serve --index index --model model --passages 1", &[]));
     assert_eq!(ready["models"], json!(["model"]));
@@ -113,7 +113,7 @@ fn it_serves_an_index_as_the_commands_search_it_and_reports_a_bad_update_once() 
     let log = server.finish().succeeds().stderr;
     for (phrase, count) in [
         ("POST /search 200", 6),
-        ("model=index/bert inputs=1", 6),
+        ("model=index/roberta inputs=1", 6),
         ("passages=1", 7),
         ("built with another embedder", 1),
         ("the index is damaged", 1),
