@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "training"))
 
-from jobs import Json, read_questions, verdict  # noqa: E402
+from jobs import Json, read_questions, verdict
 
 PASSAGES_IN_A_FILE = 50
 SENTENCES_IN_A_PASSAGE = 5

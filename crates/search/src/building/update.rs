@@ -251,7 +251,12 @@ impl<'a> Update<'a> {
                     self.report.changed += usize::from(state == State::Changed);
                     sources.push(source);
                 }
-                Err(error) => self.report.note_unreadable(name, error),
+                Err(error) => {
+                    // Most messages start with the path, which the warning has already.
+                    let (message, path) = (error.to_string(), path.display().to_string());
+                    let reason = message.strip_prefix(&path).unwrap_or(&message);
+                    self.report.note_unreadable(name, reason.trim_start_matches([':', ',', ' ']));
+                }
             }
             progress.files_done += 1;
             on_progress(progress);

@@ -79,3 +79,32 @@ fn quantized(vector: &[f32]) -> Vec<i8> {
     let greatest = vector.iter().fold(f32::MIN_POSITIVE, |most, value| most.max(value.abs()));
     vector.iter().map(|value| (value / greatest * f32::from(i8::MAX)).round() as i8).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use diptych_proptests::repository_path;
+
+    use super::*;
+    use crate::store::vectors::to_bytes;
+
+    /// Row `n` of the committed graph is this point of a quarter circle.
+    fn point(n: u32) -> [f32; 2] {
+        let angle = n as f32 / 20.0;
+        [angle.cos(), angle.sin()]
+    }
+
+    /// An index that is small enough to commit has no graph, so one is committed beside it.
+    #[test]
+    fn a_graph_of_format_1_opens_and_finds_what_a_new_one_does() {
+        let dir = tempfile::tempdir().unwrap();
+        let vectors = Vec::from_iter((0..30).flat_map(|n| to_bytes(&point(n)).unwrap()));
+        let fresh = dir.path().join("graph");
+        std::fs::write(&fresh, Graph::build(&vectors, 2, &fresh).unwrap()).unwrap();
+        for path in [repository_path("artifacts/index-v1/graph.usearch"), fresh] {
+            let mut rows =
+                Graph::open(path, 2).unwrap().near(&point(7), 2, |row| row != 7).unwrap();
+            rows.sort_unstable();
+            assert_eq!(rows, [6, 8]);
+        }
+    }
+}

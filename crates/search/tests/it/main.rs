@@ -3,6 +3,7 @@
 mod answering;
 mod answering_files;
 mod damage;
+mod released;
 mod retrieval;
 mod support;
 mod updates;
