@@ -29,6 +29,12 @@ impl Server {
         self.0.exchange.catalog.listed().iter().map(|model| model.name.as_str())
     }
 
+    /// The names of the models that an index loaded for itself, as the log and the metrics give them.
+    pub fn index_model_names(&self) -> impl Iterator<Item = &str> {
+        let catalog = &self.0.exchange.catalog;
+        catalog.all()[catalog.listed().len()..].iter().map(|model| model.name.as_str())
+    }
+
     /// Every route, to nest under a prefix of an axum application, or to merge into one that has none of its paths.
     ///
     /// The key and the limits on requests hold there too. The connections are the application's own, so it must limit

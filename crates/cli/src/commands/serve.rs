@@ -128,6 +128,10 @@ impl Serve {
         // A port that is taken is reported before a model is downloaded.
         let listener = self.bind()?;
         let server = options.load()?;
+        if server.model_names().chain(server.index_model_names()).next().is_none() {
+            let flags = given!(self: max_seq_length).chain(self.inference.given_for_models());
+            refuse_flags(flags, "a server that runs no model")?;
+        }
 
         let stop = StopRequest::default();
         stop.listen("the requests in hand")?;

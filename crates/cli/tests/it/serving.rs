@@ -131,6 +131,8 @@ fn an_index_loads_the_default_reader_unless_it_only_searches() {
     let question = json!({"question": "where is the ferry"});
     let (_server, ready) = start(&mut sandbox.command("serve --index index --search-only", &[]));
     assert_eq!(post(&ready, "/ask", "", &question).0, 424);
+    let in_int8 = sandbox.run("serve --index index --search-only --port 0 --precision int8", &[]);
+    in_int8.fails(2, &["--precision does not apply"]);
 
     // A folder of the default reader's name stands in for the download.
     diptych_proptests::copy_dir(

@@ -1,16 +1,19 @@
 //! The snapshot of an index that requests search, which follows the index's updates.
 
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use diptych_search::{EmbedderRecord, Hit, Index, Snapshot};
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, exponential_buckets};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::cores::Cores;
 use crate::metrics::{Metrics, registered};
 use crate::refusal::{Refusal, Result};
 
+/// How long a request waits while another looks for an update. A small update is open by then, so it is never missed.
+const UPDATE_WAIT: Duration = Duration::from_millis(50);
 /// Finding the damage in an update can take a second of reading, so the next try waits this many times as long.
 const PAUSE_FACTOR: u32 = 10;
 
@@ -36,8 +39,8 @@ struct Updater {
     embedder: Option<EmbedderRecord>,
     /// Why the newest index is not served, as the log was last told.
     problem: Option<String>,
-    /// Until this time, an index that failed to open is not tried again.
-    paused_until: Instant,
+    /// A request that arrived before this needs no look of its own, since a later one was taken or a failed one is paused.
+    settled_until: Instant,
 }
 
 impl Retriever {
@@ -67,7 +70,7 @@ impl Retriever {
                     uses_vectors,
                     embedder,
                     problem: None,
-                    paused_until: Instant::now(),
+                    settled_until: Instant::now(),
                 }
                 .into(),
             ),
@@ -76,10 +79,11 @@ impl Retriever {
         }
     }
 
-    /// The newest snapshot that can be served. While one request opens an update, the others go on with the old one.
+    /// The newest snapshot that can be served. While one request opens a large update, the others go on with the old one.
     pub async fn snapshot(&self) -> Arc<Snapshot> {
-        if let Ok(mut updater) = Arc::clone(&self.updater).try_lock_owned()
-            && updater.paused_until <= Instant::now()
+        let arrived = Instant::now();
+        if let Ok(mut updater) = timeout(UPDATE_WAIT, Arc::clone(&self.updater).lock_owned()).await
+            && updater.settled_until <= arrived
         {
             let shared = Arc::clone(&self.shared);
             // A panic leaves the served snapshot as it was.
@@ -93,25 +97,33 @@ impl Retriever {
         self.shared.is_outdated.get() > 0
     }
 
-    /// The best `count` passages, by their terms and by any `vector` of the query.
+    /// The best `count` passages, by their terms and by any `vector` of the query, and about how many bytes they hold.
     pub async fn retrieve(
         &self,
         snapshot: Arc<Snapshot>,
         query: Arc<str>,
         vector: Option<Vec<f32>>,
         count: usize,
-    ) -> Result<Vec<Hit>> {
+    ) -> Result<(Vec<Hit>, usize)> {
         let duration = self.duration.clone();
         let retrieve = move || {
             let _timer = duration.start_timer();
             // The query has passed its checks, so the error is the index's. It names files, which are not for clients.
-            snapshot.retrieve(&query, vector.as_deref(), count).map_err(|error| {
+            let hits = snapshot.retrieve(&query, vector.as_deref(), count).map_err(|error| {
                 log::warn!("a search of the index failed: {error}");
                 Refusal::failed("the index could not be searched")
-            })
+            })?;
+            let bytes = hits.iter().map(held_bytes).sum();
+            Ok((hits, bytes))
         };
         self.cores.compute(true, retrieve).await
     }
+}
+
+/// A record's other fields may be much larger than its text.
+fn held_bytes(hit: &Hit) -> usize {
+    let fields = hit.fields().and_then(|fields| serde_json::to_vec(fields).ok());
+    hit.text().len() + fields.map_or(0, |json| json.len())
 }
 
 impl Shared {
@@ -146,8 +158,9 @@ impl Updater {
 
     fn newest(&mut self) -> Result<Arc<Snapshot>, String> {
         let started = Instant::now();
+        self.settled_until = started;
         if let Err(error) = self.index.refresh() {
-            self.paused_until = Instant::now() + PAUSE_FACTOR * started.elapsed();
+            self.settled_until = Instant::now() + PAUSE_FACTOR * started.elapsed();
             return Err(format!("it cannot open the new one: {error}"));
         }
         let newest = self.index.snapshot();

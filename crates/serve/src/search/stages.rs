@@ -93,9 +93,10 @@ impl IndexService {
         let (query, reranker) = (Arc::clone(&search.query), self.models.reranker.clone());
         let reranker = reranker.filter(|_| method.rerank != Some(false));
         let count = reranker.as_ref().map_or(top_k, |reranker| reranker.depth.max(top_k));
-        let hits = self.retriever.retrieve(snapshot, Arc::clone(&query), vector, count).await?;
+        let (hits, bytes) =
+            self.retriever.retrieve(snapshot, Arc::clone(&query), vector, count).await?;
         stages.visit.passages = Some(hits.len());
-        stages.hold_text(hits.iter().map(|hit| hit.text().len()).sum())?;
+        stages.hold_text(bytes)?;
         match reranker {
             Some(reranker) => {
                 stages.run(move |call| reranker.rerank(call, &query, hits, top_k)).await

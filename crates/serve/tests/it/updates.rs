@@ -72,6 +72,16 @@ fn an_update_that_cannot_be_served_leaves_the_old_index_in_use() {
 }
 
 #[test]
+fn a_record_with_only_a_title_is_found_and_has_no_answer() {
+    let collection = Collection::lexical();
+    let server = Running::start(tiny().index(collection.served().reranker(&collection.reranker)));
+    fs::write(collection.file("more.jsonl"), r#"{"title": "Zebra", "text": ""}"#).unwrap();
+    collection.build(IndexOptions::new());
+    let reply = server.post("/ask", json!({"question": "zebra", "show_hits": true})).json();
+    assert_eq!((&reply["hits"][0]["title"], &reply["answer"]), (&json!("Zebra"), &Value::Null));
+}
+
+#[test]
 fn every_reply_during_updates_comes_from_one_whole_index() {
     let collection = Collection::lexical();
     let (server, is_done) = (Running::start(collection.search_only()), AtomicBool::new(false));
