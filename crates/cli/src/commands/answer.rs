@@ -2,7 +2,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::Args;
+use clap::{ArgGroup, Args};
 use diptych::encoder::EncoderOptions;
 use diptych::search::IndexAnswerer;
 
@@ -18,16 +18,16 @@ use crate::stdout;
 
 #[derive(Args)]
 #[command(mut_arg("show_hits", |arg| arg.requires("json").help("Add the passages that were read to the JSON, as `hits`")))]
+#[command(group(ArgGroup::new("source").args(["context", "context_file", "index"]).required(true)))]
 pub struct Answer {
     /// The question to answer
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     question: String,
     /// The context: the text in which to find the answer
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    #[arg(required_unless_present_any = ["context_file", "index"], conflicts_with_all = ["encoding", "index"])]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "encoding")]
     context: Option<String>,
     /// A file that holds the context; `-` is standard input
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "index"])]
+    #[arg(long, value_name = "FILE")]
     context_file: Option<PathBuf>,
     /// Print the answer and the n-best list as JSON, with offsets in code points
     #[arg(long)]

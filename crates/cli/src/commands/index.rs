@@ -17,6 +17,7 @@ const RECORDS: &str = "Columns of records, by name or by number from 1";
 const VECTORS: &str = "Vectors";
 
 #[derive(Args)]
+#[command(mut_arg("skip_invalid", |arg| arg.help("Skip invalid records with a warning, instead of leaving their whole file out")))]
 pub struct Index {
     /// The folders and files to index: text, Markdown, HTML, and records in JSON, CSV, TSV or Parquet. The index mirrors them, so a PATH that is left out is removed from it [default: those of the last run]
     #[arg(value_name = "PATH")]
@@ -37,7 +38,7 @@ pub struct Index {
     #[arg(long, value_name = "BOOL", help_heading = FILES, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     hidden: Option<bool>,
-    /// Index the files that .gitignore and .ignore list too
+    /// Index the files that .gitignore, .ignore and .diptychignore list too
     #[arg(long, value_name = "BOOL", help_heading = FILES, hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     no_ignore: Option<bool>,
@@ -60,13 +61,13 @@ pub struct Index {
 
 #[derive(Args)]
 struct RecordColumnArgs {
-    /// The column that holds a record's text [default: text]
+    /// The column that holds a record's text [default: text, content, body or another usual name]
     #[arg(long, value_name = "COLUMN", help_heading = RECORDS)]
     text_column: Option<String>,
     /// The column that holds a record's title, which is its heading [default: title]
     #[arg(long, value_name = "COLUMN", help_heading = RECORDS)]
     title_column: Option<String>,
-    /// The column that holds a record's id, which its hits and answers repeat [default: id]
+    /// The column that holds a record's id, which its hits and answers repeat [default: id, _id, doc_id or another usual name]
     #[arg(long, value_name = "COLUMN", help_heading = RECORDS)]
     id_column: Option<String>,
     /// Whether a table's first row is a header that names its columns [default: detected]

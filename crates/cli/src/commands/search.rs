@@ -2,7 +2,7 @@ use std::io::stdout;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{ArgGroup, Args};
 use diptych::data::{Columns, TextFormat};
 use diptych::search::Hit;
 use serde::Serialize;
@@ -17,18 +17,14 @@ use crate::stdout;
 const COLUMNS: &str = "Columns, by name or by number from 1";
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("queries").args(["query", "input"]).required(true)))]
 pub struct Search {
     /// The index to search, which `diptych index` builds
     #[arg(long, value_name = "DIR")]
     index: PathBuf,
     /// What to search for. It is plain text, so quotes, AND and other operators have no special meaning
-    #[arg(
-        long,
-        value_name = "TEXT",
-        allow_hyphen_values = true,
-        required_unless_present = "input"
-    )]
-    #[arg(conflicts_with_all = ["input", "encoding", "skip_invalid", "text_column", "id_column", "input_format"])]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["encoding", "skip_invalid", "text_column", "id_column", "input_format"])]
     query: Option<String>,
     /// A file with a query on each line, records with the column `query`, `question` or `text`, or questions in SQuAD's format; `-` is standard input
     #[arg(long, value_name = "FILE")]
