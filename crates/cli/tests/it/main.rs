@@ -24,6 +24,7 @@ mod released_dropout;
 mod runtimes;
 mod sandbox;
 mod saved_models;
+mod search;
 mod services;
 mod serving;
 mod shell;
