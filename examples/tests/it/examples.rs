@@ -61,6 +61,19 @@ fn answer_long_document_reads_several_windows() {
 }
 
 #[test]
+fn answer_from_folder_names_the_file_and_the_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let [notes, index] = ["notes", "index"].map(|name| folder.path().join(name));
+    std::fs::create_dir(&notes).unwrap();
+    std::fs::write(notes.join("ferry.md"), "# Ferry\n\nThe ferry left at dawn.\n").unwrap();
+    std::fs::write(notes.join("snow.txt"), "Snow fell.\n").unwrap();
+    let arguments = [notes, index, "Which ferry left?".into(), repository_path("artifacts/v1")];
+    let lines = lines(run(env!("CARGO_BIN_EXE_answer_from_folder"), &arguments));
+    assert_eq!(lines[0], "2 passages in 2 files");
+    assert!(lines[1].contains("ferry.md:3: "), "{lines:?}");
+}
+
+#[test]
 fn an_async_program_loads_from_a_server_or_says_how_to_get_its_engine() {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     archive.append_dir_all(".", repository_path("artifacts/v1")).unwrap();

@@ -37,14 +37,18 @@ const QUESTION_FILES: [&str; 12] = [
 const QUESTION: &str = r#"{"id": "ID", "question": "Where is the ferry of ID?", "context": "The ferry of ID is at oslo.", "answer": "oslo"}"#;
 const LABELLED: &str = "text\tlabel\nthe ferry left\t1\nsnow fell\t0\n";
 const PAIRS: &str = "text_a\ttext_b\tlabel\nthe ferry\ta ferry\t1\nthe ferry\tsnow\t0\n";
+const DOCUMENT: &str = "# The ferry\n\nTickets are sold on board.\n";
 const TEXTS: &str = "The ferry left at dawn.\nIt was early.\n";
 
-const OTHER_FILES: [(&str, &str); 10] = [
+const OTHER_FILES: [(&str, &str); 13] = [
     ("afqmc/train.tsv", PAIRS),
     ("dev.tsv", LABELLED),
+    ("docs/ferry.md", DOCUMENT),
     ("faq.csv", "question,context,answer\nWhen did it leave?,It left at dawn.,at dawn\n"),
     ("news.txt", TEXTS),
+    ("notes/ferry.md", DOCUMENT),
     ("pairs.tsv", PAIRS),
+    ("queries.txt", TEXTS),
     ("reviews.csv", "text\nA charming journey.\n"),
     ("reviews.tsv", "sentence\tlabel\nA fine day.\tgood\nSnow again.\tbad\n"),
     ("sentences.txt", TEXTS),

@@ -38,6 +38,7 @@ fn sandbox_for(page: &[Block]) -> Sandbox {
     for (mention, name, job) in [
         ("dslim/", "dslim/bert-base-NER", "tag --train words.conll"),
         ("diptych rank", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
+        ("--reranker", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
         ("=cross-encoder/", "cross-encoder/ms-marco-MiniLM-L6-v2", "match --train pairs.tsv"),
     ] {
         if page.iter().any(|block| block.text.contains(mention)) {
