@@ -7,6 +7,7 @@ It prints a Markdown table, and fails if an answer or a hit is not the slice of 
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable
@@ -35,6 +36,12 @@ def row(measure: str, figure: float | str, own: float | None = None) -> None:
 
 def percent(outcomes: Iterable[bool]) -> float:
     return 100 * fmean(outcomes)
+
+
+def has_answer_as_words(hit: Json, question: Question) -> bool:
+    """A hit from any article counts, so "one" must not be found in "stone"."""
+    text = articles.one_line(hit["text"])
+    return any(re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", text) for answer in question.answers)
 
 
 def official_scores(questions: list[Question], answers: dict[str, str]) -> dict[str, float]:
@@ -154,7 +161,7 @@ def accuracy(part: Part, name: str, *options: str, embeds: bool) -> None:
     collection = part.index(texts, embeds=embeds)
     answers = part.answer(collection, DISTILBERT, part.save(texts, questions), *options)
     score_rows(f"DistilBERT, {name}", questions, answers.texts, answers.metrics)
-    holds = percent(any(q.is_answered_in(hit["text"]) for hit in answers.hits[q.id]) for q in questions)
+    holds = percent(any(has_answer_as_words(hit, q) for hit in answers.hits[q.id]) for q in questions)
     row(f"{name}: a passage with the answer among five, %", holds, answers.metrics["recall_at_k"])
     right = percent(any(collection.is_from_paragraph(hit, q) for hit in answers.hits[q.id]) for q in questions)
     row(f"{name}: the right paragraph among five, %", right)
