@@ -109,3 +109,14 @@ fn the_default_model_answers_with_no_set_up() {
     let shown = Run::of(&mut command).succeeds().stdout;
     assert!(shown.starts_with("on board\n\nTickets are sold [on board].\n"), "{shown}");
 }
+
+#[test]
+fn allowing_no_answer_without_unanswerable_questions_draws_a_warning_in_training() {
+    let sandbox = Sandbox::new().with_questions();
+    let warns = |flags| {
+        let run =
+            sandbox.train(&format!("qa --model model --train train.jsonl --max-steps 1 {flags}"));
+        run.succeeds().stderr.contains("not trained to abstain")
+    };
+    assert!(warns("--out on --allow-no-answer") && !warns("--out off"));
+}

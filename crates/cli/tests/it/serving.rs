@@ -191,9 +191,15 @@ fn a_compiled_engine_compiles_nothing_once_it_is_ready() {
         assert_eq!(post(&ready, "/models/model", "", &body).0, 200);
         assert_eq!(post(&ready, "/ask", "", &json!({"question": "snow ".repeat(words)})).0, 200);
     }
+    // The first request that allows "no answer" has the reader tested for whether it can abstain.
+    let parameters = json!({"handle_impossible_answer": true});
+    let body =
+        json!({"inputs": {"question": "where", "context": "oslo"}, "parameters": parameters});
+    (0..2).for_each(|_| assert_eq!(post(&ready, "/models/model", "", &body).0, 200));
     server.signal("INT");
     let log = server.finish().succeeds().stderr;
     let (before, after) = log.split_once("ready; ").unwrap();
+    assert_eq!(after.matches("never trained to abstain").count(), 1, "{log}");
     assert!(before.contains("compil") && !after.contains("compil"), "{log}");
 }
 
