@@ -57,7 +57,7 @@ fn evidence(span: &SourcedSpan, colour: bool) -> String {
     if let Some(staleness) = span.staleness() {
         let fate = if staleness == Staleness::Missing { "is gone" } else { "has changed" };
         let file = name(span.source());
-        lines.push(format!("note: {file} {fate} since it was indexed; run `diptych index` again"));
+        lines.push(format!("note: {file} {fate} since it was indexed"));
     }
     lines.join("\n") + "\n"
 }

@@ -31,7 +31,7 @@ pub struct Index {
     /// The maximum length of a passage, in words; a Chinese character counts as half of one [default: 200]
     #[arg(long, value_name = "N")]
     passage_words: Option<NonZeroUsize>,
-    /// Index only the files that match this pattern, as in '*.md', or with `!` those that do not; repeat it for several
+    /// Index only the files that match this pattern, as in '*.md', or with `!` those that do not; repeat it for several. '' forgets the patterns of earlier runs
     #[arg(long, value_name = "GLOB", help_heading = FILES)]
     glob: Vec<String>,
     /// Index hidden files and folders too
@@ -81,13 +81,10 @@ struct RecordColumnArgs {
 }
 
 impl RecordColumnArgs {
-    /// `None` leaves the index the columns that it remembers.
-    fn columns(&self) -> Option<Columns> {
+    fn columns(&self) -> Columns {
         let mut columns = set(Columns::new(), self.text_column.as_ref(), Columns::text);
         columns = set(columns, self.id_column.as_ref(), Columns::id);
-        columns =
-            set(set(columns, self.header, Columns::header), self.input_format, Columns::format);
-        (columns != Columns::new()).then_some(columns)
+        set(set(columns, self.header, Columns::header), self.input_format, Columns::format)
     }
 }
 
@@ -123,13 +120,11 @@ impl Index {
         let encoder = self.inference.apply(offline)?;
         let mut options = IndexOptions::new().encoder(encoder).rebuild(self.rebuild);
         set_each!(options, self: passage_words, hidden, no_ignore);
-        options = set(options, (!self.glob.is_empty()).then_some(&self.glob), IndexOptions::globs);
-        options = set(
-            options.reading(self.reading.options()),
-            self.reading.skip_invalid,
-            IndexOptions::skip_invalid,
-        );
-        options = set(options, self.columns.columns(), IndexOptions::columns);
+        if !self.glob.is_empty() {
+            options = options.globs(self.glob.iter().filter(|glob| !glob.is_empty()));
+        }
+        options = options.reading(self.reading.options()).columns(self.columns.columns());
+        options = set(options, self.reading.skip_invalid, IndexOptions::skip_invalid);
         options = set(options, self.columns.title_column.as_ref(), IndexOptions::title_column);
         options = set(options, self.embedder.as_ref(), IndexOptions::embedder);
         options = set(options, self.query_prompt.as_ref(), IndexOptions::query_prompt);

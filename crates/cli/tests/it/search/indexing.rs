@@ -41,6 +41,7 @@ fn flags_choose_the_files_and_are_remembered() {
         ("--hidden", 5),
         ("--hidden=false", 4),
         ("--rebuild", 4),
+        ("--glob=", 5),
         ("notes --rebuild", 3),
     ] {
         assert_eq!(index(&sandbox, flags)["files"], files, "{flags}");
