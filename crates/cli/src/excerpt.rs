@@ -21,7 +21,7 @@ pub fn describe(prediction: &Prediction, context: &str, colour: bool) -> String 
 pub fn describe_sourced(prediction: &IndexPrediction, count: usize, colour: bool) -> String {
     let (mut text, first_runner_up) = match prediction.answer() {
         Some(span) => (format!("{}\n\n{}", one_line(span.text()), evidence(span, colour)), 1),
-        None => (no_answer(prediction.no_answer_probability()), 0),
+        None => (no_answer(prediction.no_answer_probability()) + &closest(prediction), 0),
     };
     for (span, rank) in prediction.n_best()[first_runner_up..].iter().zip(2..=count) {
         text += &format!("\n{rank}. {}\n{}", one_line(span.text()), evidence(span, colour));
@@ -34,6 +34,13 @@ fn no_answer(probability: Option<f64>) -> String {
         Some(probability) => format!("(no answer)\n\nprobability {probability:.2}\n"),
         None => "(no answer)\n".to_owned(),
     }
+}
+
+/// Where to look after "no answer": a reader abstains on much that a person can read.
+fn closest(prediction: &IndexPrediction) -> String {
+    let Some(hit) = prediction.hits().first() else { return String::new() };
+    let (source, heading) = (place(hit.source(), hit.line(), hit.id()), one_line(&hit.heading()));
+    format!("closest passage: {source}  {heading}").trim_end().to_owned() + "\n"
 }
 
 /// The lines that say where an answer comes from.

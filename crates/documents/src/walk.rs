@@ -1,4 +1,4 @@
-//! Finds the files under a folder, as ripgrep does.
+//! Finds the files under a folder that are not hidden or ignored.
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
@@ -21,7 +21,7 @@ pub struct WalkOptions {
     pub hidden: bool,
     /// Whether `.gitignore`, `.ignore` and `.diptychignore` are disregarded.
     pub no_ignore: bool,
-    /// Globs of the files to include, or with `!` to leave out. Later ones win, and all win over ignore files.
+    /// Globs of the files to include, or with `!` to leave out. Later ones win. None brings back a hidden or ignored file.
     pub globs: Vec<String>,
 }
 
@@ -79,7 +79,12 @@ pub fn find_files(
 
     let mut builder = WalkBuilder::new(root);
     builder.standard_filters(!options.no_ignore).hidden(!options.hidden).git_global(false);
-    builder.follow_links(true).overrides(globs.clone());
+    // As the walker's overrides, globs would win over ignore files, and narrowing an index could expose a secret.
+    let filter = globs.clone();
+    builder.follow_links(true).filter_entry(move |entry| {
+        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
+        !filter.matched(entry.path(), is_dir).is_ignore()
+    });
     // Within a repository, a .gitignore above its top folder must not apply.
     builder.require_git(real_root.ancestors().any(|folder| folder.join(".git").exists()));
     if !options.no_ignore {
@@ -108,7 +113,9 @@ pub fn find_files(
             // The walker reports a loop before it asks whether the link is ignored.
             Visit::Failed(error) => {
                 found.unreadable.extend(walk.failure(&error).filter(|failure| {
-                    !is_loop(&error) || !matchers[0].matched(&failure.relative, true).is_ignore()
+                    let is_left_out = matchers[0].matched(&failure.relative, true).is_ignore()
+                        || walk.globs.matched(root.join(&failure.relative), true).is_ignore();
+                    !is_loop(&error) || !is_left_out
                 }))
             }
         }

@@ -33,15 +33,15 @@ pub enum Error {
 
     #[error(
         "there is no index at {}: {problem}\n\
-         help: build one with `diptych index PATH --out {}` (`IndexOptions::build` in Rust)",
-        dir.display(), dir.display()
+         help: build one with `diptych index DOCUMENTS --out INDEX` (`IndexOptions::build` in Rust), and name that INDEX",
+        dir.display()
     )]
     #[non_exhaustive]
     NoIndex { dir: PathBuf, problem: &'static str },
 
     #[error(
         "the index is damaged: {}: {problem}\n\
-         help: restore it from a copy, or index the documents again with --rebuild (`rebuild` in Rust)",
+         help: restore it from a copy, or run `diptych index` on it with --rebuild (`rebuild` in Rust)",
         file.display()
     )]
     #[non_exhaustive]

@@ -74,7 +74,7 @@ struct RecordColumnArgs {
     #[arg(long, value_name = "BOOL", help_heading = RECORDS)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     header: Option<bool>,
-    /// The format of the files of records [default: detected from their names]
+    /// The format of the files of records, which plain text files then are too [default: detected from their names]
     #[arg(long, value_name = "FORMAT", help_heading = RECORDS)]
     #[arg(value_parser = one_of(FORMATS.into_iter().filter(|&(name, _)| name != "conll")))]
     input_format: Option<TextFormat>,

@@ -149,6 +149,11 @@ impl Columns {
         self.text.as_deref()
     }
 
+    /// The format, if one was chosen.
+    pub fn input_format(&self) -> Option<TextFormat> {
+        self.format
+    }
+
     /// The column that is chosen for the second text.
     pub fn text_b_column(&self) -> Option<&str> {
         self.text_b.as_deref()

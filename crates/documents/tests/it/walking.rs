@@ -98,11 +98,11 @@ fn ignore_files_above_the_root_apply_up_to_the_top_of_a_repository() {
 }
 
 #[test]
-fn globs_select_and_exclude_as_ripgreps_do() {
+fn globs_select_and_exclude_but_bring_back_nothing_hidden_or_ignored() {
     let files =
         [(".ignore", "b.md"), ("a.md", ""), ("b.md", ""), ("old/c.md", ""), ("src/d.rs", "")];
     let folder = folder(&files);
-    assert_eq!(names(&find(folder.path(), &globs(&["*.md", "!old/"]))), ["a.md", "b.md"]);
+    assert_eq!(names(&find(folder.path(), &globs(&["*.md", ".ignore", "!old/"]))), ["a.md"]);
     let found = find(folder.path(), &globs(&["src/*.rs"]));
     assert_eq!((names(&found), found.files[0].format), (vec!["src/d.rs"], Format::Text));
     let found = find(folder.path(), &globs(&["!a.md"]));

@@ -110,6 +110,10 @@ impl IndexOptions {
         Self { rebuild, ..self }
     }
 
+    pub(super) fn has_record_settings(&self) -> bool {
+        self.columns != Columns::new() || self.title_column.is_some()
+    }
+
     /// What a rebuild builds upon: the settings of the `last` catalog if it `keeps_paths` too, and otherwise nothing.
     pub(super) fn kept_by_rebuild(&self, last: Catalog, keeps_paths: bool) -> Catalog {
         let Catalog { walking, reading, embedder, .. } = last;

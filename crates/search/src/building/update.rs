@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use diptych_documents::{ReadSettings, read_passages};
+use diptych_documents::{Format, ReadSettings, read_passages};
 
 use super::changes::{Changes, File, OpenRoot, State, open_roots};
 use super::compaction::{live_rows, segments_to_merge};
@@ -144,10 +144,20 @@ impl<'a> Update<'a> {
         let gains_vectors =
             self.last.embedder.is_none() && (options.embedder.is_some() || made_up.is_some());
         let last = (&self.last, next.reading == self.last.reading && !gains_vectors);
-        let Changes { files, dead, dropped } =
+        let Changes { mut files, dead, dropped } =
             Changes::find(&self.roots, &next.walking, last, dir, &mut self.report)?;
         if files.is_empty() {
             return Err(self.no_documents(0));
+        }
+        if settings.columns.input_format().is_some() {
+            let texts = files.iter_mut().filter(|file| file.format == Format::Text);
+            texts.for_each(|file| file.format = Format::Records);
+        }
+        if options.has_record_settings() && files.iter().all(|file| file.format != Format::Records)
+        {
+            log::warn!(
+                "the settings for records have no effect yet, since none of the files holds records"
+            );
         }
 
         let (record, mut embedder) = settle_embedder(options, self.last.embedder.as_ref(), dir)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use diptych_data::{Columns, Encoding, ReadOptions};
+use diptych_data::{Columns, Encoding, ReadOptions, TextFormat};
 use diptych_proptests::copy_dir;
 use diptych_search::{
     Error, Index, IndexOptions, IndexReport, Searcher, Staleness, build_with_vectors,
@@ -273,4 +273,11 @@ fn an_index_inside_its_documents_is_not_indexed_and_a_file_is_indexed_once() {
         let report = IndexOptions::new().build(&paths, project.docs().join("index")).unwrap();
         assert_eq!((report.files, report.unreadable_files()), (1, &[][..]));
     }
+}
+
+#[test]
+fn a_chosen_format_makes_records_of_a_text_file() {
+    let project = Project::new(&[("a.txt", "{\"id\": 7, \"text\": \"Ada rows.\"}\n")]);
+    project.build(&IndexOptions::new().columns(Columns::new().format(TextFormat::Json)));
+    assert_eq!(project.search("rows")[0].id(), Some("7"));
 }
