@@ -49,6 +49,7 @@ impl EncoderOptions {
 }
 
 /// A model with its head of one kind, or as an embedder if it has no such head.
+#[allow(clippy::large_enum_variant, reason = "it is taken apart as soon as it is made")]
 pub enum HeadOrEmbedder<H> {
     /// The model has the head.
     Head(HeadedModel<H>),

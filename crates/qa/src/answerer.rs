@@ -62,8 +62,8 @@ pub fn load_answerer(
     let windowing = chosen.windowing(&remembered, preprocessor)?;
     let is_recorded = members.iter().all(Member::was_trained_to_abstain);
     let models = Ensemble::load(members, windowing.max_seq_length(), options)?;
-    let mut answerer = QuestionAnswerer::new(windowing, decoder, models);
-    answerer.abstaining = Abstaining::new(is_recorded, chosen.allow_no_answer == Some(false));
+    let abstaining = Abstaining::new(is_recorded, chosen.allow_no_answer == Some(false));
+    let answerer = QuestionAnswerer::new(windowing, decoder, models, abstaining);
     answerer.warn_if_cannot_abstain(decoder)?;
     Ok(answerer)
 }
@@ -78,9 +78,13 @@ pub struct QuestionAnswerer {
 }
 
 impl QuestionAnswerer {
-    pub(crate) fn new(windowing: Windowing, decoder: DecoderSettings, models: Ensemble) -> Self {
-        let (abstaining, language_warning) = (Abstaining::new(false, false), Once::new());
-        Self { windowing, decoder, models, abstaining, language_warning }
+    pub(crate) fn new(
+        windowing: Windowing,
+        decoder: DecoderSettings,
+        models: Ensemble,
+        abstaining: Abstaining,
+    ) -> Self {
+        Self { windowing, decoder, models, abstaining, language_warning: Once::new() }
     }
 
     /// Loads a model with its own settings. [`QaOptions`] changes them.

@@ -100,6 +100,7 @@ impl Record for FileQuestion {
     }
 }
 
+#[doc(hidden)]
 impl FileAnswerer for QuestionAnswerer {
     type Prediction = Prediction;
     type Error = Error;

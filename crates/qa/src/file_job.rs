@@ -296,7 +296,12 @@ impl<'a> Writing<'a> {
             Output::Files { dir, metric, writer } => {
                 let writer = match writer {
                     Some(writer) => writer,
-                    None => writer.insert(PredictionWriter::create(dir, *metric)?.into()),
+                    None => {
+                        let writes_hits = self.retrieval.is_some_and(|it| it.writes_hits);
+                        writer.insert(
+                            PredictionWriter::create(dir, *metric)?.with_hits(writes_hits)?.into(),
+                        )
+                    }
                 };
                 for ((gold, answer), n_best) in facts.iter().zip(&bytes) {
                     writer.push_formatted(&gold.id, answer, n_best)?;

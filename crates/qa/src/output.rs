@@ -62,6 +62,7 @@ pub struct Answer {
     pub gold_rank: Option<usize>,
 }
 
+#[doc(hidden)]
 impl Predicted for Prediction {
     type Span = Span;
 
@@ -174,13 +175,15 @@ impl PredictionWriter {
         self.push_formatted(id, &prediction.summary(&[]), &n_best_entries(prediction, self.metric))
     }
 
-    /// Writes a question's value in `hits.json`, which the first call starts.
+    /// Also writes `hits.json`, if `writes_hits`.
+    pub(crate) fn with_hits(self, writes_hits: bool) -> Result<Self> {
+        let hits = writes_hits.then(|| ObjectFile::create(self.dir.join(HITS))).transpose()?;
+        Ok(Self { hits, ..self })
+    }
+
+    /// Writes a question's value in `hits.json`, if there is one.
     pub(crate) fn push_hits(&mut self, id: &str, hits: &[u8]) -> Result<()> {
-        match &mut self.hits {
-            Some(file) => file,
-            None => self.hits.insert(ObjectFile::create(self.dir.join(HITS))?),
-        }
-        .push(id, hits)
+        self.hits.iter_mut().try_for_each(|file| file.push(id, hits))
     }
 
     /// Writes an answer with its [`n_best_entries`], for an `id` that is known to be new.

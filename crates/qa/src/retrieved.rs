@@ -88,10 +88,8 @@ impl QuestionAnswerer {
             allow_no_answer: Some(decoder.no_answer_threshold().is_some()),
             ..*chosen
         };
-        let plan = |&(title, text): &(_, &str)| {
-            self.plan_titled(retrieved.question, title, text.to_owned(), &chosen)
-        };
-        retrieved.passages.iter().map(plan).collect()
+        let contexts = retrieved.passages.iter().map(|&(title, text)| (title, text.to_owned()));
+        self.plan_each(retrieved.question, contexts, &chosen)
     }
 
     /// Warns, once, of a Chinese question for a byte-level tokenizer that was not made for Chinese. Such a tokenizer

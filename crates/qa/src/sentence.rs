@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use diptych_segmentation::sentences;
 use serde::Serialize;
+use unicode_segmentation::UnicodeSegmentation;
 
 /// How far from the answer its sentence is followed, in bytes.
 const REACH: usize = 300;
@@ -32,7 +32,8 @@ impl Sentence {
             .replace("\r\n\r\n", " \u{2029}")
             .replace("\n\n", "\u{85}")
             .replace(['\r', '\n'], " ");
-        let starts = Vec::from_iter(sentences(&near).iter().map(|sentence| from + sentence.start));
+        let starts =
+            Vec::from_iter(near.split_sentence_bound_indices().map(|(start, _)| from + start));
         let start = starts.iter().copied().rfind(|&start| start <= answer.start).unwrap_or(from);
         let end = starts.into_iter().find(|&end| end >= answer.end && end > start).unwrap_or(to);
 

@@ -39,17 +39,16 @@ impl QuestionAnswerer {
         context: String,
         chosen: &Settings,
     ) -> Result<PlannedQuestion> {
-        self.plan_titled(question, None, context, chosen)
+        Ok(self.plan_each(question, [(None, context)], chosen)?.remove(0))
     }
 
-    /// [`Self::plan`] for a context that may have a `title`, which is read if the settings say so.
-    pub(crate) fn plan_titled(
+    /// [`Self::plan`] for each of several contexts. One may have a title, which is read if the settings say so.
+    pub(crate) fn plan_each<'t>(
         &self,
         question: &str,
-        title: Option<&str>,
-        context: String,
+        contexts: impl IntoIterator<Item = (Option<&'t str>, String)>,
         chosen: &Settings,
-    ) -> Result<PlannedQuestion> {
+    ) -> Result<Vec<PlannedQuestion>> {
         if question.trim().is_empty() {
             return Err(Error::EmptyQuestion);
         }
@@ -60,13 +59,17 @@ impl QuestionAnswerer {
         self.warn_if_cannot_abstain(decoder)?;
         let tokenize =
             |text: &str| preprocessor.tokenize(&[text]).map(|mut all| std::mem::take(&mut all[0]));
-        let title = match title.filter(|_| windowing.uses_title()) {
-            Some(title) => Some((title.to_owned(), tokenize(title)?)),
-            None => None,
+        let plan = |(title, context): (Option<&str>, String)| {
+            let title = match title.filter(|_| windowing.uses_title()) {
+                Some(title) => Some((title.to_owned(), tokenize(title)?)),
+                None => None,
+            };
+            let tokens = tokenize(&context)?;
+            let plan = windowing.plan(&question, &passage(&context, &tokens, &title)?)?;
+            let (windowing, question) = (windowing.clone(), question.clone());
+            Ok(PlannedQuestion { windowing, decoder, question, context, tokens, title, plan })
         };
-        let tokens = tokenize(&context)?;
-        let plan = windowing.plan(&question, &passage(&context, &tokens, &title)?)?;
-        Ok(PlannedQuestion { windowing, decoder, question, context, tokens, title, plan })
+        contexts.into_iter().map(plan).collect()
     }
 }
 

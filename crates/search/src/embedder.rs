@@ -43,8 +43,8 @@ impl EmbedderRecord {
         let is_exact = embedder.encoder().precision() == Precision::F32;
         let in_f32 = || options.clone().precision(Precision::F32).load_embedder(handle);
         let exact = if is_exact { embedder.clone() } else { in_f32()? };
-        let config = &settings(embedder)["model"]["config"];
-        if let Some(function) = config["embedding"]["similarity_fn_name"].as_str() {
+        let function = embedder.similarity_name();
+        if function != "cosine" {
             log::warn!(
                 "the embedder asks to be compared by {function}, and an index uses the cosine"
             );
@@ -139,7 +139,7 @@ pub(crate) fn settings(embedder: &Embedder) -> Value {
 
 fn digest(embedder: &Embedder) -> String {
     let settings = settings(embedder);
-    let model = json!([settings["model"], settings["vocabulary"], settings["seq_length"]]);
+    let model = json!([settings["model"], settings["vocabulary"]]);
     blake3::hash(model.to_string().as_bytes()).to_string()
 }
 

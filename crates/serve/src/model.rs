@@ -86,7 +86,13 @@ impl Model {
             let predictor = Arc::new(predictor);
             let head = Arc::clone(&predictor);
             let readout = add(Box::new(move |rows| head.run_rows(rows)))?;
-            model.heads.push(Head { name, predictor, readout });
+            let head = Head { name, predictor, readout };
+            // The first call runs the network, which later only the queue may do.
+            head.answerer()
+                .map(|it| it.can_abstain())
+                .transpose()
+                .map_err(diptych_tasks::Error::from)?;
+            model.heads.push(head);
         }
         // An accelerator runs one pass while the host packs the next and unpacks the last. On a CPU, two passes at once
         // are no faster than one, and triple the p99.

@@ -43,7 +43,12 @@ impl HeadOptions {
                 }
                 HeadOrEmbedder::Embedder(embedder, heads) => (embedder, heads),
             };
-        if !heads.is_empty() {
+        if heads.is_empty() {
+            log::info!(
+                "{} has no head that scores pairs, so it ranks by embeddings",
+                handle.display()
+            );
+        } else {
             log::warn!(
                 "{} has no head that scores pairs, only {}, so it ranks by embeddings, which it may not be trained for",
                 handle.display(),

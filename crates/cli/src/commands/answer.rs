@@ -44,7 +44,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn run(self, offline: bool) -> Result<()> {
+    pub fn run(mut self, offline: bool) -> Result<()> {
         if self.question.trim().is_empty() {
             bail!(Usage("the question is empty\nhelp: give one with --question".into()));
         }
@@ -52,6 +52,7 @@ impl Answer {
         if self.index.index.is_some() {
             check_query(&self.question, "question")?;
             refuse_flags(self.encoding.given(), "an index, whose documents are already read")?;
+            self.top_k.into_iter().try_for_each(|count| self.model.answers.list_at_least(count))?;
         } else {
             refuse_flags(given!(self: top_k), "a command without --index")?;
         }

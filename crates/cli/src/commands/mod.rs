@@ -33,7 +33,7 @@ pub enum Command {
     /// Find the passages of an index that best match a query
     Search(search::Search),
     /// Run a model's head on texts or on every record of a file, and score the results if there are labels
-    Predict(predict::Predict),
+    Predict(Box<predict::Predict>),
     /// Rank texts by their relevance to a query, with a cross-encoder or an embedder
     Rank(rank::Rank),
     /// Score saved answers with the official SQuAD, CMRC 2018 or DuReader metric

@@ -12,7 +12,9 @@ use diptych::search::DEFAULT_READER;
 
 use super::engine::InferenceArgs;
 use super::{MODEL_HELP, given, set, set_each};
+use crate::failure::Usage;
 
+const DEFAULT_N_BEST_SIZE: usize = 20;
 const DEFAULT_QA_MODEL: &str = "distilbert/distilbert-base-cased-distilled-squad";
 
 #[derive(Args)]
@@ -82,6 +84,20 @@ impl ModelArgs {
 }
 
 impl AnswerArgs {
+    /// Makes the n-best list long enough to show `count` answers, unless its size was given.
+    pub fn list_at_least(&mut self, count: NonZeroUsize) -> Result<(), Usage> {
+        match self.n_best_size {
+            Some(size) if size < count => Err(Usage(
+                "--top-k is more than --n-best-size\nhelp: leave --n-best-size out".into(),
+            )),
+            Some(_) => Ok(()),
+            None => {
+                self.n_best_size = Some(count).filter(|count| count.get() > DEFAULT_N_BEST_SIZE);
+                Ok(())
+            }
+        }
+    }
+
     /// The flags that were given, and are for question answering alone.
     pub fn given_for_questions(&self) -> impl Iterator<Item = &'static str> + use<> {
         let own = given!(self: max_answer_length, n_best_size, allow_no_answer, null_score_diff_threshold);

@@ -7,6 +7,7 @@ use diptych_preprocessor::Preprocessor;
 use diptych_rows::questions::Windowing;
 
 use super::answer_lengths::{AnswerLengths, COVERED_PERCENT};
+use crate::abstaining::Abstaining;
 use crate::answerer::QuestionAnswerer;
 use crate::ensemble::Ensemble;
 use crate::error::Result;
@@ -108,6 +109,8 @@ impl Setup {
     pub fn answerer(&self, model: HeadedModel<SpanHead>) -> Result<QuestionAnswerer> {
         let decoder = model.head().config.settings.decoder(&Settings::default())?;
         let (windowing, models) = (self.windowing.clone(), Ensemble(vec![model]));
-        Ok(QuestionAnswerer::new(windowing, decoder, models))
+        let is_turned_off = self.chosen.allow_no_answer == Some(false);
+        let abstaining = Abstaining::new(decoder.no_answer_threshold().is_some(), is_turned_off);
+        Ok(QuestionAnswerer::new(windowing, decoder, models, abstaining))
     }
 }

@@ -91,6 +91,19 @@ fn questions_come_in_any_layout_and_contexts_are_ignored() {
 }
 
 #[test]
+fn a_question_may_have_the_fields_of_a_wrapper_and_a_shard_may_be_empty() {
+    let project = project();
+    let (file, out) = (project.0.path().join("q.jsonl"), project.0.path().join("out"));
+    let records = "{\"query\": \"Who?\", \"header\": 1}\n{\"query\": \"When?\", \"data\": []}\n";
+    std::fs::write(&file, records).unwrap();
+    let answerer = answerer(&project, QaOptions::new()).show_hits(true);
+    assert_eq!(lines(&answerer, file.clone(), &PredictOptions::new()).unwrap().0.len(), 2);
+    let empty = PredictOptions::new().shard("2/3".parse::<Shard>().unwrap());
+    answerer.predict_to_folder(file, &out, &empty, |_, _| {}).unwrap();
+    assert_eq!(std::fs::read_to_string(out.join("hits.json")).unwrap().trim(), "{}");
+}
+
+#[test]
 fn a_blank_or_endless_question_is_named_by_its_line_and_can_be_skipped() {
     let project = project();
     let (answerer, options) = (answerer(&project, QaOptions::new()), PredictOptions::new());

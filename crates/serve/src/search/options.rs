@@ -163,12 +163,6 @@ impl ServedIndex {
                 None => Reader::Served,
             },
         };
-        if !self.search_only {
-            // The first call runs the network, which later only the model's queue may do.
-            for answerer in all.iter().flat_map(|it| &it.heads).filter_map(|it| it.answerer()) {
-                answerer.can_abstain().map_err(diptych_tasks::Error::from)?;
-            }
-        }
         let defaults = AskDefaults {
             passages: self.passages.unwrap_or(IndexAnswerer::DEFAULT_PASSAGES),
             null_score_diff_threshold: self.null_score_diff_threshold,

@@ -140,6 +140,14 @@ impl Updater {
                 let served = shared.served();
                 if !Arc::ptr_eq(&newest, &served) {
                     let (passages, files) = (newest.passage_count(), newest.file_count());
+                    if self.uses_vectors
+                        && served.embedder().is_some()
+                        && newest.embedder().is_none()
+                    {
+                        log::warn!(
+                            "the index was rebuilt without vectors, so its searches are now lexical only"
+                        );
+                    }
                     *shared.served.write().unwrap_or_else(PoisonError::into_inner) = newest;
                     shared.passages.set(passages as i64);
                     shared.updates.inc();

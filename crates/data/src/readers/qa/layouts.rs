@@ -201,6 +201,10 @@ impl QuestionReader {
                 self.columns.text.as_ref().is_none_or(|choice| !record.has(&canonical_name(choice)))
             })
             .filter(|record| record.first_of(&["question", "qas", "paragraphs"]).is_none())
+            .filter(|record| {
+                self.missing != MissingFields::ContextIgnored
+                    || record.first_of(LONE_QUESTION).is_none()
+            })
         {
             if record.has("data") {
                 self.version = record.optional_text(&["version"])?;
