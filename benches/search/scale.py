@@ -19,7 +19,7 @@ from jobs import Json, read_questions, verdict
 
 PASSAGES_IN_A_FILE = 50
 SENTENCES_IN_A_PASSAGE = 5
-ADDED_FILES = 16
+ADDED_FILES = 32
 TIMED_QUESTIONS = 100
 RECALL_QUESTIONS = 300
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -170,7 +170,7 @@ def main() -> int:
 
     def note(part: str, figures: Json) -> None:
         results[part].append(figures)
-        print(f"{part}: " + "; ".join(f"{name} {value:,.4g}" for name, value in figures.items()), flush=True)
+        print(f"{part}: " + "; ".join(f"{name} {value:,.7g}" for name, value in figures.items()), flush=True)
 
     for size in arguments.sizes:
         documents = bench.documents(size)

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const READER: &str = "distilbert/distilbert-base-cased-distilled-squad";
 const DIMENSIONS: usize = 384;
-const TOPICS: u64 = 1000;
+const TOPICS: u64 = 100;
 const PASSAGES_READ: usize = 5;
 
 #[derive(Parser)]

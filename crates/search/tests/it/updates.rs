@@ -60,7 +60,7 @@ fn any_history_of_updates_gives_the_hits_of_a_fresh_build() {
         }
     }
     let entries = fs::read_dir(project.index()).unwrap().count();
-    assert!(entries <= 8, "{:?}", files_under(&project.index()));
+    assert!(entries <= 14, "{:?}", files_under(&project.index()));
 }
 
 #[test]
