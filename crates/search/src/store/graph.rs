@@ -11,10 +11,10 @@ use super::place::utf8;
 use super::vectors::{BYTES_FOR_A_VALUE, Widener};
 use crate::error::{Error, Result};
 
-/// HNSW's M, efConstruction and efSearch.
+/// HNSW's M, efConstruction and least efSearch. A search for more rows than that explores as many as it asks for.
 const CONNECTIVITY: usize = 16;
 const EXPANSION_ADD: usize = 128;
-const EXPANSION_SEARCH: usize = 128;
+const EXPANSION_SEARCH: usize = 32;
 
 pub(super) struct Graph {
     /// usearch fails a search that finds all of its buffers taken, so searches take turns.

@@ -85,6 +85,10 @@ impl Segment {
         &self.vectors[row as usize * self.vector_bytes..][..self.vector_bytes]
     }
 
+    pub fn has_graph(&self) -> bool {
+        self.graph.is_some()
+    }
+
     /// Up to `count` live rows whose vectors are near `query`, unless the segment is small enough to have no graph.
     pub fn near(
         &self,
