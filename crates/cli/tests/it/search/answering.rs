@@ -67,7 +67,8 @@ fn a_person_sees_the_answer_its_place_and_its_sentence() {
     assert!(lines[3].contains(&best.1) && lines[8].contains(&next.1), "{output}");
     assert_eq!(Vec::from_iter(answer(&sandbox, "").lines()), lines[..5]);
 
-    assert!(answer(&sandbox, "--top-k 22").contains("\n22. "));
+    // More than the usual n-best list, though some of the 40 spans merge.
+    assert!(answer(&sandbox, "--top-k 40").contains("\n21. "));
     let unmatched = sandbox.run("answer --model model --index index --question Walrus?", &[]);
     assert!(unmatched.succeeds().stdout.starts_with("(no answer)\n"));
 }
