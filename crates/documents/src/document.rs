@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::plain::is_unspaced_wrap;
 use crate::source_map::{Extent, Step};
 
 /// What a block is.
@@ -89,6 +90,8 @@ impl Document {
 pub(crate) enum Gap {
     #[default]
     None,
+    /// A mark that comes only between two numbers, so that 10<sup>6</sup> is not read as 106.
+    Script(&'static str),
     Cell,
     Line,
     Block,
@@ -167,7 +170,7 @@ impl<'a> Builder<'a> {
     }
 
     fn is_between_texts(&self) -> bool {
-        self.gap != Gap::None || !self.has_text()
+        self.gap >= Gap::Cell || !self.has_text()
     }
 
     fn source_end(&self) -> usize {
@@ -178,13 +181,23 @@ impl<'a> Builder<'a> {
         if text.is_empty() {
             return;
         }
+        let is_numeric = |it: char| it.is_ascii_digit();
+        let are_numbers = || {
+            self.text.ends_with(is_numeric)
+                && text.starts_with(|it| is_numeric(it) || matches!(it, '-' | '−'))
+        };
+        // One line end between Chinese characters would count as a wrap.
+        let would_wrap = || {
+            let ends = self.text.trim_end().chars().next_back().zip(text.chars().next());
+            ends.is_some_and(|(last, next)| is_unspaced_wrap(last, "\n", next))
+        };
         let separator = match std::mem::take(&mut self.gap) {
             _ if self.text.is_empty() => "",
-            Gap::None => "",
+            Gap::Script(mark) if are_numbers() => mark,
+            Gap::None | Gap::Script(_) => "",
             Gap::Cell => "\t",
-            Gap::Line => "\n",
-            // One line end between Chinese characters would count as a wrap.
-            Gap::Block => "\n\n",
+            Gap::Line if self.kind == Kind::Code || !would_wrap() => "\n",
+            Gap::Line | Gap::Block => "\n\n",
         };
         if !separator.is_empty() {
             self.trim_end();

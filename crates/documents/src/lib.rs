@@ -21,6 +21,7 @@ mod document;
 mod error;
 mod format;
 mod formats;
+mod globs;
 mod passage;
 mod plain;
 mod reading;

@@ -83,7 +83,7 @@ fn next_layout(text: &str, from: usize) -> Option<usize> {
 }
 
 /// Whether `run` only wraps a line at a place where the script has no space.
-fn is_unspaced_wrap(last: char, run: &str, next: char) -> bool {
+pub(crate) fn is_unspaced_wrap(last: char, run: &str, next: char) -> bool {
     // Chinese shares these marks with scripts that have spaces.
     let is_shared = |character| matches!(character, '“' | '”' | '‘' | '’' | '…' | '—' | '·' | 'ー');
     let is_joined = [(last, next), (next, last)].into_iter().any(|(one, other)| {

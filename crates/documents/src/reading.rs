@@ -12,7 +12,7 @@ use diptych_data::{
 use crate::cutting::{cut, shorten};
 use crate::document::{Block, Document};
 use crate::error::Error;
-use crate::format::Format;
+use crate::format::{Format, extension};
 use crate::formats::{html, markdown, text};
 use crate::passage::{Passage, Record};
 use crate::plain::Plain;
@@ -98,7 +98,8 @@ pub fn read_passages(
     let (document, blocks) = match format {
         Format::Text => {
             let source = read(input)?;
-            let blocks = text::blocks(&source);
+            let is_asciidoc = matches!(extension(path).as_str(), "adoc" | "asciidoc");
+            let blocks = if is_asciidoc { text::asciidoc_blocks } else { text::blocks }(&source);
             (Document::verbatim(source), blocks)
         }
         Format::Markdown => Document::extract(read(input)?, markdown::read),

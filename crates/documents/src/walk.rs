@@ -6,12 +6,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, mpsc};
 
-use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::format::{Format, extension};
+use crate::globs::Globs;
+
+const OWN_IGNORE_FILE: &str = ".diptychignore";
 
 /// Which of a folder's files are wanted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +64,7 @@ pub fn find_files(
     skip_dir: &(dyn Fn(&Path) -> bool + Sync),
 ) -> Result<Found, Error> {
     let io_error = |source| Error::Io { path: root.into(), source };
-    let globs = compile_globs(root, &options.globs)
+    let globs = Globs::new(&options.globs)
         .map_err(|error| Error::InvalidGlob { cause: error.to_string() })?;
     let metadata = fs::metadata(root).map_err(io_error)?;
     if metadata.is_file() {
@@ -79,18 +81,19 @@ pub fn find_files(
 
     let mut builder = WalkBuilder::new(root);
     builder.standard_filters(!options.no_ignore).hidden(!options.hidden).git_global(false);
-    // As the walker's overrides, globs would win over ignore files, and narrowing an index could expose a secret.
-    let filter = globs.clone();
+    let (filter, top) = (globs.clone(), root.to_owned());
     builder.follow_links(true).filter_entry(move |entry| {
         let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-        !filter.matched(entry.path(), is_dir).is_ignore()
+        !entry.path().strip_prefix(&top).is_ok_and(|relative| filter.leave_out(relative, is_dir))
     });
     // Within a repository, a .gitignore above its top folder must not apply.
     builder.require_git(real_root.ancestors().any(|folder| folder.join(".git").exists()));
     if !options.no_ignore {
-        builder.add_custom_ignore_filename(".diptychignore");
+        builder.add_custom_ignore_filename(OWN_IGNORE_FILE);
+        real_root.ancestors().skip(1).for_each(check_ignore_files);
     }
-    let walk = Walk { root, real_root, globs, skip_dir, linked_folders: Mutex::default() };
+    let (has_ignores, linked_folders) = (!options.no_ignore, Mutex::default());
+    let walk = Walk { root, real_root, globs, has_ignores, skip_dir, linked_folders };
     let (sender, visits) = mpsc::channel();
     builder.build_parallel().run(|| {
         Box::new(|entry| {
@@ -114,7 +117,7 @@ pub fn find_files(
             Visit::Failed(error) => {
                 found.unreadable.extend(walk.failure(&error).filter(|failure| {
                     let is_left_out = matchers[0].matched(&failure.relative, true).is_ignore()
-                        || walk.globs.matched(root.join(&failure.relative), true).is_ignore();
+                        || walk.globs.leave_out(&failure.relative, true);
                     !is_loop(&error) || !is_left_out
                 }))
             }
@@ -124,14 +127,6 @@ pub fn find_files(
     found.unreadable.sort_unstable();
     walk.remove_repeats(&mut found.files);
     Ok(found)
-}
-
-fn compile_globs(root: &Path, globs: &[String]) -> Result<Override, ignore::Error> {
-    let mut builder = OverrideBuilder::new(root);
-    for glob in globs {
-        builder.add(glob)?;
-    }
-    builder.build()
 }
 
 enum Visit {
@@ -144,7 +139,9 @@ enum Visit {
 struct Walk<'a> {
     root: &'a Path,
     real_root: PathBuf,
-    globs: Override,
+    globs: Globs,
+    /// Whether ignore files apply.
+    has_ignores: bool,
     skip_dir: &'a (dyn Fn(&Path) -> bool + Sync),
     /// For the real path of each folder that a link leads to, the link that sorts first so far.
     linked_folders: Mutex<HashMap<PathBuf, PathBuf>>,
@@ -163,6 +160,9 @@ impl Walk<'_> {
             && (folder.file_name() == ".git"
                 || (self.skip_dir)(folder.path())
                 || self.has_earlier_link(folder));
+        if self.has_ignores && !is_skipped {
+            check_ignore_files(folder.path());
+        }
         if is_skipped { WalkState::Skip } else { WalkState::Continue }
     }
 
@@ -182,7 +182,7 @@ impl Walk<'_> {
 
     fn file(&self, entry: &DirEntry) -> Visit {
         let (path, relative) = (entry.path(), self.relative(entry.path()));
-        let is_selected = || self.globs.matched(path, false).is_whitelist();
+        let is_selected = || self.globs.name(&relative);
         let reason = match Format::of(path).or_else(|| is_selected().then_some(Format::Text)) {
             _ if !entry.file_type().is_some_and(|kind| kind.is_file()) => {
                 "this is a pipe, a socket or a device\nhelp: save its text in a file, or name it in .diptychignore"
@@ -263,6 +263,21 @@ fn is_loop(error: &ignore::Error) -> bool {
     }
 }
 
+/// The walker says nothing of an ignore file that it cannot open, or of lines that are not UTF-8.
+fn check_ignore_files(folder: &Path) {
+    for path in [".gitignore", ".ignore", OWN_IGNORE_FILE].map(|name| folder.join(name)) {
+        if path.is_file()
+            && let Err(cause) = fs::read_to_string(&path)
+        {
+            log::warn!(
+                "{} is not applied in full, so files that it lists may be indexed: {cause}; \
+                 save it as UTF-8, and check that you may read it",
+                path.display()
+            );
+        }
+    }
+}
+
 fn warn_of_ignore_file(error: &ignore::Error) {
     log::warn!("a part of an ignore file is not applied: {error}");
 }
@@ -272,7 +287,10 @@ fn unsupported(extension: &str) -> String {
         "pdf" | "doc" | "docx" | "odt" | "rtf" | "epub" | "ppt" | "pptx" | "xls" | "xlsx"
         | "ods" => "convert it to text, Markdown, HTML or CSV".into(),
         "zip" | "tar" | "tgz" | "7z" | "rar" | "bz2" | "xz" | "zst" => "unpack it".into(),
-        _ => format!("if it is text, select it with --glob '*.{extension}' (`globs` in Rust)"),
+        _ => format!(
+            "if it is text, give it as a further path, or select all the types that you want, \
+             as in --glob '*.md' --glob '*.{extension}' (`globs` in Rust)"
+        ),
     };
     format!("files of type .{extension} are not read\nhelp: {remedy}, or name it in .diptychignore")
 }

@@ -143,7 +143,9 @@ impl Collector {
         field: &FieldValue<'_>,
         article: Option<&str>,
     ) -> Result<Option<DocumentRecord>> {
-        let text = record.as_written(field)?;
+        // What a table has as an empty cell, JSON and Parquet have as null.
+        let is_title_alone = field.is_null() && self.title(record).is_some();
+        let text = if is_title_alone { String::new() } else { record.as_written(field)? };
         let is_question = CONTEXT.contains(&field.path())
             && record.first_of(&["question", "query_text"]).is_some();
         let id_field = match &self.columns.id {

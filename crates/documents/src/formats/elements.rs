@@ -6,6 +6,8 @@ use std::collections::HashMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Inline,
+    /// A superscript or a subscript, with the mark that plain text has for it.
+    Script(&'static str),
     /// It stays in its block, but does not run into its neighbours.
     Cell,
     LineBreak,
@@ -18,6 +20,8 @@ impl Role {
     pub(super) fn of(name: &str) -> Self {
         match name {
             "td" | "th" | "button" | "input" | "select" | "img" => Self::Cell,
+            "sup" => Self::Script("^"),
+            "sub" => Self::Script("_"),
             "br" => Self::LineBreak,
             "pre" | "listing" | "xmp" | "plaintext" => Self::Preformatted,
             "title" => Self::Heading(0),

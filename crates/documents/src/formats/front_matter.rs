@@ -2,48 +2,74 @@
 
 use std::ops::Range;
 
-use super::text::{lines, trim};
+use saphyr_parser::{Event, Parser};
+use toml::de::DeTable;
+
+use super::text::lines;
+
+/// The value of `title`, if there is one, after the range that spells it.
+type Title = Option<(Range<usize>, String)>;
 
 pub(super) struct FrontMatter {
-    /// The value of `title`, without its quotes, if that is on one line.
-    pub(super) title: Option<Range<usize>>,
+    pub(super) title: Title,
     /// Where the Markdown starts.
     pub(super) end: usize,
 }
 
-/// The parser's own option for this would also hide any text between two rules further down.
+/// What does not parse as keys and values is left to be read as Markdown: it may be prose between two rules.
+///
+/// The Markdown parser's own option for this would also hide any text between two rules further down.
 pub(super) fn front_matter(source: &str) -> Option<FrontMatter> {
     let mut lines = lines(source, 0..source.len());
-    let (fences, sign): (&[&str], _) = match source[lines.next()?].trim_end() {
-        "---" => (&["---", "..."], ':'),
-        "+++" => (&["+++"], '='),
+    let first = lines.next()?;
+    let (fences, parse): (&[&str], fn(&str) -> _) = match source[first.clone()].trim_end() {
+        "---" => (&["---", "..."], yaml_title),
+        "+++" => (&["+++"], toml_title),
         _ => return None,
     };
-    let (mut title, mut has_key) = (None, false);
-    for line in lines {
-        let text = source[line.clone()].trim_end();
-        if fences.contains(&text) {
-            return Some(FrontMatter { title, end: line.end }).filter(|_| has_key);
-        }
-        let key =
-            text.split_once(sign).map(|(key, _)| key).filter(|key| !key.trim_end().contains(' '));
-        match key {
-            Some(key) if key.trim_end().eq_ignore_ascii_case("title") => {
-                title = scalar(source, trim(source, line.start + key.len() + 1..line.end));
-            }
-            // What opens with prose is a rule and a paragraph.
-            None if !has_key && !text.is_empty() && !text.starts_with(['#', '[']) => return None,
-            _ => {}
-        }
-        has_key |= key.is_some();
-    }
-    None
+    let last = lines.find(|line| fences.contains(&source[line.clone()].trim_end()))?;
+    // TOML has no lone CR. Each replacement keeps the offsets.
+    let block = source[first.end..last.start].replace("\r\n", " \n").replace('\r', "\n");
+    let title = parse(&block)?.and_then(|(range, title)| {
+        let title = title.trim().to_owned();
+        // Quotes stay outside the range, unless the title has escapes or several lines.
+        let inner = block.get(range.clone())?.find(&title).map(|at| range.start + at);
+        let range = inner.map_or(range, |start| start..start + title.len());
+        Some((first.end + range.start..first.end + range.end, title))
+    });
+    Some(FrontMatter { title, end: last.end })
 }
 
-fn scalar(source: &str, value: Range<usize>) -> Option<Range<usize>> {
-    match source.as_bytes()[value.clone()] {
-        [b'"', .., b'"'] | [b'\'', .., b'\''] => Some(value.start + 1..value.end - 1),
-        [] | [b'>' | b'|', ..] => None,
-        _ => Some(value),
+fn yaml_title(block: &str) -> Option<Title> {
+    // The keys and the values of the top mapping, in turn. A list or a mapping is no scalar.
+    let (mut nodes, mut depth, mut is_mapping) = (Vec::new(), 0, false);
+    for event in Parser::new_from_str(block) {
+        let (event, span) = event.ok()?;
+        is_mapping |= depth == 0 && matches!(event, Event::MappingStart(..));
+        match event {
+            Event::Scalar(text, ..) if depth == 1 => nodes.push(Some((span, text))),
+            Event::Alias(_) if depth == 1 => nodes.push(None),
+            Event::MappingStart(..) | Event::SequenceStart(..) => {
+                nodes.extend((depth == 1).then_some(None));
+                depth += 1;
+            }
+            Event::MappingEnd | Event::SequenceEnd => depth -= 1,
+            _ => {}
+        }
     }
+    // The parser counts code points.
+    let byte = |at| block.char_indices().nth(at).map_or(block.len(), |(byte, _)| byte);
+    let title = nodes.chunks(2).find_map(|entry| match entry {
+        [Some((_, key)), Some((span, title))] if key.eq_ignore_ascii_case("title") => {
+            Some((byte(span.start.index())..byte(span.end.index()), title.to_string()))
+        }
+        _ => None,
+    });
+    is_mapping.then_some(title)
+}
+
+fn toml_title(block: &str) -> Option<Title> {
+    let table = DeTable::parse(block).ok()?.into_inner();
+    let entry = table.iter().find(|(key, _)| key.get_ref().eq_ignore_ascii_case("title"));
+    Some(entry.and_then(|(_, value)| Some((value.span(), value.get_ref().as_str()?.to_owned()))))
 }

@@ -69,6 +69,7 @@ impl Page<'_, '_> {
     fn start(&mut self, name: &str) {
         match Role::of(name) {
             Role::Inline => {}
+            Role::Script(mark) => self.builder.separate(Gap::Script(mark)),
             Role::Cell => self.builder.separate(Gap::Cell),
             // Pages without paragraphs part them with two line breaks.
             Role::LineBreak if self.builder.gap() == Gap::Line && !self.is_in_heading() => {
@@ -88,6 +89,7 @@ impl Page<'_, '_> {
     fn end(&mut self, name: &str) {
         match Role::of(name) {
             Role::Preformatted | Role::Heading(_) => self.builder.end_block(),
+            Role::Script(_) => {}
             _ => self.start(name),
         }
     }

@@ -19,9 +19,9 @@ const OPTIONS: Options = Options::ENABLE_TABLES
 pub(crate) fn read(builder: &mut Builder<'_>) {
     let front_matter = front_matter(builder.source());
     let start = front_matter.as_ref().map_or(0, |front_matter| front_matter.end);
-    if let Some(title) = front_matter.and_then(|front_matter| front_matter.title) {
+    if let Some((range, title)) = front_matter.and_then(|front_matter| front_matter.title) {
         builder.start_block(Kind::Heading(0));
-        builder.copy(title);
+        builder.replace(range, &title);
         builder.end_block();
     }
     // The parser's text differs with the kind of line end, so it is given LF alone.
@@ -75,7 +75,8 @@ impl Reader<'_, '_> {
             _ if self.is_in_script => {}
             Event::Text(text) => self.text(&text, range),
             Event::Code(code) => self.code(&code, range),
-            Event::SoftBreak | Event::HardBreak => self.line_end(range),
+            Event::SoftBreak => self.line_end(range),
+            Event::HardBreak => self.builder.separate(Gap::Line),
             _ => {}
         }
     }
@@ -143,7 +144,10 @@ impl Reader<'_, '_> {
                 _ if matches!(name.as_str(), "script" | "style") => {
                     self.is_in_script = matches!(token, Token::Start { .. });
                 }
-                Role::Inline => {}
+                Role::Script(mark) if matches!(token, Token::Start { .. }) => {
+                    self.builder.separate(Gap::Script(mark));
+                }
+                Role::Inline | Role::Script(_) => {}
                 _ => self.builder.separate(Gap::Cell),
             }
         }

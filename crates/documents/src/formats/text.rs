@@ -26,6 +26,23 @@ pub(crate) fn blocks(text: &str) -> Vec<Block> {
     blocks
 }
 
+/// The blocks of AsciiDoc. Its headings start with `=`, and what looks like an underline opens a block.
+pub(crate) fn asciidoc_blocks(text: &str) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for mut range in paragraphs(text) {
+        let first = lines(text, range.clone()).next().unwrap_or(range.clone());
+        if let Some((marks, _)) = text[first.clone()].trim_end().split_once(' ')
+            && "======".starts_with(marks)
+        {
+            let title = trim(text, first.start + marks.len()..first.end);
+            blocks.push(Block { range: title, kind: Kind::Heading(marks.len() as u8) });
+            range = trim(text, first.end..range.end);
+        }
+        blocks.extend(prose(range));
+    }
+    blocks
+}
+
 /// The blocks of a record's text, which stays whole if it fits in a passage of `words`.
 pub(crate) fn record_blocks(text: &str, words: usize) -> Vec<Block> {
     let whole = trim(text, 0..text.len());

@@ -35,6 +35,16 @@ fn cells_items_and_lines_do_not_run_together() {
 }
 
 #[test]
+fn a_line_break_parts_chinese_and_a_superscript_parts_numbers() {
+    assert_reads("联系人：张三<br>电话", &["联系人：张三 电话"]);
+    assert_reads(
+        "10<sup>6</sup> 10<sup>&minus;3</sup> 1990<sup><a>3</a></sup> 101<sub>2</sub> 19<sup>th</sup> H<sub>2</sub>O",
+        &["10^6 10^−3 1990^3 101_2 19th H2O"],
+    );
+    assert_eq!(source_of("a.html", "10<sup>6</sup> t", "10^6"), (1, "10<sup>6"));
+}
+
+#[test]
 fn entities_are_decoded_as_browsers_do() {
     assert_reads(
         "&lt;a&gt; &eacute;&#233;&#xE9 &copy2024 &notin; &notit; &fjlig; &#x1F600; &#150; &#0; AT&T &nosuch; & &#; a&nbsp;b &amp;lt;",

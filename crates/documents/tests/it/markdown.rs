@@ -45,10 +45,24 @@ fn front_matter_gives_only_its_title() {
         &["Oars: a guide > Use > Row."],
     );
     assert_reads("+++\ntitle = 'Oars'\n+++\n# Oars\nRow.", &["Oars > Row."]);
+    for (front_matter, title) in [
+        ("---\ndate created: 2024-01-01\ntitle: Oars # draft\n---", "Oars"),
+        ("---\nseo:\n  title: No\nalso: title\ntitle: >-\n  Long\n  oars\n...", "Long oars"),
+        ("---\n作者: 李\nTitle: 'It''s'\n---", "It's"),
+        ("+++\ntitle = \"Caf\\u00E9\"\n[[resources]]\ntitle = 'No'\n+++", "Café"),
+    ] {
+        assert_reads(&format!("{front_matter}\nRow."), &[&format!("{title} > Row.")]);
+    }
+    assert_eq!(source_of("a.md", "---\r\n作者: 李\r\ntitle: \"Oars\"\r\n---", "Oars"), (3, "Oars"));
     assert_reads(
-        "---\nNot front matter: prose.\n\n---\nkey: kept\n\n---",
-        &["Not front matter: prose. key: kept"],
+        "---\nNot front matter, but prose.\n\n---\nkey: kept\n\n---",
+        &["Not front matter, but prose. key: kept"],
     );
+}
+
+#[test]
+fn a_hard_break_parts_chinese_and_a_superscript_parts_numbers() {
+    assert_reads("张三  \n电话\\\n地\n址 10<sup>6</sup>", &["张三 电话 地址 10^6"]);
 }
 
 #[test]

@@ -103,6 +103,7 @@ fn locations_are_in_the_text_field() {
 #[test]
 fn no_part_of_a_title_is_lost() {
     assert_eq!(outline(&read("a.csv", "title,text\nOars,\n,Row.\n")), ["Oars > ", "Row."]);
+    assert_eq!(outline(&read("a.jsonl", r#"{"title": "Oars", "text": null}"#)), ["Oars > "]);
     let title = sentence("Ada", 150) + " Finally";
     let passages = read("a.jsonl", json!({"title": title, "text": "Row."}).to_string());
     let headings =

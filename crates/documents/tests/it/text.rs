@@ -48,6 +48,13 @@ fn underlined_titles_are_headings() {
 }
 
 #[test]
+fn asciidoc_has_headings_of_its_own_kind() {
+    let source = "= Guide\n\n== Install\nFirst:\n\n----\nnpm i\n----\n\n[NOTE]\n====\nRow.\n====";
+    let expected = ["Guide > Install > First: ---- npm i ---- [NOTE] ==== Row. ===="];
+    assert_eq!(outline(&read("a.adoc", source)), expected);
+}
+
+#[test]
 fn plain_text_has_no_layout() {
     let original = " 熊猫\r\n  吃竹子，\nDNA 很\n\n长 a\u{a0}\tb ";
     let plain = Plain::new(original);

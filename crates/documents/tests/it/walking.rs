@@ -112,6 +112,18 @@ fn globs_select_and_exclude_but_bring_back_nothing_hidden_or_ignored() {
 }
 
 #[test]
+fn a_glob_that_selects_a_folder_selects_what_it_holds() {
+    let files = ["a.md", "guides/b.md", "guides/c.png", "guides/d.txt", "old/guides/e.md"];
+    let folder = folder(&files.map(|name| (name, "")));
+    for glob in ["guides/", "guides"] {
+        let found = find(folder.path(), &globs(&[glob, "!*.txt"]));
+        assert_eq!(names(&found), ["guides/b.md", "old/guides/e.md"]);
+        assert_unreadable(&found, &[("guides/c.png", ".png")]);
+    }
+    assert_eq!(names(&find(folder.path(), &globs(&["/guides/"]))), ["guides/b.md", "guides/d.txt"]);
+}
+
+#[test]
 fn a_named_file_is_read_whatever_its_name() {
     let folder = folder(&[(".ignore", "*"), (".main.rs", "")]);
     let found = find(&folder.path().join(".main.rs"), &globs(&["*.md"]));
