@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use diptych_segmentation::ends_in_abbreviation;
 use serde::Serialize;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -31,9 +32,11 @@ impl Sentence {
         let near = context[from..to]
             .replace("\r\n\r\n", " \u{2029}")
             .replace("\n\n", "\u{85}")
+            .replace("\r\r", "\u{85}")
             .replace(['\r', '\n'], " ");
-        let starts =
-            Vec::from_iter(near.split_sentence_bound_indices().map(|(start, _)| from + start));
+        let starts = near.split_sentence_bound_indices().map(|(start, _)| start);
+        let starts = starts.filter(|&start| !ends_in_abbreviation(&near[..start]));
+        let starts = Vec::from_iter(starts.map(|start| from + start));
         let start = starts.iter().copied().rfind(|&start| start <= answer.start).unwrap_or(from);
         let end = starts.into_iter().find(|&end| end >= answer.end && end > start).unwrap_or(to);
 

@@ -3,5 +3,5 @@
 mod sentences;
 mod units;
 
-pub use sentences::sentences;
+pub use sentences::{ends_in_abbreviation, sentences};
 pub use units::{Kind, Unit, content_keys, fold, is_ideograph, is_unspaced, terms, units};

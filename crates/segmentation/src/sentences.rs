@@ -22,19 +22,25 @@ pub fn sentences(text: &str) -> Vec<Range<usize>> {
     for piece in pieces {
         let start = sentences.last().map_or(0, |last| last.end);
         match sentences.last_mut() {
-            Some(last) if ends_in_abbreviation(&text[last.clone()]) => {
-                last.end = start + piece.len()
-            }
+            Some(last) if is_unfinished(&text[last.clone()]) => last.end = start + piece.len(),
             _ => sentences.push(start..start + piece.len()),
         }
     }
     sentences
 }
 
-/// Also true of an initial, such as the last of "J. R. R." or "U.S.".
-fn ends_in_abbreviation(piece: &str) -> bool {
-    let Some(rest) = piece.trim_end_matches(' ').strip_suffix('.') else { return false };
-    let word = rest.rsplit([' ', '.', '(', '"']).next().unwrap_or_default();
-    ABBREVIATIONS.contains(&word)
-        || word.len() == 1 && word.chars().all(|letter| letter.is_ascii_alphabetic())
+/// Whether `piece` ends in a title such as "Dr.", or another abbreviation that a name or a number follows.
+pub fn ends_in_abbreviation(piece: &str) -> bool {
+    word_before_stop(piece).is_some_and(|word| ABBREVIATIONS.contains(&word))
+}
+
+/// Also true after an initial, such as the last of "J. R. R." or "U.S.".
+fn is_unfinished(piece: &str) -> bool {
+    let is_initial =
+        |word: &str| matches!(word.as_bytes(), [letter] if letter.is_ascii_alphabetic());
+    ends_in_abbreviation(piece) || word_before_stop(piece).is_some_and(is_initial)
+}
+
+fn word_before_stop(piece: &str) -> Option<&str> {
+    piece.trim_end_matches(' ').strip_suffix('.')?.rsplit([' ', '.', '(', '"']).next()
 }

@@ -22,6 +22,8 @@ fn an_answer_is_shown_in_its_own_sentence() {
     assert_eq!(around("图书馆周一闭馆。周二九点开门。请排队。", "九点"), "周二|开门。");
     assert_eq!(around("One. Two. Three. Four.", "wo. Th"), "T|ree.");
     assert_eq!(around("He chose plan B. Then he left at dawn.", "dawn"), "Then he left at |.");
+    assert_eq!(around("It sank. Dr. Lee built it in 1990.", "1990"), "Dr. Lee built it in |.");
+    assert_eq!(around("Timetable\r\rAt dawn\r\rFares", "dawn"), "At |");
 }
 
 #[test]
