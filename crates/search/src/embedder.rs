@@ -39,10 +39,6 @@ impl EmbedderRecord {
         options: &EncoderOptions,
         dir: &Path,
     ) -> Result<Self> {
-        // An approximate probe would match nothing later.
-        let is_exact = embedder.encoder().precision() == Precision::F32;
-        let in_f32 = || options.clone().precision(Precision::F32).load_embedder(handle);
-        let exact = if is_exact { embedder.clone() } else { in_f32()? };
         let function = embedder.similarity_name();
         if function != "cosine" {
             log::warn!(
@@ -53,7 +49,7 @@ impl EmbedderRecord {
             handle: utf8(handle)?.to_owned(),
             place: handle.exists().then(|| Place::of(handle, dir)).transpose()?,
             digest: digest(embedder),
-            probe: probe(&exact)?,
+            probe: probe(embedder, handle, options)?,
             dimensions: embedder.dimensions(),
             query_prompt: embedder.query_prompt().to_owned(),
             document_prompt: embedder.document_prompt().to_owned(),
@@ -82,9 +78,14 @@ impl EmbedderRecord {
             .map_or_else(|| self.handle.clone().into(), |place| place.resolve(dir, Path::exists))
     }
 
-    /// `embedder` with the index's prompt for queries, unless it is another model.
-    pub fn query_embedder(&self, embedder: Embedder) -> Result<Embedder> {
-        self.check(&embedder)?;
+    /// `embedder`, which `options` loaded from `handle`, with the index's prompt for queries, unless it is another model.
+    pub fn query_embedder(
+        &self,
+        embedder: Embedder,
+        handle: &Path,
+        options: &EncoderOptions,
+    ) -> Result<Embedder> {
+        self.check(&embedder, handle, options)?;
         Ok(embedder.with_prompt(&self.query_prompt)?)
     }
 
@@ -100,20 +101,16 @@ impl EmbedderRecord {
 
     /// Loads the model from where it was, for the index at `dir`, unless another has taken its place.
     pub(crate) fn load(&self, options: &EncoderOptions, dir: &Path) -> Result<Embedder> {
-        let embedder = options.load_embedder(self.handle(dir))?;
-        self.check(&embedder).map(|()| embedder)
+        let handle = self.handle(dir);
+        let embedder = options.load_embedder(&handle)?;
+        self.check(&embedder, &handle, options).map(|()| embedder)
     }
 
-    fn check(&self, embedder: &Embedder) -> Result<()> {
+    fn check(&self, embedder: &Embedder, handle: &Path, options: &EncoderOptions) -> Result<()> {
         let is_same = embedder.dimensions() == self.dimensions
-            && (digest(embedder) == self.digest || is_same_probe(&self.probe, &probe(embedder)?));
-        match (is_same, embedder.encoder().precision()) {
-            (true, _) => Ok(()),
-            (false, Precision::F32) => Err(self.differs("the one that was loaded is another model")),
-            (false, _) => Err(self.differs(
-                "the one that was loaded has other files (only in f32 is a model known by its results)",
-            )),
-        }
+            && (digest(embedder) == self.digest
+                || is_same_probe(&self.probe, &probe(embedder, handle, options)?));
+        if is_same { Ok(()) } else { Err(self.differs("the one that was loaded is another model")) }
     }
 
     pub(crate) fn differs(&self, difference: impl ToString) -> Error {
@@ -143,8 +140,13 @@ fn digest(embedder: &Embedder) -> String {
     blake3::hash(model.to_string().as_bytes()).to_string()
 }
 
-fn probe(embedder: &Embedder) -> Result<Vec<f32>> {
-    normalized(&embed(&embedder.clone().with_prompt("")?, &[PROBE])?.0[0])
+/// The embedding of [`PROBE`] in f32, since an approximate one would match nothing.
+fn probe(embedder: &Embedder, handle: &Path, options: &EncoderOptions) -> Result<Vec<f32>> {
+    let exact = match embedder.encoder().precision() {
+        Precision::F32 => embedder.clone(),
+        _ => options.clone().precision(Precision::F32).load_embedder(handle)?,
+    };
+    normalized(&embed(&exact.with_prompt("")?, &[PROBE])?.0[0])
 }
 
 fn is_same_probe(a: &[f32], b: &[f32]) -> bool {

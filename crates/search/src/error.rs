@@ -16,6 +16,8 @@ pub enum Error {
     #[error(transparent)]
     Data(#[from] diptych_data::Error),
 
+    /// Its cause is of a type that the facade does not export. Use [`Error::kind`] and the message.
+    #[doc(hidden)]
     #[error(transparent)]
     Documents(#[from] diptych_documents::Error),
 

@@ -23,6 +23,7 @@ mod error;
 mod hit;
 mod index;
 mod queries;
+mod reranker;
 mod retrieval;
 pub mod scoring;
 mod searcher;

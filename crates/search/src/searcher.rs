@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use diptych_encoder::{Embedder, EncoderOptions};
 use diptych_stream::JobSettings;
-use diptych_tasks::{Classifier, HeadOptions};
 
 use crate::embedder::EmbedderRecord;
 use crate::error::{Error, Result};
 use crate::hit::Hit;
 use crate::index::Index;
-use crate::scoring::{DEFAULT_RERANK_DEPTH, rerank};
+use crate::reranker::Reranker;
+use crate::scoring::DEFAULT_RERANK_DEPTH;
 use crate::snapshot::{Snapshot, check_count, check_query, no_vectors};
 
 /// How to open a [`Searcher`].
@@ -64,23 +64,18 @@ impl SearchOptions {
         let embedder = match index.snapshot().embedder().filter(|_| !self.lexical_only) {
             Some(record) => {
                 let handle = self.embedder.clone().unwrap_or_else(|| record.handle(index.dir()));
-                Some((record.query_embedder(self.encoder.load_embedder(handle)?)?, record.clone()))
+                let embedder = self.encoder.load_embedder(&handle)?;
+                Some((record.query_embedder(embedder, &handle, &self.encoder)?, record.clone()))
             }
             None if self.embedder.is_some() => return Err(no_vectors()),
             None => None,
         };
-        let load_reranker = |handle| -> Result<_> {
-            let reranker =
-                HeadOptions::new().encoder(self.encoder.clone()).load_classifier(handle)?;
-            reranker.check_can_rank()?;
-            reranker.check_pairs(true)?;
-            Ok(reranker)
-        };
+        let load_reranker = |handle| Reranker::load(handle, &self.encoder);
         Ok(Searcher {
             index,
             embedder,
             lexical_only: self.lexical_only,
-            reranker: self.reranker.as_ref().map(load_reranker).transpose()?,
+            reranker: self.reranker.as_deref().map(load_reranker).transpose()?,
             rerank_depth: self.rerank_depth.unwrap_or(DEFAULT_RERANK_DEPTH),
         })
     }
@@ -106,7 +101,7 @@ pub struct Searcher {
     /// With the record that it was checked against.
     embedder: Option<(Embedder, EmbedderRecord)>,
     lexical_only: bool,
-    reranker: Option<Classifier>,
+    reranker: Option<Reranker>,
     rerank_depth: usize,
 }
 
@@ -134,21 +129,10 @@ impl Searcher {
             snapshot.retrieve(query, vector.as_deref(), count)
         };
         let found = queries.iter().enumerate().map(retrieve).collect::<Result<Vec<_>>>()?;
-        let Some(reranker) = &self.reranker else { return Ok(found) };
-
-        let pairs = queries.iter().zip(&found);
-        let pairs =
-            pairs.flat_map(|(query, hits)| hits.iter().map(move |hit| (query, hit.model_text())));
-        let classified = reranker.classify_pairs(&Vec::from_iter(pairs))?;
-        let mut odds = classified.iter().map(|classification| classification.odds());
-        if !odds.clone().all(f64::is_finite) {
-            return Err(Error::NotFinite { model: "reranker" });
+        match &self.reranker {
+            Some(reranker) => reranker.rerank(&queries, found, top_k),
+            None => Ok(found),
         }
-        let rerank = |hits: Vec<Hit>| {
-            let odds = Vec::from_iter(odds.by_ref().take(hits.len()));
-            rerank(hits, &odds, top_k)
-        };
-        Ok(found.into_iter().map(rerank).collect())
     }
 
     /// Takes in the newest update of the index, and says whether there was one. If there was none, it costs one small
@@ -174,7 +158,7 @@ impl Searcher {
 
     /// `settings` with all that decides its hits, so that a job is resumed only with the same index and models.
     pub(crate) fn job_settings(&self, settings: JobSettings) -> JobSettings {
-        let reranker = self.reranker.as_ref().map(Classifier::model);
+        let reranker = self.reranker.as_ref().map(|it| it.classifier.model());
         settings
             .with("index", self.index.snapshot().manifest)
             .with("embedder", self.embedder.as_ref().map(|(it, _)| crate::embedder::settings(it)))

@@ -59,7 +59,8 @@ impl Sources {
                 Staleness::Changed => "has changed since it was indexed",
                 Staleness::Missing => "was indexed, and is now missing or unreadable",
             };
-            let name = self.name(index);
+            // A name must not start a line of its own in a server's log.
+            let name = self.name(index).replace('\n', "\\n");
             log::warn!("{name} {what}, so results from it show its old text; update the index");
         }
         staleness

@@ -3,7 +3,7 @@
 use diptych_encoder::{BackboneSpec, Head, HeadedModel};
 use diptych_ops::Matrix;
 use diptych_preprocessor::{PackedRow, Preprocessor, row_layout};
-use diptych_rows::RowBuilder;
+use diptych_rows::Report;
 
 use crate::error::{Error, Result};
 
@@ -31,8 +31,8 @@ pub(crate) fn row_length(
 }
 
 /// Warns of the texts that were cut or are mostly unknown.
-pub(crate) fn warn(builder: &RowBuilder<'_>) {
-    builder.report.warn("texts", "max_seq_length");
+pub(crate) fn warn(report: &Report) {
+    report.warn("texts", "max_seq_length");
 }
 
 /// The head's logits for `rows`, if all are finite.

@@ -81,7 +81,7 @@ impl EmbeddingRanker {
         let limits = BatchLimits { record_tokens: length, ..usual };
         let score = |batch: &[TextItem]| self.score(&query, batch, &mut builder);
         let ranking = rank_stream(records, limits, top_k, on_progress, score)?;
-        warn(&builder);
+        warn(&builder.report);
         Ok(ranking)
     }
 

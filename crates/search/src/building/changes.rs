@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use diptych_documents::{Format, FoundFile, find_files};
+use diptych_documents::{Format, FoundFile, Unreadable, find_files};
 use rayon::prelude::*;
 
 use super::options::walk_options;
@@ -42,7 +42,7 @@ pub(super) struct Changes {
     pub files: Vec<File>,
     /// The rows of the files that were changed or removed.
     pub dead: Vec<Run>,
-    /// Those among them whose root is no longer among the paths.
+    /// Those among them that may well come back: their root is no longer among the paths, or cannot be walked to them.
     pub dropped: Vec<Run>,
 }
 
@@ -51,11 +51,26 @@ pub(super) fn open_roots(paths: &[PathBuf], last: &Catalog, dir: &Path) -> Resul
     let open = |name: &str, path: PathBuf| -> Result<_> {
         Ok(OpenRoot { root: Root { name: name.into(), place: Place::of(&path, dir)? }, path })
     };
-    let remembered = || last.roots.iter().zip(last.root_paths(dir));
-    match paths {
-        [] => remembered().map(|(root, path)| open(&root.name, path)).collect(),
-        _ => paths.iter().map(|path| open(utf8(path)?, path.clone())).collect(),
+    if !paths.is_empty() {
+        return paths.iter().map(|path| open(utf8(path)?, path.clone())).collect();
     }
+    let remembered = |(root, path): (&Root, PathBuf)| {
+        if matches!(path.try_exists(), Ok(false)) {
+            let problem = format!("the index was built from {}, which is gone", path.display());
+            let remedy = "put it back, or give all the paths that the index should now have";
+            return Err(Error::setting(problem, remedy));
+        }
+        if let Some(beside) = root.place.beside(dir).filter(|it| *it != path && it.exists()) {
+            log::warn!(
+                "the index has moved, and still reads {}, since {} lacks too many of its files; \
+                 to read that instead, give the paths",
+                path.display(),
+                beside.display()
+            );
+        }
+        open(&root.name, path)
+    };
+    last.roots.iter().zip(last.root_paths(dir)).map(remembered).collect()
 }
 
 impl Changes {
@@ -75,26 +90,32 @@ impl Changes {
 
         // Taken before any file's times are, so that a stamp is never trusted too soon.
         let now = SystemTime::now();
-        let (mut seen, mut files) = (HashSet::new(), Vec::new());
+        let (mut seen, mut files, mut unreadable) = (HashSet::new(), Vec::new(), Vec::new());
         for (index, OpenRoot { root, path }) in roots.iter().enumerate() {
             let found = find_files(path, &walk_options(walking), &is_index)?;
             let target = path.canonicalize().map_err(Error::io("read", path))?;
-            let mut is_new = |path: &str| roots.len() == 1 || seen.insert(absolute(&target, path));
-            for unreadable in found.unreadable {
-                let path = unreadable.relative.to_string_lossy();
-                if is_new(&path) {
-                    report.note_unreadable(root.name_of(&path), unreadable.reason);
-                }
+            for Unreadable { relative, reason } in found.unreadable {
+                let path = relative.to_string_lossy().into_owned();
+                unreadable.push((absolute(&target, &path), root, path, reason));
             }
             for FoundFile { relative, format, metadata } in found.files {
                 let path = utf8(&relative)?.to_owned();
-                if is_new(&path) {
+                if roots.len() == 1 || seen.insert(absolute(&target, &path)) {
                     let before = known.remove(&absolute(root.place.recorded(), &path));
                     let (size, stamp) = (metadata.len(), Stamp::of(&metadata, now));
                     let source = Source { root: index, path, size, stamp, ..Source::default() };
                     let file = File { source, format, state: State::Added, old_runs: Vec::new() };
                     files.push((file, before));
                 }
+            }
+        }
+
+        // These come last, since a file of an unknown type is read after all if it is a root itself.
+        let mut closed = HashSet::new();
+        for (target, root, path, reason) in unreadable {
+            if roots.len() == 1 || seen.insert(target) {
+                closed.insert(join(root.place.recorded(), &path));
+                report.note_unreadable(root.name_of(&path), reason);
             }
         }
 
@@ -118,6 +139,8 @@ impl Changes {
             if !roots.iter().any(|it| Path::new(&path).starts_with(it.root.place.recorded())) {
                 dropped.extend(&source.runs);
                 dropped_roots.insert(&last.roots[source.root].name);
+            } else if Path::new(&path).ancestors().any(|folder| closed.contains(folder)) {
+                dropped.extend(&source.runs);
             }
         }
         for name in dropped_roots {

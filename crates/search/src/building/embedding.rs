@@ -172,9 +172,13 @@ impl<'a> Embedding<'a> {
         Ok(())
     }
 
-    /// Clears the journal of the vectors that are now committed, or of no further use.
-    pub fn finish(self) -> Result<()> {
+    /// Clears the journal of the vectors that are now committed, or of no further use. What an earlier run set aside
+    /// stays until one embeds or `is_rebuild`, since a broken file is tried again by every run.
+    pub fn finish(self, is_rebuild: bool) -> Result<()> {
         self.warn_of_cuts();
+        if self.embedded == 0 && !is_rebuild && self.journal.has_unread() {
+            return Ok(());
+        }
         self.journal.keep_only(&self.set_aside, self.vector_bytes)
     }
 

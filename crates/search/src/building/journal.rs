@@ -2,7 +2,7 @@
 //!
 //! Each entry is the length of the rest, its CRC, a key and a vector. A kill can tear only the last.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -24,17 +24,26 @@ pub(super) struct Journal {
     end: u64,
     /// Where each key's vector starts.
     offsets: HashMap<Key, u64>,
+    /// The keys that an earlier run left, and that this one has not read.
+    unread: HashSet<Key>,
 }
 
 impl Journal {
     /// Takes in the whole entries that an earlier run left in the index at `dir`.
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join(JOURNAL);
-        let mut journal = Self { path: path.clone(), file: None, end: 0, offsets: HashMap::new() };
+        let (offsets, unread) = Default::default();
+        let mut journal = Self { path: path.clone(), file: None, end: 0, offsets, unread };
         if path.exists() {
             journal.replay().map_err(Error::io("read", &path))?;
         }
+        journal.unread.extend(journal.offsets.keys());
         Ok(journal)
+    }
+
+    /// Whether it has vectors from an earlier run for which this one has had no use.
+    pub fn has_unread(&self) -> bool {
+        !self.unread.is_empty()
     }
 
     pub fn remove(dir: &Path) {
@@ -62,6 +71,7 @@ impl Journal {
     /// Fills `vector`, and says so, if `key` has one.
     pub fn read(&mut self, key: &Key, vector: &mut [u8]) -> Result<bool> {
         let Some(&offset) = self.offsets.get(key) else { return Ok(false) };
+        self.unread.remove(key);
         let read = self.file().and_then(|file| {
             file.seek(SeekFrom::Start(offset))?;
             file.read_exact(vector)

@@ -199,7 +199,7 @@ impl<'a> Update<'a> {
         match embedding {
             Some(embedding) => {
                 self.report.embedded = embedding.embedded;
-                embedding.finish()?;
+                embedding.finish(options.rebuild)?;
             }
             None if options.rebuild => Journal::remove(dir),
             // A journal may hold the work of a broken run that this one had no use for.

@@ -51,9 +51,14 @@ impl LockedFolder {
             Ok((dir.canonicalize()?, lock))
         };
         let (absolute, lock) = open().map_err(Error::io("write", dir))?;
-        // A file system without locks is no reason to refuse the job.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::InUse { dir: dir.to_owned() });
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::InUse { dir: dir.to_owned() }),
+            // A file system without locks is no reason to refuse the job.
+            Err(TryLockError::Error(cause)) => log::warn!(
+                "{} cannot be locked ({cause}), so a second update at the same time would damage it",
+                dir.display()
+            ),
         }
         Ok(Self { dir: absolute, is_new, _lock: lock })
     }

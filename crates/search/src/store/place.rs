@@ -33,9 +33,13 @@ impl Place {
     /// Where it is now. If the `index` has moved, that is the same place beside it, provided that what is there
     /// `is_the_same`. So a copy of a project reads its own documents, and an index that moved alone reads the old ones.
     pub fn resolve(&self, index: &Path, is_the_same: impl FnOnce(&Path) -> bool) -> PathBuf {
-        let beside = absolute(&index.join(&self.from_index)).ok();
-        let beside = beside.filter(|path| path != self.recorded() && is_the_same(path));
+        let beside = self.beside(index).filter(|path| is_the_same(path));
         beside.unwrap_or_else(|| self.recorded().into())
+    }
+
+    /// The same place beside the `index`, if that has moved.
+    pub fn beside(&self, index: &Path) -> Option<PathBuf> {
+        absolute(&index.join(&self.from_index)).ok().filter(|path| path != self.recorded())
     }
 }
 

@@ -26,7 +26,7 @@ fn assert_finds(searcher: &Searcher, saved: &str) {
                 "query_index" | "score" => {}
                 "lexical_score" | "vector_score" => {
                     assert!(
-                        (hit[key].as_f64().unwrap() - value.as_f64().unwrap()).abs() < 1e-3,
+                        (hit[key].as_f64().unwrap() - value.as_f64().unwrap()).abs() < 1e-4,
                         "{line}"
                     )
                 }

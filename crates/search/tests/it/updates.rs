@@ -180,6 +180,9 @@ fn a_broken_file_or_a_forgotten_path_costs_no_embedding_once_it_is_put_right() {
     project.write("a.jsonl", &(records(1) + "{\"text\": \"New.\"}\n{\"te\n" + &records(5)));
     let broken = project.build(&IndexOptions::new());
     assert_eq!((broken.removed, broken.embedded), (1, 1));
+    // Each run tries the file again, and this one gets no further than its first line.
+    project.write("a.jsonl", "{\"te\n");
+    assert_eq!(project.build(&IndexOptions::new()).embedded, 0);
     project.write("a.jsonl", &("{\"text\": \"New.\"}\n".to_owned() + &records(5)));
     assert_eq!(project.build(&IndexOptions::new()).embedded, 0);
 
@@ -190,6 +193,34 @@ fn a_broken_file_or_a_forgotten_path_costs_no_embedding_once_it_is_put_right() {
     let whole = project.build(&IndexOptions::new());
     assert_eq!((whole.passages, whole.embedded), (7, 0));
     assert!(!project.index().join("embeddings.journal").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn files_behind_a_link_that_breaks_for_a_while_keep_their_vectors() {
+    let (project, disk) =
+        (Project::new(&[("a.txt", "Rows.")]), Project::new(&[("b.txt", &paragraphs(0, 3))]));
+    std::os::unix::fs::symlink(disk.docs(), project.docs().join("share")).unwrap();
+    assert_eq!(project.build(&with_embedder()).embedded, 4);
+    let away = disk.0.path().join("away");
+    fs::rename(disk.docs(), &away).unwrap();
+    assert_eq!(project.build(&IndexOptions::new()).passages, 1);
+    fs::rename(away, disk.docs()).unwrap();
+    let back = project.build(&IndexOptions::new());
+    assert_eq!((back.passages, back.embedded), (4, 0));
+}
+
+#[test]
+fn a_file_of_another_type_is_read_if_it_is_named_beside_its_folder() {
+    let project = Project::new(&[("a.txt", "Ada rows."), ("b.log", "Bo sings.")]);
+    let (folder, file) = (project.docs(), project.docs().join("b.log"));
+    for paths in [[&folder, &file], [&file, &folder]] {
+        let report = IndexOptions::new().build(paths, project.index()).unwrap();
+        assert_eq!((report.files, report.unreadable_files()), (2, &[][..]));
+    }
+    fs::remove_file(file).unwrap();
+    let message = IndexOptions::new().build(NO_PATHS, project.index()).unwrap_err().to_string();
+    assert!(message.contains("b.log, which is gone") && message.contains("give all the paths"));
 }
 
 #[test]

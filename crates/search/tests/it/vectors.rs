@@ -80,10 +80,10 @@ fn a_large_segment_is_searched_through_a_graph_that_skips_dead_rows() {
 }
 
 #[test]
-fn an_embedder_is_known_in_other_files_even_if_the_index_was_built_in_int8() {
+fn an_embedder_is_known_in_other_files_whatever_the_precision() {
     let project = Project::new(&[("a.txt", "Ada rows.")]);
     let int8 = EncoderOptions::new().precision(Precision::Int8);
-    project.build(&IndexOptions::new().embedder(family_dir("bert")).encoder(int8));
+    project.build(&IndexOptions::new().embedder(family_dir("bert")).encoder(int8.clone()));
     // The same weights, with a manifest that differs.
     let copy = project.0.path().join("copy");
     copy_dir(&family_dir("bert"), &copy);
@@ -93,4 +93,7 @@ fn an_embedder_is_known_in_other_files_even_if_the_index_was_built_in_int8() {
     fs::write(copy.join("config.json"), config.to_string()).unwrap();
     let searcher = SearchOptions::new().embedder(&copy).open(project.index()).unwrap();
     assert_eq!(searcher.search("boats", 10).unwrap(), project.search("boats"));
+    let bf16 = int8.precision(Precision::Bf16);
+    let searcher = SearchOptions::new().embedder(&copy).encoder(bf16).open(project.index());
+    assert_eq!(searcher.unwrap().search("boats", 10).unwrap().len(), 1);
 }

@@ -187,22 +187,22 @@ impl Loader<'_> {
 
     /// The place of the model that made the index's vectors, which now has the query prompt too.
     fn embedder(&mut self, record: &EmbedderRecord, dir: &Path) -> Result<usize, Error> {
-        let for_queries = |model: &LoadedModel| {
+        let encoder = &self.index.encoder;
+        let for_queries = |(handle, model): &(PathBuf, LoadedModel)| {
             let embedder = model.whole.embedder.clone().ok_or_else(|| {
                 let problem = format!("{} is a preprocessor alone, and cannot embed", model.name);
                 Error::setting(problem, "name the whole model that the index was built with")
             })?;
-            Ok::<_, Error>(record.query_embedder(embedder)?)
+            Ok::<_, Error>(record.query_embedder(embedder, handle, encoder)?)
         };
         let place = match &self.index.embedder {
             Some(moved) => self.place_of(moved)?,
-            None => match self.models.iter().position(|(_, model)| for_queries(model).is_ok()) {
+            None => match self.models.iter().position(|model| for_queries(model).is_ok()) {
                 Some(served) => served,
                 None => self.place_of(&record.handle(dir))?,
             },
         };
-        let (_, model) = &mut self.models[place];
-        model.query_embedder = Some(for_queries(model)?);
+        self.models[place].1.query_embedder = Some(for_queries(&self.models[place])?);
         Ok(place)
     }
 

@@ -136,7 +136,7 @@ impl MaskedLmTask {
             }
         });
         let examples = collect_chunks(chunks, context)?;
-        warn(&builder);
+        warn(&builder.report);
         let count = builder.report.total;
         if examples.is_empty() {
             return Err(Error::file(&name, "it holds no token that the model knows", WRONG_FILE));

@@ -156,7 +156,7 @@ fn prepare(
         // The dev file's faults are told now, and not at each evaluation.
         let mut builder = RowBuilder::new(context.preprocessor(), length, Some(&dev.texts.name));
         builder.truncated_rows(&Vec::from_iter(dev.texts.records.iter().map(Text::from)))?;
-        warn(&builder);
+        warn(&builder.report);
         prepared = prepared.dev(move |model, on_progress| {
             let scores = Classifier::new(model, None)?.predict(&dev, None, on_progress)?;
             Ok(scores.expect("a dev file is labelled").evaluation(deciding))
@@ -220,7 +220,7 @@ fn examples(
         Ok(examples.collect())
     };
     let examples = collect_chunks(records.chunks(CHUNK_RECORDS).map(read), context)?;
-    warn(&builder);
+    warn(&builder.report);
     let rows_cut = builder.report.rows_cut();
     Ok((examples, json!({"records": records.len(), "rows_cut": rows_cut, "labels": counts})))
 }

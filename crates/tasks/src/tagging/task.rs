@@ -179,7 +179,7 @@ impl TagTask {
             Ok(builder.tagged_rows(records, gold)?.into_iter().map(example).collect())
         });
         let examples = collect_chunks(chunks, context)?;
-        warn(&builder);
+        warn(&builder.report);
 
         let digests = (train.content_digest(), dev.as_ref().map(Tagged::content_digest));
         let settings = json!({

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use diptych_encoder::{HeadedModel, Precision};
-use diptych_rows::{RowBuilder, Text};
+use diptych_rows::{Report, RowBuilder, Text};
 use diptych_stream::BatchLimits;
 
 use crate::error::{Error, Result};
@@ -88,7 +88,7 @@ impl Classifier {
 
     /// Classifies each text.
     pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Classification>> {
-        self.run_strings(false, &Text::list(texts))
+        self.run_strings(false, &Text::list(texts)).map(logged)
     }
 
     /// Classifies each pair.
@@ -96,6 +96,15 @@ impl Classifier {
         &self,
         pairs: &[(impl AsRef<str>, impl AsRef<str>)],
     ) -> Result<Vec<Classification>> {
+        self.classify_pairs_unlogged(pairs).map(logged)
+    }
+
+    /// [`Self::classify_pairs`], which returns the faults of the pairs and does not warn of them.
+    #[doc(hidden)]
+    pub fn classify_pairs_unlogged(
+        &self,
+        pairs: &[(impl AsRef<str>, impl AsRef<str>)],
+    ) -> Result<(Vec<Classification>, Report)> {
         let pairs = pairs.iter().zip(1..);
         let pairs = pairs.map(|((a, b), line)| Text::new(a.as_ref(), Some(b.as_ref()), line));
         self.run_strings(true, &Vec::from_iter(pairs))
@@ -122,13 +131,16 @@ impl Classifier {
         BatchLimits { record_tokens: self.length, ..BatchLimits::for_model(self.model.view()) }
     }
 
-    fn run_strings(&self, are_pairs: bool, texts: &[Text<'_>]) -> Result<Vec<Classification>> {
+    fn run_strings(
+        &self,
+        are_pairs: bool,
+        texts: &[Text<'_>],
+    ) -> Result<(Vec<Classification>, Report)> {
         self.check_pairs(are_pairs)?;
         let mut builder = RowBuilder::new(self.model.preprocessor(), self.length, None);
         let found = texts.chunks(CHUNK_RECORDS).map(|chunk| self.run(chunk, &mut builder));
         let found = found.collect::<Result<Vec<_>>>()?;
-        warn(&builder);
-        Ok(found.into_iter().flatten().collect())
+        Ok((found.into_iter().flatten().collect(), builder.report))
     }
 
     pub(super) fn run(
@@ -140,4 +152,9 @@ impl Classifier {
         let rows = logits.values.chunks(logits.width);
         Ok(rows.map(|logits| self.classification(logits)).collect())
     }
+}
+
+fn logged((classifications, report): (Vec<Classification>, Report)) -> Vec<Classification> {
+    warn(&report);
+    classifications
 }

@@ -42,7 +42,7 @@ impl Classifier {
             let found = self.run(&Vec::from_iter(pairs), &mut builder)?;
             Ok(found.iter().map(|it| (it.odds(), it.score().unwrap_or_default())).collect())
         })?;
-        warn(&builder);
+        warn(&builder.report);
         Ok(ranking)
     }
 

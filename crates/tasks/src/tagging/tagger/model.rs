@@ -123,7 +123,7 @@ impl Tagger {
         for chunk in Text::list(texts).chunks(CHUNK_RECORDS) {
             found.extend(self.run(chunk, &mut builder, self.tag_set())?);
         }
-        warn(&builder);
+        warn(&builder.report);
         Ok(found)
     }
 
