@@ -106,12 +106,14 @@ impl Index {
     }
 
     fn has_embedder(&self) -> Result<bool> {
-        // A rebuild may be of a damaged index, which cannot be asked.
-        if self.embedder.is_some() || self.rebuild {
-            return Ok(self.embedder.is_some() || self.paths.is_empty());
+        // A rebuild that is given paths forgets the embedder.
+        if self.embedder.is_some() || self.rebuild && !self.paths.is_empty() {
+            return Ok(self.embedder.is_some());
         }
         match SearchOptions::new().lexical_only(true).open(&self.out) {
             Err(Error::NoIndex { .. }) => Ok(false),
+            // A damaged index cannot be asked, and can still be rebuilt.
+            Err(Error::Damaged { .. }) if self.rebuild => Ok(true),
             searcher => Ok(searcher?.has_vectors()),
         }
     }

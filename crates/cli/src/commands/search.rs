@@ -24,7 +24,7 @@ pub struct Search {
     index: PathBuf,
     /// What to search for. It is plain text, so quotes, AND and other operators have no special meaning
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    #[arg(conflicts_with_all = ["encoding", "skip_invalid", "text_column", "id_column", "input_format"])]
+    #[arg(conflicts_with_all = ["encoding", "skip_invalid", "text_column", "id_column", "header", "input_format"])]
     query: Option<String>,
     /// A file with a query on each line, records with the column `query`, `question` or `text`, or questions in SQuAD's format; `-` is standard input
     #[arg(long, value_name = "FILE")]
@@ -42,6 +42,10 @@ pub struct Search {
     /// The column that holds each query's id, which its hits repeat as `query_id` [default: id, qid or query_id]
     #[arg(long, value_name = "COLUMN", help_heading = COLUMNS)]
     id_column: Option<String>,
+    /// Whether a table's first row is a header that names its columns [default: detected]
+    #[arg(long, value_name = "BOOL", help_heading = COLUMNS)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    header: Option<bool>,
     /// The format of --input [default: detected from its name or its first lines]
     #[arg(long, value_name = "FORMAT", help_heading = COLUMNS)]
     #[arg(value_parser = one_of(FORMATS.into_iter().filter(|&(name, _)| name != "conll")))]
@@ -77,6 +81,7 @@ impl Search {
         let mut columns = set(Columns::new(), self.text_column, Columns::text);
         columns =
             set(set(columns, self.id_column, Columns::id), self.input_format, Columns::format);
+        columns = set(columns, self.header, Columns::header);
         let input = self.reading.input(file);
         let progress = progress_through(Some(&input), "queries", None);
         Ok(searcher.search_to_writer(input, stdout(), &columns, self.top_k, progress)?)

@@ -129,7 +129,10 @@ impl Serve {
         let listener = self.bind()?;
         let server = options.load()?;
         if server.model_names().chain(server.index_model_names()).next().is_none() {
-            let flags = given!(self: max_seq_length).chain(self.inference.given_for_models());
+            let limits = &self.limits;
+            let flags = given!(limits: auto_truncate, max_queued_tokens, max_batch_tokens);
+            let flags = flags.chain(given!(self: max_seq_length));
+            let flags = flags.chain(self.inference.given_for_models());
             refuse_flags(flags, "a server that runs no model")?;
         }
 

@@ -10,7 +10,6 @@ use crate::records::csv::{is_padded, split_line, split_unquoted};
 use crate::records::field::parse_number;
 use crate::records::header::{Header, SEPARATORS};
 use crate::records::record::{canonical_name, column_index};
-use crate::records::stream::RecordReader;
 use crate::records::table::Table;
 
 pub(super) const SAMPLE_LINES: usize = 1000;
@@ -34,8 +33,8 @@ pub(super) struct Headerless {
 }
 
 impl Headerless {
-    /// A reader of the rows, and the columns to take from them.
-    pub(super) fn open<T>(self, mut lines: Lines) -> Result<(RecordReader<T>, Columns)> {
+    /// The table, and the columns to take from it.
+    pub(super) fn open(self, mut lines: Lines) -> Result<(Table, Columns)> {
         let Self { header, columns, is_guessed } = self;
         match (columns.header, columns.label.as_deref()) {
             (Some(true), _) => drop(lines.next_heading()?),
@@ -54,7 +53,7 @@ impl Headerless {
             ),
             (Some(false), _) => {}
         }
-        Ok((RecordReader::of_table(Table::under(header, lines)), columns))
+        Ok((Table::under(header, lines), columns))
     }
 }
 

@@ -7,6 +7,7 @@ use crate::lines::{Lines, Window};
 use crate::records::format::{TextFormat, possible_headers, settled_format, table_or_lines};
 use crate::records::header::{HEADER_LOOKAHEAD, KeyColumn};
 use crate::records::stream::RecordReader;
+use crate::records::table::Table;
 
 #[derive(Clone, PartialEq)]
 enum Layout {
@@ -43,8 +44,23 @@ pub(super) fn open_texts<T>(
     };
     match layout {
         Layout::Usual(format) => Ok((RecordReader::open(lines, format, &key)?, columns.clone())),
-        Layout::Headerless(table) => table.open(lines),
+        Layout::Headerless(table) => {
+            table.open(lines).map(|(table, columns)| (RecordReader::of_table(table), columns))
+        }
     }
+}
+
+/// Opens a file that is known to be a table. It needs no header if its text column is chosen by number.
+pub(super) fn open_table(mut lines: Lines, columns: &Columns, key: KeyColumn) -> Result<Table> {
+    if columns.text.is_some() && columns.names().next().is_none() {
+        let (format, columns, key) = (Some(TextFormat::Table), columns.clone(), key.clone());
+        let judge =
+            move |window: &Window<'_>| detect(window, format, &columns, &key, Unnamed::Refused);
+        if let Layout::Headerless(table) = lines.judge(SAMPLE_LINES, judge)? {
+            return Ok(table.open(lines)?.0);
+        }
+    }
+    Table::open(lines, &key)
 }
 
 fn detect(

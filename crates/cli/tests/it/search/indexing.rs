@@ -51,6 +51,29 @@ fn flags_choose_the_files_and_are_remembered() {
 }
 
 #[test]
+fn an_ignore_file_that_is_not_utf8_is_reported() {
+    let utf16 = Vec::from_iter("\u{FEFF}plain.txt\r\n".encode_utf16().flat_map(u16::to_le_bytes));
+    for name in ["notes/.diptychignore", ".ignore"] {
+        let sandbox = with_notes();
+        sandbox.write(name, &utf16);
+        let warns = |flags| {
+            let run = sandbox.run("index notes --out index", flags).succeeds();
+            run.stderr.contains(&format!("{name} is not applied in full"))
+        };
+        assert!(warns(&[]) && !warns(&["--no-ignore"]), "{name}");
+    }
+}
+
+#[test]
+fn an_index_that_moved_says_so_if_it_passes_over_the_folder_beside_it() {
+    let sandbox = indexed("");
+    fs::create_dir_all(sandbox.path("copy/notes")).unwrap();
+    fs::rename(sandbox.path("index"), sandbox.path("copy/index")).unwrap();
+    let run = sandbox.run("index --out copy/index", &[]).succeeds();
+    assert!(run.stderr.contains("copy/notes lacks too many of its files"), "{run:?}");
+}
+
+#[test]
 fn records_keep_their_ids_titles_and_fields() {
     let sandbox = with_notes();
     let rows = b"key;name;body;shelf\nk7;Ferry;The caf\xe9 opens at dawn.;B2\nbroken\nk8;Snow;It fell.;C1\n";

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::support::{DOCUMENTS, indexed, search, slice_of, sources};
+use super::support::{DOCUMENTS, index, indexed, search, slice_of, sources, with_notes};
 
 #[test]
 fn every_hit_is_the_slice_of_its_source_that_it_names() {
@@ -65,6 +65,9 @@ fn a_file_of_queries_gives_each_query_s_own_hits() {
             true,
         ),
         ("own.csv", "key,asked\na,snow\nb,dawn\n", "--text-column asked --id-column key", true),
+        ("bare.tsv", "a\tsnow\nb\tdawn\n", "--id-column 1 --text-column 2", true),
+        ("bare.csv", "a,snow\nb,dawn\n", "--id-column 1 --text-column 2 --header=false", true),
+        ("named.csv", "id,query\na,snow\nb,dawn\n", "--id-column 1 --text-column 2", true),
         ("squad.json", &squad.to_string(), "", true),
     ] {
         let mut expected = Vec::new();
@@ -81,6 +84,27 @@ fn a_file_of_queries_gives_each_query_s_own_hits() {
         let words = format!("search --index index --top-k 2 --input {name} {flags}");
         assert_eq!(sandbox.run(&words, &[]).json(), expected, "{name}");
     }
+}
+
+#[test]
+fn a_file_of_lines_refuses_a_choice_of_columns() {
+    let sandbox = indexed("");
+    sandbox.write("in.txt", "snow\n");
+    for (command, flag) in [("search", "--id-column"), ("predict --model model", "--label-column")]
+    {
+        let words = format!("{command} --index index --input in.txt {flag} key");
+        sandbox.run(&words, &[]).fails(1, &[flag, "a question on each line"]);
+    }
+}
+
+#[test]
+fn the_reranker_warns_once_of_passages_that_are_too_long() {
+    let sandbox = with_notes();
+    sandbox.write("notes/long.txt", "The ferry left at dawn and ".repeat(30));
+    index(&sandbox, "notes");
+    sandbox.write("in.txt", "ferry\n".repeat(70));
+    let run = sandbox.run("search --index index --input in.txt --reranker reranker", &[]);
+    assert_eq!(run.succeeds().stderr.matches("--passage-words").count(), 1);
 }
 
 #[test]
@@ -144,6 +168,8 @@ fn a_flag_that_would_do_nothing_is_wrong_usage() {
     for (command, flags) in [
         ("index --out other notes", "--passage-words 0"),
         ("index --out index", "--precision int8"),
+        ("index --out index --rebuild", "--precision int8"),
+        ("serve --index index --search-only --port 0", "--max-batch-tokens 64"),
         ("search --index index", "--query="),
         (search, "--input in.txt"),
         (search, "--top-k 0"),

@@ -4,6 +4,7 @@ use crate::error::{Place, Result};
 use crate::input::Input;
 use crate::lines::Lines;
 use crate::readers::columns::Columns;
+use crate::readers::layout::open_table;
 use crate::records::format::{TextFormat, settled_format, table_or_lines};
 use crate::records::header::{HEADER_LOOKAHEAD, KeyColumn};
 use crate::records::json::JsonFile;
@@ -21,8 +22,11 @@ pub(super) enum QuestionFile {
 
 impl QuestionFile {
     pub(super) fn open(input: Input, columns: &Columns) -> Result<Self> {
-        let are_lines = (columns.format == Some(TextFormat::Lines), "--input-format lines");
-        refuse_options(input.name(), columns, are_lines, "questions")?;
+        let unusable = [
+            (columns.header == Some(false), "--header=false"),
+            (columns.format == Some(TextFormat::Lines), "--input-format lines"),
+        ];
+        refuse_options(input.name(), columns, &unusable, "questions")?;
         let mut lines = input.into_lines()?;
         let is_json = settled_format(&mut lines, columns.format)? == Some(TextFormat::Json);
         let opens_as_json = lines
@@ -38,8 +42,15 @@ impl QuestionFile {
 
     /// Opens a file whose questions need no context, and so may also be plain lines.
     pub(super) fn open_without_contexts(input: Input, columns: &Columns) -> Result<Self> {
-        let has_context = (columns.text_b.is_some(), "--text-b-column");
-        refuse_options(input.name(), columns, has_context, "questions without contexts")?;
+        let is_numbered = columns.text.is_some() && columns.names().next().is_none();
+        let unusable = [
+            (columns.text_b.is_some(), "--text-b-column"),
+            (
+                columns.header == Some(false) && !is_numbered,
+                "--header=false without a numbered --text-column",
+            ),
+        ];
+        refuse_options(input.name(), columns, &unusable, "questions without contexts")?;
         let mut lines = input.into_lines()?;
         let names = columns.header_names().chain(LONE_QUESTION.iter().copied());
         let key = KeyColumn::new(names, "`question`, or choose that column with --text-column");
@@ -57,21 +68,39 @@ impl QuestionFile {
         };
         match format {
             TextFormat::Json => JsonFile::open(lines).map(Self::Json),
-            TextFormat::Table => Table::open(lines, &key).map(Self::Table),
-            TextFormat::Lines | TextFormat::Conll => Ok(Self::Lines(lines)),
+            TextFormat::Table => open_table(lines, columns, key).map(Self::Table),
+            TextFormat::Lines | TextFormat::Conll => {
+                let unusable = [
+                    (columns.text.is_some(), "--text-column"),
+                    (columns.id.is_some(), "--id-column"),
+                    (columns.label.is_some(), "--label-column"),
+                    (columns.header.is_some(), "--header"),
+                ];
+                refuse_options(
+                    lines.name(),
+                    columns,
+                    &unusable,
+                    "a file with a question on each line",
+                )?;
+                Ok(Self::Lines(lines))
+            }
         }
     }
 }
 
-/// Refuses the options that no file of questions can use, and `another` if it is given.
-fn refuse_options(file: &str, columns: &Columns, another: (bool, &str), what: &str) -> Result<()> {
+/// Refuses the options that no file of questions can use, and those of the `others` that are given.
+fn refuse_options(
+    file: &str,
+    columns: &Columns,
+    others: &[(bool, &str)],
+    what: &str,
+) -> Result<()> {
     columns.refuse_tagging_options(file)?;
     let unusable = [
         (columns.text_b_neg.is_some(), "--negative-column"),
-        (columns.header == Some(false), "--header=false"),
-        another,
         (columns.format == Some(TextFormat::Conll), "--input-format conll"),
     ];
-    let Some((_, option)) = unusable.iter().find(|(is_given, _)| *is_given) else { return Ok(()) };
+    let given = unusable.iter().chain(others).find(|(is_given, _)| *is_given);
+    let Some((_, option)) = given else { return Ok(()) };
     Err(Place::file(file).ambiguous(format!("{option} does not apply to {what}"), "leave it out"))
 }

@@ -64,7 +64,10 @@ impl TaggedRecords {
             Layout::Usual(format) => {
                 ((RecordReader::open(lines, format, &key)?, columns), RowKind::Unknown)
             }
-            Layout::Headerless(table) => (table.open(lines)?, RowKind::Text),
+            Layout::Headerless(table) => {
+                let (table, columns) = table.open(lines)?;
+                ((RecordReader::of_table(table), columns), RowKind::Text)
+            }
             Layout::WordRows { kind, has_literal_quotes } => {
                 lines.blank_lines = None;
                 let table = Table::open(lines, &key)?;
