@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 use std::sync::{Mutex, PoisonError, mpsc};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
@@ -81,11 +81,14 @@ pub fn find_files(
 
     let mut builder = WalkBuilder::new(root);
     builder.standard_filters(!options.no_ignore).hidden(!options.hidden).git_global(false);
-    let (filter, top) = (globs.clone(), root.to_owned());
-    builder.follow_links(true).filter_entry(move |entry| {
-        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-        !entry.path().strip_prefix(&top).is_ok_and(|relative| filter.leave_out(relative, is_dir))
-    });
+    builder.follow_links(true);
+    if !options.globs.is_empty() {
+        let (globs, root) = (globs.clone(), root.to_owned());
+        builder.filter_entry(move |entry| {
+            let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
+            !entry.path().strip_prefix(&root).is_ok_and(|path| globs.leave_out(path, is_dir))
+        });
+    }
     // Within a repository, a .gitignore above its top folder must not apply.
     builder.require_git(real_root.ancestors().any(|folder| folder.join(".git").exists()));
     if !options.no_ignore {
@@ -123,10 +126,16 @@ pub fn find_files(
             }
         }
     }
-    found.files.sort_unstable_by(|a, b| a.relative.cmp(&b.relative));
+    found.files.sort_by_cached_key(|file| sort_key(&file.relative));
     found.unreadable.sort_unstable();
     walk.remove_repeats(&mut found.files);
     Ok(found)
+}
+
+/// Bytes that sort as `path` does. Comparing the paths themselves would parse both each time.
+fn sort_key(path: &Path) -> Vec<u8> {
+    let bytes = path.as_os_str().as_encoded_bytes().iter();
+    bytes.map(|&byte| if is_separator(byte.into()) { 0 } else { byte }).collect()
 }
 
 enum Visit {

@@ -57,6 +57,14 @@ fn formats_go_by_extension_and_other_types_are_named() {
 }
 
 #[test]
+fn files_are_in_the_order_of_their_paths() {
+    let files = ["a/b c/d.md", "a/b.md", "a b.md", "a-b/a.md", "a.md", "é.md"];
+    assert!(files.is_sorted_by_key(Path::new));
+    let folder = folder(&files.map(|name| (name, "")));
+    assert_eq!(names(&find(folder.path(), &WalkOptions::default())), files);
+}
+
+#[test]
 fn ignore_files_and_hidden_files_are_respected_unless_asked_for() {
     let folder = folder(&[
         (".gitignore", "build/\n*.txt\n"),
