@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use diptych::output::{self, StreamError};
-use diptych::{ErrorKind, qa, search, tasks};
+use diptych::{qa, search, tasks};
 
 use crate::notices;
 
@@ -52,11 +52,7 @@ pub fn report(error: &anyhow::Error) -> u8 {
     }
     // The libraries' messages already hold their causes, ahead of the remedy.
     notices::print(&format!("error: {error}"));
-    let is_bad_setting = match error.downcast_ref() {
-        Some(search::Error::InvalidSetting { .. }) => true,
-        Some(error @ search::Error::Documents(_)) => error.kind() == ErrorKind::BadSetting,
-        _ => false,
-    };
+    let is_bad_setting = matches!(error.downcast_ref(), Some(search::Error::InvalidSetting { .. }));
     if error.is::<Usage>() || is_bad_setting { WRONG_USAGE } else { 1 }
 }
 

@@ -39,7 +39,9 @@ pub enum Error {
     )]
     NoText(#[source] diptych_data::Error),
 
-    #[error("{cause}\nhelp: write a glob as in .gitignore, such as '*.md' or '!drafts/'")]
+    #[error(
+        "{cause}\nhelp: write --glob (`globs` in Rust) as in .gitignore, such as '*.md' or '!drafts/'"
+    )]
     #[non_exhaustive]
     InvalidGlob { cause: String },
 

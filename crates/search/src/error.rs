@@ -19,7 +19,7 @@ pub enum Error {
     /// Its cause is of a type that the facade does not export. Use [`Error::kind`] and the message.
     #[doc(hidden)]
     #[error(transparent)]
-    Documents(#[from] diptych_documents::Error),
+    Documents(diptych_documents::Error),
 
     #[error(transparent)]
     Encoder(#[from] diptych_encoder::Error),
@@ -95,7 +95,7 @@ pub enum Error {
 
     #[error("{problem}\nhelp: {remedy}")]
     #[non_exhaustive]
-    InvalidSetting { problem: String, remedy: &'static str },
+    InvalidSetting { problem: String, remedy: String },
 
     #[error(
         "the {model} gave a value that is not a finite number\n\
@@ -106,6 +106,17 @@ pub enum Error {
 }
 
 diptych_error::impl_reason_and_remedy!(Error);
+
+/// A bad setting becomes the variant that a caller can match.
+#[doc(hidden)]
+impl From<diptych_documents::Error> for Error {
+    fn from(error: diptych_documents::Error) -> Self {
+        match (error.kind(), error.remedy()) {
+            (ErrorKind::BadSetting, Some(remedy)) => Self::setting(error.reason(), &remedy),
+            _ => Self::Documents(error),
+        }
+    }
+}
 
 impl Error {
     /// The class of the failure.
@@ -131,8 +142,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn setting(problem: impl ToString, remedy: &'static str) -> Self {
-        Self::InvalidSetting { problem: problem.to_string(), remedy }
+    pub(crate) fn setting(problem: impl ToString, remedy: &str) -> Self {
+        Self::InvalidSetting { problem: problem.to_string(), remedy: remedy.to_owned() }
     }
 
     pub(crate) fn damaged(file: &Path, problem: impl ToString) -> Self {

@@ -167,6 +167,7 @@ fn a_flag_that_would_do_nothing_is_wrong_usage() {
         (&format!("{answer} --index index"), "predict --model model --input in.txt");
     for (command, flags) in [
         ("index --out other notes", "--passage-words 0"),
+        ("index --out other notes", "--glob {a"),
         ("index --out index", "--precision int8"),
         ("index --out index --rebuild", "--precision int8"),
         ("serve --index index --search-only --port 0", "--max-batch-tokens 64"),
