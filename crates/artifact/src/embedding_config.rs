@@ -55,6 +55,18 @@ impl EmbeddingConfig {
         self.prompts.get(name).map(String::as_str).or(implied)
     }
 
+    /// The prompt that is saved for a query, unless that is empty.
+    pub fn query_prompt(&self) -> Option<&str> {
+        self.prompt("query").filter(|prompt| !prompt.is_empty())
+    }
+
+    /// The first prompt that is saved under one of sentence-transformers' names for a document, and is not empty.
+    pub fn document_prompt(&self) -> Option<&str> {
+        let mut saved =
+            ["document", "passage", "corpus"].into_iter().filter_map(|name| self.prompt(name));
+        saved.find(|prompt| !prompt.is_empty())
+    }
+
     /// The prompt to use when the caller chooses none. It may be empty.
     pub fn default_prompt(&self) -> &str {
         self.default_prompt_name.as_ref().and_then(|name| self.prompt(name)).unwrap_or_default()

@@ -153,6 +153,18 @@ impl EncoderConfig {
         (0..count).all(|layer| cut.block_of(layer) == self.block_of(layer)).then_some(cut)
     }
 
+    /// The encoder of these `layers`, in their order, unless layers share weights.
+    pub fn chosen_layers(&self, layers: &[usize]) -> Option<Self> {
+        let mut cut = Self { num_layers: layers.len(), ..self.clone() };
+        let Architecture { local_attention, shared_layers, .. } = &mut cut.architecture;
+        if let Some(local) = local_attention {
+            local.layers =
+                (0..layers.len()).filter(|&at| local.layers.contains(&layers[at])).collect();
+        }
+        local_attention.take_if(|local| local.layers.is_empty());
+        shared_layers.is_none().then_some(cut)
+    }
+
     /// Refuses a number of layers that is out of range, which keeps a corrupt count from exhausting memory.
     pub fn check_depth(num_layers: usize) -> Result<(), String> {
         check_size("num_layers", num_layers, 1..=1024)

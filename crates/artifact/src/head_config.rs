@@ -56,6 +56,14 @@ pub enum SequenceOutput {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         positive: Option<usize>,
     },
+    /// A logit for each label, each under its own sigmoid, so that a text may have any number of them.
+    MultiLabel {
+        /// The labels' names, in the order of the logits.
+        labels: Vec<String>,
+        /// The probability above which each label is predicted. If there are none, it is 0.5.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        thresholds: Vec<f32>,
+    },
     /// One number, which is the prediction.
     Score,
     /// One logit, under a sigmoid.
@@ -109,7 +117,9 @@ impl SequenceHeadConfig {
     /// The number of logits.
     pub fn logit_count(&self) -> usize {
         match &self.output {
-            SequenceOutput::Classes { labels, .. } => labels.len(),
+            SequenceOutput::Classes { labels, .. } | SequenceOutput::MultiLabel { labels, .. } => {
+                labels.len()
+            }
             SequenceOutput::Score | SequenceOutput::Relevance { .. } => 1,
         }
     }

@@ -8,6 +8,8 @@ pub const WEIGHTS: &str = "weights.safetensors";
 pub const PREPROCESSOR: &str = "preprocessor";
 /// The encoder's folder in a model, and its kind.
 pub const ENCODER: &str = "encoder";
+/// The folder of the LoRA adapter that was merged into a model's encoder, and its kind.
+pub const ADAPTER: &str = "adapter";
 /// The folder that holds a folder for each head.
 pub const HEADS: &str = "heads";
 /// The name under which an importer saves a span head.

@@ -3,6 +3,7 @@
 //! A *part* is a folder with a `manifest.json` that describes it and gives a digest of each of its
 //! files. A *model* is a folder of parts: `preprocessor/`, `encoder/` and `heads/NAME/`.
 
+mod adapter_config;
 mod architecture;
 mod atomic;
 #[cfg(feature = "cache")]
@@ -32,6 +33,7 @@ mod weights;
 mod weights_writer;
 mod writer;
 
+pub use adapter_config::AdapterConfig;
 pub use architecture::{
     Architecture, DisentangledConfig, LocalAttention, PredictionHead, RelativeBiasConfig,
     RotaryConfig, SharedLayers, Unbiased,

@@ -17,8 +17,21 @@ pub const NULL_ODDS: &str = "null_odds.json";
 pub const RECORDS: &str = "predictions.jsonl";
 /// The scores, if the input had labels.
 pub const METRICS: &str = "metrics.json";
+/// The scores and the worst errors as a page, if the input had labels.
+pub const REPORT: &str = "report.html";
 /// Every file that may be written.
-pub const FILES: [&str; 5] = [ANSWERS, N_BEST, NULL_ODDS, RECORDS, METRICS];
+pub const FILES: [&str; 6] = [ANSWERS, N_BEST, NULL_ODDS, RECORDS, METRICS, REPORT];
+/// What the head of every report has.
+const REPORT_MARK: &[u8] = br#"<meta name="generator" content="Diptych">"#;
+
+/// What a file's predictions scored.
+#[derive(Debug)]
+pub struct Scored {
+    /// The content of [`METRICS`].
+    pub metrics: String,
+    /// The content of [`REPORT`].
+    pub report: String,
+}
 
 /// Whether `input` is one of the [`FILES`] in `dir`.
 pub fn holds(dir: &Path, input: &Path) -> bool {
@@ -27,24 +40,31 @@ pub fn holds(dir: &Path, input: &Path) -> bool {
 }
 
 /// Saves the scores of the file `predictions`, which is about to be replaced. With none, removes the earlier
-/// ones. A `metrics.json` that did not score predictions is never lost.
-pub fn replace_metrics(predictions: &Path, json: Option<String>) -> Result<(), Error> {
-    let metrics = predictions.with_file_name(METRICS);
-    // A training job's folder has scores of the same form under the same name.
-    let is_other = |file: &Path| {
-        !holds_scores(file) || (file.with_file_name("job.toml").exists() && !predictions.exists())
-    };
-    if let Some(json) = json {
-        if metrics.is_file() && is_other(&metrics) {
-            set_aside(&metrics)?;
+/// ones. A `metrics.json` or a `report.html` that did not score predictions is never lost.
+pub fn replace_scores(predictions: &Path, scored: Option<Scored>) -> Result<(), Error> {
+    let (metrics, report) = scored.map(|scored| (scored.metrics + "\n", scored.report)).unzip();
+    replace(predictions, METRICS, metrics, holds_scores)?;
+    replace(predictions, REPORT, report, is_report)
+}
+
+/// Saves or removes the file `name` beside `predictions`. `has_own_form` tells whether Diptych wrote such a file.
+fn replace(
+    predictions: &Path,
+    name: &str,
+    content: Option<String>,
+    has_own_form: fn(&Path) -> bool,
+) -> Result<(), Error> {
+    let file = predictions.with_file_name(name);
+    // A training job's folder has files of the same form under the same names.
+    let is_in_job = file.with_file_name("job.toml").exists();
+    if let Some(content) = content {
+        if file.is_file() && (!has_own_form(&file) || is_in_job && !predictions.exists()) {
+            set_aside(&file)?;
         }
-        AtomicFile::save(&metrics, (json + "\n").as_bytes())?;
-    } else if predictions.is_file()
-        && holds_scores(&metrics)
-        && !metrics.with_file_name("job.toml").exists()
-    {
-        std::fs::remove_file(&metrics).map_err(Error::io("remove", &metrics))?;
-        log::info!("removed {}, which scored earlier predictions", metrics.display());
+        AtomicFile::save(&file, content.as_bytes())?;
+    } else if predictions.is_file() && has_own_form(&file) && !is_in_job {
+        std::fs::remove_file(&file).map_err(Error::io("remove", &file))?;
+        log::info!("removed {}, which scored earlier predictions", file.display());
     }
     Ok(())
 }
@@ -57,7 +77,8 @@ pub fn saved_metrics(files: &[PathBuf]) -> Result<Option<Map<String, Value>>, Er
 }
 
 fn set_aside(file: &Path) -> Result<(), Error> {
-    let mut names = (1..).map(|number| file.with_extension(format!("{number}.json")));
+    let extension = file.extension().unwrap_or_default().display();
+    let mut names = (1..).map(|number| file.with_extension(format!("{number}.{extension}")));
     let kept = names.find(|name| !name.exists()).expect("there is no last number");
     std::fs::rename(file, &kept).map_err(Error::io("rename", file))?;
     log::warn!("{} did not score predictions, so it is kept as {}", file.display(), kept.display());
@@ -66,9 +87,17 @@ fn set_aside(file: &Path) -> Result<(), Error> {
 
 /// Whether `file` has the fields that every head's scores have: a total, and one of the leading measures.
 fn holds_scores(file: &Path) -> bool {
-    let bytes = file.is_file().then(|| read_limited(file, MAX_SETTINGS_BYTES).ok()).flatten();
-    let scores: Value =
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-    scores["total"].is_u64()
-        && ["exact_match", "accuracy", "pearson"].iter().any(|name| scores.get(name).is_some())
+    let scores: Value = serde_json::from_slice(&content_of(file)).unwrap_or_default();
+    let leading = ["exact_match", "accuracy", "pearson", "ndcg@10"];
+    scores["total"].is_u64() && leading.iter().any(|name| scores.get(name).is_some())
+}
+
+fn is_report(file: &Path) -> bool {
+    content_of(file).windows(REPORT_MARK.len()).any(|part| part == REPORT_MARK)
+}
+
+/// The bytes of `file`, or none if it cannot be one of ours.
+fn content_of(file: &Path) -> Vec<u8> {
+    let bytes = file.is_file().then(|| read_limited(file, MAX_SETTINGS_BYTES).ok());
+    bytes.flatten().unwrap_or_default()
 }

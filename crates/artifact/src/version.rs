@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::layout::{ENCODER, MASKED_LM, PREPROCESSOR, SEQUENCE, SPAN, TOKEN};
+use crate::layout::{ADAPTER, ENCODER, MASKED_LM, PREPROCESSOR, SEQUENCE, SPAN, TOKEN};
 use crate::tensor_file::WeightSpec;
 
 /// The newest format. This build reads it and every earlier one.
@@ -173,6 +173,7 @@ pub(crate) fn of_config(kind: &str, config: &Value) -> u64 {
         SEQUENCE => SEQUENCE_CONFIG,
         TOKEN => TOKEN_CONFIG,
         MASKED_LM => MASKED_LM_CONFIG,
+        ADAPTER => return 2,
         _ => Any,
     };
     if allowed.admits(config) { 1 } else { 2 }

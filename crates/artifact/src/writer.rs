@@ -154,6 +154,11 @@ impl ModelWriter {
         self.0.path().join(layout::ENCODER)
     }
 
+    /// Where to write the LoRA adapter.
+    pub fn adapter_dir(&self) -> PathBuf {
+        self.0.path().join(layout::ADAPTER)
+    }
+
     /// Where to write the head called `name`.
     pub fn head_dir(&self, name: &str) -> Result<PathBuf, Error> {
         let heads = self.0.path().join(layout::HEADS);

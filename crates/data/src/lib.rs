@@ -25,6 +25,7 @@ mod options;
 mod readers;
 mod records;
 mod skipped;
+mod source;
 mod text;
 
 pub use crate::bytes::is_panic_expected;
@@ -36,8 +37,11 @@ pub use options::ReadOptions;
 pub use readers::columns::{Columns, OffsetUnit};
 #[doc(hidden)]
 pub use readers::documents::{DocumentRecord, DocumentRecords};
+pub use readers::groups::{TextGroup, TextGroups, holds_questions};
+pub use readers::label_lists::LabelList;
 pub use readers::label_map::read_label_map;
 pub use readers::labelled::{LabelledRecords, LabelledText};
+pub use readers::objects::read_objects;
 pub use readers::qa::{
     GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample, QaExamples, QaLayout, QaRecords,
 };
@@ -46,3 +50,4 @@ pub use readers::texts::{TextRecord, TextRecords};
 pub use records::field::parse_number;
 pub use records::format::TextFormat;
 pub use skipped::Skipped;
+pub use source::DataSource;

@@ -128,6 +128,12 @@ impl BackboneSpec {
         Vec::from_iter(self.features.iter().map(|feature| feature.name())).join(", ")
     }
 
+    /// The width of the `default` output.
+    #[doc(hidden)]
+    pub fn embedding_width(&self) -> usize {
+        self.shape_of(Feature::Default).width
+    }
+
     pub(crate) fn shape_of(&self, feature: Feature) -> Shape {
         let own = self.default_width.filter(|_| feature == Feature::Default);
         Shape { per_token: feature.is_per_token(), width: own.unwrap_or(self.width) }

@@ -19,8 +19,6 @@ use crate::{Encoder, EncoderOptions, EncoderOutputs, Error, Feature, Output, tok
 
 /// Texts are preprocessed this many at a time, since their padded ids outweigh their embeddings.
 const CHUNK: usize = 4096;
-/// The names under which models save the prompt for a document, in sentence-transformers' order.
-const DOCUMENT_PROMPTS: [&str; 3] = ["document", "passage", "corpus"];
 
 /// A preprocessor and its encoder, with a prompt and a number of dimensions. Both start as the model's own.
 #[derive(Clone, Debug)]
@@ -98,7 +96,7 @@ impl Embedder {
     /// length. An empty one turns the default off.
     pub fn with_prompt(self, prompt: &str) -> Result<Self, Error> {
         let length = self.preprocessor.default_seq_length();
-        if !prompt.is_empty() && self.prompt_row_length(prompt)? >= length {
+        if !prompt.is_empty() && prompt_row_length(&self.preprocessor, prompt)? >= length {
             return Err(Error::PromptTooLong { length });
         }
         self.prompted(prompt)
@@ -145,17 +143,12 @@ impl Embedder {
 
     /// The prompt that the model saves for a query, or else the one in use.
     pub fn query_prompt(&self) -> &str {
-        self.first_prompt_of(&["query"])
+        self.settings.query_prompt().unwrap_or(self.prompt())
     }
 
     /// The prompt that the model saves as `document`, `passage` or `corpus`, or else the one in use.
     pub fn document_prompt(&self) -> &str {
-        self.first_prompt_of(&DOCUMENT_PROMPTS)
-    }
-
-    fn first_prompt_of(&self, names: &[&str]) -> &str {
-        let mut saved = names.iter().filter_map(|name| self.settings.prompt(name));
-        saved.find(|prompt| !prompt.is_empty()).unwrap_or(self.prompt())
+        self.settings.document_prompt().unwrap_or(self.prompt())
     }
 
     /// How the model asks for its embeddings to be compared, by sentence-transformers' name for it.
@@ -173,6 +166,14 @@ impl Embedder {
     ///
     /// A text is cut at the preprocessor's default length, and a warning is logged if any is.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Array2<f32>, Error> {
+        let (embeddings, cut) = self.embed_unlogged(texts)?;
+        warn_of_cuts(cut, texts.len(), &self.preprocessor, self.encoder.max_seq_length());
+        Ok(embeddings)
+    }
+
+    /// [`Self::embed`], which gives the number of texts that were cut and does not warn of them.
+    #[doc(hidden)]
+    pub fn embed_unlogged(&self, texts: &[impl AsRef<str>]) -> Result<(Array2<f32>, usize), Error> {
         let mut embeddings = Array2::zeros((texts.len(), self.dimensions));
         let mut cut = 0;
         let chunks = embeddings.axis_chunks_iter_mut(Axis(0), CHUNK);
@@ -181,8 +182,7 @@ impl Embedder {
             cut += inputs.dropped_tokens().iter().filter(|&&dropped| dropped > 0).count();
             embeddings.assign(self.encode_outputs(&inputs, &[Output::Default])?.default_output()?);
         }
-        warn_of_cuts(cut, texts.len(), &self.preprocessor, self.encoder.max_seq_length());
-        Ok(embeddings)
+        Ok((embeddings, cut))
     }
 
     /// The outputs `wanted` of `inputs` that [`Self::preprocessor`] made. Here `default` is what [`Self::embed`] gives.
@@ -244,17 +244,8 @@ impl Embedder {
     }
 
     fn prompted(self, prompt: &str) -> Result<Self, Error> {
-        let skipped = match self.settings.excludes_prompt && !prompt.is_empty() {
-            // sentence-transformers counts the prompt's own row, less the separator that ends it.
-            true => self.prompt_row_length(prompt)?.min(self.preprocessor.default_seq_length()) - 1,
-            false => 0,
-        };
+        let skipped = skipped_tokens(&self.settings, &self.preprocessor, prompt)?;
         Ok(Self { preprocessor: with_prompt(&self.preprocessor, prompt), skipped, ..self })
-    }
-
-    fn prompt_row_length(&self, prompt: &str) -> Result<usize, Error> {
-        let specials = row_layout(&self.preprocessor)?.special_token_count(1);
-        Ok(self.preprocessor.tokenize(&[prompt])?[0].len() + specials)
     }
 
     fn warn_once(&self, wanted: &[Output]) {
@@ -274,6 +265,25 @@ impl Embedder {
             );
         }
     }
+}
+
+/// The tokens in a row of `prompt` alone.
+pub fn prompt_row_length(preprocessor: &Preprocessor, prompt: &str) -> Result<usize, Error> {
+    let specials = row_layout(preprocessor)?.special_token_count(1);
+    Ok(preprocessor.tokenize(&[prompt])?[0].len() + specials)
+}
+
+/// The tokens at the start of a row that pooling leaves out, under these `settings`, after this `prompt`.
+pub fn skipped_tokens(
+    settings: &EmbeddingConfig,
+    preprocessor: &Preprocessor,
+    prompt: &str,
+) -> Result<usize, Error> {
+    Ok(match settings.excludes_prompt && !prompt.is_empty() {
+        // sentence-transformers counts the prompt's own row, less the separator that ends it.
+        true => prompt_row_length(preprocessor, prompt)?.min(preprocessor.default_seq_length()) - 1,
+        false => 0,
+    })
 }
 
 fn full_width(encoder: &Encoder) -> usize {

@@ -257,6 +257,10 @@ impl Error {
         Self::UnknownKind { dir: part.dir().to_owned(), kind: part.kind().to_owned() }
     }
 
+    pub fn prompt_too_long(length: usize) -> Self {
+        Self::PromptTooLong { length }
+    }
+
     pub fn unknown_variable(name: &str) -> Self {
         Self::UnknownVariable { name: name.into() }
     }

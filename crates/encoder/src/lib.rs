@@ -62,7 +62,7 @@ pub use outputs::EncoderOutputs;
 #[doc(hidden)]
 pub use {
     any_backbone::AnyBackbone,
-    embedder::HeadOrEmbedder,
+    embedder::{HeadOrEmbedder, prompt_row_length, skipped_tokens},
     head::declare_head,
     opening::OpenedModel,
     shared::{HeadLoader, SharedParts},

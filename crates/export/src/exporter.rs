@@ -19,6 +19,8 @@ pub enum Format {
     EndToEndSavedModel,
     /// transformers: a checkpoint with its tokenizer and at most one head.
     HuggingFace,
+    /// PEFT: the adapter of a model that was trained with LoRA, with at most one head, but without its base's weights.
+    Peft,
 }
 
 /// Writes models in another program's format.
@@ -61,19 +63,23 @@ impl Exporter {
     /// The folder appears whole or not at all, and the same model always gives the same bytes.
     pub fn export(&self, handle: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<(), Error> {
         StagedDir::check_vacant(out.as_ref())?;
-        let model = fetch_parts(&self.hub, handle, |folder| {
+        let (model, adapter) = fetch_parts(&self.hub, handle, |folder| {
             let heads = match &self.heads {
                 Some(names) => Vec::from_iter(names.iter().cloned()),
-                None if self.format == Format::HuggingFace => hugging_face::usual_head(folder)?,
+                None if matches!(self.format, Format::HuggingFace | Format::Peft) => {
+                    hugging_face::usual_head(folder)?
+                }
                 None => folder.head_names(),
             };
-            Model::open(folder, &heads, self.seq_length)
+            let adapter = if self.format == Format::Peft { folder.adapter()? } else { None };
+            Ok::<_, Error>((Model::open(folder, &heads, self.seq_length)?, adapter))
         })?;
         let out = StagedDir::create(out)?;
         match self.format {
             Format::SavedModel => saved_model::write_pair(&model, out.path())?,
             Format::EndToEndSavedModel => saved_model::write_end_to_end(&model, out.path())?,
             Format::HuggingFace => hugging_face::write(&model, out.path())?,
+            Format::Peft => hugging_face::write_adapter(&model, adapter.as_ref(), out.path())?,
         }
         Ok(out.commit()?)
     }

@@ -8,6 +8,7 @@
 //!
 //! A mismatch of shapes or types while recording is a fault of the calling code, and panics.
 
+mod adapter;
 mod array;
 mod attention;
 pub mod conformance;
@@ -36,6 +37,7 @@ mod stages;
 mod tensor;
 mod weights;
 
+pub use adapter::Adapter;
 pub use array::{Array, DType, Elements, TensorType};
 pub use coordinates::{Coordinates, Origin};
 pub use error::{Cause, EngineError, Error, reports_no_memory};

@@ -136,13 +136,21 @@ impl<'g> GraphOps<'g> {
         if dense.outputs <= WIDEST_LOGITS { DType::F32 } else { self.precision.dtype() }
     }
 
-    /// `x Wᵀ + b`, in f32.
-    fn affine(&self, x: Activations<'g>, dense: &Dense) -> Tensor<'g> {
+    /// `x Wᵀ + b`, with the update of any adapter, in f32.
+    fn affine(&mut self, x: Activations<'g>, dense: &Dense) -> Tensor<'g> {
         let dtype = self.precision.dtype();
         let kernel = self.weight(&dense.weight()).convert(dtype);
         let product =
             x.tensor.convert(dtype).product(kernel, [false, true], self.result_type(dense));
-        let product = product.to_f32();
+        let mut product = product.to_f32();
+        if let Some(adapter) = self.weights.adapter(&dense.name) {
+            let [down, up] =
+                adapter.factors(|weight| self.weight(weight)).map(|it| it.convert(dtype));
+            let dropped =
+                if adapter.dropout > 0.0 { self.drop_out(x, adapter.dropout) } else { x.tensor };
+            let low = dropped.convert(dtype).product(down, [false, true], dtype);
+            product = product + low.product(up, [false, true], dtype).to_f32();
+        }
         dense.optional_bias().map_or(product, |bias| product + self.weight(&bias))
     }
 
@@ -182,10 +190,18 @@ impl<'g> GraphOps<'g> {
         let (dtype, shape) = (self.precision.dtype(), [used.rows.len(), heads, depth]);
         let project = |PositionProjection { dense, first_output, .. }: &PositionProjection| {
             let part =
-                |whole| self.weight(&whole).slice(0, *first_output..first_output + heads * depth);
-            let kernel = part(dense.weight()).convert(dtype);
+                |whole: Tensor<'g>| whole.slice(0, *first_output..first_output + heads * depth);
+            let mut kernel = self.weight(&dense.weight());
+            if let Some(adapter) = self.weights.adapter(&dense.name) {
+                let [down, up] = adapter.factors(|weight| self.weight(weight));
+                kernel = kernel + up.matmul(down);
+            }
+            let kernel = part(kernel).convert(dtype);
             let product = x.convert(dtype).product(kernel, [false, true], DType::F32);
-            dense.optional_bias().map_or(product, |bias| product + part(bias)).reshape(&shape)
+            dense
+                .optional_bias()
+                .map_or(product, |bias| product + part(self.weight(&bias)))
+                .reshape(&shape)
         };
         let [keys, queries] =
             [&positions.keys, &positions.queries].map(|own| own.as_ref().map(project));

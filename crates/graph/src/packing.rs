@@ -140,9 +140,9 @@ impl<'b> Rows<'b> {
         Self { batch, row_length, sequences }
     }
 
-    /// The length of a row whose slots divide into groups of `size` sequences, each of up to `tokens`.
+    /// The length of a row that holds a group of `size` sequences, each of up to `tokens`.
     pub fn length_for_groups(tokens: usize, size: usize) -> usize {
-        assert!(slots_per_row(LONGEST_SHORT_ROW).is_multiple_of(size), "groups of {size}");
+        assert!(size <= slots_per_row(LONGEST_SHORT_ROW), "groups of {size}");
         if size == 1 { tokens } else { size * tokens.next_multiple_of(TOKENS_PER_SLOT) }
     }
 

@@ -5,12 +5,14 @@ use std::collections::hash_map::{Entry, HashMap};
 use diptych_artifact::WeightSource;
 use diptych_ops::{Schema, Variable};
 
-use crate::{Array, Error, Executor, Graph, Tensor, VariableId};
+use crate::{Adapter, Array, Error, Executor, Graph, Tensor, VariableId};
 
 /// Which of an executor's variables holds each weight.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceWeights {
     by_name: HashMap<String, VariableId>,
+    /// The adapters, by the names of their dense layers.
+    adapters: HashMap<String, Adapter>,
 }
 
 impl DeviceWeights {
@@ -41,6 +43,15 @@ impl DeviceWeights {
     /// Makes another variable stand for `weight`.
     pub fn redirect(&mut self, weight: &Variable, to: VariableId) {
         self.by_name.insert(weight.name.clone(), to);
+    }
+
+    /// Adds `adapter`, whose weights are loaded, to the dense layer called `layer`.
+    pub fn adapt(&mut self, layer: &str, adapter: Adapter) {
+        self.adapters.insert(layer.to_owned(), adapter);
+    }
+
+    pub(crate) fn adapter(&self, layer: &str) -> Option<&Adapter> {
+        self.adapters.get(layer)
     }
 
     /// A weight's value inside a graph.

@@ -154,6 +154,16 @@ pub enum Error {
         /// How they differ.
         problem: String,
     },
+    /// A PEFT adapter was not trained on the model that it is to be merged into, or that model is not known.
+    #[error("the adapter {} does not fit its base: {problem}\nhelp: name the model that it was trained on, with \
+             `diptych import --base` (`ImportOptions::base` in Rust)", adapter.display())]
+    #[non_exhaustive]
+    UnfitAdapter {
+        /// The adapter's folder.
+        adapter: PathBuf,
+        /// How they differ.
+        problem: String,
+    },
     /// An archive is damaged, unsafe or too large.
     #[error("cannot unpack {archive}: {problem}\nhelp: {remedy}")]
     #[non_exhaustive]
@@ -282,6 +292,7 @@ impl Error {
             | Self::MissingPart { .. }
             | Self::Unsupported { .. }
             | Self::NoWeights { .. }
+            | Self::UnfitAdapter { .. }
             | Self::MismatchedPair { .. } => ErrorKind::WrongModel,
             Self::InvalidCheckpoint { .. }
             | Self::MissingTensor { .. }

@@ -8,6 +8,8 @@ use diptych_artifact::layout::{ENCODER, PREPROCESSOR};
 pub(crate) const CONFIG: &str = "config.json";
 /// The list of a sentence-transformers model's modules, the first of which may be in a subfolder.
 pub(crate) const MODULES: &str = "modules.json";
+/// The settings of a PEFT adapter.
+pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
 /// The settings of a checkpoint of Google's BERT.
 pub(crate) const BERT_CONFIG: &str = "bert_config.json";
 /// Marks TF Hub's format for TensorFlow 1, which is not read.
@@ -16,7 +18,9 @@ const SAVED_MODEL: &str = "saved_model.pb";
 
 /// Whether `dir` itself has the settings or the graph of another program's model.
 pub(crate) fn has_foreign_files(dir: &Path) -> bool {
-    [CONFIG, MODULES, BERT_CONFIG, SAVED_MODEL].iter().any(|name| dir.join(name).exists())
+    [CONFIG, MODULES, ADAPTER_CONFIG, BERT_CONFIG, SAVED_MODEL]
+        .iter()
+        .any(|name| dir.join(name).exists())
 }
 
 /// Whether `dir` holds another program's model, or a pair of SavedModels in folders named as our parts are.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR, QA_HEAD, SPAN};
+use diptych_artifact::layout::{ADAPTER, ENCODER, HEADS, MANIFEST, PREPROCESSOR, QA_HEAD, SPAN};
 use diptych_artifact::{Error as ArtifactError, Manifest, Part};
 
 use crate::{Error, foreign};
@@ -41,6 +41,11 @@ impl ModelFolder {
     /// Runs `work` on the encoder while it is being verified, as [`Part::open_during`] does.
     pub fn with_encoder<T>(&self, work: impl FnOnce(&Part) -> T) -> Result<T, Error> {
         self.with_part(ENCODER, work)
+    }
+
+    /// The verified LoRA adapter that was merged into the encoder, if the model keeps one.
+    pub fn adapter(&self) -> Result<Option<Part>, Error> {
+        self.parts.contains_key(ADAPTER).then(|| self.part(ADAPTER)).transpose()
     }
 
     /// The verified head called `name`.
@@ -83,6 +88,11 @@ impl ModelFolder {
         }
     }
 
+    /// The handle that it was opened by.
+    pub fn handle(&self) -> &str {
+        &self.handle
+    }
+
     /// The model's folder, which for a converted model is in the cache.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -107,6 +117,10 @@ impl ModelFolder {
             if dir.join(place).is_dir() {
                 parts.insert(place.to_owned(), dir.join(place));
             }
+        }
+        // A user's own folder may have this name.
+        if parts.contains_key(ENCODER) && dir.join(ADAPTER).join(MANIFEST).exists() {
+            parts.insert(ADAPTER.to_owned(), dir.join(ADAPTER));
         }
         if dir.join(HEADS).is_dir() {
             let heads = dir.join(HEADS);

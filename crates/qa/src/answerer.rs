@@ -123,7 +123,7 @@ impl QuestionAnswerer {
     }
 
     /// Answers a data set into `predictions.json`, `nbest_predictions.json` and `null_odds.json` in `dir`, and
-    /// scores it into `metrics.json` if it is labelled.
+    /// scores it into `metrics.json` and `report.html` if it is labelled.
     /// With no `metric`, [`Metric::for_dataset`] chooses.
     pub fn predict_to_folder(
         &self,
@@ -150,10 +150,10 @@ impl QuestionAnswerer {
             writer.push(example.id(), &prediction)?;
             collected.push(example.id(), &prediction);
         }
-        let evaluate = || collected.evaluation(dataset).metric(metric).run();
-        let report = dataset.is_labelled().then(evaluate).transpose()?;
-        writer.finish(report.as_ref())?;
-        Ok(report)
+        let evaluate = || collected.evaluation(dataset).metric(metric).run_with_review();
+        let scored = dataset.is_labelled().then(evaluate).transpose()?;
+        writer.finish(scored.as_ref().map(|scored| (file, scored)))?;
+        Ok(scored.map(|(report, _)| report))
     }
 
     /// Starts to note what the questions of this `file` show.

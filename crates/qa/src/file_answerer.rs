@@ -80,6 +80,9 @@ pub(crate) struct Gold {
     pub id: String,
     pub answers: Option<Vec<String>>,
     pub tag: Option<String>,
+    /// The question once more, for the report, if it is labelled.
+    #[serde(default)]
+    pub question: String,
 }
 
 impl FileQuestion {

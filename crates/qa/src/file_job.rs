@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
 
-use diptych_artifact::results::{self, ANSWERS, METRICS, N_BEST, NULL_ODDS};
+use diptych_artifact::results::{self, ANSWERS, METRICS, N_BEST, NULL_ODDS, REPORT};
 use diptych_data::{Columns, GoldAnswer, Input, QaDataset, QaExample, QaExamples};
 use diptych_encoder::ModelView;
+use diptych_report::Review;
 use diptych_rows::remembered_columns;
 use diptych_stream::{
     BatchLimits, Job, JobSettings, Outcome, RecordName, Results, Shard, Sink, TextItem, Work,
@@ -110,7 +111,8 @@ impl FileJob<'_> {
                     faults.warn_of_repeats();
                 }
                 let (metric, traits, is_labelled) = conclude()?;
-                return Ok(if is_labelled { writing.score(name, metric, traits)? } else { None });
+                let scored = if is_labelled { writing.score(name, metric, traits)? } else { None };
+                return Ok(scored.map(|(report, _)| report));
             }
         };
         let (total, questions) = spool(questions, dir)?;
@@ -131,9 +133,9 @@ impl FileJob<'_> {
                 return Ok(saved.as_ref().and_then(Report::from_json));
             }
         }
-        let report = writing.score(name, metric, traits)?;
+        let scored = writing.score(name, metric, traits)?;
         if let Output::Files { writer: Some(writer), .. } = writing.output {
-            writer.finish(report.as_ref())?;
+            writer.finish(scored.as_ref().map(|scored| (&**name, scored)))?;
         }
         if retrieval.is_some() && hits.is_none() && dir.join(HITS).exists() {
             log::warn!("{} is not from this run, which lists no hits", dir.join(HITS).display());
@@ -141,9 +143,9 @@ impl FileJob<'_> {
         let names = [ANSWERS, N_BEST, NULL_ODDS]
             .into_iter()
             .chain(hits)
-            .chain(report.as_ref().map(|_| METRICS));
+            .chain(scored.iter().flat_map(|_| [METRICS, REPORT]));
         job.finish(&Vec::from_iter(names.map(|name| dir.join(name))))?;
-        Ok(report)
+        Ok(scored.map(|(report, _)| report))
     }
 
     /// The question to answer, unless another shard has it. One that the windows cannot fit is refused.
@@ -170,6 +172,7 @@ impl FileJob<'_> {
                 id: example.id().to_owned(),
                 answers: example.is_labelled().then(|| answers.collect()),
                 tag: example.tag().map(str::to_owned),
+                question: if example.is_labelled() { example.question() } else { "" }.to_owned(),
             },
         }))
     }
@@ -279,15 +282,20 @@ impl<'a> Writing<'a> {
         Self { output, scored: scores.then(Default::default), retrieval, gold_ranks: Vec::new() }
     }
 
-    fn score(&mut self, name: &str, metric: Metric, traits: Traits) -> Result<Option<Report>> {
+    fn score(
+        &mut self,
+        name: &str,
+        metric: Metric,
+        traits: Traits,
+    ) -> Result<Option<(Report, Review)>> {
         let scored = self.scored.take().filter(|(examples, _)| !examples.is_empty());
         let Some((examples, collected)) = scored else { return Ok(None) };
         let dataset = QaDataset::new(name, examples)?;
         let evaluation = collected.evaluation(&dataset).metric(metric).part_of(traits);
-        let Some(retrieval) = self.retrieval else { return evaluation.run().map(Some) };
-        let mut report = evaluation.attainable_thresholds().run()?;
+        let Some(retrieval) = self.retrieval else { return evaluation.run_with_review().map(Some) };
+        let (mut report, review) = evaluation.attainable_thresholds().run_with_review()?;
         report.recall = Recall::of(&self.gold_ranks, retrieval.passages);
-        Ok(Some(report))
+        Ok(Some((report, review)))
     }
 
     fn write(&mut self, bytes: Vec<Vec<u8>>, facts: Vec<(Gold, Answer)>) -> Result<()> {
@@ -311,7 +319,7 @@ impl<'a> Writing<'a> {
                 }
             }
         }
-        for (Gold { index, answers, tag, .. }, answer) in facts {
+        for (Gold { index, id, answers, tag, question }, answer) in facts {
             let (Some((examples, collected)), Some(answers)) = (&mut self.scored, answers) else {
                 self.scored = None;
                 break;
@@ -320,9 +328,10 @@ impl<'a> Writing<'a> {
                 self.gold_ranks.push(answer.gold_rank);
             }
             // Ids may repeat in a pipe.
-            let (key, answers) = (index.to_string(), answers.into_iter());
+            let key = if matches!(self.output, Output::Lines(_)) { index.to_string() } else { id };
+            let answers = answers.into_iter();
             collected.push_answer(&key, &answer);
-            let example = QaExample::new(key, "", "")
+            let example = QaExample::new(key, question, "")
                 .with_answers(answers.map(|text| GoldAnswer::new(text, None)));
             examples.push(tag.into_iter().fold(example, QaExample::with_tag));
         }

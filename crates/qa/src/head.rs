@@ -18,6 +18,9 @@ pub struct SpanHead {
     dropout: Option<f32>,
     /// What the head remembers of its training.
     pub config: SpanConfig,
+    /// How it learns from a teacher, if it has one.
+    #[cfg(feature = "training")]
+    pub(crate) soft_targets: Option<diptych_trainer::step::SoftTargets>,
 }
 
 impl Head for SpanHead {
@@ -30,7 +33,14 @@ impl Head for SpanHead {
         schema: &mut Schema,
     ) -> Result<Self, String> {
         let (transform, span) = heads::span(backbone.prediction_head, backbone.width, schema);
-        Ok(Self { transform, span, dropout: backbone.dropouts.span_head, config: config.clone() })
+        Ok(Self {
+            transform,
+            span,
+            dropout: backbone.dropouts.span_head,
+            config: config.clone(),
+            #[cfg(feature = "training")]
+            soft_targets: None,
+        })
     }
 
     fn features(&self) -> Vec<Feature> {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::results::{self, ANSWERS, N_BEST, NULL_ODDS};
+use diptych_artifact::results::{self, ANSWERS, N_BEST, NULL_ODDS, Scored};
 use diptych_artifact::{AtomicFile, Error as FileError};
 use diptych_data::{NullOdds, PredictedTexts, QaDataset};
+use diptych_report::{Page, Review};
 use serde::{Deserialize, Serialize};
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
@@ -200,14 +201,18 @@ impl PredictionWriter {
         self.null_odds.push(id, &member(&answer.null_odds))
     }
 
-    /// Publishes the files, with `report` as `metrics.json`. Without one, the `metrics.json` of
-    /// the predictions that these replace is removed.
-    pub fn finish(self, report: Option<&Report>) -> Result<()> {
+    /// Publishes the files, with `metrics.json` and `report.html` if the data of this name was `scored`. Otherwise
+    /// those of the predictions that these replace are removed.
+    pub fn finish(self, scored: Option<(&str, &(Report, Review))>) -> Result<()> {
         let files = self.hits.into_iter().chain([self.n_best, self.null_odds, self.predictions]);
         let mut files = Vec::from_iter(files);
         // Every byte is written before any file takes its name, so a full disk replaces none.
         files.iter_mut().try_for_each(ObjectFile::close)?;
-        results::replace_metrics(&self.dir.join(ANSWERS), report.map(pretty))?;
+        let scored = scored.map(|(name, (report, review))| Scored {
+            metrics: pretty(report),
+            report: Page::of_predictions(name, &serde_json::json!(report), review).to_html(),
+        });
+        results::replace_scores(&self.dir.join(ANSWERS), scored)?;
         for file in files {
             file.file.commit()?;
         }

@@ -19,6 +19,8 @@ pub fn remembered_columns(columns: &Columns, data: &TrainingData) -> Columns {
 /// file if any is a number. The other options describe only that one file.
 pub fn training_data(columns: &Columns) -> TrainingData {
     let Value::Object(mut columns) = json!(columns) else { return TrainingData::default() };
-    columns.retain(|key, value| (key.ends_with("_column") || key == "shape") && !value.is_null());
+    let is_kept =
+        |key: &str| key.ends_with("_column") || ["shape", "label_separator"].contains(&key);
+    columns.retain(|key, value| is_kept(key) && !value.is_null());
     TrainingData { columns, ..TrainingData::default() }
 }

@@ -192,7 +192,10 @@ impl Head {
     /// Whether it gives one logit for a pair, as a cross-encoder does.
     pub fn is_reranker(&self) -> bool {
         self.classifier().is_some_and(|it| {
-            let has_classes = matches!(it.output(), SequenceOutput::Classes { .. });
+            let has_classes = matches!(
+                it.output(),
+                SequenceOutput::Classes { .. } | SequenceOutput::MultiLabel { .. }
+            );
             !has_classes && it.takes_pairs() != Some(false)
         })
     }

@@ -1,13 +1,14 @@
 //! A task's data files, and their records.
 
-use std::path::{Path, PathBuf};
-
 use diptych_data::{
-    Columns, Input, LabelledRecords, LabelledText, ReadOptions, Skipped, TaggedRecords, TaggedText,
+    Columns, DataSource, Input, LabelledRecords, LabelledText, ReadOptions, Skipped, TaggedRecords,
+    TaggedText, TextGroup, TextGroups,
 };
 use diptych_rows::Labels;
 use diptych_trainer::step::Example;
-use diptych_trainer::{ContentDigest, Description, Examples, TaskContext};
+use diptych_trainer::{
+    ContentDigest, Description, Examples, TaskContext, TrainingOptions, dev_data,
+};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
@@ -22,19 +23,21 @@ pub(crate) const WRONG_FILE: &str = "check that this is the file that you meant"
 /// The files of a task, and how to read them into rows.
 #[derive(Clone, Debug)]
 pub(crate) struct Files {
-    pub train: PathBuf,
-    pub dev: Option<PathBuf>,
-    pub test: Option<PathBuf>,
+    pub train: DataSource,
+    pub dev: Option<DataSource>,
+    pub dev_share: Option<f64>,
+    pub test: Option<DataSource>,
     pub columns: Columns,
     pub reading: ReadOptions,
     pub max_seq_length: Option<usize>,
 }
 
 impl Files {
-    pub fn new(train: PathBuf) -> Self {
+    pub fn new(train: DataSource) -> Self {
         Self {
             train,
             dev: None,
+            dev_share: None,
             test: None,
             columns: Columns::new(),
             reading: ReadOptions::new(),
@@ -42,8 +45,19 @@ impl Files {
         }
     }
 
-    pub fn input(&self, file: &Path) -> Input {
-        Input::new(file).options(&self.reading).unhurried()
+    pub fn input(&self, file: &DataSource) -> Input {
+        file.input().options(&self.reading).unhurried()
+    }
+
+    /// Whether each training record goes to the dev data, if a share of them does. Each has a key and a stratum.
+    pub fn dev_mask(
+        &self,
+        records: impl Iterator<Item = (u64, usize)>,
+        context: &TaskContext<'_>,
+    ) -> Result<Option<Vec<bool>>> {
+        dev_data::check_share(self.dev_share, self.dev.is_some())?;
+        let split = |share| dev_data::split(&Vec::from_iter(records), share, context.seed());
+        Ok(self.dev_share.map(split).transpose()?)
     }
 
     /// The columns of a file that `needs_labels`, or else of one that is only predicted.
@@ -60,7 +74,7 @@ impl Files {
     /// Calls `open` on a `file` that the task may not have.
     pub fn open<T>(
         &self,
-        file: &Option<PathBuf>,
+        file: &Option<DataSource>,
         open: impl FnOnce(Input) -> Result<T>,
     ) -> Result<Option<T>> {
         file.as_ref().map(|file| open(self.input(file))).transpose()
@@ -75,10 +89,10 @@ impl Files {
         settings: &Value,
     ) -> Description {
         let mut description = Description::of_task(task);
-        description.add_input("train", &self.train, Some(train));
-        for (name, file, digest) in [("dev", &self.dev, dev), ("test", &self.test, None)] {
-            file.iter().for_each(|file| description.add_input(name, file, digest.clone()));
-        }
+        description.add_data("train", Some(&self.train), Some(train));
+        description.add_data("dev", self.dev.as_ref(), dev);
+        description.add_data("test", self.test.as_ref(), None);
+        description.add_settings(&json!({"dev_share": self.dev_share}));
         description.add_settings(&self.columns);
         description.add_settings(&self.reading);
         description.add_settings(&json!({"max_seq_length": length}));
@@ -90,14 +104,21 @@ impl Files {
 /// The setters of a task with the field `files`.
 macro_rules! file_setters {
     () => {
-        /// Evaluates on this file.
-        pub fn dev(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+        /// Evaluates on this file, or on records in memory.
+        pub fn dev(mut self, file: impl Into<diptych_data::DataSource>) -> Self {
             self.files.dev = Some(file.into());
             self
         }
 
+        /// Evaluates on this share of the training records, which are then not trained on. The job's seed draws them,
+        /// from each class in proportion, and records with the same text stay together.
+        pub fn dev_share(mut self, share: f64) -> Self {
+            self.files.dev_share = Some(share);
+            self
+        }
+
         /// Has the saved model predict this file.
-        pub fn test(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+        pub fn test(mut self, file: impl Into<diptych_data::DataSource>) -> Self {
             self.files.test = Some(file.into());
             self
         }
@@ -114,7 +135,7 @@ macro_rules! file_setters {
             self
         }
 
-        /// The tokens in a row: as the model was last trained, or else 128.
+        /// The tokens in a row: as the model was last trained, or else 128. An embedder keeps its own length.
         pub fn max_seq_length(mut self, tokens: usize) -> Self {
             self.files.max_seq_length = Some(tokens);
             self
@@ -141,7 +162,13 @@ impl Records<TaggedText> for TaggedRecords {
     }
 }
 
-/// All the records of a file, which has at least one.
+impl Records<TextGroup> for TextGroups {
+    fn layout(&self) -> (Columns, Option<&[String]>) {
+        (Columns::new(), None)
+    }
+}
+
+/// All the records of a file, which had at least one when it was read.
 pub(crate) struct Dataset<T> {
     pub name: String,
     pub records: Vec<T>,
@@ -168,6 +195,55 @@ impl<T> Dataset<T> {
         let (columns, own_names) = stream.layout();
         let (own_names, names_of_numbers) = (own_names.map(<[_]>::to_vec), Vec::new());
         Ok(Self { name, records, columns, own_names, names_of_numbers, skipped })
+    }
+
+    /// The `records` of a file that is not read as they are, which `input` opened.
+    pub fn of(records: Vec<T>, input: &Input) -> Self {
+        let (columns, own_names, names_of_numbers) = Default::default();
+        Self {
+            name: input.name().to_owned(),
+            records,
+            columns,
+            own_names,
+            names_of_numbers,
+            skipped: input.skipped(),
+        }
+    }
+
+    /// Takes out the records that are `chosen`, as a file called `name`.
+    pub fn split_off(&mut self, name: String, chosen: &[bool]) -> Self {
+        let Self { columns, own_names, names_of_numbers, skipped, .. } = self;
+        let (columns, own_names, names_of_numbers) =
+            (columns.clone(), own_names.clone(), names_of_numbers.clone());
+        Self {
+            name,
+            records: take_chosen(&mut self.records, chosen),
+            columns,
+            own_names,
+            names_of_numbers,
+            skipped: skipped.clone(),
+        }
+    }
+
+    /// Takes out the records that are `chosen`, as the file's dev share.
+    pub fn split_off_dev(&mut self, chosen: &[bool]) -> Self {
+        self.split_off(dev_data::name_of_share(&self.name), chosen)
+    }
+
+    /// Warns of the `dev` records that are also among these, and counts them in `findings`. `identify` gives a record's
+    /// key and its line.
+    pub fn note_overlap(
+        &self,
+        dev: &Self,
+        identify: impl Fn(&T) -> (u64, usize),
+        findings: &mut Value,
+    ) {
+        let own = self.records.iter().map(|record| identify(record).0);
+        let named =
+            dev.records.iter().map(&identify).map(|(key, line)| (key, format!("line {line}")));
+        if let count @ 1.. = dev_data::count_overlap(own, named, [&self.name, &dev.name]) {
+            findings["also_in_dev"] = count.into();
+        }
     }
 
     /// The labels that the file's metadata names, if a head can have them.
@@ -214,14 +290,20 @@ impl<T> Dataset<T> {
     }
 }
 
+/// Takes the `items` that are `chosen` out of their list.
+pub(crate) fn take_chosen<T>(items: &mut Vec<T>, chosen: &[bool]) -> Vec<T> {
+    let mut chosen = chosen.iter();
+    items.extract_if(.., |_| chosen.next() == Some(&true)).collect()
+}
+
 /// Writes examples to disk, a chunk at a time.
 pub(crate) fn collect_chunks(
     chunks: impl Iterator<Item = Result<Vec<Example>>>,
-    context: &TaskContext<'_>,
+    options: &TrainingOptions,
 ) -> Result<Examples> {
     let examples = chunks.flat_map(|chunk| match chunk {
         Ok(examples) => examples.into_iter().map(Ok).collect(),
         Err(error) => vec![Err(error)],
     });
-    Examples::collect(examples, context.options())
+    Examples::collect(examples, options)
 }

@@ -1,4 +1,4 @@
-//! Heads for classifying, matching, tagging and masked language modelling.
+//! Heads for classifying, matching, tagging and masked language modelling, and the training of embeddings.
 //!
 //! Each has a type that predicts from strings, and a task that a [`Job`](diptych_trainer::Job) trains.
 //! A [`Predictor`] is a model with whatever head it has.
@@ -14,7 +14,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod class_loss;
+mod embedding;
 mod error;
+mod evaluator;
 mod files;
 mod labelled;
 mod masked_lm;
@@ -25,12 +28,17 @@ mod output;
 mod predictor;
 mod ranker;
 mod ranking;
+mod reported;
 mod sequence;
 mod similarity;
 mod tagging;
+mod teacher_labels;
 mod whole;
 
+pub use class_loss::ClassWeights;
+pub use embedding::{EmbedTask, EmbeddingLoss};
 pub use error::Error;
+pub use evaluator::Evaluator;
 pub use masked_lm::{Candidate, MaskFiller, MaskedLmTask};
 pub use metrics::Scores;
 pub use options::HeadOptions;

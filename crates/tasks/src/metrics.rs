@@ -1,12 +1,24 @@
 //! The usual scores, in percent, as scikit-learn and SciPy compute them.
 
+use diptych_artifact::results::Scored;
+use diptych_report::{Page, Review};
 use diptych_trainer::Evaluation;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 /// Scores that only `metrics.json` has, since they would crowd the logs and the chart.
-const UNLOGGED: [&str; 5] =
-    ["macro_precision", "macro_recall", "weighted_precision", "weighted_recall", "weighted_f1"];
+const UNLOGGED: [&str; 10] = [
+    "macro_precision",
+    "macro_recall",
+    "weighted_precision",
+    "weighted_recall",
+    "weighted_f1",
+    "micro_precision",
+    "micro_recall",
+    "samples_f1",
+    "hamming_loss",
+    "map@100",
+];
 
 /// How well predictions agree with labels. In JSON it is what `metrics.json` holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -20,6 +32,11 @@ impl Scores {
 
     pub(crate) fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.0.insert(name.to_owned(), json!(value));
+        self
+    }
+
+    pub(crate) fn without(mut self, name: &str) -> Self {
+        self.0.shift_remove(name);
         self
     }
 
@@ -39,18 +56,37 @@ impl Scores {
             .with(&format!("{name}_recall"), mean(Counts::recall))
             .with(&format!("{name}_f1"), mean(Counts::f1))
     }
+}
 
-    /// What the trainer needs: the score that is `deciding`, then the other fractional ones.
-    pub(crate) fn evaluation(&self, deciding: &str) -> Evaluation {
-        let others = self
-            .0
-            .iter()
+/// A file's scores, with what went wrong in it.
+#[derive(Clone, Debug)]
+pub(crate) struct Assessment {
+    pub scores: Scores,
+    pub review: Review,
+}
+
+impl Assessment {
+    /// What the trainer needs: the score that is `deciding`, then the other fractional ones. Anything that was tuned
+    /// is in `head_config`, which is otherwise null.
+    pub fn evaluation(self, deciding: &str, head_config: Value) -> Evaluation {
+        let Self { scores, review } = self;
+        let others = (scores.0.iter())
             .filter(|(name, value)| value.is_f64() && !UNLOGGED.contains(&name.as_str()))
             .filter_map(|(name, value)| Some((name, value.as_f64()?)));
-        let first = Evaluation::new(deciding, self.get(deciding).unwrap_or(f64::NAN));
+        let first = Evaluation::new(deciding, scores.get(deciding).unwrap_or(f64::NAN));
         others
             .fold(first, |evaluation, (name, score)| evaluation.with(name, score))
-            .detailed(json!(self), Value::Null)
+            .detailed(json!(scores), head_config)
+            .reviewed(review)
+    }
+
+    /// The content of `metrics.json` and `report.html`, for the data called `name`.
+    pub fn files(&self, name: &str) -> Scored {
+        let scores = json!(self.scores);
+        Scored {
+            metrics: format!("{scores:#}"),
+            report: Page::of_predictions(name, &scores, &self.review).to_html(),
+        }
     }
 }
 
@@ -63,11 +99,21 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    fn precision(self) -> f64 {
+    /// The counts of all the `types` together, from which micro averages follow.
+    pub fn total(types: &[Self]) -> Self {
+        let sum = |count: fn(&Self) -> usize| types.iter().map(count).sum();
+        Self {
+            predicted: sum(|it| it.predicted),
+            gold: sum(|it| it.gold),
+            correct: sum(|it| it.correct),
+        }
+    }
+
+    pub fn precision(self) -> f64 {
         percent(self.correct, self.predicted)
     }
 
-    fn recall(self) -> f64 {
+    pub fn recall(self) -> f64 {
         percent(self.correct, self.gold)
     }
 
@@ -84,13 +130,21 @@ impl Counts {
     }
 }
 
+/// The labels that are true of something, and were predicted for nothing.
+pub(crate) fn never_predicted<'a>(
+    counts: impl IntoIterator<Item = (&'a String, &'a Counts)>,
+) -> Vec<String> {
+    let missed = counts.into_iter().filter(|(_, counts)| counts.gold > 0 && counts.predicted == 0);
+    missed.map(|(label, _)| label.clone()).collect()
+}
+
 pub(crate) fn percent(part: usize, whole: usize) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
 
 /// The counts of each class.
 #[derive(Debug)]
-pub(crate) struct ClassCounts(Vec<Counts>);
+pub(crate) struct ClassCounts(pub Vec<Counts>);
 
 impl ClassCounts {
     pub fn new(classes: usize) -> Self {
@@ -165,7 +219,7 @@ fn correlation(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// Each value's rank from 0. Equal values share the mean of theirs.
-fn ranks(values: &[f64]) -> Vec<f64> {
+pub(crate) fn ranks(values: &[f64]) -> Vec<f64> {
     let mut order = Vec::from_iter(0..values.len());
     order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
     let (mut ranks, mut below) = (vec![0.0; values.len()], 0);
@@ -192,7 +246,7 @@ pub(crate) mod tests {
             .unwrap()
     }
 
-    fn assert_agree(scores: &Scores, expected: &Map<String, Value>) {
+    pub fn assert_agree(scores: &Scores, expected: &Map<String, Value>) {
         for (name, expected) in expected {
             assert!(
                 (scores.get(name).unwrap() - expected.as_f64().unwrap()).abs() < 1e-9,

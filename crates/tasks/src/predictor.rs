@@ -227,7 +227,7 @@ pub fn texts_to_predict(texts: TextRecords, options: &PredictOptions) -> Result<
 pub enum Metrics {
     /// The exact match and F1 of answers.
     Answers(Report),
-    /// The scores of classes, numbers or tags.
+    /// The scores of classes, numbers, tags, masked tokens or embeddings.
     Labels(Scores),
 }
 

@@ -95,6 +95,17 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// A teacher's head, labels or tokens are not those of its student.
+    #[error("the teacher {} does not fit: {problem}\nhelp: {remedy}", teacher.display())]
+    #[non_exhaustive]
+    UnfitTeacher {
+        /// Its handle.
+        teacher: PathBuf,
+        /// What differs.
+        problem: String,
+        /// What to do.
+        remedy: &'static str,
+    },
     /// Training diverged.
     #[error(
         "the {quantity} is not finite at step {step}\nhelp: lower the learning rate, and start again"
@@ -243,9 +254,16 @@ impl Error {
             | Self::Workers { .. } => ErrorKind::BadSetting,
             Self::Mismatch { .. } | Self::InvalidExample { .. } => ErrorKind::BadInput,
             Self::NotFinite { .. } | Self::Diverged { .. } => ErrorKind::Diverged,
+            Self::UnfitTeacher { .. } => ErrorKind::WrongModel,
             Self::Unresumable { .. } => ErrorKind::DamagedModel,
             Self::Stopped { .. } => ErrorKind::Stopped,
         }
+    }
+
+    /// The error for the teacher of this `handle`.
+    #[doc(hidden)]
+    pub fn unfit_teacher(handle: &Path, problem: impl Into<String>, remedy: &'static str) -> Self {
+        Self::UnfitTeacher { teacher: handle.to_owned(), problem: problem.into(), remedy }
     }
 
     /// For `map_err`: names the action and the path of a failed system call.

@@ -36,7 +36,9 @@ impl TrainState {
     /// Copies to the device the weights of a model that this job saved in `dir`.
     pub(crate) fn load_saved_weights(&self, dir: &Path) -> Result<CompiledModel, Error> {
         let backbone = initial::open(&Part::open(dir.join(layout::ENCODER))?)?;
-        let of_head = |head: &TrainedHead| initial::open(&saved_head(dir, head)?).map(Some);
+        let of_head = |head: &TrainedHead| {
+            head.is_saved.then(|| initial::open(&saved_head(dir, head)?)).transpose()
+        };
         let weights = StartingWeights::new(&self.model, backbone, of_head)?;
         let empty = self.device.with_weights(DeviceWeights::default());
         Ok(empty.extended(&self.model.schema, &weights)?)

@@ -5,12 +5,15 @@
 //! its own, and a [`Job`] is the usual loop: schedule, evaluation, checkpoints and logs.
 
 mod cluster;
+pub mod dev_data;
+mod distillation;
 mod error;
 mod files;
 mod inference;
 mod input;
 mod job;
 mod logs;
+mod lora;
 mod model;
 mod options;
 mod saving;
@@ -18,16 +21,19 @@ mod schedule;
 pub mod setting;
 pub mod step;
 mod steps;
+mod teacher;
 mod trainer;
 
+pub use distillation::{Lesson, Teachers, Ticker};
 pub use error::{Error, TaskError, register_error_kind};
 pub use input::{Batches, ContentDigest, Examples, Reader};
 pub use job::{
-    Description, Evaluation, Job, Mix, OnProgress, Outcome, Prepared, Progress, Sizing, Task,
-    TaskContext,
+    Description, Embedding, Evaluation, Job, Mix, OnProgress, Outcome, Prepared, Progress, Sizing,
+    Task, TaskContext, TaskTrainer,
 };
 pub use model::TrainableModel;
-pub use options::{Perturbation, TrainingOptions, training_fields};
+pub use options::{LoraTargets, Perturbation, TrainingOptions, training_fields};
 pub use saving::NewModel;
 pub use schedule::{CustomSchedule, Schedule};
+pub use teacher::Teacher;
 pub use trainer::Trainer;

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use diptych_artifact::layout::{MASKED_LM, SEQUENCE, SPAN, TOKEN};
-use diptych_artifact::{Part, config_value};
+use diptych_artifact::{EncoderConfig, Part, config_value};
 use diptych_encoder::{AnyBackbone, BackboneSpec, EncoderOptions, Head, HeadedModel, declare_head};
 use diptych_hub::ModelFolder;
 use diptych_ops::Schema;
 use diptych_preprocessor::Preprocessor;
 
+use crate::lora::Lora;
 use crate::step::{AdamW, Adversarial, Objective, TrainedHead};
 use crate::{ContentDigest, Error, TrainingOptions};
 
@@ -22,6 +23,9 @@ pub struct TrainableModel {
     pub(crate) backbone: AnyBackbone,
     /// The backbone as it is evaluated and saved, with its own dropout rates in place of the job's.
     pub(crate) saved_backbone: AnyBackbone,
+    /// The folder's layer that each of the backbone's starts from, unless those are its first ones.
+    pub(crate) source_layers: Option<Vec<usize>>,
+    pub(crate) lora: Option<Lora>,
     pub(crate) schema: Schema,
     pub(crate) heads: Vec<Arc<TrainedHead>>,
     /// The engine, on the replicas and the cluster of `options`.
@@ -30,6 +34,8 @@ pub struct TrainableModel {
     /// Whether a token's dropout masks follow its place in a padded launch, as they do in a job that
     /// began in the first release. Otherwise they follow its sequence and its place in that.
     pub(crate) keys_dropout_by_launch: bool,
+    /// Whether the job is only compiled, so that its examples need their shapes and not their values.
+    pub(crate) is_dry_run: bool,
 }
 
 impl TrainableModel {
@@ -58,22 +64,28 @@ impl TrainableModel {
         engine: &EncoderOptions,
         options: &TrainingOptions,
     ) -> Result<Self, Error> {
-        let [saved_backbone, backbone] = adjusted(backbone, options)?;
+        let source_layers = spread_layers(&backbone, options);
+        let [saved_backbone, backbone] = adjusted(backbone, source_layers.as_deref(), options)?;
         check_frozen_layers(&backbone, options)?;
         Adversarial::of(options).map(Adversarial::check).transpose()?;
         AdamW { options }.check()?;
-        let (schema, heads) = (backbone.schema.clone(), Vec::new());
+        let (mut schema, heads) = (backbone.schema.clone(), Vec::new());
+        let is_left_alone = |name: &str| is_in_frozen_layer(&backbone, options, name);
+        let lora = Lora::declare(&backbone, options, is_left_alone, &mut schema)?;
         let (engine, options) = (options.replicate(engine)?, options.clone());
         Ok(Self {
             folder,
             preprocessor,
             backbone,
             saved_backbone,
+            source_layers,
+            lora,
             schema,
             heads,
             engine,
             options,
             keys_dropout_by_launch: false,
+            is_dry_run: false,
         })
     }
 
@@ -83,14 +95,20 @@ impl TrainableModel {
 
     /// Whether training leaves the backbone's weight called `name` as it is.
     pub(crate) fn freezes(&self, name: &str) -> bool {
-        let config = self.backbone.bert.as_ref();
-        let blocks =
-            self.options.freeze_layers.and_then(|count| config?.blocks_only_in_first(count));
-        let is_among_first = |count| {
-            name.starts_with("embeddings.")
-                || (0..count).any(|block| name.starts_with(&format!("layers.{block}.")))
-        };
-        self.options.freeze_encoder || blocks.is_some_and(is_among_first)
+        self.options.freeze_encoder
+            || self.lora.is_some()
+            || is_in_frozen_layer(&self.backbone, &self.options, name)
+    }
+
+    /// Changes the encoder's config in a way that leaves its weights as they are.
+    pub(crate) fn edit_encoder(&mut self, edit: &dyn Fn(&mut EncoderConfig)) -> Result<(), Error> {
+        for backbone in [&mut self.backbone, &mut self.saved_backbone] {
+            if let Some(mut config) = backbone.bert.clone() {
+                edit(&mut config);
+                *backbone = AnyBackbone::bert(&config)?;
+            }
+        }
+        Ok(())
     }
 
     /// The model's preprocessor.
@@ -103,7 +121,7 @@ impl TrainableModel {
         &self.backbone.spec
     }
 
-    /// The backbone's weights, then each head's.
+    /// The backbone's weights, then any adapters', then each head's.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -145,20 +163,19 @@ impl TrainableModel {
         config: &H::Config,
         max_seq_length: usize,
     ) -> Result<(), Error> {
-        self.add_head::<H>([name, name], "", config, max_seq_length, Some(true)).map(drop)
+        let setup = HeadSetup { keeps_trained: Some(true), ..HeadSetup::new(max_seq_length) };
+        self.add_head::<H>(name, "", config, setup).map(drop)
     }
 
-    /// Adds a head for sequences of up to `max_seq_length` tokens. `scope` keeps the names of its
-    /// variables apart from other heads'. Unless `keeps_trained` decides, it starts from the
-    /// folder's head that [`Self::trained_head`] finds for `source`, if that has the same config.
+    /// Adds a head. `scope` keeps the names of its variables apart from other heads'.
     pub(crate) fn add_head<H: Objective>(
         &mut self,
-        [name, source]: [&str; 2],
+        name: &str,
         scope: &str,
         config: &H::Config,
-        max_seq_length: usize,
-        keeps_trained: Option<bool>,
+        setup: HeadSetup<H>,
     ) -> Result<Arc<TrainedHead>, Error> {
+        let HeadSetup { max_seq_length, source, keeps_trained, is_saved, configure } = setup;
         let spec = &self.backbone.spec;
         let is_within = (1..=spec.max_seq_length).contains(&max_seq_length);
         let allowed = format!("1 to {}, the encoder's limit", spec.max_seq_length);
@@ -167,12 +184,14 @@ impl TrainableModel {
         declare_head::<H>(config, spec, &mut self.backbone.schema.clone())?;
         let earlier_variables = self.schema.variables().count();
         self.schema.enter(scope);
-        let (head, signature) = declare_head::<H>(config, spec, &mut self.schema)?;
+        let (mut head, signature) = declare_head::<H>(config, spec, &mut self.schema)?;
+        configure(&mut head);
 
         let config = config_value(config).map_err(|cause| Error::Task(cause.into()))?;
         let keeps = |part: &Part| keeps_trained.unwrap_or(part.manifest().config == config);
+        let starts_from = self.trained_head::<H>(source.as_deref().unwrap_or(name))?;
         let starts_from =
-            self.trained_head::<H>(source)?.filter(|part| !self.options.new_head && keeps(part));
+            starts_from.filter(|part| is_saved && !self.options.new_head && keeps(part));
         let head = Arc::new(TrainedHead {
             name: name.to_owned(),
             kind: H::KIND,
@@ -180,12 +199,13 @@ impl TrainableModel {
             starts_from,
             config,
             signature,
+            is_saved,
             scope: scope.to_owned(),
             variables: self.schema.variables().skip(earlier_variables).collect(),
             features: head.features(),
             labels: head.labels(),
             max_seq_length,
-            sequences: 1 + usize::from(head.takes_pairs()),
+            sequences: head.sequence_count(),
             objective: Box::new(head),
             run_saved: |dir, name, engine, ids| {
                 let model = HeadedModel::<H>::load(dir, Some(name), engine)?;
@@ -221,8 +241,57 @@ impl TrainableModel {
     }
 }
 
-/// The backbone to save, which `num_layers` cuts, and the one to train, which also has `dropout`.
-fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBackbone; 2], Error> {
+/// How a head is trained, beside what its config says.
+pub(crate) struct HeadSetup<H> {
+    /// The most tokens in a sequence.
+    pub max_seq_length: usize,
+    /// The name by which to look for a head to start from, in place of its own.
+    pub source: Option<String>,
+    /// Whether to start from that head. By default it does if their configs are equal.
+    pub keeps_trained: Option<bool>,
+    /// False for a head that only reads the encoder's embeddings, and so has nothing to save.
+    pub is_saved: bool,
+    /// Gives the head the settings of its loss, which a saved model has no use for.
+    pub configure: Box<dyn FnOnce(&mut H)>,
+}
+
+impl<H> HeadSetup<H> {
+    pub fn new(max_seq_length: usize) -> Self {
+        Self {
+            max_seq_length,
+            source: None,
+            keeps_trained: None,
+            is_saved: true,
+            configure: Box::new(|_| {}),
+        }
+    }
+}
+
+/// Whether the weight or the layer called `name` is among those that `freeze_layers` covers.
+fn is_in_frozen_layer(backbone: &AnyBackbone, options: &TrainingOptions, name: &str) -> bool {
+    let config = backbone.bert.as_ref();
+    let blocks = options.freeze_layers.and_then(|count| config?.blocks_only_in_first(count));
+    blocks.is_some_and(|count| {
+        name.starts_with("embeddings.")
+            || (0..count).any(|block| name.starts_with(&format!("layers.{block}.")))
+    })
+}
+
+/// The evenly spaced layers that `options` ask for, from the first to the last.
+fn spread_layers(backbone: &AnyBackbone, options: &TrainingOptions) -> Option<Vec<usize>> {
+    let depth = backbone.bert.as_ref()?.num_layers;
+    let count =
+        options.num_layers.filter(|&count| options.spread_layers == Some(true) && count < depth)?;
+    Some((0..count).map(|layer| layer * (depth - 1) / (count - 1).max(1)).collect())
+}
+
+/// The backbone to save, which `num_layers` cuts to the first ones or to those `chosen`, and the one to train, which
+/// also has `dropout`.
+fn adjusted(
+    backbone: AnyBackbone,
+    chosen: Option<&[usize]>,
+    options: &TrainingOptions,
+) -> Result<[AnyBackbone; 2], Error> {
     let Some(config) = &backbone.bert else {
         let allowed = "nothing; this kind of backbone takes it from its own config";
         Error::unless(options.num_layers.is_none(), "num_layers", "set", allowed)?;
@@ -235,6 +304,13 @@ fn adjusted(backbone: AnyBackbone, options: &TrainingOptions) -> Result<[AnyBack
     let allowed = layer_counts(depth, |count| count > 0 && config.first_layers(count).is_some());
     let cut = config.first_layers(wanted);
     Error::unless(cut.is_some(), "num_layers", wanted, allowed)?;
+    let cut = chosen.map_or(cut, |layers| config.chosen_layers(layers));
+    Error::unless(
+        cut.is_some(),
+        "spread_layers",
+        "on",
+        "off, since the encoder's layers share weights",
+    )?;
     let mut config = cut.expect("it was checked");
     let saved = AnyBackbone::bert(&config)?;
     if let Some(rate) = options.dropout {

@@ -178,6 +178,9 @@ options! {
         dropout(f64 where below_one): Option<f64> = None => Key::text("X"),
         /// Keeps only this many of the encoder's layers, from the first.
         num_layers(usize where at_least(1)): Option<usize> = None => Key::text("N"),
+        /// Takes the `num_layers` evenly spaced, from the first to the last. A student that starts from
+        /// its teacher usually does better so.
+        spread_layers(bool): Option<bool> = None => Key::switch(),
         /// Freezes the whole encoder, and trains only the heads.
         freeze_encoder(bool): bool = false => Key::switch(),
         /// Freezes the embeddings and this many of the encoder's first layers.
@@ -189,6 +192,22 @@ options! {
         /// The trained model remembers it.
         split_special_tokens(bool): Option<bool> = None => Key::switch(),
     }
+    "LoRA" {
+        /// Freezes the encoder, and trains low-rank adapters of this rank (usually 8) and the heads.
+        /// The saved model has the adapters merged. LoRA usually needs a learning rate of about 5e-4.
+        lora_rank(usize where between(1, MAX_RANK)): Option<usize> = None => Key::text("R").aliases(&["lora_r"]),
+        /// An adapter's update is multiplied by alpha / rank. The default is twice the rank.
+        lora_alpha(f64 where positive): Option<f64> = None => Key::text("X"),
+        /// The dropout rate on each adapter's input. The default is 0.
+        lora_dropout(f64 where below_one): Option<f64> = None => Key::text("X"),
+        /// The layers that get adapters: attention's query and value (the default), all of attention,
+        /// or all dense layers of the encoder's blocks.
+        lora_targets(LoraTargets): Option<LoraTargets> = None => Key::one_of([
+            ("query-value", LoraTargets::QueryValue),
+            ("attention", LoraTargets::Attention),
+            ("all", LoraTargets::All),
+        ]),
+    }
     "Several devices, and memory" {
         /// Data parallelism: the number of this machine's devices that share each batch. The
         /// default is 1. On a CPU they share its cores and need the tensorflow or the pjrt engine.
@@ -198,6 +217,9 @@ options! {
         /// more work and far less memory.
         recompute(bool): bool = false
             => Key::switch().aliases(&["gradient_checkpointing"]).may_change(),
+        /// About the most tokens that a device computes at once. A larger batch runs in parts, with the
+        /// same result, in-batch negatives included. The default suits the device and the loss.
+        launch_tokens(usize where at_least(1)): Option<usize> = None => Key::text("N").may_change(),
         /// Joins the cluster that this text of `TF_CONFIG` describes, on the `tensorflow` engine. Its
         /// server listens on every interface, with no authentication, until the process ends.
         #[serde(skip)]
@@ -211,6 +233,9 @@ options! {
         /// The number of updates between evaluations. The default is one epoch, and with 0 only the
         /// last model is evaluated. A flag or a key below 1 is a share of the job.
         eval_steps(u64 | Steps where at_least(0)): Steps = Steps::Unset => Key::text("N"),
+        /// The dev score that chooses the best model, by its name in metrics.json: `macro_f1`, `loss` or
+        /// `labels/spam/recall`, for example. The default is the task's main score.
+        select_by(String): Option<String> = None => Key::text("SCORE").aliases(&["metric_for_best_model"]),
         /// Early stopping: ends the job after this many evaluations in a row with no gain.
         patience(u64 where at_least(1)): Option<u64> = None => Key::text("N"),
         /// The number of updates between lines of the log. The default is 10, and with 0 only
@@ -253,6 +278,22 @@ pub enum Perturbation {
     Pgd,
 }
 
+/// The dense layers of each block that get LoRA adapters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LoraTargets {
+    /// Attention's query and value, as in PEFT. Where a family has one layer for those and the key, it is that layer.
+    #[default]
+    QueryValue,
+    /// Attention's query, key, value and output.
+    Attention,
+    /// Those, and the feed-forward network's layers.
+    All,
+}
+
+/// A rank above any encoder's width saves nothing.
+const MAX_RANK: u64 = 1024;
 /// Dropout's random stream has 32 bits for the update's number.
 pub(crate) const MAX_STEPS: u64 = u32::MAX as u64;
 /// More than any one machine has.
@@ -310,6 +351,12 @@ impl TrainingOptions {
         self.check_switches()?;
         let both = self.resume && self.overwrite;
         Error::unless(!both, "overwrite", "on, and so is resume", "off, or do not resume")?;
+        let both = self.freeze_encoder && self.lora_rank.is_some();
+        let allowed = "off, since LoRA freezes the encoder and trains adapters in it";
+        Error::unless(!both, "freeze_encoder", "on, and lora_rank is set", allowed)?;
+        let both = self.launch_tokens.is_some() && self.adversarial.is_some();
+        let allowed = "nothing, since adversarial training needs each batch whole";
+        Error::unless(!both, "launch_tokens", "set", allowed)?;
         let both = self.freeze_encoder && self.freeze_layers.is_some();
         let allowed = "off, or leave freeze_layers out";
         Error::unless(!both, "freeze_encoder", "on, and freeze_layers is set", allowed)
@@ -322,7 +369,16 @@ impl TrainingOptions {
             self.lookahead_share == usual.lookahead_share || self.lookahead_steps.is_some();
         let radius_is_fine =
             self.adversarial_radius == usual.adversarial_radius || self.adversarial.is_some();
+        let has_lora = self.lora_rank.is_some();
         for (name, is_fine, switch) in [
+            (
+                "spread_layers",
+                self.spread_layers != Some(true) || self.num_layers.is_some(),
+                "num_layers",
+            ),
+            ("lora_alpha", has_lora || self.lora_alpha.is_none(), "lora_rank"),
+            ("lora_dropout", has_lora || self.lora_dropout.is_none(), "lora_rank"),
+            ("lora_targets", has_lora || self.lora_targets.is_none(), "lora_rank"),
             ("lookahead_share", share_is_fine, "lookahead_steps"),
             ("adversarial_radius", radius_is_fine, "adversarial"),
             ("pgd_step", is_pgd || self.pgd_step == usual.pgd_step, "adversarial to pgd"),
@@ -337,7 +393,9 @@ impl TrainingOptions {
     /// Refuses what is out of range, and what needs dev data in a job that has none.
     #[doc(hidden)]
     pub fn check_job(&self, has_dev: bool) -> Result<(), Error> {
-        let (value, allowed) = ("set, but there is no dev file", "nothing, or give a dev file");
+        let (value, allowed) =
+            ("set, but there is no dev file", "nothing, or give a dev file or a dev_share");
+        Error::unless(has_dev || self.select_by.is_none(), "select_by", value, allowed)?;
         Error::unless(has_dev || self.patience.is_none(), "patience", value, allowed)?;
         Error::unless(has_dev || self.eval_steps == Steps::Unset, "eval_steps", value, allowed)?;
         self.check()

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::path::Path;
 
-use diptych_artifact::{DefaultOutput, ModelWriter, Part, PartWriter, WeightSpec, config_value};
-use diptych_encoder::{AnyBackbone, Backbone, Feature};
+use diptych_artifact::layout::ADAPTER;
+use diptych_artifact::{
+    DefaultOutput, ModelWriter, Part, PartWriter, Signature, WeightSpec, config_value,
+};
+use diptych_encoder::{AnyBackbone, Backbone, Feature, Output};
 use diptych_hub::Hub;
 use diptych_ops::Variable;
 use diptych_preprocessor::Preprocessor;
@@ -13,8 +16,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::Error;
-use crate::step::TrainState;
 use crate::step::initial::fresh_values;
+use crate::step::{TrainState, TrainedHead};
 
 /// The length of the text on which a model is tried before it is saved.
 const PROBE_TOKENS: usize = 16;
@@ -95,8 +98,13 @@ impl TrainState {
     ) -> Result<(), Error> {
         let (model, read) = (&self.model, |variable: &Variable| self.read_usable(variable));
         let (part, backbone) = (model.folder.preprocessor()?, self.backbone_to_save()?);
-        let writer = begin(dir, &part, &model.preprocessor, &backbone, read)?;
-        for head in &model.heads {
+        let merged = |variable: &Variable| match &model.lora {
+            Some(lora) => lora.merged(variable, read),
+            None => read(variable),
+        };
+        let writer = begin(dir, &part, &model.preprocessor, &backbone, merged)?;
+        self.save_adapter(&writer)?;
+        for head in model.heads.iter().filter(|head| head.is_saved) {
             let (dir, config) = (writer.head_dir(&head.name)?, tuned(&head.name));
             let config = config.unwrap_or(&head.config);
             let part = PartWriter::create(dir, head.kind, config, head.signature.clone())?;
@@ -105,6 +113,23 @@ impl TrainState {
         }
         self.check_outputs(writer.encoder_dir().parent().expect("a part is in its model"))?;
         Ok(writer.finish()?)
+    }
+
+    /// Keeps the adapters as they are before merging, if another program could apply them to the starting model.
+    fn save_adapter(&self, writer: &ModelWriter) -> Result<(), Error> {
+        let (model, read) = (&self.model, |variable: &Variable| self.read(variable));
+        let (Some(lora), Some(trained)) = (&model.lora, &model.backbone.bert) else {
+            return Ok(());
+        };
+        if model.folder.encoder()?.encoder_config()?.num_layers != trained.num_layers {
+            return Ok(());
+        }
+        let handle = Path::new(model.folder.handle());
+        let base = if handle.exists() { std::path::absolute(handle).ok() } else { None };
+        let config = lora.config(&base.as_deref().unwrap_or(handle).to_string_lossy(), read)?;
+        let part =
+            PartWriter::create(writer.adapter_dir(), ADAPTER, &config, Signature::default())?;
+        write_part(part, lora.pairs().flatten().map(|it| (it.clone(), it.name.clone())), read)
     }
 
     /// The backbone, with a record of the heads for which its embeddings have changed. They suffer
@@ -117,8 +142,11 @@ impl TrainState {
             (is_pooled || !variable.name.starts_with("pooler."))
                 && self.trainable_variables().any(|trained| trained.name == variable.name)
         };
-        if self.updates() > 0 && backbone.schema.variables().any(has_changed) {
-            let are_read = heads.iter().any(|head| head.features.contains(&Feature::Default));
+        let is_adapted = self.model.lora.is_some();
+        if self.updates() > 0 && (is_adapted || backbone.schema.variables().any(has_changed)) {
+            let reads =
+                |head: &TrainedHead| !head.is_saved || head.features.contains(&Feature::Default);
+            let are_read = heads.iter().any(|head| reads(head));
             let names = heads.iter().map(|head| head.name.clone());
             config.trained_for = if are_read { Vec::new() } else { names.collect() };
         }
@@ -143,7 +171,12 @@ impl TrainState {
         for head in &self.model.heads {
             let length = PROBE_TOKENS.min(head.max_seq_length);
             let ids = Vec::from_iter((0..length).map(|place| (place * words / length) as i32));
-            let outputs = (head.run_saved)(dir, &head.name, &engine, &ids)?;
+            let outputs = match head.is_saved {
+                true => (head.run_saved)(dir, &head.name, &engine, &ids)?,
+                false => engine
+                    .load_embedder(dir)?
+                    .run_rows(&[(&ids, vec![0; length])], &[Output::Default])?,
+            };
             if outputs.iter().flat_map(|output| &output.values).any(|value| !value.is_finite()) {
                 let quantity = format!("output of the head {}", head.name);
                 return Err(Error::NotFinite { quantity, step: self.updates() });

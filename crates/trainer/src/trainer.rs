@@ -55,7 +55,7 @@ impl Trainer {
         self.0.updates()
     }
 
-    /// The encoder's variables, then the head's.
+    /// The encoder's variables, then any adapters', then the head's.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
         self.0.model.schema.variables()
     }

@@ -38,6 +38,8 @@ enum Target {
     SavedModel,
     /// A Hugging Face transformers checkpoint, with its tokenizer and one head
     Hf,
+    /// A PEFT adapter, of a model that was trained with --lora-rank
+    Peft,
 }
 
 impl Export {
@@ -46,7 +48,8 @@ impl Export {
             (Target::SavedModel, false) => Format::SavedModel,
             (Target::SavedModel, true) => Format::EndToEndSavedModel,
             (Target::Hf, false) => Format::HuggingFace,
-            (Target::Hf, true) => {
+            (Target::Peft, false) => Format::Peft,
+            (Target::Hf | Target::Peft, true) => {
                 let remedy = "leave it out, or use --format saved-model";
                 bail!(Usage(format!("--end-to-end is not for transformers\nhelp: {remedy}")));
             }

@@ -16,6 +16,9 @@ pub struct Import {
     /// Whether the model is cased or uncased, whatever do_lower_case says in its files. Google's original checkpoints need this, since their files do not say
     #[arg(long)]
     casing: Option<Casing>,
+    /// For a PEFT adapter, the model that it was trained on [default: the one that its adapter_config.json names]
+    #[arg(long, value_name = "HANDLE")]
+    base: Option<PathBuf>,
     /// The folder to write; it must not exist, or be empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -32,6 +35,7 @@ enum Casing {
 impl Import {
     pub fn run(self, hub: &Hub) -> Result<()> {
         let options = set(ImportOptions::new(), self.preprocessor, ImportOptions::preprocessor);
+        let options = set(options, self.base, ImportOptions::base);
         let lower_case = self.casing.map(|casing| casing == Casing::Uncased);
         let options = set(options, lower_case, ImportOptions::lower_case);
         hub.import_with(&self.handle, &options, &self.out)?;

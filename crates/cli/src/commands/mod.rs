@@ -36,8 +36,8 @@ pub enum Command {
     Predict(Box<predict::Predict>),
     /// Rank texts by their relevance to a query, with a cross-encoder or an embedder
     Rank(rank::Rank),
-    /// Score saved answers with the official SQuAD, CMRC 2018 or DuReader metric
-    Evaluate(evaluate::Evaluate),
+    /// Score saved predictions or a model on labelled data, for any task
+    Evaluate(Box<evaluate::Evaluate>),
     /// Fine-tune a model, with flags or a job file
     Train(Box<train::Train>),
     /// Make a training file for question answering from raw records
@@ -53,7 +53,7 @@ pub enum Command {
     Preprocess(preprocess::Preprocess),
     /// Convert a model and save it as a folder in Diptych's format
     Import(import::Import),
-    /// Save a model as a TensorFlow SavedModel or a transformers checkpoint
+    /// Save a model as a TensorFlow SavedModel, a transformers checkpoint or a PEFT adapter
     Export(export::Export),
     /// Show a model's parts, signatures and variables, and check its digests
     Inspect(inspect::Inspect),
@@ -82,7 +82,7 @@ impl Command {
             Self::Search(command) => command.run(offline),
             Self::Predict(command) => command.run(offline),
             Self::Rank(command) => command.run(offline),
-            Self::Evaluate(command) => command.run(),
+            Self::Evaluate(command) => command.run(offline),
             Self::Train(command) => command.run(offline),
             Self::Corpus(command) => command.run(),
             Self::Encode(command) => command.run(offline),

@@ -1,4 +1,4 @@
-use std::io::stdout;
+use std::io::{IsTerminal, stderr, stdout};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use diptych::data::{Input, TextRecords};
 use diptych::encoder::EncoderOptions;
-use diptych::output::{PREDICTION_FILES, refuse_to_replace};
+use diptych::output::{PREDICTION_FILES, refuse_to_replace, score_table};
 use diptych::qa::metrics::Metric;
 use diptych::search::{HITS_FILE, IndexAnswerer};
 use diptych::tasks::{HeadKind, HeadOptions, PredictOptions, Predictor, TagScheme};
@@ -31,7 +31,7 @@ const LABELS: &str = "Labels";
 pub struct Predict {
     #[command(flatten)]
     source: SourceArgs,
-    /// The folder to write the predictions to, with metrics.json if the input has labels [default: JSON lines on standard output]
+    /// The folder to write the predictions to, with metrics.json and report.html if the input has labels [default: JSON lines on standard output]
     #[arg(long, value_name = "DIR", conflicts_with = "texts")]
     out: Option<PathBuf>,
     /// For question answering, the metric to score with, which also decides how "no answer" is written [default: chosen by the input's layout and language]
@@ -141,8 +141,12 @@ impl Predict {
             let metrics =
                 to_stdout(input, &mut self.source.progress(unit, None)).map_err(E::into)?;
             // Standard output has a line for each record, and nothing else.
-            if let Some(metrics) = metrics {
-                log::info!("the scores are {}", serde_json::to_string(&metrics)?);
+            match metrics {
+                Some(metrics) if stderr().is_terminal() => {
+                    log::info!("the scores are\n{}", score_table(&metrics).trim_end())
+                }
+                Some(metrics) => log::info!("the scores are {}", serde_json::to_string(&metrics)?),
+                None => {}
             }
             return Ok(());
         };
@@ -159,7 +163,7 @@ impl Predict {
             }
             _ => log::info!("the predictions are in {}", dir.display()),
         }
-        stdout::json_lines(metrics)
+        metrics.map_or(Ok(()), stdout::scores)
     }
 
     fn load(&self, encoder: EncoderOptions) -> Result<(Predictor, HeadKind)> {
@@ -217,11 +221,7 @@ impl Predict {
                     "the model answers questions, which need contexts\nhelp: {remedy}"
                 )));
             }
-            let is_taken = |flag: &&str| {
-                matches!(*flag, "text_column" | "text_b_column" | "label_column" | "id_column")
-            };
-            let flags = self.columns.given().filter(|flag| !is_taken(flag));
-            return Ok(refuse_flags(flags, "questions")?);
+            return Ok(self.columns.check_for_questions()?);
         }
         refuse_flags(self.model.answers.given_for_questions().chain(given!(self: metric)), &head)?;
         let message = "only models that answer questions are averaged\nhelp: give --model once";

@@ -4,7 +4,8 @@ use clap::Args;
 use diptych::data::{Columns, OffsetUnit, TextFormat};
 
 use super::reading::FORMATS;
-use super::{given, one_of, set};
+use super::{given, one_of, refuse_flags, set};
+use crate::failure::Usage;
 
 const OFFSET_UNITS: [(&str, OffsetUnit); 3] = [
     ("code-points", OffsetUnit::CodePoints),
@@ -29,6 +30,9 @@ pub struct ColumnArgs {
     /// The column that holds the label, the score, the tags, the spans or the answer
     #[arg(long, value_name = "COLUMN")]
     label_column: Option<String>,
+    /// For a multi-label head: what stands between the labels in a cell [default: as in training, or any of , ; |]
+    #[arg(long, value_name = "TEXT")]
+    label_separator: Option<String>,
     /// The column that holds each record's id, which its result repeats [default: id, idx, index or qid]
     #[arg(long, value_name = "COLUMN")]
     id_column: Option<String>,
@@ -52,7 +56,15 @@ pub struct ColumnArgs {
 
 impl ColumnArgs {
     pub fn given(&self) -> impl Iterator<Item = &'static str> + use<> {
-        given!(self: text_column, text_b_column, negative_column, label_column, id_column, sentence_id_column, offset_unit, keep_longest_span, header, input_format)
+        given!(self: text_column, text_b_column, negative_column, label_column, label_separator, id_column, sentence_id_column, offset_unit, keep_longest_span, header, input_format)
+    }
+
+    /// Refuses the flags that a file of questions has no use for.
+    pub fn check_for_questions(&self) -> Result<(), Usage> {
+        let is_taken = |flag: &&str| {
+            matches!(*flag, "text_column" | "text_b_column" | "label_column" | "id_column")
+        };
+        refuse_flags(self.given().filter(|flag| !is_taken(flag)), "questions")
     }
 
     pub fn columns(&self) -> Columns {
@@ -61,6 +73,7 @@ impl ColumnArgs {
         columns = set(columns, self.negative_column.as_ref(), Columns::text_b_neg);
         columns = set(columns, self.label_column.as_ref(), Columns::label);
         columns = set(columns, self.id_column.as_ref(), Columns::id);
+        columns = set(columns, self.label_separator.as_ref(), Columns::label_separator);
         columns = set(columns, self.sentence_id_column.as_ref(), Columns::sentence_id);
         columns = set(columns, self.offset_unit, Columns::offset_unit);
         columns = set(columns, self.keep_longest_span, Columns::keep_longest_span);

@@ -30,6 +30,14 @@ pub(crate) struct Shape {
     pub(crate) has_counter: bool,
 }
 
+/// How to read records that may have any number of labels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MultiLabel {
+    pub(crate) separator: Option<String>,
+    /// The labels, if they are known. A file may have a column for each.
+    pub(crate) known_labels: Vec<String>,
+}
+
 /// How to read a file of records. By default, PaddlePALM's and GLUE's names are found.
 ///
 /// A column is chosen by its name, or by its number from 1. In a file of questions, the text is the
@@ -54,6 +62,8 @@ pub struct Columns {
     #[serde(rename = "sentence_id_column", skip_serializing_if = "Option::is_none")]
     pub(crate) sentence_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) label_separator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) offset_unit: Option<OffsetUnit>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) keep_longest_span: bool,
@@ -62,6 +72,8 @@ pub struct Columns {
     pub(crate) shape: Option<Shape>,
     #[serde(skip)]
     pub(crate) ignores_labels: bool,
+    #[serde(skip)]
+    pub(crate) multi_label: Option<MultiLabel>,
     #[serde(skip)]
     pub(crate) is_for_predicting: bool,
     #[serde(skip)]
@@ -92,6 +104,23 @@ impl Columns {
     /// The label, the score, or the tags.
     pub fn label(self, column: impl Into<String>) -> Self {
         Self { label: Some(column.into()), ..self }
+    }
+
+    /// For multi-label classification: what stands between the labels in a cell. By default a comma, a semicolon and a
+    /// vertical bar all do.
+    pub fn label_separator(self, separator: impl Into<String>) -> Self {
+        Self { label_separator: Some(separator.into()), ..self }
+    }
+
+    /// Reads a list of labels for each record. The file may have a column for each of the `known_labels`.
+    #[doc(hidden)]
+    pub fn multi_label(self, known_labels: &[String]) -> Self {
+        let remembered = self.remembered.as_ref().and_then(|old| old.label_separator.as_ref());
+        let separator = self.label_separator.as_ref().or(remembered).cloned();
+        Self {
+            multi_label: Some(MultiLabel { separator, known_labels: known_labels.to_vec() }),
+            ..self
+        }
     }
 
     /// The record's id, which its result repeats.
@@ -191,11 +220,22 @@ impl Columns {
             .ambiguous(format!("{option} applies only to tagging"), "leave it out"))
     }
 
+    /// Refuses a separator of labels that is empty, or that has no lists of labels to split.
+    pub(crate) fn check_label_separator(&self, file: &str) -> Result<()> {
+        let problem = match self.label_separator.as_deref() {
+            Some(_) if self.multi_label.is_none() => "applies only to multi-label classification",
+            Some("") => "is empty",
+            _ => return Ok(()),
+        };
+        Err(Place::file(file).ambiguous(format!("--label-separator {problem}"), "leave it out"))
+    }
+
     /// Warns of the options that a file of words and tags has no use for.
     pub(crate) fn warn_of_unused_in_tagging(&self, file: &str, may_have_spans: bool) {
         let unused = [
             (self.text_b.is_some(), "--text-b-column", "a tagger reads single texts"),
             (self.text_b_neg.is_some(), "--negative-column", "a tagger reads single texts"),
+            (self.label_separator.is_some(), "--label-separator", "a word has one tag"),
             (self.offset_unit.is_some() && !may_have_spans, "--offset-unit", "it has no spans"),
             (self.keep_longest_span && !may_have_spans, "--keep-longest-span", "it has no spans"),
         ];

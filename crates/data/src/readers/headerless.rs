@@ -15,6 +15,7 @@ use crate::records::table::Table;
 pub(super) const SAMPLE_LINES: usize = 1000;
 /// Among so many rows, a label that occurs in the first alone is more likely a column's name.
 const ROWS_TO_SUSPECT_A_HEADER: usize = 20;
+const SAY_WHICH: &str = "say which, with --header or --header=false (`Columns::header` in Rust)";
 
 /// The cells of `line`, if it is a whole row. Whether a TSV file has quoting is not yet known.
 pub(super) fn split_row(line: &str, separator: char) -> Option<Vec<String>> {
@@ -146,11 +147,7 @@ impl HeaderlessTable {
         let is_odd = has_odd_label
             || columns.text.is_some() && (has_usual_name || (0..self.width()).any(heads_numbers));
         match is_odd && columns.header.is_none() {
-            true => refuse(
-                window,
-                "may be a header or a record",
-                "say which, with --header or --header=false (`Columns::header` in Rust)",
-            ),
+            true => refuse(window, "may be a header or a record", SAY_WHICH),
             false => Ok(()),
         }
     }
@@ -194,6 +191,49 @@ impl HeaderlessTable {
         Ok(Columns { text_b: texts.get(1).map(number), ..columns }
             .text(number(&texts[0]))
             .label(number(&label)))
+    }
+
+    /// `columns` with the rest filled in for a table of two or three texts, which may have a score.
+    pub(super) fn find_texts_in_order(
+        &self,
+        mut columns: Columns,
+        window: &Window<'_>,
+    ) -> Result<Columns> {
+        // The first row may yet prove to be a header.
+        let rows = &self.rows[usize::from(self.rows.len() > 1)..];
+        let width = self.filled_width();
+        let [chosen, id] =
+            [&columns.label, &columns.id].map(|choice| choice.as_deref().and_then(column_index));
+        // Most cells, so that one bad score is named, and does not turn its column into texts.
+        let has_scores = |&column: &usize| {
+            let numbers = rows.iter().filter(|row| parse_number(&row[column]).is_some()).count();
+            Some(column) != id && 2 * numbers > rows.len()
+        };
+        let score = chosen.or([width - 1].into_iter().find(has_scores));
+        let score =
+            score.or([0].into_iter().find(|column| has_scores(column) && is_label_like(rows, 0)));
+        let is_text =
+            |&column: &usize| ![score, id].contains(&Some(column)) && !is_id_like(rows, column);
+        let texts = Vec::from_iter((0..width).filter(is_text));
+        if !(1..=3).contains(&texts.len()) {
+            return refuse(
+                window,
+                "names no column that is known, and it is not plain which column is which",
+                "add a header with `anchor`, `positive`, and `negative_1` and so on, or choose columns by name or \
+                 number, as in --text-column 1 --text-b-column 2 (`Columns` in Rust)",
+            );
+        }
+        let number = |column: Option<&usize>| column.map(|column| (column + 1).to_string());
+        [columns.text, columns.text_b, columns.text_b_neg] =
+            [0, 1, 2].map(|at| number(texts.get(at)));
+        columns.label = number(score.as_ref());
+        let are_words = |row: &Vec<String>| {
+            texts.iter().all(|&at| !row[at].trim().contains(' ') && row[at].is_ascii())
+        };
+        if columns.header.is_none() && are_words(&self.rows[0]) && !rows.iter().any(are_words) {
+            return refuse(window, "may be a header or a record", SAY_WHICH);
+        }
+        self.check_first_row(&columns, window).map(|()| columns)
     }
 }
 

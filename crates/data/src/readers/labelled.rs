@@ -2,6 +2,7 @@
 
 use super::annotations::{self, Class};
 use super::columns::Columns;
+use super::label_lists::{LabelList, LabelLists};
 use super::layout::{Unnamed, open_texts};
 use super::taken::{Notice, Taken};
 use crate::error::Result;
@@ -12,7 +13,7 @@ use crate::records::record::Record;
 use crate::records::stream::{RecordStream, impl_record_iterator};
 
 // In each list, the first that a record has is taken.
-const PAIRS: [[&str; 2]; 11] = [
+pub(super) const PAIRS: [[&str; 2]; 11] = [
     ["text_a", "text_b"],
     ["text", "text_b"],
     ["text", "text_pair"],
@@ -25,7 +26,7 @@ const PAIRS: [[&str; 2]; 11] = [
     ["query", "passage"],
     ["query", "positive"],
 ];
-const SINGLES: [&str; 3] = ["text", "text_a", "sentence"];
+pub(super) const SINGLES: [&str; 3] = ["text", "text_a", "sentence"];
 const NEGATIVES: [&str; 2] = ["text_b_neg", "negative"];
 const LABELS: [&str; 6] = ["label", "gold_label", "is_duplicate", "quality", "score", "labels"];
 
@@ -43,6 +44,9 @@ pub struct LabelledText {
     pub text_b_neg: Option<String>,
     /// A class or a score, as it is spelled.
     pub label: Option<String>,
+    /// Its labels, if the file is read for multi-label classification. `label` then lists them, with commas.
+    #[doc(hidden)]
+    pub label_list: Option<LabelList>,
     /// Whether the label is from a field that other files use for other things, such as `cats`.
     #[doc(hidden)]
     pub is_label_presumed: bool,
@@ -69,10 +73,19 @@ impl LabelledRecords {
         let taken = Taken::new(&lines, columns, &LABELS);
         let (reader, columns) = open_texts(lines, columns, key, Unnamed::Detected)?;
         let (noted, has_columns) = (taken.clone(), reader.has_columns());
+        let mut lists =
+            columns.multi_label.clone().filter(|_| !columns.ignores_labels).map(LabelLists::new);
         let records = RecordStream::of(reader, move |record| {
             let columns = columns.for_record(record);
             let fields = Fields::of(record, &columns)?;
-            let labelled = fields.read(record, &columns)?;
+            let mut labelled = fields.read(record, &columns)?;
+            if let Some(lists) = &mut lists {
+                let id = record.id_field(&columns.id)?;
+                let taken = [&fields.text].into_iter().chain(&fields.text_b).chain(&id);
+                let taken = Vec::from_iter(taken.map(FieldValue::path));
+                labelled.label_list = lists.read(record, &columns, &taken)?;
+                labelled.label = labelled.label_list.as_ref().map(|list| list.chosen.join(", "));
+            }
             if noted.is_first_record(record) && has_columns {
                 fields.notice().id(record, &columns).log(record.file());
             }
@@ -115,7 +128,7 @@ impl<'a> Fields<'a> {
             (None, None) => record.require_text(&SINGLES)?,
         };
         let text_b = record.column(&columns.text_b, pair.map_or(&[], |pair| &pair[1..]))?;
-        let (text_b_neg, label) = match columns.ignores_labels {
+        let (text_b_neg, label) = match columns.ignores_labels || columns.multi_label.is_some() {
             true => (None, None),
             false => (
                 record.column(&columns.text_b_neg, &NEGATIVES)?,
@@ -132,6 +145,7 @@ impl<'a> Fields<'a> {
             text_b: self.text_b.as_ref().map(FieldValue::text).transpose()?,
             text_b_neg: self.text_b_neg.as_ref().map(FieldValue::text).transpose()?,
             label: self.label.as_ref().map(|label| label.name.clone()),
+            label_list: None,
             is_label_presumed: self.label.as_ref().is_some_and(|label| label.is_presumed),
             line: record.line(),
             index: 0,

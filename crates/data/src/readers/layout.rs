@@ -20,6 +20,8 @@ enum Layout {
 pub(super) enum Unnamed {
     /// It finds the texts and the label, if the layout is unmistakable.
     Detected,
+    /// It takes the texts in their order, and a column of numbers as their score.
+    InOrder,
     Refused,
 }
 
@@ -31,6 +33,7 @@ pub(super) fn open_texts<T>(
     unnamed: Unnamed,
 ) -> Result<(RecordReader<T>, Columns)> {
     columns.refuse_tagging_options(lines.name())?;
+    columns.check_label_separator(lines.name())?;
     let format = settled_format(&mut lines, columns.format)?;
     let layout = match format {
         None | Some(TextFormat::Table) => {
@@ -73,7 +76,7 @@ fn detect(
     let needs_header = columns.names().next().is_some();
     let lacks_header = columns.header == Some(false)
         || possible_headers(window, format.is_some(), key).next().is_none();
-    let may_detect = unnamed == Unnamed::Detected && !window.is_typed;
+    let may_detect = unnamed != Unnamed::Refused && !window.is_typed;
     if !needs_header
         && lacks_header
         && (may_detect || columns.text.is_some() || columns.header == Some(false))
@@ -83,7 +86,9 @@ fn detect(
         let mut columns = columns.for_shape(table.shape());
         table.check_first_row(&columns, window)?;
         let is_guessed = columns.text.is_none();
-        if is_guessed {
+        if is_guessed && unnamed == Unnamed::InOrder {
+            columns = table.find_texts_in_order(columns, window)?;
+        } else if is_guessed {
             columns = table.find_columns(columns, window, may_detect)?;
         }
         return Ok(Layout::Headerless(Box::new(table.layout(columns, is_guessed))));

@@ -8,10 +8,13 @@ use diptych_encoder::{Device, EncoderOptions, Engine};
 use diptych_trainer::setting::{Field, Setting, Table, ValueKind, Values, read_toml, refusal};
 use diptych_trainer::{Error, Job, TrainingOptions, training_fields};
 
-use super::settings::{EngineSettings, JobSettings, MixSettings, TaskSettings, missing};
+use super::settings::{EngineSettings, JobSettings, MixSettings, missing};
+use super::task_settings::TaskSettings;
 
 /// The settings of a task that the top of a file may give to all its `[tasks.NAME]`.
 const INHERITED: [&str; 2] = ["encoding", "skip_invalid"];
+/// The settings whose values are models. One that is not a file or a folder is a name or a URL.
+const HANDLES: [&str; 3] = ["model", "teacher", "miner"];
 
 /// A job's settings by name, as a `job.toml` and the flags of `diptych train` give them.
 ///
@@ -165,13 +168,14 @@ impl JobFile {
 
         let mut has_dev = false;
         for (name, Section { mut task, mix }, given) in tasks {
-            top.job.locate_files(&mut task)?;
+            top.job.locate_files([&mut task.train, &mut task.dev, &mut task.test])?;
             let kind = task.task.ok_or_else(|| missing("task"))?;
             let is_foreign =
                 |own: &Setting| !own.tasks.is_empty() && !own.tasks.contains(&kind.name());
             let foreign = task_settings().filter(is_foreign).map(|setting| setting.name);
             refuse_any(foreign, &given, &format!("the task {}", kind.name()))?;
-            has_dev |= task.dev.is_some() && mix.auxiliary != Some(true);
+            has_dev |=
+                (task.dev.is_some() || task.dev_share.is_some()) && mix.auxiliary != Some(true);
             job = task.add_to(job, kind, name.unwrap_or(kind.name()), mix.mix())?;
         }
 
@@ -211,7 +215,9 @@ impl JobFile {
         let has_data_dir = self.get("data_dir").is_some();
         let mut values = values.clone();
         for (&name, texts) in &mut values {
-            let is_path = matches!(table.find(name, "")?.setting.value, ValueKind::Path(_));
+            let is_handle = HANDLES.contains(&name);
+            let is_path =
+                is_handle || matches!(table.find(name, "")?.setting.value, ValueKind::Path(_));
             let is_in_data_dir = has_data_dir && ["train", "dev", "test"].contains(&name);
             let folder = if is_in_data_dir { Path::new("") } else { folder };
             for text in texts.iter_mut().filter(|text| is_path && *text != "-") {
@@ -219,8 +225,7 @@ impl JobFile {
                 let in_home = text.to_str().and_then(|text| text.strip_prefix("~/"));
                 let in_home = in_home.and_then(|rest| Some(std::env::home_dir()?.join(rest)));
                 let path = in_home.unwrap_or_else(|| folder.join(&*text));
-                // A model that is not a file or a folder is a name or a URL.
-                if name != "model" || path.exists() {
+                if !is_handle || path.exists() {
                     *text = path.into();
                 }
             }

@@ -22,15 +22,7 @@ pub(super) fn write(
     head: Option<&NamedHead>,
     out: &Path,
 ) -> Result<()> {
-    let (task, settings) = match head.map(|head| (head, &head.kind)) {
-        None => ("Model", json!({})),
-        Some((_, Kind::Span(..))) => ("ForQuestionAnswering", json!({})),
-        Some((_, Kind::Sequence(_, config))) => ("ForSequenceClassification", sequence(config)),
-        Some((head, Kind::Token(_, config))) => {
-            ("ForTokenClassification", tags(head, &config.labels)?)
-        }
-        Some((_, Kind::MaskedLm(..))) => ("ForMaskedLM", json!({})),
-    };
+    let (task, settings) = of_head(head)?;
     let (encoder, ids) = (model.config(), model.files.config.special_ids);
     // These come first in every family's file. A family's own key of the same name replaces the value.
     let mut json = json!({
@@ -50,10 +42,33 @@ pub(super) fn write(
     save_json(&out.join("config.json"), &json)
 }
 
+/// What follows the family's name in the model's class, and the keys that describe its `head`.
+pub(super) fn of_head(head: Option<&NamedHead>) -> Result<(&'static str, Value)> {
+    Ok(match head.map(|head| (head, &head.kind)) {
+        None => ("Model", json!({})),
+        Some((_, Kind::Span(..))) => ("ForQuestionAnswering", json!({})),
+        Some((_, Kind::Sequence(_, config))) => ("ForSequenceClassification", sequence(config)),
+        Some((head, Kind::Token(_, config))) => {
+            ("ForTokenClassification", tags(head, &config.labels)?)
+        }
+        Some((_, Kind::MaskedLm(..))) => ("ForMaskedLM", json!({})),
+    })
+}
+
 fn sequence(config: &SequenceHeadConfig) -> Value {
     let (mut json, problem_type, activation) = match (&config.output, config.score_activation()) {
         (SequenceOutput::Classes { labels: names, .. }, _) => {
             (labels(names), Some("single_label_classification"), None)
+        }
+        (SequenceOutput::MultiLabel { labels: names, thresholds }, _) => {
+            let mut json = labels(names);
+            if !thresholds.is_empty() {
+                log::info!(
+                    "transformers gives each label's probability; their tuned thresholds are in config.json"
+                );
+                json["thresholds"] = config_value(thresholds).expect("numbers are plain data");
+            }
+            (json, Some("multi_label_classification"), Some(ScoreActivation::Sigmoid))
         }
         (SequenceOutput::Score, None) => (labels(&["score".into()]), Some("regression"), None),
         // transformers' pipeline takes the sigmoid of a lone logit unless it is told of a regression.

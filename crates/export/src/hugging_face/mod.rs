@@ -1,5 +1,6 @@
-//! A checkpoint that transformers loads with `from_pretrained`.
+//! A checkpoint that transformers loads with `from_pretrained`, or an adapter that PEFT does.
 
+mod adapter;
 mod config;
 mod json;
 mod sentence_transformers;
@@ -9,7 +10,7 @@ mod weights;
 use std::path::Path;
 
 use diptych_artifact::layout::MASKED_LM;
-use diptych_artifact::{Activation, EncoderConfig, SequenceInput};
+use diptych_artifact::{Activation, EncoderConfig, Part, SequenceInput};
 use diptych_families::{FAMILIES, Family};
 use diptych_hub::ModelFolder;
 use serde_json::Value;
@@ -31,21 +32,7 @@ pub(crate) fn usual_head(folder: &ModelFolder) -> Result<Vec<String>> {
 }
 
 pub(crate) fn write(model: &Model, out: &Path) -> Result<()> {
-    let head = match &model.heads[..] {
-        [] => None,
-        [head] => Some(head),
-        several => {
-            let names = Vec::from_iter(several.iter().map(|head| head.name.as_str())).join(", ");
-            let problem = format!(
-                "a transformers checkpoint has one head, and this model has several: {names}"
-            );
-            return Err(Error::unsupported(
-                problem,
-                "export each to a folder of its own, with --head NAME (`Exporter::heads` in Rust)",
-            ));
-        }
-    };
-    let (family, keys) = architecture(model.config())?;
+    let (head, (family, keys)) = (only_head(model)?, architecture(model.config())?);
     match head {
         Some(head) => check_head(head, model.config(), family)?,
         None if family.has_pooler && !model.config().has_pooler => {
@@ -57,6 +44,23 @@ pub(crate) fn write(model: &Model, out: &Path) -> Result<()> {
     }
     config::write(model, family, keys, head, out)?;
     weights::write(model, family, head, out)?;
+    write_text_modules(model, head, out)
+}
+
+/// Writes the `adapter` that has been merged into `model`, if it keeps one.
+pub(crate) fn write_adapter(model: &Model, adapter: Option<&Part>, out: &Path) -> Result<()> {
+    let adapter = adapter.ok_or_else(|| {
+        let remedy = "train it with --lora-rank and all its layers, or export the whole model with --format hf";
+        Error::unsupported("it has no LoRA adapter", remedy)
+    })?;
+    let (head, (family, _)) = (only_head(model)?, architecture(model.config())?);
+    head.iter().try_for_each(|head| check_head(head, model.config(), family))?;
+    adapter::write(model, adapter, family, head, out)?;
+    write_text_modules(model, head, out)
+}
+
+/// The tokenizer, and sentence-transformers' modules where they apply.
+fn write_text_modules(model: &Model, head: Option<&NamedHead>, out: &Path) -> Result<()> {
     tokenizer::write(model, out)?;
     if head.is_none_or(NamedHead::is_masked_lm) {
         sentence_transformers::write(model, out)?;
@@ -64,6 +68,23 @@ pub(crate) fn write(model: &Model, out: &Path) -> Result<()> {
         sentence_transformers::warn_if_left_out(model);
     }
     Ok(())
+}
+
+fn only_head(model: &Model) -> Result<Option<&NamedHead>> {
+    match &model.heads[..] {
+        [] => Ok(None),
+        [head] => Ok(Some(head)),
+        several => {
+            let names = Vec::from_iter(several.iter().map(|head| head.name.as_str())).join(", ");
+            let problem = format!(
+                "a transformers checkpoint has one head, and this model has several: {names}"
+            );
+            Err(Error::unsupported(
+                problem,
+                "export each to a folder of its own, with --head NAME (`Exporter::heads` in Rust)",
+            ))
+        }
+    }
 }
 
 /// A family that computes this encoder in transformers, and the keys of `config.json` that describe it.

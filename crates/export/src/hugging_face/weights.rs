@@ -20,6 +20,15 @@ pub(super) fn write(
     head: Option<&NamedHead>,
     out: &Path,
 ) -> Result<()> {
+    Ok(save(&out.join("model.safetensors"), &parts(model, family, head)?)?)
+}
+
+/// Where each of the checkpoint's tensors comes from. The encoder's own come first.
+pub(super) fn parts(
+    model: &Model,
+    family: &Family,
+    head: Option<&NamedHead>,
+) -> Result<Vec<(Weights, Vec<Mapping>)>> {
     let (encoder, prefix) = (model.encoder.weights()?, head.map_or("", |_| family.prefix));
     let layers = model.network.transformer_layers(&model.schema);
     let mut parts = vec![(encoder.clone(), family.encoder_weights(model.config(), layers, prefix))];
@@ -35,7 +44,7 @@ pub(super) fn write(
         layers.retain(|layer| !matches!(layer, Layer::Table(_)));
         parts.push((head.part.weights()?, family.head_weights(kind, &layers)));
     }
-    Ok(save(&out.join("model.safetensors"), &parts)?)
+    Ok(parts)
 }
 
 /// Saves the tensors in the order of their names. Of two with one name, the later is kept.

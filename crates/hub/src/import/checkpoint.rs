@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::{TensorFile, WeightsWriter};
+use diptych_artifact::{AdapterConfig, TensorFile, WeightsWriter};
 use diptych_families::Mapping;
 use diptych_formats::pickle::TorchFile;
 use diptych_formats::transpose;
@@ -17,11 +17,23 @@ pub(super) struct Checkpoint {
     files: Vec<WeightFile>,
     /// Each tensor's file and place there, by the name that today's transformers would give it.
     tensors: BTreeMap<String, (usize, Stored)>,
+    /// What an adapter adds to a kernel, by its name.
+    updates: BTreeMap<String, Update>,
+    /// The tensors that an adapter brought whole.
+    pub replaced: Vec<String>,
+}
+
+/// `scale`·B·A, where the `factors` are A and B.
+pub(super) struct Update {
+    pub factors: [Vec<f32>; 2],
+    pub rank: usize,
+    pub scale: f64,
 }
 
 impl Checkpoint {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), files: Vec::new(), tensors: BTreeMap::new() }
+        let (files, tensors, updates, replaced) = Default::default();
+        Self { dir: dir.to_owned(), files, tensors, updates, replaced }
     }
 
     pub fn open(dir: &Path, weights: WeightFiles) -> Result<Self, Error> {
@@ -63,6 +75,23 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// Takes an `adapter`'s `updates`, and those of its tensors that are `saved` whole, each under a second name.
+    pub fn adapt(
+        &mut self,
+        updates: Vec<(String, Update)>,
+        mut adapter: Self,
+        saved: Vec<(String, String)>,
+    ) {
+        self.updates.extend(updates);
+        for (key, name) in saved {
+            let (file, stored) =
+                adapter.tensors.remove(&key).expect("the adapter has its own tensors");
+            self.tensors.insert(name.clone(), (self.files.len() + file, stored));
+            self.replaced.push(name);
+        }
+        self.files.extend(adapter.files);
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tensors.keys().map(String::as_str)
     }
@@ -102,12 +131,19 @@ impl Checkpoint {
 
     /// Appends the values of the tensor `name` to `out`.
     pub fn copy(&self, name: &str, out: &mut WeightsWriter<'_>) -> Result<(), Error> {
-        match self.find(name)? {
-            (file, Stored { key, shape, transposed: true }) => {
-                Ok(out.append(&transpose(&file.read_whole(key)?, shape[0]))?)
-            }
-            (file, Stored { key, .. }) => file.read(key, |values| Ok(out.append(values)?)),
+        let ((file, Stored { key, shape, transposed }), update) =
+            (self.find(name)?, self.updates.get(name));
+        if !transposed && update.is_none() {
+            return file.read(key, |values| Ok(out.append(values)?));
         }
+        let mut values = file.read_whole(key)?;
+        if *transposed {
+            values = transpose(&values, shape[0]);
+        }
+        if let Some(Update { factors: [a, b], rank, scale }) = update {
+            AdapterConfig::merge(&mut values, [a, b], *rank, *scale);
+        }
+        Ok(out.append(&values)?)
     }
 
     /// All the values of the tensor `name`, in the order in which they are stored.

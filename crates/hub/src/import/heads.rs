@@ -75,14 +75,9 @@ impl Source<'_> {
     fn sequence(&self) -> Result<Option<ImportedHead>, Error> {
         let SequenceHead { transform, classifier, .. } = self.family.sequence_head;
         let (labels, problem_type) = (self.labels(classifier)?, &self.file.json["problem_type"]);
-        let several = match problem_type.as_str() {
-            Some("multi_label_classification") => Some("labels"),
-            Some("regression") if labels.len() > 1 => Some("scores"),
-            _ => None,
-        };
-        if let Some(several) = several {
+        if problem_type == "regression" && labels.len() > 1 {
             warn(format!(
-                "the classifier is left out: with problem_type = {problem_type} it gives several {several} at once, \
+                "the classifier is left out: with problem_type = {problem_type} it gives several scores at once, \
                  which Diptych does not"
             ));
             return Ok(None);
@@ -96,7 +91,14 @@ impl Source<'_> {
                 .any(|key| !self.file.json[key].is_null());
         let input = self.family.sequence_input(self.network.config());
         let activation = if is_cross_encoder { self.score_activation(labels.len()) } else { None };
-        let (output, activation) = sequence_output(labels, activation);
+        let (output, activation) = match problem_type == "multi_label_classification" {
+            true if labels.len() > 1 => (
+                SequenceOutput::MultiLabel { thresholds: self.thresholds(labels.len())?, labels },
+                None,
+            ),
+            true => sequence_output(labels, Some(ScoreActivation::Sigmoid)),
+            false => sequence_output(labels, activation),
+        };
         let config = SequenceHeadConfig {
             activation,
             pairs: is_cross_encoder.then_some(true),
@@ -116,6 +118,21 @@ impl Source<'_> {
         let logits = TensorSpec::features("logits", false, config.logit_count());
         let signature = Signature { inputs: vec![input], outputs: vec![logits] };
         Ok(Some(self.head(name, SEQUENCE, &config, signature, &schema)))
+    }
+
+    /// The thresholds of a multi-label classifier with this `count` of labels, which Diptych's exports have.
+    fn thresholds(&self, count: usize) -> Result<Vec<f32>, Error> {
+        let Some(given) = self.file.json.get("thresholds").filter(|given| !given.is_null()) else {
+            return Ok(Vec::new());
+        };
+        let are_valid =
+            |all: &Vec<f32>| all.len() == count && all.iter().all(|it| (0.0..=1.0).contains(it));
+        serde_json::from_value(given.clone()).ok().filter(are_valid).ok_or_else(|| {
+            Error::invalid_checkpoint(
+                &self.file.path,
+                format!("thresholds should be a list of {count} numbers from 0 to 1"),
+            )
+        })
     }
 
     /// What a cross-encoder with this `count` of logits does to them. Of the three places where sentence-transformers

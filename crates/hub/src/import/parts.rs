@@ -81,6 +81,13 @@ impl Parts<'_> {
         // mDeBERTa's files may hold a second copy of each table.
         unused.retain(|name| !name.ends_with("_embeddings._weight"));
 
+        if let Some(name) = checkpoint.replaced.iter().find(|name| unused.contains(&name.as_str()))
+        {
+            let (what, remedy) =
+                (format!("the adapter's tensor {name}"), "check the adapter's task_type");
+            return Err(Error::Unsupported { file: file.path.clone(), what, remedy });
+        }
+
         preprocessor.write(model.preprocessor_dir())?;
         let encoder =
             PartWriter::encoder(model.encoder_dir(), &config, &preprocessor.fingerprint())?;
@@ -110,7 +117,7 @@ impl Parts<'_> {
 
 /// What a task's model put before the encoder's names, such as `bert.`. A checkpoint that holds no encoder, or several,
 /// gets its family's usual prefix.
-fn prefix(checkpoint: &Checkpoint, family: &Family) -> String {
+pub(super) fn prefix(checkpoint: &Checkpoint, family: &Family) -> String {
     let table = family.word_table();
     match Vec::from_iter(checkpoint.names().filter_map(|name| name.strip_suffix(&table)))[..] {
         [only] => only.to_owned(),

@@ -1,19 +1,19 @@
 //! Imports a checkpoint of transformers, of sentence-transformers or of Google's BERT.
 
+use std::path::PathBuf;
+
 use diptych_artifact::{Activation, EncoderConfig, ModelWriter};
 
+use super::adapter::Adapter;
 use super::checkpoint::Checkpoint;
 use super::config_file::ConfigFile;
 use super::files::{Files, Subfolder};
 use super::pairing::{self, Choices};
-use super::parts::Parts;
-use super::sentence_transformers::Pipeline;
-use super::warnings::warn;
+use super::parts::{self, Parts};
+use super::sentence_transformers::{Pipeline, TransformerModule};
 use super::weight_files::WeightFiles;
+use crate::foreign::MODULES;
 use crate::{Error, tokenizer_import};
-
-/// The settings of a PEFT adapter, which transformers applies to the checkpoint beside them.
-const ADAPTER_CONFIG: &str = "adapter_config.json";
 
 /// A checkpoint whose files are all present, and whose settings Diptych supports.
 pub(crate) struct Plan {
@@ -21,7 +21,9 @@ pub(crate) struct Plan {
     config: EncoderConfig,
     pipeline: Pipeline,
     weights: WeightFiles,
-    has_adapter: bool,
+    adapter: Option<Adapter>,
+    /// The folder whose tokenizer's settings say where a classifier's rows are cut.
+    length_dir: PathBuf,
 }
 
 impl Plan {
@@ -36,19 +38,38 @@ impl Plan {
         let pipeline = Pipeline::fetch(files, config.hidden_size)?;
         let files = &mut Subfolder::new(files, &file.module.folder);
         file.fetch_tokenizer(files)?;
-        let has_adapter = files.fetch(ADAPTER_CONFIG)?.is_some();
+        // transformers applies an adapter to the checkpoint beside it.
+        let adapter = Adapter::fetch(files)?;
         let weights = WeightFiles::fetch(files)?;
         // By `gelu`, Google's code means the tanh form.
         if matches!(weights, WeightFiles::TensorFlow(_)) && config.activation == Activation::GeluErf
         {
             config.activation = Activation::GeluTanh;
         }
-        Ok(Self { file, config, pipeline, weights, has_adapter })
+        Ok(Self { length_dir: file.dir().to_owned(), file, config, pipeline, weights, adapter })
+    }
+
+    /// The same checkpoint under an `adapter` from elsewhere. That one's `files` may have sentence-transformers'
+    /// modules, and a length, in place of the checkpoint's.
+    pub fn adapted(mut self, adapter: Adapter, files: &mut dyn Files) -> Result<Self, Error> {
+        if self.adapter.is_some() {
+            return Err(adapter.unfit("the base has an adapter of its own"));
+        } else if files.fetch(MODULES)?.is_some() {
+            self.file.module = TransformerModule::fetch(files)?;
+            self.file.module.check()?;
+            self.config = self.file.encoder()?;
+            self.pipeline = Pipeline::fetch(files, self.config.hidden_size)?;
+        }
+        if files.fetch("tokenizer_config.json")?.is_some() {
+            self.length_dir = files.dir().to_owned();
+        }
+        Ok(Self { adapter: Some(adapter), ..self })
     }
 
     /// Writes the model's parts.
     pub fn write(self, choices: Choices, model: &ModelWriter) -> Result<(), Error> {
-        let Self { file, config, pipeline, weights, has_adapter } = self;
+        let Self { mut file, config, pipeline, weights, adapter, length_dir } = self;
+        adapter.iter().try_for_each(|adapter| adapter.describe_head(&mut file.json))?;
         let dir = file.dir();
         let own = match file.preprocessor(choices.lower_case) {
             Err(Error::UnknownCasing { .. }) => file.preprocessor(choices.casing()),
@@ -57,18 +78,18 @@ impl Plan {
         let padding = file.json["pad_token_id"].as_i64();
         let preprocessor = pairing::Encoder { dir, config: &config, padding }.pair(own, choices)?;
 
-        let checkpoint = &Checkpoint::open(dir, weights)?;
-        let cut_length = tokenizer_import::cut_length(dir, &file.module.settings)?;
+        let checkpoint = &mut Checkpoint::open(dir, weights)?;
+        if let Some(adapter) = adapter {
+            let family = diptych_families::of(&config);
+            let prefix = parts::prefix(checkpoint, family);
+            adapter.apply(checkpoint, family, &prefix)?;
+        }
+        let cut_length = tokenizer_import::cut_length(&length_dir, &file.module.settings)?;
         pipeline.warn();
         Parts { checkpoint, config, pipeline, cut_length, file: &file }
             .write(&preprocessor, model)?;
         file.warn();
-        if has_adapter {
-            warn(format!(
-                "the adapter in {ADAPTER_CONFIG} is not applied, so results are those of the model without it; \
-                 save it with PEFT's merge_and_unload first"
-            ));
-        }
+
         Ok(())
     }
 }

@@ -31,6 +31,11 @@ pub(super) enum WeightFiles {
 }
 
 impl WeightFiles {
+    /// Whether `files` have a checkpoint of transformers, which this fetches.
+    pub fn are_among(files: &mut dyn Files) -> Result<bool, Error> {
+        Ok(fetch_shards(files, SAFETENSORS)?.is_some() || fetch_shards(files, PYTORCH)?.is_some())
+    }
+
     /// Fetches the first of the formats that the checkpoint has.
     pub fn fetch(files: &mut dyn Files) -> Result<Self, Error> {
         if let Some(shards) = fetch_shards(files, SAFETENSORS)? {

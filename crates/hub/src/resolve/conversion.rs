@@ -1,18 +1,20 @@
 //! A foreign model in Diptych's format: made once, and again whenever it is found damaged.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use diptych_artifact::{FORMAT_VERSION, ModelWriter, Part};
 use serde::{Deserialize, Serialize};
 
+use super::adapted::Adapted;
 use super::files::{Scope, stamp};
+use super::finder::Finder;
 use super::naming;
 use super::original::Original;
 use crate::fetch::cache::{Entry, LockedEntry, record};
-use crate::fetch::download::Settings;
+
 use crate::fetch::handle::Handle;
-use crate::import::{CONVERTER_VERSION, warnings};
+use crate::import::{CONVERTER_VERSION, Choices, warnings};
 use crate::{Error, ModelFolder};
 
 /// Lists a conversion's parts, so that the loss of a whole folder is noticed.
@@ -27,7 +29,7 @@ struct Record {
 }
 
 pub(crate) struct Conversion {
-    settings: Settings,
+    finder: Finder,
     handle: Handle,
     scope: Scope,
     entry: Entry,
@@ -36,14 +38,9 @@ pub(crate) struct Conversion {
 }
 
 impl Conversion {
-    pub fn new(
-        root: &Path,
-        settings: Settings,
-        handle: Handle,
-        scope: Scope,
-    ) -> Result<Self, Error> {
+    pub fn new(finder: Finder, handle: Handle, scope: Scope) -> Result<Self, Error> {
         let stamp = stamp(&handle, scope).map_err(naming::in_folder(&handle))?;
-        Ok(Self { settings, entry: Entry::of(root, &handle), handle, scope, stamp })
+        Ok(Self { entry: Entry::of(&finder.cache, &handle), finder, handle, scope, stamp })
     }
 
     /// The converted model, if the cache has it. This takes no lock and makes no request.
@@ -102,7 +99,14 @@ impl Conversion {
         let fresh = scratch.path().join("model");
         let model = ModelWriter::create(&fresh)?;
         let (converted, warnings) = warnings::collect(|| {
-            Original::with(&self.settings, &self.handle, entry, |from| {
+            Original::with(&self.finder.settings, &self.handle, entry, |from| {
+                // An adapter's own tokenizer files do not say what model they are for.
+                let may_need_base = self.scope == Scope::Model || from.lacks_config()?;
+                if may_need_base
+                    && let Some(adapted) = Adapted::of(from, &self.handle, None, &self.finder)?
+                {
+                    return adapted.write(self.scope, Choices::default(), &model);
+                }
                 from.convert(self.scope, &model)
             })
         });

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::fetch::download::{self, RepoFiles};
 use crate::fetch::handle::{Archive, Handle};
-use crate::import::{ConfigFile, Files, Plan, SavedModels};
+use crate::import::{Adapter, ConfigFile, Files, Plan, SavedModels};
 
 /// How much of a model is wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +36,10 @@ pub(crate) struct LocalFiles {
 impl LocalFiles {
     pub fn new(dir: &Path) -> Self {
         Self { dir: dir.to_owned(), asked: BTreeSet::new(), checks_blobs: true }
+    }
+
+    fn unchecked(dir: &Path) -> Self {
+        Self { checks_blobs: false, ..Self::new(dir) }
     }
 }
 
@@ -73,16 +77,36 @@ pub(crate) fn stamp(handle: &Handle, scope: Scope) -> Result<String, Error> {
             models.files().iter().filter_map(line).collect()
         }
         Handle::Folder { dir, .. } => {
-            let mut files = LocalFiles { checks_blobs: false, ..LocalFiles::new(dir) };
-            match scope {
-                Scope::Model => drop(Plan::fetch(&mut files)?),
-                Scope::Preprocessor => drop(ConfigFile::fetch_with_tokenizer(&mut files)?),
+            let mut files = LocalFiles::unchecked(dir);
+            match if Adapter::is_alone(&mut files)? { Adapter::fetch(&mut files)? } else { None } {
+                // What is read of an adapter's folder depends on its base, so all of it counts.
+                Some(adapter) => [dir.clone()]
+                    .into_iter()
+                    .chain(adapter.base().map(PathBuf::from))
+                    .map(|dir| versions_within(&dir, 2))
+                    .collect(),
+                None => {
+                    match scope {
+                        Scope::Model => drop(Plan::fetch(&mut files)?),
+                        Scope::Preprocessor => drop(ConfigFile::fetch_with_tokenizer(&mut files)?),
+                    }
+                    let line =
+                        |name: &String| Some(format!("{name} {}\n", version(&dir.join(name))?));
+                    files.asked.iter().filter_map(line).collect()
+                }
             }
-            let line = |name: &String| Some(format!("{name} {}\n", version(&dir.join(name))?));
-            files.asked.iter().filter_map(line).collect()
         }
     };
     Ok(blake3::hash(versions.as_bytes()).to_hex()[..16].to_owned())
+}
+
+/// A line for each file within `dir`, down to this `depth`.
+fn versions_within(dir: &Path, depth: usize) -> String {
+    let line = |name: String| match dir.join(&name) {
+        path if path.is_dir() => (depth > 1).then(|| versions_within(&path, depth - 1)),
+        path => Some(format!("{name} {}\n", version(&path)?)),
+    };
+    LocalFiles::new(dir).names().into_iter().filter_map(line).collect()
 }
 
 #[cfg(unix)]

@@ -7,13 +7,15 @@ use diptych_artifact::cache::cache_root;
 use diptych_artifact::{ModelWriter, Part, StagedDir};
 use serde_json::Value;
 
+use super::adapted::Adapted;
 use super::conversion::Conversion;
 use super::files::{Scope, stamp};
+use super::finder::Finder;
 use super::original::Original;
-use super::{ImportOptions, Inspection, naming};
+use super::{ImportOptions, Inspection};
 use crate::fetch::cache::{self, CachedModel, Entry};
-use crate::fetch::download::{self, RepoFiles, Settings};
-use crate::fetch::handle::{Archive, Handle};
+use crate::fetch::download::Settings;
+use crate::fetch::handle::Handle;
 use crate::fetch::{archive, unpacked};
 use crate::import::Choices;
 use crate::{Error, ModelFolder};
@@ -21,7 +23,7 @@ use crate::{Error, ModelFolder};
 /// Turns handles into models.
 ///
 /// A handle is a folder (Diptych's, one of its parts, a checkpoint of transformers or of Google's
-/// BERT, or a SavedModel of TF Hub), an archive of one, the URL of such an archive, or
+/// BERT, a PEFT adapter, or a SavedModel of TF Hub), an archive of one, the URL of such an archive, or
 /// `org/name[/subfolder][@revision]` on huggingface.co. All but Diptych's own folders are converted once, into the cache.
 #[derive(Clone, Debug)]
 pub struct Hub {
@@ -100,8 +102,10 @@ impl Hub {
         preprocessor: Option<&Path>,
         out: impl AsRef<Path>,
     ) -> Result<(), Error> {
-        let options =
-            ImportOptions { preprocessor: preprocessor.map(Path::to_owned), lower_case: None };
+        let options = ImportOptions {
+            preprocessor: preprocessor.map(Path::to_owned),
+            ..ImportOptions::new()
+        };
         self.import_with(handle, &options, out)
     }
 
@@ -113,20 +117,32 @@ impl Hub {
         out: impl AsRef<Path>,
     ) -> Result<(), Error> {
         StagedDir::check_vacant(out.as_ref())?;
-        let (handle, lower_case) = (self.parse(handle.as_ref())?, options.lower_case);
+        let finder = self.finder();
+        let (handle, lower_case) = (finder.parse(handle.as_ref())?, options.lower_case);
         let offered = options.preprocessor.as_ref().map(|other| {
-            let other = self.parse(other)?;
+            let other = finder.parse(other)?;
             // An archive is unpacked anew for each look, so the model is asked only if the tokenizer needs it.
-            let config = match self.with_original(&other, Original::lacks_config)? {
-                true => self.with_original(&handle, Original::hugging_face_config)?,
+            let config = match finder.with_original(&other, Original::lacks_config)? {
+                true => finder.with_original(&handle, Original::hugging_face_config)?,
                 false => Value::Null,
             };
-            self.with_original(&other, |other| other.preprocessor(&config, lower_case))
+            finder.with_original(&other, |other| other.preprocessor(&config, lower_case))
         });
         let choices = Choices { preprocessor: offered.transpose()?, lower_case };
-        self.with_original(&handle, |original| {
-            let model = ModelWriter::create(out)?;
-            original.import(&handle.to_string(), choices, &model)?;
+        finder.with_original(&handle, |original| {
+            let (model, name) = (ModelWriter::create(out)?, handle.to_string());
+            match Adapted::of(original, &handle, options.base.as_deref(), &finder)? {
+                Some(adapted) => adapted.write(Scope::Model, choices, &model)?,
+                None if options.base.is_some() => {
+                    let what = "a base for a model that has its own weights".into();
+                    return Err(Error::Unsupported {
+                        file: name.into(),
+                        what,
+                        remedy: "give --base only with a PEFT adapter",
+                    });
+                }
+                None => original.import(&name, choices, &model)?,
+            }
             Ok(model.finish()?)
         })
     }
@@ -182,50 +198,15 @@ impl Hub {
         cache::remove(&self.cache, handle.as_ref())
     }
 
-    /// A model that only TF Hub's cache has is read from there like any folder. So, offline, is one in
-    /// Hugging Face's cache. It is not filed under its name, because that cache may hold only some of its files.
-    fn parse(&self, handle: &Path) -> Result<Handle, Error> {
-        let handle = self.parse_url(handle)?;
-        if let Handle::Repo(repo) = &handle
-            && self.is_offline()
-            && !RepoFiles::exist_in(Entry::of(&self.cache, &handle).dir())
-            && let Some(snapshot) = download::snapshot(&self.settings, repo)
-        {
-            return Ok(Handle::Folder { dir: snapshot, name: Some(handle.to_string()) });
+    fn finder(&self) -> Finder {
+        Finder {
+            cache: self.cache.clone(),
+            settings: Settings { offline: self.is_offline(), ..self.settings.clone() },
         }
-        Ok(handle)
-    }
-
-    fn parse_url(&self, handle: &Path) -> Result<Handle, Error> {
-        let handle = Handle::parse(handle)?;
-        if let Handle::Archive(Archive::Url(url)) = &handle
-            && !Entry::of(&self.cache, &handle).dir().exists()
-            && let Some(module) = download::tfhub_module(&self.settings, url)
-        {
-            return Ok(Handle::Folder { dir: module, name: Some(handle.to_string()) });
-        }
-        Ok(handle)
-    }
-
-    fn settings(&self) -> Settings {
-        Settings { offline: self.is_offline(), ..self.settings.clone() }
     }
 
     fn conversion(&self, handle: Handle, scope: Scope) -> Result<Conversion, Error> {
-        Conversion::new(&self.cache, self.settings(), handle, scope)
-    }
-
-    fn with_original<T>(
-        &self,
-        handle: &Handle,
-        work: impl FnOnce(&mut Original) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        if let Handle::Folder { dir, .. } = handle {
-            let original = Original::in_folder(&handle.to_string(), dir);
-            return original.and_then(|mut it| work(&mut it)).map_err(naming::in_folder(handle));
-        }
-        let entry = Entry::of(&self.cache, handle).lock()?;
-        Original::with(&self.settings(), handle, &entry, work)
+        Conversion::new(self.finder(), handle, scope)
     }
 }
 
@@ -240,7 +221,7 @@ pub fn fetch_parts<T, E: From<Error>>(
     handle: impl AsRef<Path>,
     mut open: impl FnMut(&ModelFolder) -> Result<T, E>,
 ) -> Result<T, E> {
-    let handle = hub.parse(handle.as_ref())?;
+    let handle = hub.finder().parse(handle.as_ref())?;
     match own_folder(&handle)? {
         Some(model) => open(&model),
         None => hub.conversion(handle, Scope::Model)?.fetch_parts(open),
@@ -250,7 +231,7 @@ pub fn fetch_parts<T, E: From<Error>>(
 /// The preprocessor of the model that `handle` names. Unless the model comes as an archive, its
 /// weights are not fetched and need not exist.
 pub fn fetch_preprocessor(hub: &Hub, handle: impl AsRef<Path>) -> Result<Part, Error> {
-    let handle = hub.parse(handle.as_ref())?;
+    let handle = hub.finder().parse(handle.as_ref())?;
     if let Some(model) = own_folder(&handle)? {
         return model.preprocessor();
     }
@@ -263,11 +244,11 @@ pub fn fetch_preprocessor(hub: &Hub, handle: impl AsRef<Path>) -> Result<Part, E
 
 /// The folder that `handle` names, unconverted. An archive is unpacked into the cache, and verified on each use.
 pub fn fetch_unpacked(hub: &Hub, handle: impl AsRef<Path>) -> Result<PathBuf, Error> {
-    match &hub.parse_url(handle.as_ref())? {
+    match &hub.finder().parse_url(handle.as_ref())? {
         Handle::Folder { dir, .. } => Ok(dir.clone()),
         handle @ Handle::Archive(archive) => {
             let (entry, stamp) = (Entry::of(&hub.cache, handle), stamp(handle, Scope::Model)?);
-            unpacked::keep_unpacked(&hub.settings(), archive, &entry, &stamp)
+            unpacked::keep_unpacked(&hub.finder().settings, archive, &entry, &stamp)
         }
         Handle::Repo(repo) => Err(repo.not_found(
             "a SavedModel is not fetched by its name on huggingface.co",

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 pub struct ImportOptions {
     pub(crate) preprocessor: Option<PathBuf>,
     pub(crate) lower_case: Option<bool>,
+    pub(crate) base: Option<PathBuf>,
 }
 
 impl ImportOptions {
@@ -19,6 +20,12 @@ impl ImportOptions {
     /// Takes the preprocessor from the model that `handle` names. It is refused if it does not match the encoder.
     pub fn preprocessor(mut self, handle: impl Into<PathBuf>) -> Self {
         self.preprocessor = Some(handle.into());
+        self
+    }
+
+    /// Merges a PEFT adapter into the model that `handle` names, in place of the one that the adapter's settings name.
+    pub fn base(mut self, handle: impl Into<PathBuf>) -> Self {
+        self.base = Some(handle.into());
         self
     }
 

@@ -1,7 +1,9 @@
 //! Resolves a handle: fetches what it names, converts that, and keeps the result in the cache.
 
+mod adapted;
 mod conversion;
 mod files;
+mod finder;
 mod hub;
 mod import_options;
 mod inspect;

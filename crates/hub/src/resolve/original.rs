@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use diptych_artifact::layout::{ENCODER, PREPROCESSOR};
+use diptych_artifact::layout::{ADAPTER, ENCODER, PREPROCESSOR};
 use diptych_artifact::preprocessor::PreprocessorFiles;
 use diptych_artifact::{Error as ArtifactError, ModelWriter, PartWriter};
 use serde_json::Value;
@@ -146,6 +146,14 @@ impl Original {
         }
     }
 
+    /// Its files, if it is neither Diptych's nor a SavedModel.
+    pub fn checkpoint_files(&mut self) -> Option<&mut dyn Files> {
+        match &mut self.contents {
+            Contents::Checkpoint(files) => Some(&mut **files),
+            Contents::Ours(_) | Contents::SavedModels(_) => None,
+        }
+    }
+
     /// Whether this is a tokenizer's files with no `config.json`.
     pub fn lacks_config(&mut self) -> Result<bool, Error> {
         Ok(matches!(self.contents, Contents::Checkpoint(_))
@@ -189,6 +197,7 @@ fn copy_parts(
         let dir = match place.split_once('/') {
             Some((_, head)) => out.head_dir(head)?,
             None if place == ENCODER => out.encoder_dir(),
+            None if place == ADAPTER => out.adapter_dir(),
             None => out.preprocessor_dir(),
         };
         PartWriter::copy(&model.part(place)?, dir)?;

@@ -1,8 +1,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use diptych_data::{GoldAnswer, NullOdds, PredictedTexts, QaDataset, QaExample};
+use diptych_report::{Mistake, Review};
+use serde_json::json;
 
 use super::metric::{Metric, Traits};
+use super::question_type::question_type;
 use super::report::{BestThreshold, Report, Scores};
 use super::score::Score;
 use super::threshold::{self, Candidate};
@@ -13,6 +16,8 @@ use crate::parallel;
 /// DuReader checklist's groups. A question's `type` starts with one, as `vocab_noun` does.
 const STANDARD_TAGS: [&str; 6] =
     ["in-domain", "vocab", "phrase", "semantic-role", "fault-tolerant", "reasoning"];
+
+const NO_ANSWER: &str = "(no answer)";
 
 /// Scores predictions against a data set's answers. It needs no offsets, and no model.
 #[derive(Clone, Debug)]
@@ -77,6 +82,12 @@ impl<'a> Evaluation<'a> {
 
     /// Computes the report.
     pub fn run(self) -> Result<Report> {
+        Ok(self.run_with_review()?.0)
+    }
+
+    /// Computes the report, and what `report.html` shows beside it.
+    #[doc(hidden)]
+    pub fn run_with_review(self) -> Result<(Report, Review)> {
         let examples = self.selected_examples()?;
         let missing = self.count_missing(&examples)?;
         let is_squad2 = self.metric == Metric::Squad && self.is_version_2;
@@ -95,7 +106,7 @@ impl<'a> Evaluation<'a> {
             }
         }
         let best = self.null_odds.map(|odds| self.search(&examples, odds)).transpose()?;
-        Ok(Report {
+        let report = Report {
             metric: self.metric,
             is_squad2,
             overall: mean(&|_| true).expect("at least one question has a prediction"),
@@ -109,7 +120,32 @@ impl<'a> Evaluation<'a> {
                 .filter_map(|(tag, scores)| Some((tag.into(), Scores::mean(scores.into_iter())?)))
                 .collect(),
             recall: None,
-        })
+        };
+        Ok((report, self.review(&scored)))
+    }
+
+    /// The scores of each type of question, and the answers that are not exact. Those of the least F1 are the worst.
+    fn review(&self, scored: &[(&QaExample, Score)]) -> Review {
+        let (mut review, mut by_type) = (Review::default(), BTreeMap::<_, Vec<_>>::new());
+        for &(example, score) in scored {
+            by_type.entry(question_type(example.question())).or_default().push(score);
+            if score.exact < 1.0 {
+                let mut golds = Vec::from_iter(example.answers().iter().map(GoldAnswer::text));
+                golds.dedup();
+                let gold = if golds.is_empty() { NO_ANSWER.into() } else { golds.join(" | ") };
+                let predicted = match self.predicted.get(example.id()) {
+                    Some(text) => text.filter(|text| !text.is_empty()).unwrap_or(NO_ANSWER),
+                    None => "(no prediction)",
+                };
+                let mistake =
+                    Mistake::new(example.id(), [example.question()], [&gold, predicted], -score.f1);
+                review.mistakes.extend([mistake]);
+            }
+        }
+        let means = |(name, scores): (&str, Vec<_>)| {
+            (name.to_owned(), json!(Scores::mean(scores.into_iter())))
+        };
+        Review { question_types: by_type.into_iter().map(means).collect(), ..review }
     }
 
     fn selected_examples(&self) -> Result<Vec<&'a QaExample>> {

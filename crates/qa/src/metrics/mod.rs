@@ -17,6 +17,7 @@
 mod chinese;
 mod evaluation;
 mod metric;
+mod question_type;
 mod recall;
 mod report;
 mod score;

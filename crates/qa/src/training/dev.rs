@@ -2,6 +2,7 @@
 
 use diptych_data::{PredictedTexts, QaDataset};
 use diptych_encoder::HeadedModel;
+use diptych_report::Review;
 use diptych_trainer::{Evaluation, OnProgress};
 use serde_json::json;
 
@@ -11,6 +12,9 @@ use crate::head::SpanHead;
 use crate::metrics::{self, Metric, Report};
 use crate::output::Collected;
 use crate::settings::{Settings, SpanConfig};
+
+/// What was found under a no-answer threshold, and that threshold.
+type Tuned = ((Report, Review), f64);
 
 pub(super) struct Dev {
     setup: Setup,
@@ -47,22 +51,23 @@ impl Dev {
             );
         }
         on_progress(examples.len(), examples.len());
-        let report = collected.evaluation(&self.dataset).metric(self.metric).run()?;
+        let scored = collected.evaluation(&self.dataset).metric(self.metric).run_with_review()?;
         let settings = self.setup.settings;
-        let (report, settings) = match self.tune(&collected, &report)? {
+        let ((report, review), settings) = match self.tune(&collected, &scored.0)? {
             Some((tuned, threshold)) => {
                 (tuned, Settings { null_score_diff_threshold: Some(threshold), ..settings })
             }
-            None => (report, settings),
+            None => (scored, settings),
         };
         let evaluation =
             Evaluation::new("f1", report.f1()).with("exact_match", report.exact_match());
         Ok(evaluation
+            .reviewed(review)
             .detailed(json!(report), json!(SpanConfig { settings, ..self.setup.config() })))
     }
 
     /// The report under the best threshold, and that threshold, if it beats the one behind `report`.
-    fn tune(&self, collected: &Collected, report: &Report) -> Result<Option<(Report, f64)>> {
+    fn tune(&self, collected: &Collected, report: &Report) -> Result<Option<Tuned>> {
         let is_tunable = self.setup.settings.null_score_diff_threshold.is_none()
             && self.dataset.has_unanswerable();
         let Some(best) = report.best_f1().filter(|_| is_tunable) else { return Ok(None) };
@@ -74,7 +79,7 @@ impl Dev {
         // The official search reports 0 where nothing beats abstaining everywhere.
         let always_abstain = all_odds().fold(f64::INFINITY, f64::min) - 1.0;
 
-        let mut tuned: Option<(Report, f64)> = None;
+        let mut tuned: Option<Tuned> = None;
         for threshold in [best.threshold.midpoint(next), always_abstain] {
             let mut answers = PredictedTexts::default();
             for id in self.dataset.examples().iter().map(|example| example.id()) {
@@ -87,8 +92,8 @@ impl Dev {
             let candidate = evaluation
                 .null_odds(&collected.null_odds)
                 .best_spans(&collected.best_spans)
-                .run()?;
-            if candidate.f1() > tuned.as_ref().map_or(report, |(best, _)| best).f1() {
+                .run_with_review()?;
+            if candidate.0.f1() > tuned.as_ref().map_or(report, |((best, _), _)| best).f1() {
                 tuned = Some((candidate, threshold));
             }
         }

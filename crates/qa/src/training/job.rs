@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use diptych_artifact::layout::QA_HEAD;
-use diptych_data::{Columns, ReadOptions};
-use diptych_trainer::{Job, Outcome, Progress, Sizing, TrainingOptions};
+use diptych_data::{Columns, DataSource, ReadOptions};
+use diptych_trainer::{Job, Outcome, Progress, Sizing, Teacher, TrainingOptions};
 
 use super::QaTask;
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ impl QaJob {
     /// A job that trains the `model` of any handle on the file `train`, and writes to the folder `out`.
     pub fn new(
         model: impl Into<PathBuf>,
-        train: impl Into<PathBuf>,
+        train: impl Into<DataSource>,
         out: impl Into<PathBuf>,
     ) -> Self {
         Self {
@@ -43,12 +43,22 @@ impl QaJob {
     }
 
     /// Evaluates on this file. The model with the best F1 is the one that is saved.
-    pub fn dev(self, file: impl Into<PathBuf>) -> Self {
+    pub fn dev(self, file: impl Into<DataSource>) -> Self {
         Self { task: self.task.dev(file), ..self }
     }
 
+    /// Evaluates on this share of the training questions, as for [`QaTask::dev_share`].
+    pub fn dev_share(self, share: f64) -> Self {
+        Self { task: self.task.dev_share(share), ..self }
+    }
+
+    /// Also learns from a teacher's logits.
+    pub fn teacher(self, teacher: Teacher) -> Self {
+        Self { task: self.task.teacher(teacher), ..self }
+    }
+
     /// Has the saved model answer this file, into the folder `test`.
-    pub fn test(self, file: impl Into<PathBuf>) -> Self {
+    pub fn test(self, file: impl Into<DataSource>) -> Self {
         Self { task: self.task.test(file), ..self }
     }
 
@@ -85,7 +95,7 @@ impl QaJob {
 
     /// Runs the job, and tells `on_progress` how far it has come.
     pub fn run_with_progress(&self, on_progress: impl FnMut(Progress)) -> Result<Outcome> {
-        self.training.check_job(self.task.dev.is_some())?;
+        self.training.check_job(self.task.has_dev())?;
         self.job().run_with_progress(on_progress).map_err(own_error)
     }
 

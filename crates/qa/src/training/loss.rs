@@ -1,17 +1,21 @@
 //! The span head's loss.
 
 use diptych_encoder::Head;
-use diptych_graph::GraphOps;
-use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
+use diptych_graph::{GraphOps, Tensor};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective, SoftTargets};
 
 use crate::head::SpanHead;
 
 const LABELS: [&str; 2] = ["start_position", "end_position"];
+/// A teacher has one weight for a window, and logits for each token.
+pub(super) const TEACHER_PER_TOKEN: [bool; 2] = [false, true];
 
 impl Objective for SpanHead {
     /// The indices of the answer's first and last token. Both are 0 where the window holds no answer.
     fn labels(&self) -> Vec<LabelSpec> {
-        LABELS.map(LabelSpec::index).into()
+        let teacher =
+            self.soft_targets.map(|_| SoftTargets::labels(LABELS.len(), TEACHER_PER_TOKEN));
+        LABELS.map(LabelSpec::index).into_iter().chain(teacher.into_iter().flatten()).collect()
     }
 
     /// The mean of the start's and the end's cross-entropy, each over the window's own tokens.
@@ -20,9 +24,14 @@ impl Objective for SpanHead {
         let tokens = ops.tokens();
         let ([rows, slots, row_length], membership) = (tokens.grid(), tokens.membership());
         let logits = tokens.in_grid(self.forward(ops, inputs.features())[0].values()); // [R, L, 2]
+        let of_windows = |logits: Tensor<'g>, column: usize| {
+            logits
+                .slice(2, column..column + 1)
+                .reshape(&[rows, 1, row_length])
+                .hide_unless(membership)
+        };
         let [start, end] = [0, 1].map(|column| {
-            let logits = logits.slice(2, column..column + 1).reshape(&[rows, 1, row_length]);
-            let log_probabilities = logits.hide_unless(membership).log_softmax(); // [R, M, L]
+            let log_probabilities = of_windows(logits, column).log_softmax(); // [R, M, L]
             let label = inputs.label(LABELS[column]).reshape(&[rows, slots, 1]);
             tokens
                 .indices_in_sequences()
@@ -30,7 +39,13 @@ impl Objective for SpanHead {
                 .select(log_probabilities, logits.constant(0.0))
                 .sum(&[2])
         });
-        Loss::per_example((start + end) * -0.5)
+        let hard = (start + end) * -0.5;
+        let Some(soft_targets) = self.soft_targets else { return Loss::per_example(hard) };
+        let teacher = tokens.in_grid(SoftTargets::logits(inputs));
+        let [start, end] = [0, 1].map(|column| {
+            soft_targets.divergence(of_windows(logits, column), of_windows(teacher, column))
+        });
+        Loss::per_example(SoftTargets::mix(inputs, hard, (start + end) * 0.5))
     }
 
     fn check(&self, example: &Example) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 mod answer_lengths;
 mod dev;
+mod dev_share;
 mod findings;
 mod job;
 mod loss;
@@ -9,6 +10,7 @@ mod own_loop;
 mod reader;
 mod setup;
 mod task;
+mod teaching;
 
 pub use job::QaJob;
 pub use own_loop::QaTrainer;

@@ -32,6 +32,16 @@ impl Setup {
         self.fit_answer_limit(dataset.name(), &lengths);
         Ok((examples, findings))
     }
+
+    /// The labelled windows of the questions in `dataset` that have any, with no word of the others.
+    pub fn windows(&self, dataset: &QaDataset, training: &TrainingOptions) -> Result<Examples> {
+        let mut examples = Vec::new();
+        WindowReader { setup: self, dataset }.read(&mut |example| {
+            examples.push(Ok(example));
+            Ok(())
+        })?;
+        Examples::collect(examples, training)
+    }
 }
 
 struct WindowReader<'a> {

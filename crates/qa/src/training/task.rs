@@ -1,14 +1,16 @@
 //! Question answering as one of a job's tasks.
 
-use std::path::PathBuf;
-
-use diptych_data::{Columns, Input, QaDataset, ReadOptions};
-use diptych_trainer::{Description, Prepared, Task, TaskContext, TaskError};
+use diptych_data::{Columns, DataSource, QaDataset, QaExample, ReadOptions};
+use diptych_preprocessor::Preprocessor;
+use diptych_trainer::{
+    Description, Prepared, Task, TaskContext, TaskError, Teacher, Teachers, dev_data,
+};
 use serde_json::{Value, json};
 
 use super::dev::{Dev, check_predictable};
 use super::reader::content_digest;
 use super::setup::Setup;
+use super::{dev_share, teaching};
 use crate::head::SpanHead;
 use crate::metrics::Metric;
 use crate::options::QaOptions;
@@ -18,9 +20,11 @@ use crate::settings::Settings;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct QaTask {
-    train: PathBuf,
-    pub(super) dev: Option<PathBuf>,
-    test: Option<PathBuf>,
+    train: DataSource,
+    dev: Option<DataSource>,
+    dev_share: Option<f64>,
+    test: Option<DataSource>,
+    teacher: Option<Teacher>,
     reading: ReadOptions,
     columns: Columns,
     metric: Option<Metric>,
@@ -30,12 +34,14 @@ pub struct QaTask {
 }
 
 impl QaTask {
-    /// Trains on the questions in this file.
-    pub fn new(train: impl Into<PathBuf>) -> Self {
+    /// Trains on the questions in this file, or in memory.
+    pub fn new(train: impl Into<DataSource>) -> Self {
         Self {
             train: train.into(),
             dev: None,
+            dev_share: None,
             test: None,
+            teacher: None,
             reading: ReadOptions::new(),
             columns: Columns::new(),
             metric: None,
@@ -45,12 +51,27 @@ impl QaTask {
     }
 
     /// Evaluates on this file. Its score is the F1.
-    pub fn dev(self, file: impl Into<PathBuf>) -> Self {
+    pub fn dev(self, file: impl Into<DataSource>) -> Self {
         Self { dev: Some(file.into()), ..self }
     }
 
+    /// Evaluates on this share of the training questions, which are then not trained on. The job's seed draws whole
+    /// passages.
+    pub fn dev_share(self, share: f64) -> Self {
+        Self { dev_share: Some(share), ..self }
+    }
+
+    /// Also learns from a teacher's start and end logits, which need the same tokens. Questions then need no answers.
+    pub fn teacher(self, teacher: Teacher) -> Self {
+        Self { teacher: Some(teacher), ..self }
+    }
+
+    pub(super) fn has_dev(&self) -> bool {
+        self.dev.is_some() || self.dev_share.is_some()
+    }
+
     /// Has the saved model answer this file.
-    pub fn test(self, file: impl Into<PathBuf>) -> Self {
+    pub fn test(self, file: impl Into<DataSource>) -> Self {
         Self { test: Some(file.into()), ..self }
     }
 
@@ -82,12 +103,10 @@ impl QaTask {
 
     fn describe(&self, setup: &Setup, train: &QaDataset, dev: Option<&QaDataset>) -> Description {
         let mut description = Description::of_task("qa");
-        description.add_input("train", &self.train, Some(content_digest(train)));
-        for (name, file, digest) in
-            [("dev", &self.dev, dev.map(content_digest)), ("test", &self.test, None)]
-        {
-            file.iter().for_each(|file| description.add_input(name, file, digest.clone()));
-        }
+        description.add_data("train", Some(&self.train), Some(content_digest(train)));
+        description.add_data("dev", self.dev.as_ref(), dev.map(content_digest));
+        description.add_data("test", self.test.as_ref(), None);
+        description.add_settings(&json!({"dev_share": self.dev_share}));
         let metric = dev.map(|dev| self.metric_for(dev)).or(self.metric);
         description.add_settings(&json!({"metric": metric.map(|metric| metric.to_string())}));
         description.add_settings(&self.reading);
@@ -105,13 +124,26 @@ impl Task for QaTask {
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<SpanHead>, TaskError> {
         diptych_trainer::register_error_kind(crate::Error::kind);
-        let read = |file: &PathBuf| {
-            QaDataset::read_with(Input::new(file).options(&self.reading), &self.columns)
+        dev_data::check_share(self.dev_share, self.dev.is_some())?;
+        let read = |file: &DataSource| {
+            QaDataset::read_with(file.input().options(&self.reading), &self.columns)
                 .map_err(crate::Error::from)
         };
-        let (train, [dev, test]) =
-            (read(&self.train)?, [&self.dev, &self.test].map(|file| file.as_ref().map(read)));
-        let (dev, test) = (dev.transpose()?, test.transpose()?);
+        let mut train = read(&self.train)?;
+        let extra = self.teacher.as_ref().and_then(Teacher::unlabelled_data);
+        let [dev, test, extra] =
+            [self.dev.as_ref(), self.test.as_ref(), extra].map(|file| file.map(read).transpose());
+        let (mut dev, test, extra) = (dev?, test?, extra?);
+        if let Some(share) = self.dev_share {
+            let [rest, chosen] = dev_share::split(&train, share, context.seed())?;
+            (train, dev) = (rest, Some(chosen));
+        }
+        let overlap = dev.as_ref().map_or(0, |dev| dev_share::count_overlap(&train, dev));
+        let teachers = self
+            .teacher
+            .as_ref()
+            .map(|teacher| Teachers::<SpanHead>::open(teacher, context))
+            .transpose()?;
         let remembered = match &self.head {
             Some(name) => Some(context.config_of_head::<SpanHead>(name)?),
             None => context.trained_config::<SpanHead>()?,
@@ -123,26 +155,65 @@ impl Task for QaTask {
         let chosen = Settings { max_answer_length, ..self.settings };
         let was_allowed =
             remembered.as_ref().is_some_and(|config| config.settings.allow_no_answer == Some(true));
-        let mut setup = Setup::new(context.preprocessor(), context.backbone(), chosen, remembered)?;
+        let setup_for = |preprocessor: &Preprocessor| {
+            Setup::new(preprocessor, context.backbone(), chosen, remembered.clone())
+        };
+        let mut setup = setup_for(context.preprocessor())?;
         setup.data = diptych_rows::training_data(&self.columns);
         [&train].into_iter().chain(&dev).for_each(|dataset| setup.adapt_to(dataset));
         setup.check_teaches_abstaining(&train, was_allowed);
-        let (examples, findings) = setup.examples(&train, context.options())?;
-        let description = self.describe(&setup, &train, dev.as_ref());
+        // A teacher labels the questions that have no answers, which would otherwise be dropped.
+        let is_own = |example: &QaExample| teachers.is_none() || example.is_labelled();
+        let own = train
+            .examples()
+            .iter()
+            .any(is_own)
+            .then(|| train.part(train.name().into(), train.examples().iter().map(is_own)));
+        let (windows, findings) =
+            own.as_ref().map(|own| setup.examples(own, context.options())).transpose()?.unzip();
+        let mut findings = findings.map_or(json!({}), |findings| json!(findings));
+        let mut description = self.describe(&setup, &train, dev.as_ref());
+        let examples = match &teachers {
+            None => windows.expect("a file has a question"),
+            Some(teachers) => {
+                let others = train.examples().iter().filter(|example| !is_own(example));
+                let unlabelled =
+                    teaching::unlabelled(others.chain(extra.iter().flat_map(QaDataset::examples)))?;
+                let (parts, count) =
+                    ([own.as_ref(), unlabelled.as_ref()], windows.map_or(0, |it| it.len()));
+                let examples = teaching::taught_windows(
+                    teachers,
+                    parts,
+                    count,
+                    &setup_for,
+                    &mut description,
+                    context,
+                )?;
+                findings["unlabelled_windows"] = (examples.len() - count).into();
+                examples
+            }
+        };
+        if overlap > 0 {
+            findings["also_in_dev"] = overlap.into();
+        }
 
         // A test file with no labels may not show its layout, yet "no answer" must be spelled for it.
         let test = test.map(|test| {
             let telling = if test.is_labelled() { &test } else { dev.as_ref().unwrap_or(&train) };
             (self.metric_for(telling), test)
         });
+        let dev_windows = dev.as_ref().map(|dev| setup.windows(dev, context.options()));
         let dev = dev.map(|dev| (self.metric_for(&dev), dev));
         let dev = dev.map(|(metric, dev)| Dev::new(setup.clone(), dev, metric)).transpose()?;
         test.iter().try_for_each(|(metric, test)| check_predictable(&setup, test, *metric))?;
 
+        let soft_targets = teachers.as_ref().map(Teachers::soft_targets);
         let mut prepared = Prepared::new(setup.config(), examples, setup.window_length())
             .keep_trained_head(true)
             .source_head(self.head.clone())
-            .described(description, json!(findings));
+            .configured(move |head: &mut SpanHead| head.soft_targets = soft_targets)
+            .dev_examples(dev_windows.transpose()?)
+            .described(description, findings);
         if let Some(dev) = dev {
             prepared =
                 prepared.dev(move |model, on_progress| Ok(dev.evaluate(model, on_progress)?));
@@ -156,5 +227,9 @@ impl Task for QaTask {
             });
         }
         Ok(prepared)
+    }
+
+    fn runs_a_model(&self) -> bool {
+        self.teacher.is_some()
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Scorer<'a> {
         let task = if are_pairs { "classify pairs" } else { "classify single texts" };
         Self::best(scope, task, |classifier| match classifier.output() {
             _ if classifier.takes_pairs() == Some(!are_pairs) => 0,
-            SequenceOutput::Classes { .. } => 2,
+            SequenceOutput::Classes { .. } | SequenceOutput::MultiLabel { .. } => 2,
             _ => 1,
         })
     }

@@ -17,7 +17,7 @@ use super::windows::MaskWindows;
 use crate::error::{Error, Result};
 use crate::files::Dataset;
 use crate::labelled::remembered_columns;
-use crate::metrics::Scores;
+use crate::metrics::Assessment;
 use crate::model::{logits, row_length, softmax};
 use crate::options::HeadOptions;
 use crate::output::{Checker, FileJob, Opened, Predicted, Predicting, predict_all};
@@ -326,7 +326,7 @@ impl Predicting for Filling<'_> {
 
     fn score(&self, (): &mut (), (): ()) {}
 
-    fn scores((): &()) -> Option<Scores> {
+    fn scores((): &()) -> Option<Assessment> {
         None
     }
 }

@@ -1,15 +1,15 @@
 //! Continued pre-training.
 
-use std::path::PathBuf;
-
 use diptych_artifact::MaskedLmConfig;
-use diptych_data::{Columns, Input, LabelledRecords, LabelledText};
+use diptych_data::{Columns, DataSource, Input, LabelledRecords, LabelledText};
 use diptych_encoder::HeadedModel;
-use diptych_preprocessor::PackedRow;
+use diptych_preprocessor::{PackedRow, Preprocessor};
+use diptych_report::Review;
 use diptych_rows::{RowBuilder, Text};
 use diptych_trainer::step::Example;
 use diptych_trainer::{
     ContentDigest, Evaluation, Examples, OnProgress, Prepared, Task, TaskContext, TaskError,
+    TrainingOptions, dev_data,
 };
 use serde_json::{Value, json};
 
@@ -19,11 +19,12 @@ use super::masking::{Masking, targets};
 use crate::error::{Error, Result};
 use crate::files::{Files, WRONG_FILE, collect_chunks, file_setters};
 use crate::labelled::training_data;
-use crate::metrics::{Scores, percent};
+use crate::metrics::{Assessment, Scores, percent};
 use crate::model::{CHUNK_RECORDS, argmax, log_sum_exp, warn};
 
 /// The dev rows that are masked and predicted at a time.
 const DEV_CHUNK: usize = 64;
+const USUAL_MASK_RATIO: f64 = 0.15;
 
 /// Predicting masked tokens of plain text, with other masks in every epoch.
 ///
@@ -37,8 +38,8 @@ pub struct MaskedLmTask {
 
 impl MaskedLmTask {
     /// Trains on the texts in this file, which is streamed. A long text makes several examples.
-    pub fn new(train: impl Into<PathBuf>) -> Self {
-        Self { files: Files::new(train.into()), mask_ratio: 0.15 }
+    pub fn new(train: impl Into<DataSource>) -> Self {
+        Self { files: Files::new(train.into()), mask_ratio: USUAL_MASK_RATIO }
     }
 
     file_setters!();
@@ -62,9 +63,30 @@ impl MaskedLmTask {
 
         let mask = context.preprocessor().id_to_token(masking.mask).unwrap_or_default();
         let test = files.open(&files.test, |input| read_masked(input, &files.columns, &mask))?;
-        let read = |input| self.read(input, &masking, length, context);
+        let (preprocessor, options) = (context.preprocessor(), context.options());
+        let read = |input| read(input, &files.columns, (&masking, length), preprocessor, options);
         let dev = files.open(&files.dev, read)?;
-        let (train, digest, findings, columns) = read(files.input(&files.train))?;
+        let (mut train, digest, mut findings, columns) = read(files.input(&files.train))?;
+        let (mut dev, dev_digest) = dev.map(|(examples, digest, ..)| (examples, digest)).unzip();
+        if files.dev_share.is_some() {
+            let chosen = files
+                .dev_mask(keys_of(&train)?.into_iter().map(|key| (key, 0)), context)?
+                .unwrap_or_default();
+            let part = |is_dev| {
+                let rows = train.iter().zip(&chosen).filter(|&(_, &chosen)| chosen == is_dev);
+                Examples::collect(rows.map(|(row, _)| row), options)
+            };
+            (train, dev) = (part(false)?, Some(part(true)?));
+        } else if let Some((dev, file)) = dev.as_ref().zip(files.dev.as_ref()) {
+            let names = [&files.train, file].map(|file| file.input().name().to_owned());
+            let rows =
+                keys_of(dev)?.into_iter().zip(1..).map(|(key, row)| (key, format!("row {row}")));
+            if let count @ 1.. =
+                dev_data::count_overlap(keys_of(&train)?, rows, [&names[0], &names[1]])
+            {
+                findings["also_in_dev"] = count.into();
+            }
+        }
         let config = MaskedLmConfig {
             activation,
             norm_epsilon,
@@ -73,22 +95,25 @@ impl MaskedLmTask {
             data: training_data(&columns),
         };
 
-        let digests = (digest, dev.as_ref().map(|(_, digest, ..)| digest.clone()));
+        let digests = (digest, dev_digest);
         let description =
             files.describe("mlm", digests, length, &json!({"mask_ratio": mask_ratio}));
-        let masked = |examples: Examples, seed| {
-            let masking = masking.clone();
-            examples
-                .varied(move |example, epoch, index| masking.apply(example, [seed, epoch, index]))
-        };
+        let masked = |examples, seed| masked(examples, &masking, seed);
         let mut prepared = Prepared::new(config, masked(train, context.seed()), length)
             .keep_trained_head(true)
             .described(description, findings);
-        if let Some((dev, ..)) = dev {
+        if let Some(dev) = dev {
             // Every job masks it alike, so that their scores compare.
             let dev = masked(dev, 0);
-            prepared =
-                prepared.dev(move |model, on_progress| Ok(evaluate(&model, &dev, on_progress)?));
+            prepared = prepared.dev(move |model, on_progress| {
+                let scores = score(&model, &dev, on_progress)?;
+                let [accuracy, loss] =
+                    ["accuracy", "loss"].map(|name| scores.get(name).unwrap_or(f64::NAN));
+                // The perplexity would dwarf the other scores in the chart.
+                Ok(Evaluation::new("accuracy", accuracy)
+                    .with("loss", loss)
+                    .detailed(json!(scores), Value::Null))
+            });
         }
         if let Some(test) = test {
             prepared = prepared.test(move |model, dir, on_progress| {
@@ -102,57 +127,89 @@ impl MaskedLmTask {
         }
         Ok(prepared)
     }
+}
 
-    /// A file's unmasked examples, the digest of its texts, what `data_report.json` says of them,
-    /// and the columns that were chosen.
-    fn read(
+impl MaskFiller {
+    /// Scores the head on a file of plain texts, which are masked as a job's dev data is.
+    pub(crate) fn assess(
         &self,
         input: Input,
-        masking: &Masking,
-        length: usize,
-        context: &TaskContext<'_>,
-    ) -> Result<(Examples, String, Value, Columns)> {
-        let name = input.name().to_owned();
-        let mut records =
-            LabelledRecords::open(input, &self.files.columns.clone().without_labels())?;
-        let mut builder = RowBuilder::new(context.preprocessor(), length, Some(&name));
-        let (mut digest, mut empty) = (ContentDigest::default(), 0);
-        let mut read = |records: Vec<LabelledText>| {
-            let (texts, mut examples) =
-                (Vec::from_iter(records.iter().map(Text::from)), Vec::new());
-            for (record, mut rows) in records.iter().zip(builder.continued_rows(&texts)?) {
-                digest.add(json!([record.text, record.text_b]).to_string());
-                rows.retain(|row| row.word_ids.iter().any(|&id| masking.is_ordinary(id)));
-                empty += usize::from(rows.is_empty());
-                let example = |row: PackedRow| Example::new(row.word_ids, row.type_ids, Vec::new());
-                examples.extend(rows.into_iter().map(example));
-            }
-            Ok(examples)
-        };
-        let chunks = std::iter::from_fn(|| {
-            match records.by_ref().take(CHUNK_RECORDS).collect::<Result<Vec<_>, _>>() {
-                Ok(chunk) => (!chunk.is_empty()).then(|| read(chunk)),
-                Err(error) => Some(Err(error.into())),
-            }
-        });
-        let examples = collect_chunks(chunks, context)?;
-        warn(&builder.report);
-        let count = builder.report.total;
-        if examples.is_empty() {
-            return Err(Error::file(&name, "it holds no token that the model knows", WRONG_FILE));
-        } else if empty > 0 {
-            log::warn!(
-                "{name}: {empty} of {count} texts have no token to predict, and are left out"
-            );
-        }
-        let findings = json!({
-            "records": count,
-            "records_without_tokens": empty,
-            "rows": examples.len(),
-            "rows_cut": builder.report.rows_cut(),
-        });
-        Ok((examples, digest.finish(), findings, records.chosen_columns()))
+        columns: &Columns,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Assessment> {
+        let (model, options) = (self.model(), TrainingOptions::new());
+        let ratio = model.head().config.mask_ratio.unwrap_or(USUAL_MASK_RATIO);
+        let masking = Masking::new(model.preprocessor(), ratio)?;
+        let (examples, ..) =
+            read(input, columns, (&masking, self.row_length()), model.preprocessor(), &options)?;
+        Ok(Assessment {
+            scores: score(model, &masked(examples, &masking, 0), on_progress)?,
+            review: Review::default(),
+        })
     }
+}
+
+/// The examples, with masks that follow from `seed` and change with the epoch.
+fn masked(examples: Examples, masking: &Masking, seed: u64) -> Examples {
+    let masking = masking.clone();
+    examples.varied(move |example, epoch, index| masking.apply(example, [seed, epoch, index]))
+}
+
+/// A key of each example's tokens.
+fn keys_of(examples: &Examples) -> Result<Vec<u64>> {
+    examples
+        .iter()
+        .map(|example| {
+            Ok(ContentDigest::key_of(example?.word_ids.iter().map(|id| id.to_le_bytes())))
+        })
+        .collect()
+}
+
+/// A file's unmasked examples, the digest of its texts, what `data_report.json` says of them,
+/// and the columns that were chosen.
+fn read(
+    input: Input,
+    columns: &Columns,
+    (masking, length): (&Masking, usize),
+    preprocessor: &Preprocessor,
+    options: &TrainingOptions,
+) -> Result<(Examples, String, Value, Columns)> {
+    let name = input.name().to_owned();
+    let mut records = LabelledRecords::open(input, &columns.clone().without_labels())?;
+    let mut builder = RowBuilder::new(preprocessor, length, Some(&name));
+    let (mut digest, mut empty) = (ContentDigest::default(), 0);
+    let mut read = |records: Vec<LabelledText>| {
+        let (texts, mut examples) = (Vec::from_iter(records.iter().map(Text::from)), Vec::new());
+        for (record, mut rows) in records.iter().zip(builder.continued_rows(&texts)?) {
+            digest.add(json!([record.text, record.text_b]).to_string());
+            rows.retain(|row| row.word_ids.iter().any(|&id| masking.is_ordinary(id)));
+            empty += usize::from(rows.is_empty());
+            let example = |row: PackedRow| Example::new(row.word_ids, row.type_ids, Vec::new());
+            examples.extend(rows.into_iter().map(example));
+        }
+        Ok(examples)
+    };
+    let chunks = std::iter::from_fn(|| {
+        match records.by_ref().take(CHUNK_RECORDS).collect::<Result<Vec<_>, _>>() {
+            Ok(chunk) => (!chunk.is_empty()).then(|| read(chunk)),
+            Err(error) => Some(Err(error.into())),
+        }
+    });
+    let examples = collect_chunks(chunks, options)?;
+    warn(&builder.report);
+    let count = builder.report.total;
+    if examples.is_empty() {
+        return Err(Error::file(&name, "it holds no token that the model knows", WRONG_FILE));
+    } else if empty > 0 {
+        log::warn!("{name}: {empty} of {count} texts have no token to predict, and are left out");
+    }
+    let findings = json!({
+        "records": count,
+        "records_without_tokens": empty,
+        "rows": examples.len(),
+        "rows_cut": builder.report.rows_cut(),
+    });
+    Ok((examples, digest.finish(), findings, records.chosen_columns()))
 }
 
 impl Task for MaskedLmTask {
@@ -164,11 +221,11 @@ impl Task for MaskedLmTask {
     }
 }
 
-fn evaluate(
+fn score(
     model: &HeadedModel<MaskedLmHead>,
     dev: &Examples,
     on_progress: OnProgress<'_>,
-) -> Result<Evaluation> {
+) -> Result<Scores> {
     let (mut loss, mut correct, mut total) = (0.0, 0, 0);
     for (chunk, examples) in
         dev.batches(DEV_CHUNK, None, 0..dev.len().div_ceil(DEV_CHUNK) as u64)?.enumerate()
@@ -191,13 +248,9 @@ fn evaluate(
     }
     on_progress(dev.len(), dev.len());
     let (accuracy, loss) = (percent(correct, total), loss / total as f64);
-    // The perplexity would dwarf the other scores in the chart.
-    let scores = Scores::default()
+    Ok(Scores::default()
         .with("accuracy", accuracy)
         .with("loss", loss)
         .with("perplexity", loss.exp())
-        .with("total", total);
-    Ok(Evaluation::new("accuracy", accuracy)
-        .with("loss", loss)
-        .detailed(json!(scores), Value::Null))
+        .with("total", total))
 }

@@ -1,14 +1,12 @@
-//! `predictions.jsonl` and `metrics.json`, which appear whole or not at all.
+//! `predictions.jsonl`, `metrics.json` and `report.html`, which appear whole or not at all.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::results::{self, RECORDS};
+use diptych_artifact::results::{self, RECORDS, Scored};
 use diptych_artifact::{AtomicFile, Error as FileError};
-use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::metrics::Scores;
 
 pub(super) struct PredictionFile {
     path: PathBuf,
@@ -34,10 +32,10 @@ impl PredictionFile {
         Ok(self.file.write_all(lines).map_err(FileError::io("write", &self.path))?)
     }
 
-    /// Publishes the files. With no `scores`, those of the predictions that these replace are removed.
-    pub fn finish(mut self, scores: Option<&Scores>) -> Result<()> {
+    /// Publishes the files. Unless they were `scored`, the scores of the predictions that these replace are removed.
+    pub fn finish(mut self, scored: Option<Scored>) -> Result<()> {
         self.file.flush().map_err(FileError::io("write", &self.path))?;
-        results::replace_metrics(&self.path, scores.map(|scores| format!("{:#}", json!(scores))))?;
+        results::replace_scores(&self.path, scored)?;
         Ok(self.file.commit()?)
     }
 }

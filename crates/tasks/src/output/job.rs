@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use diptych_artifact::results::{self, METRICS, RECORDS};
+use diptych_artifact::results::{self, METRICS, RECORDS, REPORT};
 use diptych_data::{Input, Skipped};
 use diptych_encoder::ModelView;
 use diptych_rows::Report;
@@ -19,7 +19,7 @@ use super::file::PredictionFile;
 use crate::error::{Error, Result};
 use crate::files::WRONG_FILE;
 use crate::labelled::LabelledFile;
-use crate::metrics::Scores;
+use crate::metrics::{Assessment, Scores};
 use crate::model::CHUNK_RECORDS;
 
 /// The fields of each item's line with its fact, and the faults of the items.
@@ -55,7 +55,7 @@ pub(crate) trait Predicting: Sync {
 
     fn score(&self, scorer: &mut Self::Scorer, fact: Self::Fact);
 
-    fn scores(scorer: &Self::Scorer) -> Option<Scores>;
+    fn scores(scorer: &Self::Scorer) -> Option<Assessment>;
 }
 
 /// Holds a file's records against a head.
@@ -174,9 +174,9 @@ impl<'a> FileJob<'a> {
                 return Ok(saved.map(|saved| saved.into_iter().fold(Scores::default(), with)));
             }
         };
-        let scores = writing.finish(&report)?;
+        let scores = writing.finish(&name, &report)?.map(|assessment| assessment.scores);
         if let Sink::Folder(dir) = writing.sink {
-            let names = [RECORDS].into_iter().chain(scores.as_ref().map(|_| METRICS));
+            let names = [RECORDS].into_iter().chain(scores.iter().flat_map(|_| [METRICS, REPORT]));
             job.finish(&Vec::from_iter(names.map(|name| dir.join(name))))?;
         }
         Ok(scores)
@@ -191,7 +191,7 @@ pub(crate) fn predict_all<P: Predicting>(
     mut items: impl ExactSizeIterator<Item = TextItem<P::Extra>>,
     sink: Option<Sink<'_>>,
     on_progress: OnProgress<'_>,
-) -> Result<Option<Scores>> {
+) -> Result<Option<Assessment>> {
     let total = items.len();
     on_progress(0, total);
     let batches = std::iter::from_fn(|| {
@@ -215,7 +215,7 @@ pub(crate) fn predict_all<P: Predicting>(
     match Job::default()
         .run(&work, "", batches.map(Ok), write, &mut |done| on_progress(done, total))?
     {
-        Outcome::Written(report) => writing.finish(&report),
+        Outcome::Written(report) => writing.finish(name.unwrap_or_default(), &report),
         Outcome::AlreadyFinished(_) => Ok(None),
     }
 }
@@ -264,11 +264,14 @@ impl<'h, 's, P: Predicting> Writing<'h, 's, P> {
         Self { head, scorer: head.scorer(), sink, file: None }
     }
 
-    fn finish(&mut self, report: &Report) -> Result<Option<Scores>> {
+    fn finish(&mut self, name: &str, report: &Report) -> Result<Option<Assessment>> {
         report.warn("texts", "max_seq_length");
-        let scores = P::scores(&self.scorer);
-        self.file.take().map(|file| file.finish(scores.as_ref())).transpose()?;
-        Ok(scores)
+        let assessment = P::scores(&self.scorer).inspect(|assessment| assessment.review.warn(name));
+        self.file
+            .take()
+            .map(|file| file.finish(assessment.as_ref().map(|it| it.files(name))))
+            .transpose()?;
+        Ok(assessment)
     }
 
     fn write(&mut self, bytes: Vec<Vec<u8>>, facts: Vec<P::Fact>) -> Result<()> {

@@ -6,4 +6,5 @@ mod records;
 mod zero_shot;
 
 pub use model::Classifier;
+pub(super) use records::item;
 pub use zero_shot::Entailment;

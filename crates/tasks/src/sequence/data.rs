@@ -6,11 +6,12 @@ use std::collections::HashMap;
 use diptych_artifact::SequenceHeadConfig;
 use diptych_data::{Columns, Input, LabelledRecords, LabelledText};
 use diptych_rows::required_label;
+use diptych_trainer::ContentDigest;
 use serde_json::json;
 
 use super::targets::{Target, TargetReader, check_pairs, check_shape, shape};
 use crate::error::Result;
-use crate::files::Dataset;
+use crate::files::{Dataset, take_chosen};
 
 pub(super) type Texts = Dataset<LabelledText>;
 
@@ -38,18 +39,27 @@ impl Texts {
     }
 
     pub fn content_digest(&self) -> String {
-        self.digest(|record| json!([record.text, record.text_b, record.text_b_neg, record.label]))
+        self.digest(|record| {
+            let label =
+                record.label_list.as_ref().map_or(json!(record.label), |list| json!(list.chosen));
+            json!([record.text, record.text_b, record.text_b_neg, label])
+        })
     }
 
     /// Refuses single texts for a head that was trained on pairs, and the reverse.
     pub fn check_pairs(&self, pairs: Option<bool>) -> Result<()> {
-        check_pairs(pairs, &self.records[0], &self.name)
+        self.records.first().map_or(Ok(()), |first| check_pairs(pairs, first, &self.name))
     }
 
     /// Each record's label, which all must have.
     pub fn spellings(&mut self) -> Result<Vec<String>> {
         self.sift(|file, record| Ok(required_label(record, file)?.to_owned()))
     }
+}
+
+/// A key of a record's texts, and its line.
+pub(super) fn identify(record: &LabelledText) -> (u64, usize) {
+    (ContentDigest::key_of([&record.text].into_iter().chain(&record.text_b)), record.line)
 }
 
 /// A file that is known to suit a head, with its labels if it has them.
@@ -77,7 +87,31 @@ impl Labelled {
     }
 
     /// Each record, with what the head should predict for it.
-    pub fn examples(&self) -> impl ExactSizeIterator<Item = (&LabelledText, Target)> {
-        self.texts.records.iter().zip(self.targets.iter().copied())
+    pub fn examples(&self) -> impl ExactSizeIterator<Item = (&LabelledText, &Target)> {
+        self.texts.records.iter().zip(&self.targets)
+    }
+
+    /// The number of records that have each of so many `labels`.
+    pub fn label_counts(&self, labels: usize) -> Vec<usize> {
+        let mut counts = vec![0; labels];
+        self.targets.iter().flat_map(Target::classes).for_each(|&class| counts[class] += 1);
+        counts
+    }
+
+    /// Each record's key, and its stratum: its rarest label among so many `labels`, if it has any.
+    pub fn strata(&self, labels: usize) -> impl Iterator<Item = (u64, usize)> {
+        let counts = self.label_counts(labels);
+        self.examples().map(move |(record, target)| {
+            let rarest = target.classes().iter().min_by_key(|&&class| counts[class]);
+            (identify(record).0, rarest.copied().unwrap_or(labels))
+        })
+    }
+
+    /// Takes out the records that are `chosen`, as the file's dev share.
+    pub fn split_off_dev(&mut self, chosen: &[bool]) -> Self {
+        Self {
+            texts: self.texts.split_off_dev(chosen),
+            targets: take_chosen(&mut self.targets, chosen),
+        }
     }
 }

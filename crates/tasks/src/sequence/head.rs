@@ -1,4 +1,4 @@
-//! The sequence head's layers, and its four losses.
+//! The sequence head's layers, and its losses.
 
 use diptych_artifact::layout::SEQUENCE;
 use diptych_artifact::{Pooling, SequenceHeadConfig, SequenceInput, SequenceOutput};
@@ -6,7 +6,9 @@ use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads::{self, Transform};
 use diptych_graph::{GraphOps, Tensor};
 use diptych_ops::{Activation, Dense, Ops, Schema};
-use diptych_trainer::step::{LabelSpec, Loss, LossInputs, Objective};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective, SoftTargets};
+
+use crate::class_loss::{ClassLoss, against_zero};
 
 const LABEL: &str = "label";
 
@@ -14,6 +16,7 @@ const LABEL: &str = "label";
 #[derive(Debug)]
 pub struct SequenceHead {
     pub(super) config: SequenceHeadConfig,
+    pub(super) class_loss: ClassLoss,
     transform: Option<Transform>,
     classifier: Dense,
     dropout: f32,
@@ -43,6 +46,11 @@ impl Head for SequenceHead {
         {
             return Err("it needs two labels or more, and only one of two can be positive".into());
         }
+        if let SequenceOutput::MultiLabel { labels, thresholds } = &config.output
+            && (labels.is_empty() || ![0, labels.len()].contains(&thresholds.len()))
+        {
+            return Err("it needs labels, and a threshold for each or for none".into());
+        }
         let BackboneSpec { prediction_head, width, dropouts, .. } = *backbone;
         let pooling = match (config.input, prediction_head) {
             (SequenceInput::PredictionHead { pooling }, Some(_)) => pooling,
@@ -58,7 +66,8 @@ impl Head for SequenceHead {
         let dropout = dropouts.sequence_head.unwrap_or(backbone.dropout);
         let input_dropout =
             dropouts.before_transform.then(|| dropouts.transform_input.unwrap_or(dropout));
-        Ok(Self { config: config.clone(), transform, classifier, dropout, input_dropout, pooling })
+        let (config, class_loss) = (config.clone(), ClassLoss::default());
+        Ok(Self { config, class_loss, transform, classifier, dropout, input_dropout, pooling })
     }
 
     fn features(&self) -> Vec<Feature> {
@@ -85,10 +94,21 @@ impl Head for SequenceHead {
 
 impl Objective for SequenceHead {
     fn labels(&self) -> Vec<LabelSpec> {
-        match self.config.output {
-            SequenceOutput::Relevance { margin: Some(_), .. } => Vec::new(),
-            SequenceOutput::Score => vec![LabelSpec::score(LABEL)],
-            _ => vec![LabelSpec::index(LABEL)],
+        let width = self.config.logit_count();
+        let own = match self.config.output {
+            SequenceOutput::Relevance { margin: Some(_), .. } => None,
+            SequenceOutput::Score => Some(LabelSpec::score(LABEL)),
+            SequenceOutput::MultiLabel { .. } => Some(LabelSpec::scores(LABEL, width)),
+            _ => Some(LabelSpec::index(LABEL)),
+        };
+        let teacher = self.class_loss.soft_targets.map(|_| SoftTargets::labels(width, [false; 2]));
+        own.into_iter().chain(teacher.into_iter().flatten()).collect()
+    }
+
+    fn term_weight(&self, example: &Example) -> f64 {
+        match example.labels.first() {
+            Some(&Label::Index(class)) => self.class_loss.term_weight(class as usize, example),
+            _ => 1.0,
         }
     }
 
@@ -99,11 +119,18 @@ impl Objective for SequenceHead {
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g> {
         let logits = self.forward(ops, inputs.features())[0].values();
         let (zero, every) = (logits.constant(0.0), logits.constant(1.0));
-        let logits = match self.config.output {
-            SequenceOutput::Classes { .. } => logits,
+        let own = &self.class_loss;
+        let of_classes: fn(Tensor<'g>) -> Tensor<'g> = match self.config.output {
+            SequenceOutput::Classes { .. } => |logits| logits,
             // Beside a logit of 0 for no, the softmax is the sigmoid.
             SequenceOutput::Relevance { margin: None, .. } => {
-                Tensor::concat(&[logits * 0.0, logits], 1)
+                |logits| Tensor::concat(&[logits * 0.0, logits], 1)
+            }
+            SequenceOutput::MultiLabel { .. } => {
+                let hard = own.binary_cross_entropy(logits, inputs.label(LABEL));
+                return Loss::per_example(own.with_teacher(inputs, hard, |soft, teacher| {
+                    soft.divergence(against_zero(logits), against_zero(teacher)).row_mean()
+                }));
             }
             SequenceOutput::Relevance { margin: Some(margin), .. } => {
                 let (better, worse) = (logits, inputs.of_second(logits));
@@ -112,12 +139,20 @@ impl Objective for SequenceHead {
                     .with_accuracy(worse.less(better).to_f32(), every);
             }
             SequenceOutput::Score => {
-                let error = logits - inputs.label(LABEL).insert_axis(1);
-                return Loss::per_example(error * error);
+                let squared = |error: Tensor<'g>| error * error;
+                let hard = squared(logits - inputs.label(LABEL).insert_axis(1));
+                return Loss::per_example(
+                    own.with_teacher(inputs, hard, |_, teacher| squared(logits - teacher)),
+                );
             }
         };
-        let classes = inputs.label(LABEL);
-        Loss::per_example(logits.cross_entropy(classes))
-            .with_accuracy(logits.predicts(classes), every)
+        let (logits, classes) = (of_classes(logits), inputs.label(LABEL));
+        let hard = own.cross_entropy(logits, classes);
+        let terms = own.with_teacher(inputs, hard, |soft, teacher| {
+            soft.divergence(logits, of_classes(teacher))
+        });
+        let [correct, counted] =
+            [logits.predicts(classes), every].map(|it| own.where_labelled(inputs, it));
+        Loss::per_example(terms).with_accuracy(correct, counted)
     }
 }

@@ -1,4 +1,4 @@
-//! Chooses what a sequence head gives for a training file: which classes, a score, or a relevance.
+//! Chooses what a sequence head gives for a training file: which classes or labels, a score, or a relevance.
 
 use diptych_artifact::SequenceOutput;
 use diptych_data::parse_number;
@@ -6,7 +6,9 @@ use diptych_rows::{LabelCounts, Labels, are_alike};
 use serde::Serialize;
 
 use super::data::Texts;
+use super::multi_label;
 use super::prediction::Meaning;
+use crate::class_loss::LossChoices;
 use crate::error::{Error, Result};
 
 const DEFAULT_MARGIN: f64 = 0.5;
@@ -18,13 +20,17 @@ pub(super) struct Choices {
     pub positive_label: Option<String>,
     pub regression: Option<bool>,
     pub margin: Option<f64>,
+    pub multi_label: Option<bool>,
+    #[serde(flatten)]
+    pub loss: LossChoices,
 }
 
 /// What decides a head's output, besides the training file.
 pub(super) struct OutputChoice<'a> {
     pub choices: &'a Choices,
     pub is_match: bool,
-    /// What the starting model's head gives.
+    pub is_multi_label: bool,
+    /// What the teacher's head gives, or else the starting model's.
     pub trained: Option<&'a SequenceOutput>,
     /// Whether classes stay as they are spelled. They do not in a job that began when `0101` was `101`.
     pub as_spelled: bool,
@@ -34,6 +40,10 @@ impl OutputChoice<'_> {
     /// What the head should give for this file, and whether the trained head can go on to that.
     pub fn for_file(&self, train: &mut Texts) -> Result<(SequenceOutput, bool)> {
         let Self { choices, is_match, trained, .. } = *self;
+        if self.is_multi_label {
+            return self.for_label_lists(train);
+        }
+        let trained = trained.filter(|output| !matches!(output, SequenceOutput::MultiLabel { .. }));
         let has_one_logit =
             matches!(trained, Some(SequenceOutput::Score | SequenceOutput::Relevance { .. }));
         let names_labels = choices.labels.is_some() || choices.positive_label.is_some();
@@ -104,6 +114,22 @@ impl OutputChoice<'_> {
         })
     }
 
+    fn for_label_lists(&self, train: &mut Texts) -> Result<(SequenceOutput, bool)> {
+        let Self { choices, trained, .. } = *self;
+        let reason = "a text may have any number of labels";
+        Error::if_set(choices.positive_label.is_some(), "positive_label", reason)?;
+        Error::if_set(choices.regression == Some(true), "regression", reason)?;
+        train.spellings()?;
+        let known =
+            trained.map(Meaning::of).filter(|it| it.thresholds.is_some()).map(|it| it.labels);
+        let labels = match &choices.labels {
+            Some(names) => Labels::chosen(names)?,
+            None => multi_label::labels_of(train, known.as_ref())?,
+        };
+        let keeps = known.is_some_and(|known| are_alike(&known.names, &labels.names));
+        Ok((SequenceOutput::MultiLabel { labels: labels.names, thresholds: Vec::new() }, keeps))
+    }
+
     /// The classes for a file with these `spellings`, where the trained head has the `known` ones.
     fn labels(
         &self,
@@ -145,8 +171,7 @@ fn are_scores(spellings: &[String], file: &str) -> Result<bool> {
     {
         let problem =
             format!("among whole numbers, the label `{first}` may be a score or two classes");
-        let remedy =
-            "add --regression (`regression` in Rust) for scores, or give each record one class";
+        let remedy = "add --regression (`regression` in Rust) for scores, or --multi-label for several classes";
         return Err(Error::file(file, problem, remedy));
     }
     Ok(true)

@@ -6,6 +6,7 @@ use diptych_artifact::{ScoreActivation, SequenceOutput};
 use diptych_rows::Labels;
 use serde_json::{Map, Value, json};
 
+use super::multi_label::USUAL_THRESHOLD;
 use crate::model::{argmax, softmax};
 use crate::output::number;
 
@@ -17,6 +18,8 @@ pub(super) struct Meaning {
     pub positive: Option<usize>,
     /// What a checkpoint applies to a score.
     pub activation: Option<ScoreActivation>,
+    /// Each label's threshold, if a text may have any number of labels.
+    pub thresholds: Option<Vec<f32>>,
 }
 
 impl Meaning {
@@ -25,9 +28,24 @@ impl Meaning {
             SequenceOutput::Classes { labels, positive } => (labels.clone(), *positive),
             SequenceOutput::Relevance { labels, .. } => (labels.to_vec(), Some(1)),
             SequenceOutput::Score => (Vec::new(), None),
+            SequenceOutput::MultiLabel { labels, thresholds } => {
+                let own = |label| thresholds.get(label).copied().unwrap_or(USUAL_THRESHOLD);
+                let thresholds = Some((0..labels.len()).map(own).collect());
+                return Self {
+                    labels: Labels::new(labels.clone()),
+                    positive: None,
+                    activation: None,
+                    thresholds,
+                };
+            }
         };
         let labels = Labels::new(names);
-        Self { positive: positive.or(labels.positive()), labels, activation: None }
+        Self {
+            positive: positive.or(labels.positive()),
+            labels,
+            activation: None,
+            thresholds: None,
+        }
     }
 
     pub fn is_score(&self) -> bool {
@@ -47,6 +65,9 @@ impl Classification {
     pub(super) fn new(meaning: &Arc<Meaning>, logits: &[f32]) -> Self {
         let probabilities = match *logits {
             _ if meaning.is_score() => Vec::new(),
+            _ if meaning.thresholds.is_some() => {
+                logits.iter().map(|&it| ScoreActivation::Sigmoid.apply(it)).collect()
+            }
             [yes] => softmax(&[0.0, yes]),
             _ => softmax(logits),
         };
@@ -56,6 +77,12 @@ impl Classification {
     /// The likeliest label, unless the model gives a score alone.
     pub fn label(&self) -> Option<&str> {
         self.meaning.labels.names.get(self.class()).map(String::as_str)
+    }
+
+    /// The labels that are predicted. A multi-label model gives each whose probability is above its threshold, in the
+    /// order of [`Classifier::labels`](crate::Classifier::labels). Any other gives [`Self::label`].
+    pub fn labels(&self) -> Vec<&str> {
+        self.classes().into_iter().map(|class| self.meaning.labels.names[class].as_str()).collect()
     }
 
     /// A regression's prediction, after any activation that its checkpoint names, or the probability of the label that means yes, if one of two does.
@@ -82,6 +109,25 @@ impl Classification {
         argmax(&self.probabilities)
     }
 
+    /// The indices of [`Self::labels`].
+    pub(super) fn classes(&self) -> Vec<usize> {
+        let all = 0..self.probabilities.len();
+        match &self.meaning.thresholds {
+            Some(thresholds) => {
+                all.filter(|&class| self.probabilities[class] > thresholds[class]).collect()
+            }
+            None => all.filter(|&class| class == self.class()).collect(),
+        }
+    }
+
+    pub(super) fn probability(&self, class: usize) -> f32 {
+        self.probabilities[class]
+    }
+
+    pub(super) fn meaning(&self) -> &Meaning {
+        &self.meaning
+    }
+
     /// The log-odds, or the score itself. It rises with the score, and still tells apart probabilities that round to 1.
     #[doc(hidden)]
     pub fn odds(&self) -> f64 {
@@ -94,7 +140,10 @@ impl Classification {
 
     pub(super) fn to_json(&self) -> Value {
         let score = || self.score().map_or(Value::Null, number);
-        let mut line = json!({"label": self.label().map_or_else(score, Value::from)});
+        let mut line = match self.meaning.thresholds {
+            Some(_) => json!({"labels": self.labels()}),
+            None => json!({"label": self.label().map_or_else(score, Value::from)}),
+        };
         if let Some(score) = self.score() {
             line["score"] = number(score);
         }

@@ -6,15 +6,18 @@ use diptych_rows::{LabelLookup, Text, required_label, score};
 use serde::{Deserialize, Serialize};
 
 use super::head::is_pairwise;
+use super::multi_label::as_flags;
 use super::prediction::Meaning;
 use crate::error::{Error, Result};
 use crate::labelled::{Gaps, LabelledFile};
 
 /// What a head should predict for a record.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Target {
     /// The index of its label.
     Class(usize),
+    /// The indices of all its labels, in order.
+    Classes(Vec<usize>),
     Score(f32),
     /// Its `text_b` should outscore its `text_b_neg`.
     Order,
@@ -22,6 +25,17 @@ pub(crate) enum Target {
     Hidden,
     /// It or an earlier record has no label, so the file gets no scores.
     Unlabelled,
+}
+
+impl Target {
+    /// The indices of its labels.
+    pub fn classes(&self) -> &[usize] {
+        match self {
+            Self::Class(class) => std::slice::from_ref(class),
+            Self::Classes(classes) => classes,
+            _ => &[],
+        }
+    }
 }
 
 /// Reads the [`Target`] of each record of one file.
@@ -34,6 +48,8 @@ pub(crate) struct TargetReader {
     can_rank: bool,
     is_pairwise: bool,
     needs_labels: bool,
+    /// Whether lists of labels have a 1 or a 0 for each label, as the first one shows.
+    is_multi_hot: Option<bool>,
     first: Option<First>,
     gaps: Gaps,
     /// The records before the first real label, whose labels are all -1.
@@ -77,6 +93,7 @@ impl TargetReader {
             can_rank: is_score || meaning.positive.is_some(),
             is_pairwise: is_pairwise(config),
             needs_labels: false,
+            is_multi_hot: None,
             first: None,
             gaps: Gaps::default(),
             hidden: Cases::default(),
@@ -172,7 +189,33 @@ impl TargetReader {
             // Among real labels, -1 is one that the head does not know.
             lookup.index("-1", self.hidden.first_line)?;
         }
-        Ok(Target::Class(lookup.index(required_label(record, file)?, record.line)?))
+        let Some(list) = &record.label_list else {
+            return Ok(Target::Class(lookup.index(required_label(record, file)?, record.line)?));
+        };
+        let count = lookup.labels().names.len();
+        let flags = as_flags(list).filter(|flags| flags.len() == count);
+        let mut classes = match (*self.is_multi_hot.get_or_insert(flags.is_some()), flags) {
+            (true, Some(flags)) => Vec::from_iter((0..count).filter(|&class| flags[class])),
+            (true, None) => {
+                let problem = format!(
+                    "the labels are not a 1 or a 0 for each of {count}, as the first record's are"
+                );
+                return Err(Error::record(
+                    file,
+                    record.line,
+                    problem,
+                    "spell every record's labels in one way",
+                ));
+            }
+            (false, _) => list
+                .chosen
+                .iter()
+                .map(|name| lookup.index(name, record.line))
+                .collect::<Result<_, _>>()?,
+        };
+        classes.sort_unstable();
+        classes.dedup();
+        Ok(Target::Classes(classes))
     }
 }
 

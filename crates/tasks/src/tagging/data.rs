@@ -2,12 +2,13 @@
 
 use diptych_artifact::TokenHeadConfig;
 use diptych_data::{Columns, Input, TaggedRecords, TaggedText};
+use diptych_trainer::ContentDigest;
 use serde_json::json;
 
 use super::entities::TagFormat;
 use super::targets::TagReader;
 use crate::error::Result;
-use crate::files::Dataset;
+use crate::files::{Dataset, take_chosen};
 
 pub(super) fn read(input: Input, columns: &Columns) -> Result<Dataset<TaggedText>> {
     Dataset::read(input, |input| TaggedRecords::open(input, columns))
@@ -42,9 +43,22 @@ impl Tagged {
         self.texts.records.iter().enumerate().map(move |(index, record)| (record, gold(index)))
     }
 
+    /// Takes out the records that are `chosen`, as the file's dev share.
+    pub fn split_off_dev(&mut self, chosen: &[bool]) -> Self {
+        Self {
+            texts: self.texts.split_off_dev(chosen),
+            gold: self.gold.as_mut().map(|gold| take_chosen(gold, chosen)),
+        }
+    }
+
     pub fn content_digest(&self) -> String {
         self.texts.digest(|record| json!([record.text, Vec::from_iter(tags_of(record))]))
     }
+}
+
+/// A key of a record's text, and its line.
+pub(super) fn identify(record: &TaggedText) -> (u64, usize) {
+    (ContentDigest::key_of([&record.text]), record.line)
 }
 
 /// A record's tags, as the file spells them.

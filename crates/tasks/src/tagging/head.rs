@@ -6,9 +6,10 @@ use diptych_encoder::{BackboneSpec, Feature, Features, Head};
 use diptych_families::heads::{self, Transform};
 use diptych_graph::{GraphOps, PackedShape};
 use diptych_ops::{Activation, Dense, Ops, Schema, Table, Variable};
-use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective};
+use diptych_trainer::step::{Example, Label, LabelSpec, Loss, LossInputs, Objective, SoftTargets};
 
 use super::crf;
+use crate::class_loss::ClassLoss;
 
 const TAGS: &str = "tags";
 const PREVIOUS_TAGS: &str = "previous_tags";
@@ -18,6 +19,7 @@ const PREVIOUS_TAGS: &str = "previous_tags";
 pub struct TokenHead {
     pub(super) config: TokenHeadConfig,
     pub(super) transitions: Option<Table>,
+    pub(super) class_loss: ClassLoss,
     transform: Option<Transform>,
     classifier: Dense,
     dropout: f32,
@@ -52,7 +54,14 @@ impl Head for TokenHead {
         let (transform, classifier, transitions) =
             heads::token(config, backbone.prediction_head, backbone.width, schema);
         let dropout = backbone.dropouts.token_head.unwrap_or(backbone.dropout);
-        Ok(Self { config: config.clone(), transitions, transform, classifier, dropout })
+        Ok(Self {
+            config: config.clone(),
+            class_loss: ClassLoss::default(),
+            transitions,
+            transform,
+            classifier,
+            dropout,
+        })
     }
 
     fn features(&self) -> Vec<Feature> {
@@ -70,14 +79,24 @@ impl Head for TokenHead {
 impl Objective for TokenHead {
     fn labels(&self) -> Vec<LabelSpec> {
         let names = [TAGS].into_iter().chain(self.config.crf.map(|_| PREVIOUS_TAGS));
-        names.map(|name| LabelSpec::index(name).per_token()).collect()
+        let teacher = self
+            .class_loss
+            .soft_targets
+            .map(|_| SoftTargets::labels(self.config.labels.len(), [true; 2]));
+        names
+            .map(|name| LabelSpec::index(name).per_token())
+            .chain(teacher.into_iter().flatten())
+            .collect()
     }
 
     /// The mean is over words, but a CRF's is over texts.
-    fn term_count(&self, example: &Example) -> usize {
-        match &example.labels[..] {
-            [Label::TokenIndices(tags)] => tags.iter().filter(|&&tag| tag >= 0).count(),
-            _ => 1,
+    fn term_weight(&self, example: &Example) -> f64 {
+        match (&example.labels[..], self.config.crf) {
+            ([Label::TokenIndices(tags), ..], None) => {
+                let tags = tags.iter().filter_map(|&tag| usize::try_from(tag).ok());
+                tags.map(|tag| self.class_loss.term_weight(tag, example)).sum()
+            }
+            _ => 1.0,
         }
     }
 
@@ -88,8 +107,11 @@ impl Objective for TokenHead {
             self.classifier.outputs,
         );
         let tags = tokens.presence().select(inputs.label(TAGS), inputs.label(TAGS).constant(-1.0));
+        let (own, has_tag) = (&self.class_loss, tags.one_hot(count).to_f32().sum(&[1]));
         let terms = match &self.transitions {
-            None => logits.cross_entropy(tags),
+            None => own.with_teacher(inputs, own.cross_entropy(logits, tags), |soft, teacher| {
+                soft.divergence(logits, teacher) * has_tag
+            }),
             Some(transitions) => {
                 let PackedShape { rows, row_length, .. } = tokens.shape();
                 let (emissions, transitions) =
@@ -102,8 +124,9 @@ impl Objective for TokenHead {
                 )
             }
         };
-        Loss::summed(terms)
-            .with_accuracy(logits.predicts(tags), tags.one_hot(count).to_f32().sum(&[1]))
+        let [correct, counted] =
+            [logits.predicts(tags), has_tag].map(|it| own.where_labelled(inputs, it));
+        Loss::summed(terms).with_accuracy(correct, counted)
     }
 
     fn rate_factor(&self, variable: &Variable) -> f64 {

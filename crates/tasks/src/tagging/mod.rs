@@ -4,6 +4,7 @@ pub mod crf;
 mod data;
 mod entities;
 mod head;
+mod reported;
 mod scheme;
 mod scorer;
 mod seqeval;
@@ -14,6 +15,7 @@ mod task;
 
 pub(crate) use entities::TagChoices;
 pub use head::TokenHead;
+pub(crate) use reported::score_reported_tags;
 pub use scheme::TagScheme;
 pub use tagger::{Aggregation, Entity, Tagger, Tagging};
 pub use task::TagTask;

@@ -1,27 +1,29 @@
 //! Training a token head.
 
-use std::path::PathBuf;
-
 use diptych_artifact::{CrfConfig, TokenHeadConfig};
-use diptych_data::{TaggedText, parse_number};
-use diptych_preprocessor::PackedRow;
+use diptych_data::{DataSource, TaggedText, parse_number};
+use diptych_preprocessor::{PackedRow, Preprocessor};
 use diptych_rows::{
     LabelCounts, Labels, RowBuilder, ZERO, are_alike, required_tags, splits_chinese,
 };
 use diptych_trainer::step::Example;
-use diptych_trainer::{Prepared, Task, TaskContext, TaskError};
-use serde_json::json;
+use diptych_trainer::{
+    Examples, Lesson, Prepared, Task, TaskContext, TaskError, Teacher, Teachers, TrainingOptions,
+};
+use serde_json::{Value, json};
 
-use super::data::{self, Tagged, tags_of};
+use super::data::{self, Tagged, identify, tags_of};
 use super::entities::{OUTSIDE, TagChoices, TagFormat};
 use super::head::TokenHead;
 use super::scheme::TagScheme;
 use super::spans::tags_for_spans;
 use super::tagger::Tagger;
+use crate::class_loss::{ClassLoss, ClassWeights, LossChoices};
 use crate::error::{Error, Result};
-use crate::files::{Dataset, Files, collect_chunks, file_setters};
+use crate::files::{Dataset, Files, collect_chunks, file_setters, take_chosen};
 use crate::labelled::training_data;
 use crate::model::{CHUNK_RECORDS, warn};
+use crate::teacher_labels;
 
 /// A tag for each word. Its score is the F1 of whole entities.
 #[derive(Clone, Debug)]
@@ -32,13 +34,23 @@ pub struct TagTask {
     scheme: TagChoices,
     crf: Option<bool>,
     crf_rate_factor: Option<f64>,
+    loss: LossChoices,
+    teacher: Option<Teacher>,
 }
 
 impl TagTask {
-    /// Trains on the words and tags in this file.
-    pub fn new(train: impl Into<PathBuf>) -> Self {
+    /// Trains on the words and tags in this file, or in memory.
+    pub fn new(train: impl Into<DataSource>) -> Self {
         let (files, scheme) = (Files::new(train.into()), TagChoices::default());
-        Self { files, labels: None, scheme, crf: None, crf_rate_factor: None }
+        Self {
+            files,
+            labels: None,
+            scheme,
+            crf: None,
+            crf_rate_factor: None,
+            loss: LossChoices::default(),
+            teacher: None,
+        }
     }
 
     file_setters!();
@@ -71,10 +83,31 @@ impl TagTask {
         Self { crf_rate_factor: Some(factor), ..self }
     }
 
-    /// The tags for this file, where the starting model's head has the `known` ones.
+    /// How much the words with each tag count in the loss. A CRF has no such weights.
+    pub fn class_weights(mut self, weights: ClassWeights) -> Self {
+        self.loss.class_weights = Some(weights);
+        self
+    }
+
+    /// Label smoothing: the share of each target that is spread evenly over the tags. A CRF has none.
+    pub fn label_smoothing(mut self, share: f64) -> Self {
+        self.loss.label_smoothing = Some(share);
+        self
+    }
+
+    /// Also learns from the logits of a teacher with the same tags and tokens. Texts then need no tags. Neither model
+    /// may have a CRF.
+    pub fn teacher(self, teacher: Teacher) -> Self {
+        Self { teacher: Some(teacher), ..self }
+    }
+
+    /// The tags for this file, where the teacher's head or the starting model's has the `known` ones.
     fn tags(&self, train: &Dataset<TaggedText>, known: Option<Labels>) -> Result<Labels> {
         if let Some(names) = &self.labels {
             return Ok(Labels::chosen(names)?);
+        }
+        if let Some(known) = known.as_ref().filter(|_| train.records.is_empty()) {
+            return Ok(known.clone());
         }
         let (found, named) =
             (Labels::found(train.records.iter().flat_map(tags_of)), train.own_labels());
@@ -119,13 +152,14 @@ impl TagTask {
         &self,
         train: &Dataset<TaggedText>,
         trained: Option<TokenHeadConfig>,
+        teacher: Option<&TokenHeadConfig>,
         length: usize,
     ) -> Result<(TokenHeadConfig, bool)> {
-        let known = trained.as_ref().map(|trained| Labels::new(trained.labels.clone()));
+        let known = teacher.or(trained.as_ref()).map(|known| Labels::new(known.labels.clone()));
         let labels = self.tags(train, known)?.names;
         let trained = trained.filter(|trained| are_alike(&trained.labels, &labels));
         let mut data = training_data(&train.columns);
-        let remembered = trained.as_ref().map(|trained| &trained.data);
+        let remembered = trained.as_ref().or(teacher).map(|known| &known.data);
         data.tag_scheme = (self.scheme.scheme.map(|scheme| scheme.name().to_owned()))
             .or_else(|| remembered?.tag_scheme.clone());
         data.tag_suffix = self.scheme.suffix.or_else(|| remembered?.tag_suffix);
@@ -138,16 +172,73 @@ impl TagTask {
         let config = TokenHeadConfig {
             labels,
             crf: has_crf.then_some(CrfConfig { rate_factor: self.crf_rate_factor.unwrap_or(1.0) }),
-            splits_chinese: splits_chinese(&train.records),
+            splits_chinese: match teacher.filter(|_| train.records.is_empty()) {
+                Some(teacher) => teacher.splits_chinese,
+                None => splits_chinese(&train.records),
+            },
             max_seq_length: Some(length),
             data,
         };
         Ok((config, had_crf == Some(has_crf)))
     }
 
-    fn prepared(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>> {
+    /// The loss for a head of this `config`, on words with these `gold` tags.
+    fn class_loss(&self, config: &TokenHeadConfig, gold: &[Vec<usize>]) -> Result<ClassLoss> {
+        if config.crf.is_some() {
+            self.loss.refuse("a CRF scores whole sequences")?;
+            Error::if_set(self.teacher.is_some(), "teacher", "a CRF scores whole sequences")?;
+        } else if gold.is_empty() {
+            self.loss.refuse("only the teacher tags the texts")?;
+        }
+        let mut counts = vec![0; config.labels.len()];
+        gold.iter().flatten().for_each(|&tag| counts[tag] += 1);
+        self.loss.loss_of_classes(&Labels::new(config.labels.clone()), &counts)
+    }
+
+    /// For each teacher, its logit for each of the tags of a head of this `config`.
+    fn teacher_columns(
+        &self,
+        teachers: &Teachers<TokenHead>,
+        config: &TokenHeadConfig,
+    ) -> Result<Vec<Vec<usize>>> {
+        let mut columns = Vec::new();
+        for (teacher, handle) in teachers.configs.iter().zip(teachers.handles()) {
+            if teacher.crf.is_some() {
+                let problem = "it has a CRF, so its logits alone do not say which tags it chooses";
+                return Err(diptych_trainer::Error::unfit_teacher(
+                    handle,
+                    problem,
+                    "use a teacher without one",
+                )
+                .into());
+            }
+            columns.push(teacher_labels::columns(
+                &config.labels,
+                &teacher.labels,
+                self.labels.is_some(),
+                handle,
+            )?);
+        }
+        Ok(columns)
+    }
+
+    /// The training file's tagged texts and the head that they call for, whether the starting model's head can go on
+    /// to that, and the texts that only a `teacher` tags.
+    fn read_train(
+        &self,
+        teacher: Option<&TokenHeadConfig>,
+        context: &TaskContext<'_>,
+    ) -> Result<(Tagged, TokenHeadConfig, bool, Vec<TaggedText>)> {
         let files = &self.files;
-        let train = data::read(files.input(&files.train), &files.columns)?;
+        let mut train = data::read(files.input(&files.train), &files.columns)?;
+        let lacks_tags =
+            Vec::from_iter(train.records.iter().map(|it| teacher.is_some() && it.tags.is_none()));
+        let mut untagged = take_chosen(&mut train.records, &lacks_tags);
+        if let Some(file) = self.teacher.as_ref().and_then(Teacher::unlabelled_data) {
+            untagged.extend(
+                data::read(files.input(file), &files.columns.clone().without_labels())?.records,
+            );
+        }
         let trained = context.trained_config::<TokenHead>()?;
         let length =
             files.length(trained.as_ref().and_then(|config| config.max_seq_length), context)?;
@@ -158,27 +249,39 @@ impl TagTask {
             // A head whose tags are `LABEL_0` and so on takes the names in the file's metadata.
             *labels = train.labelled(None).lookup(Labels::new(labels.clone()), data)?.meanings();
         }
-        let (mut config, keeps) = self.config(&train, trained, length)?;
+        let (mut config, keeps) = self.config(&train, trained, teacher, length)?;
         let (format, names) = (TagFormat::of(&config, self.scheme)?, self.labels.as_deref());
         let train = Tagged::read(train, (&config, format), names, true)?;
         config.data.label_names = train.texts.names_of_numbers.clone();
+        Ok((train, config, keeps, untagged))
+    }
+
+    fn prepared(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>, TaskError> {
+        let files = &self.files;
+        let teachers =
+            self.teacher.as_ref().map(|it| Teachers::<TokenHead>::open(it, context)).transpose()?;
+        let (mut train, config, keeps, untagged) =
+            self.read_train(teachers.as_ref().map(|it| &it.configs[0]), context)?;
+        let length = config.max_seq_length.expect("a trained head has its length");
+        let (format, names) = (TagFormat::of(&config, self.scheme)?, self.labels.as_deref());
         let tagged = |input, needs_tags| {
             let texts = data::read(input, &files.columns(needs_tags))?;
             Tagged::read(texts, (&config, format), names, needs_tags)
         };
-        let dev = files.open(&files.dev, |input| tagged(input, true))?;
+        let dev = match files
+            .dev_mask(train.texts.records.iter().map(|it| (identify(it).0, 0)), context)?
+        {
+            Some(chosen) => Some(train.split_off_dev(&chosen)),
+            None => files.open(&files.dev, |input| tagged(input, true))?,
+        };
         let test = files.open(&files.test, |input| tagged(input, false))?;
 
         let (records, gold) = (&train.texts.records, train.gold.as_deref().unwrap_or_default());
+        let class_loss =
+            self.class_loss(&config, gold)?.taught(teachers.as_ref().map(Teachers::soft_targets));
+        let options = context.options();
         let mut builder = RowBuilder::new(context.preprocessor(), length, Some(&train.texts.name));
-        let example = |(row, tags): (PackedRow, _)| {
-            Example::new(row.word_ids, row.type_ids, TokenHead::labels_for(&config, tags))
-        };
-        let chunks = records.chunks(CHUNK_RECORDS).zip(gold.chunks(CHUNK_RECORDS));
-        let chunks = chunks.map(|(records, gold)| {
-            Ok(builder.tagged_rows(records, gold)?.into_iter().map(example).collect())
-        });
-        let examples = collect_chunks(chunks, context)?;
+        let mut examples = windows(&[(records, Some(gold))], &config, &mut builder, options)?;
         warn(&builder.report);
 
         let digests = (train.content_digest(), dev.as_ref().map(Tagged::content_digest));
@@ -189,20 +292,52 @@ impl TagTask {
             "crf": config.crf.is_some(),
             "crf_rate_factor": self.crf_rate_factor,
         });
-        let findings = json!({
+        let mut description = files.describe("tag", digests, length, &settings);
+        description.add_settings(&self.loss);
+        let mut findings = json!({
             "records": records.len(),
             "words": gold.iter().map(Vec::len).sum::<usize>(),
             "words_without_tokens": builder.words_without_tokens,
             "windows": examples.len(),
             "labels": config.labels,
         });
+        if let Some(teachers) = &teachers {
+            let retokenized = &|preprocessor: &Preprocessor| {
+                let parts = [(&records[..], Some(gold)), (&untagged[..], None)];
+                Ok(windows(
+                    &parts,
+                    &config,
+                    &mut RowBuilder::new(preprocessor, length, None),
+                    options,
+                )?)
+            };
+            let (columns, labelled) = (self.teacher_columns(teachers, &config)?, examples.len());
+            let all = retokenized(context.preprocessor())?;
+            let lesson =
+                Lesson { examples: all, labelled, retokenized, columns, per_token: [true; 2] };
+            examples = teachers.teach(lesson, &mut description, context)?;
+            findings["unlabelled_windows"] = (examples.len() - labelled).into();
+        }
+        let mut dev_examples = None;
+        if let Some(dev) = &dev {
+            train.texts.note_overlap(&dev.texts, identify, &mut findings);
+            let mut builder = RowBuilder::new(context.preprocessor(), length, None);
+            dev_examples = Some(windows(
+                &[(&dev.texts.records, dev.gold.as_deref())],
+                &config,
+                &mut builder,
+                options,
+            )?);
+        }
         let mut prepared = Prepared::new(config, examples, length)
             .keep_trained_head(keeps)
-            .described(files.describe("tag", digests, length, &settings), findings);
+            .configured(move |head: &mut TokenHead| head.class_loss = class_loss)
+            .dev_examples(dev_examples)
+            .described(description, findings);
         if let Some(dev) = dev {
             prepared = prepared.dev(move |model, on_progress| {
                 let scores = Tagger::new(model, None)?.predict(&dev, None, on_progress)?;
-                Ok(scores.expect("a dev file has tags").evaluation("f1"))
+                Ok(scores.expect("a dev file has tags").evaluation("f1", Value::Null))
             });
         }
         if let Some(test) = test {
@@ -219,6 +354,39 @@ impl Task for TagTask {
 
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>, TaskError> {
         diptych_trainer::register_error_kind(Error::kind);
-        Ok(self.prepared(context)?)
+        self.prepared(context)
     }
+
+    fn runs_a_model(&self) -> bool {
+        self.teacher.is_some()
+    }
+}
+
+/// Texts, with each word's tag unless only a teacher tags them.
+type Part<'a> = (&'a [TaggedText], Option<&'a [Vec<usize>]>);
+
+/// The examples of each of `parts`. A word with no tag gets the first as a placeholder.
+fn windows(
+    parts: &[Part<'_>],
+    config: &TokenHeadConfig,
+    builder: &mut RowBuilder<'_>,
+    options: &TrainingOptions,
+) -> Result<Examples> {
+    let example = |(row, tags): (PackedRow, _)| {
+        Example::new(row.word_ids, row.type_ids, TokenHead::labels_for(config, tags))
+    };
+    let chunks = parts.iter().flat_map(|&(records, gold)| {
+        let mut gold = gold.map(|gold| gold.chunks(CHUNK_RECORDS));
+        records
+            .chunks(CHUNK_RECORDS)
+            .map(move |records| (records, gold.as_mut().and_then(Iterator::next)))
+    });
+    let chunks = chunks.map(|(records, gold)| {
+        // A text has no more words than bytes.
+        let placeholders =
+            || Vec::from_iter(records.iter().map(|record| vec![0; record.text.len()]));
+        let tags = gold.map_or_else(placeholders, <[_]>::to_vec);
+        Ok(builder.tagged_rows(records, &tags)?.into_iter().map(example).collect())
+    });
+    collect_chunks(chunks, options)
 }

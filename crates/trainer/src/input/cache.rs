@@ -15,6 +15,7 @@ use diptych_artifact::AtomicFile;
 use diptych_artifact::cache::{EXAMPLES, cache_root};
 use serde::de::DeserializeOwned;
 
+use super::distinct::TextKeys;
 use super::reader::{ContentDigest, Reader};
 use super::record;
 use crate::files::{is_leftover, remove_file};
@@ -41,6 +42,8 @@ pub struct Examples {
     count: u64,
     digest: String,
     variation: Option<Arc<Variation>>,
+    /// Present if no text may occur twice in a batch.
+    pub(super) text_keys: Option<Arc<TextKeys>>,
 }
 
 type Variation = dyn Fn(&mut Example, u64, u64) + Send + Sync;
@@ -117,7 +120,8 @@ impl Examples {
     }
 
     /// Stands for their content, before any variation.
-    pub(crate) fn digest(&self) -> &str {
+    #[doc(hidden)]
+    pub fn digest(&self) -> &str {
         &self.digest
     }
 
@@ -125,16 +129,15 @@ impl Examples {
         Ok(self.read_run(epoch, index..index + 1)?.remove(0))
     }
 
-    /// Gives `visit` each example of the first epoch with its index, in the data's order.
-    pub(crate) fn try_for_each(
-        &self,
-        mut visit: impl FnMut(usize, &Example) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        for first in (0..self.count).step_by(RUN_LENGTH as usize) {
-            let run = self.read_run(0, first..self.count.min(first + RUN_LENGTH))?;
-            (first as usize..).zip(&run).try_for_each(|(index, example)| visit(index, example))?;
-        }
-        Ok(())
+    /// The examples of the first epoch, in the data's order.
+    #[doc(hidden)]
+    pub fn iter(&self) -> impl Iterator<Item = Result<Example, Error>> {
+        (0..self.count).step_by(RUN_LENGTH as usize).flat_map(|first| {
+            match self.read_run(0, first..self.count.min(first + RUN_LENGTH)) {
+                Ok(run) => run.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        })
     }
 
     /// Neighbouring examples, with one read for their offsets and one for their records.
@@ -184,7 +187,10 @@ impl Examples {
         let _ = file.set_modified(SystemTime::now());
         let (file, path, digest) =
             (Arc::new(Mutex::new(file)), path.to_owned(), hasher.finalize().to_string());
-        Ok((Self { file, path, offsets_start, count, digest, variation: None }, findings))
+        Ok((
+            Self { file, path, offsets_start, count, digest, variation: None, text_keys: None },
+            findings,
+        ))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batches;
 mod cache;
+mod distinct;
 mod reader;
 mod record;
 mod shuffle;

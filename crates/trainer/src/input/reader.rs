@@ -47,6 +47,14 @@ impl ContentDigest {
         }
     }
 
+    /// 64 bits of the digest of these `fields`, by which to tell records apart.
+    pub fn key_of(fields: impl IntoIterator<Item: AsRef<[u8]>>) -> u64 {
+        let mut digest = Self::default();
+        fields.into_iter().for_each(|field| digest.add(field));
+        let hash = digest.hasher.update(&digest.pending).finalize();
+        u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a digest has 32 bytes"))
+    }
+
     /// The digest, in hexadecimal.
     pub fn finish(&self) -> String {
         self.hasher.clone().update(&self.pending).finalize().to_string()

@@ -6,8 +6,9 @@ const INDEX: i32 = 0;
 const SCORE: i32 = 1;
 const TOKEN_INDICES: i32 = 2;
 const TOKEN_SCORES: i32 = 3;
-/// Starts each of the last two lists, if there is a second sequence.
+/// Starts each of the two lists of a sequence after the first. Those come last.
 const SECOND: i32 = 4;
+const SCORES: i32 = 5;
 
 pub(super) fn encode(example: &Example) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -23,10 +24,11 @@ pub(super) fn encode(example: &Example) -> Vec<u8> {
             Label::Score(score) => (SCORE, bytemuck::cast_slice(std::slice::from_ref(score))),
             Label::TokenIndices(indices) => (TOKEN_INDICES, &indices[..]),
             Label::TokenScores(scores) => (TOKEN_SCORES, bytemuck::cast_slice(scores)),
+            Label::Scores(scores) => (SCORES, bytemuck::cast_slice(scores)),
         };
         push(&[&[kind], values].concat());
     }
-    for ids in example.second.iter().flat_map(|(word_ids, type_ids)| [word_ids, type_ids]) {
+    for ids in example.sequences().skip(1).flat_map(|(word_ids, type_ids)| [word_ids, type_ids]) {
         push(&[&[SECOND], &ids[..]].concat());
     }
     bytes
@@ -39,12 +41,13 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Example> {
         lists.push(rest.split_off(..usize::try_from(length).ok()?)?);
     }
     let [word_ids, type_ids, labels @ ..] = &lists[..] else { return None };
-    let (labels, second) = match labels {
-        [labels @ .., [SECOND, word_ids @ ..], [SECOND, type_ids @ ..]] => {
-            (labels, Some((word_ids.to_vec(), type_ids.to_vec())))
-        }
-        labels => (labels, None),
+    let (labels, others) =
+        labels.split_at(labels.iter().take_while(|list| !list.starts_with(&[SECOND])).count());
+    let sequence = |[word_ids, type_ids]: &[&[i32]; 2]| {
+        Some((word_ids.get(1..)?.to_vec(), type_ids.get(1..)?.to_vec()))
     };
+    let mut others =
+        others.as_chunks().0.iter().map(sequence).collect::<Option<Vec<_>>>()?.into_iter();
     let label = |list: &&[i32]| match list {
         [INDEX, index] => Some(Label::Index(*index)),
         [SCORE, score] => Some(Label::Score(bytemuck::cast(*score))),
@@ -52,8 +55,16 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Example> {
         [TOKEN_SCORES, scores @ ..] => {
             Some(Label::TokenScores(bytemuck::cast_slice(scores).to_vec()))
         }
+        [SCORES, scores @ ..] => Some(Label::Scores(bytemuck::cast_slice(scores).to_vec())),
         _ => None,
     };
     let labels = labels.iter().map(label).collect::<Option<_>>()?;
-    Some(Example { word_ids: word_ids.to_vec(), type_ids: type_ids.to_vec(), labels, second })
+    let (second, further) = (others.next(), others.collect());
+    Some(Example {
+        word_ids: word_ids.to_vec(),
+        type_ids: type_ids.to_vec(),
+        labels,
+        second,
+        further,
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::layout::{ENCODER, HEADS, MANIFEST, PREPROCESSOR, WEIGHTS};
+use diptych_artifact::layout::{ADAPTER, ENCODER, HEADS, MANIFEST, PREPROCESSOR, WEIGHTS};
 use diptych_artifact::{Manifest, Part};
 
 use crate::files::{is_dir, is_file};
@@ -34,5 +34,6 @@ pub(super) fn is_intact(dir: &Path, heads: &[String]) -> bool {
 
 fn parts(dir: &Path, heads: &[String]) -> impl Iterator<Item = PathBuf> {
     let heads = heads.iter().map(|name| dir.join(HEADS).join(name));
-    [dir.join(PREPROCESSOR), dir.join(ENCODER)].into_iter().chain(heads)
+    let adapter = Some(dir.join(ADAPTER)).filter(|adapter| adapter.join(MANIFEST).exists());
+    [dir.join(PREPROCESSOR), dir.join(ENCODER)].into_iter().chain(adapter).chain(heads)
 }

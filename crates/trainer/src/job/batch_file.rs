@@ -11,7 +11,7 @@ use crate::Error;
 use crate::step::{Example, Label};
 
 /// Each line has the `step`, its `learning_rate`, unpadded rows of ids, and a list for each label.
-/// It may also have the `task`, and the rows of second sequences.
+/// It may also have the `task`, and the rows of second sequences, and a list of each example's further rows.
 pub(super) fn write(path: &Path, job: &PreparedJob<'_>) -> Result<(), Error> {
     let mut file = AtomicFile::create(path)?;
     for (update, step) in job.updates(0)?.zip(1..) {
@@ -34,6 +34,10 @@ pub(super) fn write(path: &Path, job: &PreparedJob<'_>) -> Result<(), Error> {
                 line["second_type_ids"] =
                     column(&|example| json!(example.second.as_ref().map(|ids| &ids.1)));
             }
+            if !batch[0].further.is_empty() {
+                line["further_word_ids"] =
+                    column(&|example| example.further.iter().map(|ids| json!(ids.0)).collect());
+            }
             for (index, label) in update.task.head.labels.iter().enumerate() {
                 line[label.name] =
                     column(&|example| example.labels.get(index).map_or(Value::Null, label_json));
@@ -49,6 +53,6 @@ fn label_json(label: &Label) -> Value {
         Label::Index(index) => json!(index),
         Label::Score(score) => json!(score),
         Label::TokenIndices(indices) => json!(indices),
-        Label::TokenScores(scores) => json!(scores),
+        Label::TokenScores(scores) | Label::Scores(scores) => json!(scores),
     }
 }

@@ -32,13 +32,22 @@ pub struct Job {
     options: TrainingOptions,
     tasks: Vec<(String, Arc<dyn AnyTask>, Mix)>,
     on_compile: Option<CompileObserver>,
+    is_dry_run: bool,
 }
 
 impl Job {
     /// A job that starts from the `model` of any handle, and writes to the folder `out`.
     pub fn new(model: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
         let (engine, options, tasks, on_compile) = Default::default();
-        Self { model: model.into(), out: out.into(), engine, options, tasks, on_compile }
+        Self {
+            model: model.into(),
+            out: out.into(),
+            engine,
+            options,
+            tasks,
+            on_compile,
+            is_dry_run: false,
+        }
     }
 
     /// Adds a task. Its `name` is of letters, digits, `_` and `-`.
@@ -103,7 +112,8 @@ impl Job {
     /// Compiles the job's largest step for a card (`h100`) or a TPU slice (`v5e:2x2`) that need not be
     /// at hand, and says whether it fits. Nothing is trained, and the output folder is not touched.
     pub fn compile_only(&self, target: &str) -> Result<Sizing, Error> {
-        let on_target = self.clone().encoder(self.engine.clone().for_target(target));
+        let on_target = Self { is_dry_run: true, ..self.clone() }
+            .encoder(self.engine.clone().for_target(target));
         let (job, model) = on_target.prepare(&History::read(&self.out, &self.options)?)?;
         Sizing::of(&job, model, target)
     }
@@ -112,7 +122,8 @@ impl Job {
     /// A failure is reported after any fault in the data.
     fn open_early(&self) -> Option<Result<Box<dyn Executor>, diptych_encoder::Error>> {
         let engine = self.options.replicate(&self.engine).ok()?.install_runtime(false);
-        let is_local = self.options.devices().ok()?.workers == 1;
+        let is_free = self.tasks.iter().all(|(_, task, _)| !task.runs_a_model());
+        let is_local = is_free && self.options.devices().ok()?.workers == 1;
         match engine.checked_for_training().ok()? {
             (Engine::Pjrt, Device::Cpu | Device::Gpu, _) if is_local => {
                 // The job itself may install what is missing.
@@ -159,6 +170,7 @@ impl Job {
     ) -> Result<(PreparedJob<'_>, TrainableModel), Error> {
         let Self { model: handle, out, engine, options, .. } = self;
         let mut model = TrainableModel::open(handle, engine, options)?;
+        model.is_dry_run = self.is_dry_run;
         let identity = history.identity.as_ref();
         let follows_checkpoint = identity.is_none_or(|saved| saved.follows_checkpoint);
         if !follows_checkpoint {

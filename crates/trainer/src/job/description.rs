@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use diptych_data::DataSource;
 use diptych_encoder::{AttentionKernel, EncoderOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::mix::Mix;
 use crate::options::training_fields;
 use crate::setting::Relation;
-use crate::{Error, TrainingOptions};
+use crate::{Error, Teacher, TrainingOptions};
 
 /// Settings that may change when a job resumes, besides the training options that say so. A file
 /// counts by the records that were read from it, and an engine changes only the rounding. So does
@@ -56,6 +57,13 @@ impl Identity {
         let of_sections = self.settings.keys().filter_map(|key| key.strip_suffix(".position"));
         let only = self.settings.get("head").or(self.settings.get("task")).and_then(Value::as_str);
         of_sections.chain(only).map(str::to_owned).collect()
+    }
+
+    /// The names of the heads that a saved model has. Training an embedder leaves none.
+    pub fn saved_head_names(&self) -> Vec<String> {
+        let is_saved =
+            |name: &String| self.task_setting(name, "task").is_none_or(|task| task != "embed");
+        self.head_names().into_iter().filter(is_saved).collect()
     }
 
     /// The value that a setting of the task called `task` had.
@@ -134,13 +142,37 @@ impl Description {
 
     /// Adds a file or a model's handle, with a `digest` of its content if training depends on that.
     pub fn add_input(&mut self, name: &str, handle: &Path, digest: Option<String>) {
+        let place = self.place_for(handle);
+        self.places.insert(name.into(), place);
+        self.identity.inputs.extend(digest.map(|digest| (name.into(), digest.into())));
+    }
+
+    /// Adds a task's data, if it has any of this `name`. Records in memory have no place in the job file.
+    pub fn add_data(&mut self, name: &str, data: Option<&DataSource>, digest: Option<String>) {
+        match data.map(DataSource::path) {
+            Some(Some(path)) => self.add_input(name, path, digest),
+            Some(None) => digest.iter().for_each(|digest| self.add_digest(name, digest)),
+            None => {}
+        }
+    }
+
+    /// Adds a task's teacher, with the digests of its models and of all that they are given to label.
+    pub fn add_teacher(&mut self, teacher: &Teacher, digest: &str, examples: &str) {
+        let places = teacher.handles.iter().map(|handle| self.place_for(handle)).collect();
+        self.places.insert("teacher".into(), places);
+        self.add_digest("teacher", digest);
+        self.add_digest("what the teacher labels", examples);
+        self.add_data("unlabelled", teacher.unlabelled.as_ref(), None);
+        self.add_settings(
+            &json!({"teacher_weight": teacher.weight, "temperature": teacher.temperature}),
+        );
+    }
+
+    /// What the job file says of an input. One that is on this machine is kept from being overwritten.
+    fn place_for(&mut self, handle: &Path) -> Value {
         let is_local = handle.exists();
         self.inputs.extend(is_local.then(|| handle.to_owned()));
-        self.places.insert(
-            name.into(),
-            if is_local { absolute(handle) } else { handle.to_string_lossy().into() },
-        );
-        self.identity.inputs.extend(digest.map(|digest| (name.into(), digest.into())));
+        if is_local { absolute(handle) } else { handle.to_string_lossy().into() }
     }
 
     /// Adds an input that has no path.
@@ -180,11 +212,12 @@ impl Description {
     }
 
     /// The path of the input with this name in an [`Identity`].
-    fn place_of(&self, name: &str) -> Option<&str> {
-        match name.split_once('.') {
-            Some((task, name)) => self.sections.get(task)?.get(name)?.as_str(),
-            None => self.places.get(name)?.as_str(),
-        }
+    fn place_of(&self, name: &str) -> Option<String> {
+        let place = match name.split_once('.') {
+            Some((task, name)) => self.sections.get(task)?.get(name)?,
+            None => self.places.get(name)?,
+        };
+        Some(place.as_str().map_or_else(|| place.to_string(), str::to_owned))
     }
 
     /// The file for this job in the folder `out`.
@@ -224,7 +257,7 @@ impl Description {
                     (_, None) => format!("{name} is no longer given"),
                     _ => format!(
                         "{name} ({}) has other content than before",
-                        self.place_of(name).unwrap_or("from its reader")
+                        self.place_of(name).as_deref().unwrap_or("from its reader")
                     ),
                 }
             });

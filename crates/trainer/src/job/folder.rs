@@ -102,8 +102,12 @@ impl Folder {
     /// The status of a job that has no `status.json`, as its other files show it.
     fn infer_status(&self) -> Result<Status, Error> {
         let (mut status, best) = (Status::default(), self.best_models()?.pop());
-        let is_written =
-            |file: &PathBuf| is_file(file) && (best.is_some() || *file != self.path(METRICS));
+        // Every job that writes a report also has a status.
+        let is_written = |file: &PathBuf| {
+            is_file(file)
+                && !file.ends_with(results::REPORT)
+                && (best.is_some() || *file != self.path(METRICS))
+        };
         status
             .set_results(&self.dir, result_names(&self.dir, &self.head_names()).filter(is_written));
         if self.path(MODEL).join(ENCODER).join(MANIFEST).is_file() {
@@ -134,7 +138,10 @@ impl Folder {
     }
 
     pub fn has_intact_model(&self) -> bool {
-        is_intact(&self.path(MODEL), &self.head_names())
+        is_intact(
+            &self.path(MODEL),
+            &self.identity.as_ref().map_or_else(Vec::new, Identity::saved_head_names),
+        )
     }
 
     /// The checkpoint to resume from.
@@ -318,6 +325,11 @@ impl Folder {
         merge_into(&staged, &model)?;
         self.reserve([self.path(METRICS)])?;
         save_json(self.path(METRICS), report)
+    }
+
+    pub fn publish_report(&mut self, html: &str) -> Result<(), Error> {
+        self.reserve([self.path(results::REPORT)])?;
+        Ok(AtomicFile::save(self.path(results::REPORT), html.as_bytes())?)
     }
 
     pub fn finish(&mut self, finished: Finished) -> Result<(), Error> {

@@ -34,5 +34,7 @@ pub(super) fn test_dirs(dir: &Path, heads: &[String]) -> Vec<PathBuf> {
 /// The scores and predictions that a job with these heads may write in `dir`.
 pub(super) fn result_names(dir: &Path, heads: &[String]) -> impl Iterator<Item = PathBuf> + use<> {
     let tests = test_dirs(dir, heads).into_iter();
-    tests.flat_map(|dir| results::FILES.map(|name| dir.join(name))).chain([dir.join(METRICS)])
+    tests
+        .flat_map(|dir| results::FILES.map(|name| dir.join(name)))
+        .chain([METRICS, results::REPORT].map(|name| dir.join(name)))
 }

@@ -48,13 +48,16 @@ pub(super) struct Quota {
     pub batch_size: usize,
     /// The examples in one update, over all its accumulation steps.
     pub update_size: usize,
+    /// The updates in one pass over its examples.
+    pub steps_per_epoch: u64,
 }
 
 impl Quota {
     pub fn new(name: &str, mix: Mix, example_count: usize, options: &TrainingOptions) -> Self {
         let batch_size = mix.batch_size.unwrap_or(options.batch_size);
         let update_size = batch_size.saturating_mul(options.accumulation_steps);
-        Self { name: name.to_owned(), mix, example_count, batch_size, update_size }
+        let steps_per_epoch = example_count.div_ceil(update_size) as u64;
+        Self { name: name.to_owned(), mix, example_count, batch_size, update_size, steps_per_epoch }
     }
 }
 
@@ -71,6 +74,13 @@ impl Plan {
             let is_enough = steps > 0 || options.max_steps == Some(0);
             let value = format!("too small for {name} to get a step");
             Error::unless(is_enough, "ratio", value, "more, or train for longer")?;
+            let filled = *example_count as f64 / task.steps_per_epoch as f64;
+            if 2.0 * filled < *update_size.min(example_count) as f64 {
+                log::warn!(
+                    "{name}: a batch holds {filled:.1} examples on average, and not {update_size}, because so many texts \
+                     repeat and none may occur twice in a batch"
+                );
+            }
             summary += &match tasks.len() {
                 1 => format!("{example_count} examples, {update_size} a step; "),
                 _ => format!("{name}: {example_count} examples, {steps} steps of {update_size}; "),
@@ -112,7 +122,7 @@ impl Plan {
         let first = |is: fn(Mix) -> bool| tasks.iter().position(|task| is(task.mix));
         let reference =
             &tasks[first(|mix| mix.reference).or(first(|mix| !mix.auxiliary)).unwrap_or(0)];
-        let epoch = reference.example_count.div_ceil(reference.update_size).max(1) as f64;
+        let epoch = reference.steps_per_epoch.max(1) as f64;
         let ratios = Vec::from_iter(tasks.iter().map(|task| task.mix.ratio));
         let quotas = match (options.max_steps, &ratios[..]) {
             (Some(total), _) => mix::apportion(total, &ratios),

@@ -7,11 +7,12 @@ use diptych_graph::{CompileObserver, Executor};
 use serde_json::Value;
 
 use super::description::{Description, Identity};
+use super::evaluation::Evaluation;
 use super::history::History;
 use super::mix;
 use super::plan::{Plan, Stage};
 use super::prepared_task::PreparedTask;
-use super::task::{Evaluation, OnProgress};
+use super::task::OnProgress;
 use crate::step::{Checkpoint, Example, TrainState};
 use crate::{Error, TrainableModel, TrainingOptions};
 
@@ -100,6 +101,13 @@ impl<'a> PreparedJob<'a> {
         self.tasks.iter().any(|task| task.evaluate.is_some() && !task.quota.mix.auxiliary)
     }
 
+    /// Whether the dev data is scored before the first step: to show what training adds to an embedder, or to refuse
+    /// a score to select by that does not exist.
+    pub fn scores_start(&self) -> bool {
+        let is_embedder = |task: &PreparedTask| !task.head.is_saved && task.evaluate.is_some();
+        self.options.select_by.is_some() || self.tasks.iter().any(is_embedder)
+    }
+
     /// The steps of the job `saved`, which is this one but for its length.
     pub fn planned_by(&self, saved: &Identity) -> Vec<Stage> {
         let tasks = Vec::from_iter(self.tasks.iter().map(|task| &task.quota));
@@ -139,35 +147,53 @@ impl<'a> PreparedJob<'a> {
     }
 
     /// Scores the present weights on each task's dev data. The overall score is the mean over the
-    /// tasks that are not auxiliary.
+    /// tasks that are not auxiliary, unless one task's own score is selected.
     pub fn evaluate(
         &self,
         state: &TrainState,
         on_progress: OnProgress<'_>,
     ) -> Result<Evaluation, Error> {
-        let mut found = Vec::new();
+        let (mut found, chosen) = (Vec::new(), self.options.select_by.as_deref());
+        let mut is_selected_by_all = true;
         for task in &self.tasks {
             let Some(evaluate) = &task.evaluate else { continue };
-            let evaluation = evaluate(state, on_progress)?;
+            let mut evaluation = evaluate(state, on_progress)?;
+            is_selected_by_all &=
+                chosen.is_none_or(|name| task.quota.mix.auxiliary || evaluation.select(name));
             if !evaluation.score.is_finite() {
                 let quantity = format!("dev score of {}", task.head.name);
                 return Err(Error::NotFinite { quantity, step: state.updates() });
             }
             found.push((task, evaluation));
         }
-        if !self.is_multi_task() {
-            return Ok(found.remove(0).1);
+        let mut all = if self.is_multi_task() { self.joined(&found) } else { found.remove(0).1 };
+        if let Some(name) = chosen.filter(|_| !is_selected_by_all) {
+            let is_known = all.select(name);
+            Error::unless(
+                is_known,
+                "select_by",
+                format!("{name:?}"),
+                format!("one of {}", all.score_names()),
+            )?;
         }
+        Ok(all)
+    }
+
+    fn joined(&self, found: &[(&PreparedTask, Evaluation)]) -> Evaluation {
         let deciding = Vec::from_iter(found.iter().filter(|(task, _)| !task.quota.mix.auxiliary));
         let scores = found.iter().flat_map(|(task, own)| {
             own.scores.iter().map(|(name, &score)| (format!("{}/{name}", task.head.name), score))
         });
-        Ok(Evaluation {
+        let reviews = found.iter().flat_map(|(task, own)| {
+            own.reviews.values().map(|review| (task.head.name.clone(), review.clone()))
+        });
+        Evaluation {
+            reviews: reviews.collect(),
             score: deciding.iter().map(|(_, own)| own.score / deciding.len() as f64).sum(),
             scores: scores.collect(),
             report: self.by_task(found.iter().map(|(task, own)| (*task, &own.report))),
             head_config: self.by_task(found.iter().map(|(task, own)| (*task, &own.head_config))),
-        })
+        }
     }
 
     /// The config of the head called `name`, if `evaluation` tuned something in it.

@@ -1,9 +1,8 @@
 //! Jobs that began in the first release, whose importer gave every checkpoint BERT's dropout and
 //! TF Hub's truncator. They go on that way, so that their losses stay those of an unbroken job.
 
+use diptych_artifact::Dropouts;
 use diptych_artifact::preprocessor::Dialect;
-use diptych_artifact::{Dropouts, EncoderConfig};
-use diptych_encoder::AnyBackbone;
 use diptych_preprocessor::{Truncator, config_of, load_part_with};
 
 use crate::{Error, TrainableModel};
@@ -12,12 +11,7 @@ impl TrainableModel {
     /// Drops the checkpoint's settings that the first release did not follow. With `passes_type_ids`,
     /// the second text of a pair has type 1 whatever the tokenizer's `model_input_names` says.
     pub(super) fn revert_to_released(&mut self, passes_type_ids: bool) -> Result<(), Error> {
-        for backbone in [&mut self.backbone, &mut self.saved_backbone] {
-            if let Some(config) = backbone.bert.clone() {
-                let config = EncoderConfig { dropouts: Dropouts::default(), ..config };
-                *backbone = AnyBackbone::bert(&config)?;
-            }
-        }
+        self.edit_encoder(&|config| config.dropouts = Dropouts::default())?;
         let mut config = config_of(&self.preprocessor).clone();
         if config.dialect == Dialect::HuggingFace {
             (config.truncator, config.truncates_left) = (Truncator::RoundRobin, false);

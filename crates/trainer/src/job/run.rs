@@ -7,6 +7,7 @@ use diptych_graph::Executor;
 
 use super::batch_file;
 use super::divergence::{self, LossMonitor};
+use super::evaluation::Evaluation;
 use super::folder::Folder;
 use super::handover::Handover;
 use super::names::{MODEL, TEST};
@@ -21,6 +22,7 @@ use super::status::Finished;
 use super::workers::{self, Message};
 use crate::logs::Logs;
 use crate::logs::entry::Entry;
+use crate::lora::Lora;
 use crate::step::{PendingStep, TrainState};
 use crate::{Error, TrainableModel};
 
@@ -114,12 +116,13 @@ impl<'a> Run<'a> {
         on_progress: &'a mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
         divergence::check_learning_rate(job.options);
+        Lora::check_learning_rate(job.options);
         folder.remove_unused_models(state.best_step())?;
         let step = train_state.updates();
         Ok(Self {
             logs: Logs::open(
                 job.out,
-                if state.is_reviewed { step } else { step.saturating_sub(1) },
+                if state.is_reviewed { Some(step) } else { step.checked_sub(1) },
             )?,
             updates: job.updates(step)?,
             saved_step: (step > 0).then_some(step),
@@ -138,7 +141,7 @@ impl<'a> Run<'a> {
     fn run_to_end(mut self) -> Result<Finished, Error> {
         let trained = self.train();
         // The chart of a job that failed is the one that people most want to see.
-        let drawn = self.logs.draw_chart();
+        let drawn = self.logs.draw_chart(self.state.best_step());
         let finished = trained.and(drawn).and_then(|()| self.publish());
         match (&finished, self.saved_step) {
             (Ok(finished), _) => self.last_message = Some(finished.into()),
@@ -155,6 +158,9 @@ impl<'a> Run<'a> {
     }
 
     fn train(&mut self) -> Result<(), Error> {
+        if self.step == 0 && self.job.plan.total_steps > 0 && self.job.scores_start() {
+            self.score_start()?;
+        }
         if !self.state.is_reviewed {
             self.review()?;
         }
@@ -265,7 +271,7 @@ impl<'a> Run<'a> {
         if self.job.plan.evaluates_after(self.step) {
             let scores = self.evaluate()?;
             self.log(scores)?;
-            self.logs.draw_chart()?;
+            self.logs.draw_chart(self.state.best_step())?;
         } else if self.job.plan.logs_after(self.step) {
             self.log(BTreeMap::new())?;
         }
@@ -273,20 +279,36 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn evaluate(&mut self) -> Result<BTreeMap<String, f64>, Error> {
-        let (step, progress) = (self.step, self.meter.progress(self.step));
+    /// Evaluates the starting model, which is only to be compared with, and never becomes the best.
+    fn score_start(&mut self) -> Result<(), Error> {
+        let evaluation = self.score()?;
+        log::info!("before training: dev {}", listed(&evaluation.scores));
+        self.logs.push(Entry {
+            time: now(),
+            dev: evaluation.scores.clone(),
+            ..Entry::default()
+        })?;
+        self.state.before_training = Some(Evaluation { reviews: BTreeMap::new(), ..evaluation });
+        Ok(())
+    }
+
+    fn score(&mut self) -> Result<Evaluation, Error> {
+        let progress = self.meter.progress(self.step);
         let mut on_progress = |done, total| {
             (self.on_progress)(Progress { predicting: Some((done, total)), ..progress })
         };
-        let evaluation = match self.job.evaluate(self.train_state, &mut on_progress) {
+        match self.job.evaluate(self.train_state, &mut on_progress) {
             // The model refuses to run once the flag is set.
-            Err(_) if self.job.options.is_stopped() => return Err(self.stop()),
-            evaluation => evaluation?,
-        };
+            Err(_) if self.job.options.is_stopped() => Err(self.stop()),
+            evaluation => evaluation,
+        }
+    }
+
+    fn evaluate(&mut self) -> Result<BTreeMap<String, f64>, Error> {
+        let (step, evaluation) = (self.step, self.score()?);
         let is_best = self.state.rank(step, evaluation.clone());
-        let scores = evaluation.scores.iter().map(|(name, score)| format!("{name} {score:.2}"));
         let remark = if is_best { " (the best so far)" } else { "" };
-        log::info!("step {step}: dev {}{remark}", Vec::from_iter(scores).join(", "));
+        log::info!("step {step}: dev {}{remark}", listed(&evaluation.scores));
         if is_best {
             let tuned = |head: &str| self.job.tuned_config(&evaluation, head);
             let write = |dir: &_| self.train_state.save_model(dir, tuned);
@@ -310,11 +332,11 @@ impl<'a> Run<'a> {
             tasks,
             step: self.step,
             epoch: self.job.plan.epoch(self.step),
-            loss: unlogged.loss_sum / unlogged.steps as f64,
+            loss: Some(unlogged.loss_sum / unlogged.steps as f64),
             learning_rate: self.job.plan.learning_rate(self.step),
             gradient_norm: unlogged.gradient_norm_sum / unlogged.steps as f64,
             examples_per_second: unlogged.examples as f64 / unlogged.seconds,
-            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+            time: now(),
             dev,
         })
     }
@@ -326,7 +348,7 @@ impl<'a> Run<'a> {
             self.folder.save(&dir, |dir| self.train_state.save(dir, &self.state))?;
             self.saved_step = Some(self.step);
             self.meter.unsaved = Duration::ZERO;
-            self.logs.draw_chart()?;
+            self.logs.draw_chart(self.state.best_step())?;
         }
         Ok(())
     }
@@ -346,18 +368,26 @@ impl<'a> Run<'a> {
 
     /// Saves the best or the last model as the job's result.
     fn publish(&mut self) -> Result<Finished, Error> {
-        let Self { folder, train_state, state, step, .. } = self;
-        match &state.best {
-            Some(best) => folder.publish_best_model(best.step, &best.evaluation.report)?,
+        let Self { job, folder, train_state, logs, state, step, .. } = self;
+        let dev = job.metrics(state);
+        match state.best_step().zip(dev.as_ref()) {
+            Some((best_step, metrics)) => folder.publish_best_model(best_step, metrics)?,
             None => {
                 let dir = folder.path(MODEL);
                 folder.save(&dir, |dir| train_state.save_model(dir, |_| None))?;
             }
         }
+        folder.publish_report(&job.report(
+            state,
+            *step,
+            logs.chart(state.best_step()),
+            dev.as_ref(),
+        ))?;
+        PreparedJob::warn_of_result(state);
         let finished = Finished {
             steps: *step,
             model_step: state.best_step().unwrap_or(*step),
-            dev: state.best.as_ref().map(|best| best.evaluation.report.clone()),
+            dev,
             saved_last_step: Some(self.saved_step == Some(*step)),
         };
         // No loss follows the last update, so only now are its weights known to be sound.
@@ -368,6 +398,17 @@ impl<'a> Run<'a> {
         }
         self.folder.finish(finished.clone()).map(|()| finished)
     }
+}
+
+/// Seconds since 1970.
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+fn listed(scores: &BTreeMap<String, f64>) -> String {
+    let digits = |name: &str| if super::evaluation::is_cost(name) { 4 } else { 2 };
+    Vec::from_iter(scores.iter().map(|(name, score)| format!("{name} {score:.0$}", digits(name))))
+        .join(", ")
 }
 
 /// Has the saved model predict each task's test data, on the training device.

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::description::Identity;
+use super::evaluation::Evaluation;
 use super::plan::Stage;
-use super::task::Evaluation;
 use crate::logs::entry::TaskEntry;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub(super) struct LoopState {
     #[serde(default)]
     pub stages: Vec<Stage>,
     pub unlogged: Unlogged,
+    /// The starting model's scores, if it was evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_training: Option<Evaluation>,
     pub best: Option<Best>,
     pub evaluations_without_gain: u64,
 }

@@ -1,16 +1,18 @@
 //! What a task brings to a job: examples, a head, and a way to score it.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use diptych_encoder::{BackboneSpec, Head, HeadedModel};
+use diptych_artifact::EncoderConfig;
+use diptych_encoder::{BackboneSpec, Device, EncoderOptions, Head, HeadedModel};
+use diptych_hub::ModelFolder;
 use diptych_preprocessor::Preprocessor;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::description::{Description, Identity};
+use super::evaluation::Evaluation;
+use crate::model::HeadSetup;
 use crate::step::Objective;
-use crate::{Error, Examples, TaskError, TrainableModel, TrainingOptions};
+use crate::{ContentDigest, Error, Examples, TaskError, TrainableModel, TrainingOptions};
 
 /// Something to train a head for. It joins a reader to the head.
 pub trait Task: Send + Sync + 'static {
@@ -19,6 +21,12 @@ pub trait Task: Send + Sync + 'static {
 
     /// Reads and checks the data. Nothing has been written or trained yet.
     fn prepare(&self, context: &TaskContext<'_>) -> Result<Prepared<Self::Head>, TaskError>;
+
+    /// Whether preparing it runs a model, such as a teacher. The job then leaves the device free until that is done.
+    #[doc(hidden)]
+    fn runs_a_model(&self) -> bool {
+        false
+    }
 }
 
 /// What a [`Task`] may know of its job.
@@ -29,6 +37,7 @@ pub struct TaskContext<'a> {
 }
 
 /// What the output folder records of a job that resumes.
+#[derive(Default)]
 pub(super) struct Resumed<'a> {
     pub identity: Option<&'a Identity>,
     /// The task's own part of `data_report.json`.
@@ -86,6 +95,57 @@ impl TaskContext<'_> {
     pub fn wants_new_head(&self) -> bool {
         self.model.options.new_head
     }
+
+    /// The task's name.
+    #[doc(hidden)]
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// The starting model's handle.
+    #[doc(hidden)]
+    pub fn handle(&self) -> &Path {
+        self.model.folder.handle().as_ref()
+    }
+
+    /// The encoder's config, if it is of the BERT family.
+    #[doc(hidden)]
+    pub fn encoder_config(&self) -> Option<&EncoderConfig> {
+        self.model.backbone.bert.as_ref()
+    }
+
+    /// Whether the job is only compiled, so that its examples need their shapes and not their values.
+    #[doc(hidden)]
+    pub fn is_dry_run(&self) -> bool {
+        self.model.is_dry_run
+    }
+
+    /// The engine for a model that helps to make the examples. It is the job's own on an accelerator. On a CPU it is
+    /// the native one, so that the examples are the same whichever engine trains.
+    #[doc(hidden)]
+    pub fn helper_engine(&self) -> Result<EncoderOptions, Error> {
+        let engine = self.model.engine.clone().replicated(1, None);
+        Ok(match self.model.engine.checked_for_training()? {
+            (kind, device, _) if device != Device::Cpu && !self.is_dry_run() => engine.engine(kind),
+            _ => engine.on_native_engine(),
+        })
+    }
+
+    /// Finds a model that helps to make the examples.
+    #[doc(hidden)]
+    pub fn open_helper(&self, handle: &Path) -> Result<ModelFolder, Error> {
+        Ok(diptych_hub::fetch_model(&self.model.engine.hub(), handle)?)
+    }
+
+    /// Stands for the preprocessor and the encoder of such a model.
+    #[doc(hidden)]
+    pub fn digest_of(helper: &ModelFolder) -> Result<String, Error> {
+        let mut digest = ContentDigest::default();
+        for part in [helper.preprocessor()?, helper.encoder()?] {
+            digest.add(json!(part.manifest()).to_string());
+        }
+        Ok(digest.finish())
+    }
 }
 
 /// Takes the items that are done, and their total.
@@ -94,14 +154,22 @@ pub type OnProgress<'a> = &'a mut dyn FnMut(usize, usize);
 type Evaluate<H> = dyn Fn(HeadedModel<H>, OnProgress<'_>) -> Result<Evaluation, TaskError>;
 type Predict<H> = dyn Fn(HeadedModel<H>, &Path, OnProgress<'_>) -> Result<(), TaskError>;
 
+/// How a task that trains the encoder's own embeddings changes the model, beside its weights.
+pub struct Embedding {
+    /// Sets the pooling and the prompts.
+    pub edit_encoder: Box<dyn Fn(&mut EncoderConfig)>,
+    /// The length to cut texts at from now on, if it changes.
+    pub seq_length: Option<usize>,
+}
+
 /// A task that is ready to train.
 #[must_use]
 pub struct Prepared<H: Head> {
     pub(super) config: H::Config,
     pub(super) examples: Examples,
-    pub(super) max_seq_length: usize,
-    pub(super) keeps_trained_head: Option<bool>,
-    pub(super) source_head: Option<String>,
+    pub(super) setup: HeadSetup<H>,
+    pub(super) embedding: Option<Embedding>,
+    pub(super) dev_examples: Option<Examples>,
     pub(super) findings: Value,
     pub(super) description: Option<Description>,
     pub(super) evaluate: Option<Box<Evaluate<H>>>,
@@ -111,14 +179,14 @@ pub struct Prepared<H: Head> {
 impl<H: Objective> Prepared<H> {
     /// A head of this `config`, to train on `examples` whose sequences have up to `max_seq_length` tokens.
     pub fn new(config: H::Config, examples: Examples, max_seq_length: usize) -> Self {
-        let (keeps_trained_head, description, evaluate, predict) = Default::default();
+        let (embedding, dev_examples, description, evaluate, predict) = Default::default();
         let findings = json!({"examples": examples.len()});
         Self {
             config,
             examples,
-            max_seq_length,
-            keeps_trained_head,
-            source_head: None,
+            setup: HeadSetup::new(max_seq_length),
+            embedding,
+            dev_examples,
             findings,
             description,
             evaluate,
@@ -127,14 +195,36 @@ impl<H: Objective> Prepared<H> {
     }
 
     /// Whether to start from the head of [`TaskContext::trained_config`]. By default it does if the configs are equal.
-    pub fn keep_trained_head(self, keep: bool) -> Self {
-        Self { keeps_trained_head: Some(keep), ..self }
+    pub fn keep_trained_head(mut self, keep: bool) -> Self {
+        self.setup.keeps_trained = Some(keep);
+        self
     }
 
     /// The starting model's head to take in place of that of [`TaskContext::trained_config`].
     #[doc(hidden)]
-    pub fn source_head(self, name: Option<String>) -> Self {
-        Self { source_head: name, ..self }
+    pub fn source_head(mut self, name: Option<String>) -> Self {
+        self.setup.source = name;
+        self
+    }
+
+    /// Gives the head that is trained the settings of its loss, which a saved model has no use for.
+    #[doc(hidden)]
+    pub fn configured(mut self, configure: impl FnOnce(&mut H) + 'static) -> Self {
+        self.setup.configure = Box::new(configure);
+        self
+    }
+
+    /// Trains the encoder's own embeddings. No head is saved, and the dev data is also scored before the first step.
+    #[doc(hidden)]
+    pub fn for_embedding(mut self, embedding: Embedding) -> Self {
+        self.setup.is_saved = false;
+        Self { embedding: Some(embedding), ..self }
+    }
+
+    /// The dev data as examples. Each evaluation also reports the head's loss on them, as `loss`.
+    #[doc(hidden)]
+    pub fn dev_examples(self, examples: Option<Examples>) -> Self {
+        Self { dev_examples: examples.filter(|examples| !examples.is_empty()), ..self }
     }
 
     /// Scores the model on dev data, at each evaluation. The model with the best score is the one that is saved.
@@ -157,43 +247,5 @@ impl<H: Objective> Prepared<H> {
     #[doc(hidden)]
     pub fn described(self, description: Description, findings: Value) -> Self {
         Self { description: Some(description), findings, ..self }
-    }
-}
-
-/// What an evaluation found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[must_use]
-pub struct Evaluation {
-    /// What makes a model the best; higher is better.
-    pub(super) score: f64,
-    /// What the logs show.
-    pub(super) scores: BTreeMap<String, f64>,
-    /// What `metrics.json` holds.
-    pub(super) report: Value,
-    /// The head's config, if something in it was tuned on the dev data.
-    pub(super) head_config: Value,
-}
-
-impl Evaluation {
-    /// The score that makes a model the best, by being higher. Tasks that train together are averaged,
-    /// and Diptych's own give percentages.
-    pub fn new(name: &str, score: f64) -> Self {
-        Self { score, scores: BTreeMap::new(), report: json!({}), head_config: Value::Null }
-            .with(name, score)
-    }
-
-    /// Another score, for the logs and `metrics.json`. One that is not finite is left out.
-    pub fn with(mut self, name: &str, score: f64) -> Self {
-        if score.is_finite() {
-            self.scores.insert(name.to_owned(), score);
-            self.report[name] = score.into();
-        }
-        self
-    }
-
-    /// Replaces what `metrics.json` holds, and the head's config unless that is null.
-    #[doc(hidden)]
-    pub fn detailed(self, report: Value, head_config: Value) -> Self {
-        Self { report, head_config, ..self }
     }
 }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Entry {
     pub step: u64,
     pub epoch: f64,
-    /// The mean over the steps since the line before.
-    pub loss: f64,
+    /// The mean over the steps since the line before. The line of step 0 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loss: Option<f64>,
     /// The mean accuracy over those steps, in percent, if the only task's head counts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<f64>,

@@ -27,10 +27,10 @@ pub(crate) struct Logs {
 }
 
 impl Logs {
-    /// Opens the logs in `dir`, forgetting what a killed job wrote after `last_step`.
-    pub fn open(dir: &Path, last_step: u64) -> Result<Self, Error> {
+    /// Opens the logs in `dir`, forgetting what a killed job wrote after `last_step`, or with none, all of it.
+    pub fn open(dir: &Path, last_step: Option<u64>) -> Result<Self, Error> {
         let mut entries = read_entries(dir)?;
-        entries.retain(|entry| entry.step <= last_step);
+        entries.retain(|entry| Some(entry.step) <= last_step);
         let lines = GrowingFile::create(dir.join(LOG), entries.iter().flat_map(Entry::line))?;
         let events = open_events(&dir.join(TENSORBOARD), &entries)?;
         Ok(Self { entries, lines, events, chart: dir.join(CHART) })
@@ -69,8 +69,13 @@ impl Logs {
         sync(&self.lines).and_then(|()| sync(&self.events))
     }
 
-    pub fn draw_chart(&self) -> Result<(), Error> {
-        Ok(AtomicFile::save(&self.chart, chart::draw(&self.entries).as_bytes())?)
+    /// The curves as SVG, with a mark at the `best` step.
+    pub fn chart(&self, best: Option<u64>) -> String {
+        chart::draw(&self.entries, best)
+    }
+
+    pub fn draw_chart(&self, best: Option<u64>) -> Result<(), Error> {
+        Ok(AtomicFile::save(&self.chart, self.chart(best).as_bytes())?)
     }
 }
 

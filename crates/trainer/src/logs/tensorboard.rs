@@ -93,12 +93,15 @@ pub(super) fn event(entry: &Entry) -> Vec<u8> {
         tag: format!("{group}/{name}"),
         simple_value: Some(value as f32),
     };
-    let mut values = vec![
-        scalar("train", "loss", entry.loss),
-        scalar("train", "learning_rate", entry.learning_rate),
-        scalar("train", "gradient_norm", entry.gradient_norm),
-        scalar("train", "examples_per_second", entry.examples_per_second),
-    ];
+    let of_training = |loss| {
+        [
+            scalar("train", "loss", loss),
+            scalar("train", "learning_rate", entry.learning_rate),
+            scalar("train", "gradient_norm", entry.gradient_norm),
+            scalar("train", "examples_per_second", entry.examples_per_second),
+        ]
+    };
+    let mut values = Vec::from_iter(entry.loss.into_iter().flat_map(of_training));
     values.extend(entry.accuracy.map(|accuracy| scalar("train", "accuracy", accuracy)));
     for (name, task) in &entry.tasks {
         values.push(scalar("train", &format!("{name}/loss"), task.loss));
@@ -137,7 +140,7 @@ mod tests {
         let entry = Entry {
             step: 300,
             epoch: 1.0,
-            loss: 2.5,
+            loss: Some(2.5),
             learning_rate: 0.0,
             gradient_norm: 1.0,
             examples_per_second: 8.0,

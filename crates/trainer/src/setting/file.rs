@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::ValueKind;
 use super::table::{Table, Values, refusal};
 use crate::Error;
 
@@ -66,14 +67,17 @@ fn values_of<T: Default>(
         let spell = |value: Value| match value {
             Value::String(text) => Ok(OsString::from(text)),
             Value::Table(_) | Value::Array(_) => {
-                let remedy = "only `labels` is a list, and only [tasks.NAME] a section";
+                let remedy = "only `labels`, `teacher` and `matryoshka_dims` are lists, and only [tasks.NAME] a section";
                 Err(refusal(format!("{place}`{key}` is not a single value"), remedy))
             }
             value => Ok(value.to_string().into()),
         };
+        let is_list = table
+            .find(&key, &place)
+            .is_ok_and(|field| matches!(field.setting.value, ValueKind::List(_)));
         let texts = match value.into_inner() {
-            Value::Array(names) if key == "labels" && names.is_empty() => continue,
-            Value::Array(names) if key == "labels" => names.into_iter().map(spell).collect(),
+            Value::Array(names) if is_list && names.is_empty() => continue,
+            Value::Array(names) if is_list => names.into_iter().map(spell).collect(),
             value => spell(value).map(|text| vec![text]),
         }?;
         let field = table.find(&key, &place)?;

@@ -180,6 +180,17 @@ impl Key<PathBuf> {
     }
 }
 
+impl Key<Vec<PathBuf>> {
+    /// Several paths or handles, which are given one by one.
+    pub fn paths(placeholder: &'static str) -> Self {
+        let parse = |texts: &[OsString]| match texts.iter().any(|text| text.is_empty()) {
+            true => Err("a path cannot be empty".to_owned()),
+            false => Ok((!texts.is_empty()).then(|| texts.iter().map(PathBuf::from).collect())),
+        };
+        Self::new(ValueKind::List(placeholder), Box::new(parse))
+    }
+}
+
 impl Key<Vec<String>> {
     /// Several names. They may hold commas only where they are given one by one.
     pub fn list(placeholder: &'static str) -> Self {
@@ -187,6 +198,22 @@ impl Key<Vec<String>> {
             [] => Ok(None),
             [all] => Ok(Some(utf8(all)?.split(',').map(|name| name.trim().to_owned()).collect())),
             _ => texts.iter().map(|text| utf8(text).map(|name| Some(name.to_owned()))).collect(),
+        };
+        Self::new(ValueKind::List(placeholder), Box::new(parse))
+    }
+}
+
+impl Key<Vec<usize>> {
+    /// Several whole numbers, given one by one or with commas between them.
+    pub fn numbers(placeholder: &'static str) -> Self {
+        let parse = |texts: &[OsString]| {
+            let texts = texts.iter().map(|text| utf8(text)).collect::<Result<Vec<_>, _>>()?;
+            let numbers =
+                texts.iter().flat_map(|text| text.split(',')).map(|number| number.trim().parse());
+            let numbers = numbers
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|_| "expected whole numbers with commas between them")?;
+            Ok((!numbers.is_empty()).then_some(numbers))
         };
         Self::new(ValueKind::List(placeholder), Box::new(parse))
     }

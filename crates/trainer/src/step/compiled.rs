@@ -13,8 +13,8 @@ use crate::Error;
 /// How often a step that waits for the compiler asks whether the job is to stop.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// What tells programs apart: the head's name, the phase, and whether dropout is on.
-type Key = (String, Phase, bool);
+/// What tells programs apart: the head's name, the phase, whether dropout is on, and whether it evaluates.
+type Key = (String, Phase, bool, bool);
 
 #[derive(Default)]
 pub(super) struct CompiledSteps {
@@ -94,7 +94,7 @@ impl CompiledSteps {
         &self,
         device: &CompiledModel,
         step: &Step<'_>,
-        Launch { phase, mut inputs }: Launch,
+        Launch { phase, mut inputs, .. }: Launch,
     ) -> Result<Box<dyn PendingOutputs>, Error> {
         if phase.shape().is_some_and(|shape| shape.is_exact) {
             let (program, inputs) = (step.program(phase), inputs.remove(0));
@@ -113,7 +113,7 @@ impl CompiledSteps {
 }
 
 fn key(step: &Step<'_>, phase: Phase) -> Key {
-    (step.head.name.clone(), phase, step.dropout)
+    (step.head.name.clone(), phase, step.dropout, step.is_evaluating)
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

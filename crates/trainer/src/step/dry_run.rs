@@ -64,7 +64,7 @@ impl<'a> DryRun<'a> {
 
     /// The compiler counts only a program's own variables, but the others stay on the device too.
     fn bytes_unused_by(&self, program: &Program) -> u64 {
-        let saved = self.state.saved_variables();
+        let saved = self.state.variables_and_state();
         let mut shapes = BTreeMap::from_iter(saved.map(|(id, spec)| (id, spec.shape)));
         for trainable in &self.state.trainables {
             shapes.extend(trainable.accumulator.map(|id| (id, trainable.variable.shape.clone())));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use diptych_artifact::{Part, Signature};
 use diptych_encoder::{BackboneSpec, EncoderOptions, Feature};
-use diptych_graph::{Array, Packing, Replicas, Rows};
+use diptych_graph::{Array, PackedShape, Place, Replicas, Rows};
 use diptych_ops::{Matrix, Variable};
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub struct TrainedHead {
     pub(crate) kind: &'static str,
     pub(crate) config: Value,
     pub(crate) signature: Signature,
+    /// False if it only reads the encoder's embeddings, and so has nothing to save.
+    pub(crate) is_saved: bool,
     /// The saved head whose weights it starts from, unless they are new.
     pub(crate) starts_from: Option<Part>,
     /// The saved head whose prediction head it starts from, if its other weights are new.
@@ -53,6 +55,14 @@ impl TrainedHead {
 
     /// Refuses to split an update over devices or into several batches, if the loss needs it whole.
     pub(crate) fn check_split(&self, replicas: Replicas, batches: usize) -> Result<(), Error> {
+        if self.objective.comparison().is_some() {
+            let cause = format!(
+                "{batches}, but the loss of {} compares the examples of one batch",
+                self.name
+            );
+            let remedy = "1, and raise batch_size instead, which takes no more memory";
+            return Error::unless(batches == 1, "accumulation_steps", cause, remedy);
+        }
         let check = |setting, count: usize, value: String, remedy| {
             let is_fine = count == 1 || !self.objective.needs_whole_batch();
             let cause =
@@ -117,22 +127,19 @@ impl TrainedHead {
     pub(super) fn packed_labels(
         &self,
         examples: &[Example],
-        packing: &Packing<'_>,
+        (shape, places): (PackedShape, &[Place]),
         share: f32,
     ) -> Vec<Array> {
-        let places = || {
-            packing.places().iter().filter(|place| place.sequence.is_multiple_of(self.sequences))
-        };
-        let mut shares = vec![0.0; packing.shape().slots()];
+        let places = || places.iter().filter(|place| place.sequence.is_multiple_of(self.sequences));
+        let mut shares = vec![0.0; shape.slots()];
         places().for_each(|place| shares[place.slot] = share);
         let mut inputs = vec![Array::f32([shares.len()], shares)];
         for (column, spec) in self.labels.iter().enumerate() {
-            let mut array =
-                Array::zeros(&spec.tensor_type(packing.shape())).expect("labels are i32 or f32");
+            let mut array = Array::zeros(&spec.tensor_type(shape)).expect("labels are i32 or f32");
             for place in places() {
                 let start = if spec.per_token { place.tokens.start } else { place.slot };
                 let bytes = examples[place.sequence / self.sequences].labels[column].bytes();
-                array.bytes_mut()[start * size_of::<i32>()..][..bytes.len()].copy_from_slice(bytes);
+                array.bytes_mut()[start * spec.row_bytes()..][..bytes.len()].copy_from_slice(bytes);
             }
             inputs.push(array);
         }

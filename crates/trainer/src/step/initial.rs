@@ -1,5 +1,6 @@
 //! The weights that training starts from.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use diptych_artifact::{Part, WeightSource};
@@ -9,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::head::TrainedHead;
+use crate::lora::Lora;
 use crate::{Error, TrainableModel};
 
 /// BERT's standard deviation for new weights.
@@ -22,14 +24,53 @@ pub struct StartingWeights {
     backbone: SavedWeights,
     /// Each variable of a head, with its saved name, and where it is saved unless it is new.
     heads: Vec<(Variable, String, Option<SavedWeights>)>,
+    lora: Option<Lora>,
     seed: u64,
+}
+
+/// A saved encoder, of whose layers only some are taken. Layer `i` is the one at index `i` of the list.
+struct ChosenLayers(SavedWeights, Vec<usize>);
+
+impl WeightSource for ChosenLayers {
+    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+        let saved_name = || {
+            let (index, member) = name.strip_prefix("layers.")?.split_once('.')?;
+            Some(format!("layers.{}.{member}", self.1.get(index.parse::<usize>().ok()?)?))
+        };
+        self.0.read(saved_name().as_deref().unwrap_or(name), shape)
+    }
+}
+
+/// A checkpoint of a job with adapters, and the frozen backbone that it leaves out.
+pub(super) struct Adapted<'a> {
+    pub checkpoint: &'a dyn WeightSource,
+    pub backbone: SavedWeights,
+    pub frozen: HashSet<String>,
+}
+
+impl WeightSource for Adapted<'_> {
+    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
+        match self.frozen.contains(name) {
+            true => self.backbone.read(name, shape),
+            false => self.checkpoint.read(name, shape),
+        }
+    }
+}
+
+/// The weights that the model's backbone starts from.
+pub(super) fn backbone_of(model: &TrainableModel) -> Result<SavedWeights, Error> {
+    let saved = open(&model.folder.encoder()?)?;
+    Ok(match &model.source_layers {
+        Some(layers) => Arc::new(ChosenLayers(saved, layers.clone())),
+        None => saved,
+    })
 }
 
 impl StartingWeights {
     /// The weights in the model's own folder. A head that has none there gets new ones.
     pub(crate) fn of(model: &TrainableModel) -> Result<Self, Error> {
         let head = |head: &TrainedHead| head.starts_from.as_ref().map(open).transpose();
-        Self::new(model, open(&model.folder.encoder()?)?, head)
+        Self::new(model, backbone_of(model)?, head)
     }
 
     /// The weights of `backbone`, and for each head those that `of_head` gives, or else new ones.
@@ -49,7 +90,7 @@ impl StartingWeights {
                 heads.push((variable.clone(), name.into(), source.cloned()));
             }
         }
-        Ok(Self { backbone, heads, seed: model.options.seed })
+        Ok(Self { backbone, heads, lora: model.lora.clone(), seed: model.options.seed })
     }
 }
 
@@ -60,7 +101,11 @@ pub(crate) fn open(part: &Part) -> Result<SavedWeights, Error> {
 impl WeightSource for StartingWeights {
     fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, diptych_artifact::Error> {
         match self.heads.iter().enumerate().find(|(_, (variable, ..))| variable.name == name) {
-            None => self.backbone.read(name, shape),
+            None => {
+                let adapter =
+                    self.lora.as_ref().and_then(|lora| lora.initial_values(name, self.seed));
+                adapter.map_or_else(|| self.backbone.read(name, shape), Ok)
+            }
             Some((_, (_, saved_name, Some(saved)))) => saved.read(saved_name, shape),
             Some((index, (variable, _, None))) => {
                 Ok(fresh_values(variable, self.seed, index as u64))

@@ -29,6 +29,24 @@ pub trait Objective: Head {
         false
     }
 
+    /// The number of sequences in every example.
+    #[doc(hidden)]
+    fn sequence_count(&self) -> usize {
+        1 + usize::from(self.takes_pairs())
+    }
+
+    /// What the example adds to the divisor of the mean, where terms have weights.
+    #[doc(hidden)]
+    fn term_weight(&self, example: &Example) -> f64 {
+        self.term_count(example) as f64
+    }
+
+    /// The loss in two halves, if it compares the examples of a batch by one vector for each sequence.
+    #[doc(hidden)]
+    fn comparison(&self) -> Option<&dyn Comparison> {
+        None
+    }
+
     /// What the learning rate is multiplied by for this variable.
     fn rate_factor(&self, _variable: &Variable) -> f64 {
         1.0
@@ -53,6 +71,19 @@ pub trait Objective: Head {
     }
 }
 
+/// A loss that compares examples by a vector for each of their sequences. Only those vectors must be in one place, so
+/// a batch can still be split over launches and replicas.
+pub trait Comparison {
+    /// The length of a vector.
+    fn width(&self) -> usize;
+
+    /// The vector of each slot.
+    fn vectors<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Tensor<'g>;
+
+    /// A term for each slot of the whole batch. The `inputs` have its labels, which are scores, and no features.
+    fn loss<'g>(&self, vectors: Tensor<'g>, inputs: &LossInputs<'g>) -> Loss<'g>;
+}
+
 /// A batch inside a graph.
 ///
 /// It has so many *tokens*, and so many *slots* for sequences. On the compiled engines some of both
@@ -70,7 +101,7 @@ impl<'g> LossInputs<'g> {
         &self.features
     }
 
-    /// A label: a vector with an element for each slot, or for each token.
+    /// A label: a vector with an element for each slot or for each token, or a matrix with such a row.
     ///
     /// # Panics
     ///
@@ -94,7 +125,16 @@ impl<'g> LossInputs<'g> {
 
     /// `per_slot`, with the row of each example's second sequence moved to the slot of its first.
     pub fn of_second(&self, per_slot: Tensor<'g>) -> Tensor<'g> {
-        Tensor::concat(&[per_slot.slice(0, 1..per_slot.shape()[0]), per_slot.slice(0, 0..1)], 0)
+        self.of_sequence(per_slot, 1)
+    }
+
+    /// `per_slot`, with the row of each example's sequence at this `index` moved to the slot of its first.
+    #[doc(hidden)]
+    pub fn of_sequence(&self, per_slot: Tensor<'g>, index: usize) -> Tensor<'g> {
+        Tensor::concat(
+            &[per_slot.slice(0, index..per_slot.shape()[0]), per_slot.slice(0, 0..index)],
+            0,
+        )
     }
 }
 
@@ -141,11 +181,14 @@ impl<'g> Loss<'g> {
     pub(super) fn reduce(
         self,
         shares: Tensor<'g>,
-        tokens: PackedTokens<'g>,
+        tokens: Option<PackedTokens<'g>>,
     ) -> (Tensor<'g>, Vec<Tensor<'g>>) {
         let weights = match self.layout {
             Layout::Slots => shares,
-            Layout::Tokens => tokens.presence().to_f32() * shares.max(&[0]),
+            Layout::Tokens => {
+                tokens.expect("a comparison has terms for slots").presence().to_f32()
+                    * shares.max(&[0])
+            }
             Layout::Free => shares.max(&[0]),
         };
         let sum = |terms: Tensor<'g>| {
@@ -164,7 +207,8 @@ impl<'g> Loss<'g> {
 pub(crate) trait AnyObjective: Send + Sync {
     fn loss<'g>(&self, ops: &mut GraphOps<'g>, inputs: &LossInputs<'g>) -> Loss<'g>;
     fn check(&self, example: &Example) -> Result<(), String>;
-    fn term_count(&self, example: &Example) -> usize;
+    fn term_weight(&self, example: &Example) -> f64;
+    fn comparison(&self) -> Option<&dyn Comparison>;
     fn rate_factor(&self, variable: &Variable) -> f64;
     fn needs_whole_batch(&self) -> bool;
     fn regularization_losses<'g>(&self, of: &dyn Fn(&Variable) -> Tensor<'g>) -> Vec<Tensor<'g>>;
@@ -179,8 +223,12 @@ impl<O: Objective> AnyObjective for O {
         Objective::check(self, example)
     }
 
-    fn term_count(&self, example: &Example) -> usize {
-        Objective::term_count(self, example)
+    fn term_weight(&self, example: &Example) -> f64 {
+        Objective::term_weight(self, example)
+    }
+
+    fn comparison(&self) -> Option<&dyn Comparison> {
+        Objective::comparison(self)
     }
 
     fn rate_factor(&self, variable: &Variable) -> f64 {

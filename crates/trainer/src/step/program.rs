@@ -28,14 +28,30 @@ pub(super) enum Phase {
     Gradients(PackedShape),
     /// Gives each regularization loss, on one device. It changes nothing.
     Regularization,
+    /// Gives a batch's share of the loss. It changes nothing.
+    Loss(PackedShape),
+    /// Gives the vectors that a [comparison](super::Comparison) reads, of every replica's slots. Each is followed by
+    /// its sequence's number from 1, or by 0 in an empty slot. It changes nothing.
+    Embed(PackedShape),
+    /// Takes the vectors and the labels of a whole batch with this many slots, on one device. It gives their gradient,
+    /// and then the loss.
+    Compare(usize),
+    /// Takes the gradient of a launch's vectors, computes them again, and adds the weights' gradients to each
+    /// replica's accumulators. It gives 0, as its share of the loss.
+    Backward(PackedShape),
 }
 
 impl Phase {
     /// The size of the launch that each device takes, if the program reads a batch.
     pub fn shape(self) -> Option<PackedShape> {
         match self {
-            Self::Update(shape) | Self::Accumulate(shape) | Self::Gradients(shape) => Some(shape),
-            Self::Apply | Self::Regularization => None,
+            Self::Update(shape)
+            | Self::Accumulate(shape)
+            | Self::Gradients(shape)
+            | Self::Loss(shape)
+            | Self::Embed(shape)
+            | Self::Backward(shape) => Some(shape),
+            Self::Apply | Self::Regularization | Self::Compare(_) => None,
         }
     }
 
@@ -79,14 +95,32 @@ pub(super) struct Step<'a> {
     pub trainables: Vec<&'a Trainable>,
     pub replicas: Replicas,
     pub batching: Batching,
+    /// Whether it computes a dev loss: on one device, with the weights that are evaluated, in launches of one shape.
+    pub is_evaluating: bool,
 }
+
+type Labels<'g> = Vec<(&'static str, Tensor<'g>)>;
 
 /// One batch's inputs inside a graph.
 struct Batch<'g> {
     ops: GraphOps<'g>,
     /// What a term of each slot is worth in the update's mean loss. It is 0 for an empty slot.
     shares: Tensor<'g>,
-    labels: Vec<(&'static str, Tensor<'g>)>,
+    labels: Labels<'g>,
+    /// For a comparison, `[replicas, slots]`: each of this replica's sequences by its number from 1, and else 0.
+    numbers: Option<Tensor<'g>>,
+}
+
+impl<'g> Batch<'g> {
+    /// `per_slot`, in its place among the slots of all replicas, with zeros in the other places.
+    fn placed(&self, per_slot: Tensor<'g>) -> Tensor<'g> {
+        let (numbers, mut shape) =
+            (self.numbers.expect("a comparison has numbers"), per_slot.shape());
+        let is_own = numbers.constant(0.0).less(numbers).to_f32().insert_axis(2);
+        let placed = is_own * per_slot.reshape(&[1, shape[0], shape[1..].iter().product()]);
+        shape[0] *= numbers.shape()[0];
+        placed.reshape(&shape)
+    }
 }
 
 impl<'a> Step<'a> {
@@ -94,7 +128,9 @@ impl<'a> Step<'a> {
     pub fn trainable_variables(&self) -> Vec<Variable> {
         let is_free = |variable: &Variable| !self.model.freezes(&variable.name);
         let backbone = self.model.backbone.schema.variables().filter(is_free);
-        let candidates = Vec::from_iter(backbone.chain(self.head.variables.iter().cloned()));
+        let adapters = self.model.lora.iter().flat_map(|lora| lora.pairs().flatten());
+        let candidates =
+            Vec::from_iter(backbone.chain(adapters.chain(&self.head.variables).cloned()));
         let graph = Graph::default();
         let loss = self
             .regularization_losses(&graph)
@@ -161,6 +197,30 @@ impl<'a> Step<'a> {
                 [vec![loss], gradients].concat()
             }
             Phase::Regularization => self.regularization_losses(graph),
+            Phase::Loss(shape) => vec![self.loss(&mut self.batch(graph, shape)).0],
+            Phase::Embed(shape) => {
+                let mut batch = self.batch(graph, shape);
+                let numbers =
+                    batch.numbers.expect("a comparison has numbers").sum(&[0]).insert_axis(1);
+                let numbered = Tensor::concat(&[self.vectors(&mut batch), numbers], 1);
+                vec![self.total(batch.placed(numbered))]
+            }
+            Phase::Compare(slots) => {
+                let comparison = self.head.objective.comparison().expect("the head compares");
+                let vectors = graph.input(TensorType::new(DType::F32, [slots, comparison.width()]));
+                let (shares, labels) =
+                    self.label_inputs(graph, PackedShape::exact(slots, slots, 1));
+                let (loss, accuracy) = self.compare(vectors, shares, labels);
+                [gradients_of(loss, &[vectors]), vec![loss], accuracy].concat()
+            }
+            Phase::Backward(shape) => {
+                let vectors = self.vectors(&mut self.batch(graph, shape));
+                let product = (vectors * graph.input(vectors.tensor_type())).sum_all();
+                let gradients = gradients_of(product, &self.trained_weights(graph));
+                updates.extend(sums().zip(gradients).map(|((id, sum), more)| (id, sum + more)));
+                // The sum makes it a program that every replica runs.
+                vec![self.total(product * 0.0)]
+            }
         };
         graph.finish(&outputs, &updates)
     }
@@ -180,14 +240,18 @@ impl<'a> Step<'a> {
         let ops = ops.recomputing(options.recompute);
         let key = RandomKey::input(graph);
         let coordinates = Coordinates::input(graph, shape, self.head.row_length());
+        let (shares, labels) = self.label_inputs(graph, shape);
+        let numbers = TensorType::new(DType::F32, [self.replicas.total(), shape.slots()]);
+        let numbers = self.head.objective.comparison().map(|_| graph.input(numbers));
+        let ops = if self.dropout { ops.training(key, coordinates) } else { ops };
+        Batch { ops, shares, labels, numbers }
+    }
+
+    /// Declares what each slot's terms are worth, and then each label.
+    fn label_inputs<'g>(&self, graph: &'g Graph, shape: PackedShape) -> (Tensor<'g>, Labels<'g>) {
         let shares = graph.input(TensorType::new(DType::F32, [shape.slots()]));
         let labels = self.head.labels.iter();
-        let labels = labels.map(|label| (label.name, graph.input(label.tensor_type(shape))));
-        Batch {
-            ops: if self.dropout { ops.training(key, coordinates) } else { ops },
-            shares,
-            labels: labels.collect(),
-        }
+        (shares, labels.map(|label| (label.name, graph.input(label.tensor_type(shape)))).collect())
     }
 
     fn loss_of_a_row<'g>(&self, graph: &'g Graph) -> Tensor<'g>
@@ -200,13 +264,56 @@ impl<'a> Step<'a> {
     /// Records the forward pass, with new dropout masks each time. It gives the batch's share of the
     /// update's loss, and the sums of its accuracy.
     fn loss<'g>(&self, batch: &mut Batch<'g>) -> (Tensor<'g>, Vec<Tensor<'g>>) {
+        let replicas = self.replicas.total() as f64;
+        if self.head.objective.comparison().is_none() || replicas == 1.0 {
+            let inputs = self.loss_inputs(batch);
+            let loss = self.head.objective.loss(&mut batch.ops, &inputs);
+            return loss.reduce(batch.shares, Some(batch.ops.tokens()));
+        }
+        // Each replica gathers all the vectors, and takes an equal share of their loss. The second term is 0, and
+        // carries the whole gradient of the replica's own vectors.
+        let own = self.vectors(batch);
+        let own = batch.placed(own);
+        let vectors = own.stop_gradient().all_reduce() + (own - own.stop_gradient()) * replicas;
+        let gathered = |per_slot| batch.placed(per_slot).all_reduce();
+        let labels = batch.labels.iter().map(|&(name, label)| (name, gathered(label)));
+        self.compare(vectors, gathered(batch.shares) / replicas, labels.collect())
+    }
+
+    /// The vectors that the head's comparison reads.
+    fn vectors<'g>(&self, batch: &mut Batch<'g>) -> Tensor<'g> {
+        let inputs = self.loss_inputs(batch);
+        self.head
+            .objective
+            .comparison()
+            .expect("the head compares")
+            .vectors(&mut batch.ops, &inputs)
+    }
+
+    /// The loss of a whole batch's `vectors`, and the sums of its accuracy.
+    fn compare<'g>(
+        &self,
+        vectors: Tensor<'g>,
+        shares: Tensor<'g>,
+        labels: Labels<'g>,
+    ) -> (Tensor<'g>, Vec<Tensor<'g>>) {
+        let inputs = LossInputs { features: [].into_iter().collect(), labels, shares };
+        self.head
+            .objective
+            .comparison()
+            .expect("the head compares")
+            .loss(vectors, &inputs)
+            .reduce(shares, None)
+    }
+
+    /// Records the backbone.
+    fn loss_inputs<'g>(&self, batch: &mut Batch<'g>) -> LossInputs<'g> {
         let features = if self.model.options.freeze_encoder {
             self.model.backbone.record(&mut batch.ops.without_dropout(), &self.head.features)
         } else {
             self.model.backbone.record(&mut batch.ops, &self.head.features)
         };
-        let inputs = LossInputs { features, labels: batch.labels.clone(), shares: batch.shares };
-        self.head.objective.loss(&mut batch.ops, &inputs).reduce(batch.shares, batch.ops.tokens())
+        LossInputs { features, labels: batch.labels.clone(), shares: batch.shares }
     }
 
     /// The loss and its accuracy's sums over all replicas, and this replica's share of each gradient.
@@ -224,12 +331,7 @@ impl<'a> Step<'a> {
         let word_table =
             || self.weights.tensor(graph, &self.model.backbone.spec.word_table.weight());
         sources.extend(adversarial.map(|_| word_table()));
-        let differentiate = |loss: Tensor<'g>| {
-            let gradients = loss.gradients(&sources).into_iter().zip(&sources);
-            Vec::from_iter(gradients.map(|(gradient, source)| {
-                gradient.unwrap_or_else(|| graph.filled(&source.tensor_type(), 0.0))
-            }))
-        };
+        let differentiate = |loss| gradients_of(loss, &sources);
 
         let mut batch = self.batch(graph, shape);
         let (loss, accuracy) = self.loss(&mut batch);
@@ -282,4 +384,12 @@ impl<'a> Step<'a> {
     fn total<'g>(&self, share: Tensor<'g>) -> Tensor<'g> {
         if self.replicas.total() > 1 { share.all_reduce() } else { share }
     }
+}
+
+/// The gradient of `loss` for each of `sources`, which is 0 for one that it does not depend on.
+fn gradients_of<'g>(loss: Tensor<'g>, sources: &[Tensor<'g>]) -> Vec<Tensor<'g>> {
+    let gradients = loss.gradients(sources).into_iter().zip(sources);
+    Vec::from_iter(gradients.map(|(gradient, source)| {
+        gradient.unwrap_or_else(|| loss.graph().filled(&source.tensor_type(), 0.0))
+    }))
 }

@@ -1,7 +1,7 @@
 //! A model on a training device: its weights, its optimizer's state and its compiled programs.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -12,11 +12,12 @@ use diptych_graph::{
 use diptych_ops::Variable;
 use serde::Serialize;
 
+use super::cached;
 use super::checkpoint::{self, Checkpoint};
 use super::compiled::CompiledSteps;
 use super::example::Example;
 use super::head::TrainedHead;
-use super::initial::StartingWeights;
+use super::initial::{self, Adapted, StartingWeights};
 use super::launches::Launch;
 use super::program::{Batching, Phase, Step};
 use super::report::{Gradients, PendingStep, floats};
@@ -50,9 +51,11 @@ impl TrainState {
         log::info!("engine: {}", executor.describe());
         model.report_dropped_heads();
         if let Some(Checkpoint { part, updates, .. }) = checkpoint {
-            return Self::load(executor, model, &part.weights()?, Some(*updates));
+            let (checkpoint, backbone) = (&part.weights()?, initial::backbone_of(&model)?);
+            let weights = Adapted { checkpoint, backbone, frozen: left_out_of_checkpoints(&model) };
+            return Self::load(executor, model, &weights, Some(*updates));
         }
-        for head in &model.heads {
+        for head in model.heads.iter().filter(|head| head.is_saved) {
             let origin = if head.starts_from.is_some() { "the model's own" } else { "a new" };
             log::info!("starting from {origin} head for {}", head.name);
         }
@@ -83,6 +86,11 @@ impl TrainState {
             updates: saved_updates.unwrap_or(0),
         };
         log::debug!("copied the weights to the device");
+        let mut weights = state.device.weights().clone();
+        for (dense, adapter) in state.model.lora.iter().flat_map(|lora| &lora.layers) {
+            weights.adapt(&dense.name, adapter.clone());
+        }
+        state.device = state.device.with_weights(weights);
         let is_fused =
             |test| state.model.heads.iter().all(|head| state.step_of(head).has_only(test));
         if fused_attention.is_some_and(is_fused) {
@@ -180,8 +188,7 @@ impl TrainState {
         {
             return Ok(None);
         }
-        let launches = launches.into_iter().map(|launch| self.launch(&step, launch));
-        let launches = launches.collect::<Result<_, _>>()?;
+        let launches = self.launch_all(&step, launches)?;
         self.updates += 1;
         let has_compiled = self.compiles() && self.compiled_programs() > known_programs;
         Ok(Some(PendingStep { launches, step: self.updates, has_compiled }))
@@ -212,7 +219,7 @@ impl TrainState {
     /// The program and inputs behind [`Self::gradients`], for another differentiator to check.
     pub fn gradient_program(&self, batch: &[Example]) -> Result<(Program, Vec<Array>), Error> {
         let step = self.step_of(&self.model.heads[0]);
-        let Launch { phase, mut inputs } = step.gradient_launch(batch, self.updates)?;
+        let Launch { phase, mut inputs, .. } = step.gradient_launch(batch, self.updates)?;
         Ok((step.program(phase), inputs.remove(0)))
     }
 
@@ -222,7 +229,7 @@ impl TrainState {
         if step.regularization_count() == 0 {
             return Ok(Vec::new());
         }
-        let launch = Launch { phase: Phase::Regularization, inputs: vec![Vec::new()] };
+        let launch = Launch::new(Phase::Regularization, vec![Vec::new()]);
         Ok(self.launch(&step, launch)?.wait()?.into_iter().flat_map(floats).collect())
     }
 
@@ -242,7 +249,9 @@ impl TrainState {
 
     /// Saves weights and optimizer state atomically, unless any of it is not finite.
     pub fn save(&self, dir: impl AsRef<Path>, progress: &impl Serialize) -> Result<(), Error> {
-        let (ids, specs): (Vec<_>, Vec<_>) = self.saved_variables().unzip();
+        let frozen = left_out_of_checkpoints(&self.model);
+        let saved = self.variables_and_state().filter(|(_, spec)| !frozen.contains(&spec.name));
+        let (ids, specs): (Vec<_>, Vec<_>) = saved.unzip();
         let mut part = checkpoint::create(dir.as_ref(), self.updates, progress)?;
         let mut writer = part.stream_weights(&specs)?;
         for (id, spec) in ids.into_iter().zip(&specs) {
@@ -252,8 +261,8 @@ impl TrainState {
         Ok(part.finish()?)
     }
 
-    /// The device's variables that a checkpoint holds: the weights, and then the optimizer's state.
-    pub(super) fn saved_variables(&self) -> impl Iterator<Item = (VariableId, WeightSpec)> {
+    /// The device's variables that outlast an update: the weights, and then the optimizer's state.
+    pub(super) fn variables_and_state(&self) -> impl Iterator<Item = (VariableId, WeightSpec)> {
         let weights = self.model.schema.variables().map(|variable| {
             (self.device.weights().id(&variable), WeightSpec::new(variable.name, variable.shape))
         });
@@ -283,6 +292,7 @@ impl TrainState {
             trainables: self.trainables.iter().filter(is_trained).collect(),
             replicas: self.replicas,
             batching: self.batching,
+            is_evaluating: false,
         }
     }
 
@@ -308,7 +318,22 @@ impl TrainState {
         Ok(launches)
     }
 
+    /// Starts the launches, and gives the outputs that are terms of the loss.
+    pub(super) fn launch_all(
+        &self,
+        step: &Step<'_>,
+        launches: Vec<Launch>,
+    ) -> Result<Vec<Box<dyn PendingOutputs>>, Error> {
+        cached::run_in_order(step, launches, |launch| self.launch(step, launch))
+    }
+
     fn launch(&self, step: &Step<'_>, launch: Launch) -> Result<Box<dyn PendingOutputs>, Error> {
         self.programs.launch(&self.device, step, launch)
     }
+}
+
+/// The names of the weights that a resumed job reads from its starting model: with adapters, the whole backbone.
+fn left_out_of_checkpoints(model: &TrainableModel) -> HashSet<String> {
+    let frozen = model.backbone.schema.variables().filter(|_| model.lora.is_some());
+    frozen.map(|variable| variable.name).collect()
 }

@@ -101,7 +101,7 @@ fn train(job: Job, stop: &StopRequest) -> Result<()> {
                 outcome.model_step(),
                 outcome.model_dir().display()
             );
-            stdout::json_lines([outcome])
+            stdout::scores(outcome)
         }
     }
 }

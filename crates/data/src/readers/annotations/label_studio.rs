@@ -1,6 +1,6 @@
 //! A task in Label Studio's JSON export: `annotations`, each of which has a `result` for each control.
 
-use super::values::{Span, add_span, single_class};
+use super::values::{Span, add_span, classes, single_class};
 use crate::error::Result;
 use crate::excerpt::excerpt;
 use crate::readers::columns::Columns;
@@ -40,6 +40,15 @@ impl<'a> Task<'a> {
             [_, second, ..] => Err(second.invalid("the only choice that is made for the text")),
         })?;
         Ok(class.flatten())
+    }
+
+    /// All the classes that its annotators chose, or nothing if it has not been annotated.
+    pub(super) fn classes(&self) -> Result<Option<Vec<String>>> {
+        self.agreed("choices", |values| {
+            let mut chosen = values.iter().map(classes).collect::<Result<Vec<_>>>()?.concat();
+            chosen.sort();
+            Ok(chosen)
+        })
     }
 
     /// The spans that its annotators marked, or nothing if it has not been annotated.

@@ -3,7 +3,7 @@
 mod label_studio;
 mod values;
 
-pub(super) use self::values::{SPAN, Span, holds_spans, is_empty_list, spans};
+pub(super) use self::values::{SPAN, Span, classes, holds_spans, is_empty_list, spans};
 use self::values::{START, single_class};
 use super::columns::Columns;
 use crate::error::Result;
@@ -39,6 +39,14 @@ pub(super) fn class<'a>(
         Err(_) if is_presumed && columns.is_for_predicting => Ok(None),
         name => Ok(name?.map(|name| Class { name, field, is_presumed })),
     }
+}
+
+/// The classes that were chosen for a record, if it is a task of Label Studio.
+pub(super) fn choices(
+    record: &Record<'_>,
+    columns: &Columns,
+) -> Option<Result<Option<Vec<String>>>> {
+    label_studio::Task::of(record, columns).map(|task| task.classes())
 }
 
 /// doccano's `cats`, or the `annotations` of its versions up to 1.2, which number their classes.

@@ -23,8 +23,19 @@ pub(crate) struct Span {
 
 /// A label as it is spelled, or the only one in a list.
 pub(super) fn single_class(field: &FieldValue<'_>) -> Result<Option<String>> {
+    let mut classes = classes(field)?;
+    if classes.len() > 1 {
+        return Err(field.invalid(
+            "one class; for records with several, train with --multi-label (`multi_label` in Rust)",
+        ));
+    }
+    Ok(classes.pop())
+}
+
+/// A label as it is spelled, or each one in a list.
+pub(crate) fn classes(field: &FieldValue<'_>) -> Result<Vec<String>> {
     if !field.is_list() && !field.is_object() {
-        return Ok(Some(field.text()?.trim().to_owned()));
+        return Ok(vec![field.text()?.trim().to_owned()]);
     } else if holds_spans(field) {
         return Err(field.place().ambiguous(
             format!("`{}` holds spans, and not a class", crate::excerpt(field.path())),
@@ -32,13 +43,11 @@ pub(super) fn single_class(field: &FieldValue<'_>) -> Result<Option<String>> {
         ));
     }
     let choices = Record::object(field).ok().and_then(|object| object.get(&["choices"]).ok()?);
-    let mut items = choices.unwrap_or_else(|| field.clone()).one_or_many()?;
-    if items.len() > 1 {
-        return Err(field.invalid("one class, since a record cannot have several"));
-    }
-    let Some(item) = items.next() else { return Ok(None) };
-    let label = Record::object(&item).ok().and_then(|object| object.get(&["label"]).ok()?);
-    Ok(Some(label.unwrap_or(item).text()?.trim().to_owned()))
+    let class = |item: FieldValue<'_>| {
+        let label = Record::object(&item).ok().and_then(|object| object.get(&["label"]).ok()?);
+        Ok(label.unwrap_or(item).text()?.trim().to_owned())
+    };
+    choices.unwrap_or_else(|| field.clone()).one_or_many()?.map(class).collect()
 }
 
 /// Whether `field` is a list of spans that is not empty, or CLUENER's object of them.

@@ -105,6 +105,13 @@ impl QaDataset {
         &self.examples
     }
 
+    /// The questions that are `chosen`, as a file of the same layout called `name`. At least one must be.
+    #[doc(hidden)]
+    pub fn part(&self, name: String, chosen: impl IntoIterator<Item = bool>) -> Self {
+        let examples = self.examples.iter().zip(chosen).filter(|&(_, is_chosen)| is_chosen);
+        Self { name, layout: self.layout, examples: examples.map(|(it, _)| it.clone()).collect() }
+    }
+
     /// Whether every question is labelled, so that predictions can be scored.
     pub fn is_labelled(&self) -> bool {
         self.examples.iter().all(QaExample::is_labelled)

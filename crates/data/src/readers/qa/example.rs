@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::json;
+
 /// An answer that a data set holds to be right.
 #[derive(Clone, Debug, Eq)]
 pub struct GoldAnswer {
@@ -185,5 +188,25 @@ impl QaExample {
     /// Whether the context is known not to answer the question.
     pub fn is_unanswerable(&self) -> bool {
         self.answers.as_ref().is_some_and(Vec::is_empty)
+    }
+}
+
+/// In JSON it is a record of the flat layout, with `id`, `question`, `context` and, if it is labelled, `answers`.
+impl Serialize for QaExample {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        let texts = [("id", self.id()), ("question", self.question()), ("context", self.context())];
+        let optional = [("title", self.title()), ("type", self.tag())];
+        let optional = optional.into_iter().filter_map(|(name, text)| Some((name, text?)));
+        texts
+            .into_iter()
+            .chain(optional)
+            .try_for_each(|(name, text)| map.serialize_entry(name, text))?;
+        if let Some(answers) = &self.answers {
+            let answer =
+                |answer: &GoldAnswer| json!({"text": answer.text, "answer_start": answer.start});
+            map.serialize_entry("answers", &Vec::from_iter(answers.iter().map(answer)))?;
+        }
+        map.end()
     }
 }

@@ -78,6 +78,11 @@ fn check(classifier: &Classifier, parameters: &ClassifyParameters) -> Result<()>
             "the head gives one number, whose softmax is always 1",
             "set `function_to_apply` to sigmoid or none",
         )
+    } else if classifier.thresholds().is_some() && function == Some(FunctionToApply::Softmax) {
+        (
+            "the head gives each label a probability of its own",
+            "set `function_to_apply` to sigmoid or none",
+        )
     } else {
         return Ok(());
     };

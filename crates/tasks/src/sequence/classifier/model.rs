@@ -86,6 +86,11 @@ impl Classifier {
         &self.meaning.labels.names
     }
 
+    /// The probability above which each label is predicted, if a text may have any number of labels.
+    pub fn thresholds(&self) -> Option<&[f32]> {
+        self.meaning.thresholds.as_deref()
+    }
+
     /// Classifies each text.
     pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Classification>> {
         self.run_strings(false, &Text::list(texts)).map(logged)

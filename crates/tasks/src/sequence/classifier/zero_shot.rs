@@ -16,7 +16,8 @@ impl Classifier {
     pub fn entailment(&self) -> Option<Entailment> {
         let labels = self.labels();
         let find = |start| labels.iter().position(|label| label.to_lowercase().starts_with(start));
-        let entailment = find("entail").filter(|_| self.takes_pairs() != Some(false))?;
+        let entailment = find("entail")
+            .filter(|_| self.takes_pairs() != Some(false) && self.thresholds().is_none())?;
         let other = if entailment == 0 { labels.len() - 1 } else { 0 };
         Some(Entailment { entailment, contradiction: find("contradict").unwrap_or(other) })
     }

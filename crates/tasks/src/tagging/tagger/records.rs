@@ -5,6 +5,7 @@ use std::path::Path;
 
 use diptych_data::{Columns, Input, TaggedRecords, TaggedText};
 use diptych_encoder::ModelView;
+use diptych_report::Mistake;
 use diptych_rows::Text;
 use diptych_stream::{JobSettings, Sink, TextItem};
 use diptych_trainer::OnProgress;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use super::model::{Entity, TagSet, Tagger, Tagging};
 use crate::error::{Error, Result};
 use crate::labelled::remembered_columns;
-use crate::metrics::Scores;
+use crate::metrics::{Assessment, Scores};
 use crate::output::{Checker, FileJob, Opened, Predicted, Predicting, number, predict_all};
 use crate::tagging::data::Tagged;
 use crate::tagging::scorer::TagScorer;
@@ -29,7 +30,7 @@ pub(crate) struct Words {
 }
 
 impl Tagger {
-    /// Writes `predictions.jsonl` for a file, and `metrics.json` if it has tags.
+    /// Writes `predictions.jsonl` for a file, and `metrics.json` and `report.html` if it has tags.
     /// `on_progress` takes the records that are done, and their total.
     pub fn predict_to_folder(
         &self,
@@ -76,7 +77,7 @@ impl Tagger {
         tagged: &Tagged,
         dir: Option<&Path>,
         on_progress: OnProgress<'_>,
-    ) -> Result<Option<Scores>> {
+    ) -> Result<Option<Assessment>> {
         let items =
             tagged.examples().map(|(record, gold)| item(record.clone(), gold.map(<[_]>::to_vec)));
         let name = Some(tagged.texts.name.as_str());
@@ -123,8 +124,8 @@ struct Scoring<'a> {
 
 impl Predicting for Scoring<'_> {
     type Extra = Words;
-    /// The gold tags, and the predicted ones if there are gold ones.
-    type Fact = (TagTarget, Vec<String>);
+    /// The gold tags, and the predicted ones if there are gold ones, with what was wrong.
+    type Fact = (TagTarget, Vec<String>, Option<Mistake>);
     type Scorer = TagScorer;
 
     fn view(&self) -> ModelView<'_> {
@@ -150,8 +151,12 @@ impl Predicting for Scoring<'_> {
         let found = self.tagger.run(&Vec::from_iter(texts), &mut builder, self.tag_set)?;
         let results = items.iter().zip(found).map(|(item, found)| {
             let (json, gold) = (to_json(&found, item), item.extra.gold.clone());
+            let (name, words) =
+                (Mistake::name(item.id.as_deref(), item.line), (&*item.text, &*found.words));
+            let mistake =
+                gold.as_ref().and_then(|gold| self.scorer.mistake(&name, words, gold, &found.tags));
             let tags = if gold.is_some() { found.tags } else { Vec::new() };
-            (json, (gold, tags))
+            (json, (gold, tags, mistake))
         });
         Ok((results.collect(), builder.report))
     }
@@ -160,12 +165,13 @@ impl Predicting for Scoring<'_> {
         self.scorer.clone()
     }
 
-    fn score(&self, scorer: &mut TagScorer, (gold, tags): Self::Fact) {
+    fn score(&self, scorer: &mut TagScorer, (gold, tags, mistake): Self::Fact) {
+        scorer.mistakes.extend(mistake);
         scorer.push(gold.as_deref(), &tags);
     }
 
-    fn scores(scorer: &TagScorer) -> Option<Scores> {
-        scorer.finish()
+    fn scores(scorer: &TagScorer) -> Option<Assessment> {
+        scorer.assessment()
     }
 }
 

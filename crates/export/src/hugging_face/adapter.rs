@@ -1,0 +1,108 @@
+//! PEFT's `adapter_config.json` and `adapter_model.safetensors`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use diptych_artifact::{AdapterConfig, Part, WeightSpec};
+use diptych_families::{Family, Mapping};
+use serde_json::json;
+
+use super::json::save_json;
+use super::{config, weights};
+use crate::error::{Error, Result};
+use crate::head::{Kind, NamedHead};
+use crate::model::Model;
+
+pub(super) fn write(
+    model: &Model,
+    adapter: &Part,
+    family: &Family,
+    head: Option<&NamedHead>,
+    out: &Path,
+) -> Result<()> {
+    let task = match head.map(|head| &head.kind) {
+        None => "FEATURE_EXTRACTION",
+        Some(Kind::Span(..)) => "QUESTION_ANS",
+        Some(Kind::Sequence(..)) => "SEQ_CLS",
+        Some(Kind::Token(..)) => "TOKEN_CLS",
+        Some(Kind::MaskedLm(..)) => {
+            let remedy = "leave it out with --no-head, or export the whole model with --format hf";
+            return Err(Error::unsupported("PEFT has no task for its masked-LM head", remedy));
+        }
+    };
+    let AdapterConfig { base, base_digest, rank, alpha, dropout } = adapter.config()?;
+    let mut parts = weights::parts(model, family, head)?;
+    let (_, encoder) = parts.remove(0);
+
+    let (mut factors, mut targets) = (Vec::new(), Vec::new());
+    let stored = adapter.weights()?;
+    for mapping in &encoder {
+        let (Some(layer), &[outputs, inputs]) =
+            (mapping.weight.name.strip_suffix(".weight"), &mapping.tensor_shape()[..])
+        else {
+            continue;
+        };
+        for (share, tensor) in mapping.tensors.iter().enumerate() {
+            let ([a, b], module) = (
+                AdapterConfig::stems(layer, share).map(|stem| stem + ".weight"),
+                tensor.trim_end_matches(".weight"),
+            );
+            if stored.specs().iter().any(|spec| spec.name == a) {
+                factors.extend([(a, [rank, inputs], "A"), (b, [outputs, rank], "B")].map(
+                    |(name, shape, factor)| Mapping {
+                        weight: WeightSpec::new(name, shape),
+                        tensors: vec![format!("{module}.lora_{factor}.weight")],
+                    },
+                ));
+                targets.push(module.strip_prefix(family.prefix).unwrap_or(module));
+            }
+        }
+    }
+    // The base has a pooler that a head reads, unless the family keeps that layer in its head.
+    let is_in_base = |own: &Mapping| {
+        encoder.iter().any(|it| (&it.weight, &it.tensors) == (&own.weight, &own.tensors))
+    };
+    parts.iter_mut().for_each(|(_, mappings)| mappings.retain(|own| !is_in_base(own)));
+    let saved =
+        parts.iter().flat_map(|(_, mappings)| mappings).flat_map(|mapping| &mapping.tensors);
+    let saved = BTreeSet::from_iter(
+        saved.filter_map(|name| name.strip_prefix(family.prefix).unwrap_or(name).split('.').next()),
+    );
+
+    let (name, revision) = match base.split_once('@').filter(|_| !Path::new(&base).is_absolute()) {
+        Some((name, revision)) => (name, Some(revision)),
+        None => (base.as_str(), None),
+    };
+    let settings = json!({
+        "peft_type": "LORA",
+        "task_type": task,
+        "base_model_name_or_path": name,
+        "revision": revision,
+        "r": rank,
+        "lora_alpha": alpha,
+        "lora_dropout": dropout,
+        "target_modules": targets,
+        "modules_to_save": (!saved.is_empty()).then_some(saved),
+        "inference_mode": true,
+    });
+    save_json(&out.join("adapter_config.json"), &settings)?;
+    let (_, described) = config::of_head(head)?;
+    if let Some(labels) = described["id2label"].as_object() {
+        log::info!(
+            "PEFT must be told num_labels={}; the labels' names are in {}",
+            labels.len(),
+            AdapterConfig::NOTES
+        );
+    }
+    save_json(
+        &out.join(AdapterConfig::NOTES),
+        &json!({"base_digest": base_digest, "head": described}),
+    )?;
+    parts.push((stored, factors));
+    let tensors = parts
+        .iter_mut()
+        .flat_map(|(_, mappings)| mappings)
+        .flat_map(|mapping| &mut mapping.tensors);
+    tensors.for_each(|name| name.insert_str(0, AdapterConfig::PEFT_PREFIX));
+    Ok(weights::save(&out.join("adapter_model.safetensors"), &parts)?)
+}
