@@ -1,4 +1,4 @@
-"""Records what scikit-learn, SciPy and seqeval give for random predictions.
+"""Records what scikit-learn, SciPy, seqeval and sentence-transformers give for random predictions.
 
 Usage: python scripts/record_task_metrics.py [TEXTS] > fixtures/tasks/metrics.json
 
@@ -12,6 +12,7 @@ import warnings
 
 from numpy import nan_to_num
 from scipy import stats
+from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
 from seqeval import metrics as entities
 from seqeval import scheme as schemes
 from sklearn import metrics
@@ -62,6 +63,36 @@ def numbers(size: int) -> Case:
         auc=metrics.roc_auc_score([score > 2 for score in gold], predicted),
     )
     return predicted, gold, scores | {"mse": float(metrics.mean_squared_error(gold, predicted))}
+
+
+def label_lists(size: int) -> Case:
+    """Of six labels, one is never predicted and one is never right."""
+    gold = [[RANDOM.random() < share for share in (0.5, 0.3, 0.3, 0.1, 0.2, 0)] for _ in range(size)]
+    predicted = [[at != 4 and flag != (RANDOM.random() < 0.2) for at, flag in enumerate(row)] for row in gold]
+    scores = {
+        "accuracy": metrics.accuracy_score(gold, predicted),
+        "hamming_loss": metrics.hamming_loss(gold, predicted),
+    }
+    for average in ["micro", "macro", "weighted", "samples"]:
+        found = metrics.precision_recall_fscore_support(gold, predicted, average=average, zero_division=0)
+        named = zip(["precision", "recall", "f1"], found[:3], strict=True)
+        scores |= {f"{average}_{name}": score for name, score in named if average != "samples" or name == "f1"}
+    own, right = ([[at for at, flag in enumerate(row) if flag] for row in side] for side in (predicted, gold))
+    return own, right, in_percent(**scores)
+
+
+def rankings(documents: int) -> Case:
+    """Each query's cosine with each document, and its relevant documents, which tend to score higher."""
+    relevant = [RANDOM.sample(range(documents), min(count, documents)) for count in (1, 1, 1, 2, 3, 12)]
+    ranked = [sorted(range(documents), key=lambda it: RANDOM.random() ** (0.2 if it in own else 1)) for own in relevant]
+    cosines = [[order.index(document) / 1000 for document in range(documents)] for order in ranked]
+    judged = {str(query): set(map(str, own)) for query, own in enumerate(relevant)}
+    evaluator = InformationRetrievalEvaluator({query: query for query in judged}, {}, judged)
+    found = evaluator.compute_metrics(
+        [[{"corpus_id": str(at), "score": it} for at, it in enumerate(row)] for row in cosines]
+    )
+    cutoffs = [("ndcg", 10), ("mrr", 10), ("accuracy", 1), ("recall", 10), ("map", 100)]
+    return cosines, relevant, in_percent(**{f"{name}@{k}": found[f"{name}@k"][k] for name, k in cutoffs})
 
 
 def valid_tags(scheme: str) -> list[Tag]:
@@ -144,5 +175,7 @@ if __name__ == "__main__":
         "numbers": [numbers(size) for size in (4, 40)],
         "tags": [tags(scheme, noise) for scheme in PREFIXES for noise in (0, 0.4)],
         "odd_tags": [odd_tags(suffix) for suffix in (False, True)],
+        "label_lists": [label_lists(size) for size in (3, 40)],
+        "rankings": [rankings(documents) for documents in (5, 130)],
     }
     print(json.dumps(recorded, separators=(",", ":")))

@@ -132,7 +132,11 @@ fn matrix(Confusion { labels, rows, left_out }: &Confusion) -> Markup {
 fn errors(Mistakes { count, worst }: &Mistakes) -> Markup {
     html! {
         h3 { "Worst errors" }
-        p { "These are the " (worst.len()) " worst of " (count) "." }
+        @if worst.len() < *count {
+            p { "These are the " (worst.len()) " worst of " (count) "." }
+        } @else {
+            p { "These are all the errors, with the worst first." }
+        }
         table.errors {
             thead { tr { @for name in ["Id", "Text", "Gold", "Predicted"] { th scope="col" { (name) } } } }
             tbody {

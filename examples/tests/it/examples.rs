@@ -44,6 +44,15 @@ fn stream_batches_reads_every_record_with_its_label() {
 }
 
 #[test]
+fn train_from_memory_goes_on_until_every_pair_is_found() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("model");
+    let lines = lines(run(env!("CARGO_BIN_EXE_train_from_memory"), &[&family_dir("bert"), &out]));
+    assert!(lines.len() > 1 && lines[lines.len() - 1].ends_with("nDCG@10 100.0"), "{lines:?}");
+    assert!(out.join("encoder").exists());
+}
+
+#[test]
 fn pack_a_pair_prints_the_row() {
     let lines = lines(run(env!("CARGO_BIN_EXE_pack_a_pair"), &[family_dir("bert")]));
     assert!(

@@ -40,7 +40,7 @@ const PAIRS: &str = "text_a\ttext_b\tlabel\nthe ferry\ta ferry\t1\nthe ferry\tsn
 const DOCUMENT: &str = "# The ferry\n\nTickets are sold on board.\n";
 const TEXTS: &str = "The ferry left at dawn.\nIt was early.\n";
 
-const OTHER_FILES: [(&str, &str); 13] = [
+const OTHER_FILES: [(&str, &str); 15] = [
     ("afqmc/train.tsv", PAIRS),
     ("dev.tsv", LABELLED),
     ("docs/ferry.md", DOCUMENT),
@@ -52,7 +52,9 @@ const OTHER_FILES: [(&str, &str); 13] = [
     ("reviews.csv", "text\nA charming journey.\n"),
     ("reviews.tsv", "sentence\tlabel\nA fine day.\tgood\nSnow again.\tbad\n"),
     ("sentences.txt", TEXTS),
+    ("support.csv", "query,answer\nwhen,at dawn\nwhere,in oslo\nwho,the fox\nwhat,snow\n"),
     ("test.tsv", LABELLED),
+    ("topics.csv", "text,labels\nthe ferry left,travel;water\nsnow fell,weather\n"),
     ("train.tsv", LABELLED),
 ];
 

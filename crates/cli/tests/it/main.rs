@@ -8,6 +8,7 @@ mod conduct;
 mod corpus;
 mod export;
 mod files;
+mod fine_tuning;
 mod hosts;
 mod interruptions;
 mod job_files;

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use diptych_artifact::AdapterConfig;
+use diptych_artifact::layout::{SEQUENCE, SPAN, TOKEN};
 use diptych_families::Family;
 use serde_json::{Map, Value};
 
 use super::checkpoint::{Checkpoint, Update};
 use super::files::{Files, fetch_json};
+use super::heads::EVERY_KIND;
 use super::weight_files::WeightFiles;
 use crate::Error;
 use crate::foreign::{ADAPTER_CONFIG, CONFIG};
@@ -27,6 +29,8 @@ const VARIANTS: [&str; 10] = [
 ];
 /// The named ways of starting an adapter that leave the base's weights as they are.
 const PLAIN_STARTS: [&str; 3] = ["gaussian", "eva", "orthogonal"];
+/// With `bias = "all"`, PEFT saves the bias of a whole module under these names too.
+const COPIES: [&str; 2] = [".original_module.", ".modules_to_save."];
 const HEAD_KEYS: [&str; 4] = ["id2label", "problem_type", "thresholds", "sentence_transformers"];
 const MERGE_IT: &str = "save the model with PEFT's merge_and_unload, and load that";
 
@@ -106,13 +110,18 @@ impl Adapter {
         unfit(&self.dir, problem.into())
     }
 
-    /// Makes the base's `config.json` describe the adapter's head.
-    pub(super) fn describe_head(&self, config: &mut Value) -> Result<(), Error> {
-        let task = match self.settings["task_type"].as_str() {
-            None | Some("FEATURE_EXTRACTION") => return Ok(()),
-            Some("SEQ_CLS") => "SequenceClassification",
-            Some("TOKEN_CLS") => "TokenClassification",
-            Some("QUESTION_ANS") => "QuestionAnswering",
+    /// Makes the base's `config.json` describe the adapter's head, and gives the kinds of head that suit the adapted
+    /// encoder.
+    pub(super) fn describe_head(
+        &self,
+        config: &mut Value,
+    ) -> Result<&'static [&'static str], Error> {
+        let (task, kinds): (_, &[_]) = match self.settings["task_type"].as_str() {
+            None => return Ok(&EVERY_KIND),
+            Some("FEATURE_EXTRACTION") => return Ok(&[]),
+            Some("SEQ_CLS") => ("SequenceClassification", &[SEQUENCE]),
+            Some("TOKEN_CLS") => ("TokenClassification", &[TOKEN]),
+            Some("QUESTION_ANS") => ("QuestionAnswering", &[SPAN]),
             Some(other) => {
                 let (file, what) =
                     (self.dir.join(ADAPTER_CONFIG), format!("task_type = {other:?}"));
@@ -125,7 +134,7 @@ impl Adapter {
             HEAD_KEYS.into_iter().for_each(|key| config[key] = self.head[key].clone());
         }
         config["architectures"] = [format!("AutoModelFor{task}")].into();
-        Ok(())
+        Ok(kinds)
     }
 
     /// Changes `base`, a checkpoint of this `family` that has `prefix` before the encoder's names.
@@ -185,7 +194,7 @@ impl Adapter {
                 own.shape(&key.replace(".lora_B.", ".lora_A."))?;
             } else if name.contains(".lora_") {
                 return Err(unknown());
-            } else if !name.contains(".original_module.") {
+            } else if !COPIES.iter().any(|copy| name.contains(copy)) {
                 saved.push((key.to_owned(), in_base(&name.replace(".base_layer.", "."))));
             }
         }

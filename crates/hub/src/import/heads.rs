@@ -23,6 +23,8 @@ use crate::Error;
 /// Where sentence-transformers stored a cross-encoder's activation before its version 4.
 const OLDEST_ACTIVATION_KEY: &str = "sbert_ce_default_activation_function";
 
+pub(super) const EVERY_KIND: [&str; 4] = [SPAN, SEQUENCE, TOKEN, MASKED_LM];
+
 /// A head that a checkpoint holds.
 pub(super) struct ImportedHead {
     pub name: &'static str,

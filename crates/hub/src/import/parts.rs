@@ -27,11 +27,13 @@ pub(super) struct Parts<'a> {
     pub cut_length: Option<usize>,
     /// The file that describes the encoder and the heads.
     pub file: &'a ConfigFile,
+    /// The kinds of head that are taken.
+    pub head_kinds: &'a [&'a str],
 }
 
 impl Parts<'_> {
     pub fn write(self, preprocessor: &PreprocessorFiles, model: &ModelWriter) -> Result<(), Error> {
-        let Self { checkpoint, mut config, mut pipeline, cut_length, file } = self;
+        let Self { checkpoint, mut config, mut pipeline, cut_length, file, head_kinds } = self;
         let family = diptych_families::of(&config);
         let has_module =
             &|module: &str| checkpoint.names().any(|name| name.split('.').any(|it| it == module));
@@ -57,7 +59,7 @@ impl Parts<'_> {
             modules.push((module, mappings));
         }
         let cut_length = cut_length.filter(|&length| length < config.max_seq_length());
-        let heads = heads::Source {
+        let mut heads = heads::Source {
             checkpoint,
             family,
             network,
@@ -67,6 +69,7 @@ impl Parts<'_> {
             pipeline: &pipeline,
         }
         .heads()?;
+        heads.retain(|head| head_kinds.contains(&head.kind));
         let mappings = encoder_weights.iter().chain(heads.iter().flat_map(|head| &head.weights));
         let mut unused = checkpoint.check(mappings, &file.path)?;
         if heads.iter().any(|head| head.kind == MASKED_LM) {

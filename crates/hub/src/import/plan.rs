@@ -8,6 +8,7 @@ use super::adapter::Adapter;
 use super::checkpoint::Checkpoint;
 use super::config_file::ConfigFile;
 use super::files::{Files, Subfolder};
+use super::heads::EVERY_KIND;
 use super::pairing::{self, Choices};
 use super::parts::{self, Parts};
 use super::sentence_transformers::{Pipeline, TransformerModule};
@@ -69,7 +70,8 @@ impl Plan {
     /// Writes the model's parts.
     pub fn write(self, choices: Choices, model: &ModelWriter) -> Result<(), Error> {
         let Self { mut file, config, pipeline, weights, adapter, length_dir } = self;
-        adapter.iter().try_for_each(|adapter| adapter.describe_head(&mut file.json))?;
+        let head_kinds =
+            adapter.as_ref().map_or(Ok(&EVERY_KIND[..]), |it| it.describe_head(&mut file.json))?;
         let dir = file.dir();
         let own = match file.preprocessor(choices.lower_case) {
             Err(Error::UnknownCasing { .. }) => file.preprocessor(choices.casing()),
@@ -86,7 +88,7 @@ impl Plan {
         }
         let cut_length = tokenizer_import::cut_length(&length_dir, &file.module.settings)?;
         pipeline.warn();
-        Parts { checkpoint, config, pipeline, cut_length, file: &file }
+        Parts { checkpoint, config, pipeline, cut_length, file: &file, head_kinds }
             .write(&preprocessor, model)?;
         file.warn();
 

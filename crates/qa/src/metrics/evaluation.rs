@@ -131,6 +131,7 @@ impl<'a> Evaluation<'a> {
             by_type.entry(question_type(example.question())).or_default().push(score);
             if score.exact < 1.0 {
                 let mut golds = Vec::from_iter(example.answers().iter().map(GoldAnswer::text));
+                golds.sort_unstable();
                 golds.dedup();
                 let gold = if golds.is_empty() { NO_ANSWER.into() } else { golds.join(" | ") };
                 let predicted = match self.predicted.get(example.id()) {

@@ -1,28 +1,16 @@
 //! Texts with any number of labels: which labels a file has, their scores, and their thresholds.
 
-use diptych_data::LabelList;
 use diptych_rows::Labels;
 use serde_json::{Map, json};
 
 use super::data::Texts;
+use super::prediction::USUAL_THRESHOLD;
+use super::targets::as_flags;
 use crate::error::{Error, Result};
 use crate::metrics::{Counts, Scores, percent};
 
-/// The threshold of a label that has none of its own.
-pub(super) const USUAL_THRESHOLD: f32 = 0.5;
 /// A threshold that is tuned on fewer records with its label would fit their noise.
 const LEAST_TUNING_RECORDS: usize = 3;
-
-/// The list as a multi-hot vector, if it has two items or more and each is a 1 or a 0.
-pub(super) fn as_flags(list: &LabelList) -> Option<Vec<bool>> {
-    let flag = |item: &String| match item.to_lowercase().trim_end_matches(".0") {
-        "1" | "true" => Some(true),
-        "0" | "false" => Some(false),
-        _ => None,
-    };
-    let is_vector = list.chosen.len() > 1 && list.offered.is_empty();
-    list.chosen.iter().map(flag).collect::<Option<_>>().filter(|_| is_vector)
-}
 
 /// The labels of a training file, where a trained head or a teacher has the `known` ones.
 pub(super) fn labels_of(train: &Texts, known: Option<&Labels>) -> Result<Labels> {

@@ -6,9 +6,11 @@ use diptych_artifact::{ScoreActivation, SequenceOutput};
 use diptych_rows::Labels;
 use serde_json::{Map, Value, json};
 
-use super::multi_label::USUAL_THRESHOLD;
 use crate::model::{argmax, softmax};
 use crate::output::number;
+
+/// The threshold of a label that has none of its own.
+pub(super) const USUAL_THRESHOLD: f32 = 0.5;
 
 /// What a head's logits mean.
 #[derive(Debug)]

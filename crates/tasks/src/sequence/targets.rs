@@ -1,12 +1,11 @@
 //! Checks a file's texts or pairs against a head, one at a time, and finds what it should predict for each.
 
 use diptych_artifact::SequenceHeadConfig;
-use diptych_data::{LabelledText, parse_number};
+use diptych_data::{LabelList, LabelledText, parse_number};
 use diptych_rows::{LabelLookup, Text, required_label, score};
 use serde::{Deserialize, Serialize};
 
 use super::head::is_pairwise;
-use super::multi_label::as_flags;
 use super::prediction::Meaning;
 use crate::error::{Error, Result};
 use crate::labelled::{Gaps, LabelledFile};
@@ -252,4 +251,15 @@ pub(super) fn check_pairs(pairs: Option<bool>, record: &LabelledText, file: &str
         _ => return Ok(()),
     };
     Err(Error::record(file, record.line, problem, remedy))
+}
+
+/// The list as a multi-hot vector, if it has two items or more and each is a 1 or a 0.
+pub(super) fn as_flags(list: &LabelList) -> Option<Vec<bool>> {
+    let flag = |item: &String| match item.to_lowercase().trim_end_matches(".0") {
+        "1" | "true" => Some(true),
+        "0" | "false" => Some(false),
+        _ => None,
+    };
+    let is_vector = list.chosen.len() > 1 && list.offered.is_empty();
+    list.chosen.iter().map(flag).collect::<Option<_>>().filter(|_| is_vector)
 }

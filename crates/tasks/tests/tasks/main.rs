@@ -5,6 +5,7 @@ mod families;
 mod imported;
 mod losses;
 mod mixed;
+mod own_loop;
 mod refusals;
 mod support;
 mod tf_hub;

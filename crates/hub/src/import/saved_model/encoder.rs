@@ -138,6 +138,7 @@ impl<'a> HubEncoder<'a> {
             pipeline: Default::default(),
             cut_length: None,
             file,
+            head_kinds: &crate::import::heads::EVERY_KIND,
         };
         parts.write(&preprocessor, out).map_err(|error| name_missing(model, family, error))
     }

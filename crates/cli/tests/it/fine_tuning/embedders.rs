@@ -1,0 +1,108 @@
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::{QUICK, dev_scores, number, sandbox, write_scenes};
+use crate::sandbox::{Sandbox, assert_close};
+
+fn batches(sandbox: &Sandbox) -> Vec<Value> {
+    let text = String::from_utf8(sandbox.read("batches.jsonl")).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn training_raises_the_score_that_is_given_before_it_and_that_evaluate_repeats() {
+    let sandbox = sandbox();
+    for (file, flags, score) in [
+        ("pairs.csv", "--document-prompt text", "ndcg@10"),
+        ("triplets.jsonl", "", "ndcg@10"),
+        ("scored.csv", "", "spearman"),
+        ("scored.csv", "--loss cosent --query-prompt text", "spearman"),
+    ] {
+        let job = format!("embed --train {file} --dev {file} --test {file} {flags}");
+        let untrained = dev_scores(&sandbox, &format!("{job} --max-steps 0"));
+        let dev =
+            dev_scores(&sandbox, &format!("{job} --epochs 15 --dropout 0 --learning-rate 3e-3"));
+        assert_eq!(dev["before_training"][score], untrained[score]);
+        assert!(number(&dev[score]) > number(&untrained[score]), "{job}: {dev}");
+        let again = sandbox.run(&format!("evaluate --model run/model --input {file}"), &[]).json();
+        assert_close(&again[0][score], &dev[score]);
+        assert_close(&sandbox.json("run/test/metrics.json")[score], &dev[score]);
+        assert!(!sandbox.path("run/model/heads").exists());
+    }
+}
+
+#[test]
+fn no_batch_holds_a_text_twice_and_an_epoch_holds_every_pair() {
+    let sandbox = sandbox();
+    write_scenes(&sandbox, "shared.csv", "question,context\n", |thing, place| {
+        format!("where is {thing} {place},in {place}")
+    });
+    sandbox
+        .train(&format!(
+            "embed {QUICK} --train shared.csv --epochs 1 --write-batches batches.jsonl"
+        ))
+        .succeeds();
+    let mut anchors = HashSet::new();
+    for batch in batches(&sandbox) {
+        let positives = batch["second_word_ids"].as_array().unwrap();
+        assert_eq!((positives.len(), HashSet::<_>::from_iter(positives).len()), (4, 4));
+        anchors.extend(batch["input_word_ids"].as_array().unwrap().clone());
+    }
+    assert_eq!(anchors.len(), 16);
+}
+
+#[test]
+fn the_cached_form_has_the_same_dropout_as_one_launch_on_every_engine() {
+    let sandbox = sandbox();
+    let job = format!(
+        "embed {QUICK} --train triplets.jsonl --max-seq-length 16 --max-steps 3 --adam-epsilon 1e-4 --log-steps 1"
+    );
+    sandbox.train(&format!("{job} --out whole")).succeeds();
+    for way in ["--launch-tokens 48", "--launch-tokens 96 --engine pjrt"] {
+        sandbox.train(&format!("{job} {way}")).succeeds();
+        sandbox.assert_same_job("run", "whole");
+    }
+}
+
+#[test]
+fn mined_negatives_are_other_records_positives_and_are_cached() {
+    let sandbox = sandbox();
+    let job = format!(
+        "embed {QUICK} --train pairs.csv --mine-negatives 1 --miner model --epochs 1 --write-batches batches.jsonl"
+    );
+    assert!(sandbox.train(&job).succeeds().stderr.contains("to mine negatives"));
+    assert_eq!(sandbox.json("run/data_report.json")["texts_in_an_example"], json!(3));
+    let first = batches(&sandbox);
+    assert!(!sandbox.train(&job).succeeds().stderr.contains("to mine negatives"));
+    assert_eq!(first, batches(&sandbox));
+    sandbox.train(&format!("{job} --mine-negatives 16")).fails(1, &["only 16 different documents"]);
+}
+
+#[test]
+fn a_file_of_the_wrong_shape_or_a_setting_without_effect_is_refused_before_the_first_step() {
+    let sandbox = sandbox();
+    sandbox.write("mixed.jsonl", "{\"anchor\": \"a\", \"positive\": \"b\"}\n{\"anchor\": \"c\", \"positive\": \"d\", \"negative\": \"e\"}\n");
+    sandbox.write("flat.csv", "text_a,text_b,score\na,b,1\nc,d,1\n");
+    for (flags, phrase) in [
+        ("--train pairs.csv --loss cosine", "it has pairs, and the loss cosine takes scored pairs"),
+        ("--train triplets.jsonl --loss cosent", "it has triplets"),
+        ("--train scored.csv --loss in-batch", "it has scored pairs"),
+        ("--train texts.txt", "it has single texts"),
+        ("--train mixed.jsonl", "mixed.jsonl, line 2"),
+        ("--train flat.csv", "every pair has the same score"),
+        ("--train pairs.csv --loss mse", "there is no teacher"),
+        ("--train pairs.csv --matryoshka-dims 4096,8", "matryoshka_dims"),
+        ("--train scored.csv --scale 5", "scale"),
+        ("--train scored.csv --mine-negatives 1", "mine_negatives"),
+        ("--train pairs.csv --miner model", "miner"),
+        ("--train pairs.csv --batch-size 1", "batch"),
+        ("--train pairs.csv --accumulation-steps 2", "raise batch_size"),
+    ] {
+        sandbox.train(&format!("embed {QUICK} {flags}")).fails(1, &[phrase]);
+        assert_eq!(sandbox.log_length("run"), 0);
+    }
+    sandbox
+        .train(&format!("classify {QUICK} --train topics.tsv --loss cosine"))
+        .fails(2, &["--loss does not apply"]);
+}
