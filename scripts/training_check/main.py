@@ -26,7 +26,7 @@ def run(name: str, check: Callable[[Workspace], None], workspace: Workspace) -> 
     workspace.largest_gap = 0
     try:
         check(workspace)
-    except Exception:
+    except AssertionError:
         print(f"FAILED: {name}\n{traceback.format_exc(-2)}", flush=True)
         return False
     print(f"ok: {name}, largest difference {workspace.largest_gap:.1e}", flush=True)

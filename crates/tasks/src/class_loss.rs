@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use diptych_graph::{DType, Tensor};
 use diptych_rows::Labels;
+use diptych_trainer::Teacher;
 use diptych_trainer::step::{Example, LossInputs, SoftTargets};
 use serde::{Serialize, Serializer};
 
@@ -70,6 +71,15 @@ impl LossChoices {
     pub fn refuse(&self, reason: &str) -> Result<()> {
         Error::if_set(self.class_weights.is_some(), "class_weights", reason)?;
         Error::if_set(self.label_smoothing.is_some(), "label_smoothing", reason)
+    }
+
+    /// Refuses them all if the `teacher` leaves the labels no share of the loss.
+    pub fn check_beside(&self, teacher: &Teacher) -> Result<()> {
+        if teacher.replaces_labels() {
+            self.refuse("teacher_weight is 1, so the labels play no part")
+        } else {
+            Ok(())
+        }
     }
 
     /// The loss for these `labels`, each of which has its count of examples. `balanced` gives the weight for a count.

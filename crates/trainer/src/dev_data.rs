@@ -30,6 +30,12 @@ pub fn name_of_share(train: &str) -> String {
 /// Each stratum gives about `share` of its records, and keeps at least one. Records with one key stay together. The
 /// draw depends on the `seed` and the keys, and not on the file's order. Checkpoints rely on it, so it never changes.
 pub fn split(records: &[(u64, usize)], share: f64, seed: u64) -> Result<Vec<bool>, Error> {
+    Error::unless(
+        !records.is_empty(),
+        "dev_share",
+        "set, and no record is labelled",
+        "nothing, and give a labelled dev file",
+    )?;
     let mut groups = HashMap::<u64, (usize, usize)>::new();
     for &(key, stratum) in records {
         let (least, size) = groups.entry(key).or_insert((stratum, 0));

@@ -64,11 +64,18 @@ impl<H: Head> Teachers<H> {
         for handle in &teacher.handles {
             let folder = context.open_helper(handle)?;
             let mut names = folder.heads_of_kind(H::KIND)?;
-            if names.len() > 1 {
+            let count = names.len();
+            if count > 1 {
                 names.retain(|name| name == context.name());
             }
-            let problem =
-                format!("it has no head of the kind {} to learn from, or several", H::KIND);
+            let problem = match count {
+                0 => format!("it has no head of the kind {} to learn from", H::KIND),
+                _ => format!(
+                    "it has {count} heads of the kind {}, and none is called {:?}",
+                    H::KIND,
+                    context.name()
+                ),
+            };
             let remedy = "use a model that was fine-tuned for this task; of several heads, the one with the task's name is taken";
             let name =
                 names.first().ok_or_else(|| Error::unfit_teacher(handle, problem, remedy))?;

@@ -55,6 +55,12 @@ impl Teacher {
         self.unlabelled.as_ref()
     }
 
+    /// Whether its share of the loss is all of it.
+    #[doc(hidden)]
+    pub fn replaces_labels(&self) -> bool {
+        self.weight == Some(1.0)
+    }
+
     /// Whether a weight, and whether a temperature, was set.
     #[doc(hidden)]
     pub fn has_weight_and_temperature(&self) -> [bool; 2] {

@@ -32,6 +32,9 @@ pub struct Evaluate {
     /// Score the model's embeddings although it has a head: by Spearman's correlation on scored pairs, and otherwise by retrieval
     #[arg(long, conflicts_with_all = ["predictions", "head"])]
     embeddings: bool,
+    /// For embeddings: read only the pairs, and pass over any score, label or negative
+    #[arg(long, conflicts_with_all = ["predictions", "head", "label_column", "negative_column"])]
+    no_labels: bool,
     /// A folder to write metrics.json and report.html to
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -86,9 +89,10 @@ impl Evaluate {
     }
 
     fn evaluator(&self) -> Result<Evaluator> {
-        let mut evaluator = Evaluator::new(&self.input)
-            .reading(self.reading.options())
-            .columns(self.columns.columns());
+        let columns = self.columns.columns();
+        let columns = if self.no_labels { columns.without_labels() } else { columns };
+        let mut evaluator =
+            Evaluator::new(&self.input).reading(self.reading.options()).columns(columns);
         evaluator = set(evaluator, label_names(self.labels.as_deref(), None)?, Evaluator::labels);
         evaluator = set(evaluator, self.tag_scheme, Evaluator::tag_scheme);
         evaluator = set(evaluator, self.metric, Evaluator::metric);

@@ -105,7 +105,7 @@ fn label_names_stay_text() {
     assert!(!(run.stdout + &run.stderr).contains(['\u{1b}', '\u{9b}']));
     let chart = String::from_utf8(sandbox.read("run/chart.svg")).unwrap();
     assert!(chart.contains("Dev scores") && !chart.contains("<script"));
-    assert_eq!(sandbox.list("run/test"), ["metrics.json", "predictions.jsonl"]);
+    assert_eq!(sandbox.list("run/test"), ["metrics.json", "predictions.jsonl", "report.html"]);
     let found = &column(&sandbox, "run/test/predictions.jsonl", "probabilities")[0];
     assert!(labels.iter().all(|&label| found[label].is_number()), "{found}");
     sandbox

@@ -62,7 +62,8 @@ impl Sandbox {
         let text = fs::read_to_string(self.path(job).join("log.jsonl")).unwrap_or_default();
         let untimed = |line: &str| {
             let mut entry: Value = serde_json::from_str(line).unwrap();
-            assert!(entry["examples_per_second"].take().as_f64().unwrap() > 0.0);
+            let speed = entry["examples_per_second"].take();
+            assert!(speed.as_f64().unwrap() > 0.0 || entry["step"] == 0);
             entry["time"].take();
             entry
         };

@@ -26,7 +26,18 @@ const EVERY_KIND: [(&str, &str); FAMILIES.len()] = [
     ("modernbert", "classify --train long.tsv --max-seq-length 1100 --num-layers 2 --batch-size 1"),
 ];
 
-/// Compiles each job of [`EVERY_KIND`] for `target`.
+/// The losses that are left over when each family has one job.
+const FURTHER_KINDS: [(&str, &str); 4] = [
+    ("bert", "embed --train triples.tsv --matryoshka-dims 32,8 --lora-rank 2 --lora-dropout 0.1"),
+    ("bert", "embed --train similarities.tsv --loss cosent --replicas 2"),
+    (
+        "bert",
+        "classify --train labels.tsv --multi-label --class-weights balanced --label-smoothing 0.1",
+    ),
+    ("bert", "qa --train train.jsonl --max-seq-length 32 --teacher bert"),
+];
+
+/// Compiles each job of [`EVERY_KIND`] and [`FURTHER_KINDS`] for `target`.
 fn assert_every_kind_compiles(runtime: Runtime, target: &str) {
     let plugin = runtime.ensure().unwrap();
     in_own_network(|| {
@@ -43,7 +54,7 @@ fn assert_every_kind_compiles(runtime: Runtime, target: &str) {
         ] {
             sandbox.write(file, text);
         }
-        for (family, job) in EVERY_KIND {
+        for (family, job) in EVERY_KIND.into_iter().chain(FURTHER_KINDS) {
             copy_dir(&family_dir(family), &sandbox.path(family));
             // Heads of width 16 reach the fused kernels. ModernBERT keeps its own, to reach the expansion.
             if !["modernbert", "mpnet"].contains(&family) {

@@ -37,14 +37,11 @@ fn a_job_learns_and_leaves_a_model_that_predict_scores_the_same() {
         .run("predict --model run/model --input train.jsonl --out again", &[])
         .json()
         .remove(0);
-    assert_eq!(
-        [
-            &outcome["dev"],
-            &sandbox.json("run/metrics.json"),
-            &sandbox.json("run/test/metrics.json")
-        ],
-        [&report; 3]
-    );
+    assert_eq!(sandbox.json("run/test/metrics.json"), report);
+    for mut dev in [outcome["dev"].clone(), sandbox.json("run/metrics.json")] {
+        let loss = dev.as_object_mut().unwrap().shift_remove("loss").unwrap();
+        assert!(dev == report && loss.as_f64().unwrap() < 0.1, "{dev}");
+    }
     assert_eq!(sandbox.read("run/test/predictions.json"), sandbox.read("again/predictions.json"));
     let head = sandbox.json("run/model/heads/qa/manifest.json");
     let encoder = &sandbox.json("run/model/encoder/manifest.json")["config"];

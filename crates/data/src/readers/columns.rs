@@ -156,6 +156,12 @@ impl Columns {
         Self { ignores_labels: true, ..self }
     }
 
+    /// Whether [`Self::without_labels`] was called.
+    #[doc(hidden)]
+    pub fn ignores_labels(&self) -> bool {
+        self.ignores_labels
+    }
+
     /// For a file that needs no labels: a field that is only presumed to hold them, such as `entities` or
     /// `cats`, is passed over if it does not.
     #[doc(hidden)]

@@ -15,8 +15,16 @@ use crate::records::stream::{RecordReader, RecordStream, impl_record_iterator};
 const ANCHORS: [&str; 4] = ["anchor", "query", "question", "sent0"];
 const POSITIVES: [&str; 8] =
     ["positive", "pos", "positives", "passage", "document", "context", "answer", "sent1"];
-const SCORES: [&str; 6] =
-    ["score", "similarity", "similarity_score", "label", "is_duplicate", "quality"];
+const SCORES: [&str; 8] = [
+    "score",
+    "similarity",
+    "similarity_score",
+    "label",
+    "is_duplicate",
+    "quality",
+    "relevance",
+    "relevant",
+];
 /// How the names of negatives begin, as in `negative_1`.
 const NEGATIVES: [&str; 3] = ["neg", "hard_neg", "text_b_neg"];
 
@@ -105,43 +113,61 @@ impl Roles {
         let usual = |names: &[&str]| record.first_of(names).map(str::to_owned);
         let id = record.id_field(&columns.id)?.map(|id| id.path().to_owned());
         let mut score = chosen(&columns.label).or_else(|| usual(&SCORES));
-        let is_other = |name: &str| {
-            name.is_empty()
-                || ["_id", "_ids", "_score", "_scores"].iter().any(|end| name.ends_with(end))
-        };
-        let mut texts = Vec::new();
+
+        let (mut texts, mut numbers, mut negatives) = (Vec::new(), Vec::new(), Vec::new());
         for (name, field) in
             record.fields_but(&Vec::from_iter(id.iter().chain(&score).map(|it| &**it)))
         {
             let name = canonical_name(&name);
             match field.text().ok().and_then(|text| parse_number(&text)) {
+                _ if is_other(&name) || field.is_object() => {}
+                _ if is_negative(&name) => negatives.push(name),
                 // The last field of a tuple has no name but its number.
                 Some(_) if texts.len() == 2 && name == "3" => score = score.or(Some(name)),
-                None if !is_other(&name) && !field.is_object() => texts.push(name),
-                _ => {}
+                Some(_) => numbers.push(name),
+                None => texts.push(name),
             }
         }
-        let is_negative = |name: &String| NEGATIVES.iter().any(|start| name.starts_with(start));
-        let (mut negatives, texts): (Vec<_>, Vec<_>) = texts.into_iter().partition(is_negative);
 
         let pair = PAIRS.iter().find(|pair| pair.iter().all(|name| record.has(name)));
-        let pair = usual(&ANCHORS)
-            .zip(usual(&POSITIVES))
-            .or(pair.map(|pair| pair.map(String::from).into()));
-        let (anchor, positive) = match (chosen(&columns.text), pair) {
-            (Some(anchor), _) => (anchor, chosen(&columns.text_b)),
-            (None, Some((anchor, positive))) => {
-                (anchor, chosen(&columns.text_b).or(Some(positive)))
+        let pair = pair.filter(|_| usual(&ANCHORS).and(usual(&POSITIVES)).is_none());
+        let named =
+            |side: usize, names| pair.map(|pair| pair[side].to_owned()).or_else(|| usual(names));
+        let (own_anchor, own_positive) = (chosen(&columns.text), chosen(&columns.text_b));
+        let anchor = own_anchor
+            .clone()
+            .or(named(0, &ANCHORS).filter(|it| Some(it) != own_positive.as_ref()));
+        let positive =
+            own_positive.or(named(1, &POSITIVES).filter(|it| Some(it) != anchor.as_ref()));
+        // The texts that no name has placed go by their order, if the named ones keep to that too.
+        let is_in_place =
+            |name: &Option<String>, place| name.is_none() || name.as_ref() == texts.get(place);
+        let is_in_order = is_in_place(&anchor, 0) && is_in_place(&positive, 1);
+        texts.retain(|name| ![&anchor, &positive].contains(&&Some(name.clone())));
+        let (anchor, positive) = match (anchor, positive) {
+            (Some(anchor), positive) if positive.is_some() || own_anchor.is_some() => {
+                (anchor, positive)
             }
-            (None, None) => {
-                let positive = chosen(&columns.text_b);
-                let mut texts = texts.into_iter().filter(|name| Some(name) != positive.as_ref());
-                let anchor = texts.next().unwrap_or_else(|| ANCHORS[0].to_owned());
-                let positive = positive.clone().or_else(|| texts.next());
-                negatives.extend(texts.take_while(|_| score.is_none()));
+            (None, Some(only)) if texts.is_empty() && columns.text_b.is_none() => (only, None),
+            _ if !is_in_order && texts.len() > 1 => {
+                return Err(record.place().ambiguous(
+                    format!(
+                        "it is not plain which of `{}` is the other text of the pair",
+                        texts.join("`, `")
+                    ),
+                    "choose the two with --text-column and --text-b-column (`Columns` in Rust)",
+                ));
+            }
+            (anchor, positive) => {
+                let mut rest = texts.drain(..);
+                let anchor =
+                    anchor.or_else(|| rest.next()).unwrap_or_else(|| ANCHORS[0].to_owned());
+                let positive = positive.or_else(|| rest.next());
+                negatives.extend(rest.take_while(|_| score.is_none()));
                 (anchor, positive)
             }
         };
+        score.take_if(|_| columns.ignores_labels);
         if anchor == "premise" && score.is_some() && columns.label.is_none() {
             return Err(record.place().ambiguous(
                 "the labels of premises and hypotheses are classes, and not scores of similarity",
@@ -151,7 +177,20 @@ impl Roles {
         }
         let mut negatives = chosen(&columns.text_b_neg).map_or(negatives, |name| vec![name]);
         negatives.retain(|name| positive.as_ref().is_some_and(|it| ![it, &anchor].contains(&name)));
-        let is_pair = positive.is_some() && negatives.is_empty() && !columns.ignores_labels;
+        negatives.retain(|_| !columns.ignores_labels);
+        let is_pair = positive.is_some() && negatives.is_empty();
+        let unread = texts
+            .iter()
+            .chain(&numbers)
+            .find(|&name| *name != anchor && Some(name) != positive.as_ref());
+        if let Some(name) = unread.filter(|_| is_pair && score.is_none() && !columns.ignores_labels)
+        {
+            log::warn!(
+                "{}: `{name}` is not read, so every pair is taken to match; if it holds scores or negatives, choose it \
+                 with --label-column or --negative-column, and otherwise add --no-labels",
+                record.file()
+            );
+        }
         Ok(Self {
             anchor,
             positive,
@@ -179,7 +218,25 @@ impl Roles {
             positives = texts_of(field.clone())?;
             positives.first().ok_or_else(|| field.invalid("a text, or a list of one or more"))?;
         }
-        for name in &self.negatives {
+        // A JSON record may have negatives, or a score, that the first one lacked.
+        let is_open = self.positive.is_some() && !columns.ignores_labels;
+        let is_known = |name: &str| {
+            self.negatives.iter().chain(&self.positive).chain([&self.anchor]).any(|it| it == name)
+        };
+        let more = record.names().filter(|name| {
+            is_open && columns.text_b_neg.is_none() && is_negative(name) && !is_known(name)
+        });
+        let more = Vec::from_iter(more.map(str::to_owned));
+        if is_open
+            && self.negatives.is_empty()
+            && self.score.is_none()
+            && let Some(score) = record.filled(&SCORES)?
+        {
+            return Err(
+                score.invalid("absent, as it is in the first record, or give every record a score")
+            );
+        }
+        for name in self.negatives.iter().chain(&more) {
             negatives
                 .extend(record.filled(&[name])?.map(texts_of).transpose()?.into_iter().flatten());
         }
@@ -188,11 +245,20 @@ impl Roles {
             let number = field.text().ok().and_then(|text| parse_number(&text));
             let number = number.filter(|&number| (number as f32).is_finite());
             let flag = || field.flag().ok().map(f64::from);
-            number.or_else(flag).ok_or_else(|| field.invalid("a score of the texts' similarity"))
+            number.or_else(flag).ok_or_else(|| field.invalid("a score of the texts' similarity, or if it is something else, pass over it with --no-labels"))
         });
         let (id, score) = (record.id(&columns.id)?, score.transpose()?);
         Ok(TextGroup { id, anchor, positives, negatives, score, line: record.line(), index: 0 })
     }
+}
+
+/// Whether a field's name shows that it holds no text of a group.
+fn is_other(name: &str) -> bool {
+    name.is_empty() || ["_id", "_ids", "_score", "_scores"].iter().any(|end| name.ends_with(end))
+}
+
+fn is_negative(name: &str) -> bool {
+    !is_other(name) && NEGATIVES.iter().any(|start| name.starts_with(start))
 }
 
 /// A field's text, or those in its list.

@@ -4,12 +4,13 @@ use super::annotations;
 use super::columns::{Columns, MultiLabel};
 use crate::error::Result;
 use crate::records::field::FieldValue;
+use crate::records::python;
 use crate::records::record::{Record, canonical_name};
 
 /// The usual names of a field that lists labels. The first that a record has is taken.
 const LISTS: [&str; 5] = ["labels", "label", "tags", "categories", "cats"];
 /// What may stand between the labels in a cell, unless the user chooses.
-const SEPARATORS: [char; 3] = [',', ';', '|'];
+const SEPARATORS: [char; 4] = [',', ';', '|', '\n'];
 const LIST: &str = "a list of labels, such as [\"billing\", \"refund\"]";
 
 /// The labels of a record that may have any number of them.
@@ -70,6 +71,9 @@ impl LabelLists {
     }
 
     fn of_field(&self, field: FieldValue<'_>) -> Result<LabelList> {
+        if let Some(chosen) = field.text().ok().and_then(|text| tuple_or_set(&text)) {
+            return Ok(LabelList { chosen, ..LabelList::default() });
+        }
         let mut storage = String::new();
         let field = field.nested(&mut storage, LIST)?;
         let is_choices = || Record::object(&field).is_ok_and(|object| object.has("choices"));
@@ -90,6 +94,14 @@ impl LabelLists {
     }
 }
 
+/// The names in a tuple or a set as Python prints it, which is how pandas saves scikit-learn's label lists.
+fn tuple_or_set(cell: &str) -> Option<Vec<String>> {
+    let cell = cell.trim().strip_prefix("set").unwrap_or(cell.trim());
+    let within = |[open, close]: [char; 2]| cell.strip_prefix(open)?.strip_suffix(close);
+    let items = within(['(', ')']).or(within(['{', '}']))?.trim_end_matches(',');
+    serde_json::from_str(&python::to_json(&format!("[{items}]"))?).ok()
+}
+
 /// The columns that are a label each: the `known` labels if the record has any of them, or else, with none known, all
 /// that hold a yes or a no.
 fn label_columns(record: &Record<'_>, known: &[String], taken: &[&str]) -> Vec<String> {
@@ -99,17 +111,32 @@ fn label_columns(record: &Record<'_>, known: &[String], taken: &[&str]) -> Vec<S
         return if has_any { known.to_vec() } else { Vec::new() };
     }
     // pandas writes its index under no name, and reads that back as `Unnamed: 0`.
-    let is_label = |(name, field): &(String, FieldValue<'_>)| {
-        !name.is_empty() && !name.starts_with("Unnamed") && flag(field).is_some()
-    };
-    record.fields_but(taken).into_iter().filter(is_label).map(|(name, _)| name).collect()
+    let mut fields = record.fields_but(taken);
+    fields.retain(|(name, _)| !name.is_empty() && !name.starts_with("Unnamed"));
+    let (labels, others): (Vec<_>, Vec<_>) =
+        fields.into_iter().partition(|(_, field)| flag(field).is_some());
+    let labels = Vec::from_iter(labels.into_iter().map(|(name, _)| name));
+    if !labels.is_empty() {
+        let (file, remedy) = (record.file(), "--labels chooses the columns (`labels` in Rust)");
+        log::info!(
+            "{file}: reading a label from each of the columns {}; {remedy}",
+            labels.join(", ")
+        );
+        for (name, field) in others {
+            log::warn!(
+                "{file}: `{name}` is not taken as a label, since its first value is {:?}; {remedy}",
+                field.sample()
+            );
+        }
+    }
+    labels
 }
 
 /// Whether a field says yes. A spreadsheet's user may mark a cell with an x, and leave the others empty.
 fn flag(field: &FieldValue<'_>) -> Option<bool> {
     match field.text().unwrap_or_default().trim().to_lowercase().as_str() {
         _ if field.is_list() || field.is_object() => None,
-        "x" | "yes" | "y" => Some(true),
+        "x" | "✓" | "✔" | "yes" | "y" => Some(true),
         "" | "no" | "n" => Some(false),
         _ => field.flag().ok(),
     }

@@ -7,7 +7,7 @@ pub(crate) mod header;
 pub(crate) mod json;
 mod list;
 mod origin;
-mod python;
+pub(crate) mod python;
 pub(crate) mod record;
 pub(crate) mod stream;
 pub(crate) mod table;

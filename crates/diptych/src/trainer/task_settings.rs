@@ -72,6 +72,9 @@ settings! {
             negative_column: String => Key::text("COLUMN").tasks(&["match", "embed"]),
             /// The column of the label, the score, the tags, the spans or the answer.
             label_column: String => Key::text("COLUMN").tasks(NOT_MLM),
+            /// Reads only the pairs, and passes over any score, label or negative.
+            no_labels: bool => Key::switch().tasks(EMBED)
+                .related(Excludes, "label_column").related(Excludes, "negative_column"),
             /// The column of each record's id, which its prediction repeats.
             id_column: String => Key::text("COLUMN"),
             /// In a file with a word on each row, the column that says which sentence the word is in.
@@ -269,6 +272,7 @@ impl TaskSettings {
             negative_column => text_b_neg, label_column => label, id_column => id,
             sentence_id_column => sentence_id, offset_unit, keep_longest_span, header,
             input_format => format, label_separator);
+        let columns = if self.no_labels == Some(true) { columns.without_labels() } else { columns };
         let teacher = self.teacher()?;
         // Every task takes these, each through setters of its own.
         macro_rules! task {

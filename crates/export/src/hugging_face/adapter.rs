@@ -73,10 +73,16 @@ pub(super) fn write(
         Some((name, revision)) => (name, Some(revision)),
         None => (base.as_str(), None),
     };
+    if !is_checkpoint(name) {
+        log::warn!(
+            "the adapter's base, {base}, is not a plain checkpoint of transformers, so adapter_config.json names none; \
+             export that model with --format hf, and give the result to PEFT as the base"
+        );
+    }
     let settings = json!({
         "peft_type": "LORA",
         "task_type": task,
-        "base_model_name_or_path": name,
+        "base_model_name_or_path": is_checkpoint(name).then_some(name),
         "revision": revision,
         "r": rank,
         "lora_alpha": alpha,
@@ -105,4 +111,14 @@ pub(super) fn write(
         .flat_map(|mapping| &mut mapping.tensors);
     tensors.for_each(|name| name.insert_str(0, AdapterConfig::PEFT_PREFIX));
     Ok(weights::save(&out.join("adapter_model.safetensors"), &parts)?)
+}
+
+/// Whether transformers may load the model that `handle` names, as it is. PEFT would pass over an adapter in it.
+fn is_checkpoint(handle: &str) -> bool {
+    let has = |name| Path::new(handle).join(name).exists();
+    if Path::new(handle).exists() {
+        has("config.json") && !has("adapter_config.json")
+    } else {
+        !handle.contains("://")
+    }
 }

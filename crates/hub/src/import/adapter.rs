@@ -65,15 +65,13 @@ impl Adapter {
                 remedy: MERGE_IT,
             });
         }
-        let weights = match (files.fetch("adapter_model.safetensors")?, "adapter_model.bin") {
-            (Some(path), _) => WeightFiles::Safetensors(vec![path]),
-            (None, older) => WeightFiles::PyTorch(vec![files.fetch(older)?.ok_or_else(|| {
-                Error::invalid_checkpoint(
-                    &dir.join(ADAPTER_CONFIG),
-                    "there is no adapter_model.safetensors beside it",
-                )
-            })?]),
+        let lacking = || {
+            Error::invalid_checkpoint(
+                &dir.join(ADAPTER_CONFIG),
+                "there is no adapter_model.safetensors beside it",
+            )
         };
+        let weights = fetch_weights(files)?.ok_or_else(lacking)?;
         let notes: Value = fetch_json(files, AdapterConfig::NOTES)?.unwrap_or_default();
         let head = fetch_json(files, CONFIG)?.unwrap_or_else(|| notes["head"].clone());
         Ok(Some(Self {
@@ -83,6 +81,11 @@ impl Adapter {
             base_digest: notes["base_digest"].as_str().map(String::from),
             weights,
         }))
+    }
+
+    /// Whether `files` have an adapter's settings without its weights, as a merged checkpoint may.
+    pub fn is_left_over(files: &mut dyn Files) -> Result<bool, Error> {
+        Ok(files.fetch(ADAPTER_CONFIG)?.is_some() && fetch_weights(files)?.is_none())
     }
 
     /// Whether `files` are an adapter without its base's weights.
@@ -212,6 +215,13 @@ impl Adapter {
         base.adapt(updates, own, saved);
         Ok(())
     }
+}
+
+fn fetch_weights(files: &mut dyn Files) -> Result<Option<WeightFiles>, Error> {
+    Ok(match files.fetch("adapter_model.safetensors")? {
+        Some(path) => Some(WeightFiles::Safetensors(vec![path])),
+        None => files.fetch("adapter_model.bin")?.map(|path| WeightFiles::PyTorch(vec![path])),
+    })
 }
 
 fn unfit(dir: &Path, problem: String) -> Error {

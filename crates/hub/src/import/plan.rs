@@ -12,8 +12,9 @@ use super::heads::EVERY_KIND;
 use super::pairing::{self, Choices};
 use super::parts::{self, Parts};
 use super::sentence_transformers::{Pipeline, TransformerModule};
+use super::warnings::warn;
 use super::weight_files::WeightFiles;
-use crate::foreign::MODULES;
+use crate::foreign::{ADAPTER_CONFIG, MODULES};
 use crate::{Error, tokenizer_import};
 
 /// A checkpoint whose files are all present, and whose settings Diptych supports.
@@ -23,6 +24,8 @@ pub(crate) struct Plan {
     pipeline: Pipeline,
     weights: WeightFiles,
     adapter: Option<Adapter>,
+    /// Whether there is an adapter's config without its weights.
+    has_leftover: bool,
     /// The folder whose tokenizer's settings say where a classifier's rows are cut.
     length_dir: PathBuf,
 }
@@ -40,14 +43,23 @@ impl Plan {
         let files = &mut Subfolder::new(files, &file.module.folder);
         file.fetch_tokenizer(files)?;
         // transformers applies an adapter to the checkpoint beside it.
-        let adapter = Adapter::fetch(files)?;
+        let has_leftover = Adapter::is_left_over(files)?;
+        let adapter = if has_leftover { None } else { Adapter::fetch(files)? };
         let weights = WeightFiles::fetch(files)?;
         // By `gelu`, Google's code means the tanh form.
         if matches!(weights, WeightFiles::TensorFlow(_)) && config.activation == Activation::GeluErf
         {
             config.activation = Activation::GeluTanh;
         }
-        Ok(Self { length_dir: file.dir().to_owned(), file, config, pipeline, weights, adapter })
+        Ok(Self {
+            length_dir: file.dir().to_owned(),
+            file,
+            config,
+            pipeline,
+            weights,
+            adapter,
+            has_leftover,
+        })
     }
 
     /// The same checkpoint under an `adapter` from elsewhere. That one's `files` may have sentence-transformers'
@@ -69,7 +81,7 @@ impl Plan {
 
     /// Writes the model's parts.
     pub fn write(self, choices: Choices, model: &ModelWriter) -> Result<(), Error> {
-        let Self { mut file, config, pipeline, weights, adapter, length_dir } = self;
+        let Self { mut file, config, pipeline, weights, adapter, has_leftover, length_dir } = self;
         let head_kinds =
             adapter.as_ref().map_or(Ok(&EVERY_KIND[..]), |it| it.describe_head(&mut file.json))?;
         let dir = file.dir();
@@ -91,6 +103,11 @@ impl Plan {
         Parts { checkpoint, config, pipeline, cut_length, file: &file, head_kinds }
             .write(&preprocessor, model)?;
         file.warn();
+        if has_leftover {
+            warn(format!(
+                "{ADAPTER_CONFIG} has no adapter_model.safetensors beside it, so no adapter is applied"
+            ));
+        }
 
         Ok(())
     }

@@ -231,7 +231,7 @@ impl<'a> LabelCounts<'a> {
             });
         let singles = HashSet::<_>::from_iter(self.entries.iter().flat_map(single)).len();
         let problem = format!(
-            "looks like several labels in one cell. Each combination is a label of its own, which turns {singles} labels into {}; give each record one label",
+            "looks like several labels in one cell. Each combination is a label of its own, which turns {singles} labels into {}; give each record one label, or use --multi-label, with a --label-separator if the usual ones do not split it",
             known.len()
         );
         Some(first.doubt(&problem))

@@ -6,7 +6,8 @@ use crate::error::LabelError;
 
 /// The label of a record that must have one.
 pub fn required_label<'a>(record: &'a LabelledText, file: &str) -> Result<&'a str, LabelError> {
-    let remedy = "give every record one, or choose its column with --label-column (`Columns::label` in Rust)";
+    let remedy = "give every record one, or choose its column with --label-column (`Columns::label` in Rust); \
+                  a column for each label needs `train classify --multi-label`";
     record.label.as_deref().ok_or_else(|| missing(file, record.line, remedy))
 }
 

@@ -1,6 +1,7 @@
 //! A file of pairs, triplets, scored pairs, questions or plain texts.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 
 use diptych_data::{
     Columns, DataSource, QaDataset, QaExample, ReadOptions, TextGroup, TextGroups, holds_questions,
@@ -134,12 +135,29 @@ impl Groups {
         })
     }
 
-    /// The key that keeps records together in a dev share. It is a query's passage, which must not be on both sides.
-    pub fn group_key(record: &TextGroup) -> u64 {
-        match record.positives.first().filter(|_| record.score.is_none()) {
-            Some(passage) => ContentDigest::key_of([passage]),
-            None => identify(record).0,
+    /// For each record, the key that keeps it with others in a dev share. No query and no passage may be on both
+    /// sides, so records that share one, even by way of others, have the same key.
+    pub fn group_keys(&self) -> Vec<u64> {
+        if self.shape() == Shape::ScoredPairs {
+            return self.records.iter().map(|record| identify(record).0).collect();
         }
+        // Each text's key leads to a smaller one of its group, if there is one.
+        let mut leaders = HashMap::new();
+        let leader = |leaders: &mut HashMap<u64, u64>, text: &String| {
+            let path = Vec::from_iter(successors(Some(ContentDigest::key_of([text])), |key| {
+                leaders.get(key).copied()
+            }));
+            let (&last, others) = path.split_last().expect("a path has its start");
+            leaders.extend(others.iter().map(|&key| (key, last)));
+            last
+        };
+        for record in &self.records {
+            for positive in &record.positives {
+                let [a, b] = [&record.anchor, positive].map(|text| leader(&mut leaders, text));
+                leaders.extend((a != b).then_some((a.max(b), a.min(b))));
+            }
+        }
+        self.records.iter().map(|record| leader(&mut leaders, &record.anchor)).collect()
     }
 }
 

@@ -8,11 +8,11 @@ use diptych_ops::Matrix;
 use diptych_report::Review;
 use diptych_rows::{Report, Text};
 use diptych_trainer::step::{Example, Label};
-use diptych_trainer::{Evaluation, Examples, OnProgress};
+use diptych_trainer::{Evaluation, Examples, OnProgress, Prepared};
 use ndarray::{Array2, ArrayView1, s};
 use serde_json::Value;
 
-use super::data::{Groups, Role};
+use super::data::{Groups, Role, Shape};
 use super::examples::Prompted;
 use super::head::EmbeddingHead;
 use super::scores::{assess, main_score};
@@ -31,7 +31,33 @@ pub(super) struct Scoring {
 }
 
 impl Scoring {
-    pub fn evaluate(
+    /// Gives a task its `dev` and `test` files. Plain texts are scored by the teacher's labels in `dev_examples`.
+    pub fn attach(
+        self,
+        mut task: Prepared<EmbeddingHead>,
+        dev: Option<Groups>,
+        dev_examples: Option<Examples>,
+        test: Option<Groups>,
+    ) -> Prepared<EmbeddingHead> {
+        if let Some(dev) = dev {
+            let (scoring, imitated) =
+                (self.clone(), dev_examples.filter(|_| dev.shape() == Shape::Texts));
+            task = task.dev(move |model, on_progress| {
+                Ok(match &imitated {
+                    Some(examples) => evaluate_imitation(&model, examples, on_progress),
+                    None => scoring.evaluate(&model, &dev, on_progress),
+                }?)
+            });
+        }
+        match test {
+            Some(test) => task.test(move |model, dir, on_progress| {
+                Ok(self.test(&model, &test, dir, on_progress)?)
+            }),
+            None => task,
+        }
+    }
+
+    fn evaluate(
         &self,
         model: &HeadedModel<EmbeddingHead>,
         dev: &Groups,
@@ -41,7 +67,7 @@ impl Scoring {
     }
 
     /// Writes `metrics.json` and `report.html` for `test` in `dir`.
-    pub fn test(
+    fn test(
         &self,
         model: &HeadedModel<EmbeddingHead>,
         test: &Groups,
@@ -69,7 +95,7 @@ impl Scoring {
 }
 
 /// Scores plain texts by how near their embeddings are to the teacher's, which are the labels of `examples`.
-pub(super) fn evaluate_imitation(
+fn evaluate_imitation(
     model: &HeadedModel<EmbeddingHead>,
     examples: &Examples,
     on_progress: OnProgress<'_>,

@@ -1,5 +1,6 @@
 //! Training the encoder's own embeddings, and scoring them.
 
+mod choices;
 mod data;
 mod dev;
 mod examples;

@@ -50,8 +50,19 @@ impl<'a> Recipe<'a> {
             return Err(Error::file(file, "every pair has the same score", remedy));
         } else if loss == EmbeddingLoss::Cosine && scores().any(|score| score.abs() > 1.0) {
             top_score = scores().map(f64::abs).fold(0.0, f64::max);
-            log::info!(
-                "{file}: the scores are divided by the greatest, {top_score}, to be compared with cosines"
+            // A few stray values would squeeze all the others towards 0.
+            let is_stray = 20 * scores().filter(|score| score.abs() > top_score / 2.0).count()
+                < train.records.len();
+            let (level, doubt) = match is_stray {
+                true => (
+                    log::Level::Warn,
+                    ", though nearly all are under half of that; check the greatest ones",
+                ),
+                false => (log::Level::Info, ""),
+            };
+            log::log!(
+                level,
+                "{file}: to be compared with cosines, the scores are divided by {top_score}{doubt}"
             );
         }
         Ok(Self { loss, negatives, top_score, prompted, teachers })

@@ -12,6 +12,7 @@ mod scorer;
 mod targets;
 mod task;
 mod teaching;
+mod training_data;
 
 pub use classifier::{Classifier, Entailment};
 pub use head::SequenceHead;

@@ -1,6 +1,6 @@
 //! Texts with any number of labels: which labels a file has, their scores, and their thresholds.
 
-use diptych_rows::Labels;
+use diptych_rows::{LabelCounts, Labels};
 use serde_json::{Map, json};
 
 use super::data::Texts;
@@ -41,6 +41,29 @@ pub(super) fn labels_of(train: &Texts, known: Option<&Labels>) -> Result<Labels>
         return Err(Error::file(&train.name, problem, remedy));
     }
     Ok(labels)
+}
+
+/// Warns of the labels of a training file that were probably not meant.
+pub(super) fn warn_of_doubts(train: &Texts) {
+    let lists = || {
+        train.records.iter().filter_map(|record| Some((record.label_list.as_ref()?, record.line)))
+    };
+    let named = lists().filter(|(list, _)| list.offered.is_empty() && as_flags(list).is_none());
+    let named = named.flat_map(|(list, line)| list.chosen.iter().map(move |name| (&**name, line)));
+    LabelCounts::new(named)
+        .doubts_of_classes(&train.name)
+        .iter()
+        .for_each(|doubt| log::warn!("{doubt}"));
+    for name in lists().next().iter().flat_map(|(first, _)| &first.offered) {
+        let count = lists().filter(|(list, _)| list.chosen.contains(name)).count();
+        if count == 0 || count == train.records.len() {
+            let which = if count == 0 { "no" } else { "every" };
+            log::warn!(
+                "{}: {which} record has the label {name:?}; if that is no label, list those that are with --labels",
+                train.name
+            );
+        }
+    }
 }
 
 /// The counts behind scikit-learn's multi-label scores.

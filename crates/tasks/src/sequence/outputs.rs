@@ -124,7 +124,8 @@ impl OutputChoice<'_> {
             trained.map(Meaning::of).filter(|it| it.thresholds.is_some()).map(|it| it.labels);
         let labels = match &choices.labels {
             Some(names) => Labels::chosen(names)?,
-            None => multi_label::labels_of(train, known.as_ref())?,
+            None => multi_label::labels_of(train, known.as_ref())
+                .inspect(|_| multi_label::warn_of_doubts(train))?,
         };
         let keeps = known.is_some_and(|known| are_alike(&known.names, &labels.names));
         Ok((SequenceOutput::MultiLabel { labels: labels.names, thresholds: Vec::new() }, keeps))

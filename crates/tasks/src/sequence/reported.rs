@@ -54,6 +54,7 @@ pub(crate) fn score_reported_labels(
         && names.is_none()
         && (first.contains_key("logits") || all().any(has_fraction))
         && predicted.iter().all(|label| parse_number(label).is_some());
+    let is_guessed = listed.is_none() && names.is_none() && !is_score;
     let labels = match listed.or(names.map(<[_]>::to_vec)).or(texts.own_names.clone()) {
         Some(labels) => labels,
         None if is_multi_label => {
@@ -62,6 +63,17 @@ pub(crate) fn score_reported_labels(
         }
         None => Labels::found(all()).names,
     };
+    if is_guessed && texts.own_names.is_none() {
+        let own = if is_multi_label { labels_of(&texts, None)? } else { Labels::found(gold()) };
+        if let Some(label) = predicted.iter().find(|label| own.find(label).is_none()) {
+            log::warn!(
+                "{} predicts {label:?}, which no record of {} has; if it stands for another label, list the names in the \
+                 order of their numbers with --labels",
+                predictions.name(),
+                texts.name
+            );
+        }
+    }
     let output = match (is_multi_label, is_score) {
         (true, _) => SequenceOutput::MultiLabel { labels, thresholds: Vec::new() },
         (_, true) => SequenceOutput::Score,

@@ -258,6 +258,7 @@ impl TagTask {
 
     fn prepared(&self, context: &TaskContext<'_>) -> Result<Prepared<TokenHead>, TaskError> {
         let files = &self.files;
+        self.teacher.iter().try_for_each(|teacher| self.loss.check_beside(teacher))?;
         let teachers =
             self.teacher.as_ref().map(|it| Teachers::<TokenHead>::open(it, context)).transpose()?;
         let (mut train, config, keeps, untagged) =

@@ -161,7 +161,7 @@ impl Description {
         let places = teacher.handles.iter().map(|handle| self.place_for(handle)).collect();
         self.places.insert("teacher".into(), places);
         self.add_digest("teacher", digest);
-        self.add_digest("what the teacher labels", examples);
+        self.add_digest("the text that the teacher labels", examples);
         self.add_data("unlabelled", teacher.unlabelled.as_ref(), None);
         self.add_settings(
             &json!({"teacher_weight": teacher.weight, "temperature": teacher.temperature}),

@@ -74,10 +74,23 @@ impl<T: Task> AnyTask for T {
         let prepared = self.prepare(&TaskContext { name, model, resumed })?;
         let Prepared { config, examples, setup, dev_examples, .. } = prepared;
         if let Some(Embedding { edit_encoder, seq_length }) = prepared.embedding {
+            let settings = |model: &TrainableModel| {
+                (model.backbone.bert.clone(), model.preprocessor.default_seq_length())
+            };
+            let (before, is_first) =
+                (settings(model), model.heads.iter().all(|head| head.is_saved));
             model.edit_encoder(&edit_encoder)?;
             if let Some(length) = seq_length {
                 model.preprocessor = model.preprocessor.clone().with_seq_length(length)?;
             }
+            let setting = "the pooling, a prompt or the length";
+            let allowed = "the same in every embed task, or set it only in the first, since they train one embedder";
+            Error::unless(
+                is_first || settings(model) == before,
+                setting,
+                format!("another in {name}"),
+                allowed,
+            )?;
         }
         let max_seq_length = setup.max_seq_length;
         let head = model.add_head::<T::Head>(name, scope, &config, setup)?;
@@ -103,7 +116,13 @@ impl<T: Task> AnyTask for T {
             head.objective.comparison().map_or(usize::MAX, |_| MOST_COMPARED / head.sequences);
         let allowed =
             format!("at most {most}, since the loss of {name} compares every two texts of a batch");
-        Error::unless(batch_size.min(examples.len()) <= most, "batch_size", batch_size, allowed)?;
+        let filled = batch_size.min(examples.len());
+        Error::unless(filled <= most, "batch_size", batch_size, allowed)?;
+        let has_rival = head.objective.comparison().is_none() || filled * head.sequences > 2;
+        let allowed = format!(
+            "2 or more, since the loss of {name} compares the pairs of a batch with each other"
+        );
+        Error::unless(has_rival, "the number of examples in a batch", filled, allowed)?;
 
         let description = prepared.description.unwrap_or_else(|| {
             let (mut description, config) =

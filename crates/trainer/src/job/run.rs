@@ -434,7 +434,7 @@ fn predict_tests(
         let mut out = folder.path(TEST);
         out.extend(job.is_multi_task().then_some(&task.head.name));
         folder.save_predictions(&out, || Ok(predict(&saved, &out, &mut on_progress)?))?;
-        log::info!("wrote the predictions for the test data in {}", out.display());
+        log::info!("wrote the results for the test data in {}", out.display());
     }
     Ok(())
 }

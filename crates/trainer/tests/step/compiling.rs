@@ -33,8 +33,8 @@ fn reports(engine: Engine) -> (Vec<bool>, Vec<bool>) {
 }
 
 #[test]
-fn a_compiled_engine_reports_the_step_and_the_evaluation_that_it_compiles() {
-    assert_eq!(reports(Engine::Pjrt), (vec![true, false, true, false], vec![false, true]));
+fn a_compiled_engine_reports_that_it_compiles_the_step_the_evaluation_and_the_dev_loss() {
+    assert_eq!(reports(Engine::Pjrt), ([true, false].repeat(3), vec![false, true]));
 }
 
 #[test]

@@ -83,6 +83,12 @@ fn an_exported_adapter_loads_by_itself_and_only_on_its_own_base() {
     sandbox.run("import adapter --base bert --out other", &[]).succeeds();
     assert_eq!(predict("other").json(), predict("run/model").json());
 
+    // PEFT would apply a second adapter to the first one's base, and leave the first out.
+    sandbox.train(&format!("{JOB} --model other --out second")).succeeds();
+    let export = sandbox.run("export second/model --format peft --out stacked", &[]).succeeds();
+    assert!(export.stderr.contains("not a plain checkpoint"), "{export:?}");
+    assert!(sandbox.json("stacked/adapter_config.json")["base_model_name_or_path"].is_null());
+
     sandbox.run("import bert --base bert --out none", &[]).fails(1, &["--base"]);
     sandbox.run("export model --format peft --out none", &[]).fails(1, &["no LoRA adapter"]);
     sandbox

@@ -33,6 +33,70 @@ fn training_raises_the_score_that_is_given_before_it_and_that_evaluate_repeats()
 }
 
 #[test]
+fn columns_go_by_their_names_before_their_order_and_one_that_is_not_read_is_named() {
+    let sandbox = sandbox();
+    let train = |header: &str, row: &str, flags: &str| {
+        write_scenes(&sandbox, "file.csv", &format!("{header}\n"), |thing, place| {
+            row.replace('Q', &format!("which {thing} {place}"))
+                .replace('A', &format!("a {thing} in {place}"))
+        });
+        sandbox.train(&format!(
+            "embed {QUICK} --train file.csv --max-steps 1 --write-batches batches.jsonl {flags}"
+        ))
+    };
+    train("anchor,positive", "Q,A", "").succeeds();
+    let expected = batches(&sandbox);
+    for (header, row, flags, is_doubted) in [
+        ("reply,query", "A,Q", "", false),
+        ("passage,title", "A,Q", "", false),
+        ("anchor,positive", "Q,A", "--text-column anchor", false),
+        ("question,answer,label", "Q,A,billing", "--no-labels", false),
+        ("query,document,grade", "Q,A,1", "", true),
+    ] {
+        let run = train(header, row, flags).succeeds();
+        assert!(
+            batches(&sandbox) == expected && run.stderr.contains("is not read") == is_doubted,
+            "{header}: {run:?}"
+        );
+        sandbox.train("--config run/job.toml --resume").succeeds();
+    }
+    train("anchor,positive,negative", "Q,A,1984", "").succeeds();
+    assert_eq!(sandbox.json("run/data_report.json")["shape"], "triplets");
+    train("category,question,reply", "billing,Q,A", "")
+        .fails(1, &["`category`, `reply`", "--text-b-column"]);
+    train("question,answer,label", "Q,A,billing", "").fails(1, &["--no-labels"]);
+}
+
+#[test]
+fn a_dev_share_has_no_query_and_no_passage_of_the_training_data() {
+    let sandbox = sandbox();
+    write_scenes(&sandbox, "file.csv", "query,positive\n", |thing, place| {
+        format!("{thing},a {thing} in {place}")
+    });
+    let dev = dev_scores(&sandbox, "embed --train file.csv --dev-share 0.5 --max-steps 0");
+    assert_eq!([&dev["total"], &dev["documents"]], [&json!(2), &json!(8)]);
+}
+
+#[test]
+fn several_tasks_train_one_embedder_and_so_cannot_pool_in_two_ways() {
+    let sandbox = sandbox();
+    let train = |second: &str| {
+        let task = |name| format!("[tasks.{name}]\ntask = 'embed'\ntrain = '{name}.csv'\n");
+        sandbox.write(
+            "job.toml",
+            format!("{}pooling = 'max'\n{}{second}", task("pairs"), task("scored")),
+        );
+        sandbox.train(&format!("--config job.toml {QUICK} --max-steps 2"))
+    };
+    train("").succeeds();
+    assert_eq!(
+        sandbox.json("run/model/encoder/manifest.json")["config"]["default_output"]["pooling"],
+        "max"
+    );
+    train("pooling = 'cls'").fails(1, &["another in scored"]);
+}
+
+#[test]
 fn no_batch_holds_a_text_twice_and_an_epoch_holds_every_pair() {
     let sandbox = sandbox();
     write_scenes(&sandbox, "shared.csv", "question,context\n", |thing, place| {

@@ -42,10 +42,18 @@ fn lists_delimited_cells_and_columns_train_the_same_model() {
     write_scenes(&sandbox, "columns.csv", "text,animal,city,wet\n", |a, b| {
         format!("{},{}", text(a, b), labels(a, b).map(|has| u8::from(has).to_string()).join(","))
     });
+    write_scenes(&sandbox, "tuples.tsv", "text\tlabels\n", |a, b| {
+        format!(
+            "{}\t({})",
+            text(a, b),
+            String::from_iter(names(a, b).iter().map(|name| format!("'{name}',")))
+        )
+    });
     let files = [
         "lists.jsonl",
         "cells.csv",
         "pandas.tsv",
+        "tuples.tsv",
         "slashes.csv --label-separator /",
         "columns.csv",
     ];
@@ -62,6 +70,22 @@ fn lists_delimited_cells_and_columns_train_the_same_model() {
     });
     assert!(heads.iter().all(|head| *head == heads[0]));
     sandbox.train(&format!("classify {QUICK} --train lists.jsonl")).fails(1, &["--multi-label"]);
+}
+
+#[test]
+fn a_doubtful_label_or_a_column_that_is_passed_over_draws_a_warning() {
+    let sandbox = sandbox();
+    for (content, warning) in [
+        ("text,a,b,c\nsnow,n/a,1,0\nsoup,1,0,1\n", "`a` is not taken as a label"),
+        ("text,a,b,notes\nsnow,1,0,\nsoup,0,1,\n", "no record has the label \"notes\""),
+        ("text,labels\nsnow,cold\nsoup,hot\nfox,cold hot\n", "--label-separator"),
+    ] {
+        sandbox.write("file.csv", content);
+        let run = sandbox
+            .train(&format!("classify {QUICK} --multi-label --max-steps 0 --train file.csv"))
+            .succeeds();
+        assert!(run.stderr.contains(warning), "{run:?}");
+    }
 }
 
 #[test]

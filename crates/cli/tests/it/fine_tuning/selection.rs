@@ -65,7 +65,7 @@ fn a_passage_is_on_one_side_of_a_dev_share_and_shared_records_are_counted() {
         [&format!("{job} --dev questions.jsonl"), "classify --train topics.tsv --dev topics.tsv"]
     {
         let run = sandbox.train(&format!("{job} {QUICK} --max-steps 0")).succeeds();
-        assert!(run.stderr.contains("16 of 16"), "{run:?}");
+        assert!(run.stderr.contains("16 of the 16 records"), "{run:?}");
     }
 }
 

@@ -34,7 +34,7 @@ fn resuming_and_overwriting_remove_only_what_a_job_wrote() {
         "run/checkpoints/step-9/notes.txt",
         "run/tensorboard/events.out.tfevents.1.laptop",
     ];
-    // The release wrote no `status.json`.
+    // The release wrote no `status.json`, and no reports.
     for is_released in [false, true] {
         let sandbox = Sandbox::new().with_questions();
         let train =
@@ -42,7 +42,9 @@ fn resuming_and_overwriting_remove_only_what_a_job_wrote() {
         let files = "--dev train.jsonl --test train.jsonl";
         train(files).succeeds();
         if is_released {
-            let _ = fs::remove_file(sandbox.path("run/status.json"));
+            for name in ["run/status.json", "run/report.html", "run/test/report.html"] {
+                fs::remove_file(sandbox.path(name)).unwrap();
+            }
         }
         plant(&sandbox, &mine);
         copy_dir(&sandbox.path("model/heads/qa"), &sandbox.path("run/model/heads/copied"));

@@ -73,6 +73,8 @@ fn numbered_classes_take_given_names_or_those_of_training() {
     let supports = |flags: &str| {
         let found =
             warnings(predict(&sandbox, &format!("--model run/model --input numbers.tsv {flags}")));
+        let found =
+            Vec::from_iter(found.iter().filter(|warning| !warning.contains("never predicts")));
         let labels = sandbox.json("out/metrics.json")["labels"].take();
         (["cat", "dog", "fox"].map(|label| labels[label]["support"].as_u64().unwrap()), found.len())
     };

@@ -62,7 +62,7 @@ fn answers_agree_with_native_and_resume_to_the_same_bytes() {
 
     sandbox.run(words, &["--out", "native"]).succeeds();
     as_accelerator(&sandbox, &format!("{words} --out unbroken")).succeeds();
-    for name in sandbox.list("native") {
+    for name in sandbox.list("native").into_iter().filter(|name| name.ends_with(".json")) {
         let [found, expected] =
             ["unbroken", "native"].map(|dir| sandbox.json(&format!("{dir}/{name}")));
         assert_same(&found, &expected);
