@@ -36,7 +36,7 @@ def retrieval_scores(model: SentenceTransformer, source: Path) -> dict[str, floa
     relevant: dict[str, set[str]] = {}
     for question, context in question_pairs(source):
         relevant.setdefault(question, set()).add(context)
-    corpus = {context: context for contexts in relevant.values() for context in contexts}
+    corpus: dict[str, Any] = {context: context for contexts in relevant.values() for context in contexts}
     scores = InformationRetrievalEvaluator({question: question for question in relevant}, corpus, relevant)(model)
     return {name: 100 * float(scores[f"cosine_{name}"]) for name in RETRIEVAL_SCORES}
 

@@ -81,6 +81,7 @@ def adapters_of_peft_import(workspace: Workspace) -> None:
         ("roberta", {"target_modules": "all-linear", "bias": "lora_only"}),
         ("distilbert", {"target_modules": ["q_lin", "lin2"], "init_lora_weights": "gaussian"}),
         ("deberta-v2", {"modules_to_save": ["pooler"]}),
+        ("gte", {"target_modules": ["v_proj", "gate_proj"]}),
         ("modernbert", {"target_modules": ["Wqkv", "Wi"], "modules_to_save": ["head"]}),
     ]
     for family, settings in cases:
@@ -91,7 +92,8 @@ def adapters_of_peft_import(workspace: Workspace) -> None:
         shutil.copytree(base, adapter, dirs_exist_ok=True)
         workspace.expect_close(f"{family} beside its adapter", own_logits(workspace, adapter), expected)
 
-    for settings in [{"use_dora": True}, {"lora_bias": True}, {"init_lora_weights": "pissa"}]:
+    refused: list[Record] = [{"use_dora": True}, {"lora_bias": True}, {"init_lora_weights": "pissa"}]
+    for settings in refused:
         adapter, _ = saved_by_peft(workspace, base, target_modules=["Wo"], **settings)
         workspace.refuses(*settings, "predict", "--model", adapter, "text")
     adapter, _ = saved_by_peft(workspace, base, target_modules=["Wo"])
@@ -112,9 +114,9 @@ def several_labels_go_to_transformers_and_back(workspace: Workspace) -> None:
     file = workspace.file(LISTED)
     model = workspace.trained("classify", BERT, file, "--multi-label", "--dev", file)
     predictions, exported = workspace.run("predict", "--model", model, "--input", file), workspace.export(model)
-    classify = transformers.pipeline("text-classification", str(exported), top_k=None)
+    classify: Any = transformers.pipeline("text-classification", str(exported), top_k=None)
     for record, own in zip(LISTED, predictions, strict=True):
-        found = {score["label"]: score["score"] for score in classify([record["text"]])[0]}  # type: ignore[index]
+        found = {score["label"]: score["score"] for score in classify([record["text"]])[0]}
         workspace.expect_close(
             "a probability", [found[it] for it in TOPICS], [own["probabilities"][it] for it in TOPICS]
         )

@@ -221,6 +221,15 @@ impl Family {
         prefix.to_owned() + &self.layers.of(POOLER).concat()
     }
 
+    /// The family with the names of transformers' modules, which PEFT goes by. For some families, transformers renames
+    /// and splits a checkpoint's tensors when it loads them.
+    pub fn as_loaded(&self) -> Self {
+        (self.as_saved)(
+            *self,
+            &Saved { config: &Value::Null, has_module: &|module| module == "self_attn" },
+        )
+    }
+
     /// The tensors of the `layers` of `encoder`, in a checkpoint that puts `prefix` before them.
     pub fn encoder_weights(
         &self,

@@ -91,7 +91,8 @@ pub fn holds_questions(input: Input) -> bool {
 }
 
 fn open<T>(input: Input, columns: &Columns) -> Result<(RecordReader<T>, Columns)> {
-    let usual = ANCHORS.into_iter().chain(SINGLES).chain(PAIRS.map(|[first, _]| first));
+    let usual =
+        ANCHORS.into_iter().chain(POSITIVES).chain(SINGLES).chain(PAIRS.map(|[first, _]| first));
     let key = KeyColumn::new(
         columns.header_names().chain(usual),
         "`anchor` and `positive`, with any `negative` or `score`, or the chosen columns",

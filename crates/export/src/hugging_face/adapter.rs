@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use diptych_artifact::{AdapterConfig, Part, WeightSpec};
+use diptych_artifact::{AdapterConfig, Part, WeightSpec, Weights};
 use diptych_families::{Family, Mapping};
 use serde_json::json;
 
@@ -31,33 +31,16 @@ pub(super) fn write(
         }
     };
     let AdapterConfig { base, base_digest, rank, alpha, dropout } = adapter.config()?;
-    let mut parts = weights::parts(model, family, head)?;
-    let (_, encoder) = parts.remove(0);
-
-    let (mut factors, mut targets) = (Vec::new(), Vec::new());
-    let stored = adapter.weights()?;
-    for mapping in &encoder {
-        let (Some(layer), &[outputs, inputs]) =
-            (mapping.weight.name.strip_suffix(".weight"), &mapping.tensor_shape()[..])
-        else {
-            continue;
-        };
-        for (share, tensor) in mapping.tensors.iter().enumerate() {
-            let ([a, b], module) = (
-                AdapterConfig::stems(layer, share).map(|stem| stem + ".weight"),
-                tensor.trim_end_matches(".weight"),
-            );
-            if stored.specs().iter().any(|spec| spec.name == a) {
-                factors.extend([(a, [rank, inputs], "A"), (b, [outputs, rank], "B")].map(
-                    |(name, shape, factor)| Mapping {
-                        weight: WeightSpec::new(name, shape),
-                        tensors: vec![format!("{module}.lora_{factor}.weight")],
-                    },
-                ));
-                targets.push(module.strip_prefix(family.prefix).unwrap_or(module));
-            }
-        }
-    }
+    let mut parts = weights::parts(model, &family.as_loaded(), head)?;
+    let ((_, encoder), stored) = (parts.remove(0), adapter.weights()?);
+    let factors =
+        Vec::from_iter(encoder.iter().flat_map(|kernel| factors(kernel, family, &stored, rank)));
+    let targets = factors
+        .iter()
+        .flat_map(|mapping| &mapping.tensors)
+        .filter_map(|it| it.strip_suffix(".lora_A.weight"));
+    let targets =
+        Vec::from_iter(targets.map(|module| module.strip_prefix(family.prefix).unwrap_or(module)));
     // The base has a pooler that a head reads, unless the family keeps that layer in its head.
     let is_in_base = |own: &Mapping| {
         encoder.iter().any(|it| (&it.weight, &it.tensors) == (&own.weight, &own.tensors))
@@ -111,6 +94,34 @@ pub(super) fn write(
         .flat_map(|mapping| &mut mapping.tensors);
     tensors.for_each(|name| name.insert_str(0, AdapterConfig::PEFT_PREFIX));
     Ok(weights::save(&out.join("adapter_model.safetensors"), &parts)?)
+}
+
+/// Where the `stored` factors of this `kernel` go, if it has any. A layer that the `family` saves whole may be several
+/// modules in transformers, which then have the same A and a part of B each.
+fn factors(kernel: &Mapping, family: &Family, stored: &Weights, rank: usize) -> Vec<Mapping> {
+    let (Some(layer), &[outputs, inputs]) =
+        (kernel.weight.name.strip_suffix(".weight"), &kernel.weight.shape[..])
+    else {
+        return Vec::new();
+    };
+    let (shares, mut factors) = (family.layers.of(layer).len().max(1), Vec::new());
+    for (share, tensors) in kernel.tensors.chunks(kernel.tensors.len() / shares).enumerate() {
+        let [a, b] = AdapterConfig::stems(layer, share).map(|stem| stem + ".weight");
+        let named = |factor| {
+            tensors.iter().map(move |it| it.replace(".weight", &format!(".lora_{factor}.weight")))
+        };
+        if stored.specs().iter().any(|spec| spec.name == a) {
+            factors.extend(named("A").map(|name| Mapping {
+                weight: WeightSpec::new(&a, [rank, inputs]),
+                tensors: vec![name],
+            }));
+            factors.push(Mapping {
+                weight: WeightSpec::new(b, [outputs / shares, rank]),
+                tensors: named("B").collect(),
+            });
+        }
+    }
+    factors
 }
 
 /// Whether transformers may load the model that `handle` names, as it is. PEFT would pass over an adapter in it.

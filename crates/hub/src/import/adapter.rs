@@ -1,10 +1,12 @@
 //! A LoRA adapter of PEFT, which is merged into its base's checkpoint.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use diptych_artifact::AdapterConfig;
 use diptych_artifact::layout::{SEQUENCE, SPAN, TOKEN};
-use diptych_families::Family;
+use diptych_artifact::{AdapterConfig, EncoderConfig};
+use diptych_families::Network;
+use diptych_ops::Schema;
 use serde_json::{Map, Value};
 
 use super::checkpoint::{Checkpoint, Update};
@@ -140,20 +142,22 @@ impl Adapter {
         Ok(kinds)
     }
 
-    /// Changes `base`, a checkpoint of this `family` that has `prefix` before the encoder's names.
+    /// Changes `base`, a checkpoint of the `encoder` that has `prefix` before that one's names.
     pub(super) fn apply(
         self,
         base: &mut Checkpoint,
-        family: &Family,
+        encoder: &EncoderConfig,
         prefix: &str,
     ) -> Result<(), Error> {
         let Self { dir, settings, base_digest, weights, .. } = self;
+        let (family, renamed) = (diptych_families::of(encoder), renamed_kernels(encoder, prefix));
         let (own, file) = (Checkpoint::open(&dir, weights)?, dir.join(ADAPTER_CONFIG));
         // The adapter has the family's prefix only if its model had a head, whether or not its base had one.
         let in_base = |name: &str| {
             let in_encoder = name.strip_prefix(family.prefix).map(|rest| format!("{prefix}{rest}"));
             in_encoder
-                .or(Some(format!("{prefix}{name}")).filter(|it| base.has(it)))
+                .or(Some(format!("{prefix}{name}"))
+                    .filter(|it| base.has(it) || renamed.contains_key(it)))
                 .unwrap_or_else(|| name.to_owned())
         };
         let (mut updates, mut saved) = (Vec::new(), Vec::new());
@@ -169,9 +173,12 @@ impl Adapter {
                     in_base(&format!("{module}.weight")),
                     [key, &key.replace(".lora_A.", ".lora_B.")],
                 );
-                let shape = base
-                    .shape(&kernel)
-                    .map_err(|_| unfit(&dir, format!("the base has no {module}")))?;
+                let whole =
+                    base.shape(&kernel).ok().map(|shape| (kernel.clone(), 0, shape.to_vec()));
+                let place =
+                    whole.or(renamed.get(&kernel).filter(|(saved, ..)| base.has(saved)).cloned());
+                let (kernel, start, shape) =
+                    place.ok_or_else(|| unfit(&dir, format!("the base has no {module}")))?;
                 let rank = match (own.shape(keys[0])?, own.shape(keys[1])?) {
                     (&[rank @ (1..), inputs], &[outputs, same])
                         if same == rank && shape == [outputs, inputs] =>
@@ -189,10 +196,8 @@ impl Adapter {
                 };
                 let scale = scale(&settings, module, rank)
                     .map_err(|problem| Error::invalid_checkpoint(&file, problem))?;
-                updates.push((
-                    kernel,
-                    Update { factors: [own.values(keys[0])?, own.values(keys[1])?], rank, scale },
-                ));
+                let factors = [own.values(keys[0])?, own.values(keys[1])?];
+                updates.push(Update { kernel, start, factors, rank, scale });
             } else if name.ends_with(".lora_B.weight") {
                 own.shape(&key.replace(".lora_B.", ".lora_A."))?;
             } else if name.contains(".lora_") {
@@ -202,7 +207,7 @@ impl Adapter {
             }
         }
         if let Some(expected) = base_digest {
-            let matches = |(kernel, _): &(String, Update)| {
+            let matches = |Update { kernel, .. }: &Update| {
                 base.values(kernel).is_ok_and(|it| AdapterConfig::digest_of(&it) == expected)
             };
             if !updates.iter().any(matches) {
@@ -215,6 +220,29 @@ impl Adapter {
         base.adapt(updates, own, saved);
         Ok(())
     }
+}
+
+/// For each weight of transformers' modules, the tensor that a usual checkpoint has it in, where its values start
+/// there, and its shape.
+fn renamed_kernels(
+    encoder: &EncoderConfig,
+    prefix: &str,
+) -> HashMap<String, (String, usize, Vec<usize>)> {
+    let (family, mut schema) = (diptych_families::of(encoder), Schema::default());
+    let layers = Network::new(encoder, &mut schema).transformer_layers(&schema);
+    let [saved, loaded] =
+        [family, &family.as_loaded()].map(|it| it.encoder_weights(encoder, layers, prefix));
+    let mut places = HashMap::new();
+    for (saved, loaded) in saved.iter().zip(&loaded) {
+        let [whole, part] = [saved, loaded].map(|it| it.tensor_shape().iter().product::<usize>());
+        for (name, start) in loaded.tensors.iter().zip((0..).step_by(part)) {
+            places.insert(
+                name.clone(),
+                (saved.tensors[start / whole].clone(), start % whole, loaded.tensor_shape()),
+            );
+        }
+    }
+    places
 }
 
 fn fetch_weights(files: &mut dyn Files) -> Result<Option<WeightFiles>, Error> {

@@ -17,14 +17,15 @@ pub(super) struct Checkpoint {
     files: Vec<WeightFile>,
     /// Each tensor's file and place there, by the name that today's transformers would give it.
     tensors: BTreeMap<String, (usize, Stored)>,
-    /// What an adapter adds to a kernel, by its name.
-    updates: BTreeMap<String, Update>,
+    updates: Vec<Update>,
     /// The tensors that an adapter brought whole.
     pub replaced: Vec<String>,
 }
 
-/// `scale`·B·A, where the `factors` are A and B.
+/// What an adapter adds to a `kernel`, from its value at `start` on: `scale`·B·A, where the `factors` are A and B.
 pub(super) struct Update {
+    pub kernel: String,
+    pub start: usize,
     pub factors: [Vec<f32>; 2],
     pub rank: usize,
     pub scale: f64,
@@ -76,12 +77,7 @@ impl Checkpoint {
     }
 
     /// Takes an `adapter`'s `updates`, and those of its tensors that are `saved` whole, each under a second name.
-    pub fn adapt(
-        &mut self,
-        updates: Vec<(String, Update)>,
-        mut adapter: Self,
-        saved: Vec<(String, String)>,
-    ) {
+    pub fn adapt(&mut self, updates: Vec<Update>, mut adapter: Self, saved: Vec<(String, String)>) {
         self.updates.extend(updates);
         for (key, name) in saved {
             let (file, stored) =
@@ -131,17 +127,17 @@ impl Checkpoint {
 
     /// Appends the values of the tensor `name` to `out`.
     pub fn copy(&self, name: &str, out: &mut WeightsWriter<'_>) -> Result<(), Error> {
-        let ((file, Stored { key, shape, transposed }), update) =
-            (self.find(name)?, self.updates.get(name));
-        if !transposed && update.is_none() {
+        let (file, Stored { key, shape, transposed }) = self.find(name)?;
+        let updates = Vec::from_iter(self.updates.iter().filter(|update| update.kernel == name));
+        if !transposed && updates.is_empty() {
             return file.read(key, |values| Ok(out.append(values)?));
         }
         let mut values = file.read_whole(key)?;
         if *transposed {
             values = transpose(&values, shape[0]);
         }
-        if let Some(Update { factors: [a, b], rank, scale }) = update {
-            AdapterConfig::merge(&mut values, [a, b], *rank, *scale);
+        for Update { start, factors: [a, b], rank, scale, .. } in updates {
+            AdapterConfig::merge(&mut values[*start..], [a, b], *rank, *scale);
         }
         Ok(out.append(&values)?)
     }

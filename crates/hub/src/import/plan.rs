@@ -94,9 +94,8 @@ impl Plan {
 
         let checkpoint = &mut Checkpoint::open(dir, weights)?;
         if let Some(adapter) = adapter {
-            let family = diptych_families::of(&config);
-            let prefix = parts::prefix(checkpoint, family);
-            adapter.apply(checkpoint, family, &prefix)?;
+            let prefix = parts::prefix(checkpoint, diptych_families::of(&config));
+            adapter.apply(checkpoint, &config, &prefix)?;
         }
         let cut_length = tokenizer_import::cut_length(&length_dir, &file.module.settings)?;
         pipeline.warn();
