@@ -38,7 +38,9 @@ def adapters_of_each_family_load_in_peft(workspace: Workspace) -> None:
         for flags in [LORA, ["--lora-rank=2", "--freeze-layers=1"]][: 1 if family.name == "albert" else 2]:
             model = workspace.trained("classify", family, LABELLED, *flags)
             expected, adapter = own_logits(workspace, model), workspace.export(model, "peft")
-            loaded = peft.AutoPeftModelForSequenceClassification.from_pretrained(adapter, num_labels=3)
+            # ModernBERT's span head has the classifier's name.
+            load = peft.AutoPeftModelForSequenceClassification.from_pretrained
+            loaded = load(adapter, num_labels=3, ignore_mismatched_sizes=True)
             workspace.expect_close(f"{family.name} in PEFT", outputs(loaded, adapter)["logits"], expected)
             workspace.expect_close(f"{family.name} imported again", own_logits(workspace, adapter), expected)
 
