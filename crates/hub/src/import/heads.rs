@@ -94,11 +94,11 @@ impl Source<'_> {
         let input = self.family.sequence_input(self.network.config());
         let activation = if is_cross_encoder { self.score_activation(labels.len()) } else { None };
         let (output, activation) = match problem_type == "multi_label_classification" {
-            true if labels.len() > 1 => (
+            true => (
                 SequenceOutput::MultiLabel { thresholds: self.thresholds(labels.len())?, labels },
                 None,
             ),
-            true => sequence_output(labels, Some(ScoreActivation::Sigmoid)),
+
             false => sequence_output(labels, activation),
         };
         let config = SequenceHeadConfig {

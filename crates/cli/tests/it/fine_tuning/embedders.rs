@@ -117,13 +117,13 @@ fn no_batch_holds_a_text_twice_and_an_epoch_holds_every_pair() {
 }
 
 #[test]
-fn the_cached_form_has_the_same_dropout_as_one_launch_on_every_engine() {
+fn the_cached_form_has_the_same_dropout_as_one_launch_also_on_two_replicas() {
     let sandbox = sandbox();
     let job = format!(
         "embed {QUICK} --train triplets.jsonl --max-seq-length 16 --max-steps 3 --adam-epsilon 1e-4 --log-steps 1"
     );
     sandbox.train(&format!("{job} --out whole")).succeeds();
-    for way in ["--launch-tokens 48", "--launch-tokens 96 --engine pjrt"] {
+    for way in ["--launch-tokens 48", "--launch-tokens 96 --engine tensorflow --replicas 2"] {
         sandbox.train(&format!("{job} {way}")).succeeds();
         sandbox.assert_same_job("run", "whole");
     }
